@@ -1,0 +1,17 @@
+set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
+
+# Adds bulkhead_NAME. SANITIZED also adds bulkhead_NAME_sanitized, for the unit tests.
+function(bulkhead_library name)
+    cmake_parse_arguments(PARSE_ARGV 1 arg SANITIZED "" "SOURCES;PARTS;EXTERNAL")
+    list(TRANSFORM arg_PARTS PREPEND bulkhead_)
+    add_library(bulkhead_${name} STATIC ${arg_SOURCES})
+    target_link_libraries(bulkhead_${name} PUBLIC ${arg_PARTS} ${arg_EXTERNAL})
+    if(arg_SANITIZED AND BULKHEAD_TESTS)
+        list(TRANSFORM arg_PARTS APPEND _sanitized)
+        add_library(bulkhead_${name}_sanitized STATIC ${arg_SOURCES})
+        target_link_libraries(bulkhead_${name}_sanitized PUBLIC ${arg_PARTS} ${arg_EXTERNAL})
+        target_compile_options(bulkhead_${name}_sanitized PUBLIC ${sanitizers} -O0)
+        target_link_options(bulkhead_${name}_sanitized PUBLIC ${sanitizers})
+        set_target_properties(bulkhead_${name}_sanitized PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+    endif()
+endfunction()

@@ -1,0 +1,148 @@
+#include "policy/config.h"
+
+#include "bpf/shared.h"
+#include "policy/text.h"
+
+#include <algorithm>
+#include <filesystem>
+
+namespace bulkhead::policy {
+namespace {
+
+namespace fs = std::filesystem;
+
+// In order, without the hidden names that editors and Kubernetes volumes leave.
+Result<std::vector<fs::directory_entry>> list(const std::string &directory) {
+    std::error_code error;
+    std::vector<fs::directory_entry> entries;
+    for (fs::directory_iterator entry(directory, error); !error && entry != fs::end(entry); entry.increment(error)) {
+        if (!entry->path().filename().string().starts_with('.')) {
+            entries.push_back(*entry);
+        }
+    }
+    if (error) {
+        return fail_with(error.value(), "cannot list {}", inert(directory));
+    }
+    std::sort(entries.begin(), entries.end());
+    return entries;
+}
+
+Result<> add_project(Config &config, Project project) {
+    if (const auto other = config.projects.find(project.name); other != config.projects.end()) {
+        return fail("{}: project {} is also defined at {}", project.origin, project.name, other->second.origin);
+    }
+    if (config.projects.size() == BH_MAX_PROJECTS) {
+        return fail("{}: there are more than {} projects", project.origin, int{BH_MAX_PROJECTS});
+    }
+    config.projects.emplace(std::string(project.name), std::move(project));
+    return {};
+}
+
+Result<> add_instances(Config &config, const Config &named, const Document &document, const std::string &directory) {
+    TRY(parse_project(document, "example"));
+    config.settings.partitioned.push_back(directory);
+    const auto children = list(directory);
+    if (!children) {
+        config.warnings.push_back(fmt::format("{}: {}", inert(document.file), children.error().message));
+        return {};
+    }
+    for (const auto &child : *children) {
+        const std::string name = child.path().filename();
+        std::error_code ignored;
+        if (!fs::is_directory(child.symlink_status(ignored)) || named.projects.contains(name)) {
+            continue;
+        }
+        if (is_valid_name(name)) {
+            TRY(add_project(config, TRY(parse_project(document, name))));
+        } else {
+            config.warnings.push_back(
+                fmt::format("{} is no project: its name is not valid", inert(child.path().native())));
+        }
+    }
+    return {};
+}
+
+Result<> add_projects(Config &config, const std::string &directory) {
+    std::vector<std::pair<Document, std::string>> templates;
+    for (const auto &file : TRY(list(directory))) {
+        const fs::path extension = file.path().extension();
+        if (extension != ".yaml" && extension != ".yml") {
+            config.warnings.push_back(
+                fmt::format("{} is ignored: its name ends in neither .yaml nor .yml", inert(file.path().native())));
+            continue;
+        }
+        Document document = TRY(read_yaml(file.path()));
+        if (auto discovered = TRY(discover_directory(document))) {
+            templates.emplace_back(std::move(document), std::move(*discovered));
+        } else {
+            TRY(add_project(config, TRY(parse_project(document))));
+        }
+    }
+    const Config named = templates.empty() ? Config() : config;
+    for (const auto &[document, discovered] : templates) {
+        TRY(add_instances(config, named, document, discovered));
+    }
+    return {};
+}
+
+Result<> check_selectors(const Config &config) {
+    std::map<std::string, const Project *> claimed;
+    for (const auto &[name, project] : config.projects) {
+        for (const auto &[what, values] :
+             {std::pair{"cgroup ", &project.match.cgroups}, std::pair{"account ", &project.match.slurm_accounts}}) {
+            for (const auto &value : *values) {
+                const Project *first = claimed.emplace(what + value, &project).first->second;
+                if (first != &project) {
+                    return fail("{}: the {}{} also matches project {} ({})", project.origin, what, inert(value),
+                                first->name, first->origin);
+                }
+            }
+        }
+    }
+    return {};
+}
+
+} // namespace
+
+Result<Owners> declared_owners(const Config &config) {
+    Owners owners;
+    for (const auto &[name, project] : config.projects) {
+        for (const Entry &root : project.roots) {
+            TRY(owners.add_root(name, root));
+        }
+    }
+    for (const auto &directory : config.settings.partitioned) {
+        owners.add_partition(directory);
+    }
+    return owners;
+}
+
+Result<Config> load_config(const std::string &directory) {
+    Config config;
+    for (const auto &file : TRY(list(directory))) {
+        const fs::path name = file.path().filename();
+        if (name == "agent.yaml") {
+            // A file of comments alone leaves every setting at its default.
+            const auto document = read_yaml(file.path());
+            if (document || document.error().code != ENODATA) {
+                config.settings = TRY(parse_settings(TRY(Result<Document>(document))));
+            }
+        } else if (name == "agent.yml") {
+            return fail("{}: name this file agent.yaml", inert(file.path().native()));
+        } else if (name == "projects") {
+            TRY(add_projects(config, file.path()));
+        }
+    }
+    TRY(check_selectors(config));
+    const Owners owners = TRY(declared_owners(config));
+    for (const auto &[name, project] : config.projects) {
+        TRY(owners.check_entries(name, project.filesystem.entries));
+        std::ranges::move(project.warnings(), std::back_inserter(config.warnings));
+    }
+    if (config.projects.empty()) {
+        config.warnings.push_back(fmt::format("{} defines no project in projects/", inert(directory)));
+    }
+    return config;
+}
+
+} // namespace bulkhead::policy

@@ -1,0 +1,36 @@
+// From paths as they are written to where they lead on this machine.
+#pragma once
+
+#include "policy/rules.h"
+
+namespace bulkhead::policy {
+
+struct Resolved {
+    std::string path;               // has no symlink, as far as it could be followed
+    size_t reached = 0;             // length of the leading part that exists
+    int error = 0;                  // why the rest was not reached
+    std::vector<std::string> links; // the symlinks on the way
+
+    bool operator==(const Resolved &) const = default;
+};
+
+Resolved resolve(std::string_view path);
+
+// Rules hold for names as they are spelled, so they cannot keep a path that has other spellings.
+Result<> check_case_sensitive(const Resolved &resolved, std::string_view origin);
+
+struct ResolvedEntries {
+    Entries entries;
+    std::vector<std::string> notes;
+};
+
+// For a sandbox that starts now, as the user it runs as. A missing grant is skipped with a note,
+// or is an error under `hard_requirement`.
+Result<ResolvedEntries> resolve_for_sandbox(const Entries &entries, bool hard_requirement);
+
+// For a project, whose missing paths hold as soon as they appear. A symlink that `writable`
+// (the rules of any project) lets a workload replace is not followed, and gets a note: were that
+// an error, one workload could stop the agent from starting.
+Result<ResolvedEntries> resolve_for_project(const Entries &entries, const RuleSet &writable);
+
+} // namespace bulkhead::policy

@@ -1,0 +1,46 @@
+#include "policy/settings.h"
+
+#include "policy/text.h"
+
+#include <charconv>
+
+namespace bulkhead::policy {
+namespace {
+
+Result<std::string> parse_address(const Field &field) {
+    std::string address = TRY(field.text());
+    const size_t colon = address.rfind(':');
+    const char *end = address.data() + address.size();
+    uint16_t port = 0;
+    const auto parsed = std::from_chars(address.data() + (colon + 1), end, port);
+    if (colon == std::string::npos || parsed.ec != std::errc() || parsed.ptr != end) {
+        return field.error(fmt::format("{} is not like 127.0.0.1:9464", inert(address)));
+    }
+    return colon == 0 ? "0.0.0.0" + address : address;
+}
+
+} // namespace
+
+Result<Settings> parse_settings(const Document &document) {
+    const Variables none;
+    const Field root(document, none);
+    TRY(root.has_only({"version", "metrics_address", "conceal", "partitioned", "guard", "exempt"}));
+    TRY(check_version(root));
+
+    Settings settings;
+    if (root["metrics_address"].is_written()) {
+        settings.metrics_address = TRY(parse_address(root["metrics_address"]));
+    }
+    settings.conceal = TRY(root["conceal"].flag(true));
+    for (const Field &item : TRY(root["partitioned"].items())) {
+        settings.partitioned.push_back(TRY(item.path()));
+        if (settings.partitioned.back() == "/") {
+            return item.error("/ cannot be partitioned");
+        }
+    }
+    settings.guard = TRY(parse_cgroup_patterns(root["guard"]));
+    settings.exempt = TRY(parse_selectors(root["exempt"]));
+    return settings;
+}
+
+} // namespace bulkhead::policy

@@ -1,0 +1,18 @@
+// Text from users, made safe to show.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace bulkhead {
+
+// The text itself if it is plain, else in quotes with control characters and bad bytes escaped.
+std::string inert(std::string_view text);
+
+std::string_view trimmed(std::string_view text);
+bool is_utf8(std::string_view text);
+std::vector<std::string> split(std::string_view text, char separator); // drops empty pieces
+std::string joined(const std::vector<std::string> &pieces, std::string_view separator);
+
+} // namespace bulkhead
