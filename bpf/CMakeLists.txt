@@ -1,0 +1,14 @@
+find_program(BPF_CLANG NAMES clang-19 clang REQUIRED)
+find_program(BPFTOOL bpftool PATHS /usr/sbin REQUIRED)
+
+file(GLOB headers CONFIGURE_DEPENDS *.h)
+set(source ${CMAKE_CURRENT_SOURCE_DIR}/bulkhead.bpf.c)
+add_custom_command(
+    OUTPUT bulkhead.skel.h
+    COMMAND ${BPF_CLANG} @${CMAKE_CURRENT_SOURCE_DIR}/compile_flags.txt -c ${source} -o unlinked.o
+    # Linking drops DWARF and keeps BTF.
+    COMMAND ${BPFTOOL} gen object bulkhead.o unlinked.o
+    COMMAND ${BPFTOOL} gen skeleton bulkhead.o name bulkhead_bpf > bulkhead.skel.h
+    DEPENDS ${source} ${headers} compile_flags.txt)
+add_library(bulkhead_skeleton INTERFACE bulkhead.skel.h)
+target_include_directories(bulkhead_skeleton SYSTEM INTERFACE ${CMAKE_CURRENT_BINARY_DIR})

@@ -1,0 +1,122 @@
+// Keeps bindings in step with cgroups. A cgroup is matched inside its mkdir, before any process
+// can join it, so there is no moment in which a matched workload runs unbound.
+#pragma once
+
+#include "maps.h"
+
+struct glob {
+    const char *path;
+    __u32 pattern;
+    __u32 token, at;           // next in the pattern and in the path
+    __u32 star_token, star_at; // where to go on if the last star must take another byte
+    __u32 matches;
+};
+
+static __always_inline __u8 byte_at(const char *text, __u32 index) {
+    __u8 byte;
+    bpf_probe_read_kernel(&byte, 1, text + index);
+    return byte;
+}
+
+static __always_inline bool accepts(const struct bh_pattern *pattern, __u32 token, __u8 byte) {
+    if (token < BH_TOKEN_STAR || byte == 0 || byte == '/') {
+        return token == byte;
+    }
+    return token == BH_TOKEN_ANY ||
+           (pattern->classes[(token - BH_TOKEN_CLASS) % BH_PATTERN_CLASSES][byte / 8] & (1 << (byte % 8)));
+}
+
+static long glob_step(__u32 turn, struct glob *glob) {
+    const struct bh_pattern *pattern = bpf_map_lookup_elem(&patterns, &glob->pattern);
+    if (!pattern) {
+        return LOOP_END;
+    }
+    const __u32 token = pattern->tokens[glob->token++ % BH_PATTERN_TOKENS];
+    if (token == BH_TOKEN_STAR) {
+        glob->star_token = glob->token;
+        glob->star_at = glob->at;
+        return LOOP_AGAIN;
+    }
+    if (accepts(pattern, token, byte_at(glob->path, glob->at++))) {
+        glob->matches = token == BH_TOKEN_END;
+        return glob->matches ? LOOP_END : LOOP_AGAIN;
+    }
+    if (!glob->star_token || !accepts(pattern, BH_TOKEN_ANY, byte_at(glob->path, glob->star_at))) {
+        return LOOP_END;
+    }
+    glob->token = glob->star_token;
+    glob->at = ++glob->star_at;
+    return LOOP_AGAIN;
+}
+
+struct matching {
+    const char *path;
+    __u32 project, flags;
+};
+
+static long try_pattern(__u32 index, struct matching *matching) {
+    struct glob glob = {.path = matching->path, .pattern = index};
+    FORGET(glob);
+    bpf_loop(BH_CGROUP_PATH_SIZE * BH_PATTERN_TOKENS, glob_step, &glob, 0);
+    const struct bh_pattern *pattern = bpf_map_lookup_elem(&patterns, &glob.pattern);
+    if (pattern && glob.matches) {
+        matching->flags |= pattern->flags;
+        if (pattern->project && pattern->project != matching->project) {
+            matching->project = matching->project ? BH_CONFLICT : pattern->project;
+        }
+    }
+    return LOOP_AGAIN;
+}
+
+// The cgroup's entry, made empty if it had none. Null if there is no room.
+static __always_inline struct bh_binding *binding_for(struct cgroup *cgroup) {
+    const __u64 id = READ(cgroup, kn, id);
+    const __u32 level = READ(cgroup, level);
+    if (level >= BH_MAX_CGROUP_LEVEL) {
+        return 0;
+    }
+    const struct bh_binding none = {};
+    __sync_fetch_and_or(&bound_levels, 1U << level);
+    bpf_map_update_elem(&bindings, &id, &none, BPF_NOEXIST);
+    return bpf_map_lookup_elem(&bindings, &id);
+}
+
+static __always_inline int match_cgroup(struct cgroup *cgroup, const char *path) {
+    struct matching matching = {.path = path};
+    FORGET(matching);
+    bpf_loop(pattern_count, try_pattern, &matching, 0);
+    const __u64 id = READ(cgroup, kn, id);
+    const bool matches = matching.project || matching.flags;
+    struct bh_binding *binding = matches ? binding_for(cgroup) : bpf_map_lookup_elem(&bindings, &id);
+    if (!binding) {
+        __sync_fetch_and_add(&losses[BH_LOST_BINDING], matches);
+        return matches ? ENOSPC : 0;
+    }
+    // A workload stays in its project when the pattern that put it there is taken away.
+    binding->matched = matching.project ? matching.project : binding->matched;
+    binding->flags = matching.flags;
+    return 0;
+}
+
+// Both tracepoints also fire for cgroup v1, whose ids are unrelated.
+static __always_inline bool is_unified(struct cgroup *cgroup) {
+    return READ(cgroup, root, hierarchy_id) == 0;
+}
+
+SEC("tp_btf/cgroup_mkdir")
+int on_cgroup_mkdir(const __u64 *arguments) {
+    if (is_unified((struct cgroup *)arguments[0])) {
+        match_cgroup((struct cgroup *)arguments[0], (const char *)arguments[1]);
+    }
+    return 0;
+}
+
+SEC("tp_btf/cgroup_rmdir")
+int on_cgroup_rmdir(const __u64 *arguments) {
+    struct cgroup *cgroup = (struct cgroup *)arguments[0];
+    const __u64 id = READ(cgroup, kn, id);
+    if (is_unified(cgroup)) {
+        bpf_map_delete_elem(&bindings, &id);
+    }
+    return 0;
+}

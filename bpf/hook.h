@@ -1,0 +1,48 @@
+// Turns a check into programs. A check fills in a call and leaves its refusal there.
+#pragma once
+
+#include "report.h"
+
+// The hook's argument at `index`, as a plain number: checks read through it with READ().
+#define ARGUMENT(type, index) ((type)arguments[index])
+
+static __always_inline int error_of(const struct call *call) {
+    if (call->standing.reason == BH_CROSS_PROJECT || call->standing.reason == BH_LOOKUP) {
+        return -ENOENT;
+    }
+    if (call->standing.reason == BH_GAINS_RIGHTS) {
+        return -EXDEV;
+    }
+    return call->operation >= BH_OP_MOUNT ? -EPERM : -EACCES;
+}
+
+// A check returns false where the call is none of its business, and then nothing is recorded.
+#define CHECK(name) static __always_inline bool check_##name(const __u64 *arguments, struct call *call)
+
+#define HOOK_IF(name, applies, check)                                                        \
+    SEC("lsm/" #name)                                                                        \
+    int on_##name(const __u64 *arguments) {                                                  \
+        struct call call = {};                                                               \
+        if (!(applies) || !identify(0, &call.subject) || !check_##check(arguments, &call)) { \
+            return 0;                                                                        \
+        }                                                                                    \
+        return conclude(&call) ? error_of(&call) : 0;                                        \
+    }
+
+#define HOOK(name) HOOK_IF(name, true, name)
+
+// The first security module to refuse ends the chain, so a call that Landlock refuses never
+// reaches our hook. This records it from Landlock's own, whichever of the two runs first.
+#define AFTER_LANDLOCK(name, check)                                                         \
+    SEC("fexit/hook_" #name)                                                                \
+    int after_##name(__u64 *arguments) {                                                    \
+        __u64 result = 0;                                                                   \
+        bpf_get_func_ret(arguments, &result);                                               \
+        struct call call = {.flags = BY_LANDLOCK};                                          \
+        if ((int)result && identify(0, &call.subject) && check_##check(arguments, &call)) { \
+            conclude(&call);                                                                \
+        }                                                                                   \
+        return 0;                                                                           \
+    }
+
+#define HOOK_BESIDE_LANDLOCK(name) HOOK(name) AFTER_LANDLOCK(name, name)

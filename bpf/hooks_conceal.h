@@ -1,0 +1,86 @@
+// Makes a foreign tree fail at traversal, so that nothing in it is known to exist.
+//
+// inode_permission runs for every component of every path on the node. A lookup can enter a
+// foreign tree only by a jump (its start, a mount, a link) or by a root's name, so all other steps
+// return at once. Contents never depend on these shortcuts: the other hooks always walk.
+#pragma once
+
+#include "hook.h"
+#include "objects.h"
+
+static __always_inline bool passes_filter(struct dentry *dentry, bool partition) {
+    __u64 first_bytes;
+    bpf_probe_read_kernel(&first_bytes, sizeof(first_bytes), dentry->d_name.name);
+    const __u32 slot = bh_filter_slot(first_bytes, dentry->d_name.hash_len >> 32, partition);
+    return name_filter[(slot / 8) % sizeof(name_filter)] & (1 << (slot % 8));
+}
+
+static __always_inline bool may_enter_root(struct nameidata *lookup) {
+    struct dentry *dentry = lookup->path.dentry;
+    if (lookup->state & ND_JUMPED) {
+        return lookup->last_type != LAST_DOTDOT;
+    }
+    return passes_filter(dentry, false) || (has_partitions && passes_filter(dentry->d_parent, true));
+}
+
+// A lookup does not know what it is for, but the system call does.
+static __always_inline int current_operation(void) {
+    if (!bpf_core_field_exists(((struct pt_regs___x86 *)0)->orig_ax) || (READ(current_task(), flags) & PF_IO_WORKER)) {
+        return BH_OP_TRAVERSE;
+    }
+    struct pt_regs___x86 *registers = (void *)bpf_task_pt_regs(bpf_get_current_task_btf());
+    __u64 number = READ(registers, orig_ax);
+    barrier_var(number);
+    return number < BH_SYSCALLS ? operation_of_syscall[number] : BH_OP_TRAVERSE;
+}
+
+SEC("lsm/inode_permission")
+int on_inode_permission(const __u64 *arguments) {
+    struct inode *inode = ARGUMENT(struct inode *, 0);
+    const __u32 mask = ARGUMENT(__u32, 1);
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct nameidata *lookup = task->nameidata;
+    const bool in_lookup = lookup && lookup->path.dentry->d_inode == inode;
+    // access and chdir have no other hook, and neither has overlayfs's write to its upper layer.
+    const bool stands_alone =
+        (mask & (MAY_ACCESS | MAY_CHDIR)) || ((mask & MAY_WRITE) && task->cred != task->real_cred);
+    if (!(in_lookup ? may_enter_root(lookup) : stands_alone)) {
+        return 0;
+    }
+    struct call call = {};
+    // In audit mode the call goes on, and its own hook records it.
+    if (!identify(0, &call.subject) || (call.subject.flags & BH_AUDIT)) {
+        return 0;
+    }
+    if (in_lookup) {
+        call.place = place_of(&lookup->path);
+        call.flags = IN_LOOKUP;
+        decide_place(&call);
+    } else {
+        call.place = place_of_inode(inode);
+        decide_unmounted(&call);
+    }
+    if (call.standing.reason != BH_CROSS_PROJECT) {
+        return 0;
+    }
+    // A lockless lookup may be repeated. The kernel asks again with references held.
+    if (mask & MAY_NOT_BLOCK) {
+        return -ECHILD;
+    }
+    call.operation = current_operation();
+    return conclude(&call) ? -ENOENT : 0;
+}
+
+// Attached instead of the above under `conceal: false`, as a link's target is its contents.
+SEC("lsm/inode_follow_link")
+int on_inode_follow_link(const __u64 *arguments) {
+    struct call call = {};
+    if (!identify(0, &call.subject)) {
+        return 0;
+    }
+    decide_dentry(&call, ARGUMENT(struct dentry *, 0), BH_OP_READLINK, 0);
+    if (call.standing.reason && ARGUMENT(__u8, 2)) {
+        return -ECHILD;
+    }
+    return conclude(&call) ? error_of(&call) : 0;
+}

@@ -1,0 +1,123 @@
+// Rule 6: the ways out that are not a file.
+#pragma once
+
+#include "hook.h"
+#include "objects.h"
+
+// Under `guard` the runtime and the scheduler still set the workload up. They are administrators.
+static __always_inline bool is_held_in(const struct call *call) {
+    return (call->subject.flags & BH_BOUND) || !is_administrator(READ(current_task(), cred));
+}
+
+static __always_inline bool escapes(struct call *call, int operation) {
+    call->operation = operation;
+    return is_held_in(call) && refuse(call, BH_ESCAPE);
+}
+
+CHECK(mount) {
+    return (call->subject.flags & BH_BOUND) && escapes(call, BH_OP_MOUNT);
+}
+HOOK_IF(sb_mount, true, mount)
+HOOK_IF(sb_umount, true, mount)
+HOOK_IF(sb_remount, true, mount)
+HOOK_IF(sb_pivotroot, true, mount)
+HOOK_IF(sb_kern_mount, true, mount)
+HOOK_IF(move_mount, true, mount)
+AFTER_LANDLOCK(sb_mount, mount)
+AFTER_LANDLOCK(sb_umount, mount)
+AFTER_LANDLOCK(sb_remount, mount)
+AFTER_LANDLOCK(sb_pivotroot, mount)
+AFTER_LANDLOCK(move_mount, mount)
+
+// Making an overlay writes to its work directory before any hook above runs, so fsconfig() is
+// refused its options. The kernel's own automounts pass.
+CHECK(fs_context_parse_param) {
+    return BPF_CORE_READ_BITFIELD_PROBED(ARGUMENT(struct fs_context *, 0), purpose) != FS_CONTEXT_FOR_SUBMOUNT &&
+           check_mount(arguments, call);
+}
+HOOK(fs_context_parse_param)
+
+CHECK(task_alloc) {
+    return escapes(call, BH_OP_CLONE);
+}
+HOOK_IF(task_alloc, arguments[1] & CLONE_INTO_CGROUP, task_alloc)
+
+// Also guards /proc/PID/{root,cwd,fd,mem,environ}, process_vm_readv, pidfd_getfd and kcmp.
+CHECK(ptrace_access_check) {
+    // `ps` asks this of every process, only to choose which fields to show.
+    if (arguments[1] & PTRACE_MODE_NOAUDIT) {
+        call->subject.flags |= BH_QUIET;
+    }
+    call->operation = BH_OP_PTRACE;
+    return shares_rights_with(&call->subject, cgroup_of(ARGUMENT(struct task_struct *, 0))) ||
+           escapes(call, BH_OP_PTRACE);
+}
+HOOK_BESIDE_LANDLOCK(ptrace_access_check)
+
+// Here the tracer is the argument, and the task being traced is the caller.
+SEC("lsm/ptrace_traceme")
+int on_ptrace_traceme(const __u64 *arguments) {
+    struct call call = {.operation = BH_OP_PTRACE};
+    if (!identify(cgroup_of(ARGUMENT(struct task_struct *, 0)), &call.subject) || !(call.subject.flags & BH_BOUND) ||
+        shares_rights_with(&call.subject, cgroup_of(current_task()))) {
+        return 0;
+    }
+    refuse(&call, BH_ESCAPE);
+    return conclude(&call) ? -EPERM : 0;
+}
+
+static __always_inline bool is_agent(struct task_struct *task) {
+    return (__u32)task->tgid == agent_pid && task->group_leader->start_time == agent_start_time;
+}
+
+CHECK(task_kill) {
+    return escapes(call, BH_OP_SIGNAL);
+}
+HOOK_IF(task_kill, ARGUMENT(int, 2) && is_agent(ARGUMENT(struct task_struct *, 0)), task_kill)
+
+// Root may open a pinned map or link with no capability.
+CHECK(bpf) {
+    const int command = ARGUMENT(int, 0);
+    return (command == BPF_OBJ_GET || command == BPF_PROG_GET_FD_BY_ID || command == BPF_MAP_GET_FD_BY_ID ||
+            command == BPF_LINK_GET_FD_BY_ID) &&
+           escapes(call, BH_OP_BPF);
+}
+HOOK(bpf)
+
+// A request under registered credentials would pass for overlayfs's; see is_layer_call().
+CHECK(uring_override_creds) {
+    return escapes(call, BH_OP_IO_URING);
+}
+HOOK(uring_override_creds)
+
+// A socket keeps the cgroup that it was made in.
+static __always_inline bool decide_connect(struct call *call, struct sock *other) {
+    if (!(call->subject.flags & BH_BOUND) ||
+        shares_rights_with(&call->subject, (__u64)READ(other, sk_cgrp_data.cgroup))) {
+        return false;
+    }
+    call->place = place_of(&((struct unix_sock *)other)->path);
+    call->operation = BH_OP_CONNECT;
+    call->need = BH_CONNECT;
+    const int reason = call->place.dentry ? decide_place(call) : BH_ESCAPE;
+    if (call->standing.flags & DOOR) {
+        return false;
+    }
+    if (reason && reason != BH_CROSS_PROJECT) {
+        refuse(call, BH_ESCAPE);
+    }
+    return true;
+}
+
+CHECK(unix_stream_connect) {
+    return decide_connect(call, ARGUMENT(struct sock *, 1));
+}
+HOOK(unix_stream_connect)
+
+// Runs for every datagram. A socket that is already connected was checked then, or passed in.
+CHECK(unix_may_send) {
+    struct unix_sock *sender = (struct unix_sock *)READ(ARGUMENT(struct socket *, 0), sk);
+    struct sock *other = READ(ARGUMENT(struct socket *, 1), sk);
+    return READ(sender, peer) != other && decide_connect(call, other);
+}
+HOOK(unix_may_send)

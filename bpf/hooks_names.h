@@ -1,0 +1,98 @@
+// Hooks that make, remove and move names.
+#pragma once
+
+#include "hook.h"
+#include "objects.h"
+
+static __always_inline struct place name_in(const struct path *directory, struct dentry *name) {
+    return (struct place){name, place_of(directory).mount};
+}
+
+// For the hooks whose arguments start with a directory and a name. A pinned name may become a
+// directory or a plain file, but may not vanish or lead elsewhere.
+static __always_inline bool change_name(const __u64 *arguments, struct call *call, int operation, bool unpins) {
+    call->place = name_in(ARGUMENT(struct path *, 0), ARGUMENT(struct dentry *, 1));
+    call->operation = operation;
+    if (!decide_name(call) && unpins && (call->standing.flags & PINNED) && (call->subject.flags & BH_BOUND)) {
+        refuse(call, BH_PROTECTED);
+    }
+    return true;
+}
+
+CHECK(path_mknod) {
+    const __u32 type = ARGUMENT(__u32, 2) & S_IFMT;
+    const bool is_whiteout = type == S_IFCHR && ARGUMENT(__u32, 3) == 0;
+    change_name(arguments, call, BH_OP_MKNOD, false);
+    if (!call->standing.reason && (call->subject.flags & BH_BOUND) && (type == S_IFBLK || type == S_IFCHR) &&
+        !is_whiteout) {
+        refuse(call, BH_ESCAPE);
+    }
+    return true;
+}
+HOOK_BESIDE_LANDLOCK(path_mknod)
+
+CHECK(path_mkdir) {
+    return change_name(arguments, call, BH_OP_MKDIR, false);
+}
+HOOK_BESIDE_LANDLOCK(path_mkdir)
+
+CHECK(path_symlink) {
+    return change_name(arguments, call, BH_OP_SYMLINK, true);
+}
+HOOK_BESIDE_LANDLOCK(path_symlink)
+
+CHECK(path_unlink) {
+    return change_name(arguments, call, BH_OP_UNLINK, true);
+}
+HOOK_BESIDE_LANDLOCK(path_unlink)
+
+CHECK(path_rmdir) {
+    return change_name(arguments, call, BH_OP_RMDIR, true);
+}
+HOOK_BESIDE_LANDLOCK(path_rmdir)
+
+enum move_kind { LINK, RENAME, EXCHANGE };
+
+// Rule 5, after rules 1 to 3 on both names, which share a mount. `call->place` is the old name.
+static __always_inline bool decide_move(struct call *call, struct dentry *new_name, enum move_kind kind) {
+    struct dentry *old_name = call->place.dentry;
+    call->need = BH_READ;
+    const int old_refusal = kind == LINK ? decide_place(call) : decide_name(call);
+    if (old_refusal == BH_CROSS_PROJECT) {
+        return true;
+    }
+    const struct standing from = call->standing;
+    call->place.dentry = new_name;
+    const int new_refusal = decide_name(call);
+    if (old_refusal && new_refusal != BH_CROSS_PROJECT) {
+        call->place.dentry = old_name;
+        call->standing = from;
+    }
+    if (old_refusal || new_refusal || !(call->subject.flags & BH_BOUND)) {
+        return true;
+    }
+    if (kind != LINK && (from.flags & PINNED)) {
+        call->place.dentry = old_name;
+        refuse(call, BH_PROTECTED);
+    } else if (call->standing.flags & PINNED) {
+        refuse(call, BH_PROTECTED);
+    } else if (gains(&from, &call->standing) || (kind == EXCHANGE && gains(&call->standing, &from))) {
+        call->place.dentry = old_name;
+        refuse(call, BH_GAINS_RIGHTS);
+    }
+    return true;
+}
+
+CHECK(path_link) {
+    call->place = name_in(ARGUMENT(struct path *, 1), ARGUMENT(struct dentry *, 0));
+    call->operation = BH_OP_LINK;
+    return decide_move(call, ARGUMENT(struct dentry *, 2), LINK);
+}
+HOOK_BESIDE_LANDLOCK(path_link)
+
+CHECK(path_rename) {
+    call->place = name_in(ARGUMENT(struct path *, 0), ARGUMENT(struct dentry *, 1));
+    call->operation = BH_OP_RENAME;
+    return decide_move(call, ARGUMENT(struct dentry *, 3), (arguments[4] & RENAME_EXCHANGE) ? EXCHANGE : RENAME);
+}
+HOOK_BESIDE_LANDLOCK(path_rename)

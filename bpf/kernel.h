@@ -1,0 +1,183 @@
+// The kernel fields that the programs read. CO-RE finds their offsets at load time, so the build
+// needs no kernel's BTF.
+#pragma once
+
+#include <asm-generic/errno.h>
+#include <linux/bpf.h>
+#include <linux/magic.h>
+#include <stdbool.h>
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
+
+#include "shared.h"
+
+enum {
+    S_IFMT = 0170000,
+    S_IFDIR = 0040000,
+    S_IFCHR = 0020000,
+    S_IFBLK = 0060000,
+    S_IFREG = 0100000,
+    O_ACCMODE = 3,
+    O_TRUNC = 01000,
+    O_EXECVE = 0x20, // __FMODE_EXEC, which lives in f_flags
+    FMODE_READ = 1,
+    FMODE_WRITE = 2,
+    MAY_WRITE = 0x2,
+    MAY_ACCESS = 0x10,
+    MAY_CHDIR = 0x40,
+    MAY_NOT_BLOCK = 0x80,
+    MNT_READONLY = 0x40,
+    MNT_INTERNAL = 0x4000,
+    MNT_NS_INTERNAL = -EINVAL,
+    DCACHE_DISCONNECTED = 0x20,
+    ND_JUMPED = 4,
+    LAST_NORM = 0,
+    LAST_ROOT = 1,
+    LAST_DOTDOT = 3,
+    ATTR_TIMES_SET = 1 << 16,
+    ATTR_TOUCH = 1 << 17,
+    RENAME_EXCHANGE = 2,
+    PROT_EXEC = 4,
+    PF_IO_WORKER = 0x10,
+    PTRACE_MODE_NOAUDIT = 4,
+    CAP_SYS_ADMIN = 21,
+    PTY_SLAVE_MAJOR = 136,
+    FS_CONTEXT_FOR_SUBMOUNT = 1,
+};
+#define SB_NOUSER (1UL << 31)
+#define CLONE_INTO_CGROUP 0x200000000ULL
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+// clang-format off
+struct list_head { struct list_head *next; };
+struct hlist_node { struct hlist_node *next; };
+struct hlist_head { struct hlist_node *first; };
+struct qstr { __u64 hash_len; const unsigned char *name; };
+struct super_block { __u32 s_dev; unsigned long s_flags, s_magic; struct list_head s_mounts; };
+struct inode {
+    unsigned short i_mode;
+    unsigned long i_ino;
+    __u32 i_rdev;
+    struct hlist_head i_dentry;
+    void *i_private;
+};
+struct dentry {
+    unsigned int d_flags;
+    struct dentry *d_parent;
+    struct qstr d_name;
+    struct inode *d_inode;
+    struct super_block *d_sb;
+    union { struct hlist_node d_alias; } d_u;
+};
+struct vfsmount { struct dentry *mnt_root; struct super_block *mnt_sb; int mnt_flags; };
+struct mount {
+    struct mount *mnt_parent;
+    struct dentry *mnt_mountpoint;
+    struct vfsmount mnt;
+    struct list_head mnt_instance;
+    struct mnt_namespace *mnt_ns;
+};
+struct path { struct vfsmount *mnt; struct dentry *dentry; };
+struct file { struct path f_path; struct inode *f_inode; unsigned int f_flags, f_mode; void *private_data; };
+struct backing_file { struct path user_path; };
+struct filename { const char *name; };
+struct nameidata { struct path path; struct qstr last; unsigned int state; int last_type; struct filename *name; };
+struct iattr { unsigned int ia_valid; };
+enum fs_context_purpose { FS_CONTEXT_FOR_MOUNT };
+struct fs_context { enum fs_context_purpose purpose : 8; };
+struct vm_area_struct { struct file *vm_file; };
+
+struct kernfs_node { void *priv; __u64 id; };
+struct cgroup_root { int hierarchy_id; };
+struct cgroup { int level; struct kernfs_node *kn; struct cgroup_root *root; struct cgroup *ancestors[1]; };
+struct css_set { struct cgroup *dfl_cgrp; };
+
+struct fdtable { unsigned int max_fds; struct file **fd; };
+struct files_struct { struct fdtable *fdt; };
+struct fs_struct { struct path root; };
+struct mm_struct { struct file *exe_file; };
+struct nsproxy { struct mnt_namespace *mnt_ns; };
+struct tty_struct { void *driver_data; };
+struct signal_struct { struct tty_struct *tty; };
+struct user_namespace { int level; };
+struct cred { struct { __u32 low; } cap_effective; struct user_namespace *user_ns; };
+struct pid { struct hlist_head tasks[1]; };
+struct task_struct {
+    unsigned int flags;
+    __u64 start_time;
+    int tgid;
+    struct task_struct *group_leader;
+    struct hlist_node pid_links[1];
+    const struct cred *real_cred, *cred;
+    struct nameidata *nameidata;
+    struct fs_struct *fs;
+    struct files_struct *files;
+    struct mm_struct *mm;
+    struct nsproxy *nsproxy;
+    struct signal_struct *signal;
+    struct css_set *cgroups;
+};
+
+struct sock_cgroup_data { struct cgroup *cgroup; };
+struct sock { struct sock_cgroup_data sk_cgrp_data; struct pid *sk_peer_pid; };
+struct socket { struct sock *sk; };
+struct unix_sock { struct path path; struct sock *peer; };
+
+struct pt_regs___x86 { unsigned long orig_ax; };
+// clang-format on
+
+#pragma clang attribute pop
+
+#define OFFSET_OF(type, field) bpf_core_field_offset(((type *)0)->field)
+#define CONTAINER_OF(pointer, type, field) ((type *)((char *)(pointer) - OFFSET_OF(type, field)))
+#define READ BPF_CORE_READ
+
+// A function that the verifier checks once for each program, with unknown arguments, rather than
+// along every path that calls it. Its pointer arguments need a null check.
+#define GLOBAL __attribute__((noinline))
+
+// Makes the verifier forget what a stack variable holds. Before Linux 6.7 it checks a bpf_loop()
+// callback only for its first turn, and would delete the branches that later turns take.
+#define FORGET(variable) bpf_probe_read_kernel(&(variable), sizeof(variable), &(variable))
+
+enum { LOOP_AGAIN, LOOP_END };
+
+static __always_inline struct task_struct *current_task(void) {
+    return (struct task_struct *)bpf_get_current_task();
+}
+
+static __always_inline void *pointer_at(const void *array, __u64 index) {
+    void *element;
+    bpf_probe_read_kernel((void *)&element, sizeof(element), (const char *)array + index * sizeof(element));
+    return element;
+}
+
+static __always_inline struct file *file_of(struct task_struct *task, __u32 fd) {
+    struct fdtable *table = READ(task, files, fdt);
+    return fd < READ(table, max_fds) ? pointer_at((void *)READ(table, fd), fd) : 0;
+}
+
+// CAP_SYS_ADMIN in the initial user namespace.
+static __always_inline bool is_administrator(const struct cred *cred) {
+    __u32 capabilities;
+    bpf_probe_read_kernel(&capabilities, sizeof(capabilities), &cred->cap_effective);
+    return (capabilities & (1U << CAP_SYS_ADMIN)) && READ(cred, user_ns, level) == 0;
+}
+
+// A name, and the mount through which it was reached where the hook knows one.
+struct place {
+    struct dentry *dentry;
+    struct mount *mount;
+};
+
+static __always_inline struct place place_of(const struct path *path) {
+    struct vfsmount *mount = READ(path, mnt);
+    return (struct place){READ(path, dentry), mount ? CONTAINER_OF(mount, struct mount, mnt) : 0};
+}
+
+static __always_inline struct place place_of_inode(struct inode *inode) {
+    struct hlist_node *alias = READ(inode, i_dentry.first);
+    return (struct place){alias ? CONTAINER_OF(alias, struct dentry, d_u.d_alias) : 0, 0};
+}

@@ -1,0 +1,55 @@
+// The state that the agent fills, and what the programs hand back.
+#pragma once
+
+#include "kernel.h"
+
+#define MAP(name, kind, key_type, value_type, capacity, flags) \
+    struct {                                                   \
+        __uint(type, BPF_MAP_TYPE_##kind);                     \
+        __type(key, key_type);                                 \
+        __type(value, value_type);                             \
+        __uint(max_entries, capacity);                         \
+        __uint(map_flags, flags);                              \
+    } name SEC(".maps")
+
+// Keyed by cgroup id. Values change in place: a lookup can miss while an element is replaced.
+MAP(bindings, HASH, __u64, struct bh_binding, BH_MAX_BINDINGS, 0);
+MAP(patterns, ARRAY, __u32, struct bh_pattern, 1, 0); // sized by the agent
+MAP(projects, HASH, struct bh_project_key, struct bh_project, 2 * BH_MAX_PROJECTS, BPF_F_NO_PREALLOC);
+MAP(edges, HASH, struct bh_edge_key, struct bh_edge, BH_MAX_EDGES, BPF_F_NO_PREALLOC);
+// Device number to serial number. An entry dies with its superblock, as device numbers are reused.
+MAP(filesystems, HASH, __u32, __u64, BH_MAX_FILESYSTEMS, 0);
+// Device and inode number of a pseudo-terminal, to who made it.
+MAP(terminals, LRU_HASH, __u64, struct bh_subject, BH_MAX_TERMINALS, 0);
+MAP(counters, HASH, struct bh_counter_key, __u64, BH_MAX_COUNTERS, BPF_F_NO_PREALLOC);
+MAP(notes, HASH, struct bh_note_key, struct bh_note, BH_MAX_NOTES, BPF_F_NO_PREALLOC);
+
+struct {
+    __uint(type, BPF_MAP_TYPE_RINGBUF);
+    __uint(max_entries, BH_RING_SIZE);
+} events SEC(".maps");
+
+// Storing into a map of maps waits for every running program: the agent's grace period.
+MAP(grace_token, ARRAY, __u32, __u32, 1, 0);
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+    __type(key, __u32);
+    __uint(max_entries, 1);
+    __array(values, typeof(grace_token));
+} grace SEC(".maps");
+
+const volatile __u32 setattr_has_idmap;
+const volatile __u32 pattern_count;
+const volatile __u8 operation_of_syscall[BH_SYSCALLS];
+
+__u32 current_owners;
+__u32 bound_levels; // a bit for each cgroup level that ever had a binding
+__u32 has_partitions;
+__u32 last_node;
+__u32 agent_pid;
+__u64 agent_start_time;
+__u64 last_filesystem;
+__u64 losses[BH_LOSSES];
+// Preallocated, unlike `counters`, so that the count that alerts rest on cannot be lost.
+__u64 cross_project_denials[BH_OPERATIONS];
+__u8 name_filter[(1 << BH_FILTER_ORDER) / 8];

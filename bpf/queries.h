@@ -1,0 +1,118 @@
+// Programs that the agent calls, for what only the kernel knows for sure. They return an errno.
+#pragma once
+
+#include "cgroups.h"
+#include "subject.h"
+
+// Global, because a program's context cannot be handed to helpers. One thread asks at a time.
+struct bh_place_query place_query;
+struct bh_cgroup_query cgroup_query;
+struct bh_peer_query peer_query;
+
+// The process that connected to the agent, or null if it has ended. The socket holds its
+// `struct pid`, which unlike the number cannot pass to another process.
+static __always_inline struct task_struct *peer_of(int fd) {
+    struct file *file = file_of(current_task(), fd);
+    struct socket *socket = READ(file, private_data);
+    struct pid *pid = READ(socket, sk, sk_peer_pid);
+    struct hlist_node *link = READ(pid, tasks[0].first);
+    return link ? CONTAINER_OF(link, struct task_struct, pid_links) : 0;
+}
+
+static __always_inline __u64 serial_of(struct dentry *dentry) {
+    const __u32 device = READ(dentry, d_sb, s_dev);
+    const __u64 fresh = ++last_filesystem;
+    bpf_map_update_elem(&filesystems, &device, &fresh, BPF_NOEXIST);
+    const __u64 *serial = bpf_map_lookup_elem(&filesystems, &device);
+    return serial ? *serial : 0;
+}
+
+SEC("lsm/sb_delete")
+int on_sb_delete(const __u64 *arguments) {
+    const __u32 device = READ((struct super_block *)arguments[0], s_dev);
+    bpf_map_delete_elem(&filesystems, &device);
+    return 0;
+}
+
+// One step of the way from a descriptor to the top; agent/kernel/locate.cpp takes the others.
+SEC("syscall")
+int query_place(void *context) {
+    struct bh_place_query *query = &place_query;
+    if (!query->dentry) {
+        struct task_struct *task = query->peer < 0 ? current_task() : peer_of(query->peer);
+        struct file *file = file_of(task, query->fd);
+        if (!task || !file) {
+            return EBADF;
+        }
+        struct fs_struct *fs = READ(task, fs);
+        const struct place place = place_of(&file->f_path);
+        query->dentry = (__u64)place.dentry;
+        query->mount = (__u64)place.mount;
+        query->process_root = (__u64)place_of(&fs->root).mount;
+    }
+    struct dentry *dentry = (struct dentry *)query->dentry;
+    struct mount *mount = (struct mount *)query->mount;
+    query->parent = (__u64)READ(dentry, d_parent);
+    query->parent_mount = (__u64)READ(mount, mnt_parent);
+    query->mount_point = (__u64)READ(mount, mnt_mountpoint);
+    query->is_mount_root = dentry == READ(mount, mnt.mnt_root);
+    query->is_disconnected = READ(dentry, d_flags) & DCACHE_DISCONNECTED;
+    if (bpf_probe_read_kernel_str(query->name, sizeof(query->name), READ(dentry, d_name.name)) < 0) {
+        return EFAULT;
+    }
+    if (query->parent != query->dentry) {
+        return 0;
+    }
+    query->top = (struct bh_top){serial_of(dentry), READ(dentry, d_inode, i_ino)};
+    return query->top.filesystem ? 0 : ENOSPC;
+}
+
+SEC("syscall")
+int query_cgroup(void *context) {
+    struct bh_cgroup_query *query = &cgroup_query;
+    struct file *file = file_of(current_task(), query->fd);
+    if (READ(file, f_path.dentry, d_sb, s_magic) != CGROUP2_SUPER_MAGIC ||
+        (READ(file, f_inode, i_mode) & S_IFMT) != S_IFDIR) {
+        return ENOTDIR;
+    }
+    struct kernfs_node *node = READ(file, f_inode, i_private);
+    struct cgroup *cgroup = READ(node, priv);
+    if (!cgroup) {
+        return ENOENT;
+    }
+    if (query->action == BH_CGROUP_MATCH) {
+        return match_cgroup(cgroup, query->path);
+    }
+    if (query->action == BH_CGROUP_WRITE) {
+        struct bh_binding *binding = binding_for(cgroup);
+        if (!binding) {
+            return READ(cgroup, level) < BH_MAX_CGROUP_LEVEL ? ENOSPC : ELOOP;
+        }
+        *binding = query->binding;
+    }
+    const __u64 id = READ(node, id);
+    const struct bh_binding *binding = bpf_map_lookup_elem(&bindings, &id);
+    query->binding = binding ? *binding : (struct bh_binding){};
+    identify((__u64)cgroup, &query->subject);
+    return 0;
+}
+
+SEC("syscall")
+int query_peer(void *context) {
+    struct task_struct *task = peer_of(peer_query.fd);
+    struct cgroup *cgroup = (struct cgroup *)cgroup_of(task);
+    if (!task || !cgroup) {
+        return ESRCH;
+    }
+    peer_query.cgroup = READ(cgroup, kn, id);
+    identify((__u64)cgroup, &peer_query.subject);
+    return 0;
+}
+
+// The agent's pid namespace may not be the first, so it cannot say this itself.
+SEC("syscall")
+int note_agent(void *context) {
+    agent_start_time = READ(current_task(), group_leader, start_time);
+    agent_pid = READ(current_task(), tgid);
+    return 0;
+}

@@ -1,0 +1,165 @@
+// Counts a denial, then describes it on the ring buffer.
+#pragma once
+
+#include "decide.h"
+
+struct spelling {
+    struct place at, root;
+    __u32 used;
+    __u8 is_whole, is_full;
+};
+
+struct writer {
+    struct spelling state;
+    char *text; // has BH_NAME_SIZE bytes of slack past `capacity`
+};
+
+static __always_inline bool append(struct writer *writer, const void *name, __u32 capacity) {
+    __u64 used = writer->state.used;
+    barrier_var(used);
+    if (used >= capacity) {
+        writer->state.is_full = true;
+        return false;
+    }
+    const long size = bpf_probe_read_kernel_str(writer->text + used, BH_NAME_SIZE, name);
+    writer->state.used += size > 0 ? size : 0;
+    return true;
+}
+
+static __always_inline long spell_step(struct writer *writer, __u32 capacity) {
+    struct spelling *state = &writer->state;
+    struct dentry *dentry = state->at.dentry;
+    struct mount *mount = state->at.mount;
+    if (dentry == state->root.dentry && mount == state->root.mount) {
+        state->is_whole = true;
+        return LOOP_END;
+    }
+    if (dentry == READ(mount, mnt.mnt_root)) {
+        state->at = (struct place){READ(mount, mnt_mountpoint), READ(mount, mnt_parent)};
+        return state->at.mount == mount ? LOOP_END : LOOP_AGAIN;
+    }
+    state->at.dentry = READ(dentry, d_parent);
+    return state->at.dentry != dentry && append(writer, READ(dentry, d_name.name), capacity) ? LOOP_AGAIN : LOOP_END;
+}
+
+static long spell_short(__u32 turn, struct writer *writer) {
+    return spell_step(writer, BH_SHORT_TEXT);
+}
+
+static long spell_long(__u32 turn, struct writer *writer) {
+    return spell_step(writer, BH_LONG_TEXT);
+}
+
+// Writes a place's path as the task sees it.
+static __always_inline void spell(struct writer *writer, struct place place, __u32 capacity) {
+    writer->state.at = place;
+    writer->state.is_whole = false;
+    FORGET(writer->state);
+    bpf_loop(BH_MAX_DEPTH, capacity == BH_SHORT_TEXT ? spell_short : spell_long, writer, 0);
+}
+
+// The part of the path that a refused lookup had yet to walk.
+static __always_inline const void *unwalked_rest(const struct call *call) {
+    struct nameidata *lookup = READ(current_task(), nameidata);
+    if (!(call->flags & IN_LOOKUP)) {
+        return 0;
+    }
+    if (READ(lookup, last_type) == LAST_ROOT) {
+        return READ(lookup, name, name);
+    }
+    return READ(lookup, last.name) + (READ(lookup, last.hash_len) >> 32);
+}
+
+static __always_inline void describe(struct bh_event *event, const struct call *call) {
+    event->boot_ns = bpf_ktime_get_boot_ns();
+    event->cgroup = bpf_get_current_cgroup_id();
+    event->pid = bpf_get_current_pid_tgid() >> 32;
+    event->uid = (__u32)bpf_get_current_uid_gid();
+    event->project = call->subject.project;
+    event->owner = call->standing.owner;
+    event->set = call->standing.set;
+    event->rule = call->standing.rule;
+    event->reason = call->standing.reason;
+    event->operation = call->operation;
+    event->has_path = call->place.dentry != 0;
+    event->flags = ((call->subject.flags & BH_AUDIT) ? BH_EVENT_AUDITED : 0) |
+                   ((call->flags & BY_LANDLOCK) ? BH_EVENT_LANDLOCK : 0);
+    bpf_get_current_comm(event->comm, sizeof(event->comm));
+}
+
+// Returns false if the texts need more than `capacity` and a larger record is to be had.
+static __always_inline bool send(const struct call *call, __u32 capacity) {
+    struct bh_event *event = bpf_ringbuf_reserve(&events, sizeof(*event) + capacity + BH_NAME_SIZE, 0);
+    if (!event) {
+        __sync_fetch_and_add(&losses[BH_LOST_EVENT], 1);
+        return true;
+    }
+    struct task_struct *task = current_task();
+    struct fs_struct *fs = READ(task, fs);
+    struct writer writer = {.state.root = place_of(&fs->root), .text = (char *)(event + 1)};
+    describe(event, call);
+
+    spell(&writer, call->place, capacity);
+    bool is_whole = writer.state.is_whole;
+    event->path_end = writer.state.used;
+    append(&writer, unwalked_rest(call), capacity);
+    event->rest_end = writer.state.used;
+    is_whole &= !writer.state.is_full && event->rest_end - event->path_end < BH_NAME_SIZE;
+    event->flags |= is_whole ? 0 : BH_EVENT_PARTIAL;
+    struct file *program = READ(task, mm, exe_file);
+    spell(&writer, place_of(&program->f_path), capacity);
+    event->exe_end = writer.state.is_whole ? writer.state.used : event->rest_end;
+
+    if (writer.state.is_full && capacity == BH_SHORT_TEXT) {
+        bpf_ringbuf_discard(event, 0);
+        return false;
+    }
+    bpf_ringbuf_submit(event, 0);
+    return true;
+}
+
+GLOBAL int send_short(const struct call *call) {
+    return call && send(call, BH_SHORT_TEXT);
+}
+
+GLOBAL int send_long(const struct call *call) {
+    return call && send(call, BH_LONG_TEXT);
+}
+
+GLOBAL int count(const struct call *call) {
+    if (!call) {
+        return 0;
+    }
+    const struct bh_counter_key key = {call->subject.project, call->standing.reason, call->operation,
+                                       (call->subject.flags & BH_AUDIT) != 0};
+    __u64 operation = call->operation;
+    barrier_var(operation);
+    if (key.reason == BH_CROSS_PROJECT && !key.audited && operation < BH_OPERATIONS) {
+        __sync_fetch_and_add(&cross_project_denials[operation], 1);
+    }
+    const __u64 zero = 0;
+    bpf_map_update_elem(&counters, &key, &zero, BPF_NOEXIST);
+    __u64 *counter = bpf_map_lookup_elem(&counters, &key);
+    __sync_fetch_and_add(counter ? counter : &losses[BH_LOST_COUNTER], 1);
+    return 0;
+}
+
+// Records the call's refusal, if it has one. Returns whether the call must fail.
+GLOBAL int conclude(struct call *call) {
+    if (!call) {
+        return true;
+    }
+    if (!call->standing.reason && (call->flags & BY_LANDLOCK)) {
+        refuse(call, BH_LANDLOCK);
+    }
+    if (!call->standing.reason) {
+        return false;
+    }
+    if (!(call->subject.flags & BH_QUIET)) {
+        count(call);
+        if (!send_short(call)) {
+            send_long(call);
+        }
+    }
+    return !(call->subject.flags & BH_AUDIT);
+}

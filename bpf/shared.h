@@ -1,0 +1,277 @@
+// Every limit and type that the BPF programs share with C++.
+#pragma once
+
+#include <linux/types.h>
+
+// Names the directory of pinned state. Change it with the layout of any pinned map.
+#define BH_LAYOUT "1"
+
+enum bh_limit {
+    BH_MAX_DEPTH = 4096,         // components and mounts above an object
+    BH_MAX_DECLARED_DEPTH = 256, // components of a declared path, within one view
+    BH_MAX_WALK_STEPS = 96,      // views tried, plus windows of a deep declared path
+    BH_MAX_MOUNTS_SEARCHED = 16384,
+    BH_MAX_FDS_SEARCHED = 1024,
+    BH_MAX_SANDBOXES = 4, // nested rule sets of one workload, beside its project's
+    BH_MAX_SETS = BH_MAX_SANDBOXES + 1,
+    BH_MAX_CGROUP_LEVEL = 32, // of a bound cgroup; its descendants may be deeper
+    BH_MAX_BINDINGS = 16384,
+    BH_MAX_PROJECTS = 16384,
+    BH_MAX_EDGES = 1 << 20,
+    BH_MAX_FILESYSTEMS = 4096,
+    BH_MAX_TERMINALS = 4096,
+    BH_MAX_COUNTERS = 65536,
+    BH_MAX_NOTES = 1 << 17,
+    BH_MAX_PATTERNS = 16384,
+    BH_PATTERN_TOKENS = 256,
+    BH_PATTERN_CLASSES = 4,
+    BH_CGROUP_PATH_SIZE = 1024,
+    BH_NAME_SIZE = 256,
+    BH_CHUNK = 27, // bytes of a name on one edge
+    BH_FILTER_ORDER = 17,
+    BH_SYSCALLS = 512,
+    BH_RING_SIZE = 4 << 20,
+    BH_SHORT_TEXT = 256,
+    BH_LONG_TEXT = 8192,
+};
+
+enum bh_right {
+    BH_READ = 1,
+    BH_WRITE = 2,
+    BH_EXECUTE = 4,
+    BH_CONNECT = 8,
+    BH_OWN_TERMINALS = 16, // a restriction: of the terminals here, only the workload's own
+};
+
+enum bh_reason {
+    BH_ALLOWED,
+    BH_CROSS_PROJECT,
+    BH_LOOKUP,
+    BH_READ_ONLY,
+    BH_DENIED,
+    BH_NO_EXECUTE,
+    BH_UNDECLARED,
+    BH_GAINS_RIGHTS,
+    BH_PROTECTED,
+    BH_ESCAPE,
+    BH_TOO_DEEP,
+    BH_UNKNOWN_LOCATION,
+    BH_BAD_BINDING,
+    BH_LANDLOCK,
+    BH_REASONS,
+};
+
+enum bh_operation {
+    BH_OP_TRAVERSE,
+    BH_OP_OPEN,
+    BH_OP_EXEC,
+    BH_OP_MMAP,
+    BH_OP_MKNOD,
+    BH_OP_MKDIR,
+    BH_OP_UNLINK,
+    BH_OP_RMDIR,
+    BH_OP_SYMLINK,
+    BH_OP_LINK,
+    BH_OP_RENAME,
+    BH_OP_TRUNCATE,
+    BH_OP_CHMOD,
+    BH_OP_CHOWN,
+    BH_OP_UTIMES,
+    BH_OP_SETXATTR,
+    BH_OP_GETXATTR,
+    BH_OP_STAT,
+    BH_OP_READLINK,
+    BH_OP_WATCH,
+    BH_OP_IOCTL,
+    BH_OP_RECEIVE,
+    BH_OP_CONNECT,
+    BH_OP_MOUNT,
+    BH_OP_PTRACE,
+    BH_OP_CLONE,
+    BH_OP_SIGNAL,
+    BH_OP_BPF,
+    BH_OP_IO_URING,
+    BH_OPERATIONS,
+};
+
+// Project ids are small and positive. 0 is "none".
+#define BH_UNCLAIMED 0xffffffffU // owner of a partitioned directory's child that no project lists
+#define BH_CONFLICT 0xfffffffeU  // project of a cgroup that two projects match
+
+// An edge of a tree of names. A tree's id is its first node, and the edges out of that node name
+// filesystems (bh_top). A name continues on another edge for as long as it fills `text`.
+struct bh_edge_key {
+    __u32 node;
+    char text[BH_CHUNK + 1];
+};
+
+struct __attribute__((packed, aligned(4))) bh_top {
+    __u64 filesystem; // a serial number, never reused
+    __u64 inode;      // an NFS superblock has one top for each export
+};
+
+enum bh_edge_flag {
+    BH_EDGE_VALUE = 1,     // `value` and `rights` hold here and beneath
+    BH_EDGE_LEAF = 2,      // no edge leaves the node
+    BH_EDGE_PINNED = 4,    // rule 5: the name must keep its meaning
+    BH_EDGE_PARTITION = 8, // children without an edge are BH_UNCLAIMED
+    BH_EDGE_AGENT = 16,    // the agent's own files, here and beneath
+    BH_EDGE_DOOR = 32,     // the agent's socket
+};
+
+struct bh_edge {
+    __u32 node;
+    __u32 value; // the owner's id, or the rule's index in its set
+    __u16 rights;
+    __u16 flags;
+};
+
+enum bh_flag {
+    BH_BOUND = 1,
+    BH_GUARD = 2,
+    BH_EXEMPT = 4,
+    BH_AUDIT = 8,
+    BH_QUIET = 16,  // the self-test's denials are neither logged nor counted
+    BH_BROKEN = 32, // contradictory bindings: everything is denied
+};
+
+// What is tied to one cgroup.
+struct bh_binding {
+    __u32 project; // by `bind` or `run`
+    __u32 matched; // by `match.cgroups`
+    __u32 rules;   // a sandbox's tree
+    __u32 flags;
+};
+
+// The tree of owners doubles as the generation, so that one store switches both.
+struct bh_project_key {
+    __u32 owners;
+    __u32 project;
+};
+
+struct bh_project {
+    __u32 rules;
+    __u32 flags;
+};
+
+// All that is tied to a cgroup and its ancestors.
+struct bh_subject {
+    __u32 project;
+    __u32 owners;
+    __u32 sets[BH_MAX_SETS]; // the project's tree, then the sandboxes'; 0 where there is none
+    __u16 sandboxes;
+    __u16 flags;
+};
+
+enum bh_token {
+    BH_TOKEN_END = 0, // 1 to 255 are literal bytes
+    BH_TOKEN_STAR = 256,
+    BH_TOKEN_ANY,
+    BH_TOKEN_CLASS, // plus the class's index
+};
+
+struct bh_pattern {
+    __u32 project;
+    __u32 flags;
+    __u16 tokens[BH_PATTERN_TOKENS];
+    __u8 classes[BH_PATTERN_CLASSES][32]; // one bit for each byte value
+};
+
+struct bh_counter_key {
+    __u32 project;
+    __u8 reason;
+    __u8 operation;
+    __u16 audited;
+};
+
+enum bh_loss { BH_LOST_EVENT, BH_LOST_COUNTER, BH_LOST_BINDING, BH_LOSSES };
+
+enum bh_event_flag {
+    BH_EVENT_AUDITED = 1,
+    BH_EVENT_LANDLOCK = 2,
+    BH_EVENT_PARTIAL = 4,
+};
+
+// Followed by three texts: the object's names, the unwalked rest of the path, and the program's
+// names. Each name ends in a NUL, and the last component comes first.
+struct bh_event {
+    __u64 boot_ns;
+    __u64 cgroup;
+    __u32 pid, uid;
+    __u32 project, owner;
+    __u32 rule;
+    __u16 path_end, rest_end, exe_end;
+    __u8 set; // one more than the slot of the set that holds `rule`, or 0
+    __u8 reason, operation, flags, has_path;
+    char comm[16];
+};
+
+// What an agent leaves for its successor, in pieces. No program reads it.
+struct bh_note_key {
+    __u64 id;
+    __u32 kind;
+    __u32 piece;
+};
+
+struct bh_note {
+    __u8 size;
+    char text[255];
+};
+
+// The agent's questions to the kernel; see queries.h. Addresses are opaque to it.
+struct bh_place_query {
+    __u64 dentry, mount; // in; or 0, to start from `fd`
+    __s32 fd;
+    __s32 peer; // a connected socket whose other end holds `fd`, or -1 for the agent itself
+    __u64 parent, parent_mount, mount_point, process_root;
+    struct bh_top top; // set where `parent` is `dentry`
+    __u32 is_mount_root;
+    __u32 is_disconnected;
+    char name[BH_NAME_SIZE];
+};
+
+enum bh_cgroup_action { BH_CGROUP_READ, BH_CGROUP_WRITE, BH_CGROUP_MATCH };
+
+struct bh_cgroup_query {
+    __s32 fd;
+    __u32 action;
+    struct bh_binding binding;
+    struct bh_subject subject;
+    char path[BH_CGROUP_PATH_SIZE];
+};
+
+struct bh_peer_query {
+    __s32 fd;
+    __u32 unused;
+    __u64 cgroup;
+    struct bh_subject subject;
+};
+
+// The slot of a name in the filter that spares most path components the walk.
+static inline __u32 bh_filter_slot(__u64 first_bytes, __u32 length, __u32 partition) {
+    if (length < 8) {
+        first_bytes &= (1ULL << (length * 8)) - 1;
+    }
+    return (__u32)((first_bytes + length + ((__u64)partition << 9)) * 0x9e3779b97f4a7c15ULL >> (64 - BH_FILTER_ORDER));
+}
+
+// Why a rule's rights do not cover `need`.
+static inline enum bh_reason bh_shortfall(__u32 rights, __u32 need) {
+    const __u32 missing = need & ~rights;
+    if (!missing) {
+        return BH_ALLOWED;
+    }
+    if (!(rights & BH_READ)) {
+        return rights ? BH_UNDECLARED : BH_DENIED; // a listed socket grants nothing else
+    }
+    if (missing & BH_WRITE) {
+        return BH_READ_ONLY;
+    }
+    return (missing & BH_EXECUTE) ? BH_NO_EXECUTE : BH_UNDECLARED;
+}
+
+#ifdef __cplusplus
+static_assert(sizeof(bh_edge_key) == 32 && sizeof(bh_edge) == 12 && sizeof(bh_top) == 16);
+static_assert(sizeof(bh_binding) == 16 && sizeof(bh_subject) == 32 && sizeof(bh_counter_key) == 8);
+static_assert(sizeof(bh_event) == 64 && sizeof(bh_place_query) == 336);
+#endif

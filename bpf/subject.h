@@ -1,0 +1,110 @@
+// From a cgroup to the project and rule sets that hold for it.
+#pragma once
+
+#include "maps.h"
+
+struct ancestry {
+    struct cgroup *cgroup; // null for the current task's
+    struct bh_subject subject;
+};
+
+static __always_inline __u64 ancestor_id(struct cgroup *cgroup, __u32 level) {
+    if (!cgroup) {
+        return bpf_get_current_ancestor_cgroup_id((int)level);
+    }
+    if ((int)level > READ(cgroup, level)) {
+        return 0;
+    }
+    struct cgroup *ancestor = pointer_at((void *)&cgroup->ancestors, level);
+    return READ(ancestor, kn, id);
+}
+
+static __always_inline void join_project(struct bh_subject *subject, __u32 project) {
+    if (!project) {
+        return;
+    }
+    if (subject->project && subject->project != project) {
+        subject->flags |= BH_BROKEN;
+    }
+    subject->project = project;
+    subject->flags |= BH_BOUND;
+}
+
+static long add_level(__u32 level, struct ancestry *ancestry) {
+    const __u32 levels = bound_levels >> level;
+    if (!(levels & 1)) {
+        return levels ? LOOP_AGAIN : LOOP_END;
+    }
+    const __u64 id = ancestor_id(ancestry->cgroup, level);
+    if (!id) {
+        return LOOP_END;
+    }
+    const struct bh_binding *binding = bpf_map_lookup_elem(&bindings, &id);
+    if (!binding) {
+        return LOOP_AGAIN;
+    }
+    struct bh_subject *subject = &ancestry->subject;
+    subject->flags |= binding->flags;
+    join_project(subject, binding->project);
+    join_project(subject, binding->matched);
+    const __u32 rules = binding->rules;
+    if (rules) {
+        __u64 slot = subject->sandboxes + 1;
+        barrier_var(slot);
+        if (slot < BH_MAX_SETS) {
+            subject->sets[slot] = rules;
+            subject->sandboxes = slot;
+        } else {
+            subject->flags |= BH_BROKEN;
+        }
+        subject->flags |= BH_BOUND;
+    }
+    return LOOP_AGAIN;
+}
+
+// Returns whether any rule applies: the cgroup is bound, or guarded and not exempt.
+GLOBAL int identify(__u64 cgroup, struct bh_subject *subject) {
+    if (!subject) {
+        return true;
+    }
+    struct ancestry ancestry = {.cgroup = (struct cgroup *)cgroup};
+    FORGET(ancestry);
+    bpf_loop(BH_MAX_CGROUP_LEVEL, add_level, &ancestry, 0);
+    *subject = ancestry.subject;
+    if (subject->flags & BH_EXEMPT) {
+        subject->flags &= ~BH_GUARD;
+    }
+    if (!(subject->flags & (BH_BOUND | BH_GUARD))) {
+        return false;
+    }
+    subject->owners = *(volatile __u32 *)&current_owners;
+    if (subject->project) {
+        const struct bh_project_key key = {subject->owners, subject->project};
+        const struct bh_project *project = bpf_map_lookup_elem(&projects, &key);
+        subject->sets[0] = project ? project->rules : 0;
+        subject->flags |= project ? project->flags : BH_BROKEN;
+    }
+    if (subject->flags & BH_BROKEN) {
+        subject->flags &= ~BH_AUDIT;
+    }
+    return true;
+}
+
+static __always_inline __u64 cgroup_of(struct task_struct *task) {
+    return (__u64)READ(task, cgroups, dfl_cgrp);
+}
+
+// Equal rule sets share one tree, so their ids can be compared.
+static __always_inline bool same_rights(const struct bh_subject *a, const struct bh_subject *b) {
+    __u32 difference = (a->project ^ b->project) | ((a->flags | b->flags) & BH_BROKEN);
+    difference |= !(a->flags & (BH_BOUND | BH_GUARD)) ^ !(b->flags & (BH_BOUND | BH_GUARD));
+    for (int set = 1; set < BH_MAX_SETS; set++) {
+        difference |= a->sets[set] ^ b->sets[set];
+    }
+    return !difference;
+}
+
+GLOBAL int shares_rights_with(const struct bh_subject *subject, __u64 cgroup) {
+    struct bh_subject other = {};
+    return subject && cgroup && identify(cgroup, &other) && same_rights(subject, &other);
+}
