@@ -1,0 +1,1 @@
+bulkhead_library(audit SANITIZED SOURCES denial.cpp labels.cpp PARTS policy)

@@ -1,0 +1,1 @@
+bulkhead_library(control SANITIZED SOURCES client.cpp protocol.cpp PARTS os)

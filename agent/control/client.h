@@ -1,0 +1,27 @@
+// A connection to the agent.
+#pragma once
+
+#include "agent/control/protocol.h"
+#include "agent/os/fd.h"
+
+namespace bulkhead::control {
+
+class Client {
+  public:
+    // The error's code is ENOENT where no agent was started, and ECONNREFUSED where it has died.
+    static Result<Client> connect();
+
+    template <typename T> Result<typename T::Reply> call(const T &request) {
+        Reply reply = TRY(exchange(request));
+        auto *expected = std::get_if<typename T::Reply>(&reply);
+        return expected ? Result<typename T::Reply>(std::move(*expected))
+                        : fail("the agent gave the wrong kind of reply");
+    }
+
+  private:
+    Result<Reply> exchange(const Request &request);
+
+    os::Fd socket_;
+};
+
+} // namespace bulkhead::control

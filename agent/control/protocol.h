@@ -1,0 +1,84 @@
+// The agent's socket: one JSON object a line, each request answered by one reply.
+#pragma once
+
+#include "policy/project.h"
+
+#include <sys/un.h>
+
+#include <variant>
+
+namespace bulkhead::control {
+
+inline constexpr size_t max_request_size = size_t{2} << 20;
+inline constexpr size_t max_sandbox_rules = 4096;
+
+std::string socket_path(); // BULKHEAD_SOCKET, or the default
+Result<sockaddr_un> socket_address(const std::string &path);
+
+// A rule whose place is a descriptor that the caller holds open. The agent looks at it through
+// the kernel, so it needs no right to the path, and no descriptor changes hands.
+struct HeldRule {
+    int fd = -1;
+    std::vector<std::string> beneath;
+    unsigned rights = 0;
+    bool pinned = false;
+    std::string origin;
+};
+
+struct Status {
+    bool enforcing = false;
+    std::string version;
+    size_t hooks = 0, projects = 0, bindings = 0;
+    bool conceal = true;
+    std::string metrics_address;
+    std::vector<std::string> problems; // why it is not enforcing
+    std::vector<std::string> notes;
+};
+
+// What a launcher needs to know of the project that it runs in.
+struct ProjectInfo {
+    std::string name; // empty if there is none
+    bool audit = false;
+    policy::Entries entries;
+    std::vector<policy::View> views;
+    std::vector<std::string> partitions;
+};
+
+struct Done {};
+
+struct StatusRequest {
+    using Reply = Status;
+};
+struct DetachRequest {
+    using Reply = Done;
+};
+struct BindRequest {
+    using Reply = Done;
+    std::string project, cgroup;
+};
+struct UnbindRequest {
+    using Reply = Done;
+    std::string cgroup;
+};
+// The project that the caller would run in: the one it names, or the one it is bound to.
+struct ProjectRequest {
+    using Reply = ProjectInfo;
+    std::string project;
+};
+// Moves the caller into a new cgroup beneath its own, bound to the project and the rules.
+struct ConfineRequest {
+    using Reply = Done;
+    std::string project, session;
+    bool has_rules = false;
+    std::vector<HeldRule> rules;
+};
+
+using Request = std::variant<StatusRequest, DetachRequest, BindRequest, UnbindRequest, ProjectRequest, ConfineRequest>;
+using Reply = std::variant<Done, Status, ProjectInfo>;
+
+std::string encode(const Request &request);
+std::string encode(const Result<Reply> &reply);
+Result<Request> decode_request(std::string_view line);
+Result<Reply> decode_reply(std::string_view line);
+
+} // namespace bulkhead::control

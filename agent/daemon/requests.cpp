@@ -1,0 +1,193 @@
+#include "agent/daemon/requests.h"
+
+#include "agent/kernel/bindings.h"
+#include "agent/kernel/denials.h"
+#include "agent/kernel/locate.h"
+#include "agent/kernel/pins.h"
+#include "policy/text.h"
+
+#include <algorithm>
+
+namespace bulkhead::daemon {
+namespace {
+
+using namespace control;
+
+struct Answer {
+    Node &node;
+    const Caller &caller;
+    const kernel::Peer peer;
+
+    Result<> require_unconfined() const {
+        return peer.is_confined() ? fail("a confined process can only narrow itself") : Result<>();
+    }
+
+    Result<> require_administrator() const {
+        TRY(require_unconfined());
+        return caller.credentials.uid != 0 ? fail("only root may do this") : Result<>();
+    }
+
+    // The project that the caller would be in, if any, after asking for `name`.
+    Result<const policy::Project *> project_for(const std::string &name) const {
+        if ((peer.subject.flags & BH_BROKEN) != 0) {
+            return fail("the caller's cgroup matches two projects, or one that no longer exists");
+        }
+        const std::string current = node.labels.project(peer.subject.project);
+        if (name.empty() || name == current) {
+            return current.empty() ? nullptr : node.projects.find(current);
+        }
+        if (peer.is_confined()) {
+            return fail("a confined process cannot {} project", current.empty() ? "join a" : "change");
+        }
+        const policy::Project *project = TRY(node.projects.find(name));
+        if (!os::is_member(caller.credentials, project->users, project->groups)) {
+            return fail("user {} is not among the members of project {} ({})", caller.credentials.uid, name,
+                        project->origin);
+        }
+        return project;
+    }
+
+    Result<os::Cgroup> cgroup_to_change(const std::string &path) const {
+        TRY(require_administrator());
+        os::Cgroup cgroup = TRY(node.cgroups.open(TRY(policy::normal_path(path))));
+        if (node.sandboxes.contains(cgroup.id)) {
+            return fail("{} is a sandbox of `bulkhead run`, which keeps its binding to its end", inert(cgroup.path));
+        }
+        return cgroup;
+    }
+
+    Result<Reply> operator()(const StatusRequest & /*request*/) const {
+        TRY(require_unconfined());
+        const policy::Config &config = node.projects.config();
+        Status status{.version = BULKHEAD_VERSION,
+                      .hooks = node.programs.hooks(),
+                      .projects = config.projects.size(),
+                      .conceal = config.settings.conceal,
+                      .metrics_address = node.metrics_address};
+        size_t conflicts = 0;
+        for (const auto &[cgroup, binding] : kernel::all_bindings(node.programs)) {
+            status.bindings += (binding.project | binding.matched | binding.rules) != 0 ? 1 : 0;
+            conflicts += binding.matched == BH_CONFLICT ? 1 : 0;
+        }
+        if (const uint64_t lost = kernel::read_counts(node.programs).losses[BH_LOST_BINDING]; lost != 0) {
+            status.problems.push_back(fmt::format("{} matched cgroups found no room in the map of bindings", lost));
+        }
+        if (!node.anchor_error.empty()) {
+            status.problems.push_back(node.anchor_error);
+        }
+        if (caller.credentials.uid == 0) { // they name every project's paths
+            status.notes = node.projects.site().notes;
+        }
+        if (conflicts != 0) {
+            status.notes.push_back(fmt::format("{} cgroups match two projects, and are denied everything", conflicts));
+        }
+        status.enforcing = status.problems.empty();
+        return status;
+    }
+
+    Result<Reply> operator()(const DetachRequest & /*request*/) const {
+        TRY(require_administrator());
+        node.is_detached = true; // even if only in part
+        TRY(node.pins.detach());
+        return Done();
+    }
+
+    Result<Reply> operator()(const BindRequest &request) const {
+        const os::Cgroup cgroup = TRY(cgroup_to_change(request.cgroup));
+        const uint32_t project = TRY(node.projects.id_of(TRY(node.projects.find(request.project))->name));
+        if (policy::is_within(TRY(os::cgroup_of_process(getpid())), cgroup.path)) {
+            return fail("the agent itself runs in {}", inert(cgroup.path));
+        }
+        std::vector<std::string> tree = node.cgroups.descendants(cgroup.path);
+        tree.insert(tree.begin(), cgroup.path);
+        for (const std::string &path : tree) {
+            const auto state = node.cgroups.open(path).and_then(
+                [&](const os::Cgroup &member) -> tl::expected<kernel::CgroupState, Error> {
+                    return kernel::read_binding(node.programs, member);
+                });
+            if (state && state->effective.project != 0 && state->effective.project != project) {
+                return fail("{} belongs to project {}", inert(path),
+                            inert(node.labels.project(state->effective.project)));
+            }
+        }
+        bh_binding binding = TRY(kernel::read_binding(node.programs, cgroup)).own;
+        binding.project = project;
+        TRY(kernel::write_binding(node.programs, cgroup, binding));
+        return Done();
+    }
+
+    Result<Reply> operator()(const UnbindRequest &request) const {
+        const os::Cgroup cgroup = TRY(cgroup_to_change(request.cgroup));
+        const auto [own, effective] = TRY(kernel::read_binding(node.programs, cgroup));
+        if (own.project == 0 && own.matched == 0) {
+            return fail("{} is not bound{}", inert(cgroup.path),
+                        effective.project != 0 ? " itself, but through a parent" : "");
+        }
+        TRY(kernel::write_binding(node.programs, cgroup, {.flags = own.flags}));
+        return Done();
+    }
+
+    Result<Reply> operator()(const ProjectRequest &request) const {
+        const policy::Project *project = TRY(project_for(request.project));
+        if (project == nullptr) {
+            return ProjectInfo();
+        }
+        const policy::Site &site = node.projects.site();
+        ProjectInfo info{project->name, project->audit, site.entries.at(project->name), project->views};
+        for (const auto &[path, unused] : site.owners.partitions()) {
+            info.partitions.push_back(path);
+        }
+        return info;
+    }
+
+    Result<> add_rule(const HeldRule &rule, bool audit, NewSandbox &sandbox, kernel::Tree &tree) const {
+        const std::string origin = is_utf8(rule.origin) ? rule.origin : inert(rule.origin);
+        const auto location = kernel::locate(node.programs, caller.socket, rule.fd, rule.beneath);
+        if (!location) {
+            return fail("{}: {}", origin, location.error().message);
+        }
+        const uint32_t owner = node.projects.owner_at(*location);
+        if (owner != 0 && owner != sandbox.project && rule.rights != 0 && !audit) {
+            return fail("{}: the path lies in {}", origin,
+                        owner == BH_UNCLAIMED ? "a partitioned directory, and no project owns it"
+                        : peer.is_confined()  ? "another project's root"
+                                              : "a root of project " + node.labels.project(owner) + "; see --project");
+        }
+        tree.add(*location, mark_of(rule.rights, rule.pinned, sandbox.origins.size()));
+        sandbox.origins.push_back(origin);
+        return {};
+    }
+
+    Result<Reply> operator()(const ConfineRequest &request) const {
+        const policy::Project *project = TRY(project_for(request.project));
+        NewSandbox sandbox{project == nullptr ? 0 : TRY(node.projects.id_of(project->name)), request.session};
+        if (request.has_rules) {
+            if (peer.subject.sandboxes >= BH_MAX_SANDBOXES) {
+                return fail("sandboxes nest at most {} deep", int{BH_MAX_SANDBOXES});
+            }
+            kernel::Tree &tree = sandbox.rules.emplace();
+            for (const HeldRule &rule : request.rules) {
+                TRY(add_rule(rule, project != nullptr && project->audit, sandbox, tree));
+            }
+        }
+        // The pid is trusted only while the process that connected still has it.
+        const os::Cgroup parent = TRY(node.cgroups.open(TRY(os::cgroup_of_process(caller.pid))));
+        if (TRY(kernel::identify_peer(node.programs, caller.socket)).cgroup != parent.id || parent.id != peer.cgroup) {
+            return fail("the caller has changed cgroup, or is outside the agent's cgroup namespace");
+        }
+        TRY(node.sandboxes.start(parent, caller.pid, sandbox));
+        return Done();
+    }
+};
+
+} // namespace
+
+Result<Reply> answer(Node &node, const Caller &caller, const Request &request) {
+    if (node.is_detached) {
+        return fail("the agent has been detached");
+    }
+    const kernel::Peer peer = TRY(kernel::identify_peer(node.programs, caller.socket));
+    return std::visit(Answer{node, caller, peer}, request);
+}
+
+} // namespace bulkhead::daemon

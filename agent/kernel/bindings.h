@@ -1,0 +1,34 @@
+// Reads and writes what is tied to cgroups. The kernel's map is the only record.
+#pragma once
+
+#include "agent/kernel/programs.h"
+#include "agent/os/cgroups.h"
+
+#include <map>
+
+namespace bulkhead::kernel {
+
+struct CgroupState {
+    bh_binding own;
+    bh_subject effective; // with its ancestors'
+};
+
+struct Peer {
+    uint64_t cgroup;
+    bh_subject subject;
+
+    [[nodiscard]] bool is_confined() const { return (subject.flags & (BH_BOUND | BH_GUARD)) != 0; }
+};
+
+Result<CgroupState> read_binding(const Programs &programs, const os::Cgroup &cgroup);
+Result<> write_binding(const Programs &programs, const os::Cgroup &cgroup, const bh_binding &binding);
+
+// Tries the patterns on a cgroup that was made before the programs were attached.
+Result<> match_patterns(const Programs &programs, const os::Cgroup &cgroup);
+
+std::map<uint64_t, bh_binding> all_bindings(const Programs &programs); // by cgroup id
+
+// The process that connected `socket`, as it is now. An error if it has ended.
+Result<Peer> identify_peer(const Programs &programs, int socket);
+
+} // namespace bulkhead::kernel

@@ -1,0 +1,36 @@
+// What the programs hand back: exact counts, and events for as long as the ring has room.
+#pragma once
+
+#include "agent/kernel/programs.h"
+
+#include <array>
+#include <functional>
+
+struct ring_buffer;
+
+namespace bulkhead::kernel {
+
+struct Counts {
+    std::vector<std::pair<bh_counter_key, uint64_t>> denials;
+    std::array<uint64_t, BH_OPERATIONS> cross_project;
+    std::array<uint64_t, BH_LOSSES> losses;
+};
+
+// Safe from any thread.
+Counts read_counts(const Programs &programs);
+
+class EventReader {
+  public:
+    using Handler = std::function<void(const bh_event &event, std::string_view texts)>;
+
+    static Result<std::unique_ptr<EventReader>> open(const Programs &programs, Handler handler);
+
+    // Hands over the events that are there, after waiting this long for one. Returns their number.
+    int poll(int milliseconds);
+
+  private:
+    Handler handler_;
+    std::unique_ptr<ring_buffer, void (*)(ring_buffer *)> ring_ = {nullptr, nullptr};
+};
+
+} // namespace bulkhead::kernel

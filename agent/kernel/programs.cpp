@@ -1,0 +1,121 @@
+#include "agent/kernel/programs.h"
+
+#include "agent/kernel/pins.h"
+#include "agent/kernel/skeleton.h"
+#include "policy/text.h"
+
+#include <array>
+#include <cstdio>
+
+namespace bulkhead::kernel {
+namespace {
+
+std::string &libbpf_warnings() {
+    static std::string warnings;
+    return warnings;
+}
+
+int collect_warning(libbpf_print_level level, const char *format, va_list arguments) {
+    char *text = nullptr;
+    if (level == LIBBPF_WARN && vasprintf(&text, format, arguments) >= 0) {
+        libbpf_warnings() += std::unique_ptr<char, decltype(&free)>(text, &free).get();
+    }
+    return 0;
+}
+
+// The verifier's verdict is at the end of a long log.
+Failure load_failure(int code) {
+    constexpr size_t shown = 3000;
+    const std::string &log = libbpf_warnings();
+    Failure failure = fail_with(code, "cannot load the BPF programs");
+    if (code != EPERM) {
+        failure.value().message += "\n" + std::string(trimmed(log.substr(log.size() - std::min(log.size(), shown))));
+    }
+    return failure;
+}
+
+Result<> share_maps(bulkhead_bpf &skeleton, const Pins &pins) {
+    const auto &maps = skeleton.maps;
+    for (bpf_map *map : {maps.bindings, maps.projects, maps.edges, maps.filesystems, maps.terminals, maps.counters,
+                         maps.notes, maps.events, maps.bss}) {
+        const std::string path = pins.map_path(map == maps.bss ? Pins::globals : bpf_map__name(map));
+        if (bpf_map__set_pin_path(map, path.c_str()) != 0) {
+            return fail_errno("cannot pin {}", path);
+        }
+    }
+    return {};
+}
+
+} // namespace
+
+void Programs::Destroy::operator()(bulkhead_bpf *skeleton) const {
+    bulkhead_bpf__destroy(skeleton);
+}
+
+void Programs::Destroy::operator()(bpf_link *link) const {
+    bpf_link__destroy(link);
+}
+
+Result<Programs> Programs::load(const LoadOptions &options) {
+    libbpf_set_print(collect_warning);
+    if (options.patterns > BH_MAX_PATTERNS) {
+        return fail("there are {} cgroup patterns; the limit is {}", options.patterns, int{BH_MAX_PATTERNS});
+    }
+    Programs programs;
+    programs.skeleton_.reset(bulkhead_bpf__open());
+    if (!programs.skeleton_) {
+        return load_failure(errno);
+    }
+    bulkhead_bpf &skeleton = *programs.skeleton_;
+    TRY(choose_variants(skeleton, options.conceal));
+    skeleton.rodata->pattern_count = options.patterns;
+    bpf_map__set_max_entries(skeleton.maps.patterns, options.patterns + 1);
+    if (options.pins != nullptr) {
+        TRY(share_maps(skeleton, *options.pins));
+    }
+    if (const int status = bulkhead_bpf__load(&skeleton); status != 0) {
+        return load_failure(-status);
+    }
+    if (const int code = ask(skeleton.progs.note_agent); code != 0) {
+        return fail_with(code, "cannot run a BPF program");
+    }
+    return programs;
+}
+
+Result<> Programs::set_patterns(const std::vector<bh_pattern> &patterns) const {
+    for (__u32 index = 0; index < patterns.size(); index++) {
+        TRY(store(skeleton_->maps.patterns, index, patterns[index]));
+    }
+    return {};
+}
+
+Result<> Programs::attach() {
+    bpf_program *program = nullptr;
+    bpf_object__for_each_program(program, skeleton_->obj) {
+        if (!bpf_program__autoload(program) || bpf_program__type(program) == BPF_PROG_TYPE_SYSCALL) {
+            continue;
+        }
+        if (!links_.emplace_back(bpf_program__attach(program))) {
+            const int code = errno;
+            links_.clear();
+            return fail_with(code, "cannot attach to {}", bpf_program__section_name(program));
+        }
+    }
+    return {};
+}
+
+Result<> Programs::take_over(const Pins &pins) {
+    const std::string directory = TRY(pins.new_link_directory());
+    for (size_t index = 0; index < links_.size(); index++) {
+        if (bpf_link__pin(links_[index].get(), fmt::format("{}/{}", directory, index).c_str()) != 0) {
+            return fail_errno("cannot pin a program in {}", directory);
+        }
+    }
+    return pins.drop_links_except(directory);
+}
+
+Result<> Programs::wait_for_readers() const {
+    return store(skeleton_->maps.grace, __u32{0}, bpf_map__fd(skeleton_->maps.grace_token));
+}
+
+} // namespace bulkhead::kernel

@@ -1,0 +1,51 @@
+// The loaded BPF object: its programs, and the maps that the rest of this folder fills.
+#pragma once
+
+#include "bpf/shared.h"
+#include "policy/result.h"
+
+#include <memory>
+#include <vector>
+
+struct bulkhead_bpf;
+struct bpf_link;
+
+namespace bulkhead::kernel {
+
+class Pins;
+
+struct LoadOptions {
+    bool conceal = true;
+    size_t patterns = 0;
+    const Pins *pins = nullptr; // adopt the maps pinned there, or pin new ones
+};
+
+class Programs {
+  public:
+    static Result<Programs> load(const LoadOptions &options);
+
+    // Fills the cgroup patterns that were loaded for. Call it before attaching.
+    Result<> set_patterns(const std::vector<bh_pattern> &patterns) const;
+
+    // Attaches all or none. Until they are pinned, the programs end with this object.
+    Result<> attach();
+    // Pins the attached programs, then drops those of the previous agent: there is no gap.
+    Result<> take_over(const Pins &pins);
+
+    // Returns once no program still runs that began before the call.
+    Result<> wait_for_readers() const;
+
+    [[nodiscard]] size_t hooks() const { return links_.size(); }
+    [[nodiscard]] bulkhead_bpf &skeleton() const { return *skeleton_; }
+
+  private:
+    struct Destroy {
+        void operator()(bulkhead_bpf *skeleton) const;
+        void operator()(bpf_link *link) const;
+    };
+
+    std::unique_ptr<bulkhead_bpf, Destroy> skeleton_;
+    std::vector<std::unique_ptr<bpf_link, Destroy>> links_;
+};
+
+} // namespace bulkhead::kernel

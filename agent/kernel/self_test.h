@@ -1,0 +1,12 @@
+// Proof that the attached programs run. Attaching succeeds even on a kernel that never calls them.
+#pragma once
+
+#include "agent/kernel/programs.h"
+#include "agent/os/cgroups.h"
+
+namespace bulkhead::kernel {
+
+// Has a child process open `/`, before and after it is bound to a rule set that grants nothing.
+Result<> self_test(const Programs &programs, const os::Cgroups &cgroups);
+
+} // namespace bulkhead::kernel

@@ -1,0 +1,60 @@
+// The generated skeleton, and helpers for its maps. For this folder's sources only.
+#pragma once
+
+#include "agent/kernel/programs.h"
+#include "agent/os/fd.h"
+
+#include <bpf/bpf.h>
+#include <bulkhead.skel.h>
+
+#include <atomic>
+
+namespace bulkhead::kernel {
+
+// A global that running programs read or write.
+template <typename T> std::atomic_ref<T> shared(T &global) {
+    return std::atomic_ref<T>(global);
+}
+
+template <typename Key, typename Value> Result<> store(const bpf_map *map, const Key &key, const Value &value) {
+    if (bpf_map__update_elem(map, &key, sizeof(key), &value, sizeof(value), BPF_ANY) == 0) {
+        return {};
+    }
+    if (errno == E2BIG) {
+        return fail("the kernel's map of {} is full at {} entries", bpf_map__name(map), bpf_map__max_entries(map));
+    }
+    return fail_errno("cannot write the kernel's map of {}", bpf_map__name(map));
+}
+
+template <typename Key> void erase(const bpf_map *map, const Key &key) {
+    bpf_map__delete_elem(map, &key, sizeof(key), 0); // fails only if it is gone already
+}
+
+// A batch holds whole buckets, so entries that come and go meanwhile hide or repeat no other.
+template <typename Key, typename Value> std::vector<std::pair<Key, Value>> entries_of(const bpf_map *map) {
+    constexpr __u32 batch_size = 1024;
+    std::vector<Key> keys(batch_size);
+    std::vector<Value> values(batch_size);
+    std::vector<std::pair<Key, Value>> entries;
+    __u32 position = 0;
+    for (int status = 0; status == 0;) {
+        __u32 count = batch_size;
+        status =
+            bpf_map_lookup_batch(bpf_map__fd(map), &position, &position, keys.data(), values.data(), &count, nullptr);
+        for (__u32 index = 0; index < count && (status == 0 || status == -ENOENT); index++) {
+            entries.emplace_back(keys[index], values[index]);
+        }
+    }
+    return entries;
+}
+
+// Runs one of bpf/queries.h's programs and returns its errno.
+inline int ask(const bpf_program *program) {
+    bpf_test_run_opts options{.sz = sizeof(options)};
+    return bpf_prog_test_run_opts(bpf_program__fd(program), &options) != 0 ? errno : static_cast<int>(options.retval);
+}
+
+// Chooses among the programs by the running kernel's BTF.
+Result<> choose_variants(bulkhead_bpf &skeleton, bool conceal);
+
+} // namespace bulkhead::kernel

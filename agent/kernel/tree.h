@@ -1,0 +1,56 @@
+// Builds a tree of names in the form that bpf/walk.h descends.
+#pragma once
+
+#include "bpf/shared.h"
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+namespace bulkhead::kernel {
+
+// The names that lead from the top of one filesystem to an object, across any mounts between.
+struct View {
+    bh_top top;
+    std::vector<std::string> names;
+};
+
+// View 0 first: the object's own filesystem, then one for each mount above it.
+using Location = std::vector<View>;
+
+struct Edge {
+    bh_edge_key key;
+    bh_edge value;
+};
+
+struct Mark {
+    uint16_t flags = 0; // bh_edge_flag. BH_EDGE_PINNED also goes to the directories above
+    uint16_t rights = 0;
+    uint32_t value = 0;
+};
+
+class Tree {
+  public:
+    // Where two values meet on one node, as through a bind mount, the one with fewer rights stays.
+    // Returns the value that the mark met, or its own.
+    uint32_t add(const Location &location, const Mark &mark);
+
+    // For a tree of owners: the project that holds the location, BH_UNCLAIMED, or 0.
+    [[nodiscard]] uint32_t owner_at(const Location &location) const;
+
+    // Nodes count from 0, the tree's own. Equal trees give equal bytes.
+    [[nodiscard]] std::vector<Edge> edges() const;
+
+  private:
+    struct Node {
+        std::map<std::string, size_t> children;
+        Mark mark;
+    };
+
+    size_t child(size_t node, const std::string &text, uint16_t flags);
+
+    std::vector<Node> nodes_ = {Node()};
+};
+
+} // namespace bulkhead::kernel

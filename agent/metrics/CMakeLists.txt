@@ -1,0 +1,1 @@
+bulkhead_library(metrics SOURCES endpoint.cpp PARTS audit kernel EXTERNAL PkgConfig::prometheus Threads::Threads)

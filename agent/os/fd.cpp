@@ -1,0 +1,81 @@
+#include "agent/os/fd.h"
+
+#include "policy/path.h"
+#include "policy/text.h"
+
+#include <linux/openat2.h>
+#include <sys/syscall.h>
+
+#include <array>
+
+namespace bulkhead::os {
+
+Result<Fd> open_file(const std::string &path, int flags, int directory) {
+    Fd fd(openat(directory, path.c_str(), flags | O_CLOEXEC, 0600));
+    if (!fd) {
+        return fail_errno("cannot open {}", inert(path));
+    }
+    return fd;
+}
+
+Result<Fd> open_resolved(const std::string &path) {
+    open_how how{.flags = O_PATH | O_CLOEXEC | O_NOFOLLOW | O_DIRECTORY, .resolve = RESOLVE_NO_SYMLINKS};
+    const auto open = [&] {
+        return Fd(static_cast<int>(syscall(SYS_openat2, AT_FDCWD, path.c_str(), &how, sizeof(how))));
+    };
+    Fd fd = open(); // O_DIRECTORY sets off an automount
+    if (!fd && errno == ENOTDIR) {
+        how.flags &= ~O_DIRECTORY;
+        fd = open();
+    }
+    if (!fd) {
+        return fail_errno("cannot open {}", inert(path));
+    }
+    return fd;
+}
+
+Result<std::pair<Fd, std::vector<std::string>>> open_nearest(const std::string &path) {
+    for (std::string_view part = path;; part = policy::parent_of(part)) {
+        auto fd = open_resolved(std::string(part));
+        if (fd) {
+            return std::pair(std::move(*fd), split(std::string_view(path).substr(part.size()), '/'));
+        }
+        if (part == "/" || fd.error().code == EMFILE || fd.error().code == ENFILE) {
+            return Failure(fd.error());
+        }
+    }
+}
+
+Result<std::string> read_file(const std::string &path, int directory) {
+    const Fd fd = TRY(open_file(path, O_RDONLY, directory));
+    std::string text;
+    std::array<char, 4096> block{};
+    for (ssize_t size = 0; (size = read(fd.get(), block.data(), block.size())) != 0;) {
+        if (size < 0) {
+            return fail_errno("cannot read {}", inert(path));
+        }
+        text.append(block.data(), size);
+    }
+    return text;
+}
+
+Result<> write_file(const std::string &path, std::string_view text, int directory) {
+    const Fd fd = TRY(open_file(path, O_WRONLY, directory));
+    if (const auto written = write_all(fd.get(), text); !written) {
+        return fail_with(written.error().code, "cannot write {}", inert(path));
+    }
+    return {};
+}
+
+Result<> write_all(int fd, std::string_view text) {
+    while (!text.empty()) {
+        const ssize_t size = TEMP_FAILURE_RETRY(write(fd, text.data(), text.size()));
+        if (size < 0) {
+            return fail_errno("cannot write");
+        }
+        text.remove_prefix(size);
+    }
+    return {};
+}
+
+} // namespace bulkhead::os

@@ -1,0 +1,52 @@
+// An owned file descriptor, and the few things done with whole files.
+#pragma once
+
+#include "policy/result.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace bulkhead::os {
+
+class Fd {
+  public:
+    Fd() = default;
+    explicit Fd(int fd) : fd_(fd) {}
+    Fd(const Fd &) = delete;
+    Fd &operator=(const Fd &) = delete;
+    Fd(Fd &&other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
+    Fd &operator=(Fd &&other) noexcept {
+        std::swap(fd_, other.fd_);
+        return *this;
+    }
+    ~Fd() {
+        if (fd_ >= 0) {
+            close(fd_);
+        }
+    }
+
+    [[nodiscard]] int get() const { return fd_; }
+    explicit operator bool() const { return fd_ >= 0; }
+
+  private:
+    int fd_ = -1;
+};
+
+Result<Fd> open_file(const std::string &path, int flags, int directory = AT_FDCWD);
+
+// An O_PATH descriptor for a path that was resolved before. A symlink that has appeared in it
+// since is an error, or at its end is not followed.
+Result<Fd> open_resolved(const std::string &path);
+
+// The longest leading part of such a path that can be opened, and the names beneath it.
+Result<std::pair<Fd, std::vector<std::string>>> open_nearest(const std::string &path);
+
+Result<std::string> read_file(const std::string &path, int directory = AT_FDCWD);
+Result<> write_file(const std::string &path, std::string_view text, int directory = AT_FDCWD);
+Result<> write_all(int fd, std::string_view text);
+
+} // namespace bulkhead::os

@@ -1,0 +1,30 @@
+// From the flags of `bulkhead run` to what will be enforced, before anything is.
+#pragma once
+
+#include "agent/control/client.h"
+#include "agent/sandbox/gaps.h"
+#include "agent/sandbox/identity.h"
+
+namespace bulkhead::sandbox {
+
+struct Options {
+    std::string policy_file, project, session, user;
+    std::vector<std::string> read_only, read_write;
+    std::vector<std::string> layers; // empty: whichever are there
+    std::string config_directory;    // read only if there is no agent
+};
+
+struct Plan {
+    Layers layers;
+    std::optional<control::Client> agent;
+    control::ProjectInfo project;
+    policy::Owners owners; // known only without the agent
+    policy::SandboxPolicy policy;
+    bool has_rules = false; // false where the project's rules stand alone
+    Identity identity;
+    std::vector<std::string> notes;
+};
+
+Result<Plan> make_plan(const Options &options);
+
+} // namespace bulkhead::sandbox
