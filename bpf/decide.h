@@ -43,7 +43,11 @@ GLOBAL int consult(struct call *call, __u64 slot) {
         return BH_BAD_BINDING;
     }
     struct standing *standing = &call->standing;
-    const __u32 tree = slot < BH_MAX_SETS ? call->subject.sets[slot] : call->subject.owners;
+    __u32 tree = call->subject.owners;
+    if (slot < BH_MAX_SETS) {
+        barrier_var(slot); // or the address is computed before the bound is known
+        tree = call->subject.sets[slot];
+    }
     if (!tree) {
         return BH_ALLOWED;
     }

@@ -6,7 +6,11 @@
 // The hook's argument at `index`, as a plain number: checks read through it with READ().
 #define ARGUMENT(type, index) ((type)arguments[index])
 
-static __always_inline int error_of(const struct call *call) {
+// Records the call's refusal, and returns the hook's result. Linux 6.12 must see constants here.
+static __always_inline int answer(struct call *call) {
+    if (!conclude(call)) {
+        return 0;
+    }
     if (call->standing.reason == BH_CROSS_PROJECT || call->standing.reason == BH_LOOKUP) {
         return -ENOENT;
     }
@@ -26,7 +30,7 @@ static __always_inline int error_of(const struct call *call) {
         if (!(applies) || !identify(0, &call.subject) || !check_##check(arguments, &call)) { \
             return 0;                                                                        \
         }                                                                                    \
-        return conclude(&call) ? error_of(&call) : 0;                                        \
+        return answer(&call);                                                                \
     }
 
 #define HOOK(name) HOOK_IF(name, true, name)

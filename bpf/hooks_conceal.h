@@ -11,7 +11,7 @@
 static __always_inline bool passes_filter(struct dentry *dentry, bool partition) {
     __u64 first_bytes;
     bpf_probe_read_kernel(&first_bytes, sizeof(first_bytes), dentry->d_name.name);
-    const __u32 slot = bh_filter_slot(first_bytes, dentry->d_name.hash_len >> 32, partition);
+    const __u32 slot = bh_filter_slot(first_bytes, dentry->d_name.len, partition);
     return name_filter[(slot / 8) % sizeof(name_filter)] & (1 << (slot % 8));
 }
 
@@ -68,7 +68,7 @@ int on_inode_permission(const __u64 *arguments) {
         return -ECHILD;
     }
     call.operation = current_operation();
-    return conclude(&call) ? -ENOENT : 0;
+    return answer(&call);
 }
 
 // Attached instead of the above under `conceal: false`, as a link's target is its contents.
@@ -82,5 +82,5 @@ int on_inode_follow_link(const __u64 *arguments) {
     if (call.standing.reason && ARGUMENT(__u8, 2)) {
         return -ECHILD;
     }
-    return conclude(&call) ? error_of(&call) : 0;
+    return answer(&call);
 }

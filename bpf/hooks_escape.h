@@ -63,7 +63,7 @@ int on_ptrace_traceme(const __u64 *arguments) {
         return 0;
     }
     refuse(&call, BH_ESCAPE);
-    return conclude(&call) ? -EPERM : 0;
+    return answer(&call);
 }
 
 static __always_inline bool is_agent(struct task_struct *task) {

@@ -16,8 +16,13 @@ HOOK(path_chown)
 
 // Only utimes has no path hook. Mode, owner and size were checked before they came here.
 CHECK(inode_setattr) {
-    struct iattr *change = setattr_has_idmap ? ARGUMENT(struct iattr *, 2) : ARGUMENT(struct iattr *, 1);
-    struct dentry *dentry = setattr_has_idmap ? ARGUMENT(struct dentry *, 1) : ARGUMENT(struct dentry *, 0);
+    const volatile __u64 *in_place = arguments; // the verifier takes only constant offsets here
+    struct dentry *dentry = (struct dentry *)in_place[0];
+    struct iattr *change = (struct iattr *)in_place[1];
+    if (setattr_has_idmap) {
+        dentry = (struct dentry *)change;
+        change = (struct iattr *)in_place[2];
+    }
     return (READ(change, ia_valid) & (ATTR_TIMES_SET | ATTR_TOUCH)) &&
            decide_dentry(call, dentry, BH_OP_UTIMES, BH_WRITE);
 }

@@ -54,7 +54,7 @@ enum {
 struct list_head { struct list_head *next; };
 struct hlist_node { struct hlist_node *next; };
 struct hlist_head { struct hlist_node *first; };
-struct qstr { __u64 hash_len; const unsigned char *name; };
+struct qstr { __u32 len; const unsigned char *name; };
 struct super_block { __u32 s_dev; unsigned long s_flags, s_magic; struct list_head s_mounts; };
 struct inode {
     unsigned short i_mode;

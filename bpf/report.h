@@ -67,7 +67,7 @@ static __always_inline const void *unwalked_rest(const struct call *call) {
     if (READ(lookup, last_type) == LAST_ROOT) {
         return READ(lookup, name, name);
     }
-    return READ(lookup, last.name) + (READ(lookup, last.hash_len) >> 32);
+    return READ(lookup, last.name) + READ(lookup, last.len);
 }
 
 static __always_inline void describe(struct bh_event *event, const struct call *call) {
