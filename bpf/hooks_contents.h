@@ -4,6 +4,13 @@
 #include "hook.h"
 #include "objects.h"
 
+// Whether path_mknod has already recorded this call.
+static __always_inline bool was_refused_creation(struct dentry *name) {
+    const __u64 thread = bpf_get_current_pid_tgid();
+    const __u64 *refused = bpf_map_lookup_elem(&refused_names, &thread);
+    return refused && *refused == (__u64)name && bpf_map_delete_elem(&refused_names, &thread) == 0;
+}
+
 CHECK(file_open) {
     struct file *file = ARGUMENT(struct file *, 0);
     const __u32 flags = READ(file, f_flags);
@@ -13,7 +20,11 @@ CHECK(file_open) {
     // Access mode 3 sets neither mode, and is good for ioctls that assume both.
     const __u32 modes = (flags & O_ACCMODE) == O_ACCMODE ? BH_READ | BH_WRITE : (flags & O_ACCMODE) + 1;
     call->flags |= MAY_BE_HELD;
-    return decide_file(call, file, BH_OP_OPEN, (int)(modes | ((flags & O_TRUNC) ? BH_WRITE : 0)));
+    decide_file(call, file, BH_OP_OPEN, (int)(modes | ((flags & O_TRUNC) ? BH_WRITE : 0)));
+    if (call->standing.reason && (flags & O_CREAT) && was_refused_creation(call->place.dentry)) {
+        call->subject.flags |= BH_QUIET;
+    }
+    return true;
 }
 HOOK_BESIDE_LANDLOCK(file_open)
 

@@ -19,13 +19,22 @@ static __always_inline bool change_name(const __u64 *arguments, struct call *cal
     return true;
 }
 
+// O_CREAT comes here for any name that is not cached, and opens it all the same if it exists.
 CHECK(path_mknod) {
+    const unsigned long magic = READ(ARGUMENT(struct dentry *, 1), d_sb, s_magic);
+    if (magic == PROC_SUPER_MAGIC || magic == SYSFS_MAGIC) {
+        return false; // nothing can be made there
+    }
     const __u32 type = ARGUMENT(__u32, 2) & S_IFMT;
     const bool is_whiteout = type == S_IFCHR && ARGUMENT(__u32, 3) == 0;
     change_name(arguments, call, BH_OP_MKNOD, false);
     if (!call->standing.reason && (call->subject.flags & BH_BOUND) && (type == S_IFBLK || type == S_IFCHR) &&
         !is_whiteout) {
         refuse(call, BH_ESCAPE);
+    }
+    if (call->standing.reason) {
+        const __u64 thread = bpf_get_current_pid_tgid();
+        bpf_map_update_elem(&refused_names, &thread, (void *)&call->place.dentry, BPF_ANY);
     }
     return true;
 }

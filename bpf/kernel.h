@@ -19,6 +19,7 @@ enum {
     S_IFBLK = 0060000,
     S_IFREG = 0100000,
     O_ACCMODE = 3,
+    O_CREAT = 0100,
     O_TRUNC = 01000,
     O_EXECVE = 0x20, // __FMODE_EXEC, which lives in f_flags
     FMODE_READ = 1,

@@ -21,6 +21,8 @@ MAP(edges, HASH, struct bh_edge_key, struct bh_edge, BH_MAX_EDGES, BPF_F_NO_PREA
 MAP(filesystems, HASH, __u32, __u64, BH_MAX_FILESYSTEMS, 0);
 // Device and inode number of a pseudo-terminal, to who made it.
 MAP(terminals, LRU_HASH, __u64, struct bh_subject, BH_MAX_TERMINALS, 0);
+// Thread to the name that it was last refused to create.
+MAP(refused_names, LRU_HASH, __u64, __u64, 1024, 0);
 MAP(counters, HASH, struct bh_counter_key, __u64, BH_MAX_COUNTERS, BPF_F_NO_PREALLOC);
 MAP(notes, HASH, struct bh_note_key, struct bh_note, BH_MAX_NOTES, BPF_F_NO_PREALLOC);
 

@@ -1,0 +1,86 @@
+import json
+import os
+import shutil
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+import harness  # noqa: E402
+import site_layout  # noqa: E402
+
+
+@pytest.fixture(scope="session", autouse=True)
+def guest():
+    assert os.path.exists("/run/vm"), "these tests change the machine: run them through scripts/test"
+    shutil.copy(harness.BUILD / "bulkhead", harness.BULKHEAD)
+    harness.WORK.mkdir()
+    with open("/etc/passwd", "a") as passwd:
+        passwd.write("sandbox:x:2000:2000::/home/sandbox:/bin/sh\n")
+    with open("/etc/group", "a") as group:
+        group.write("sandbox:x:2000:\nextra:x:2001:sandbox\n")
+    site_layout.make_volume()
+
+
+class Node:
+    """Keeps one agent for as long as tests want the same one, since a start is slow in emulation."""
+
+    agent = None
+    key = None
+    starts = 0
+
+    def use(self, projects, settings=None):
+        key = json.dumps([projects, settings], default=str)
+        if key != self.key:
+            self.clear()
+            self.starts += 1
+            config = harness.WORK / f"config-{self.starts}"
+            harness.write_config(config, projects, settings)
+            self.agent, self.key = harness.Agent(config), key
+        return self.agent
+
+    def clear(self):
+        if self.agent:
+            self.agent.detach()
+        self.agent = self.key = None
+
+
+@pytest.fixture(scope="session")
+def node(guest):
+    return Node()
+
+
+@pytest.fixture(autouse=True)
+def no_unexpected_cross_project_denial(node):
+    yield
+    if node.agent:
+        node.agent.check_no_surprise()
+
+
+@pytest.fixture
+def agent(node):
+    return node.use(site_layout.PROJECTS, site_layout.SETTINGS)
+
+
+@pytest.fixture
+def p(agent):
+    """A cgroup that is bound to project P."""
+    return harness.new_cgroup(project="P")
+
+
+@pytest.fixture
+def q(agent):
+    return harness.new_cgroup(project="Q")
+
+
+@pytest.fixture
+def mounts():
+    """Mounts something, and unmounts it after the test."""
+    points = []
+
+    def mount(arguments, point):
+        harness.sh(f"test -e {point} || mkdir -p {point}; mount {arguments} {point}")
+        points.append(point)
+
+    yield mount
+    for point in reversed(points):
+        harness.sh(f"umount -l {point}")

@@ -1,0 +1,203 @@
+"""Drives the real agent, and runs code in processes that it confines."""
+
+import collections
+import ctypes
+import errno
+import itertools
+import json
+import os
+import pickle
+import re
+import socket
+import subprocess
+import time
+import traceback
+from pathlib import Path
+
+REPOSITORY = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("BULKHEAD_BUILD", REPOSITORY / "build"))
+BULKHEAD = "/usr/local/bin/bulkhead"  # a copy that any user and any sandbox can execute
+CGROUPS = Path("/sys/fs/cgroup")
+WORK = Path("/run/test")
+USER = 1000
+libc = ctypes.CDLL(None, use_errno=True)
+libc.syscall.restype = ctypes.c_long
+
+
+def checked(result):
+    if result < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return result
+
+
+def syscall(number, *arguments):
+    return checked(libc.syscall(number, *(ctypes.c_long(a) if isinstance(a, int) else a for a in arguments)))
+
+
+def sh(script):
+    subprocess.run(["sh", "-ec", script], check=True)
+
+
+def bulkhead(*arguments, user=None, **options):
+    identity = {} if user is None else {"user": user, "group": user, "extra_groups": []}
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "cwd": "/", **identity, **options}
+    return subprocess.run([BULKHEAD, *map(str, arguments)], text=True, **options)
+
+
+def succeeds(result):
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+def eventually(condition):
+    """Waits for what another process does. The limit only ends a test that has failed."""
+    deadline = time.monotonic() + 180
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.05)
+    return result
+
+
+def outcome(action, *arguments):
+    """"ok", or the name of the errno."""
+    try:
+        action(*arguments)
+        return "ok"
+    except OSError as error:
+        return errno.errorcode[error.errno]
+
+
+def read(path):
+    with open(path) as file:
+        return file.read()
+
+
+def write(path, text="changed"):
+    with open(path, "w") as file:
+        file.write(text)
+
+
+def drop_capabilities():
+    checked(libc.capset((ctypes.c_uint32 * 2)(0x20080522, 0), (ctypes.c_uint32 * 6)()))
+
+
+def become(cgroup=None, user=USER):
+    """user=0 keeps uid 0 without capabilities, and user=None keeps those too."""
+    if cgroup:
+        write(f"{CGROUPS}{cgroup}/cgroup.procs", "0")
+    if user:
+        os.setgroups([])
+        os.setresgid(user, user, user)
+        os.setresuid(user, user, user)
+        libc.prctl(4, 1)  # PR_SET_DUMPABLE, as after an exec
+    elif user == 0:
+        drop_capabilities()
+
+
+def start_child(action, cgroup=None, user=USER):
+    """Forks. Returns a function that waits for the child and gives what `action` returned."""
+    reader, writer = os.pipe()
+    pid = os.fork()
+    if pid == 0:
+        try:
+            become(cgroup, user)
+            result = (True, action())
+        except BaseException:
+            result = (False, traceback.format_exc())
+        with open(writer, "wb") as pipe:
+            pickle.dump(result, pipe)
+        os._exit(0)
+    os.close(writer)
+
+    def finish():
+        with open(reader, "rb") as pipe:
+            worked, value = pickle.load(pipe)
+        os.waitpid(pid, 0)
+        assert worked, value
+        return value
+
+    return finish
+
+
+def child(action, cgroup=None, user=USER):
+    return start_child(action, cgroup, user)()
+
+
+def attempt(cgroup, action, *arguments, user=USER):
+    return child(lambda: outcome(action, *arguments), cgroup, user)
+
+
+_cgroup_numbers = itertools.count()
+
+
+def new_cgroup(parent="", project=None):
+    path = f"{parent}/test-{next(_cgroup_numbers)}"
+    os.mkdir(f"{CGROUPS}{path}")
+    if project:
+        succeeds(bulkhead("bind", "--project", project, path))
+    return path
+
+
+def write_config(directory, projects, settings=None):
+    (directory / "projects").mkdir(parents=True, exist_ok=True)
+    for name, project in projects.items():
+        (directory / "projects" / f"{name}.yaml").write_text(json.dumps({"name": name, **project}, default=str))
+    (directory / "agent.yaml").write_text(json.dumps({"version": 1, **(settings or {})}, default=str))
+
+
+class Agent:
+    def __init__(self, config):
+        self.config = config
+        self.log = config / "denials.log"
+        self.errors = config / "stderr.log"
+        self.seen = 0
+        self.start()
+
+    def start(self):
+        with open(self.log, "a") as log, open(self.errors, "w") as errors:
+            self.process = subprocess.Popen([BULKHEAD, "agent", "--config", self.config], stdout=log, stderr=errors)
+        eventually(lambda: self.process.poll() is not None or "bulkhead: enforcing" in self.errors.read_text())
+        assert self.process.poll() is None, self.errors.read_text()
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def detach(self):
+        succeeds(bulkhead("detach"))
+        self.process.wait()
+
+    def settle(self):
+        """The agent follows a mount before it answers anyone."""
+        succeeds(bulkhead("status"))
+
+    def metrics(self):
+        """Maps (name, label values...) to a value."""
+        with socket.create_connection(("127.0.0.1", 9464)) as connection:
+            connection.sendall(b"GET /metrics HTTP/1.0\r\nConnection: close\r\n\r\n")
+            text = connection.makefile().read()
+        return collections.Counter({
+            (name, *re.findall(r'="([^"]*)"', labels)): int(float(value))
+            for name, labels, value in re.findall(r"^((?:bulkhead|cross_project)\w+)\{(.*)\} (\S+)$", text, re.M)
+        })
+
+    def total(self, name):
+        return sum(value for key, value in self.metrics().items() if key[0] == name)
+
+    def denials(self):
+        """The lines since the last call. A test must take the cross-project ones that it causes."""
+        metrics = self.metrics()
+        counted = sum(value for key, value in metrics.items() if key[0].endswith(("denials_total", "audited_total")))
+        expected = counted - metrics["bulkhead_lost_total", "ring_buffer"]
+        eventually(lambda: self.log.read_bytes().count(b"\n") >= expected)
+        lines = self.log.read_bytes().splitlines()
+        assert len(lines) == expected, "the log and the counters disagree"
+        lines, self.seen = lines[self.seen:], len(lines)
+        return [json.loads(line) for line in lines]
+
+    def summary(self):
+        return [(denial["reason"], denial["operation"], denial["path"]) for denial in self.denials()]
+
+    def check_no_surprise(self):
+        paths = [denial["path"] for denial in self.denials() if denial["reason"] == "cross_project"]
+        assert not paths, f"unexpected cross-project denials: {paths}"
