@@ -1,0 +1,69 @@
+#include "agent/audit/denial.h"
+#include "agent/control/protocol.h"
+#include "agent/kernel/tree.h"
+#include "agent/os/cgroups.h"
+#include "tests/unit/helpers.h"
+
+#include <random>
+
+namespace bulkhead {
+namespace {
+
+using namespace std::string_literals;
+
+TEST(Protocol, CarriesAnyBytesOfAName) {
+    std::mt19937 random(3);
+    for (int round = 0; round < 200; round++) {
+        std::string name(1 + random() % 40, ' ');
+        std::ranges::generate(name, [&] { return static_cast<char>(1 + random() % 255); });
+        const std::string line = control::encode(control::Request(control::BindRequest{"p", name}));
+        EXPECT_EQ(line.find('\n'), line.size() - 1);
+        EXPECT_EQ(std::get<control::BindRequest>(must(control::decode_request(line))).cgroup, name);
+    }
+}
+
+TEST(Protocol, RefusesWhatIsNoRequest) {
+    for (const std::string &line : {""s, "{}"s, R"({"type":"bind"})"s, R"({"type":7})"s, std::string(100000, '[')}) {
+        EXPECT_THAT(error_of(control::decode_request(line)), HasSubstr("bad message"));
+    }
+}
+
+TEST(Cgroups, AreFoundOnAHybridHost) {
+    const auto mounts = os::parse_mountinfo("30 1 0:26 / /sys/fs/cgroup/cpu rw - cgroup cgroup rw,cpu\n"
+                                            "31 1 0:27 /pod /part rw - cgroup2 none rw\n"
+                                            "32 1 0:27 / /sys/fs/cgroup/uni\\040fied rw shared:9 - cgroup2 none rw\n");
+    EXPECT_EQ(must(os::Cgroups::find(mounts)).mount_point(), "/sys/fs/cgroup/uni fied");
+    EXPECT_THAT(error_of(os::Cgroups::find({mounts[0]})), HasSubstr("cgroup v2 is not mounted"));
+}
+
+TEST(Tree, GivesOwnersByWholeNames) {
+    const auto at = [](std::vector<std::string> names) { return kernel::Location{{{1, 2}, std::move(names)}}; };
+    const std::string chunk(BH_CHUNK, 'n');
+    kernel::Tree tree;
+    tree.add(at({"d", chunk}), {.flags = BH_EDGE_VALUE, .value = 5});
+    EXPECT_EQ(tree.owner_at(at({"d", chunk, "file"})), 5);
+    EXPECT_EQ(tree.owner_at(at({"d", chunk + "n"})), 0);
+    tree.add(at({"d"}), {.flags = BH_EDGE_PARTITION});
+    EXPECT_EQ(tree.owner_at(at({"d", chunk + "n"})), BH_UNCLAIMED);
+    EXPECT_EQ(tree.owner_at(at({"d"})), 0);
+}
+
+TEST(Denial, BecomesOneLineOfAsciiWhateverItsPathHolds) {
+    audit::Labels labels;
+    labels.set_project(1, "p", {"p.yaml:3"});
+    const std::string texts = "a\n\x1b\xff\0dir\0"s;
+    const auto end = static_cast<__u16>(texts.size());
+    const bh_event event{.project = 1,
+                         .path_end = end,
+                         .rest_end = end,
+                         .exe_end = end,
+                         .set = 1,
+                         .reason = BH_READ_ONLY,
+                         .has_path = 1};
+    EXPECT_THAT(audit::json_line(audit::decode(event, texts, labels)),
+                testing::AllOf(HasSubstr(R"("path":"/dir/a\n\u001b\ufffd")"), HasSubstr(R"("rule":"p.yaml:3")"),
+                               HasSubstr(R"("reason":"read_only")"), testing::MatchesRegex("[ -~]+\n")));
+}
+
+} // namespace
+} // namespace bulkhead

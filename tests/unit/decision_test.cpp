@@ -1,0 +1,109 @@
+#include "policy/decision.h"
+#include "policy/resolve.h"
+#include "tests/unit/helpers.h"
+
+#include <random>
+
+namespace bulkhead::policy {
+namespace {
+
+RuleSet rules_of(const std::string &section) {
+    return compile_rules(entries_of(section));
+}
+
+class Decision : public testing::Test {
+  protected:
+    Decision() {
+        must(owners.add_root("p", {Kind::read_write, "/d/s/p1"}));
+        must(owners.add_root("q", {Kind::read_write, "/d/s/p10"}));
+        owners.add_partition("/d/s");
+    }
+
+    bh_reason reason(Action action, std::string_view path, std::string_view new_path = {}) const {
+        return decide(owners, workload, action, path, new_path).reason;
+    }
+
+    Owners owners;
+    Workload workload{
+        "p", {rules_of("read_write: [/d, /d/ro/rw], read_only: [/d/ro], deny: [/d/x/key], no_execute: [/d/in]")}};
+};
+
+TEST_F(Decision, OwnershipComesBeforeEveryRule) {
+    EXPECT_EQ(reason(Action::write, "/d/s/p1/file"), BH_ALLOWED);
+    EXPECT_EQ(reason(Action::inspect, "/d/s/p10/file"), BH_CROSS_PROJECT);
+    EXPECT_EQ(reason(Action::create, "/d/s/unowned"), BH_CROSS_PROJECT);
+    EXPECT_EQ(reason(Action::rename, "/d/ro/file", "/d/s/p10/file"), BH_CROSS_PROJECT);
+    EXPECT_EQ(reason(Action::read, "/d/s"), BH_ALLOWED);
+}
+
+TEST_F(Decision, TheNearestRuleWins) {
+    EXPECT_EQ(reason(Action::write, "/d/ro/file"), BH_READ_ONLY);
+    EXPECT_EQ(reason(Action::write, "/d/ro/rw/file"), BH_ALLOWED);
+    EXPECT_EQ(reason(Action::write, "/d/rope"), BH_ALLOWED);
+    EXPECT_EQ(reason(Action::read, "/d/x/key"), BH_DENIED);
+    EXPECT_EQ(reason(Action::execute, "/d/in/program"), BH_NO_EXECUTE);
+    EXPECT_EQ(reason(Action::read, "/other"), BH_UNDECLARED);
+    EXPECT_EQ(reason(Action::inspect, "/other"), BH_ALLOWED);
+}
+
+TEST_F(Decision, NothingGainsRightsByMoving) {
+    EXPECT_EQ(reason(Action::link, "/d/ro/file", "/d/file"), BH_GAINS_RIGHTS);
+    EXPECT_EQ(reason(Action::rename, "/d/ro/file", "/d/file"), BH_READ_ONLY);
+    EXPECT_EQ(reason(Action::rename, "/d/file", "/d/in/file"), BH_ALLOWED);
+    EXPECT_EQ(reason(Action::exchange, "/d/file", "/d/in/file"), BH_GAINS_RIGHTS);
+    EXPECT_EQ(reason(Action::rename, "/d/s/p1/file", "/d/file"), BH_GAINS_RIGHTS);
+    EXPECT_EQ(reason(Action::rename, "/d/x", "/d/y"), BH_PROTECTED);
+    EXPECT_EQ(reason(Action::remove, "/d/s/p1"), BH_PROTECTED);
+}
+
+TEST(DecisionProperty, AnotherRuleSetNeverWidens) {
+    std::mt19937 random(2);
+    const auto some_path = [&] {
+        std::string path;
+        for (size_t depth = random() % 3; depth < 3; depth++) {
+            path += random() % 2 == 0 ? "/a" : "/ab";
+        }
+        return path;
+    };
+    const auto some_rules = [&] {
+        Entries entries;
+        for (int count = 0; count < 4; count++) {
+            entries.push_back({static_cast<Kind>(random() % 4), some_path()});
+        }
+        return compile_rules(entries);
+    };
+    int allowed = 0;
+    for (int round = 0; round < 3000; round++) {
+        const Workload outer{"", {some_rules()}};
+        const Workload inner{"", {outer.sets[0], some_rules()}};
+        const auto action = static_cast<Action>(random() % 10);
+        const std::string from = some_path();
+        const std::string to = some_path();
+        if (!decide({}, inner, action, from, to).refuses()) {
+            allowed++;
+            EXPECT_FALSE(decide({}, outer, action, from, to).refuses()) << "round " << round;
+        }
+    }
+    EXPECT_GT(allowed, 300);
+}
+
+TEST(Presets, YieldToThePathsThatAFileLists) {
+    EXPECT_EQ(rights_at(rules_of("include: [system]"), "/etc/passwd"), read_only_rights);
+    EXPECT_EQ(rights_at(rules_of("include: [system]"), "/tmp"), 0);
+    EXPECT_EQ(rights_at(rules_of("include: [system], deny: [/etc]"), "/etc/resolv.conf"), 0);
+    EXPECT_EQ(rights_at(rules_of("include: [system], read_write: [/etc]"), "/etc/resolv.conf"), read_write_rights);
+}
+
+TEST(Resolve, FollowsASymlinkUnlessTheWorkloadCouldReplaceIt) {
+    const Folder folder{{"real/file", ""}, {"work/file", ""}};
+    std::filesystem::create_symlink("real", folder / "link");
+    std::filesystem::create_symlink("../real", folder / "work/link");
+    const std::string work = "read_write: [" + folder / "work], ";
+    EXPECT_EQ(must(resolve_for_sandbox(entries_of(work + "read_only: [" + folder / "link]"), true)).entries.at(0).path,
+              folder / "real");
+    EXPECT_THAT(error_of(resolve_for_sandbox(entries_of(work + "read_only: [" + folder / "work/link]"), false)),
+                HasSubstr("which a workload may replace"));
+}
+
+} // namespace
+} // namespace bulkhead::policy
