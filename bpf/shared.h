@@ -166,8 +166,8 @@ struct bh_subject {
 enum bh_token {
     BH_TOKEN_END = 0, // 1 to 255 are literal bytes
     BH_TOKEN_STAR = 256,
-    BH_TOKEN_ANY,
-    BH_TOKEN_CLASS, // plus the class's index
+    BH_TOKEN_ANY = 257,
+    BH_TOKEN_CLASS = 258, // plus the class's index
 };
 
 struct bh_pattern {

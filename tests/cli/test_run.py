@@ -30,7 +30,7 @@ def test_leaves_no_privilege(bulkhead):
 
 
 @pytest.mark.parametrize("flags, cause", [(["--layers", "bpf"], "no agent answers"), (["--rw", "/"], "/ is refused"),
-                                          (["--user", "daemon"], "only root"), (["--policy", "missing"], "cannot read")])
+                                          (["--user", "daemon"], "only root"), (["--policy", "gone"], "cannot read")])
 def test_refuses_to_start(bulkhead, top, flags, cause):
     result = bulkhead("run", *flags, "--", "touch", "started")
     assert result.returncode == 125 and cause in result.stderr

@@ -7,8 +7,9 @@ import filesystems
 from harness import become
 
 # Those of stress-ng's filesystem class that stay inside their directory and need no privilege.
+# One round of inode-flags takes minutes in emulation; chattr makes the same calls.
 STRESSORS = """access chattr chdir chmod chown copy-file dentry dir dirdeep dirmany dnotify fallocate fcntl
-    fiemap file-ioctl filename flock fpunch fsize fstat hdd inode-flags inotify iomix lease link lockf lockofd locka
+    fiemap file-ioctl filename flock fpunch fsize fstat hdd inotify iomix lease link lockf lockofd locka
     mknod open rename symlink sync-file touch utime xattr""".split()
 OPTIONS = """--chdir-dirs 64 --copy-file-bytes 128M --dentries 64 --dir-dirs 64 --dirdeep-inodes 64 --fallocate-bytes 1M
     --fiemap-bytes 2M --hdd-bytes 1M --iomix-bytes 1M --sync-file-bytes 1M --open-max 32""".split()
@@ -17,11 +18,11 @@ OPTIONS = """--chdir-dirs 64 --copy-file-bytes 128M --dentries 64 --dir-dirs 64 
 def stress(directory, cgroup):
     """Maps each stressor to how it ended and whether it did any work."""
     arguments = [word for name in STRESSORS for word in (f"--{name}", "1", f"--{name}-ops", "3")]
-    result = subprocess.run(["stress-ng", "--verify", "-v", "--metrics-brief", "--temp-path", directory, "-t", "60",
+    result = subprocess.run(["stress-ng", "--verify", "-v", "--metrics-brief", "--temp-path", directory, "-t", "600",
                              "--fstat-dir", directory, *OPTIONS, *arguments], preexec_fn=lambda: become(cgroup),
                             cwd=directory, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
     counts = dict(re.findall(r"metrc: \[\d+\] ([a-z-]+) +(\d+) ", result.stdout))
-    complaints = sorted(re.sub(r"\d+", "", line) for line in result.stdout.splitlines() if re.search("fail:|error:", line))
+    complaints = sorted(re.sub(r"\d+", "", line) for line in re.findall(".*(?:fail|error):.*", result.stdout))
     return result.returncode, {name: int(count) > 0 for name, count in counts.items()}, complaints
 
 
@@ -31,4 +32,3 @@ def test_stress_ng_verifies_alike(agent, p):
     unconfined = stress(directory, None)
     assert unconfined[0] == 0 and sum(unconfined[1].values()) > 30, unconfined
     assert stress(directory, p) == unconfined
-    print(unconfined, set(agent.summary()))
