@@ -258,16 +258,16 @@ static inline __u32 bh_filter_slot(__u64 first_bytes, __u32 length, __u32 partit
 // Why a rule's rights do not cover `need`.
 static inline enum bh_reason bh_shortfall(__u32 rights, __u32 need) {
     const __u32 missing = need & ~rights;
-    if (!missing) {
+    if (missing == 0) {
         return BH_ALLOWED;
     }
-    if (!(rights & BH_READ)) {
-        return rights ? BH_UNDECLARED : BH_DENIED; // a listed socket grants nothing else
+    if ((rights & BH_READ) == 0) {
+        return rights != 0 ? BH_UNDECLARED : BH_DENIED; // a listed socket grants nothing else
     }
-    if (missing & BH_WRITE) {
+    if ((missing & BH_WRITE) != 0) {
         return BH_READ_ONLY;
     }
-    return (missing & BH_EXECUTE) ? BH_NO_EXECUTE : BH_UNDECLARED;
+    return (missing & BH_EXECUTE) != 0 ? BH_NO_EXECUTE : BH_UNDECLARED;
 }
 
 #ifdef __cplusplus

@@ -89,9 +89,8 @@ Result<Findings> examine(const std::string &path) {
 Json as_json(const Section &section) {
     Json object = {{"kind", section.kind}, {"name", section.name}};
     for (const auto &[key, value] : section.facts) {
-        object[key] = value.empty()                         ? Json()
-                      : value == "true" || value == "false" ? Json(value == "true")
-                                                            : Json(value);
+        const Json known = value == "true" || value == "false" ? Json(value == "true") : Json(value);
+        object[key] = value.empty() ? Json() : known;
     }
     object["rules"] = Json::array();
     for (const auto &[path, rule] : policy::compile_rules(section.entries)) {

@@ -148,10 +148,12 @@ struct Answer {
         }
         const uint32_t owner = node.projects.owner_at(*location);
         if (owner != 0 && owner != sandbox.project && rule.rights != 0 && !audit) {
+            if (owner == BH_UNCLAIMED) {
+                return fail("{}: the path lies in a partitioned directory, and no project owns it", origin);
+            }
             return fail("{}: the path lies in {}", origin,
-                        owner == BH_UNCLAIMED ? "a partitioned directory, and no project owns it"
-                        : peer.is_confined()  ? "another project's root"
-                                              : "a root of project " + node.labels.project(owner) + "; see --project");
+                        peer.is_confined() ? "another project's root"
+                                           : "a root of project " + node.labels.project(owner) + "; see --project");
         }
         tree.add(*location, mark_of(rule.rights, rule.pinned, sandbox.origins.size()));
         sandbox.origins.push_back(origin);

@@ -153,9 +153,10 @@ class Agent:
         self.seen = 0
         self.start()
 
-    def start(self):
+    def start(self, wrapper=()):
         with open(self.log, "a") as log, open(self.errors, "w") as errors:
-            self.process = subprocess.Popen([BULKHEAD, "agent", "--config", self.config], stdout=log, stderr=errors)
+            self.process = subprocess.Popen([*wrapper, BULKHEAD, "agent", "--config", self.config],
+                                            stdout=log, stderr=errors)
         eventually(lambda: self.process.poll() is not None or "bulkhead: enforcing" in self.errors.read_text())
         assert self.process.poll() is None, self.errors.read_text()
 
