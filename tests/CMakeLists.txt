@@ -14,8 +14,8 @@ foreach(suffix "" _sanitized)
     set_tests_properties(unit${suffix} PROPERTIES LABELS unit)
 endforeach()
 
-add_library(oracle MODULE kernel/oracle.cpp)
-target_link_libraries(oracle PRIVATE bulkhead_policy)
+add_library(walk MODULE kernel/walk.cpp)
+target_link_libraries(walk PRIVATE bulkhead_policy)
 
 set(pytest env BULKHEAD_BUILD=${PROJECT_BINARY_DIR} ${PYTHON} -B -m pytest -q)
 add_test(NAME cli COMMAND ${pytest} tests/cli WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})

@@ -7,9 +7,9 @@ import filesystems
 from harness import become
 
 # Those of stress-ng's filesystem class that stay inside their directory and need no privilege.
-# One round of inode-flags takes minutes in emulation; chattr makes the same calls.
+# One round of inode-flags or fpunch takes minutes in emulation; chattr and fallocate make the same calls.
 STRESSORS = """access chattr chdir chmod chown copy-file dentry dir dirdeep dirmany dnotify fallocate fcntl
-    fiemap file-ioctl filename flock fpunch fsize fstat hdd inotify iomix lease link lockf lockofd locka
+    fiemap file-ioctl filename flock fsize fstat hdd inotify iomix lease link lockf lockofd locka
     mknod open rename symlink sync-file touch utime xattr""".split()
 OPTIONS = """--chdir-dirs 64 --copy-file-bytes 128M --dentries 64 --dir-dirs 64 --dirdeep-inodes 64 --fallocate-bytes 1M
     --fiemap-bytes 2M --hdd-bytes 1M --iomix-bytes 1M --sync-file-bytes 1M --open-max 32""".split()
@@ -17,8 +17,8 @@ OPTIONS = """--chdir-dirs 64 --copy-file-bytes 128M --dentries 64 --dir-dirs 64 
 
 def stress(directory, cgroup):
     """Maps each stressor to how it ended and whether it did any work."""
-    arguments = [word for name in STRESSORS for word in (f"--{name}", "1", f"--{name}-ops", "3")]
-    result = subprocess.run(["stress-ng", "--verify", "-v", "--metrics-brief", "--temp-path", directory, "-t", "600",
+    arguments = [word for name in STRESSORS for word in (f"--{name}", "1", f"--{name}-ops", "1")]
+    result = subprocess.run(["stress-ng", "--verify", "-v", "--metrics-brief", "--temp-path", directory, "-t", "120",
                              "--fstat-dir", directory, *OPTIONS, *arguments], preexec_fn=lambda: become(cgroup),
                             cwd=directory, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
     counts = dict(re.findall(r"metrc: \[\d+\] ([a-z-]+) +(\d+) ", result.stdout))

@@ -1,0 +1,199 @@
+// Makes random calls in a tree and compares each result with the C++ decision, for
+// test_differential.py. It is a library so that it runs in the test's confined process.
+#include "policy/decision.h"
+#include "policy/site.h"
+#include "policy/text.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstring>
+#include <filesystem>
+#include <random>
+
+namespace {
+
+using namespace bulkhead;
+using namespace bulkhead::policy;
+
+enum Type : unsigned { missing = 1, file = 2, directory = 4, symbolic = 8, any = file | directory | symbolic };
+
+int opening(const char *path, int flags) {
+    const int fd = open(path, flags, 0755);
+    return fd < 0 ? fd : close(fd);
+}
+
+int map_executable(const char *path, const char * /*target*/) {
+    const int fd = open(path, O_RDONLY);
+    void *memory = fd < 0 ? MAP_FAILED : mmap(nullptr, 1, PROT_READ | PROT_EXEC, MAP_PRIVATE, fd, 0);
+    if (fd >= 0) {
+        close(fd);
+    }
+    return memory == MAP_FAILED ? -1 : munmap(memory, 1);
+}
+
+int inspect(const char *path, const char * /*target*/) {
+    struct stat status{};
+    return lstat(path, &status);
+}
+
+struct Call {
+    Action action;
+    unsigned takes; // the Types that its path may have
+    int (*make)(const char *path, const char *target);
+    Type makes = missing;
+};
+
+constexpr std::array calls = {
+    Call{Action::inspect, any, inspect},
+    Call{Action::read, file | directory, [](auto *path, auto *) { return opening(path, O_RDONLY); }},
+    Call{Action::write, file, [](auto *path, auto *) { return opening(path, O_WRONLY); }},
+    Call{Action::write, file, [](auto *path, auto *) { return truncate(path, 3); }},
+    Call{Action::write, file | directory, [](auto *path, auto *) { return chmod(path, 0755); }},
+    Call{Action::write, file | directory, [](auto *path, auto *) { return utimensat(AT_FDCWD, path, nullptr, 0); }},
+    Call{Action::execute, file, map_executable},
+    Call{Action::remove, file | symbolic, [](auto *path, auto *) { return unlink(path); }},
+    Call{Action::remove, directory, [](auto *path, auto *) { return rmdir(path); }},
+    Call{Action::create, missing, [](auto *path, auto *) { return opening(path, O_CREAT | O_WRONLY); }, file},
+    Call{Action::create, missing, [](auto *path, auto *) { return mkdir(path, 0755); }, directory},
+    Call{Action::symlink, missing, [](auto *path, auto *) { return symlink("nowhere", path); }, symbolic},
+    Call{Action::link, file, link},
+    Call{Action::rename, any, rename},
+    Call{Action::exchange, any,
+         [](auto *path, auto *target) { return renameat2(AT_FDCWD, path, AT_FDCWD, target, RENAME_EXCHANGE); }},
+};
+
+// Makes only calls that would succeed unconfined, so it keeps a model of the whole tree.
+struct Walk {
+    struct Node {
+        Type type = missing;
+        unsigned long inode = 0;
+    };
+    static constexpr size_t max_nodes = 120;
+    static constexpr ptrdiff_t max_depth = 28;
+
+    Owners owners;
+    Workload workload;
+    std::string top;
+    std::vector<std::string> names;
+    PathMap<Node> nodes;
+    unsigned long inodes = 0;
+    std::mt19937_64 random{std::random_device()()}; // seeded by walk_run()
+
+    [[nodiscard]] Node at(const std::string &path) const { return nodes.contains(path) ? nodes.at(path) : Node(); }
+
+    std::string some_path(bool is_new) {
+        const auto &[path, node] = *std::next(nodes.begin(), static_cast<ptrdiff_t>(random() % nodes.size()));
+        const bool goes_on = is_new && node.type == directory && std::ranges::count(path, '/') < max_depth;
+        return goes_on ? child_of(path, names[random() % names.size()]) : path;
+    }
+
+    [[nodiscard]] bool fits(const Call &call, const std::string &path, const std::string &target) const {
+        const Node one = at(path);
+        const Node other = at(target);
+        if ((one.type & call.takes) == 0 || call.action < Action::create) {
+            return (one.type & call.takes) != 0;
+        }
+        if (call.action == Action::remove) {
+            return path != top && !any_within(nodes, path, [&](const Node &node) { return node.inode != one.inode; });
+        }
+        // Between two links of one file, the kernel does nothing.
+        if (!target.empty() && (is_within(path, target) || is_within(target, path) || one.inode == other.inode)) {
+            return false;
+        }
+        if (call.action == Action::rename) {
+            return other.type == missing || ((one.type | other.type) & directory) == 0;
+        }
+        return call.action == Action::exchange ? other.type != missing
+                                               : other.type == missing && nodes.size() < max_nodes;
+    }
+
+    PathMap<Node> take(const std::string &from, const std::string &to) {
+        PathMap<Node> moved;
+        std::erase_if(nodes, [&](const auto &node) {
+            return is_within(node.first, from) &&
+                   moved.emplace(to + node.first.substr(from.size()), node.second).second;
+        });
+        return moved;
+    }
+
+    void apply(const Call &call, const std::string &path, const std::string &target) {
+        if (call.makes != missing) {
+            nodes[path] = {call.makes, ++inodes};
+        } else if (call.action == Action::remove) {
+            nodes.erase(path);
+        } else if (call.action == Action::link) {
+            nodes[target] = nodes.at(path);
+        } else if (!target.empty()) {
+            auto replaced = take(target, path);
+            nodes.merge(take(path, target));
+            if (call.action == Action::exchange) {
+                nodes.merge(replaced);
+            }
+        }
+    }
+};
+
+Walk &current() {
+    static Walk walk;
+    return walk;
+}
+
+Result<> load(const char *config, const char *project, const char *policy_files, const char *top, const char *names) {
+    Site site = TRY(resolve_site(TRY(load_config(config))));
+    Walk &walk = current();
+    walk = {std::move(site.owners), {project, {compile_rules(site.entries.at(project))}}, top, split(names, ' ')};
+    for (const std::string &policy_file : split(policy_files, ' ')) {
+        const SandboxPolicy sandbox = TRY(parse_sandbox_policy(TRY(read_yaml(policy_file)), {}));
+        const auto resolved = TRY(resolve_for_sandbox(sandbox.filesystem.with_presets(), false));
+        walk.workload.sets.push_back(compile_rules(resolved.entries));
+    }
+    walk.nodes[top] = {directory, ++walk.inodes};
+    for (const auto &entry : std::filesystem::recursive_directory_iterator(top)) {
+        walk.nodes[entry.path()] = {entry.is_directory() ? directory : file, ++walk.inodes};
+    }
+    return {};
+}
+
+} // namespace
+
+// Call it unconfined.
+extern "C" int walk_load(const char *config, const char *project, const char *policy_files, const char *top,
+                         const char *names) {
+    const auto loaded = load(config, project, policy_files, top, names);
+    return loaded ? 0 : (fmt::print(stderr, "{}\n", loaded.error().message), 1);
+}
+
+// Counts results by errno in `tally`. Prints the first disagreement, and then returns 1.
+extern "C" int walk_run(const char *seen_at, int seed, int steps, int can_exchange, int *tally) {
+    Walk &walk = current();
+    walk.random.seed(seed);
+    const auto seen = [&](const std::string &path) {
+        return seen_at + path.substr(std::min(path.size(), walk.top.size()));
+    };
+    while (steps > 0) {
+        const Call &call = calls.at(walk.random() % (calls.size() - (can_exchange != 0 ? 0 : 1)));
+        const std::string path = walk.some_path(call.takes == missing);
+        const bool has_target = call.action >= Action::link;
+        const std::string target = has_target ? walk.some_path(walk.random() % 4 != 0) : "";
+        if (!walk.fits(call, path, target)) {
+            continue;
+        }
+        const int expected = decide(walk.owners, walk.workload, call.action, path, target).error();
+        const int actual = call.make(seen(path).c_str(), seen(target).c_str()) == 0 ? 0 : errno;
+        if (actual != expected) {
+            fmt::print(stderr, "call {} on {} {}: {}, not {}\n", &call - calls.data(), path, target, strerror(actual),
+                       strerror(expected));
+            return 1;
+        }
+        if (actual == 0) {
+            walk.apply(call, path, target);
+        }
+        tally[actual]++;
+        steps--;
+    }
+    return 0;
+}
