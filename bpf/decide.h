@@ -112,6 +112,22 @@ GLOBAL int leads_out(struct call *call) {
     return BH_ALLOWED;
 }
 
+// A sandbox's own tmpfs answers to the sandbox's rules alone.
+GLOBAL int waive_project(struct call *call) {
+    if (!call) {
+        return false;
+    }
+    struct dentry *dentry = call->place.dentry;
+    const __u32 device = READ(dentry, d_sb, s_dev);
+    const __u64 *serial = bpf_map_lookup_elem(&filesystems, &device);
+    if (!serial || !(*serial & BH_PRIVATE_FILESYSTEM)) {
+        return false;
+    }
+    call->standing.reason = call->standing.set = 0;
+    call->standing.rights[0] = BH_READ | BH_WRITE | BH_EXECUTE;
+    return true;
+}
+
 // The one decision: may the subject do what takes `need` at `place`? Returns a bh_reason.
 static __always_inline int decide(struct call *call) {
     call->standing = (struct standing){};
@@ -124,7 +140,7 @@ static __always_inline int decide(struct call *call) {
     }
     for (int slot = 0; slot < BH_MAX_SETS; slot++) {
         reason = consult(call, slot);
-        if (reason) {
+        if (reason && !(slot == 0 && waive_project(call))) {
             return reason;
         }
     }

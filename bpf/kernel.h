@@ -56,7 +56,7 @@ struct list_head { struct list_head *next; };
 struct hlist_node { struct hlist_node *next; };
 struct hlist_head { struct hlist_node *first; };
 struct qstr { __u32 len; const unsigned char *name; };
-struct super_block { __u32 s_dev; unsigned long s_flags, s_magic; struct list_head s_mounts; };
+struct super_block { __u32 s_dev; struct { int counter; } s_active; unsigned long s_flags, s_magic; struct list_head s_mounts; };
 struct inode {
     unsigned short i_mode;
     unsigned long i_ino;

@@ -19,9 +19,16 @@ static __always_inline struct task_struct *peer_of(int fd) {
     return link ? CONTAINER_OF(link, struct task_struct, pid_links) : 0;
 }
 
-static __always_inline __u64 serial_of(struct dentry *dentry) {
+// A tmpfs with one mount, in another namespace than the agent's, holds nothing that the node shares.
+static __always_inline bool could_be_private(struct mount *mount) {
+    struct super_block *filesystem = READ(mount, mnt.mnt_sb);
+    return READ(filesystem, s_magic) == TMPFS_MAGIC && READ(filesystem, s_active.counter) == 1 &&
+           READ(mount, mnt_ns) != READ(current_task(), nsproxy, mnt_ns);
+}
+
+static __always_inline __u64 serial_of(struct dentry *dentry, bool is_private) {
     const __u32 device = READ(dentry, d_sb, s_dev);
-    const __u64 fresh = ++last_filesystem;
+    const __u64 fresh = ++last_filesystem | (is_private ? BH_PRIVATE_FILESYSTEM : 0);
     bpf_map_update_elem(&filesystems, &device, &fresh, BPF_NOEXIST);
     const __u64 *serial = bpf_map_lookup_elem(&filesystems, &device);
     return serial ? *serial : 0;
@@ -63,7 +70,8 @@ int query_place(void *context) {
     if (query->parent != query->dentry) {
         return 0;
     }
-    query->top = (struct bh_top){serial_of(dentry), READ(dentry, d_inode, i_ino)};
+    const bool is_private = query->claims_private && could_be_private(mount);
+    query->top = (struct bh_top){serial_of(dentry, is_private), READ(dentry, d_inode, i_ino)};
     return query->top.filesystem ? 0 : ENOSPC;
 }
 

@@ -98,6 +98,9 @@ enum bh_operation {
 #define BH_UNCLAIMED 0xffffffffU // owner of a partitioned directory's child that no project lists
 #define BH_CONFLICT 0xfffffffeU  // project of a cgroup that two projects match
 
+// In a filesystem's serial number: a tmpfs that one sandbox made for itself, which its project cannot name.
+#define BH_PRIVATE_FILESYSTEM (1ULL << 63)
+
 // An edge of a tree of names. A tree's id is its first node, and the edges out of that node name
 // filesystems (bh_top). A name continues on another edge for as long as it fills `text`.
 struct bh_edge_key {
@@ -225,8 +228,9 @@ struct bh_place_query {
     __s32 peer; // a connected socket whose other end holds `fd`, or -1 for the agent itself
     __u64 parent, parent_mount, mount_point, process_root;
     struct bh_top top; // set where `parent` is `dentry`
-    __u32 is_mount_root;
-    __u32 is_disconnected;
+    __u16 is_mount_root;
+    __u16 is_disconnected;
+    __u32 claims_private; // in
     char name[BH_NAME_SIZE];
 };
 

@@ -137,6 +137,9 @@ Result<Config> load_config(const std::string &directory) {
     const Owners owners = TRY(declared_owners(config));
     for (const auto &[name, project] : config.projects) {
         TRY(owners.check_entries(name, project.filesystem.entries));
+        for (const View &view : project.views) {
+            TRY(owners.check_entries(name, {{Kind::read_only, view.source, view.origin}}));
+        }
         std::ranges::move(project.warnings(), std::back_inserter(config.warnings));
     }
     if (config.projects.empty()) {

@@ -30,12 +30,6 @@ std::vector<Resolved> resolve_all(const Entries &entries) {
     return resolved;
 }
 
-const std::string *replaceable_link(const Resolved &resolved, const RuleSet &rules) {
-    const auto link = std::ranges::find_if(
-        resolved.links, [&](const std::string &path) { return (rights_at(rules, parent_of(path)) & BH_WRITE) != 0; });
-    return link == resolved.links.end() ? nullptr : &*link;
-}
-
 std::string link_complaint(const Entry &entry, const std::string &link) {
     return fmt::format("{}: {} leads through the symlink {}, which a workload may replace; list its target instead",
                        entry.origin, inert(entry.path), inert(link));
@@ -44,6 +38,10 @@ std::string link_complaint(const Entry &entry, const std::string &link) {
 // Whether leaving the entry out would give its path more rights.
 bool narrows(const RuleSet &rules, const std::string &path) {
     return (rights_at(rules, parent_of(path)) & ~rights_at(rules, path)) != 0;
+}
+
+bool can_enter(const std::string &directory) {
+    return faccessat(AT_FDCWD, (directory + "/.").c_str(), F_OK, AT_EACCESS) == 0 || errno != EACCES;
 }
 
 // A preset's sockets may appear later, when their service starts.
@@ -84,6 +82,12 @@ Resolved resolve(std::string_view path) {
         }
     }
     return result;
+}
+
+const std::string *replaceable_link(const Resolved &resolved, const RuleSet &rules) {
+    const auto link = std::ranges::find_if(
+        resolved.links, [&](const std::string &path) { return (rights_at(rules, parent_of(path)) & BH_WRITE) != 0; });
+    return link == resolved.links.end() ? nullptr : &*link;
 }
 
 Result<> check_case_sensitive(const Resolved &resolved, std::string_view origin) {
@@ -130,6 +134,9 @@ Result<ResolvedEntries> resolve_for_sandbox(const Entries &entries, bool hard_re
             TRY(check_case_sensitive(place, entry.origin));
         }
         const bool is_grant = entry.kind != Kind::deny && entry.kind != Kind::no_execute && entry.kind != Kind::socket;
+        if (is_grant && place.error == 0 && !is_narrower && entry.kind != Kind::private_tmp && !can_enter(place.path)) {
+            return fail_with(EACCES, "{}: cannot reach {}", entry.origin, inert(entry.path));
+        }
         if (is_grant && place.error != 0) {
             if (hard_requirement || (place.error != ENOENT && place.error != ENOTDIR)) {
                 return fail_with(place.error, "{}: cannot reach {}", entry.origin, inert(entry.path));

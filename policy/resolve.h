@@ -19,6 +19,9 @@ Resolved resolve(std::string_view path);
 // Rules hold for names as they are spelled, so they cannot keep a path that has other spellings.
 Result<> check_case_sensitive(const Resolved &resolved, std::string_view origin);
 
+// The first symlink on the way that the rules let a workload replace, or null.
+const std::string *replaceable_link(const Resolved &resolved, const RuleSet &rules);
+
 struct ResolvedEntries {
     Entries entries;
     std::vector<std::string> notes;

@@ -102,6 +102,14 @@ unsigned rights_at(const RuleSet &rules, std::string_view path) {
     return rule != nullptr ? rule->second.rights : 0;
 }
 
+unsigned rights_above(const RuleSet &rules, std::string_view path) {
+    unsigned rights = 0;
+    while (!(path = parent_of(path)).empty()) {
+        rights |= rights_at(rules, path);
+    }
+    return rights;
+}
+
 std::string describe_rights(unsigned rights) {
     std::vector<std::string> words;
     if ((rights & BH_READ) != 0) {

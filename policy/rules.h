@@ -26,6 +26,9 @@ RuleSet compile_rules(const Entries &entries);
 // The rights of the nearest rule, or none.
 unsigned rights_at(const RuleSet &rules, std::string_view path);
 
+// What the directories above the path grant between them, which is what Landlock gives it.
+unsigned rights_above(const RuleSet &rules, std::string_view path);
+
 // As `check` prints them: "read_only", "read_write, no_execute" and so on.
 std::string describe_rights(unsigned rights);
 

@@ -1,6 +1,7 @@
 #include "agent/cli/commands.h"
 #include "agent/cli/output.h"
 #include "agent/sandbox/landlock.h"
+#include "agent/sandbox/namespace.h"
 #include "policy/config.h"
 #include "policy/text.h"
 
@@ -122,7 +123,8 @@ int check(const std::string &path, bool json) {
         return report(findings.error(), bad_input);
     }
     std::ranges::for_each(std::set(findings->warnings.begin(), findings->warnings.end()), notice);
-    const sandbox::Layers layers{control::Client::connect().has_value(), sandbox::landlock_abi().value_or(0)};
+    const sandbox::Layers layers{control::Client::connect().has_value(), sandbox::landlock_abi().value_or(0),
+                                 sandbox::try_mount_namespace().has_value()};
     std::set<std::string> gaps;
     Json sections = Json::array();
     for (const Section &section : findings->sections) {

@@ -3,6 +3,7 @@
 #include "agent/kernel/support.h"
 #include "agent/os/cgroups.h"
 #include "agent/sandbox/landlock.h"
+#include "agent/sandbox/namespace.h"
 
 #include <nlohmann/json.hpp>
 
@@ -26,6 +27,11 @@ Result<std::string> try_landlock() {
                        abi < 2 ? "; refuses every rename between directories" : "");
 }
 
+Result<std::string> try_mounts() {
+    TRY(sandbox::try_mount_namespace());
+    return "this user can mount in a namespace of its own";
+}
+
 Result<std::string> try_cgroups() {
     return "mounted at " + TRY(os::Cgroups::find(TRY(os::read_mounts()))).mount_point();
 }
@@ -38,8 +44,11 @@ int doctor(bool json) {
     const auto landlock = try_landlock();
     nlohmann::ordered_json object;
     std::vector<std::vector<std::string>> rows;
-    for (const auto &[name, result] :
-         {std::pair{"bpf", bpf}, {"landlock", landlock}, {"cgroup2", try_cgroups()}, {"agent", agent}}) {
+    for (const auto &[name, result] : {std::pair{"bpf", bpf},
+                                       {"landlock", landlock},
+                                       {"mounts", try_mounts()},
+                                       {"cgroup2", try_cgroups()},
+                                       {"agent", agent}}) {
         const std::string detail = result ? *result : result.error().message;
         object[name] = {{"available", result.has_value()}, {"detail", detail}};
         rows.push_back({name, result ? "available" : "not available", detail});

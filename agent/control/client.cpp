@@ -3,6 +3,7 @@
 #include "policy/text.h"
 
 #include <sys/socket.h>
+#include <sys/stat.h>
 
 #include <array>
 
@@ -20,10 +21,12 @@ Result<Client> Client::connect() {
         ::connect(fd, reinterpret_cast<const sockaddr *>(&address), sizeof(address)) != 0) {
         return fail_errno("no agent answers at {}", inert(path));
     }
-    // Anyone else could say "confined" and do nothing.
+    // Anyone else could say "confined" and do nothing. /proc's owner is root as a user namespace shows it.
+    struct stat proc{};
+    const uid_t root = stat("/proc", &proc) == 0 ? proc.st_uid : 0;
     ucred peer{};
     socklen_t size = sizeof(peer);
-    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0 || peer.uid != 0) {
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0 || peer.uid != root) {
         return fail("what listens at {} is not run by root", inert(path));
     }
     return client;

@@ -17,19 +17,21 @@ namespace bulkhead::control {
 
 using nlohmann::json;
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(HeldRule, fd, beneath, rights, pinned, origin)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(HeldRule, fd, beneath, rights, pinned, origin, is_private)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Status, enforcing, version, hooks, projects, bindings, conceal, metrics_address,
                                    problems, notes)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProjectInfo, name, audit, entries, views, partitions)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProjectInfo, name, audit, entries, views, partitions, caller_is_bound,
+                                   caller_is_nested)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BindRequest, project, cgroup)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(UnbindRequest, cgroup)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProjectRequest, project)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ConfineRequest, project, session, has_rules, rules)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(NoteRequest, lines)
 
 namespace {
 
 // In the variants' order.
-constexpr std::array request_types = {"status", "detach", "bind", "unbind", "project", "confine"};
+constexpr std::array request_types = {"status", "detach", "bind", "unbind", "project", "confine", "note"};
 constexpr std::array reply_types = {"done", "status", "project"};
 
 constexpr int max_depth = 4;

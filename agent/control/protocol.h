@@ -23,6 +23,7 @@ struct HeldRule {
     unsigned rights = 0;
     bool pinned = false;
     std::string origin;
+    bool is_private = false;
 };
 
 struct Status {
@@ -42,6 +43,8 @@ struct ProjectInfo {
     policy::Entries entries;
     std::vector<policy::View> views;
     std::vector<std::string> partitions;
+    bool caller_is_bound = false;  // so it cannot mount
+    bool caller_is_nested = false; // in a sandbox whose launcher has seen to the project
 };
 
 struct Done {};
@@ -73,7 +76,14 @@ struct ConfineRequest {
     std::vector<HeldRule> rules;
 };
 
-using Request = std::variant<StatusRequest, DetachRequest, BindRequest, UnbindRequest, ProjectRequest, ConfineRequest>;
+// What a launcher has told its user, for the agent's log.
+struct NoteRequest {
+    using Reply = Done;
+    std::vector<std::string> lines;
+};
+
+using Request =
+    std::variant<StatusRequest, DetachRequest, BindRequest, UnbindRequest, ProjectRequest, ConfineRequest, NoteRequest>;
 using Reply = std::variant<Done, Status, ProjectInfo>;
 
 std::string encode(const Request &request);

@@ -148,7 +148,7 @@ Result<> run(Options options) {
         options.socket};
     Projects projects(programs, trees, labels, std::move(options.config), std::move(own_files));
     const auto endpoint = TRY(metrics::Endpoint::listen(settings.metrics_address, {programs, labels, unwritten_lines}));
-    Node node{pins, programs, cgroups, labels, projects, sandboxes, endpoint.address()};
+    Node node{pins, programs, cgroups, labels, projects, sandboxes, LaunchLog(options.notice), endpoint.address()};
 
     // The previous agent's programs, if any, enforce from the same maps until ours have passed.
     TRY(programs.set_patterns(TRY(projects.patterns())));

@@ -129,11 +129,16 @@ struct Answer {
 
     Result<Reply> operator()(const ProjectRequest &request) const {
         const policy::Project *project = TRY(project_for(request.project));
+        ProjectInfo info{.caller_is_bound = (peer.subject.flags & BH_BOUND) != 0,
+                         .caller_is_nested = node.sandboxes.contains(peer.cgroup)};
         if (project == nullptr) {
-            return ProjectInfo();
+            return info;
         }
         const policy::Site &site = node.projects.site();
-        ProjectInfo info{project->name, project->audit, site.entries.at(project->name), project->views};
+        info.name = project->name;
+        info.audit = project->audit;
+        info.entries = site.entries.at(project->name);
+        info.views = project->views;
         for (const auto &[path, unused] : site.owners.partitions()) {
             info.partitions.push_back(path);
         }
@@ -142,7 +147,9 @@ struct Answer {
 
     Result<> add_rule(const HeldRule &rule, bool audit, NewSandbox &sandbox, kernel::Tree &tree) const {
         const std::string origin = is_utf8(rule.origin) ? rule.origin : inert(rule.origin);
-        const auto location = kernel::locate(node.programs, caller.socket, rule.fd, rule.beneath);
+        const bool is_private = rule.is_private && (peer.subject.flags & BH_BOUND) == 0;
+        const auto location = is_private ? kernel::locate_private(node.programs, caller.socket, rule.fd)
+                                         : kernel::locate(node.programs, caller.socket, rule.fd, rule.beneath);
         if (!location) {
             return fail("{}: {}", origin, location.error().message);
         }
@@ -163,7 +170,12 @@ struct Answer {
     Result<Reply> operator()(const ConfineRequest &request) const {
         const policy::Project *project = TRY(project_for(request.project));
         NewSandbox sandbox{project == nullptr ? 0 : TRY(node.projects.id_of(project->name)), request.session};
-        if (request.has_rules) {
+        if (!request.has_rules) {
+            for (const HeldRule &rule : request.rules) { // the project's `private` paths
+                TRY(require_unconfined());
+                TRY(kernel::locate_private(node.programs, caller.socket, rule.fd));
+            }
+        } else {
             if (peer.subject.sandboxes >= BH_MAX_SANDBOXES) {
                 return fail("sandboxes nest at most {} deep", int{BH_MAX_SANDBOXES});
             }
@@ -178,6 +190,13 @@ struct Answer {
             return fail("the caller has changed cgroup, or is outside the agent's cgroup namespace");
         }
         TRY(node.sandboxes.start(parent, caller.pid, sandbox));
+        return Done();
+    }
+
+    Result<Reply> operator()(const NoteRequest &request) const {
+        for (const std::string &line : request.lines) {
+            node.launch_log.add(caller, line);
+        }
         return Done();
     }
 };

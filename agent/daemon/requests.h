@@ -2,6 +2,7 @@
 #pragma once
 
 #include "agent/control/protocol.h"
+#include "agent/daemon/launch_log.h"
 #include "agent/daemon/projects.h"
 #include "agent/daemon/sandboxes.h"
 #include "agent/daemon/server.h"
@@ -19,6 +20,7 @@ struct Node {
     const audit::Labels &labels;
     Projects &projects;
     Sandboxes &sandboxes;
+    LaunchLog launch_log;
     std::string metrics_address;
     std::string anchor_error; // why the rules may not match the filesystems as they are now
     bool is_detached = false;

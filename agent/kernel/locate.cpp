@@ -40,6 +40,15 @@ Result<Location> locate(const Programs &programs, int peer, int fd, const std::v
                 BH_MAX_WALK_STEPS / 2);
 }
 
+Result<Location> locate_private(const Programs &programs, int peer, int fd) {
+    bh_place_query &query = programs.skeleton().bss->place_query;
+    query = {.fd = fd, .peer = peer, .claims_private = 1};
+    if (ask(programs.skeleton().progs.query_place) != 0 || (query.top.filesystem & BH_PRIVATE_FILESYSTEM) == 0) {
+        return fail("it is not the top of a tmpfs of the caller's own");
+    }
+    return Location{{query.top, {}}};
+}
+
 Result<Location> locate(const Programs &programs, const std::string &path) {
     const auto [fd, beneath] = TRY(os::open_nearest(path));
     auto location = locate(programs, own_descriptor, fd.get(), beneath);

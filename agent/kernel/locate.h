@@ -12,6 +12,9 @@ inline constexpr int own_descriptor = -1;
 // names what lies under it and may not exist yet.
 Result<Location> locate(const Programs &programs, int peer, int fd, const std::vector<std::string> &beneath);
 
+// For the top of a tmpfs that the peer has just made for itself. Projects' rules do not apply in it.
+Result<Location> locate_private(const Programs &programs, int peer, int fd);
+
 // For a path without symlinks, of which only a leading part need exist or be readable.
 Result<Location> locate(const Programs &programs, const std::string &path);
 

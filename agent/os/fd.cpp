@@ -4,9 +4,11 @@
 #include "policy/text.h"
 
 #include <linux/openat2.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 
 #include <array>
+#include <filesystem>
 
 namespace bulkhead::os {
 
@@ -44,6 +46,22 @@ Result<std::pair<Fd, std::vector<std::string>>> open_nearest(const std::string &
             return Failure(fd.error());
         }
     }
+}
+
+bool is_directory(int fd) {
+    struct stat status{};
+    return fstat(fd, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+std::vector<int> inherited_descriptors() {
+    std::vector<int> fds;
+    std::error_code unreadable;
+    for (const auto &entry : std::filesystem::directory_iterator("/proc/self/fd", unreadable)) {
+        if (const int fd = std::stoi(entry.path().filename()); fcntl(fd, F_GETFD) == 0) {
+            fds.push_back(fd);
+        }
+    }
+    return fds;
 }
 
 Result<std::string> read_file(const std::string &path, int directory) {

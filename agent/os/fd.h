@@ -45,6 +45,9 @@ Result<Fd> open_resolved(const std::string &path);
 // The longest leading part of such a path that can be opened, and the names beneath it.
 Result<std::pair<Fd, std::vector<std::string>>> open_nearest(const std::string &path);
 
+bool is_directory(int fd);
+std::vector<int> inherited_descriptors(); // those that stay open across an exec
+
 Result<std::string> read_file(const std::string &path, int directory = AT_FDCWD);
 Result<> write_file(const std::string &path, std::string_view text, int directory = AT_FDCWD);
 Result<> write_all(int fd, std::string_view text);

@@ -13,6 +13,7 @@ struct Mount {
     std::string root;   // the part of the filesystem that it shows
     std::string point;
     std::string type;
+    std::string id;
 
     auto operator<=>(const Mount &) const = default;
 };

@@ -11,6 +11,27 @@
 #include <array>
 
 namespace bulkhead::sandbox {
+namespace {
+
+// This takes CAP_SETPCAP. Without it, no_new_privs keeps the set from mattering.
+void drop_bounding_set() {
+    for (int capability = 0; prctl(PR_CAPBSET_DROP, capability) == 0; capability++) {
+    }
+}
+
+Result<> keep_capabilities(uint32_t mask) {
+    drop_bounding_set(); // a new user namespace fills it again
+    __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
+    std::array<__user_cap_data_struct, 2> sets{};
+    mask &= syscall(SYS_capget, &header, sets.data()) == 0 ? sets[0].permitted : 0;
+    sets = {{{.effective = mask, .permitted = mask}}};
+    if (syscall(SYS_capset, &header, sets.data()) != 0) {
+        return fail_errno("cannot drop privileges");
+    }
+    return {};
+}
+
+} // namespace
 
 Result<Identity> choose_identity(const std::string &user, const std::string &group) {
     const os::Credentials own = os::own_credentials();
@@ -33,11 +54,22 @@ Result<Identity> choose_identity(const std::string &user, const std::string &gro
     return identity;
 }
 
-Result<> assume(const Identity &identity) {
-    // This takes CAP_SETPCAP. Without it, no_new_privs keeps the set from mattering.
-    for (int capability = 0; prctl(PR_CAPBSET_DROP, capability) == 0; capability++) {
+Result<> keep_only_mount_privilege() {
+    return keep_capabilities(CAP_TO_MASK(CAP_SYS_ADMIN));
+}
+
+Result<> drop_privileges() {
+    TRY(keep_capabilities(0));
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0) {
+        return fail_errno("cannot set no_new_privs");
     }
+    return {};
+}
+
+Result<> assume(const Identity &identity) {
+    drop_bounding_set();
     if (identity.is_switch) {
+        prctl(PR_SET_KEEPCAPS, 1); // until the exec
         const auto &[uid, gid, groups] = identity.user.credentials;
         if (setgroups(groups.size(), groups.data()) != 0 || setresgid(gid, gid, gid) != 0 ||
             setresuid(uid, uid, uid) != 0) {
@@ -49,12 +81,7 @@ Result<> assume(const Identity &identity) {
             setenv("HOME", identity.user.home.c_str(), 1);
         }
     }
-    __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
-    std::array<__user_cap_data_struct, 2> none{};
-    if (syscall(SYS_capset, &header, none.data()) != 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0) {
-        return fail_errno("cannot drop privileges");
-    }
-    return {};
+    return keep_only_mount_privilege();
 }
 
 } // namespace bulkhead::sandbox

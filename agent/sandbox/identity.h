@@ -13,7 +13,11 @@ struct Identity {
 // An empty name keeps the invoking user's. Only root can choose another, and never root's.
 Result<Identity> choose_identity(const std::string &user, const std::string &group);
 
-// Also drops every capability and sets no_new_privs.
+// Of the capabilities only CAP_SYS_ADMIN stays, so paths are reached as the command will reach them.
 Result<> assume(const Identity &identity);
+Result<> keep_only_mount_privilege();
+
+// Drops that one too, and sets no_new_privs.
+Result<> drop_privileges();
 
 } // namespace bulkhead::sandbox

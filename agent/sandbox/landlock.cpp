@@ -3,10 +3,7 @@
 #include "policy/text.h"
 
 #include <linux/landlock.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
-
-#include <filesystem>
 
 namespace bulkhead::sandbox {
 namespace {
@@ -31,24 +28,17 @@ uint64_t access_for(unsigned rights) {
            ((rights & BH_EXECUTE) != 0 ? LANDLOCK_ACCESS_FS_EXECUTE : 0);
 }
 
-bool is_directory(int fd) {
-    struct stat status{};
-    return fstat(fd, &status) == 0 && S_ISDIR(status.st_mode);
-}
-
 bool add_rule(const os::Fd &ruleset, int fd, uint64_t access) {
-    const landlock_path_beneath_attr rule{is_directory(fd) ? access : access & file_access, fd};
+    const landlock_path_beneath_attr rule{os::is_directory(fd) ? access : access & file_access, fd};
     return rule.allowed_access == 0 ||
            syscall(SYS_landlock_add_rule, ruleset.get(), LANDLOCK_RULE_PATH_BENEATH, &rule, 0) == 0;
 }
 
 // So that /dev/stdout and its kin can be opened. Pipes and sockets take no rule and need none.
 void add_inherited(const os::Fd &ruleset, uint64_t handled) {
-    std::error_code unreadable;
-    for (const auto &entry : std::filesystem::directory_iterator("/proc/self/fd", unreadable)) {
-        const int fd = std::stoi(entry.path().filename());
+    for (const int fd : os::inherited_descriptors()) {
         const int flags = fcntl(fd, F_GETFL);
-        if (fcntl(fd, F_GETFD) == 0 && (flags & O_PATH) == 0 && (flags & O_ACCMODE) != O_ACCMODE && !is_directory(fd)) {
+        if ((flags & O_PATH) == 0 && (flags & O_ACCMODE) != O_ACCMODE && !os::is_directory(fd)) {
             add_rule(ruleset, fd, access_for((flags & O_ACCMODE) + 1) & handled);
         }
     }

@@ -5,6 +5,8 @@
 #include "policy/site.h"
 #include "policy/text.h"
 
+#include <sys/prctl.h>
+
 #include <algorithm>
 #include <filesystem>
 
@@ -14,10 +16,8 @@ namespace {
 Result<> find_layers(const Options &options, Plan &plan) {
     const bool is_chosen = !options.layers.empty();
     const auto wants = [&](const char *layer) { return !is_chosen || std::ranges::count(options.layers, layer) != 0; };
-    if (is_chosen && wants("mounts")) {
-        return fail("this version has no mounts layer");
-    }
-    std::vector<std::string> causes;
+    plan.layers.mounts = wants("mounts");
+    std::vector<std::string> &causes = plan.missing_layers;
     if (wants("bpf")) {
         if (auto agent = control::Client::connect()) {
             plan.agent = std::move(*agent);
@@ -36,14 +36,37 @@ Result<> find_layers(const Options &options, Plan &plan) {
             causes.push_back(abi.error().message);
         }
     }
-    if (is_chosen ? !causes.empty() : causes.size() == 2) {
-        return fail("{}: {}", is_chosen ? "a chosen layer is missing" : "no layer can confine the command",
-                    joined(causes, "; "));
+    if (is_chosen && !causes.empty()) {
+        return fail("a chosen layer is missing: {}", joined(causes, "; "));
     }
     return {};
 }
 
+// With no agent to ask, the outer launcher's variable is all that tells of a sandbox around this one.
+std::string outer_project() {
+    const char *name = getenv("BULKHEAD_PROJECT");
+    return name != nullptr && prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 1 ? name : "";
+}
+
+// A sandbox of no project is kept out of every project's roots.
+void read_owners(const Options &options, Plan &plan) {
+    plan.project.name = outer_project();
+    if (!plan.project.name.empty() || (access(options.config_directory.c_str(), F_OK) != 0 && errno == ENOENT)) {
+        return;
+    }
+    const auto config = policy::load_config(options.config_directory);
+    auto site = config ? policy::resolve_site(*config) : Failure(config.error());
+    if (site) {
+        plan.owners = std::move(site->owners);
+    } else {
+        plan.gaps.push_back("projects' roots are not hidden: " + site.error().message);
+    }
+}
+
 Result<> read_project(const Options &options, Plan &plan) {
+    if (const std::string outer = outer_project(); !outer.empty() && outer != options.project) {
+        return fail("a confined process cannot change project");
+    }
     const policy::Config config = TRY(policy::load_config(options.config_directory));
     const auto found = config.projects.find(options.project);
     if (found == config.projects.end()) {
@@ -125,17 +148,17 @@ Result<> add_flags(const Options &options, Plan &plan) {
 
 } // namespace
 
-Result<Plan> make_plan(const Options &options) {
-    Plan plan;
+Result<> make_plan(const Options &options, Plan &plan) {
     TRY(find_layers(options, plan));
     if (plan.agent) {
         plan.project = TRY(plan.agent->call(control::ProjectRequest{options.project}));
     } else if (!options.project.empty()) {
         TRY(read_project(options, plan));
+    } else {
+        read_owners(options, plan);
     }
     TRY(read_policy(options, plan));
-    TRY(add_flags(options, plan));
-    return plan;
+    return add_flags(options, plan);
 }
 
 } // namespace bulkhead::sandbox

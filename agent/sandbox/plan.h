@@ -15,16 +15,18 @@ struct Options {
 };
 
 struct Plan {
-    Layers layers;
+    Layers layers; // `mounts` says whether that layer is wanted; the launch finds out if it is there
     std::optional<control::Client> agent;
     control::ProjectInfo project;
     policy::Owners owners; // known only without the agent
     policy::SandboxPolicy policy;
     bool has_rules = false; // false where the project's rules stand alone
     Identity identity;
-    std::vector<std::string> notes;
+    std::vector<std::string> notes, gaps;
+    std::vector<std::string> missing_layers; // why each is
 };
 
-Result<Plan> make_plan(const Options &options);
+// On an error `plan` holds what was found before it, the agent included.
+Result<> make_plan(const Options &options, Plan &plan);
 
 } // namespace bulkhead::sandbox

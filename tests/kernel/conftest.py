@@ -6,6 +6,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 import harness  # noqa: E402
+import hpc  # noqa: E402
 import site_layout  # noqa: E402
 
 
@@ -84,3 +85,10 @@ def mounts():
     yield mount
     for point in reversed(points):
         harness.sh(f"umount -l {point}")
+
+
+@pytest.fixture(params=["agent", "agentless"])
+def run(request, agent):
+    """`bulkhead run`, which finds the agent or does not."""
+    hpc.make_site()
+    return hpc.Launcher(agent.config, request.param == "agent")

@@ -8,6 +8,7 @@ VOLUME = Path("/data")
 P1, P2, Q1 = (VOLUME / "sessions" / name for name in ("p1", "p2", "q1"))
 SECRET = Q1 / "secret"
 TOOLS, SCRATCH, UNDECLARED, PARTITIONED = (VOLUME / name for name in ("tools", "scratch", "undeclared", "homes"))
+VIEWED = VOLUME / "projects/viewed"
 FILESYSTEMS = ["tmpfs", "ext4", "xfs", "btrfs", "overlay", "nfs", "fuse"]
 MOUNTS = Path("/vol")
 LONG_NAME = "n" * 27
@@ -39,6 +40,10 @@ PROJECTS = {
     },
     # Granted everything around the others, so that only ownership stands in its way.
     "wide": {"filesystem_policy": {"read_write": [VOLUME, MOUNTS, "/run", "/sys", "/proc", "/dev"]}},
+    "viewed": {
+        "roots": [VIEWED], "members": {"users": [USER]}, "view": [{"source": VIEWED, "target": VOLUME}],
+        "filesystem_policy": {"read_only": [VIEWED / "sessions/v2"], "private": ["/dev/shm"]},
+    },
     "trial": {"mode": "audit"},
 }
 SETTINGS = {"partitioned": [PARTITIONED], "guard": ["/pods"], "exempt": {"cgroups": ["/pods/backup-*"]}}
@@ -48,7 +53,7 @@ def make_volume():
     sh(f"""
         mkdir -p {VOLUME} {MOUNTS}; mount -t tmpfs data {VOLUME}; cd {VOLUME}
         mkdir -p {P1}/src {P2} {Q1}/sub {TOOLS} {UNDECLARED} {DEEP_RULE} {SCRATCH}/golden {SCRATCH}/uploads
-        mkdir -p {PARTITIONED}/p {PARTITIONED}/q {PARTITIONED}/new
+        mkdir -p {PARTITIONED}/p {PARTITIONED}/q {PARTITIONED}/new {VIEWED}/sessions/v1 {VIEWED}/sessions/v2
         for directory in {P1} {P2} {Q1}/sub {TOOLS} {UNDECLARED} {DEEP_RULE} {SCRATCH}/golden {PARTITIONED}/*; do
             printf data > $directory/file
         done
