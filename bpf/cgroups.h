@@ -6,7 +6,7 @@
 
 struct glob {
     const char *path;
-    __u32 pattern;
+    struct bh_pattern_key pattern;
     __u32 token, at;           // next in the pattern and in the path
     __u32 star_token, star_at; // where to go on if the last star must take another byte
     __u32 matches;
@@ -51,15 +51,18 @@ static long glob_step(__u32 turn, struct glob *glob) {
 
 struct matching {
     const char *path;
-    __u32 project, flags;
+    __u32 owners, project, flags;
 };
 
 static long try_pattern(__u32 index, struct matching *matching) {
-    struct glob glob = {.path = matching->path, .pattern = index};
+    struct glob glob = {.path = matching->path, .pattern = {matching->owners, index}};
     FORGET(glob);
     bpf_loop(BH_CGROUP_PATH_SIZE * BH_PATTERN_TOKENS, glob_step, &glob, 0);
     const struct bh_pattern *pattern = bpf_map_lookup_elem(&patterns, &glob.pattern);
-    if (pattern && glob.matches) {
+    if (!pattern) {
+        return LOOP_END;
+    }
+    if (glob.matches) {
         matching->flags |= pattern->flags;
         if (pattern->project && pattern->project != matching->project) {
             matching->project = matching->project ? BH_CONFLICT : pattern->project;
@@ -82,9 +85,9 @@ static __always_inline struct bh_binding *binding_for(struct cgroup *cgroup) {
 }
 
 static __always_inline int match_cgroup(struct cgroup *cgroup, const char *path) {
-    struct matching matching = {.path = path};
+    struct matching matching = {.path = path, .owners = *(volatile __u32 *)&current_owners};
     FORGET(matching);
-    bpf_loop(pattern_count, try_pattern, &matching, 0);
+    bpf_loop(BH_MAX_PATTERNS, try_pattern, &matching, 0);
     const __u64 id = READ(cgroup, kn, id);
     const bool matches = matching.project || matching.flags;
     struct bh_binding *binding = matches ? binding_for(cgroup) : bpf_map_lookup_elem(&bindings, &id);

@@ -22,7 +22,7 @@ struct standing {
     __u8 flags; // standing_flag
 };
 
-enum standing_flag { PINNED = 1, DOOR = 2, NEAR_RULE = 4, UNLISTED = 8, AGENTS = 16 };
+enum standing_flag { PINNED = 1, DOOR = 2, NEAR_RULE = 4, UNLISTED = 8, AGENTS = 16, SECRET = 32 };
 
 // One hook's question, and then its answer.
 struct call {
@@ -61,6 +61,7 @@ GLOBAL int consult(struct call *call, __u64 slot) {
     if (slot >= BH_MAX_SETS) {
         standing->owner = found.value;
         standing->flags |= ((found.flags & BH_EDGE_DOOR) ? DOOR : 0) | ((found.flags & BH_EDGE_AGENT) ? AGENTS : 0);
+        standing->flags |= (found.flags & BH_EDGE_SECRET) ? SECRET : 0;
         if (!found.value || found.value == call->subject.project) {
             return BH_ALLOWED;
         }
@@ -97,6 +98,9 @@ GLOBAL int leads_out(struct call *call) {
     if (!bound) {
         return BH_ALLOWED;
     }
+    if (call->standing.flags & SECRET) {
+        return refuse(call, BH_ESCAPE);
+    }
     const __u32 type = READ(dentry, d_inode, i_mode) & S_IFMT;
     const bool opens = call->operation == BH_OP_OPEN || call->operation == BH_OP_RECEIVE;
     if (type == S_IFBLK && opens && (call->standing.flags & UNLISTED)) {
@@ -131,10 +135,10 @@ GLOBAL int waive_project(struct call *call) {
 // The one decision: may the subject do what takes `need` at `place`? Returns a bh_reason.
 static __always_inline int decide(struct call *call) {
     call->standing = (struct standing){};
-    if (call->subject.flags & BH_BROKEN) {
+    int reason = consult(call, BH_MAX_SETS);
+    if (!reason && (call->subject.flags & BH_BROKEN)) {
         return refuse(call, BH_BAD_BINDING);
     }
-    int reason = consult(call, BH_MAX_SETS);
     if (reason || !call->need || (call->flags & OWNERSHIP_ONLY)) {
         return reason;
     }

@@ -14,7 +14,7 @@
 
 // Keyed by cgroup id. Values change in place: a lookup can miss while an element is replaced.
 MAP(bindings, HASH, __u64, struct bh_binding, BH_MAX_BINDINGS, 0);
-MAP(patterns, ARRAY, __u32, struct bh_pattern, 1, 0); // sized by the agent
+MAP(patterns, HASH, struct bh_pattern_key, struct bh_pattern, 2 * BH_MAX_PATTERNS, BPF_F_NO_PREALLOC);
 MAP(projects, HASH, struct bh_project_key, struct bh_project, 2 * BH_MAX_PROJECTS, BPF_F_NO_PREALLOC);
 MAP(edges, HASH, struct bh_edge_key, struct bh_edge, BH_MAX_EDGES, BPF_F_NO_PREALLOC);
 // Device number to serial number. An entry dies with its superblock, as device numbers are reused.
@@ -25,6 +25,13 @@ MAP(terminals, LRU_HASH, __u64, struct bh_subject, BH_MAX_TERMINALS, 0);
 MAP(refused_names, LRU_HASH, __u64, __u64, 1024, 0);
 MAP(counters, HASH, struct bh_counter_key, __u64, BH_MAX_COUNTERS, BPF_F_NO_PREALLOC);
 MAP(notes, HASH, struct bh_note_key, struct bh_note, BH_MAX_NOTES, BPF_F_NO_PREALLOC);
+
+// What a cgroup has put into the ring while that was half full.
+struct ring_share {
+    __u64 position; // of its last event
+    __u64 bytes;
+};
+MAP(ring_shares, LRU_HASH, __u64, struct ring_share, 1024, 0);
 
 struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
@@ -41,7 +48,6 @@ struct {
 } grace SEC(".maps");
 
 const volatile __u32 setattr_has_idmap;
-const volatile __u32 pattern_count;
 const volatile __u8 operation_of_syscall[BH_SYSCALLS];
 
 __u32 current_owners;

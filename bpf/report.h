@@ -81,15 +81,40 @@ static __always_inline void describe(struct bh_event *event, const struct call *
     event->rule = call->standing.rule;
     event->reason = call->standing.reason;
     event->operation = call->operation;
+    event->need = call->need;
     event->has_path = call->place.dentry != 0;
     event->flags = ((call->subject.flags & BH_AUDIT) ? BH_EVENT_AUDITED : 0) |
                    ((call->flags & BY_LANDLOCK) ? BH_EVENT_LANDLOCK : 0);
     bpf_get_current_comm(event->comm, sizeof(event->comm));
 }
 
+// Once the ring is half full, each cgroup gets only a share of the rest, so that a flood from one
+// leaves room for the others. Its cross-project events have a share of their own.
+GLOBAL int takes_share(const struct call *call, __u64 size) {
+    if (!call || bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA) < BH_RING_SIZE / 2) {
+        return true;
+    }
+    const __u64 key = bpf_get_current_cgroup_id() << 1 | (call->standing.reason == BH_CROSS_PROJECT);
+    const struct ring_share *last = bpf_map_lookup_elem(&ring_shares, &key);
+    struct ring_share share = {bpf_ringbuf_query(&events, BPF_RB_PROD_POS), size};
+    if (last && last->position >= bpf_ringbuf_query(&events, BPF_RB_CONS_POS)) {
+        share.bytes += last->bytes;
+    }
+    if (share.bytes > BH_RING_SHARE) {
+        __sync_fetch_and_add(&losses[BH_LOST_TO_SHARE], 1);
+        return false;
+    }
+    bpf_map_update_elem(&ring_shares, &key, &share, BPF_ANY);
+    return true;
+}
+
 // Returns false if the texts need more than `capacity` and a larger record is to be had.
 static __always_inline bool send(const struct call *call, __u32 capacity) {
-    struct bh_event *event = bpf_ringbuf_reserve(&events, sizeof(*event) + capacity + BH_NAME_SIZE, 0);
+    const __u64 size = sizeof(struct bh_event) + capacity + BH_NAME_SIZE;
+    if (!takes_share(call, size)) {
+        return true;
+    }
+    struct bh_event *event = bpf_ringbuf_reserve(&events, size, 0);
     if (!event) {
         __sync_fetch_and_add(&losses[BH_LOST_EVENT], 1);
         return true;

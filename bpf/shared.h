@@ -31,6 +31,7 @@ enum bh_limit {
     BH_FILTER_ORDER = 17,
     BH_SYSCALLS = 512,
     BH_RING_SIZE = 4 << 20,
+    BH_RING_SHARE = 32 << 10, // of the ring's upper half, for one cgroup
     BH_SHORT_TEXT = 256,
     BH_LONG_TEXT = 8192,
 };
@@ -120,11 +121,12 @@ enum bh_edge_flag {
     BH_EDGE_PARTITION = 8, // children without an edge are BH_UNCLAIMED
     BH_EDGE_AGENT = 16,    // the agent's own files, here and beneath
     BH_EDGE_DOOR = 32,     // the agent's socket
+    BH_EDGE_SECRET = 64,   // those of its files that name other projects' paths, here and beneath
 };
 
 struct bh_edge {
     __u32 node;
-    __u32 value; // the owner's id, or the rule's index in its set
+    __u32 value; // the owner's id, or the rule's number
     __u16 rights;
     __u16 flags;
 };
@@ -173,6 +175,11 @@ enum bh_token {
     BH_TOKEN_CLASS = 258, // plus the class's index
 };
 
+struct bh_pattern_key {
+    __u32 owners;
+    __u32 index;
+};
+
 struct bh_pattern {
     __u32 project;
     __u32 flags;
@@ -187,7 +194,7 @@ struct bh_counter_key {
     __u16 audited;
 };
 
-enum bh_loss { BH_LOST_EVENT, BH_LOST_COUNTER, BH_LOST_BINDING, BH_LOSSES };
+enum bh_loss { BH_LOST_EVENT, BH_LOST_TO_SHARE, BH_LOST_COUNTER, BH_LOST_BINDING, BH_LOSSES };
 
 enum bh_event_flag {
     BH_EVENT_AUDITED = 1,
@@ -205,7 +212,7 @@ struct bh_event {
     __u32 rule;
     __u16 path_end, rest_end, exe_end;
     __u8 set; // one more than the slot of the set that holds `rule`, or 0
-    __u8 reason, operation, flags, has_path;
+    __u8 reason, operation, flags, has_path, need;
     char comm[16];
 };
 

@@ -142,7 +142,7 @@ static __always_inline const struct bh_edge *top_edge(__u32 tree, __u64 filesyst
 // Takes in where a descent ended.
 static __always_inline int record(struct search *search, const struct climb *climb) {
     struct found *found = &search->found;
-    found->flags |= climb->flags & (BH_EDGE_VALUE | BH_EDGE_AGENT);
+    found->flags |= climb->flags & (BH_EDGE_VALUE | BH_EDGE_AGENT | BH_EDGE_SECRET);
     if (climb->flags & BH_EDGE_VALUE) {
         found->value = climb->edge.value;
         found->rights = climb->edge.rights;

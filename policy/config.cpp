@@ -11,22 +11,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// In order, without the hidden names that editors and Kubernetes volumes leave.
-Result<std::vector<fs::directory_entry>> list(const std::string &directory) {
-    std::error_code error;
-    std::vector<fs::directory_entry> entries;
-    for (fs::directory_iterator entry(directory, error); !error && entry != fs::end(entry); entry.increment(error)) {
-        if (!entry->path().filename().string().starts_with('.')) {
-            entries.push_back(*entry);
-        }
-    }
-    if (error) {
-        return fail_with(error.value(), "cannot list {}", inert(directory));
-    }
-    std::sort(entries.begin(), entries.end());
-    return entries;
-}
-
 Result<> add_project(Config &config, Project project) {
     if (const auto other = config.projects.find(project.name); other != config.projects.end()) {
         return fail("{}: project {} is also defined at {}", project.origin, project.name, other->second.origin);
@@ -41,8 +25,10 @@ Result<> add_project(Config &config, Project project) {
 Result<> add_instances(Config &config, const Config &named, const Document &document, const std::string &directory) {
     TRY(parse_project(document, "example"));
     config.settings.partitioned.push_back(directory);
-    const auto children = list(directory);
+    config.discovered.push_back(directory);
+    const auto children = list_directory(directory);
     if (!children) {
+        config.is_incomplete |= children.error().code != ENOENT;
         config.warnings.push_back(fmt::format("{}: {}", inert(document.file), children.error().message));
         return {};
     }
@@ -62,16 +48,13 @@ Result<> add_instances(Config &config, const Config &named, const Document &docu
     return {};
 }
 
-Result<> add_projects(Config &config, const std::string &directory) {
+Result<> add_projects(Config &config, const ConfigFiles &files) {
     std::vector<std::pair<Document, std::string>> templates;
-    for (const auto &file : TRY(list(directory))) {
-        const fs::path extension = file.path().extension();
-        if (extension != ".yaml" && extension != ".yml") {
-            config.warnings.push_back(
-                fmt::format("{} is ignored: its name ends in neither .yaml nor .yml", inert(file.path().native())));
+    for (const auto &[name, text] : files.texts) {
+        if (name == "agent.yaml") {
             continue;
         }
-        Document document = TRY(read_yaml(file.path()));
+        Document document = TRY(parse_yaml(text, files.path_of(name)));
         if (auto discovered = TRY(discover_directory(document))) {
             templates.emplace_back(std::move(document), std::move(*discovered));
         } else {
@@ -118,21 +101,19 @@ Result<Owners> declared_owners(const Config &config) {
 }
 
 Result<Config> load_config(const std::string &directory) {
-    Config config;
-    for (const auto &file : TRY(list(directory))) {
-        const fs::path name = file.path().filename();
-        if (name == "agent.yaml") {
-            // A file of comments alone leaves every setting at its default.
-            const auto document = read_yaml(file.path());
-            if (document || document.error().code != ENODATA) {
-                config.settings = TRY(parse_settings(TRY(Result<Document>(document))));
-            }
-        } else if (name == "agent.yml") {
-            return fail("{}: name this file agent.yaml", inert(file.path().native()));
-        } else if (name == "projects") {
-            TRY(add_projects(config, file.path()));
+    return parse_config(TRY(read_config_files(directory)));
+}
+
+Result<Config> parse_config(const ConfigFiles &files) {
+    Config config{.warnings = files.warnings};
+    if (const auto settings = files.texts.find("agent.yaml"); settings != files.texts.end()) {
+        // A file of comments alone leaves every setting at its default.
+        const auto document = parse_yaml(settings->second, files.path_of(settings->first));
+        if (document || document.error().code != ENODATA) {
+            config.settings = TRY(parse_settings(TRY(Result<Document>(document))));
         }
     }
+    TRY(add_projects(config, files));
     TRY(check_selectors(config));
     const Owners owners = TRY(declared_owners(config));
     for (const auto &[name, project] : config.projects) {
@@ -143,7 +124,7 @@ Result<Config> load_config(const std::string &directory) {
         std::ranges::move(project.warnings(), std::back_inserter(config.warnings));
     }
     if (config.projects.empty()) {
-        config.warnings.push_back(fmt::format("{} defines no project in projects/", inert(directory)));
+        config.warnings.push_back(fmt::format("{} defines no project in projects/", inert(files.directory)));
     }
     return config;
 }

@@ -97,6 +97,13 @@ RuleSet compile_rules(const Entries &entries) {
     return rules;
 }
 
+Entries with_private_mounted(Entries entries) {
+    for (Entry &entry : entries) {
+        entry.kind = entry.kind == Kind::private_tmp ? Kind::read_write : entry.kind;
+    }
+    return entries;
+}
+
 unsigned rights_at(const RuleSet &rules, std::string_view path) {
     const auto *rule = nearest(rules, path);
     return rule != nullptr ? rule->second.rights : 0;

@@ -23,6 +23,9 @@ using RuleSet = PathMap<Rule>;
 
 RuleSet compile_rules(const Entries &entries);
 
+// Each private path becomes read_write, which it is once its tmpfs is there.
+Entries with_private_mounted(Entries entries);
+
 // The rights of the nearest rule, or none.
 unsigned rights_at(const RuleSet &rules, std::string_view path);
 

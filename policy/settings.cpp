@@ -1,6 +1,7 @@
 #include "policy/settings.h"
 
 #include "policy/text.h"
+#include "policy/units.h"
 
 #include <charconv>
 
@@ -19,12 +20,21 @@ Result<std::string> parse_address(const Field &field) {
     return colon == 0 ? "0.0.0.0" + address : address;
 }
 
+template <typename T> Result<> parse_amount(const Field &field, Result<T> (*parse)(std::string_view), T &amount) {
+    const Result<T> parsed = field.is_written() ? parse(TRY(field.text())) : amount;
+    if (!parsed) {
+        return field.error(parsed.error().message);
+    }
+    amount = *parsed;
+    return {};
+}
+
 } // namespace
 
 Result<Settings> parse_settings(const Document &document) {
     const Variables none;
     const Field root(document, none);
-    TRY(root.has_only({"version", "metrics_address", "conceal", "partitioned", "guard", "exempt"}));
+    TRY(root.has_only({"version", "metrics_address", "conceal", "partitioned", "guard", "exempt", "retention"}));
     TRY(check_version(root));
 
     Settings settings;
@@ -40,6 +50,9 @@ Result<Settings> parse_settings(const Document &document) {
     }
     settings.guard = TRY(parse_cgroup_patterns(root["guard"]));
     settings.exempt = TRY(parse_selectors(root["exempt"]));
+    TRY(root["retention"].has_only({"max_age", "max_size"}));
+    TRY(parse_amount(root["retention"]["max_age"], parse_duration, settings.retention.max_age));
+    TRY(parse_amount(root["retention"]["max_size"], parse_size, settings.retention.max_size));
     return settings;
 }
 

@@ -3,7 +3,14 @@
 
 #include "policy/project.h"
 
+#include <chrono>
+
 namespace bulkhead::policy {
+
+struct Retention {
+    std::chrono::seconds max_age = std::chrono::days(30);
+    uint64_t max_size = uint64_t{256} << 20;
+};
 
 struct Settings {
     std::string metrics_address = "127.0.0.1:9464";
@@ -11,6 +18,7 @@ struct Settings {
     std::vector<std::string> partitioned;
     std::vector<std::string> guard;
     Selectors exempt;
+    Retention retention;
 };
 
 Result<Settings> parse_settings(const Document &document);

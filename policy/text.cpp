@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <locale>
 
 namespace bulkhead {
@@ -10,6 +11,16 @@ namespace bulkhead {
 std::string inert(std::string_view text) {
     std::string escaped = fmt::format("{:?}", text);
     return !text.empty() && escaped.size() == text.size() + 2 ? std::string(text) : escaped;
+}
+
+std::string yaml_scalar(std::string_view text) {
+    const auto is_plain = [](unsigned char byte) {
+        return std::isalnum(byte) != 0 || std::string_view("/._-+").find(static_cast<char>(byte)) < 5;
+    };
+    if (text.starts_with('/') && std::ranges::all_of(text, is_plain)) {
+        return std::string(text);
+    }
+    return fmt::format("{:?}", text); // YAML has the same escapes
 }
 
 std::string_view trimmed(std::string_view text) {

@@ -10,6 +10,9 @@ namespace bulkhead {
 // The text itself if it is plain, else in quotes with control characters and bad bytes escaped.
 std::string inert(std::string_view text);
 
+// UTF-8 text as a YAML scalar, which is safe in a bracketed list too.
+std::string yaml_scalar(std::string_view text);
+
 std::string_view trimmed(std::string_view text);
 bool is_utf8(std::string_view text);
 std::vector<std::string> split(std::string_view text, char separator); // drops empty pieces

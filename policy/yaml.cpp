@@ -114,7 +114,7 @@ class Builder : public YAML::EventHandler {
         if (static_cast<int>(open_.size()) + height > max_nesting) {
             refuse_nesting(mark.line + 1);
         }
-        open_.push_back({std::make_shared<YamlNode>(YamlNode{type, mark.line + 1}), anchor, 1, height});
+        open_.push_back({std::make_shared<YamlNode>(YamlNode{type, mark.line + 1, mark.pos}), anchor, 1, height});
     }
 
     void close() {
@@ -184,7 +184,7 @@ Result<Document> parse_yaml(const std::string &text, const std::string &file) {
     return Document{file, builder.root};
 }
 
-Result<Document> read_yaml(const std::string &file) {
+Result<std::string> read_text(const std::string &file) {
     std::ifstream stream(file, std::ios::binary);
     std::string text;
     std::array<char, 65536> block{};
@@ -195,7 +195,11 @@ Result<Document> read_yaml(const std::string &file) {
     if (!stream.eof() && !stream) {
         return fail_errno("cannot read {}", inert(file));
     }
-    return parse_yaml(text, file);
+    return text;
+}
+
+Result<Document> read_yaml(const std::string &file) {
+    return parse_yaml(TRY(read_text(file)), file);
 }
 
 } // namespace bulkhead::policy

@@ -17,6 +17,7 @@ struct YamlNode {
     enum class Type { null, scalar, list, map };
     Type type = Type::null;
     int line = 1;
+    int offset = 0; // in UTF-8 text, past any BOM
     std::string text;
     std::vector<std::shared_ptr<const YamlNode>> children; // a map's keys and values alternate
 };
@@ -28,6 +29,7 @@ struct Document {
 
 // An empty document is an error with the code ENODATA: a truncated policy must not read as defaults.
 Result<Document> parse_yaml(const std::string &text, const std::string &file);
+Result<std::string> read_text(const std::string &file); // stops soon after max_file_size
 Result<Document> read_yaml(const std::string &file);
 
 } // namespace bulkhead::policy

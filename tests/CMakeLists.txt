@@ -20,8 +20,23 @@ target_link_libraries(walk PRIVATE bulkhead_policy)
 set(pytest env BULKHEAD_BUILD=${PROJECT_BINARY_DIR} ${PYTHON} -B -m pytest -q)
 add_test(NAME cli COMMAND ${pytest} tests/cli WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 set_tests_properties(cli PROPERTIES LABELS cli)
+
+function(guest_test name label series kernel_arguments)
+    add_test(NAME ${name}-${series} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+             COMMAND scripts/vm --kernel ${series} --append ${kernel_arguments} -- ${pytest} ${ARGN})
+    set_tests_properties(${name}-${series} PROPERTIES LABELS ${label} TIMEOUT 3600)
+endfunction()
+
 foreach(series 6.1 6.12)
-    add_test(NAME kernel-${series} COMMAND scripts/vm --kernel ${series} -- ${pytest} tests/kernel
-             WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
-    set_tests_properties(kernel-${series} PROPERTIES LABELS kernel)
+    guest_test(kernel kernel ${series} quiet tests/kernel)
+    guest_test(programs sites ${series} quiet tests/kernel/site_programs.py)
+    guest_test(endurance sites ${series} quiet -s tests/kernel/site_endurance.py)
 endforeach()
+guest_test(without-bpf kernel 6.12 lsm=landlock tests/kernel/boot_without_bpf.py)
+guest_test(without-landlock kernel 6.1 lsm=bpf tests/kernel/boot_without_landlock.py)
+
+add_test(NAME alerts COMMAND promtool test rules alerts_test.yml WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/deploy/prometheus)
+set_tests_properties(alerts PROPERTIES LABELS sites)
+
+# scripts/fuzz links them. Here they are compiled, so that they neither rot nor escape the linter.
+add_library(fuzz_objects OBJECT fuzz/policy.cpp fuzz/protocol.cpp)

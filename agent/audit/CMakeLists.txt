@@ -1,1 +1,2 @@
-bulkhead_library(audit SANITIZED SOURCES denial.cpp labels.cpp PARTS policy)
+bulkhead_library(audit SANITIZED SOURCES database.cpp denial.cpp denial_json.cpp filter.cpp labels.cpp store.cpp
+    PARTS policy EXTERNAL PkgConfig::sqlite)

@@ -1,10 +1,8 @@
 #include "agent/audit/denial.h"
 
-#include "policy/path.h"
+#include "policy/explain.h"
 #include "policy/text.h"
 
-#include <fmt/chrono.h>
-#include <nlohmann/json.hpp>
 #include <sys/utsname.h>
 
 #include <algorithm>
@@ -13,19 +11,20 @@
 namespace bulkhead::audit {
 namespace {
 
-using std::chrono::system_clock;
-
 std::string path_from(std::string_view names) {
     auto components = split(names, '\0');
     std::ranges::reverse(components);
     return "/" + joined(components, "/");
 }
 
-system_clock::time_point wall_time(uint64_t boot_ns) {
-    timespec now{};
-    clock_gettime(CLOCK_BOOTTIME, &now);
-    return system_clock::now() - std::chrono::seconds(now.tv_sec) - std::chrono::nanoseconds(now.tv_nsec) +
-           std::chrono::nanoseconds(boot_ns);
+std::string access_of(const bh_event &event) {
+    for (const auto &[right, name] :
+         {std::pair{BH_CONNECT, "connect"}, {BH_WRITE, "write"}, {BH_EXECUTE, "execute"}, {BH_READ, "read"}}) {
+        if ((event.need & right) != 0) {
+            return name;
+        }
+    }
+    return "";
 }
 
 std::string node_name() {
@@ -36,20 +35,45 @@ std::string node_name() {
 
 } // namespace
 
+bool changes_directory(const Denial &denial) {
+    return denial.access == "write" &&
+           std::ranges::any_of(
+               std::array{BH_OP_MKNOD, BH_OP_MKDIR, BH_OP_UNLINK, BH_OP_RMDIR, BH_OP_SYMLINK, BH_OP_LINK, BH_OP_RENAME},
+               [&](unsigned operation) { return denial.operation == operation_name(operation); });
+}
+
+Time now() {
+    return floor<std::chrono::microseconds>(std::chrono::system_clock::now());
+}
+
+Time time_since_boot(uint64_t nanoseconds) {
+    timespec uptime{};
+    clock_gettime(CLOCK_BOOTTIME, &uptime);
+    return now() - std::chrono::seconds(uptime.tv_sec) +
+           std::chrono::microseconds((static_cast<int64_t>(nanoseconds) - uptime.tv_nsec) / 1000);
+}
+
 Denial decode(const bh_event &event, std::string_view texts, const Labels &labels) {
-    Denial denial{.time = wall_time(event.boot_ns),
-                  .node = node_name(),
+    static const std::string node = node_name();
+    const Time time = time_since_boot(event.boot_ns);
+    const auto sandbox = labels.sandbox(event.cgroup);
+    Denial denial{.time = time,
+                  .last_time = time,
+                  .node = node,
                   .project = labels.project(event.project),
                   .owner_project = labels.project(event.owner),
-                  .reason = reason_name(event.reason),
-                  .operation = operation_name(event.operation),
+                  .reason = std::string(policy::reason_name(event.reason)),
+                  .operation = std::string(operation_name(event.operation)),
+                  .access = access_of(event),
                   .layer = (event.flags & BH_EVENT_LANDLOCK) != 0 ? "landlock" : "bpf",
-                  .enforced = (event.flags & BH_EVENT_AUDITED) == 0,
                   .rule = labels.rule(event),
+                  .comm = std::string(event.comm, strnlen(event.comm, sizeof(event.comm))),
+                  .job = sandbox->job,
+                  .session = sandbox->session,
+                  .enforced = (event.flags & BH_EVENT_AUDITED) == 0,
                   .pid = event.pid,
                   .uid = event.uid,
-                  .comm = std::string(event.comm, strnlen(event.comm, sizeof(event.comm))),
-                  .session = labels.session(event.cgroup)};
+                  .cgroup = event.cgroup};
     if (event.has_path != 0) {
         denial.path = path_from(texts.substr(0, event.path_end));
         denial.partial = (event.flags & BH_EVENT_PARTIAL) != 0;
@@ -62,33 +86,6 @@ Denial decode(const bh_event &event, std::string_view texts, const Labels &label
         denial.exe = path_from(texts.substr(event.rest_end, event.exe_end - event.rest_end));
     }
     return denial;
-}
-
-std::string json_line(const Denial &denial) {
-    using Json = nlohmann::ordered_json;
-    const auto or_null = [](const std::string &text) { return text.empty() ? Json() : Json(text); };
-    const auto microseconds = std::chrono::duration_cast<std::chrono::microseconds>(denial.time.time_since_epoch());
-    const Json line = {
-        {"time", fmt::format("{:%FT%T}.{:06}Z", fmt::gmtime(system_clock::to_time_t(denial.time)),
-                             microseconds.count() % 1'000'000)},
-        {"node", denial.node},
-        {"project", or_null(denial.project)},
-        {"owner_project", or_null(denial.owner_project)},
-        {"reason", denial.reason},
-        {"operation", denial.operation},
-        {"path", or_null(denial.path)},
-        {"partial", denial.partial},
-        {"enforced", denial.enforced},
-        {"layer", denial.layer},
-        {"rule", or_null(denial.rule)},
-        {"pid", denial.pid},
-        {"uid", denial.uid},
-        {"comm", denial.comm},
-        {"exe", or_null(denial.exe)},
-        {"session", or_null(denial.session)},
-        {"count", 1},
-    };
-    return line.dump(-1, ' ', true, Json::error_handler_t::replace) + '\n';
 }
 
 } // namespace bulkhead::audit

@@ -1,28 +1,50 @@
-// One denial, from the kernel's event to a line of the log.
+// One denial, or a run of equal ones.
 #pragma once
 
 #include "agent/audit/labels.h"
 
+#include <array>
 #include <chrono>
 
 namespace bulkhead::audit {
 
-// Empty text is written as null.
+using Time = std::chrono::sys_time<std::chrono::microseconds>;
+
+// Empty text, and an id of 0, are written as null.
 struct Denial {
-    std::chrono::system_clock::time_point time;
-    std::string node, project, owner_project;
-    std::string_view reason, operation, layer;
-    std::string path;
+    int64_t id = 0; // in its node's store
+    Time time, last_time;
+    std::string node, project, owner_project, reason, operation, access, path, layer, rule, comm, exe, job, pod,
+        session;
     bool partial = false;
     bool enforced = true;
-    std::string rule;
     uint32_t pid = 0, uid = 0;
-    std::string comm, exe, session;
+    int64_t count = 1;
+    uint64_t cgroup = 0;
 };
 
-Denial decode(const bh_event &event, std::string_view texts, const Labels &labels);
+inline constexpr std::array<std::pair<const char *, std::string Denial::*>, 14> text_fields = {
+    {{"node", &Denial::node},
+     {"project", &Denial::project},
+     {"owner_project", &Denial::owner_project},
+     {"reason", &Denial::reason},
+     {"operation", &Denial::operation},
+     {"access", &Denial::access},
+     {"path", &Denial::path},
+     {"layer", &Denial::layer},
+     {"rule", &Denial::rule},
+     {"comm", &Denial::comm},
+     {"exe", &Denial::exe},
+     {"job", &Denial::job},
+     {"pod", &Denial::pod},
+     {"session", &Denial::session}}};
 
-// Valid JSON in ASCII, whatever bytes the names hold. Ends in a newline.
-std::string json_line(const Denial &denial);
+// Whether what was refused is a change of the directory that holds the path.
+bool changes_directory(const Denial &denial);
+
+Time now();
+Time time_since_boot(uint64_t nanoseconds);
+
+Denial decode(const bh_event &event, std::string_view texts, const Labels &labels);
 
 } // namespace bulkhead::audit

@@ -5,38 +5,42 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <string>
+#include <tuple>
 #include <vector>
 
 namespace bulkhead::audit {
 
-std::string_view reason_name(unsigned reason);
 std::string_view operation_name(unsigned operation);
 
-using Origins = std::vector<std::string>; // of a rule set's rules, by index
+using RuleLabel = std::tuple<std::string, std::string, unsigned>; // origin, path and rights
 
 struct SandboxLabels {
-    std::string session;
-    std::vector<Origins> sets; // the outermost sandbox's first
+    std::string session, job;
+    std::vector<std::vector<RuleLabel>> sets; // the outermost sandbox's first; a rule's number is its index
 };
 
 class Labels {
   public:
-    void set_project(uint32_t id, std::string name, Origins origins);
+    void set_project(uint32_t id, std::string name);
+    // Returns a number that depends on the origin alone, so an event keeps its meaning across
+    // reloads and restarts.
+    uint32_t add_project_rule(uint32_t project, const std::string &origin);
     void set_sandbox(uint64_t cgroup, SandboxLabels labels);
     void forget_sandbox(uint64_t cgroup);
 
     // Each is empty where there is none.
     [[nodiscard]] std::string project(uint32_t id) const;
-    [[nodiscard]] SandboxLabels sandbox(uint64_t cgroup) const;
-    [[nodiscard]] std::string session(uint64_t cgroup) const;
+    [[nodiscard]] std::shared_ptr<const SandboxLabels> sandbox(uint64_t cgroup) const;
     [[nodiscard]] std::string rule(const bh_event &event) const;
 
   private:
     mutable std::mutex mutex_;
-    std::map<uint32_t, std::pair<std::string, Origins>> projects_;
-    std::map<uint64_t, SandboxLabels> sandboxes_;
+    std::map<uint32_t, std::string> projects_;
+    std::map<std::pair<uint32_t, uint32_t>, std::string> project_rules_;
+    std::map<uint64_t, std::shared_ptr<const SandboxLabels>> sandboxes_;
 };
 
 } // namespace bulkhead::audit

@@ -1,6 +1,7 @@
 #include "agent/cli/commands.h"
 #include "agent/cli/output.h"
 #include "agent/kernel/pins.h"
+#include "policy/text.h"
 
 #include <nlohmann/json.hpp>
 
@@ -8,10 +9,6 @@
 
 namespace bulkhead::cli {
 namespace {
-
-template <typename Request> Result<typename Request::Reply> ask(const Request &request) {
-    return TRY(control::Client::connect()).call(request);
-}
 
 template <typename T> int status_of(const Result<T> &result) {
     return result ? success : report(result.error(), failure);
@@ -38,12 +35,9 @@ Result<> end_enforcement() {
 
 } // namespace
 
-Result<control::Status> agent_status() {
-    return ask(control::StatusRequest());
-}
-
-int status(bool json) {
-    const auto answer = agent_status();
+int status(const Arguments &arguments) {
+    const bool json = arguments.json;
+    const auto answer = ask(control::StatusRequest());
     const control::Status status = answer ? *answer : control::Status{.problems = {answer.error().message}};
     if (json && !answer) {
         print_json({{"enforcing", false}, {"problems", status.problems}});
@@ -56,6 +50,10 @@ int status(bool json) {
                     {"bindings", status.bindings},
                     {"conceal", status.conceal},
                     {"metrics_address", status.metrics_address},
+                    {"config_directory", status.config_directory},
+                    {"state_directory", status.state_directory},
+                    {"reload_error", status.reload_error.empty() ? nlohmann::ordered_json()
+                                                                 : nlohmann::ordered_json(status.reload_error)},
                     {"notes", status.notes}});
     } else if (!answer) {
         notice(answer.error().message);
@@ -66,7 +64,11 @@ int status(bool json) {
                                                       {"projects", std::to_string(status.projects)},
                                                       {"bindings", std::to_string(status.bindings)},
                                                       {"conceal", status.conceal ? "true" : "false"},
-                                                      {"metrics", status.metrics_address}};
+                                                      {"metrics", status.metrics_address},
+                                                      {"config", inert(status.config_directory)}};
+        if (!status.reload_error.empty()) {
+            rows.push_back({"reload", "FAILED, so the last good configuration is in force: " + status.reload_error});
+        }
         for (const auto &[label, lines] : {std::pair{"problem", status.problems}, std::pair{"note", status.notes}}) {
             for (const std::string &line : lines) {
                 rows.push_back({label, line});
@@ -77,15 +79,19 @@ int status(bool json) {
     return status.enforcing ? success : failure;
 }
 
-int bind(const std::string &project, const std::string &cgroup) {
-    return status_of(ask(control::BindRequest{project, cgroup}));
+int reload(const Arguments & /*arguments*/) {
+    return status_of(ask(control::ReloadRequest{true}));
 }
 
-int unbind(const std::string &cgroup) {
-    return status_of(ask(control::UnbindRequest{cgroup}));
+int bind_cgroup(const Arguments &arguments) {
+    return status_of(ask(control::BindRequest{arguments.run.project, arguments.path}));
 }
 
-int detach() {
+int unbind_cgroup(const Arguments &arguments) {
+    return status_of(ask(control::UnbindRequest{arguments.path}));
+}
+
+int detach(const Arguments & /*arguments*/) {
     return status_of(end_enforcement());
 }
 

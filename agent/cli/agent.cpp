@@ -1,23 +1,29 @@
-#include "agent/cli/commands.h"
+#include "agent/cli/folders.h"
 #include "agent/cli/output.h"
-#include "agent/daemon/daemon.h"
-
-#include <filesystem>
+#include "agent/daemon/configuration.h"
 
 namespace bulkhead::cli {
+namespace {
 
-int agent(const std::string &config_directory, const std::string &state_directory) {
-    using std::filesystem::absolute;
-    auto config = policy::load_config(config_directory);
-    if (!config) {
+std::string absolute(const std::string &given, const std::string &fallback) {
+    const std::string path = std::filesystem::absolute(given.empty() ? fallback : given);
+    return policy::normal_path(path).value_or(path);
+}
+
+} // namespace
+
+int agent(const Arguments &arguments) {
+    const daemon::Options options{
+        absolute(arguments.run.config_directory, default_config_directory),
+        absolute(arguments.state_directory, default_state_directory), absolute("", control::socket_path()), notice,
+        [](std::string_view lines) { return os::write_all(STDOUT_FILENO, lines).has_value(); }};
+    policy::Settings settings;
+    if (const auto config = daemon::read_config_to_start(options)) {
+        settings = config->settings;
+    } else {
         return report(config.error(), bad_input);
     }
-    for (const std::string &warning : config->warnings) {
-        notice(warning);
-    }
-    const auto result = daemon::run(
-        {std::move(*config), absolute(config_directory), absolute(state_directory), absolute(control::socket_path()),
-         notice, [](std::string_view line) { return os::write_all(STDOUT_FILENO, line).has_value(); }});
+    const auto result = daemon::run(options, settings);
     return result ? success : report(result.error(), failure);
 }
 

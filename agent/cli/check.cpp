@@ -60,7 +60,9 @@ Section describe(const policy::Settings &settings) {
              {"conceal", settings.conceal ? "true" : "false"},
              {"partitioned", joined(settings.partitioned, " ")},
              {"guard", joined(settings.guard, " ")},
-             {"exempt", joined(settings.exempt.cgroups, " ")}}};
+             {"exempt", joined(settings.exempt.cgroups, " ")},
+             {"max_age", fmt::format("{}s", settings.retention.max_age.count())},
+             {"max_size", std::to_string(settings.retention.max_size)}}};
 }
 
 Result<Findings> examine(const std::string &path) {
@@ -117,8 +119,9 @@ void print(const Section &section) {
 
 } // namespace
 
-int check(const std::string &path, bool json) {
-    const auto findings = examine(path);
+int check(const Arguments &arguments) {
+    const bool json = arguments.json;
+    const auto findings = examine(arguments.path);
     if (!findings) {
         return report(findings.error(), bad_input);
     }

@@ -7,15 +7,35 @@ namespace bulkhead::cli {
 
 enum Exit { success = 0, failure = 1, bad_input = 2, refused = 125, cannot_execute = 126, not_found = 127 };
 
-int run(const sandbox::Options &options, std::vector<std::string> command);
-int check(const std::string &path, bool json);
-int doctor(bool json);
-int agent(const std::string &config_directory, const std::string &state_directory);
-int status(bool json);
-int bind(const std::string &project, const std::string &cgroup);
-int unbind(const std::string &cgroup);
-int detach();
+// What the command line says. A command reads only the fields that it has flags for.
+struct Arguments {
+    sandbox::Options run; // also every command's --config, --project, --policy and --session
+    std::vector<std::string> command;
+    std::string state_directory, path, access, output;
+    std::string since, until, reason, job, pod;
+    std::vector<std::string> by, from;
+    int64_t denial = 0;
+    pid_t pid = 0;
+    bool json = false, follow = false, fail_if_any = false;
+};
 
-Result<control::Status> agent_status();
+int run(const Arguments &arguments);
+int check(const Arguments &arguments);
+int doctor(const Arguments &arguments);
+int agent(const Arguments &arguments);
+int status(const Arguments &arguments);
+int reload(const Arguments &arguments);
+int detach(const Arguments &arguments);
+int bind_cgroup(const Arguments &arguments);
+int unbind_cgroup(const Arguments &arguments);
+int project_list(const Arguments &arguments);
+int project_show(const Arguments &arguments);
+int project_apply(const Arguments &arguments);
+int project_delete(const Arguments &arguments);
+int project_add_root(const Arguments &arguments);
+int project_remove_root(const Arguments &arguments);
+int denials(const Arguments &arguments);
+int why(const Arguments &arguments);
+int learn(const Arguments &arguments);
 
 } // namespace bulkhead::cli

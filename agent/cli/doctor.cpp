@@ -11,7 +11,7 @@ namespace bulkhead::cli {
 namespace {
 
 Result<std::string> try_agent() {
-    const control::Status status = TRY(agent_status());
+    const control::Status status = TRY(ask(control::StatusRequest()));
     return status.enforcing ? Result<std::string>("enforcing") : fail("{}", status.problems.at(0));
 }
 
@@ -38,7 +38,7 @@ Result<std::string> try_cgroups() {
 
 } // namespace
 
-int doctor(bool json) {
+int doctor(const Arguments &arguments) {
     const auto agent = try_agent();
     const auto bpf = agent ? Result<std::string>("the agent has passed its self-test") : try_bpf();
     const auto landlock = try_landlock();
@@ -53,7 +53,7 @@ int doctor(bool json) {
         object[name] = {{"available", result.has_value()}, {"detail", detail}};
         rows.push_back({name, result ? "available" : "not available", detail});
     }
-    json ? print_json(object) : print_table(rows);
+    arguments.json ? print_json(object) : print_table(rows);
     return bpf || landlock ? success : failure;
 }
 

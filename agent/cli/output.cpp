@@ -20,9 +20,13 @@ void print_json(const nlohmann::ordered_json &value) {
     fmt::print("{}\n", value.dump(2, ' ', true, nlohmann::ordered_json::error_handler_t::replace));
 }
 
-void print_table(const std::vector<std::vector<std::string>> &rows) {
-    constexpr size_t widest = 48; // one long path must not push every row out
+void print_table(const Rows &rows) {
     std::vector<size_t> widths;
+    print_table(rows, widths);
+}
+
+void print_table(const Rows &rows, std::vector<size_t> &widths) {
+    constexpr size_t widest = 48; // one long path must not push every row out
     for (const auto &row : rows) {
         widths.resize(std::max(widths.size(), row.size()));
         for (size_t column = 0; column + 1 < row.size(); column++) {

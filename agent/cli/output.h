@@ -15,6 +15,9 @@ void notice(std::string_view message);
 int report(const Error &error, int status);
 
 void print_json(const nlohmann::ordered_json &value);
-void print_table(const std::vector<std::vector<std::string>> &rows);
+
+using Rows = std::vector<std::vector<std::string>>;
+void print_table(const Rows &rows);
+void print_table(const Rows &rows, std::vector<size_t> &widths); // goes on under the last part's columns
 
 } // namespace bulkhead::cli

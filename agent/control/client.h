@@ -24,4 +24,9 @@ class Client {
     os::Fd socket_;
 };
 
+// Over a connection of its own.
+template <typename Request> Result<typename Request::Reply> ask(const Request &request) {
+    return TRY(Client::connect()).call(request);
+}
+
 } // namespace bulkhead::control

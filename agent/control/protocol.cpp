@@ -11,15 +11,29 @@
 namespace bulkhead::policy {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Entry, kind, path, origin, from_preset)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(View, source, target, origin)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Rule, rights, origin)
+
+// Not as an object: its keys would have to be Unicode.
+void to_json(nlohmann::json &value, const RuleSet &rules) {
+    value = std::vector<std::pair<std::string, Rule>>(rules.begin(), rules.end());
+}
+
+void from_json(const nlohmann::json &value, RuleSet &rules) {
+    const auto pairs = value.get<std::vector<std::pair<std::string, Rule>>>();
+    rules = {pairs.begin(), pairs.end()};
+}
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Question, project, access, path, exists, sandboxes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Explanation, project, path, allowed, enforced, reason, owner_project, rules, remedy)
 } // namespace bulkhead::policy
 
 namespace bulkhead::control {
 
 using nlohmann::json;
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(HeldRule, fd, beneath, rights, pinned, origin, is_private)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(HeldRule, fd, beneath, rights, pinned, origin, is_private, path)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Status, enforcing, version, hooks, projects, bindings, conceal, metrics_address,
-                                   problems, notes)
+                                   problems, notes, config_directory, state_directory, reload_error)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProjectInfo, name, audit, entries, views, partitions, caller_is_bound,
                                    caller_is_nested)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BindRequest, project, cgroup)
@@ -27,14 +41,19 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(UnbindRequest, cgroup)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProjectRequest, project)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ConfineRequest, project, session, has_rules, rules)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(NoteRequest, lines)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ReloadRequest, is_forced)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DenialsRequest, after)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DenialPage, lines, reached, is_last)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WhyRequest, question, pid)
 
 namespace {
 
 // In the variants' order.
-constexpr std::array request_types = {"status", "detach", "bind", "unbind", "project", "confine", "note"};
-constexpr std::array reply_types = {"done", "status", "project"};
+constexpr std::array request_types = {"status",  "detach", "bind",   "unbind",  "project",
+                                      "confine", "note",   "reload", "denials", "why"};
+constexpr std::array reply_types = {"done", "status", "project", "denials", "why"};
 
-constexpr int max_depth = 4;
+constexpr int max_depth = 6;
 constexpr size_t max_label_size = 512;
 
 // Paths are bytes and JSON is Unicode, so each byte travels as the code point of its value.
@@ -125,7 +144,8 @@ Result<> check(const ConfineRequest &request) {
         return !name.empty() && name.size() <= NAME_MAX && name.find('\0') == std::string::npos;
     };
     const auto is_sound = [&](const HeldRule &rule) {
-        return rule.fd >= 0 && rule.origin.size() <= max_label_size && std::ranges::all_of(rule.beneath, is_name);
+        return rule.fd >= 0 && rule.path.size() < PATH_MAX && rule.origin.size() <= max_label_size &&
+               std::ranges::all_of(rule.beneath, is_name);
     };
     if (request.session.size() > max_label_size || !std::ranges::all_of(request.rules, is_sound)) {
         return fail("bad message: a descriptor, a name or a label of over {} bytes", max_label_size);
@@ -161,6 +181,12 @@ Result<Request> decode_request(std::string_view line) {
     Request request = TRY(decode_variant<Request>(line, request_types));
     if (const auto *confine = std::get_if<ConfineRequest>(&request)) {
         TRY(check(*confine));
+    }
+    if (auto *why = std::get_if<WhyRequest>(&request)) {
+        why->question.path = TRY(policy::normal_path(why->question.path));
+        if (why->question.sandboxes.size() > 1) {
+            return fail("bad message: more than one policy");
+        }
     }
     return request;
 }

@@ -1,7 +1,7 @@
 // The agent's socket: one JSON object a line, each request answered by one reply.
 #pragma once
 
-#include "policy/project.h"
+#include "policy/explain.h"
 
 #include <sys/un.h>
 
@@ -24,6 +24,7 @@ struct HeldRule {
     bool pinned = false;
     std::string origin;
     bool is_private = false;
+    std::string path; // only to explain the rule
 };
 
 struct Status {
@@ -34,6 +35,8 @@ struct Status {
     std::string metrics_address;
     std::vector<std::string> problems; // why it is not enforcing
     std::vector<std::string> notes;
+    std::string config_directory, state_directory;
+    std::string reload_error; // why an earlier configuration is in force
 };
 
 // What a launcher needs to know of the project that it runs in.
@@ -45,6 +48,12 @@ struct ProjectInfo {
     std::vector<std::string> partitions;
     bool caller_is_bound = false;  // so it cannot mount
     bool caller_is_nested = false; // in a sandbox whose launcher has seen to the project
+};
+
+struct DenialPage {
+    std::vector<std::string> lines;
+    int64_t reached = 0; // the `after` of the next page
+    bool is_last = true;
 };
 
 struct Done {};
@@ -82,9 +91,28 @@ struct NoteRequest {
     std::vector<std::string> lines;
 };
 
-using Request =
-    std::variant<StatusRequest, DetachRequest, BindRequest, UnbindRequest, ProjectRequest, ConfineRequest, NoteRequest>;
-using Reply = std::variant<Done, Status, ProjectInfo>;
+// Anyone who is not confined may have the agent look whether the folder has changed. Only root can force it.
+struct ReloadRequest {
+    using Reply = Done;
+    bool is_forced = false;
+};
+
+// The caller's own denials: its cgroup's if it is confined, else its user's. Root reads the store
+// itself, and asks with `after` at its largest, to have the agent catch up with the kernel.
+struct DenialsRequest {
+    using Reply = DenialPage;
+    int64_t after = 0;
+};
+
+struct WhyRequest {
+    using Reply = policy::Explanation;
+    policy::Question question;
+    pid_t pid = 0; // adds its project and sandboxes
+};
+
+using Request = std::variant<StatusRequest, DetachRequest, BindRequest, UnbindRequest, ProjectRequest, ConfineRequest,
+                             NoteRequest, ReloadRequest, DenialsRequest, WhyRequest>;
+using Reply = std::variant<Done, Status, ProjectInfo, DenialPage, policy::Explanation>;
 
 std::string encode(const Request &request);
 std::string encode(const Result<Reply> &reply);

@@ -1,20 +1,20 @@
 // The node agent, from start to end.
 #pragma once
 
-#include "policy/config.h"
+#include "policy/settings.h"
 
 #include <functional>
 
 namespace bulkhead::daemon {
 
 struct Options {
-    policy::Config config;
     std::string config_directory, state_directory, socket; // absolute
     std::function<void(std::string_view)> notice;
-    std::function<bool(std::string_view)> log_denial;
+    std::function<bool(std::string_view)> log_denials; // returns whether the lines were written
 };
 
 // Returns on SIGTERM or SIGINT, which leave enforcement on, or after `detach`.
-Result<> run(Options options);
+// `settings` gives what cannot change while it runs.
+Result<> run(const Options &options, const policy::Settings &settings);
 
 } // namespace bulkhead::daemon

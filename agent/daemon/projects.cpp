@@ -18,24 +18,24 @@ void add_names(const kernel::Location &location, std::set<std::string> &names) {
 
 } // namespace
 
-kernel::Mark mark_of(unsigned rights, bool pinned, size_t index) {
+kernel::Mark mark_of(unsigned rights, bool pinned, size_t number) {
     return {static_cast<uint16_t>(BH_EDGE_VALUE | (pinned ? BH_EDGE_PINNED : 0)), static_cast<uint16_t>(rights),
-            static_cast<uint32_t>(index)};
+            static_cast<uint32_t>(number)};
 }
 
 Projects::Projects(const kernel::Programs &programs, kernel::TreeStore &trees, audit::Labels &labels,
-                   policy::Config config, OwnFiles own_files)
-    : programs_(&programs), trees_(&trees), labels_(&labels), config_(std::move(config)),
-      own_files_(std::move(own_files)) {
+                   OwnFiles own_files)
+    : programs_(&programs), trees_(&trees), labels_(&labels), own_files_(std::move(own_files)) {
     for (const auto &[id, name] : kernel::read_notes(programs, kernel::Note::project_name)) {
         ids_[name] = id;
-        labels.set_project(id, name, {});
+        labels.set_project(id, name);
     }
 }
 
 Result<uint32_t> Projects::id_of(const std::string &name) {
     if (!ids_.contains(name)) {
         TRY(kernel::write_note(*programs_, kernel::Note::project_name, ids_.size() + 1, name));
+        labels_->set_project(ids_.size() + 1, name);
         ids_.emplace(name, ids_.size() + 1);
     }
     return ids_.at(name);
@@ -47,14 +47,6 @@ Result<const policy::Project *> Projects::find(const std::string &name) const {
         return fail("the agent knows no project {}", inert(name));
     }
     return &found->second;
-}
-
-size_t count_patterns(const policy::Config &config) {
-    size_t count = config.settings.guard.size() + config.settings.exempt.cgroups.size();
-    for (const auto &[name, project] : config.projects) {
-        count += project.match.cgroups.size();
-    }
-    return count;
 }
 
 Result<std::vector<bh_pattern>> Projects::patterns() {
@@ -124,6 +116,8 @@ Result<> Projects::add_own_files(kernel::Tree &owners) const {
     for (const std::string &path : own_files_.paths) {
         owners.add(TRY(kernel::locate(*programs_, policy::resolve(path).path)), {.flags = own});
     }
+    owners.add(TRY(kernel::locate(*programs_, policy::resolve(own_files_.state_directory).path)),
+               {.flags = own | BH_EDGE_SECRET});
     owners.add(TRY(kernel::locate(*programs_, policy::resolve(own_files_.socket).path)), {.flags = own | BH_EDGE_DOOR});
     return {};
 }
@@ -131,29 +125,34 @@ Result<> Projects::add_own_files(kernel::Tree &owners) const {
 Result<> Projects::anchor() {
     policy::Site site = TRY(policy::resolve_site(config_));
     kernel::Generation generation;
+    generation.patterns = TRY(patterns());
     TRY(add_owners(site, generation));
 
     std::map<std::string, kernel::Location> located; // projects have most paths in common
-    std::map<std::string, audit::Origins> origins;
     for (const auto &[name, entries] : site.entries) {
+        const uint32_t id = TRY(id_of(name));
         kernel::Tree tree;
         for (const auto &[path, rule] : policy::compile_rules(entries)) {
             if (!located.contains(path)) {
                 located.emplace(path, TRY(kernel::locate(*programs_, path)));
             }
-            tree.add(located.at(path), mark_of(rule.rights, rule.pinned, origins[name].size()));
-            origins[name].push_back(rule.origin);
+            tree.add(located.at(path), mark_of(rule.rights, rule.pinned, labels_->add_project_rule(id, rule.origin)));
         }
-        const uint32_t id = TRY(id_of(name));
         generation.projects.push_back({id, tree.edges(), config_.projects.at(name).audit});
     }
     TRY(trees_->publish(generation));
-    for (const auto &[name, project] : config_.projects) {
-        labels_->set_project(ids_.at(name), name, std::move(origins[name]));
-    }
     site_ = std::move(site);
     owners_ = std::move(generation.owners);
     return {};
+}
+
+Result<> Projects::switch_to(policy::Config config) {
+    std::swap(config_, config);
+    auto anchored = anchor();
+    if (!anchored) {
+        config_ = std::move(config);
+    }
+    return anchored;
 }
 
 } // namespace bulkhead::daemon

@@ -1,7 +1,5 @@
 #include "agent/daemon/requests.h"
 
-#include "agent/kernel/bindings.h"
-#include "agent/kernel/denials.h"
 #include "agent/kernel/locate.h"
 #include "agent/kernel/pins.h"
 #include "policy/text.h"
@@ -27,6 +25,14 @@ struct Answer {
         return caller.credentials.uid != 0 ? fail("only root may do this") : Result<>();
     }
 
+    // Another node may have just added it.
+    Result<const policy::Project *> find_project(const std::string &name) const {
+        if (!node.projects.find(name)) {
+            static_cast<void>(node.configuration.reload_if_changed()); // it reports for itself
+        }
+        return node.projects.find(name);
+    }
+
     // The project that the caller would be in, if any, after asking for `name`.
     Result<const policy::Project *> project_for(const std::string &name) const {
         if ((peer.subject.flags & BH_BROKEN) != 0) {
@@ -39,7 +45,7 @@ struct Answer {
         if (peer.is_confined()) {
             return fail("a confined process cannot {} project", current.empty() ? "join a" : "change");
         }
-        const policy::Project *project = TRY(node.projects.find(name));
+        const policy::Project *project = TRY(find_project(name));
         if (!os::is_member(caller.credentials, project->users, project->groups)) {
             return fail("user {} is not among the members of project {} ({})", caller.credentials.uid, name,
                         project->origin);
@@ -58,31 +64,23 @@ struct Answer {
 
     Result<Reply> operator()(const StatusRequest & /*request*/) const {
         TRY(require_unconfined());
-        const policy::Config &config = node.projects.config();
-        Status status{.version = BULKHEAD_VERSION,
-                      .hooks = node.programs.hooks(),
-                      .projects = config.projects.size(),
-                      .conceal = config.settings.conceal,
-                      .metrics_address = node.metrics_address};
-        size_t conflicts = 0;
-        for (const auto &[cgroup, binding] : kernel::all_bindings(node.programs)) {
-            status.bindings += (binding.project | binding.matched | binding.rules) != 0 ? 1 : 0;
-            conflicts += binding.matched == BH_CONFLICT ? 1 : 0;
-        }
-        if (const uint64_t lost = kernel::read_counts(node.programs).losses[BH_LOST_BINDING]; lost != 0) {
-            status.problems.push_back(fmt::format("{} matched cgroups found no room in the map of bindings", lost));
-        }
-        if (!node.anchor_error.empty()) {
-            status.problems.push_back(node.anchor_error);
-        }
-        if (caller.credentials.uid == 0) { // they name every project's paths
-            status.notes = node.projects.site().notes;
-        }
-        if (conflicts != 0) {
-            status.notes.push_back(fmt::format("{} cgroups match two projects, and are denied everything", conflicts));
-        }
-        status.enforcing = status.problems.empty();
-        return status;
+        return status_of(node, caller.credentials.uid == 0);
+    }
+
+    Result<Reply> operator()(const ReloadRequest &request) const {
+        TRY(request.is_forced ? require_administrator() : require_unconfined());
+        TRY(request.is_forced ? node.configuration.reload() : node.configuration.reload_if_changed());
+        return Done();
+    }
+
+    Result<Reply> operator()(const DenialsRequest &request) const {
+        return TRY(own_denials(node, caller, peer, request.after));
+    }
+
+    Result<Reply> operator()(const WhyRequest &request) const {
+        TRY(request.pid != 0 ? require_administrator() : require_unconfined());
+        TRY(project_for(request.question.project));
+        return TRY(explain(node, request));
     }
 
     Result<Reply> operator()(const DetachRequest & /*request*/) const {
@@ -94,7 +92,7 @@ struct Answer {
 
     Result<Reply> operator()(const BindRequest &request) const {
         const os::Cgroup cgroup = TRY(cgroup_to_change(request.cgroup));
-        const uint32_t project = TRY(node.projects.id_of(TRY(node.projects.find(request.project))->name));
+        const uint32_t project = TRY(node.projects.id_of(TRY(find_project(request.project))->name));
         if (policy::is_within(TRY(os::cgroup_of_process(getpid())), cgroup.path)) {
             return fail("the agent itself runs in {}", inert(cgroup.path));
         }
@@ -162,8 +160,8 @@ struct Answer {
                         peer.is_confined() ? "another project's root"
                                            : "a root of project " + node.labels.project(owner) + "; see --project");
         }
-        tree.add(*location, mark_of(rule.rights, rule.pinned, sandbox.origins.size()));
-        sandbox.origins.push_back(origin);
+        tree.add(*location, mark_of(rule.rights, rule.pinned, sandbox.labels.size()));
+        sandbox.labels.emplace_back(origin, rule.path, rule.rights);
         return {};
     }
 

@@ -34,7 +34,7 @@ Sandboxes::Sandboxes(const kernel::Programs &programs, kernel::TreeStore &trees,
             kernel::erase_note(programs, kernel::Note::sandbox, cgroup);
             continue;
         }
-        labels.set_sandbox(cgroup, {note.at("session"), note.at("sets")});
+        labels.set_sandbox(cgroup, {note.at("session"), note.at("job"), note.at("sets")});
         track(cgroup, {note.at("path"), bindings.contains(cgroup) ? bindings.at(cgroup).rules : 0, note.at("parent")});
     }
 }
@@ -50,8 +50,12 @@ void Sandboxes::track(uint64_t cgroup, Sandbox sandbox) {
 Result<> Sandboxes::enter(const os::Cgroup &cgroup, pid_t pid, uint32_t project, const audit::SandboxLabels &labels) {
     const Sandbox &sandbox = running_.at(cgroup.id);
     std::string note;
-    json::to_cbor(
-        {{"path", sandbox.path}, {"parent", sandbox.parent}, {"session", labels.session}, {"sets", labels.sets}}, note);
+    json::to_cbor({{"path", sandbox.path},
+                   {"parent", sandbox.parent},
+                   {"session", labels.session},
+                   {"job", labels.job},
+                   {"sets", labels.sets}},
+                  note);
     TRY(kernel::write_note(*programs_, kernel::Note::sandbox, cgroup.id, note));
     labels_->set_sandbox(cgroup.id, labels);
     // This also clears what a pattern made of the new name, which must give the caller nothing.
@@ -60,12 +64,13 @@ Result<> Sandboxes::enter(const os::Cgroup &cgroup, pid_t pid, uint32_t project,
 }
 
 Result<> Sandboxes::start(const os::Cgroup &parent, pid_t pid, const NewSandbox &sandbox) {
-    audit::SandboxLabels labels = labels_->sandbox(parent.id);
+    audit::SandboxLabels labels = *labels_->sandbox(parent.id);
+    labels.job = os::job_of_cgroup(parent.path);
     labels.session = sandbox.session.empty() ? labels.session : sandbox.session;
     uint32_t rules = 0;
     if (sandbox.rules) {
         rules = TRY(trees_->acquire_for_sandbox(sandbox.rules->edges()));
-        labels.sets.push_back(sandbox.origins);
+        labels.sets.push_back(sandbox.labels);
     }
     const auto cgroup = cgroups_.make_child(parent.path);
     if (!cgroup) {

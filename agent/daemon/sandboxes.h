@@ -15,7 +15,7 @@ struct NewSandbox {
     uint32_t project = 0;
     std::string session;
     std::optional<kernel::Tree> rules;
-    audit::Origins origins;
+    std::vector<audit::RuleLabel> labels;
 };
 
 class Sandboxes {

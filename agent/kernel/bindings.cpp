@@ -31,7 +31,7 @@ Result<CgroupState> read_binding(const Programs &programs, const os::Cgroup &cgr
 
 Result<> write_binding(const Programs &programs, const os::Cgroup &cgroup, const bh_binding &binding) {
     TRY(act(programs, cgroup, BH_CGROUP_WRITE, binding));
-    if (binding.project == 0 && binding.matched == 0 && binding.rules == 0 && binding.flags == 0) {
+    if (!is_bound(binding) && binding.flags == 0) {
         erase(programs.skeleton().maps.bindings, cgroup.id);
     }
     return {};

@@ -20,6 +20,10 @@ struct Peer {
     [[nodiscard]] bool is_confined() const { return (subject.flags & (BH_BOUND | BH_GUARD)) != 0; }
 };
 
+inline bool is_bound(const bh_binding &binding) {
+    return (binding.project | binding.matched | binding.rules) != 0;
+}
+
 Result<CgroupState> read_binding(const Programs &programs, const os::Cgroup &cgroup);
 Result<> write_binding(const Programs &programs, const os::Cgroup &cgroup, const bh_binding &binding);
 

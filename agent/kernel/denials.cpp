@@ -2,6 +2,8 @@
 
 #include "agent/kernel/skeleton.h"
 
+#include <poll.h>
+
 namespace bulkhead::kernel {
 
 Counts read_counts(const Programs &programs) {
@@ -10,10 +12,16 @@ Counts read_counts(const Programs &programs) {
     for (size_t index = 0; index < BH_OPERATIONS; index++) {
         counts.cross_project.at(index) = shared(skeleton.bss->cross_project_denials[index]);
     }
-    for (size_t index = 0; index < BH_LOSSES; index++) {
-        counts.losses.at(index) = shared(skeleton.bss->losses[index]);
-    }
+    counts.losses = read_losses(programs);
     return counts;
+}
+
+std::array<uint64_t, BH_LOSSES> read_losses(const Programs &programs) {
+    std::array<uint64_t, BH_LOSSES> losses{};
+    for (size_t index = 0; index < BH_LOSSES; index++) {
+        losses.at(index) = shared(programs.skeleton().bss->losses[index]);
+    }
+    return losses;
 }
 
 Result<std::unique_ptr<EventReader>> EventReader::open(const Programs &programs, Handler handler) {
@@ -21,20 +29,26 @@ Result<std::unique_ptr<EventReader>> EventReader::open(const Programs &programs,
     reader->handler_ = std::move(handler);
     const auto on_event = [](void *self, void *data, size_t size) {
         const std::string_view record(static_cast<const char *>(data), size);
-        static_cast<EventReader *>(self)->handler_(*static_cast<const bh_event *>(data),
-                                                   record.substr(sizeof(bh_event)));
-        return 0;
+        auto &reader = *static_cast<EventReader *>(self);
+        reader.handler_(*static_cast<const bh_event *>(data), record.substr(sizeof(bh_event)));
+        return --reader.left_ > 0 ? 0 : -EAGAIN; // an error ends the round, with this event consumed
     };
-    reader->ring_ = {ring_buffer__new(bpf_map__fd(programs.skeleton().maps.events), on_event, reader.get(), nullptr),
-                     ring_buffer__free};
+    reader->map_ = bpf_map__fd(programs.skeleton().maps.events);
+    reader->ring_ = {ring_buffer__new(reader->map_, on_event, reader.get(), nullptr), ring_buffer__free};
     if (!reader->ring_) {
         return fail_errno("cannot open the ring buffer");
     }
     return reader;
 }
 
-int EventReader::poll(int milliseconds) {
-    return std::max(ring_buffer__poll(ring_.get(), milliseconds), 0);
+bool EventReader::wait(int milliseconds) const {
+    pollfd ring{map_, POLLIN};
+    return poll(&ring, 1, milliseconds) > 0;
+}
+
+void EventReader::consume(size_t at_most) {
+    left_ = at_most;
+    ring_buffer__consume(ring_.get());
 }
 
 } // namespace bulkhead::kernel

@@ -18,6 +18,7 @@ struct Counts {
 
 // Safe from any thread.
 Counts read_counts(const Programs &programs);
+std::array<uint64_t, BH_LOSSES> read_losses(const Programs &programs);
 
 class EventReader {
   public:
@@ -25,11 +26,14 @@ class EventReader {
 
     static Result<std::unique_ptr<EventReader>> open(const Programs &programs, Handler handler);
 
-    // Hands over the events that are there, after waiting this long for one. Returns their number.
-    int poll(int milliseconds);
+    // Safe from any thread. Returns whether an event is there, after waiting this long for one.
+    [[nodiscard]] bool wait(int milliseconds) const;
+    void consume(size_t at_most);
 
   private:
     Handler handler_;
+    size_t left_ = 0;
+    int map_ = -1;
     std::unique_ptr<ring_buffer, void (*)(ring_buffer *)> ring_ = {nullptr, nullptr};
 };
 

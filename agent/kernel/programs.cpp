@@ -36,8 +36,8 @@ Failure load_failure(int code) {
 
 Result<> share_maps(bulkhead_bpf &skeleton, const Pins &pins) {
     const auto &maps = skeleton.maps;
-    for (bpf_map *map : {maps.bindings, maps.projects, maps.edges, maps.filesystems, maps.terminals, maps.counters,
-                         maps.notes, maps.events, maps.bss}) {
+    for (bpf_map *map : {maps.bindings, maps.patterns, maps.projects, maps.edges, maps.filesystems, maps.terminals,
+                         maps.counters, maps.notes, maps.events, maps.bss}) {
         const std::string path = pins.map_path(map == maps.bss ? Pins::globals : bpf_map__name(map));
         if (bpf_map__set_pin_path(map, path.c_str()) != 0) {
             return fail_errno("cannot pin {}", path);
@@ -58,9 +58,6 @@ void Programs::Destroy::operator()(bpf_link *link) const {
 
 Result<Programs> Programs::load(const LoadOptions &options) {
     libbpf_set_print(collect_warning);
-    if (options.patterns > BH_MAX_PATTERNS) {
-        return fail("there are {} cgroup patterns; the limit is {}", options.patterns, int{BH_MAX_PATTERNS});
-    }
     Programs programs;
     programs.skeleton_.reset(bulkhead_bpf__open());
     if (!programs.skeleton_) {
@@ -68,8 +65,6 @@ Result<Programs> Programs::load(const LoadOptions &options) {
     }
     bulkhead_bpf &skeleton = *programs.skeleton_;
     TRY(choose_variants(skeleton, options.conceal));
-    skeleton.rodata->pattern_count = options.patterns;
-    bpf_map__set_max_entries(skeleton.maps.patterns, options.patterns + 1);
     if (options.pins != nullptr) {
         TRY(share_maps(skeleton, *options.pins));
     }
@@ -80,13 +75,6 @@ Result<Programs> Programs::load(const LoadOptions &options) {
         return fail_with(code, "cannot run a BPF program");
     }
     return programs;
-}
-
-Result<> Programs::set_patterns(const std::vector<bh_pattern> &patterns) const {
-    for (__u32 index = 0; index < patterns.size(); index++) {
-        TRY(store(skeleton_->maps.patterns, index, patterns[index]));
-    }
-    return {};
 }
 
 Result<> Programs::attach() {

@@ -16,16 +16,12 @@ class Pins;
 
 struct LoadOptions {
     bool conceal = true;
-    size_t patterns = 0;
     const Pins *pins = nullptr; // adopt the maps pinned there, or pin new ones
 };
 
 class Programs {
   public:
     static Result<Programs> load(const LoadOptions &options);
-
-    // Fills the cgroup patterns that were loaded for. Call it before attaching.
-    Result<> set_patterns(const std::vector<bh_pattern> &patterns) const;
 
     // Attaches all or none. Until they are pinned, the programs end with this object.
     Result<> attach();

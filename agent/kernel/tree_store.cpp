@@ -21,6 +21,14 @@ void add_to_filter(bulkhead_bpf &skeleton, const std::set<std::string> &names, b
     }
 }
 
+template <typename Key, typename Value> void erase_others(const bpf_map *map, uint32_t generation) {
+    for (const auto &[key, value] : entries_of<Key, Value>(map)) {
+        if (key.owners != generation) {
+            erase(map, key);
+        }
+    }
+}
+
 } // namespace
 
 void TreeStore::remember(uint32_t id, const std::vector<Edge> &edges, size_t references) {
@@ -111,6 +119,9 @@ Result<> TreeStore::fill(const Generation &generation, std::vector<uint32_t> &he
         const bh_project entry{held.emplace_back(TRY(acquire(project.rules))), project.audit ? unsigned{BH_AUDIT} : 0U};
         TRY(store(skeleton.maps.projects, bh_project_key{owners, project.id}, entry));
     }
+    for (uint32_t index = 0; index < generation.patterns.size(); index++) {
+        TRY(store(skeleton.maps.patterns, bh_pattern_key{owners, index}, generation.patterns[index]));
+    }
     add_to_filter(skeleton, generation.root_names, false);
     add_to_filter(skeleton, generation.partition_names, true);
     return {};
@@ -118,17 +129,18 @@ Result<> TreeStore::fill(const Generation &generation, std::vector<uint32_t> &he
 
 void TreeStore::drop_other_generations(const std::vector<uint32_t> &held) {
     bulkhead_bpf &skeleton = programs_->skeleton();
-    for (const auto &[key, project] : entries_of<bh_project_key, bh_project>(skeleton.maps.projects)) {
-        if (key.owners != skeleton.bss->current_owners) {
-            erase(skeleton.maps.projects, key);
-        }
-    }
+    erase_others<bh_project_key, bh_project>(skeleton.maps.projects, skeleton.bss->current_owners);
+    erase_others<bh_pattern_key, bh_pattern>(skeleton.maps.patterns, skeleton.bss->current_owners);
     for (const uint32_t id : held) {
         release(id);
     }
 }
 
 Result<> TreeStore::publish(const Generation &generation) {
+    if (generation.patterns.size() > BH_MAX_PATTERNS) {
+        return fail("there are {} cgroup patterns; the limit is {}", generation.patterns.size(), int{BH_MAX_PATTERNS});
+    }
+    drop_other_generations({}); // one that an agent was killed while filling
     std::vector<uint32_t> held;
     if (auto filled = fill(generation, held); !filled) {
         drop_other_generations(held);

@@ -17,6 +17,7 @@ struct Generation {
         bool audit;
     };
     std::vector<Project> projects;
+    std::vector<bh_pattern> patterns;
     std::set<std::string> root_names, partition_names; // for the filter
 };
 
@@ -35,6 +36,8 @@ class TreeStore {
 
     // Switches every workload to the generation at once. On an error the last one stays in force.
     Result<> publish(const Generation &generation);
+
+    [[nodiscard]] size_t edge_count() const { return edge_count_; }
 
   private:
     struct Stored {

@@ -1,1 +1,3 @@
-bulkhead_library(metrics SOURCES endpoint.cpp PARTS audit kernel EXTERNAL PkgConfig::prometheus Threads::Threads)
+bulkhead_library(metrics SOURCES endpoint.cpp families.cpp PARTS audit kernel
+    EXTERNAL PkgConfig::prometheus ${civetweb} Threads::Threads)
+target_compile_definitions(bulkhead_metrics PUBLIC BULKHEAD_VERSION="${PROJECT_VERSION}")

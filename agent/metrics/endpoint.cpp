@@ -1,77 +1,54 @@
 #include "agent/metrics/endpoint.h"
 
-#include "agent/kernel/denials.h"
 #include "policy/text.h"
 
-#include <prometheus/collectable.h>
-#include <prometheus/exposer.h>
-#include <prometheus/metric_family.h>
+#include <civetweb.h>
+
+#include <array>
 
 namespace bulkhead::metrics {
 namespace {
 
-using prometheus::MetricFamily;
-
-MetricFamily counter(const char *name, const char *help) {
-    return {name, help, prometheus::MetricType::Counter, {}};
-}
-
-void add(MetricFamily &family, std::vector<prometheus::ClientMetric::Label> labels, uint64_t value) {
-    auto &metric = family.metric.emplace_back();
-    metric.label = std::move(labels);
-    metric.counter.value = static_cast<double>(value);
-}
-
-class Collector : public prometheus::Collectable {
-  public:
-    explicit Collector(const Sources &sources) : sources_(sources) {}
-
-    [[nodiscard]] std::vector<MetricFamily> Collect() const override {
-        const kernel::Counts counts = kernel::read_counts(sources_.programs);
-
-        // Each route is there from the start, so that its first denial is an increase.
-        auto cross = counter("cross_project_access_denied_total", "Refused accesses to another project's files.");
-        for (unsigned operation = 0; operation <= BH_OP_CONNECT; operation++) {
-            add(cross, {{"route", std::string(audit::operation_name(operation))}, {"reason", "cross_project"}},
-                counts.cross_project.at(operation));
-        }
-
-        auto denials = counter("bulkhead_denials_total", "Refused accesses.");
-        auto audited = counter("bulkhead_audited_total", "Accesses that only audit mode let through.");
-        for (const auto &[key, count] : counts.denials) {
-            add(key.audited != 0 ? audited : denials,
-                {{"project", sources_.labels.project(key.project)},
-                 {"reason", std::string(audit::reason_name(key.reason))},
-                 {"operation", std::string(audit::operation_name(key.operation))}},
-                count);
-        }
-
-        auto losses = counter("bulkhead_lost_total", "What a stage had no room for.");
-        add(losses, {{"stage", "ring_buffer"}}, counts.losses[BH_LOST_EVENT]);
-        add(losses, {{"stage", "counters"}}, counts.losses[BH_LOST_COUNTER]);
-        add(losses, {{"stage", "bindings"}}, counts.losses[BH_LOST_BINDING]);
-        add(losses, {{"stage", "log"}}, sources_.unwritten_lines);
-        return {cross, denials, audited, losses};
+std::pair<int, std::string> page(std::string_view path, const Sources &sources) {
+    if (path == "/metrics") {
+        return {200, exposition(sources)};
     }
+    if (path != "/healthz" && path != "/readyz") {
+        return {404, "see /metrics, /healthz and /readyz\n"};
+    }
+    return sources.health.is_enforcing() ? std::pair(200, "enforcing\n")
+                                         : std::pair(503, "not enforcing; see `bulkhead status`\n");
+}
 
-  private:
-    Sources sources_;
-};
+int answer(mg_connection *connection) {
+    const mg_request_info *request = mg_get_request_info(connection);
+    const auto [status, body] =
+        page(request->local_uri != nullptr ? request->local_uri : "", *static_cast<Sources *>(request->user_data));
+    const std::string response = fmt::format("HTTP/1.1 {} {}\r\nContent-Type: text/plain; version=0.0.4; "
+                                             "charset=utf-8\r\nContent-Length: {}\r\nConnection: close\r\n\r\n{}",
+                                             status, mg_get_response_code_text(connection, status), body.size(),
+                                             std::string_view(request->request_method) == "HEAD" ? "" : body);
+    mg_write(connection, response.data(), response.size());
+    return status;
+}
 
 } // namespace
 
 Result<Endpoint> Endpoint::listen(const std::string &address, const Sources &sources) {
     Endpoint endpoint;
-    try {
-        endpoint.server_ = std::make_shared<prometheus::Exposer>(address);
-    } catch (const std::exception &) {
+    endpoint.sources_ = std::make_unique<Sources>(sources);
+    const mg_callbacks callbacks{.begin_request = answer};
+    std::array<const char *, 7> options = {"listening_ports",    address.c_str(), "num_threads", "4",
+                                           "request_timeout_ms", "5000"};
+    mg_context *server = mg_start(&callbacks, endpoint.sources_.get(), options.data());
+    if (server == nullptr) {
         return fail("cannot serve metrics on {}; free the port, or change metrics_address in agent.yaml",
                     inert(address));
     }
-    endpoint.collector_ = std::make_shared<Collector>(sources);
-    endpoint.server_->RegisterCollectable(endpoint.collector_);
-    endpoint.address_ =
-        fmt::format("{}:{}", address.substr(0, address.rfind(':')), endpoint.server_->GetListeningPorts().at(0));
+    endpoint.server_.reset(server, mg_stop);
+    mg_server_port port{};
+    mg_get_server_ports(server, 1, &port);
+    endpoint.address_ = fmt::format("{}:{}", address.substr(0, address.rfind(':')), port.port);
     return endpoint;
 }
 

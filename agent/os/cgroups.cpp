@@ -5,6 +5,7 @@
 
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <filesystem>
 
 namespace bulkhead::os {
@@ -77,6 +78,12 @@ Result<std::string> cgroup_of_process(pid_t pid) {
         }
     }
     return fail("process {} is in no cgroup v2", pid);
+}
+
+std::string job_of_cgroup(std::string_view path) {
+    const auto names = split(path, '/');
+    const auto scope = std::ranges::find_if(names, [](const auto &name) { return name.ends_with("slurmstepd.scope"); });
+    return names.end() - scope >= 2 && scope[1].starts_with("job_") ? scope[1].substr(4) : "";
 }
 
 } // namespace bulkhead::os

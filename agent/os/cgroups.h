@@ -33,4 +33,7 @@ class Cgroups {
 
 Result<std::string> cgroup_of_process(pid_t pid);
 
+// The Slurm job that a cgroup lies in, or nothing. The scheduler names it, not the job's user.
+std::string job_of_cgroup(std::string_view path);
+
 } // namespace bulkhead::os

@@ -85,6 +85,26 @@ Result<> write_file(const std::string &path, std::string_view text, int director
     return {};
 }
 
+Result<> replace_file(const std::string &path, std::string_view text, mode_t mode) {
+    std::string temporary = std::filesystem::path(path).replace_filename(".new-XXXXXX");
+    const Fd fd(mkostemp(temporary.data(), O_CLOEXEC));
+    if (!fd) {
+        return fail_errno("cannot write {}", inert(path));
+    }
+    struct stat old{};
+    if (stat(path.c_str(), &old) == 0) {
+        mode = old.st_mode & 0777;
+        std::ignore = fchown(fd.get(), old.st_uid, old.st_gid); // as far as this user may
+    }
+    if (fchmod(fd.get(), mode) != 0 || !write_all(fd.get(), text) || fsync(fd.get()) != 0 ||
+        rename(temporary.c_str(), path.c_str()) != 0) {
+        const int code = errno;
+        unlink(temporary.c_str());
+        return fail_with(code, "cannot write {}", inert(path));
+    }
+    return {};
+}
+
 Result<> write_all(int fd, std::string_view text) {
     while (!text.empty()) {
         const ssize_t size = TEMP_FAILURE_RETRY(write(fd, text.data(), text.size()));

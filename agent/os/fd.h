@@ -50,6 +50,8 @@ std::vector<int> inherited_descriptors(); // those that stay open across an exec
 
 Result<std::string> read_file(const std::string &path, int directory = AT_FDCWD);
 Result<> write_file(const std::string &path, std::string_view text, int directory = AT_FDCWD);
+// Readers see the old file or the new one, also after a crash. A file that is there keeps its mode.
+Result<> replace_file(const std::string &path, std::string_view text, mode_t mode);
 Result<> write_all(int fd, std::string_view text);
 
 } // namespace bulkhead::os

@@ -130,12 +130,8 @@ class Launch {
         return std::ranges::any_of(views_, [&](const Alias &view) { return policy::is_within(path, view.target); });
     }
 
-    // The rules of `entries` once their private paths are mounted.
-    static RuleSet with_private(Entries entries) {
-        for (policy::Entry &entry : entries) {
-            entry.kind = is_private(entry) ? policy::Kind::read_write : entry.kind;
-        }
-        return policy::compile_rules(entries);
+    static RuleSet with_private(const Entries &entries) {
+        return policy::compile_rules(policy::with_private_mounted(entries));
     }
 
     // A project grants its sandboxes any private tmpfs. A sandbox must list the project's.
@@ -214,8 +210,8 @@ class Launch {
         std::vector<os::Fd> held;
         for (const auto &[path, rule] : rules) {
             auto [fd, beneath] = TRY(os::open_nearest(path));
-            request.rules.push_back(
-                {fd.get(), std::move(beneath), rule.rights, rule.pinned, rule.origin, private_paths_.contains(path)});
+            request.rules.push_back({fd.get(), std::move(beneath), rule.rights, rule.pinned, rule.origin,
+                                     private_paths_.contains(path), path});
             held.push_back(std::move(fd));
         }
         TRY(plan_.agent->call(request));

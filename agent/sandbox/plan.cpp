@@ -82,13 +82,6 @@ Result<> read_project(const Options &options, Plan &plan) {
     return {};
 }
 
-// From the job's cgroup, which the scheduler names. The environment is the user's to change.
-std::string job_id() {
-    const auto names = split(os::cgroup_of_process(getpid()).value_or(""), '/');
-    const auto scope = std::ranges::find_if(names, [](const auto &name) { return name.ends_with("slurmstepd.scope"); });
-    return names.end() - scope >= 2 && scope[1].starts_with("job_") ? scope[1].substr(4) : "";
-}
-
 Result<> read_policy(const Options &options, Plan &plan) {
     std::optional<policy::Document> document;
     if (!options.policy_file.empty()) {
@@ -98,11 +91,12 @@ Result<> read_policy(const Options &options, Plan &plan) {
     plan.identity = TRY(options.user.empty() ? choose_identity(plan.policy.user, plan.policy.group)
                                              : choose_identity(options.user == "self" ? "" : options.user, ""));
     if (document) { // again, now that it is known whose ${HOME} is meant
-        const policy::Variables variables = {{"USER", plan.identity.user.name},
-                                             {"HOME", plan.identity.user.home},
-                                             {"PROJECT", plan.project.name},
-                                             {"SESSION", options.session},
-                                             {"JOB_ID", job_id()}};
+        const policy::Variables variables = {
+            {"USER", plan.identity.user.name},
+            {"HOME", plan.identity.user.home},
+            {"PROJECT", plan.project.name},
+            {"SESSION", options.session},
+            {"JOB_ID", os::job_of_cgroup(os::cgroup_of_process(getpid()).value_or(""))}};
         plan.policy = TRY(policy::parse_sandbox_policy(*document, variables));
     }
     return {};
@@ -147,6 +141,15 @@ Result<> add_flags(const Options &options, Plan &plan) {
 }
 
 } // namespace
+
+Result<policy::RuleSet> rules_of_policy(Options options) {
+    Plan plan{.project = {options.project}};
+    options.user = geteuid() == 0 ? "" : "self";
+    TRY(read_policy(options, plan));
+    TRY(add_flags(options, plan));
+    return policy::compile_rules(policy::with_private_mounted(
+        TRY(policy::resolve_for_sandbox(plan.policy.filesystem.with_presets(), false)).entries));
+}
 
 Result<> make_plan(const Options &options, Plan &plan) {
     TRY(find_layers(options, plan));

@@ -26,6 +26,9 @@ struct Plan {
     std::vector<std::string> missing_layers; // why each is
 };
 
+// The rules that the policy file and the flags would give a sandbox now.
+Result<policy::RuleSet> rules_of_policy(Options options);
+
 // On an error `plan` holds what was found before it, the agent included.
 Result<> make_plan(const Options &options, Plan &plan);
 

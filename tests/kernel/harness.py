@@ -145,18 +145,31 @@ def write_config(directory, projects, settings=None):
     (directory / "agent.yaml").write_text(json.dumps({"version": 1, **(settings or {})}, default=str))
 
 
+def get(path, port=9464):
+    """The status and the body."""
+    with socket.create_connection(("127.0.0.1", port)) as connection:
+        connection.sendall(f"GET {path} HTTP/1.0\r\n\r\n".encode())
+        head, _, body = connection.makefile().read().partition("\n\n")
+    return int(head.split()[1]), body
+
+
+def stored(*flags, **options):
+    return [json.loads(line) for line in succeeds(bulkhead("denials", "--json", *flags, **options)).splitlines()]
+
+
 class Agent:
     def __init__(self, config):
         self.config = config
-        self.log = config / "denials.log"
-        self.errors = config / "stderr.log"
+        self.state = WORK / f"{config.name}-state"
+        self.log = WORK / f"{config.name}-denials.log"
+        self.errors = WORK / f"{config.name}-stderr.log"
         self.seen = 0
         self.start()
 
     def start(self, wrapper=()):
         with open(self.log, "a") as log, open(self.errors, "w") as errors:
-            self.process = subprocess.Popen([*wrapper, BULKHEAD, "agent", "--config", self.config],
-                                            stdout=log, stderr=errors)
+            self.process = subprocess.Popen([*wrapper, BULKHEAD, "agent", "--config", self.config,
+                                             "--state-dir", self.state], stdout=log, stderr=errors)
         eventually(lambda: self.process.poll() is not None or "bulkhead: enforcing" in self.errors.read_text())
         assert self.process.poll() is None, self.errors.read_text()
 
@@ -174,12 +187,10 @@ class Agent:
 
     def metrics(self):
         """Maps (name, label values...) to a value."""
-        with socket.create_connection(("127.0.0.1", 9464)) as connection:
-            connection.sendall(b"GET /metrics HTTP/1.0\r\nConnection: close\r\n\r\n")
-            text = connection.makefile().read()
+        text = get("/metrics")[1]
         return collections.Counter({
             (name, *re.findall(r'="([^"]*)"', labels)): int(float(value))
-            for name, labels, value in re.findall(r"^((?:bulkhead|cross_project)\w+)\{(.*)\} (\S+)$", text, re.M)
+            for name, labels, value in re.findall(r"^((?:bulkhead|cross_project)\w+)(\S*) (\S+)$", text, re.M)
         })
 
     def total(self, name):
@@ -189,7 +200,7 @@ class Agent:
         """The lines since the last call. A test must take the cross-project ones that it causes."""
         metrics = self.metrics()
         counted = sum(value for key, value in metrics.items() if key[0].endswith(("denials_total", "audited_total")))
-        expected = counted - metrics["bulkhead_lost_total", "ring_buffer"]
+        expected = counted - sum(metrics["bulkhead_lost_total", stage] for stage in ("ring_buffer", "ring_share"))
         eventually(lambda: self.log.read_bytes().count(b"\n") >= expected)
         lines = self.log.read_bytes().splitlines()
         assert len(lines) == expected, "the log and the counters disagree"

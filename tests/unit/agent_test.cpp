@@ -1,4 +1,4 @@
-#include "agent/audit/denial.h"
+#include "agent/audit/denial_json.h"
 #include "agent/control/protocol.h"
 #include "agent/kernel/tree.h"
 #include "agent/os/cgroups.h"
@@ -50,10 +50,11 @@ TEST(Tree, GivesOwnersByWholeNames) {
 
 TEST(Denial, BecomesOneLineOfAsciiWhateverItsPathHolds) {
     audit::Labels labels;
-    labels.set_project(1, "p", {"p.yaml:3"});
+    labels.set_project(1, "p");
     const std::string texts = "a\n\x1b\xff\0dir\0"s;
     const auto end = static_cast<__u16>(texts.size());
     const bh_event event{.project = 1,
+                         .rule = labels.add_project_rule(1, "p.yaml:3"),
                          .path_end = end,
                          .rest_end = end,
                          .exe_end = end,

@@ -1,0 +1,29 @@
+#include "agent/audit/filter.h"
+
+#include "agent/audit/denial_json.h"
+#include "policy/path.h"
+#include "policy/text.h"
+#include "policy/units.h"
+
+namespace bulkhead::audit {
+
+bool Filter::matches(const Denial &denial) const {
+    const auto fits = [](const std::string &wanted, const std::string &value) {
+        return wanted.empty() || wanted == value;
+    };
+    return fits(project, denial.project) && fits(reason, denial.reason) && fits(job, denial.job) &&
+           fits(pod, denial.pod) && (id == 0 || id == denial.id) && denial.last_time >= since && denial.time <= until &&
+           (path.empty() || (!denial.path.empty() && policy::is_within(denial.path, path)));
+}
+
+Result<Time> parse_moment(std::string_view text) {
+    if (const auto age = policy::parse_duration(text)) {
+        return now() - *age;
+    }
+    if (const auto time = parse_time(text)) {
+        return *time;
+    }
+    return fail("{} is neither an age like 15m, 1h or 2d, nor a time like 2030-01-31 14:00", inert(text));
+}
+
+} // namespace bulkhead::audit

@@ -1,0 +1,21 @@
+// Which denials a query wants.
+#pragma once
+
+#include "agent/audit/denial.h"
+#include "policy/result.h"
+
+namespace bulkhead::audit {
+
+// Empty text and 0 match everything.
+struct Filter {
+    std::string project, reason, path, job, pod;
+    int64_t id = 0;
+    Time since = Time(), until = Time::max();
+
+    [[nodiscard]] bool matches(const Denial &denial) const;
+};
+
+// A time, or a length of time before now.
+Result<Time> parse_moment(std::string_view text);
+
+} // namespace bulkhead::audit

@@ -1,0 +1,213 @@
+#include "agent/audit/store.h"
+
+#include "policy/text.h"
+
+namespace bulkhead::audit {
+namespace {
+
+constexpr int64_t schema_version = 1;
+constexpr auto fold_window = std::chrono::minutes(1);
+constexpr size_t max_recent_size = size_t{4} << 20;
+
+// In the order of values_of() and denial_of().
+constexpr std::string_view columns =
+    "time, last_time, count, pid, uid, cgroup, partial, enforced, node, project, owner_project, "
+    "reason, operation, access, path, layer, rule, comm, exe, job, pod, session";
+constexpr size_t first_shared_column = 4;
+
+constexpr std::array schema = {
+    R"(CREATE TABLE denials (id INTEGER PRIMARY KEY AUTOINCREMENT,
+        time INTEGER, last_time INTEGER, count INTEGER, pid INTEGER, uid INTEGER, cgroup INTEGER, partial INTEGER,
+        enforced INTEGER, node TEXT, project TEXT, owner_project TEXT, reason TEXT, operation TEXT, access TEXT,
+        path TEXT, layer TEXT, rule TEXT, comm TEXT, exe TEXT, job TEXT, pod TEXT, session TEXT))",
+    "CREATE INDEX by_time ON denials (time)", "CREATE INDEX by_project ON denials (project, time)",
+    "PRAGMA user_version = 1"};
+
+int64_t number_of(Time time) {
+    return time.time_since_epoch().count();
+}
+
+Values values_of(const Denial &denial) {
+    Values values = {number_of(denial.time),
+                     number_of(denial.last_time),
+                     denial.count,
+                     denial.pid,
+                     denial.uid,
+                     static_cast<int64_t>(denial.cgroup),
+                     denial.partial ? 1 : 0,
+                     denial.enforced ? 1 : 0};
+    for (const auto &[name, member] : text_fields) {
+        values.emplace_back(denial.*member);
+    }
+    return values;
+}
+
+Denial denial_of(const Statement &row) {
+    using std::chrono::microseconds;
+    Denial denial{.time = Time(microseconds(row.number(0))),
+                  .last_time = Time(microseconds(row.number(1))),
+                  .partial = row.number(6) != 0,
+                  .enforced = row.number(7) != 0,
+                  .pid = static_cast<uint32_t>(row.number(3)),
+                  .uid = static_cast<uint32_t>(row.number(4)),
+                  .count = row.number(2),
+                  .cgroup = static_cast<uint64_t>(row.number(5))};
+    int column = 8;
+    for (const auto &[name, member] : text_fields) {
+        denial.*member = row.text(column++);
+    }
+    denial.id = row.number(column);
+    return denial;
+}
+
+Result<int64_t> version_of(const Database &database) {
+    const int64_t version = TRY(database.number("PRAGMA user_version"));
+    if (version > schema_version) {
+        return fail("a later version of bulkhead wrote it, with schema {}", version);
+    }
+    return version;
+}
+
+Result<int64_t> search(const std::string &path, const Filter &filter, IdRange range,
+                       const std::function<void(Denial)> &visit) {
+    const Database database = TRY(Database::open(path, false));
+    if (TRY(version_of(database)) == 0) {
+        return range.after;
+    }
+    const int64_t last = std::min(range.last, TRY(database.number("SELECT max(id) FROM denials")));
+    std::string condition = "id > ? AND id <= ?";
+    Values values = {filter.id != 0 ? std::max(range.after, filter.id - 1) : range.after,
+                     filter.id != 0 ? std::min(last, filter.id) : last};
+    // A search of the whole store goes by an index; `+` keeps the planner off the ids.
+    if (range.after == 0 && range.last == INT64_MAX && filter.id == 0 &&
+        (filter.since != Time() || !filter.project.empty())) {
+        condition = fmt::format("+id > ? AND +id <= ? AND time >= ? AND time <= ?{} ",
+                                filter.project.empty() ? "" : " AND project = ?");
+        values.insert(values.end(), {number_of(filter.since - fold_window), number_of(filter.until)});
+        if (!filter.project.empty()) {
+            values.emplace_back(filter.project);
+        }
+        condition += "ORDER BY +id";
+    }
+    Statement rows =
+        TRY(database.prepare(fmt::format("SELECT {}, id FROM denials WHERE {}", columns, condition), values));
+    while (TRY(rows.step())) {
+        if (Denial denial = denial_of(rows); filter.matches(denial)) {
+            visit(std::move(denial));
+        }
+    }
+    return last;
+}
+
+} // namespace
+
+std::string store_path(const std::string &state_directory) {
+    return state_directory + "/denials.db";
+}
+
+Result<StoreWriter> StoreWriter::open(const std::string &path) {
+    StoreWriter store;
+    const Database &database = store.database_ = TRY(Database::open(path, true));
+    const int64_t version = TRY(version_of(database));
+    for (const char *setting :
+         {"auto_vacuum = INCREMENTAL", "journal_mode = WAL", "synchronous = NORMAL", "journal_size_limit = 4194304"}) {
+        TRY(database.run(fmt::format("PRAGMA {}", setting)));
+    }
+    if (version == 0) {
+        TRY(database.run("BEGIN"));
+        for (const char *statement : schema) {
+            TRY(database.run(statement));
+        }
+        TRY(database.run("COMMIT"));
+    }
+    const std::vector<std::string> marks(values_of({}).size(), "?");
+    store.insert_ =
+        TRY(database.prepare(fmt::format("INSERT INTO denials ({}) VALUES ({})", columns, joined(marks, ","))));
+    store.fold_ =
+        TRY(database.prepare("UPDATE denials SET count = count + 1, last_time = max(last_time, ?) WHERE id = ?"));
+    return store;
+}
+
+Result<> StoreWriter::add_one(Denial &denial) {
+    const Values values = values_of(denial);
+    std::string key;
+    for (const auto &value : std::span(values).subspan(first_shared_column)) {
+        std::visit([&](const auto &each) { key += fmt::format("{}{}", each, '\0'); }, value);
+    }
+    if (const auto found = recent_.find(key);
+        found != recent_.end() && abs(denial.time - found->second.second) < fold_window) {
+        denial.id = found->second.first;
+        TRY(fold_.run({number_of(denial.time), denial.id}));
+        if (database_.changes() == 1) { // or the row was evicted
+            return {};
+        }
+    }
+    TRY(insert_.run(values));
+    denial.id = database_.last_id();
+    if ((recent_size_ += key.size()) > max_recent_size) {
+        recent_.clear();
+        recent_size_ = 0;
+    }
+    recent_[key] = {denial.id, denial.time};
+    return {};
+}
+
+Result<> StoreWriter::add(std::span<Denial> denials) {
+    Result<> result = database_.run("BEGIN IMMEDIATE");
+    for (auto denial = denials.begin(); result && denial != denials.end(); ++denial) {
+        result = add_one(*denial);
+    }
+    result = result ? database_.run("COMMIT") : result;
+    if (!result) {
+        static_cast<void>(database_.run("ROLLBACK")); // some errors have done it
+        recent_.clear();
+        for (Denial &denial : denials) {
+            denial.id = 0;
+        }
+    }
+    return result;
+}
+
+// Removes the oldest tenth of the rows. A workload or a project with over a fifth of them pays alone.
+Result<int64_t> StoreWriter::evict() {
+    const int64_t tenth = TRY(database_.number("SELECT count(*) FROM denials")) / 10 + 1;
+    std::string victims = "1";
+    for (const char *column : {"project", "cgroup"}) {
+        const int64_t row = TRY(database_.number(
+            fmt::format("SELECT min(id) FROM denials GROUP BY {} HAVING count(*) > ? ORDER BY count(*) DESC LIMIT 1",
+                        column),
+            {2 * tenth}));
+        victims = row == 0 ? victims : fmt::format("{0} = (SELECT {0} FROM denials WHERE id = {1})", column, row);
+    }
+    const std::string rows =
+        fmt::format("FROM denials WHERE id IN (SELECT id FROM denials WHERE {} ORDER BY id LIMIT {})", victims, tenth);
+    const int64_t denials = TRY(database_.number("SELECT sum(count) " + rows));
+    TRY(database_.run("DELETE " + rows));
+    return denials;
+}
+
+Result<int64_t> StoreWriter::trim(const policy::Retention &retention) {
+    TRY(database_.run("DELETE FROM denials WHERE time < ?", {number_of(now() - retention.max_age)}));
+    const auto pages = static_cast<int64_t>(retention.max_size) / TRY(database_.number("PRAGMA page_size"));
+    int64_t lost = 0;
+    for (int64_t evicted = 1; evicted > 0 && TRY(database_.number("PRAGMA page_count")) > pages; lost += evicted) {
+        const bool has_slack = TRY(database_.number("PRAGMA freelist_count")) > 0;
+        evicted = has_slack ? 0 : TRY(evict());
+        TRY(database_.run("PRAGMA incremental_vacuum"));
+    }
+    return lost;
+}
+
+Result<int64_t> first_stored_id(const std::string &path) {
+    return TRY(Database::open(path, false)).number("SELECT min(id) FROM denials");
+}
+
+Result<int64_t> read_store(const std::string &path, const Filter &filter, IdRange range,
+                           const std::function<void(Denial)> &visit) {
+    auto reached = search(path, filter, range, visit);
+    return reached ? reached
+                   : Failure(Error{fmt::format("the store {}: {}", inert(path), reached.error().message),
+                                   reached.error().code});
+}
+
+} // namespace bulkhead::audit

@@ -1,0 +1,46 @@
+// The denials of one node, in SQLite. docs/denials.md gives the schema.
+#pragma once
+
+#include "agent/audit/database.h"
+#include "agent/audit/filter.h"
+#include "policy/settings.h"
+
+#include <functional>
+#include <span>
+#include <unordered_map>
+
+namespace bulkhead::audit {
+
+std::string store_path(const std::string &state_directory);
+
+class StoreWriter {
+  public:
+    static Result<StoreWriter> open(const std::string &path);
+
+    // Stores all or none, and sets their ids. A repeat adds to the count of its first row.
+    Result<> add(std::span<Denial> denials);
+
+    // Returns how many denials went to make room, before their time.
+    Result<int64_t> trim(const policy::Retention &retention);
+
+  private:
+    Result<> add_one(Denial &denial);
+    Result<int64_t> evict();
+
+    Database database_;
+    Statement insert_, fold_;
+    std::unordered_map<std::string, std::pair<int64_t, Time>> recent_; // by all that a repeat shares
+    size_t recent_size_ = 0;
+};
+
+struct IdRange {
+    int64_t after = 0, last = INT64_MAX;
+};
+
+Result<int64_t> first_stored_id(const std::string &path);
+
+// Visits the matches in the order that they were stored. Returns the id that the search reached.
+Result<int64_t> read_store(const std::string &path, const Filter &filter, IdRange range,
+                           const std::function<void(Denial)> &visit);
+
+} // namespace bulkhead::audit

@@ -1,0 +1,30 @@
+// The parts of a running agent.
+#pragma once
+
+#include "agent/daemon/configuration.h"
+#include "agent/daemon/launch_log.h"
+#include "agent/daemon/recorder.h"
+
+namespace bulkhead::kernel {
+class Pins;
+}
+
+namespace bulkhead::daemon {
+
+struct Node {
+    const Options &options;
+    const policy::Settings &started_with;
+    const kernel::Pins &pins;
+    const kernel::Programs &programs;
+    const os::Cgroups &cgroups;
+    const audit::Labels &labels;
+    Projects &projects;
+    Sandboxes &sandboxes;
+    Configuration &configuration;
+    Recorder &recorder;
+    LaunchLog launch_log;
+    std::string metrics_address;
+    bool is_detached = false;
+};
+
+} // namespace bulkhead::daemon

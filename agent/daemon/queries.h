@@ -1,0 +1,18 @@
+// The answers that change nothing.
+#pragma once
+
+#include "agent/control/protocol.h"
+#include "agent/daemon/node.h"
+#include "agent/kernel/bindings.h"
+
+namespace bulkhead::daemon {
+
+// Why some rule may not be enforced.
+std::vector<std::string> problems_of(const Node &node);
+
+control::Status status_of(const Node &node, bool is_for_root);
+Result<control::DenialPage> own_denials(const Node &node, const Caller &caller, const kernel::Peer &peer,
+                                        int64_t after);
+Result<policy::Explanation> explain(const Node &node, const control::WhyRequest &request);
+
+} // namespace bulkhead::daemon

@@ -1,0 +1,25 @@
+#include "agent/kernel/usage.h"
+
+#include "agent/kernel/skeleton.h"
+
+namespace bulkhead::kernel {
+namespace {
+
+template <typename Key, typename Value> MapUse use_of(const bpf_map *map) {
+    return {bpf_map__name(map), entries_of<Key, Value>(map).size(), bpf_map__max_entries(map)};
+}
+
+} // namespace
+
+std::vector<MapUse> map_use(const Programs &programs, size_t edges) {
+    const auto &maps = programs.skeleton().maps;
+    return {use_of<uint64_t, bh_binding>(maps.bindings),
+            use_of<bh_project_key, bh_project>(maps.projects),
+            use_of<bh_pattern_key, bh_pattern>(maps.patterns),
+            use_of<uint32_t, uint64_t>(maps.filesystems),
+            use_of<bh_counter_key, uint64_t>(maps.counters),
+            use_of<bh_note_key, bh_note>(maps.notes),
+            {"edges", edges, BH_MAX_EDGES}};
+}
+
+} // namespace bulkhead::kernel

@@ -1,0 +1,18 @@
+// The metrics. Every scrape reads the kernel's counters, so no count passes through the ring.
+#pragma once
+
+#include "agent/audit/labels.h"
+#include "agent/kernel/programs.h"
+#include "agent/metrics/health.h"
+
+namespace bulkhead::metrics {
+
+struct Sources {
+    const kernel::Programs &programs;
+    const audit::Labels &labels;
+    const Health &health;
+};
+
+std::string exposition(const Sources &sources); // in Prometheus's text format
+
+} // namespace bulkhead::metrics

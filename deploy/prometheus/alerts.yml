@@ -1,0 +1,33 @@
+# Scrape the agents under a job whose name contains "bulkhead". `instance` names the node.
+groups:
+  - name: bulkhead
+    rules:
+      - alert: BulkheadCrossProjectDenial
+        expr: sum by (instance) (increase(cross_project_access_denied_total[10m])) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "A workload on {{ $labels.instance }} tried another project's files"
+          command: bulkhead denials --reason cross_project --since 15m
+
+      - alert: BulkheadNotEnforcing
+        expr: min by (instance) (bulkhead_enforcing or up{job=~".*bulkhead.*"} == 0) == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "The agent on {{ $labels.instance }} is down, or does not enforce every rule"
+          command: bulkhead status || bulkhead doctor
+
+      - alert: BulkheadReloadFailed
+        expr: min by (instance) (bulkhead_config_last_reload_successful) == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "The agent on {{ $labels.instance }} refuses its config folder, and keeps the last good one"
+          command: bulkhead reload
+
+      - alert: BulkheadEventsLost
+        expr: sum by (instance, stage) (increase(bulkhead_lost_total{stage!="retention"}[10m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The agent on {{ $labels.instance }} lost records at the stage {{ $labels.stage }}"
+          command: bulkhead status; bulkhead denials --since 15m --by project,comm

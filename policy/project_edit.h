@@ -1,0 +1,16 @@
+// Changes to a config folder's project files. Comments and layout stay as they were typed.
+#pragma once
+
+#include "policy/config.h"
+
+namespace bulkhead::policy {
+
+// Each changes one file of `files`, and returns its name. The caller checks the folder as a whole.
+Result<std::string> apply_project(ConfigFiles &files, const std::string &text, const std::string &source);
+Result<std::string> delete_project(ConfigFiles &files, const std::string &project);
+
+// An instance of a template gets a file of its own, which overrides it.
+Result<std::string> add_root(ConfigFiles &files, const std::string &project, const std::string &path);
+Result<std::string> remove_root(ConfigFiles &files, const std::string &project, const std::string &path);
+
+} // namespace bulkhead::policy

@@ -1,0 +1,127 @@
+"""The config folder, on NFS, changes under running workloads."""
+
+import json
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import filesystems
+from harness import (BULKHEAD, CGROUPS, USER, Agent, attempt, bulkhead, eventually, get, new_cgroup, read, sh, succeeds,
+                     write_config)
+from hpc import EXAMPLES
+from site_layout import P1, PARTITIONED, Q1, SECRET, TOOLS, UNDECLARED
+
+SERVER = filesystems.EXPORT / "config"
+MEMBERS = {"members": {"users": [USER]}}
+
+
+@pytest.fixture(scope="module")
+def agent(node):
+    node.clear()
+    sh(f"mkdir /mnt/config /projects; mount {filesystems.export('config')} /mnt/config")
+    write_config(SERVER, {"P": {"roots": [P1, PARTITIONED / "p"], **MEMBERS}, "Q": {"roots": [Q1]}},
+                 {"partitioned": [PARTITIONED]})
+    sh(f"chown -R nobody {SERVER}")  # who root is on the client
+    node.agent = Agent(Path("/mnt/config"))
+    yield node.agent
+    node.clear()
+
+
+def apply(**project):
+    return bulkhead("project", "apply", "-", input=json.dumps(project, default=str))
+
+
+def test_a_new_root_is_usable_from_a_running_sandbox_and_hidden_from_others(agent, q):
+    file = PARTITIONED / "new/file"
+    with subprocess.Popen([BULKHEAD, "run", "--project", "P", "--", "sh", "-c",
+                           f"cat {file} 2>&1; read line; cat {file}; touch {file}"], stdin=subprocess.PIPE,
+                          stdout=subprocess.PIPE, user=USER, text=True) as sandbox:
+        assert "No such file" in sandbox.stdout.readline()
+        succeeds(bulkhead("project", "add-root", "P", f"{file.parent}/"))
+        assert sandbox.communicate("\n")[0] == "data" and sandbox.returncode == 0
+    assert attempt(q, read, file) == "ENOENT"
+    assert [(each["project"], each["owner_project"]) for each in agent.denials()] == [("P", None), ("Q", "P")]
+
+
+def test_a_removed_root_is_gone_when_the_command_returns(agent, p):
+    assert attempt(p, read, PARTITIONED / "p/file") == "ok"
+    succeeds(bulkhead("project", "remove-root", "P", PARTITIONED / "p"))
+    assert attempt(p, read, PARTITIONED / "p/file") == "ENOENT"
+    agent.denials()
+
+
+def test_another_machines_edit_is_followed_and_patterns_reach_existing_cgroups(agent):
+    os.mkdir(f"{CGROUPS}/late.service")
+    (SERVER / "projects/late.yaml").write_text("name: late\nmatch: {cgroups: [/late*]}")
+    eventually(lambda: attempt("/late.service", read, TOOLS / "file") == "EACCES")
+    os.mkdir(f"{CGROUPS}/later.service")
+    assert attempt("/later.service", read, TOOLS / "file") == "EACCES"
+
+
+def test_an_unknown_project_is_looked_for_before_it_is_refused(agent):
+    (SERVER / "projects/sudden.yaml").write_text("name: sudden")
+    succeeds(bulkhead("run", "--project", "sudden", "--", "true"))
+
+
+def test_a_template_takes_in_new_directories(agent):
+    sh(f"mkdir -p /datasets/reference; printf data > /datasets/reference/file; chown -R {USER} /datasets")
+    succeeds(bulkhead("project", "apply", EXAMPLES / "shared-dataset.yaml"))
+    sh("install -d -o sandbox /projects/sandbox /projects/other; touch /projects/other/file")
+    script = "cp /datasets/reference/file /tmp; mv /tmp/file /projects/sandbox; cat /projects/sandbox/file"
+    result = bulkhead("run", "--project", "sandbox", "--", "sh", "-c", f"{script} /projects/other/file", user=2000)
+    assert result.stdout == "data" and "other/file: No such file" in result.stderr
+    assert "not among the members" in bulkhead("run", "--project", "other", "--", "true", user=2000).stderr
+    agent.denials()
+
+
+def test_audit_then_learn_then_enforce(agent):
+    succeeds(apply(name="trial", mode="audit"))
+    cgroup = new_cgroup(project="trial")
+    work = [(read, TOOLS / "file"), (os.mkdir, UNDECLARED / "made"), (os.rmdir, UNDECLARED / "made"), (read, SECRET)]
+    assert [attempt(cgroup, *step) for step in work] == ["ok"] * 4
+    learned = succeeds(bulkhead("learn", "--project", "trial"))
+    assert str(Q1) not in learned and "--reason cross_project" in learned
+    succeeds(bulkhead("project", "apply", "-", input=f"name: trial\n{learned}"))
+    assert [attempt(cgroup, *step) for step in work] == ["ok"] * 3 + ["ENOENT"]
+    assert [each["enforced"] for each in agent.denials()] == [False] * 4 + [True]
+
+
+def test_a_deleted_projects_workloads_stay_confined(agent):
+    succeeds(apply(name="brief", filesystem_policy={"read_only": [TOOLS]}))
+    cgroup = new_cgroup(project="brief")
+    assert attempt(cgroup, read, TOOLS / "file") == "ok"
+    succeeds(bulkhead("project", "delete", "brief"))
+    assert [attempt(cgroup, read, path) for path in (TOOLS / "file", SECRET)] == ["EACCES", "ENOENT"]
+    assert [each["reason"] for each in agent.denials()] == ["bad_binding", "cross_project"]
+
+
+def test_a_change_that_the_agent_refuses_is_undone(agent, mounts):
+    mounts(f"--bind {Q1}/sub", "/mnt/alias")
+    before = (SERVER / "projects/P.yaml").read_text()
+    result = bulkhead("project", "add-root", "P", "/mnt/alias")
+    assert result.returncode == 1 and "overlaps a root of another project" in result.stderr
+    assert (SERVER / "projects/P.yaml").read_text() == before
+    assert json.loads(succeeds(bulkhead("status", "--json")))["reload_error"] is None
+
+
+def test_a_bad_file_leaves_the_last_good_configuration_across_a_restart(agent, p):
+    good = (SERVER / "projects/Q.yaml").read_text()
+    (SERVER / "projects/Q.yaml").write_text("name: Q\nrots: []")
+    result = bulkhead("reload")
+    assert result.returncode == 1 and "Q.yaml:2" in result.stderr
+    for step in agent.kill, agent.start:
+        step()
+        assert (attempt(p, read, SECRET), attempt(p, read, P1 / "file")) == ("ENOENT", "ok")
+    assert "Q.yaml:2" in succeeds(bulkhead("status"))
+    assert agent.metrics()["bulkhead_config_last_reload_successful", ] == 0
+    assert get("/healthz")[0] == get("/readyz")[0] == 200
+
+    (SERVER / "projects/Q.yaml").write_text(good)
+    eventually(lambda: agent.metrics()["bulkhead_config_last_reload_successful", ] == 1)
+    reloads = agent.metrics()["bulkhead_reloads_total", "success"]
+    agent.process.send_signal(signal.SIGHUP)
+    eventually(lambda: agent.metrics()["bulkhead_reloads_total", "success"] > reloads)
+    agent.denials()

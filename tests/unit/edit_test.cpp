@@ -1,0 +1,72 @@
+#include "policy/learn.h"
+#include "policy/project_edit.h"
+#include "policy/rules.h"
+#include "tests/unit/helpers.h"
+
+#include <random>
+
+namespace bulkhead::policy {
+namespace {
+
+std::string edited(const std::string &text, decltype(add_root) edit, const std::string &path) {
+    ConfigFiles files{"/c", {{"projects/any.yaml", text}}};
+    const auto name = edit(files, "p", path);
+    return name ? files.texts.at(*name) : name.error().message;
+}
+
+TEST(Roots, AreAddedAndRemovedInTheStyleOfTheFile) {
+    const std::vector<std::pair<std::string, std::string>> cases = {
+        {"# é\nname: p\nroots:\n  - /a  # first\nmode: audit\n",
+         "# é\nname: p\nroots:\n  - /a  # first\n  - /b\nmode: audit\n"},
+        {"\ufeffname: p\r\nroots:\r\n- /a/\r\n", "\ufeffname: p\r\nroots:\r\n- /a/\r\n- /b\r\n"},
+        {"name: p\nroots: [/a, '/it''s'] # c", "name: p\nroots: [/a, '/it''s', /b] # c"},
+        {"name: p\nroots: []\n", "name: p\nroots: [/b]\n"},
+        {R"({"name": "p", "roots": ["/a\""]})", R"({"name": "p", "roots": ["/a\"", "/b"]})"}};
+    for (const auto &[before, after] : cases) {
+        EXPECT_EQ(edited(before, add_root, "/b/"), after);
+        EXPECT_EQ(edited(after, add_root, "/b"), after);
+        EXPECT_EQ(edited(after, remove_root, "/b"), before);
+    }
+    EXPECT_EQ(edited("name: p", add_root, "/a: b, #c"), "name: p\nroots:\n  - \"/a: b, #c\"\n");
+    EXPECT_EQ(edited("roots:\nname: p", add_root, "/a"), "roots: [/a]\nname: p");
+    EXPECT_EQ(edited("name: p\nroots: [/a, /b, /a/]", remove_root, "/a"), "name: p\nroots: [/b]");
+}
+
+TEST(Roots, AreLeftAloneWhereAnEditWouldGoWrong) {
+    EXPECT_THAT(edited("name: p\nfilesystem_policy: {no_execute: &r [/a]}\nroots: *r", add_root, "/b"),
+                HasSubstr("by hand"));
+    EXPECT_THAT(edited("name: p", add_root, "/${PROJECT}"), HasSubstr("cannot name"));
+    EXPECT_THAT(edited("name: p", remove_root, "/a"), HasSubstr("is not a root"));
+}
+
+TEST(Roots, GiveAnInstanceOfATemplateItsOwnFile) {
+    const Folder folder = {{"p/file", ""}, {"q/file", ""}};
+    ConfigFiles files{"/c", {{"projects/all.yaml", "mode: audit\ndiscover: " + folder / "${PROJECT}\n"}}};
+    EXPECT_EQ(must(add_root(files, "p", "/more")), "projects/p.yaml");
+    EXPECT_EQ(files.texts.at("projects/p.yaml"), "mode: audit\nname: \"p\"\nroots:\n  - " + folder / "p\n  - /more\n");
+    EXPECT_THAT(error_of(delete_project(files, "q")), HasSubstr("comes from the template"));
+}
+
+TEST(Learning, GrantsAllThatWasUsedInFewLinesAndNeverATopDirectory) {
+    std::mt19937 random(11);
+    for (int round = 0; round < 30; round++) {
+        Usage usage;
+        for (int use = 0; use < 200; use++) {
+            std::string path = fmt::format("/top/{}", random() % 5);
+            for (unsigned depth = random() % 5; depth > 0; depth--) {
+                path += std::array{"/a", "/b #", "/é", "/a-b"}.at(random() % 4);
+            }
+            usage.rights[path] = random() % 20 == 0 ? BH_WRITE : BH_READ;
+        }
+        const std::string text = learned_policy(usage, {});
+        const RuleSet rules = compile_rules(must(sandbox_of(text)).filesystem.entries);
+        for (const auto &[path, rights] : usage.rights) {
+            ASSERT_EQ(rights & ~rights_at(rules, path), 0) << path << "\n" << text;
+        }
+        EXPECT_EQ(rights_at(rules, "/top"), 0);
+        EXPECT_LT(std::ranges::count(text, '\n'), 25) << text;
+    }
+}
+
+} // namespace
+} // namespace bulkhead::policy
