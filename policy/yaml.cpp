@@ -8,6 +8,7 @@
 
 #include <array>
 #include <fstream>
+#include <iostream>
 #include <map>
 #include <set>
 #include <sstream>
@@ -185,7 +186,8 @@ Result<Document> parse_yaml(const std::string &text, const std::string &file) {
 }
 
 Result<std::string> read_text(const std::string &file) {
-    std::ifstream stream(file, std::ios::binary);
+    std::ifstream opened(file, std::ios::binary);
+    std::istream &stream = file == "-" ? std::cin : opened;
     std::string text;
     std::array<char, 65536> block{};
     while (stream && text.size() <= max_file_size) {

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <fstream>
+#include <iostream>
 
 namespace bulkhead::cli {
 namespace {
@@ -15,7 +16,8 @@ namespace {
 constexpr size_t max_line_size = size_t{1} << 20;
 
 Result<> read_log(const std::string &file, const audit::Filter &filter, std::vector<audit::Denial> &denials) {
-    std::ifstream stream(file == "-" ? "/dev/stdin" : file);
+    std::ifstream opened(file);
+    std::istream &stream = file == "-" ? std::cin : opened;
     std::vector<char> buffer(max_line_size);
     size_t number = 0;
     size_t skipped = 0;

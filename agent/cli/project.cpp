@@ -134,7 +134,7 @@ int project_show(const Arguments &arguments) {
 }
 
 int project_apply(const Arguments &arguments) {
-    const auto text = policy::read_text(arguments.path == "-" ? "/dev/stdin" : arguments.path);
+    const auto text = policy::read_text(arguments.path);
     return !text ? report(text.error(), bad_input)
                  : change(arguments, [&](auto &files) { return apply_project(files, *text, arguments.path); });
 }
