@@ -6,6 +6,7 @@
 #include <yaml-cpp/exceptions.h>
 #include <yaml-cpp/parser.h>
 
+#include <algorithm>
 #include <array>
 #include <fstream>
 #include <iostream>
@@ -48,6 +49,24 @@ void check_brackets(std::string_view text) {
         line += byte == '\n' ? 1 : 0;
         previous = byte;
     }
+}
+
+// yaml-cpp's messages do not name what cannot be seen, or what came along in a paste.
+std::string_view likely_cause(std::string_view text, int line) {
+    std::istringstream lines{std::string(text)};
+    std::string each;
+    for (int number = 1; number <= line && std::getline(lines, each); number++) {
+        if (each.starts_with("```")) {
+            return "; remove the ``` lines";
+        }
+        if (each.find(":\u00a0") != std::string::npos || each.starts_with("\u00a0")) {
+            return "; replace the non-breaking spaces with plain ones";
+        }
+        if (number == line && each.find('\t') < each.find_first_not_of(" \t")) {
+            return "; indent with spaces, not tabs";
+        }
+    }
+    return "";
 }
 
 class Builder : public YAML::EventHandler {
@@ -167,8 +186,12 @@ Result<Document> parse_yaml(const std::string &text, const std::string &file) {
     }
     Builder builder;
     try {
-        check_brackets(text);
-        std::istringstream stream(text);
+        std::string lines = text;
+        if (text.find('\n') == std::string::npos && is_utf8(text)) { // yaml-cpp takes a lone CR for text
+            std::ranges::replace(lines, '\r', '\n');
+        }
+        check_brackets(lines);
+        std::istringstream stream(std::move(lines));
         YAML::Parser parser(stream);
         // On some stray tokens yaml-cpp yields empty documents for ever.
         for (int documents = 0; parser.HandleNextDocument(builder); documents++) {
@@ -177,7 +200,8 @@ Result<Document> parse_yaml(const std::string &text, const std::string &file) {
             }
         }
     } catch (const YAML::Exception &error) {
-        return fail("{}:{}: {}", inert(file), std::max(error.mark.line, 0) + 1, inert(error.msg));
+        const int line = std::max(error.mark.line, 0) + 1;
+        return fail("{}:{}: {}{}", inert(file), line, inert(error.msg), likely_cause(text, line));
     }
     if (!builder.root) {
         return Failure(Error{inert(file) + ":1: the file is empty", ENODATA});

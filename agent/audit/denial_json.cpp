@@ -60,7 +60,9 @@ std::optional<Denial> parse_json_line(std::string_view line) {
     try {
         const Json object = Json::parse(line.substr(std::min(line.find('{'), line.size())));
         const auto value_of = [&]<typename T>(const char *name, const T &fallback) {
-            return object.contains(name) && !object[name].is_null() ? object[name].get<T>() : fallback;
+            return object.contains(name) && !object[name].is_null() && !object[name].is_number_float()
+                       ? object[name].get<T>()
+                       : fallback;
         };
         Denial denial{.id = value_of("id", int64_t{0}),
                       .time = parse_time(object.at("time").get<std::string>()).value()};

@@ -122,7 +122,10 @@ template <typename Variant, size_t Index = 0> Result<Variant> alternative(size_t
 template <typename Variant, size_t Count>
 Result<Variant> decode_variant(std::string_view line, const std::array<const char *, Count> &types) {
     try {
-        json message = json::parse(line, [](int depth, json::parse_event_t, json &) {
+        json message = json::parse(line, [](int depth, json::parse_event_t, json &value) {
+            if (value.is_number_float()) { // converting one that is too large is undefined
+                throw std::domain_error("a number is not a whole one of 64 bits");
+            }
             return depth <= max_depth ? true : throw std::length_error("it is nested too deeply");
         });
         recode(message, as_bytes);

@@ -69,3 +69,12 @@ def test_doctor_says_why_a_user_has_no_bpf(bulkhead):
     found = json.loads(bulkhead("doctor", "--json").stdout)
     assert found["landlock"]["available"] and not found["bpf"]["available"]
     assert "root" in found["bpf"]["detail"] or "lsm=" in found["bpf"]["detail"]
+
+
+@pytest.mark.parametrize("text, cause", [("```yaml\nversion: 1\n```\n", "remove the ``` lines"),
+                                         ("version:\u00a01\nprocess: {}\n", "non-breaking spaces"),
+                                         ("process:\n\tumask: 027\n", "not tabs")])
+def test_names_what_a_paste_brought_along(bulkhead, top, text, cause):
+    (top / "p.yaml").write_text(text)
+    result = bulkhead("check", "p.yaml")
+    assert result.returncode == 2 and cause in result.stderr

@@ -18,7 +18,8 @@ def test_projects_are_changed_listed_and_deleted(project, top):
     assert project("add-root", "p", "/more").returncode == 0
     assert (top / "config/projects/p.yaml").read_text() == f"# kept\nname: p\nroots: [{top}/p, /more]\n"
     assert project("remove-root", "p", top / "p").returncode == project("delete", "q").returncode == 0
-    assert [(each["name"], each["roots"]) for each in json.loads(project("list", "--json").stdout)] == [("p", ["/more"])]
+    listed = json.loads(project("list", "--json").stdout)
+    assert [(each["name"], each["roots"]) for each in listed] == [("p", ["/more"])]
     assert "/more" in project("show", "p").stdout and project("show", "q").returncode == 1
 
 

@@ -88,7 +88,7 @@ CLEAN = "filesystem_policy:\n  read_only:\n    - TOP/données\n  read_write:\n  
 
 
 @pytest.mark.parametrize("text", [CLEAN, "\ufeff" + CLEAN, CLEAN.replace("\n", "\r\n"), CLEAN.replace("\n", "  \n\n"),
-                                  CLEAN.replace("ées", "ées/").replace("- ", "-   ")])
+                                  CLEAN.replace("\n", "\r"), CLEAN.replace("ées", "ées/").replace("- ", "-   ")])
 def test_a_file_as_people_save_it_gives_the_same_sandbox(bulkhead, sh, top, text):
     sh("mkdir données wörk; echo data > données/f")
     (top / "p.yaml").write_bytes(text.replace("TOP", str(top)).encode())

@@ -8,7 +8,8 @@ from harness import BULKHEAD, USER, attempt, read, sh, succeeds, write
 from hpc import EXAMPLES, HPC, READ_ONLY, SANDBOX, SERVER
 from site_layout import P1, P2, VIEWED
 
-JOB = {"filesystem_policy": {"read_only": [HPC / name for name in READ_ONLY], "read_write": [HPC / "workspace", "/tmp"]},
+JOB = {"filesystem_policy": {"read_only": [HPC / name for name in READ_ONLY],
+                             "read_write": [HPC / "workspace", "/tmp"]},
        "landlock": {"compatibility": "hard_requirement"}}
 AS_SANDBOX = {"process": {"run_as_user": "sandbox", "run_as_group": "sandbox"}}
 CHANGES = ["open('{0}/a', 'a')", "os.truncate('{0}/a', 0)", "os.chmod('{0}/a', 0o600)", "os.utime('{0}/a')",
@@ -47,7 +48,8 @@ def test_the_job_changes_nothing_that_is_read_only(run):
                    user=SANDBOX) == "ok"
 
 
-@pytest.mark.parametrize("policy, user, owner, mode", [("hpc-job.yaml", None, SANDBOX, 0o640), (JOB, USER, USER, 0o644)])
+@pytest.mark.parametrize("policy, user, owner, mode",
+                         [("hpc-job.yaml", None, SANDBOX, 0o640), (JOB, USER, USER, 0o644)])
 def test_outputs_belong_to_the_identity(run, policy, user, owner, mode):
     result = run("--", HPC / "tools/solve", HPC / "workspace/out", policy=policy, user=user, umask=0o22)
     assert (result.returncode, result.stderr) == (0, "")
@@ -101,7 +103,8 @@ def test_a_grandchild_names_its_thread_under_the_gpu_preset(run):
 
 def test_example_isolated_session(run):
     codes = [f"open('{P1}/file', 'a')", "open('/tmp/own', 'x')", f"open('{P2}/file')"]
-    results = succeeds(run("--project", "P", "--session", "p1", *PYTHON, *codes, policy="isolated-session.yaml", user=USER))
+    results = succeeds(run("--project", "P", "--session", "p1", *PYTHON, *codes,
+                           policy="isolated-session.yaml", user=USER))
     assert results.split() == ["ok", "ok", "EACCES"]
     assert attempt(None, read, P2 / "file") == "ok" and not os.path.exists("/tmp/own")
 

@@ -23,7 +23,8 @@ TEST(Protocol, CarriesAnyBytesOfAName) {
 }
 
 TEST(Protocol, RefusesWhatIsNoRequest) {
-    for (const std::string &line : {""s, "{}"s, R"({"type":"bind"})"s, R"({"type":7})"s, std::string(100000, '[')}) {
+    for (const std::string &line : {""s, "{}"s, R"({"type":"bind"})"s, R"({"type":7})"s,
+                                    R"({"type":"denials","after":1e40})"s, std::string(100000, '[')}) {
         EXPECT_THAT(error_of(control::decode_request(line)), HasSubstr("bad message"));
     }
 }
