@@ -22,7 +22,7 @@ struct standing {
     __u8 flags; // standing_flag
 };
 
-enum standing_flag { PINNED = 1, DOOR = 2, NEAR_RULE = 4, UNLISTED = 8, AGENTS = 16, SECRET = 32 };
+enum standing_flag { PINNED = 1, DOOR = 2, NEAR_RULE = 4, UNLISTED = 8, AGENTS = 16, SECRET = 32, FORK = 64 };
 
 // One hook's question, and then its answer.
 struct call {
@@ -30,6 +30,7 @@ struct call {
     struct place place;
     struct standing standing;
     __u8 operation, need, flags;
+    __u32 root_rank; // as in `found`, plus one, if the owners gave a root that grants read_write
 };
 
 static __always_inline int refuse(struct call *call, enum bh_reason reason) {
@@ -52,14 +53,16 @@ GLOBAL int consult(struct call *call, __u64 slot) {
         return BH_ALLOWED;
     }
     struct search search;
-    const struct found found = find(tree, call->place, &search);
+    struct found found = find(tree, call->place, &search);
     if (found.doubt) {
         return refuse(call, found.doubt);
     }
     standing->flags |= (found.flags & BH_EDGE_PINNED) ? PINNED : 0;
+    standing->flags |= (found.flags & FOUND_FORK) ? FORK : 0;
     barrier_var(slot);
     if (slot >= BH_MAX_SETS) {
         standing->owner = found.value;
+        call->root_rank = found.rights ? found.rank + 1 : 0;
         standing->flags |= ((found.flags & BH_EDGE_DOOR) ? DOOR : 0) | ((found.flags & BH_EDGE_AGENT) ? AGENTS : 0);
         standing->flags |= (found.flags & BH_EDGE_SECRET) ? SECRET : 0;
         if (!found.value || found.value == call->subject.project) {
@@ -67,6 +70,12 @@ GLOBAL int consult(struct call *call, __u64 slot) {
         }
         const bool is_lookup = call->operation == BH_OP_STAT && (found.flags & FOUND_EXACT);
         return refuse(call, is_lookup ? BH_LOOKUP : BH_CROSS_PROJECT);
+    }
+    // A project's tree leaves out its roots, so that projects can share one.
+    if (slot == 0 && call->root_rank && (!(found.flags & BH_EDGE_VALUE) || call->root_rank <= found.rank)) {
+        found.value = 0;
+        found.rights = BH_READ | BH_WRITE | BH_EXECUTE;
+        found.flags = BH_EDGE_VALUE | ((__u16)call->root_rank == 1 ? FOUND_EXACT : 0);
     }
     standing->flags |= (found.flags & FOUND_EXACT) ? NEAR_RULE : UNLISTED;
     standing->rights[slot] = found.rights;
@@ -81,6 +90,11 @@ GLOBAL int consult(struct call *call, __u64 slot) {
     return refuse(call, reason);
 }
 
+static __always_inline bool holds_controls(struct dentry *dentry) {
+    const unsigned long magic = READ(dentry, d_sb, s_magic);
+    return magic == CGROUP2_SUPER_MAGIC || magic == CGROUP_SUPER_MAGIC || magic == BPF_FS_MAGIC;
+}
+
 // Rule 6 where it concerns a file.
 GLOBAL int leads_out(struct call *call) {
     if (!call) {
@@ -89,9 +103,7 @@ GLOBAL int leads_out(struct call *call) {
     struct dentry *dentry = call->place.dentry;
     const bool bound = call->subject.flags & BH_BOUND;
     if ((call->need & BH_WRITE) && (bound || !is_administrator(READ(current_task(), cred)))) {
-        const unsigned long magic = READ(dentry, d_sb, s_magic);
-        if (magic == CGROUP2_SUPER_MAGIC || magic == CGROUP_SUPER_MAGIC || magic == BPF_FS_MAGIC ||
-            (call->standing.flags & AGENTS)) {
+        if (holds_controls(dentry) || (call->standing.flags & AGENTS)) {
             return refuse(call, BH_ESCAPE);
         }
     }

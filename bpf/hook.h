@@ -1,6 +1,7 @@
 // Turns a check into programs. A check fills in a call and leaves its refusal there.
 #pragma once
 
+#include "memo.h"
 #include "report.h"
 
 // The hook's argument at `index`, as a plain number: checks read through it with READ().
@@ -23,30 +24,47 @@ static __always_inline int answer(struct call *call) {
 // A check returns false where the call is none of its business, and then nothing is recorded.
 #define CHECK(name) static __always_inline bool check_##name(const __u64 *arguments, struct call *call)
 
-#define HOOK_IF(name, applies, check)                                                        \
-    SEC("lsm/" #name)                                                                        \
-    int on_##name(const __u64 *arguments) {                                                  \
-        struct call call = {};                                                               \
-        if (!(applies) || !identify(0, &call.subject) || !check_##check(arguments, &call)) { \
-            return 0;                                                                        \
-        }                                                                                    \
-        return answer(&call);                                                                \
+// A shortcut returns true only for a call that the check would allow.
+#define SHORTCUT(name) static __always_inline bool shortcut_##name(const __u64 *arguments, struct asker asker)
+
+SHORTCUT(none) {
+    return false;
+}
+
+#define PROGRAM(name, applies, shortcut, check)                                                   \
+    SEC("lsm/" #name)                                                                             \
+    int on_##name(const __u64 *arguments) {                                                       \
+        if (!(applies)) {                                                                         \
+            return 0;                                                                             \
+        }                                                                                         \
+        struct call call;                                                                         \
+        const struct asker asker = {bpf_get_current_cgroup_id(), &call};                          \
+        if (is_known_free(asker.cgroup) || shortcut_##shortcut(arguments, asker)) {               \
+            return 0;                                                                             \
+        }                                                                                         \
+        call = (struct call){};                                                                   \
+        return identify(0, &call.subject) && check_##check(arguments, &call) ? answer(&call) : 0; \
     }
 
-#define HOOK(name) HOOK_IF(name, true, name)
+#define HOOK_IF(name, applies, check) PROGRAM(name, applies, none, check)
+#define HOOK(name) PROGRAM(name, true, none, name)
+#define QUICK_HOOK(name, shortcut) PROGRAM(name, true, shortcut, name)
 
 // The first security module to refuse ends the chain, so a call that Landlock refuses never
 // reaches our hook. This records it from Landlock's own, whichever of the two runs first.
-#define AFTER_LANDLOCK(name, check)                                                         \
-    SEC("fexit/hook_" #name)                                                                \
-    int after_##name(__u64 *arguments) {                                                    \
-        __u64 result = 0;                                                                   \
-        bpf_get_func_ret(arguments, &result);                                               \
-        struct call call = {.flags = BY_LANDLOCK};                                          \
-        if ((int)result && identify(0, &call.subject) && check_##check(arguments, &call)) { \
-            conclude(&call);                                                                \
-        }                                                                                   \
-        return 0;                                                                           \
+#define AFTER_LANDLOCK(name, check)                                          \
+    SEC("fexit/hook_" #name)                                                 \
+    int after_##name(__u64 *arguments) {                                     \
+        __u64 result = 0;                                                    \
+        bpf_get_func_ret(arguments, &result);                                \
+        if (!(int)result) {                                                  \
+            return 0;                                                        \
+        }                                                                    \
+        struct call call = {.flags = BY_LANDLOCK};                           \
+        if (identify(0, &call.subject) && check_##check(arguments, &call)) { \
+            conclude(&call);                                                 \
+        }                                                                    \
+        return 0;                                                            \
     }
 
-#define HOOK_BESIDE_LANDLOCK(name) HOOK(name) AFTER_LANDLOCK(name, name)
+#define HOOK_BESIDE_LANDLOCK(name, shortcut) QUICK_HOOK(name, shortcut) AFTER_LANDLOCK(name, name)

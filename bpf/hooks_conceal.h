@@ -9,9 +9,18 @@
 #include "objects.h"
 
 static __always_inline bool passes_filter(struct dentry *dentry, bool partition) {
+    const __u32 length = dentry->d_name.len;
     __u64 first_bytes;
-    bpf_probe_read_kernel(&first_bytes, sizeof(first_bytes), dentry->d_name.name);
-    const __u32 slot = bh_filter_slot(first_bytes, dentry->d_name.len, partition);
+    if (bpf_core_field_exists(dentry->d_iname) && length < INLINE_NAME_SIZE) {
+        __u64 offset = OFFSET_OF(struct dentry, d_iname);
+        barrier_var(offset); // or libbpf takes this for a load of the whole array, whose size varies
+        first_bytes = *(__u64 *)((char *)dentry + offset);
+    } else {
+        __u64 copy;
+        bpf_probe_read_kernel(&copy, sizeof(copy), dentry->d_name.name);
+        first_bytes = copy;
+    }
+    const __u32 slot = bh_filter_slot(first_bytes, length, partition);
     return name_filter[(slot / 8) % sizeof(name_filter)] & (1 << (slot % 8));
 }
 
@@ -34,20 +43,14 @@ static __always_inline int current_operation(void) {
     return number < BH_SYSCALLS ? operation_of_syscall[number] : BH_OP_TRAVERSE;
 }
 
-SEC("lsm/inode_permission")
-int on_inode_permission(const __u64 *arguments) {
-    struct inode *inode = ARGUMENT(struct inode *, 0);
-    const __u32 mask = ARGUMENT(__u32, 1);
-    struct task_struct *task = bpf_get_current_task_btf();
-    struct nameidata *lookup = task->nameidata;
-    const bool in_lookup = lookup && lookup->path.dentry->d_inode == inode;
-    // access and chdir have no other hook, and neither has overlayfs's write to its upper layer.
-    const bool stands_alone =
-        (mask & (MAY_ACCESS | MAY_CHDIR)) || ((mask & MAY_WRITE) && task->cred != task->real_cred);
-    if (!(in_lookup ? may_enter_root(lookup) : stands_alone)) {
+static __always_inline int judge_traversal(struct inode *inode, __u32 mask, struct nameidata *lookup, bool in_lookup) {
+    struct call call;
+    const struct asker asker = {bpf_get_current_cgroup_id(), &call};
+    if (is_known_free(asker.cgroup) ||
+        (in_lookup && (recall(asker, lookup->path.dentry, lookup->path.mnt) & MEMO_PASSABLE))) {
         return 0;
     }
-    struct call call = {};
+    call = (struct call){};
     // In audit mode the call goes on, and its own hook records it.
     if (!identify(0, &call.subject) || (call.subject.flags & BH_AUDIT)) {
         return 0;
@@ -71,9 +74,26 @@ int on_inode_permission(const __u64 *arguments) {
     return answer(&call);
 }
 
+SEC("lsm/inode_permission")
+int on_inode_permission(const __u64 *arguments) {
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct nameidata *lookup = task->nameidata;
+    struct inode *inode = ARGUMENT(struct inode *, 0);
+    const __u32 mask = ARGUMENT(__u32, 1);
+    const bool in_lookup = lookup && lookup->path.dentry->d_inode == inode;
+    // access and chdir have no other hook, and neither has overlayfs's write to its upper layer.
+    const bool matters =
+        in_lookup ? may_enter_root(lookup)
+                  : (mask & (MAY_ACCESS | MAY_CHDIR)) || ((mask & MAY_WRITE) && task->cred != task->real_cred);
+    return matters ? judge_traversal(inode, mask, lookup, in_lookup) : 0;
+}
+
 // Attached instead of the above under `conceal: false`, as a link's target is its contents.
 SEC("lsm/inode_follow_link")
 int on_inode_follow_link(const __u64 *arguments) {
+    if (is_known_free(bpf_get_current_cgroup_id())) {
+        return 0;
+    }
     struct call call = {};
     if (!identify(0, &call.subject)) {
         return 0;

@@ -11,29 +11,45 @@ static __always_inline bool was_refused_creation(struct dentry *name) {
     return refused && *refused == (__u64)name && bpf_map_delete_elem(&refused_names, &thread) == 0;
 }
 
-CHECK(file_open) {
-    struct file *file = ARGUMENT(struct file *, 0);
-    const __u32 flags = READ(file, f_flags);
+static __always_inline __u32 need_of_open(__u32 flags) {
     if (flags & O_EXECVE) {
-        return decide_file(call, file, BH_OP_EXEC, BH_READ | BH_EXECUTE);
+        return BH_READ | BH_EXECUTE;
     }
     // Access mode 3 sets neither mode, and is good for ioctls that assume both.
     const __u32 modes = (flags & O_ACCMODE) == O_ACCMODE ? BH_READ | BH_WRITE : (flags & O_ACCMODE) + 1;
+    return modes | ((flags & O_TRUNC) ? BH_WRITE : 0);
+}
+
+static __always_inline bool recalls_for_file(struct asker asker, const struct file *file, __u32 need) {
+    const struct inode *inode = file->f_inode;
+    const __u32 type = inode ? inode->i_mode & S_IFMT : 0;
+    return (type == S_IFREG || type == S_IFDIR) && inode == file->f_path.dentry->d_inode &&
+           recalls_for_path(asker, &file->f_path, need);
+}
+
+SHORTCUT(open) {
+    const struct file *file = ARGUMENT(struct file *, 0);
+    return recalls_for_file(asker, file, need_of_open(file->f_flags));
+}
+
+CHECK(file_open) {
+    struct file *file = ARGUMENT(struct file *, 0);
+    const __u32 flags = READ(file, f_flags);
     call->flags |= MAY_BE_HELD;
-    decide_file(call, file, BH_OP_OPEN, (int)(modes | ((flags & O_TRUNC) ? BH_WRITE : 0)));
+    decide_file(call, file, (flags & O_EXECVE) ? BH_OP_EXEC : BH_OP_OPEN, (int)need_of_open(flags));
     if (call->standing.reason && (flags & O_CREAT) && was_refused_creation(call->place.dentry)) {
         call->subject.flags |= BH_QUIET;
     }
     return true;
 }
-HOOK_BESIDE_LANDLOCK(file_open)
+HOOK_BESIDE_LANDLOCK(file_open, open)
 
 // Until Linux 6.2 ftruncate comes here too. Later it needs no hook: its open was checked.
 CHECK(path_truncate) {
     call->flags |= MAY_BE_HELD;
     return decide_path(call, ARGUMENT(struct path *, 0), BH_OP_TRUNCATE, BH_WRITE);
 }
-HOOK_BESIDE_LANDLOCK(path_truncate)
+HOOK_BESIDE_LANDLOCK(path_truncate, none)
 
 CHECK(file_receive) {
     struct file *file = ARGUMENT(struct file *, 0);
@@ -42,10 +58,14 @@ CHECK(file_receive) {
 }
 HOOK(file_receive)
 
+SHORTCUT(map) {
+    return recalls_for_file(asker, ARGUMENT(struct file *, 0), BH_EXECUTE);
+}
+
 CHECK(mmap_file) {
     return decide_file(call, ARGUMENT(struct file *, 0), BH_OP_MMAP, BH_EXECUTE);
 }
-HOOK_IF(mmap_file, arguments[0] && (arguments[2] & PROT_EXEC), mmap_file)
+PROGRAM(mmap_file, arguments[0] && (arguments[2] & PROT_EXEC), map, mmap_file)
 
 // A mapping of an overlayfs file holds the layer's file, which remembers the overlay's path.
 CHECK(file_mprotect) {

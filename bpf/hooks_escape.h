@@ -52,7 +52,7 @@ CHECK(ptrace_access_check) {
     return shares_rights_with(&call->subject, cgroup_of(ARGUMENT(struct task_struct *, 0))) ||
            escapes(call, BH_OP_PTRACE);
 }
-HOOK_BESIDE_LANDLOCK(ptrace_access_check)
+HOOK_BESIDE_LANDLOCK(ptrace_access_check, none)
 
 // Here the tracer is the argument, and the task being traced is the caller.
 SEC("lsm/ptrace_traceme")

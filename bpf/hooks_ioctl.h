@@ -61,5 +61,9 @@ CHECK(ioctl) {
     return is_stored && !(READ(file, f_mode) & FMODE_WRITE) && !only_reads(request) &&
            decide_file(call, file, BH_OP_IOCTL, BH_WRITE);
 }
-HOOK_IF(file_ioctl, true, ioctl)
-HOOK_IF(file_ioctl_compat, true, ioctl)
+
+SHORTCUT(ioctl) {
+    return only_reads(ARGUMENT(__u32, 1)) && !types_into_terminal(ARGUMENT(__u32, 1));
+}
+PROGRAM(file_ioctl, true, ioctl, ioctl)
+PROGRAM(file_ioctl_compat, true, ioctl, ioctl)

@@ -4,29 +4,49 @@
 #include "hook.h"
 #include "objects.h"
 
+// Another's terminal is the one device whose metadata has a rule of its own.
+static __always_inline bool recalls_change(struct asker asker, struct dentry *dentry, struct vfsmount *mount) {
+    const struct inode *inode = dentry->d_inode;
+    return inode && (inode->i_mode & S_IFMT) != S_IFCHR && recalls_for(asker, dentry, mount, BH_WRITE);
+}
+
+SHORTCUT(change) {
+    const struct path *path = ARGUMENT(struct path *, 0);
+    return recalls_change(asker, path->dentry, path->mnt);
+}
+
 CHECK(path_chmod) {
     return decide_path(call, ARGUMENT(struct path *, 0), BH_OP_CHMOD, BH_WRITE);
 }
-HOOK(path_chmod)
+QUICK_HOOK(path_chmod, change)
 
 CHECK(path_chown) {
     return decide_path(call, ARGUMENT(struct path *, 0), BH_OP_CHOWN, BH_WRITE);
 }
-HOOK(path_chown)
+QUICK_HOOK(path_chown, change)
+
+// Linux 6.9 put an argument in front. The verifier takes only constant offsets here.
+static __always_inline void *setattr_argument(const volatile __u64 *arguments, int index) {
+    __u64 argument = arguments[index];
+    if (setattr_has_idmap) {
+        argument = arguments[index + 1];
+    }
+    return (void *)argument;
+}
 
 // Only utimes has no path hook. Mode, owner and size were checked before they came here.
-CHECK(inode_setattr) {
-    const volatile __u64 *in_place = arguments; // the verifier takes only constant offsets here
-    struct dentry *dentry = (struct dentry *)in_place[0];
-    struct iattr *change = (struct iattr *)in_place[1];
-    if (setattr_has_idmap) {
-        dentry = (struct dentry *)change;
-        change = (struct iattr *)in_place[2];
-    }
-    return (READ(change, ia_valid) & (ATTR_TIMES_SET | ATTR_TOUCH)) &&
-           decide_dentry(call, dentry, BH_OP_UTIMES, BH_WRITE);
+static __always_inline bool sets_times(const struct iattr *change) {
+    return change->ia_valid & (ATTR_TIMES_SET | ATTR_TOUCH);
 }
-HOOK(inode_setattr)
+
+SHORTCUT(times) {
+    return recalls_change(asker, setattr_argument(arguments, 0), 0);
+}
+
+CHECK(times) {
+    return decide_dentry(call, setattr_argument(arguments, 0), BH_OP_UTIMES, BH_WRITE);
+}
+PROGRAM(inode_setattr, sets_times(setattr_argument(arguments, 1)), times, times)
 
 CHECK(write_attribute) {
     return decide_dentry(call, ARGUMENT(struct dentry *, 1), BH_OP_SETXATTR, BH_WRITE);
@@ -56,11 +76,15 @@ CHECK(inode_get_acl) {
 }
 HOOK(inode_get_acl)
 
+SHORTCUT(stat) {
+    return recalls_for_path(asker, ARGUMENT(struct path *, 0), MEMO_VISIBLE);
+}
+
 CHECK(inode_getattr) {
     call->flags |= MAY_BE_HELD;
     return decide_path(call, ARGUMENT(struct path *, 0), BH_OP_STAT, 0);
 }
-HOOK(inode_getattr)
+QUICK_HOOK(inode_getattr, stat)
 
 CHECK(sb_statfs) {
     call->flags |= MAY_BE_HELD;

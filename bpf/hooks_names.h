@@ -19,6 +19,24 @@ static __always_inline bool change_name(const __u64 *arguments, struct call *cal
     return true;
 }
 
+static __always_inline __u32 recall_path(struct asker asker, const struct path *directory) {
+    return recall(asker, directory->dentry, directory->mnt);
+}
+
+SHORTCUT(name) {
+    return recall_path(asker, ARGUMENT(struct path *, 0)) & BH_WRITE;
+}
+
+SHORTCUT(node) {
+    const __u32 type = ARGUMENT(__u32, 2) & S_IFMT;
+    return type != S_IFBLK && type != S_IFCHR && shortcut_name(arguments, asker);
+}
+
+SHORTCUT(rename) {
+    const __u32 from = recall_path(asker, ARGUMENT(struct path *, 0));
+    return (from & BH_WRITE) && from == recall_path(asker, ARGUMENT(struct path *, 2));
+}
+
 // O_CREAT comes here for any name that is not cached, and opens it all the same if it exists.
 CHECK(path_mknod) {
     const unsigned long magic = READ(ARGUMENT(struct dentry *, 1), d_sb, s_magic);
@@ -38,27 +56,27 @@ CHECK(path_mknod) {
     }
     return true;
 }
-HOOK_BESIDE_LANDLOCK(path_mknod)
+HOOK_BESIDE_LANDLOCK(path_mknod, node)
 
 CHECK(path_mkdir) {
     return change_name(arguments, call, BH_OP_MKDIR, false);
 }
-HOOK_BESIDE_LANDLOCK(path_mkdir)
+HOOK_BESIDE_LANDLOCK(path_mkdir, name)
 
 CHECK(path_symlink) {
     return change_name(arguments, call, BH_OP_SYMLINK, true);
 }
-HOOK_BESIDE_LANDLOCK(path_symlink)
+HOOK_BESIDE_LANDLOCK(path_symlink, name)
 
 CHECK(path_unlink) {
     return change_name(arguments, call, BH_OP_UNLINK, true);
 }
-HOOK_BESIDE_LANDLOCK(path_unlink)
+HOOK_BESIDE_LANDLOCK(path_unlink, name)
 
 CHECK(path_rmdir) {
     return change_name(arguments, call, BH_OP_RMDIR, true);
 }
-HOOK_BESIDE_LANDLOCK(path_rmdir)
+HOOK_BESIDE_LANDLOCK(path_rmdir, name)
 
 enum move_kind { LINK, RENAME, EXCHANGE };
 
@@ -97,11 +115,11 @@ CHECK(path_link) {
     call->operation = BH_OP_LINK;
     return decide_move(call, ARGUMENT(struct dentry *, 2), LINK);
 }
-HOOK_BESIDE_LANDLOCK(path_link)
+HOOK_BESIDE_LANDLOCK(path_link, none)
 
 CHECK(path_rename) {
     call->place = name_in(ARGUMENT(struct path *, 0), ARGUMENT(struct dentry *, 1));
     call->operation = BH_OP_RENAME;
     return decide_move(call, ARGUMENT(struct dentry *, 3), (arguments[4] & RENAME_EXCHANGE) ? EXCHANGE : RENAME);
 }
-HOOK_BESIDE_LANDLOCK(path_rename)
+HOOK_BESIDE_LANDLOCK(path_rename, rename)

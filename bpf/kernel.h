@@ -40,6 +40,7 @@ enum {
     ATTR_TOUCH = 1 << 17,
     RENAME_EXCHANGE = 2,
     PROT_EXEC = 4,
+    INLINE_NAME_SIZE = 32, // a shorter name lies in the dentry itself
     PF_IO_WORKER = 0x10,
     PTRACE_MODE_NOAUDIT = 4,
     CAP_SYS_ADMIN = 21,
@@ -69,6 +70,7 @@ struct dentry {
     struct dentry *d_parent;
     struct qstr d_name;
     struct inode *d_inode;
+    unsigned char d_iname[INLINE_NAME_SIZE];
     struct super_block *d_sb;
     union { struct hlist_node d_alias; } d_u;
 };
@@ -99,6 +101,7 @@ struct fdtable { unsigned int max_fds; struct file **fd; };
 struct files_struct { struct fdtable *fdt; };
 struct fs_struct { struct path root; };
 struct mm_struct { struct file *exe_file; };
+struct mnt_namespace { __u64 seq, event; };
 struct nsproxy { struct mnt_namespace *mnt_ns; };
 struct tty_struct { void *driver_data; };
 struct signal_struct { struct tty_struct *tty; };

@@ -16,7 +16,20 @@
 MAP(bindings, HASH, __u64, struct bh_binding, BH_MAX_BINDINGS, 0);
 MAP(patterns, HASH, struct bh_pattern_key, struct bh_pattern, 2 * BH_MAX_PATTERNS, BPF_F_NO_PREALLOC);
 MAP(projects, HASH, struct bh_project_key, struct bh_project, 2 * BH_MAX_PROJECTS, BPF_F_NO_PREALLOC);
-MAP(edges, HASH, struct bh_edge_key, struct bh_edge, BH_MAX_EDGES, BPF_F_NO_PREALLOC);
+// A hash map pays for its buckets up front, so the agent starts with a small one and replaces it.
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+    __type(key, __u32);
+    __uint(max_entries, 1);
+    __array(
+        values, struct {
+            __uint(type, BPF_MAP_TYPE_HASH);
+            __uint(key_size, sizeof(struct bh_edge_key));
+            __uint(value_size, sizeof(struct bh_edge));
+            __uint(max_entries, 1);
+            __uint(map_flags, BPF_F_NO_PREALLOC);
+        });
+} edges SEC(".maps");
 // Device number to serial number. An entry dies with its superblock, as device numbers are reused.
 MAP(filesystems, HASH, __u32, __u64, BH_MAX_FILESYSTEMS, 0);
 // Device and inode number of a pseudo-terminal, to who made it.
@@ -33,6 +46,14 @@ struct ring_share {
 };
 MAP(ring_shares, LRU_HASH, __u64, struct ring_share, 1024, 0);
 
+// What holds in one directory for one cgroup; see memo.h.
+struct memo {
+    __u64 sequence; // odd while it is written
+    __u64 epoch, cgroup, directory, mount, space, space_event;
+    __u32 birth, answer;
+};
+MAP(memos, PERCPU_ARRAY, __u32, struct memo, 1 << BH_MEMO_ORDER, 0);
+
 struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
     __uint(max_entries, BH_RING_SIZE);
@@ -48,6 +69,7 @@ struct {
 } grace SEC(".maps");
 
 const volatile __u32 setattr_has_idmap;
+const volatile __u32 can_remember; // the kernel shows every event that outdates a memo
 const volatile __u8 operation_of_syscall[BH_SYSCALLS];
 
 __u32 current_owners;
@@ -57,6 +79,10 @@ __u32 last_node;
 __u32 agent_pid;
 __u64 agent_start_time;
 __u64 last_filesystem;
+__u64 memo_epoch;                    // grows when a directory moves or a binding changes
+__u64 binding_epoch;                 // grows in steps above any cgroup id
+__u64 free_cgroups[BH_FREE_CGROUPS]; // the id of one that no rule applies to, plus binding_epoch
+__u32 births[1 << BH_BIRTH_ORDER];   // directories' dentries made, by a hash of their address
 __u64 losses[BH_LOSSES];
 // Preallocated, unlike `counters`, so that the count that alerts rest on cannot be lost.
 __u64 cross_project_denials[BH_OPERATIONS];

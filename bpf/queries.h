@@ -89,7 +89,9 @@ int query_cgroup(void *context) {
         return ENOENT;
     }
     if (query->action == BH_CGROUP_MATCH) {
-        return match_cgroup(cgroup, query->path);
+        const int status = match_cgroup(cgroup, query->path);
+        note_changed_binding();
+        return status;
     }
     if (query->action == BH_CGROUP_WRITE) {
         struct bh_binding *binding = binding_for(cgroup);
@@ -97,6 +99,7 @@ int query_cgroup(void *context) {
             return READ(cgroup, level) < BH_MAX_CGROUP_LEVEL ? ENOSPC : ELOOP;
         }
         *binding = query->binding;
+        note_changed_binding();
     }
     const __u64 id = READ(node, id);
     const struct bh_binding *binding = bpf_map_lookup_elem(&bindings, &id);

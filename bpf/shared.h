@@ -20,17 +20,20 @@ enum bh_limit {
     BH_MAX_EDGES = 1 << 20,
     BH_MAX_FILESYSTEMS = 4096,
     BH_MAX_TERMINALS = 4096,
-    BH_MAX_COUNTERS = 65536,
-    BH_MAX_NOTES = 1 << 17,
+    BH_MAX_COUNTERS = 32768,
+    BH_MAX_NOTES = 65536,
     BH_MAX_PATTERNS = 16384,
     BH_PATTERN_TOKENS = 256,
     BH_PATTERN_CLASSES = 4,
     BH_CGROUP_PATH_SIZE = 1024,
     BH_NAME_SIZE = 256,
     BH_CHUNK = 27, // bytes of a name on one edge
-    BH_FILTER_ORDER = 17,
+    BH_FILTER_ORDER = 21,
+    BH_MEMO_ORDER = 9, // of the directories that each CPU remembers
+    BH_BIRTH_ORDER = 12,
+    BH_FREE_CGROUPS = 1024,
     BH_SYSCALLS = 512,
-    BH_RING_SIZE = 4 << 20,
+    BH_RING_SIZE = 2 << 20,
     BH_RING_SHARE = 32 << 10, // of the ring's upper half, for one cgroup
     BH_SHORT_TEXT = 256,
     BH_LONG_TEXT = 8192,
@@ -126,8 +129,8 @@ enum bh_edge_flag {
 
 struct bh_edge {
     __u32 node;
-    __u32 value; // the owner's id, or the rule's number
-    __u16 rights;
+    __u32 value;  // the owner's id, or the rule's number
+    __u16 rights; // among the owners: set on a root that no rule of its project stands for
     __u16 flags;
 };
 

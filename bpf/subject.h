@@ -62,12 +62,27 @@ static long add_level(__u32 level, struct ancestry *ancestry) {
     return LOOP_AGAIN;
 }
 
+enum { CGROUP_ID_BITS = 40 }; // ids count the cgroups and cgroup files made since boot
+
+// Spares the processes that no rule applies to the search through their ancestors.
+static __always_inline bool is_known_free(__u64 cgroup_id) {
+    return *(volatile __u64 *)&free_cgroups[cgroup_id % BH_FREE_CGROUPS] == cgroup_id + binding_epoch;
+}
+
+// Call it after the change. Clearing the slots in turn leaves no entry for a wrapped epoch to revive.
+static __always_inline void note_changed_binding(void) {
+    const __u64 epoch = __sync_fetch_and_add(&binding_epoch, 1ULL << CGROUP_ID_BITS);
+    free_cgroups[(epoch >> CGROUP_ID_BITS) % BH_FREE_CGROUPS] = 0;
+    __sync_fetch_and_add(&memo_epoch, 1);
+}
+
 // Returns whether any rule applies: the cgroup is bound, or guarded and not exempt.
 GLOBAL int identify(__u64 cgroup, struct bh_subject *subject) {
     if (!subject) {
         return true;
     }
     struct ancestry ancestry = {.cgroup = (struct cgroup *)cgroup};
+    const __u64 epoch = *(volatile __u64 *)&binding_epoch;
     FORGET(ancestry);
     bpf_loop(BH_MAX_CGROUP_LEVEL, add_level, &ancestry, 0);
     *subject = ancestry.subject;
@@ -75,6 +90,10 @@ GLOBAL int identify(__u64 cgroup, struct bh_subject *subject) {
         subject->flags &= ~BH_GUARD;
     }
     if (!(subject->flags & (BH_BOUND | BH_GUARD))) {
+        if (!cgroup) {
+            const __u64 id = bpf_get_current_cgroup_id();
+            free_cgroups[id % BH_FREE_CGROUPS] = id + epoch;
+        }
         return false;
     }
     subject->owners = *(volatile __u32 *)&current_owners;

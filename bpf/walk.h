@@ -11,6 +11,7 @@ enum { WINDOW = 8 }; // names kept from one climb; a deeper declared path takes 
 
 enum found_flag {
     FOUND_EXACT = 1 << 8, // the value is on the object itself. The low bits are bh_edge_flag
+    FOUND_FORK = 1 << 9,  // a name in the object may have a value of its own
 };
 
 struct found {
@@ -18,6 +19,7 @@ struct found {
     __u8 rights;
     __u8 doubt; // a bh_reason
     __u16 flags;
+    __u32 rank; // the value's view, then how far it is above the object: the lower, the nearer
 };
 
 struct search {
@@ -47,9 +49,15 @@ struct climb {
             __u16 flags;
         };
     };
-    __u16 depth, limit;
+    __u16 depth, limit, value_depth;
     __u8 crossings, end;
 };
+
+static __always_inline const struct bh_edge *edge_at(const struct bh_edge_key *key) {
+    const __u32 only = 0;
+    void *map = bpf_map_lookup_elem(&edges, &only);
+    return map ? bpf_map_lookup_elem(map, key) : 0;
+}
 
 static long step_up(__u32 turn, struct climb *climb) {
     struct dentry *dentry = climb->dentry;
@@ -89,7 +97,7 @@ static long step_down(__u32 turn, struct climb *climb) {
     const unsigned char *name = READ(dentry, d_name.name);
     struct bh_edge_key key = {.node = climb->edge.node};
     const long size = bpf_probe_read_kernel_str(key.text, sizeof(key.text), name + climb->offset);
-    const struct bh_edge *edge = bpf_map_lookup_elem(&edges, &key);
+    const struct bh_edge *edge = edge_at(&key);
     if (!edge) {
         return LOOP_END;
     }
@@ -100,6 +108,7 @@ static long step_down(__u32 turn, struct climb *climb) {
     }
     if (edge->flags & BH_EDGE_VALUE) {
         climb->edge = *edge;
+        climb->value_depth = climb->depth - 1;
     }
     climb->edge.flags = edge->flags;
     climb->flags |= edge->flags;
@@ -136,7 +145,7 @@ static __always_inline const __u64 *filesystem_of_view(const struct search *sear
 static __always_inline const struct bh_edge *top_edge(__u32 tree, __u64 filesystem, struct dentry *top) {
     struct bh_edge_key key __attribute__((aligned(8))) = {.node = tree};
     *(struct bh_top *)key.text = (struct bh_top){filesystem, READ(top, d_inode, i_ino)};
-    return bpf_map_lookup_elem(&edges, &key);
+    return edge_at(&key);
 }
 
 // Takes in where a descent ended.
@@ -146,10 +155,12 @@ static __always_inline int record(struct search *search, const struct climb *cli
     if (climb->flags & BH_EDGE_VALUE) {
         found->value = climb->edge.value;
         found->rights = climb->edge.rights;
+        found->rank = search->view << 16 | climb->value_depth;
     }
     if (climb->depth == 0) {
         found->flags |= climb->edge.flags & (BH_EDGE_PINNED | BH_EDGE_DOOR);
         found->flags |= (climb->edge.flags & BH_EDGE_VALUE) ? FOUND_EXACT : 0;
+        found->flags |= (climb->edge.flags & (BH_EDGE_LEAF | BH_EDGE_PARTITION)) != BH_EDGE_LEAF ? FOUND_FORK : 0;
     } else if (climb->end == AT_LIMIT) {
         search->node = climb->edge.node;
         search->below = climb->depth;
@@ -207,6 +218,7 @@ GLOBAL int search_window(struct search *search) {
     }
     climb.flags = climb.edge.flags;
     climb.offset = 0;
+    climb.value_depth = climb.depth;
     climb.limit = climb.depth > WINDOW ? climb.depth - WINDOW : 0;
     climb.end = CLIMBING;
     FORGET(climb);

@@ -14,17 +14,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Opening a file makes an NFS client ask the server, where stat alone answers from its cache.
-std::string version_of(const std::string &path) {
-    struct stat status{};
-    if (const int fd = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK); fd >= 0) {
-        fstat(fd, &status);
-        close(fd);
-    }
-    return fmt::format("{} {} {} {}.{}\n", path, status.st_ino, status.st_size, status.st_ctim.tv_sec,
-                       status.st_ctim.tv_nsec);
-}
-
 Result<> add_file(ConfigFiles &files, const std::string &name) {
     if (std::error_code missing; fs::is_other(files.path_of(name), missing)) { // reading a pipe may never end
         return fail("{} is not a regular file", inert(files.path_of(name)));
@@ -78,18 +67,31 @@ Result<ConfigFiles> read_config_files(const std::string &directory) {
     return files;
 }
 
-std::string config_fingerprint(const std::string &directory, const std::vector<std::string> &listed) {
+// Opening a file makes an NFS client ask the server, where stat alone answers from its cache.
+std::string version_of(const std::string &path) {
+    struct stat status{};
+    if (const int fd = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK); fd >= 0) {
+        fstat(fd, &status);
+        close(fd);
+    }
+    return fmt::format("{} {} {}.{}", status.st_ino, status.st_size, status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
+}
+
+Fingerprint config_fingerprint(const std::string &directory, const std::vector<std::string> &listed) {
     const std::vector<fs::directory_entry> none;
-    std::string text = version_of(directory + "/agent.yaml") + version_of(directory + "/agent.yml");
-    for (const auto &file : list_directory(directory + "/projects").value_or(none)) {
-        text += version_of(file.path());
+    Fingerprint versions;
+    for (const fs::path top = directory; const char *name : {"agent.yaml", "agent.yml"}) {
+        versions[top / name] = version_of(top / name);
+    }
+    for (const auto &file : list_directory(fs::path(directory) / "projects").value_or(none)) {
+        versions[file.path()] = version_of(file.path());
     }
     for (const std::string &parent : listed) {
         for (const auto &child : list_directory(parent).value_or(none)) {
-            text += child.path().native() + '\n';
+            versions.emplace(child.path(), "");
         }
     }
-    return text;
+    return versions;
 }
 
 } // namespace bulkhead::policy

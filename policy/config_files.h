@@ -23,7 +23,11 @@ Result<std::vector<std::filesystem::directory_entry>> list_directory(const std::
 
 Result<ConfigFiles> read_config_files(const std::string &directory);
 
-// Differs whenever a file of the folder, or the names in one of `listed`, may have changed.
-std::string config_fingerprint(const std::string &directory, const std::vector<std::string> &listed);
+// Differs whenever the file, or the names in the directory, may have changed.
+std::string version_of(const std::string &path);
+
+// By path. Differs whenever a file of the folder, or the names in one of `listed`, may have changed.
+using Fingerprint = std::map<std::string, std::string>;
+Fingerprint config_fingerprint(const std::string &directory, const std::vector<std::string> &listed);
 
 } // namespace bulkhead::policy

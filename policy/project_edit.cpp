@@ -124,4 +124,17 @@ Result<std::string> remove_root(ConfigFiles &files, const std::string &project, 
     return name;
 }
 
+Result<ConfigFiles> read_own_file(const std::string &directory, const std::string &project) {
+    ConfigFiles files{directory};
+    const std::string name = unused_name(files, project);
+    if (std::error_code missing;
+        is_valid_name(project) && std::filesystem::is_regular_file(files.path_of(name), missing)) {
+        files.texts[name] = TRY(read_text(files.path_of(name)));
+        if (TRY(subject_of(files.texts[name], name)) == project) {
+            return files;
+        }
+    }
+    return fail("{} does not define the project", inert(files.path_of(name)));
+}
+
 } // namespace bulkhead::policy

@@ -13,4 +13,7 @@ Result<std::string> delete_project(ConfigFiles &files, const std::string &projec
 Result<std::string> add_root(ConfigFiles &files, const std::string &project, const std::string &path);
 Result<std::string> remove_root(ConfigFiles &files, const std::string &project, const std::string &path);
 
+// The folder as if it held only the file that bears the project's name, which must define it.
+Result<ConfigFiles> read_own_file(const std::string &directory, const std::string &project);
+
 } // namespace bulkhead::policy

@@ -152,16 +152,20 @@ Result<ResolvedEntries> resolve_for_sandbox(const Entries &entries, bool hard_re
     return result;
 }
 
-Result<ResolvedEntries> resolve_for_project(const Entries &entries, const RuleSet &writable) {
-    const std::vector<Resolved> resolved = resolve_all(entries);
-    const Entries moved = at_resolved_paths(entries, resolved);
+ResolvedEntries resolve_for_project(const Entries &entries, const Resolutions &resolutions) {
+    Entries moved = entries;
+    for (Entry &entry : moved) {
+        entry.path = resolutions.places.at(entry.path).path;
+    }
     const RuleSet rules = compile_rules(moved);
     ResolvedEntries result;
     for (size_t index = 0; index < entries.size(); index++) {
         const Entry &entry = entries[index];
-        const Resolved &place = resolved[index];
+        const Resolved &place = resolutions.places.at(entry.path);
         const auto *link = replaceable_link(place, rules);
-        link = link != nullptr ? link : replaceable_link(place, writable);
+        for (const std::string &candidate : place.links) {
+            link = link == nullptr && resolutions.replaceable.contains(candidate) ? &candidate : link;
+        }
         if (entry.from_preset) {
             if (link == nullptr && !is_unusable_preset(entry, place, rules)) {
                 result.entries.push_back(moved[index]);
@@ -169,12 +173,7 @@ Result<ResolvedEntries> resolve_for_project(const Entries &entries, const RuleSe
         } else if (link != nullptr) {
             result.notes.push_back(link_complaint(entry, *link));
             result.entries.push_back({entry.kind, *link, entry.origin});
-        } else if (place.path == "/" && entry.kind == Kind::read_write) {
-            return fail("{}: {} leads to /, which cannot be read_write", entry.origin, inert(entry.path));
         } else {
-            if (narrows(rules, place.path)) {
-                TRY(check_case_sensitive(place, entry.origin));
-            }
             if (place.error != 0 && entry.kind != Kind::deny && entry.kind != Kind::no_execute) {
                 result.notes.push_back(
                     fail_with(place.error, "{}: {}", entry.origin, inert(entry.path)).value().message);
@@ -183,6 +182,19 @@ Result<ResolvedEntries> resolve_for_project(const Entries &entries, const RuleSe
         }
     }
     return result;
+}
+
+Result<> check_for_project(const Entries &resolved) {
+    const RuleSet rules = compile_rules(resolved);
+    for (const Entry &entry : resolved) {
+        if (entry.path == "/" && entry.kind == Kind::read_write) {
+            return fail("{}: the path leads to /, which cannot be read_write", entry.origin);
+        }
+        if (!entry.from_preset && narrows(rules, entry.path)) {
+            TRY(check_case_sensitive(resolve(entry.path), entry.origin));
+        }
+    }
+    return {};
 }
 
 } // namespace bulkhead::policy

@@ -3,6 +3,8 @@
 
 #include "policy/rules.h"
 
+#include <set>
+
 namespace bulkhead::policy {
 
 struct Resolved {
@@ -31,9 +33,18 @@ struct ResolvedEntries {
 // or is an error under `hard_requirement`.
 Result<ResolvedEntries> resolve_for_sandbox(const Entries &entries, bool hard_requirement);
 
-// For a project, whose missing paths hold as soon as they appear. A symlink that `writable`
-// (the rules of any project) lets a workload replace is not followed, and gets a note: were that
-// an error, one workload could stop the agent from starting.
-Result<ResolvedEntries> resolve_for_project(const Entries &entries, const RuleSet &writable);
+// Where each declared path of a configuration led, and the symlinks that some project may replace.
+struct Resolutions {
+    PathMap<Resolved> places;
+    std::set<std::string> replaceable;
+};
+
+// For a project, whose missing paths hold as soon as they appear. A symlink that a workload may
+// replace is not followed, and gets a note: were that an error, one workload could stop the agent
+// from starting. It touches no filesystem, so it gives the same each time.
+ResolvedEntries resolve_for_project(const Entries &entries, const Resolutions &resolutions);
+
+// Refuses what the rules of a project cannot keep.
+Result<> check_for_project(const Entries &resolved);
 
 } // namespace bulkhead::policy

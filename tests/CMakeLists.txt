@@ -40,3 +40,8 @@ set_tests_properties(alerts PROPERTIES LABELS sites)
 
 # scripts/fuzz links them. Here they are compiled, so that they neither rot nor escape the linter.
 add_library(fuzz_objects OBJECT fuzz/policy.cpp fuzz/protocol.cpp)
+
+add_executable(measure bench/measure.cpp)
+add_executable(fill_store bench/fill_store.cpp)
+target_link_libraries(fill_store PRIVATE bulkhead_audit)
+add_custom_target(bench_programs DEPENDS bulkhead measure fill_store)

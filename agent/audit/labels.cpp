@@ -22,8 +22,8 @@ void Labels::set_project(uint32_t id, std::string name) {
     projects_[id] = std::move(name);
 }
 
-uint32_t Labels::add_project_rule(uint32_t project, const std::string &origin) {
-    const auto number = static_cast<uint32_t>(std::hash<std::string>()(origin));
+uint32_t Labels::add_project_rule(uint32_t project, const std::string &path, const std::string &origin) {
+    const auto number = static_cast<uint32_t>(std::hash<std::string>()(path));
     const std::scoped_lock lock(mutex_);
     project_rules_[{project, number}] = origin;
     return number;
@@ -61,7 +61,8 @@ std::string Labels::rule(const bh_event &event) const {
                    : "";
     }
     const std::scoped_lock lock(mutex_);
-    const auto found = project_rules_.find({event.project, event.rule});
+    auto found = project_rules_.find({event.project, event.rule});
+    found = found != project_rules_.end() ? found : project_rules_.find({0, event.rule});
     return event.set == 0 || found == project_rules_.end() ? "" : found->second;
 }
 

@@ -25,9 +25,10 @@ struct SandboxLabels {
 class Labels {
   public:
     void set_project(uint32_t id, std::string name);
-    // Returns a number that depends on the origin alone, so an event keeps its meaning across
-    // reloads and restarts.
-    uint32_t add_project_rule(uint32_t project, const std::string &origin);
+    // Returns a number that depends on the path alone, so an event keeps its meaning across reloads
+    // and restarts, and projects with the same rules have the same tree.
+    uint32_t add_project_rule(uint32_t project, const std::string &path, const std::string &origin);
+    uint32_t add_preset_rule(const std::string &origin) { return add_project_rule(0, origin, origin); }
     void set_sandbox(uint64_t cgroup, SandboxLabels labels);
     void forget_sandbox(uint64_t cgroup);
 

@@ -52,7 +52,8 @@ Result<> read_log(const std::string &file, const audit::Filter &filter, std::vec
 
 Result<int64_t> stored_denials(const Arguments &arguments, const audit::Filter &filter, int64_t after,
                                const Visit &visit) {
-    const bool is_root_outside = geteuid() == 0 && (ask(control::StatusRequest()) || !control::Client::connect());
+    const bool is_root_outside =
+        geteuid() == 0 && (ask(control::StatusRequest{.is_brief = true}) || !control::Client::connect());
     if (is_root_outside || !arguments.state_directory.empty()) {
         static_cast<void>(ask(control::DenialsRequest{INT64_MAX})); // the store can be read without an agent
         return audit::read_store(audit::store_path(state_directory(arguments)), filter, {after}, visit);

@@ -4,7 +4,7 @@ namespace bulkhead::cli {
 namespace {
 
 const control::Status &agent_or_defaults() {
-    static const control::Status status = control::ask(control::StatusRequest())
+    static const control::Status status = control::ask(control::StatusRequest{.is_brief = true})
                                               .value_or(control::Status{.config_directory = default_config_directory,
                                                                         .state_directory = default_state_directory});
     return status;

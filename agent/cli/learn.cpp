@@ -56,11 +56,12 @@ Result<Learned> from_store(const Arguments &arguments) {
                                           count, name, reason));
     }
     const policy::Project &project = config.projects.at(name);
+    policy::Entries granted = site.entries_of(project);
     return Learned{policy::learned_policy(
         usage, {.title = fmt::format("The rules of project {} ({}), widened for its denials on this node", name,
                                      project.origin),
                 .kept = project.filesystem,
-                .granted = site.entries.at(name),
+                .granted = std::move(granted),
                 .owners = std::move(site.owners)})};
 }
 

@@ -50,6 +50,22 @@ Result<std::string> edited(policy::ConfigFiles &files, const Edit &edit) {
     return name;
 }
 
+// Spares a large folder the reading and checking of every file, where the agent can vouch for the root.
+Result<> add_root_quickly(const std::string &directory, const std::string &project, const std::string &path) {
+    const os::Fd lock = TRY(lock_projects(directory));
+    const policy::ConfigFiles before = TRY(policy::read_own_file(directory, project));
+    policy::ConfigFiles files = before;
+    const std::string name = TRY(add_root(files, project, path));
+    TRY(ask(control::AddRootRequest{project, path}));
+    TRY(write_one(files, name));
+    const auto taken = ask(control::AddRootRequest{project, path, true});
+    if (!taken) {
+        TRY(write_one(before, name));
+        return Failure(taken.error());
+    }
+    return {};
+}
+
 int change(const Arguments &arguments, const Edit &edit) {
     const std::string directory = config_directory(arguments);
     const auto lock = lock_projects(directory);
@@ -144,6 +160,10 @@ int project_delete(const Arguments &arguments) {
 }
 
 int project_add_root(const Arguments &arguments) {
+    if (const std::string directory = config_directory(arguments);
+        agent_follows(directory) && add_root_quickly(directory, arguments.run.project, arguments.path)) {
+        return success;
+    }
     return change(arguments, [&](auto &files) { return add_root(files, arguments.run.project, arguments.path); });
 }
 

@@ -36,6 +36,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Status, enforcing, version, hooks, projects, 
                                    problems, notes, config_directory, state_directory, reload_error)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProjectInfo, name, audit, entries, views, partitions, caller_is_bound,
                                    caller_is_nested)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(StatusRequest, is_brief)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(AddRootRequest, project, path, is_written)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BindRequest, project, cgroup)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(UnbindRequest, cgroup)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProjectRequest, project)
@@ -49,8 +51,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WhyRequest, question, pid)
 namespace {
 
 // In the variants' order.
-constexpr std::array request_types = {"status",  "detach", "bind",   "unbind",  "project",
-                                      "confine", "note",   "reload", "denials", "why"};
+constexpr std::array request_types = {"status", "detach", "bind",    "unbind", "project", "confine",
+                                      "note",   "reload", "denials", "why",    "add-root"};
 constexpr std::array reply_types = {"done", "status", "project", "denials", "why"};
 
 constexpr int max_depth = 6;
@@ -184,6 +186,9 @@ Result<Request> decode_request(std::string_view line) {
     Request request = TRY(decode_variant<Request>(line, request_types));
     if (const auto *confine = std::get_if<ConfineRequest>(&request)) {
         TRY(check(*confine));
+    }
+    if (auto *addition = std::get_if<AddRootRequest>(&request)) {
+        addition->path = TRY(policy::normal_path(addition->path));
     }
     if (auto *why = std::get_if<WhyRequest>(&request)) {
         why->question.path = TRY(policy::normal_path(why->question.path));

@@ -60,6 +60,7 @@ struct Done {};
 
 struct StatusRequest {
     using Reply = Status;
+    bool is_brief = false; // without the notes and the count of bindings, whose cost grows with the node
 };
 struct DetachRequest {
     using Reply = Done;
@@ -97,6 +98,14 @@ struct ReloadRequest {
     bool is_forced = false;
 };
 
+// Adds a root without reading the folder again, or fails where that takes a reload. The caller locks
+// the folder, asks, writes the root into the file that bears the project's name, and asks again.
+struct AddRootRequest {
+    using Reply = Done;
+    std::string project, path;
+    bool is_written = false;
+};
+
 // The caller's own denials: its cgroup's if it is confined, else its user's. Root reads the store
 // itself, and asks with `after` at its largest, to have the agent catch up with the kernel.
 struct DenialsRequest {
@@ -111,7 +120,7 @@ struct WhyRequest {
 };
 
 using Request = std::variant<StatusRequest, DetachRequest, BindRequest, UnbindRequest, ProjectRequest, ConfineRequest,
-                             NoteRequest, ReloadRequest, DenialsRequest, WhyRequest>;
+                             NoteRequest, ReloadRequest, DenialsRequest, WhyRequest, AddRootRequest>;
 using Reply = std::variant<Done, Status, ProjectInfo, DenialPage, policy::Explanation>;
 
 std::string encode(const Request &request);

@@ -2,6 +2,7 @@
 
 #include "agent/daemon/last_good.h"
 #include "agent/kernel/bindings.h"
+#include "policy/project_edit.h"
 #include "policy/text.h"
 
 #include <fnmatch.h>
@@ -51,7 +52,11 @@ Result<policy::Config> read_config_to_start(const Options &options) {
     return saved ? policy::parse_config(*saved) : config;
 }
 
-std::string Configuration::fingerprint() const {
+std::string Configuration::names_version() const {
+    return policy::version_of(parts_.options.config_directory + "/projects");
+}
+
+policy::Fingerprint Configuration::fingerprint() const {
     return policy::config_fingerprint(parts_.options.config_directory, parts_.projects.config().discovered);
 }
 
@@ -75,14 +80,15 @@ Result<> Configuration::apply(const policy::ConfigFiles &files) {
     if (config.is_incomplete && is_running_) { // its projects would vanish from under their workloads
         return fail("a template's directory cannot be listed: {}", joined(config.warnings, "; "));
     }
-    const std::vector<std::string> warned = parts_.projects.config().warnings;
+    const std::vector<std::string> &warnings = parts_.projects.config().warnings;
+    const std::set<std::string> warned(warnings.begin(), warnings.end());
     const bool patterns_differ = patterns_of(config) != patterns_of(parts_.projects.config());
-    Watcher watcher = TRY(Watcher::start(config));
+    Watcher watcher = TRY(Watcher::start());
     TRY(parts_.projects.switch_to(std::move(config)));
     watcher_ = std::move(watcher);
 
     for (const std::string &warning : parts_.projects.config().warnings) {
-        if (std::ranges::count(warned, warning) == 0) {
+        if (!warned.contains(warning)) {
             parts_.options.notice(warning);
         }
     }
@@ -90,9 +96,53 @@ Result<> Configuration::apply(const policy::ConfigFiles &files) {
     const auto matched = must_match_ ? match_existing_cgroups() : Result<>();
     must_match_ = !matched;
     anchor_error_ = matched ? "" : matched.error().message;
-    if (const auto saved = save_last_good(parts_.options.state_directory, files); !saved) {
+    keep_for_restart(save_last_good(parts_.options.state_directory, files));
+    return {};
+}
+
+void Configuration::keep_for_restart(const Result<> &saved) const {
+    if (!saved) {
         parts_.options.notice("a restart will need a good config folder: " + saved.error().message);
     }
+}
+
+Result<> Configuration::expect_root(const std::string &project, const std::string &path) {
+    expected_ = {};
+    // Each `project` command, on any node, replaces a name. An edit in place is seen at the next look.
+    if (names_version() != names_read_) {
+        TRY(reload_if_changed());
+    }
+    policy::ConfigFiles files = TRY(policy::read_own_file(parts_.options.config_directory, project));
+    const auto read = read_.find(files.path_of(files.texts.begin()->first));
+    if (read == read_.end() || read->second != policy::version_of(read->first) || !reload_error_.empty() ||
+        !anchor_error_.empty()) {
+        return fail("the project's file is not the one in force");
+    }
+    TRY(parts_.projects.find_room(project, path));
+    TRY(policy::add_root(files, project, path));
+    expected_ = std::move(files);
+    return {};
+}
+
+Result<> Configuration::add_root(const std::string &project, const std::string &path) {
+    const policy::ConfigFiles files = std::exchange(expected_, {});
+    if (files.texts.empty()) {
+        return fail("no root is expected");
+    }
+    const auto &[name, text] = *files.texts.begin();
+    const std::string version = policy::version_of(files.path_of(name));
+    policy::Project grown = TRY(policy::parse_project(TRY(policy::parse_yaml(text, files.path_of(name)))));
+    if (TRY(policy::read_own_file(files.directory, project)) != files || grown.roots.back().path != path) {
+        return fail("the project's file is not as expected");
+    }
+    if (auto added = parts_.projects.add_root(std::move(grown)); !added) {
+        anchor_again();
+        return added;
+    }
+    read_[files.path_of(name)] = pending_[files.path_of(name)] = version;
+    names_read_ = names_version();
+    parts_.health.reloads++;
+    keep_for_restart(amend_last_good(parts_.options.state_directory, files));
     return {};
 }
 
@@ -106,6 +156,8 @@ Result<> Configuration::start() {
 }
 
 Result<> Configuration::reload() {
+    expected_ = {};
+    names_read_ = names_version();
     read_ = pending_ = fingerprint(); // first, so that a change made during the reload is seen
     const auto files = policy::read_config_files(parts_.options.config_directory);
     auto result = files ? apply(*files) : Failure(files.error());
@@ -120,9 +172,11 @@ Result<> Configuration::reload() {
 }
 
 Result<> Configuration::reload_if_changed() {
+    std::string names = names_version();
     if (fingerprint() != read_) {
         return reload();
     }
+    names_read_ = std::move(names);
     return reload_error_.empty() ? Result<>() : fail("{}", reload_error_);
 }
 
@@ -138,21 +192,21 @@ void Configuration::anchor_again() {
 }
 
 void Configuration::on_mounts() {
-    if (watcher_.mounts_changed()) {
+    if (watcher_.mounts_changed(parts_.projects.site().resolutions)) {
         anchor_again();
     }
 }
 
 // The folder is polled, since inotify hears nothing of another machine's writes.
 void Configuration::on_tick() {
-    if (watcher_.paths_changed() || !anchor_error_.empty()) {
+    if (watcher_.paths_changed(parts_.projects.site().resolutions) || !anchor_error_.empty()) {
         anchor_again();
     }
     const auto start = std::chrono::steady_clock::now();
     if (start < next_look_) {
         return;
     }
-    const std::string seen = fingerprint();
+    const policy::Fingerprint seen = fingerprint();
     next_look_ = start + (std::chrono::steady_clock::now() - start) * rest_per_look;
     // It must look the same twice: half of a file can be valid, and allow more than the whole.
     if (std::exchange(pending_, seen) == seen && seen != read_) {

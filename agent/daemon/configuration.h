@@ -33,6 +33,10 @@ class Configuration {
     Result<> reload();
     Result<> reload_if_changed();
 
+    // The two steps of control::AddRootRequest.
+    Result<> expect_root(const std::string &project, const std::string &path);
+    Result<> add_root(const std::string &project, const std::string &path);
+
     [[nodiscard]] int mounts_fd() const { return watcher_.mounts_fd(); }
     void on_mounts();
     void on_tick();
@@ -44,12 +48,16 @@ class Configuration {
   private:
     Result<> apply(const policy::ConfigFiles &files);
     void anchor_again();
-    [[nodiscard]] std::string fingerprint() const;
+    void keep_for_restart(const Result<> &saved) const;
+    [[nodiscard]] policy::Fingerprint fingerprint() const;
+    [[nodiscard]] std::string names_version() const;
 
     Parts parts_;
     Watcher watcher_;
     bool is_running_ = false, must_match_ = false;
-    std::string read_, pending_; // fingerprints: at the last reload, and at the last look
+    policy::Fingerprint read_, pending_; // at the last reload, and at the last look
+    std::string names_read_;             // the version of projects/ when `read_` was last seen to hold
+    policy::ConfigFiles expected_;       // one file, as it will be with the expected root
     std::chrono::steady_clock::time_point next_look_;
     std::string reload_error_, anchor_error_;
 };

@@ -111,7 +111,7 @@ Result<> run(const Options &options, const policy::Settings &settings) {
 
     audit::Labels labels;
     metrics::Health health{};
-    kernel::TreeStore trees(programs);
+    kernel::TreeStore trees(programs, TRY(kernel::EdgeMap::open(programs)));
     Sandboxes sandboxes(programs, trees, labels, cgroups);
     Projects projects(programs, trees, labels,
                       {{options.config_directory + "/agent.yaml", options.config_directory + "/projects"},

@@ -1,18 +1,9 @@
 // Puts the configuration's projects into the kernel.
 #pragma once
 
-#include "agent/audit/labels.h"
-#include "agent/kernel/tree_store.h"
-#include "policy/site.h"
+#include "agent/daemon/generation.h"
 
 namespace bulkhead::daemon {
-
-// What no workload may change, whatever its rules say.
-struct OwnFiles {
-    std::vector<std::string> paths;
-    std::string state_directory; // nor read
-    std::string socket;
-};
 
 class Projects {
   public:
@@ -21,6 +12,11 @@ class Projects {
     // Resolves every path again and switches to the result, or leaves the last one in force.
     Result<> anchor();
     Result<> switch_to(policy::Config config);
+
+    // Succeeds if the path can become a root of the project without a new generation.
+    Result<kernel::Location> find_room(const std::string &project, const std::string &path) const;
+    // `grown` is a project in force, with one more root at its end. After an error, anchor() again.
+    Result<> add_root(policy::Project grown);
 
     // A name keeps its id for as long as the kernel's state lasts.
     Result<uint32_t> id_of(const std::string &name);
@@ -31,10 +27,7 @@ class Projects {
     [[nodiscard]] const policy::Site &site() const { return site_; }
 
   private:
-    Result<std::vector<bh_pattern>> patterns();
-    Result<> add_owners(const policy::Site &site, kernel::Generation &generation);
-    Result<> add_mounts_under_roots(const policy::Site &site, kernel::Tree &owners);
-    Result<> add_own_files(kernel::Tree &owners) const;
+    Result<> publish();
 
     const kernel::Programs *programs_;
     kernel::TreeStore *trees_;
@@ -45,7 +38,5 @@ class Projects {
     policy::Site site_;
     kernel::Tree owners_;
 };
-
-kernel::Mark mark_of(unsigned rights, bool pinned, size_t number);
 
 } // namespace bulkhead::daemon

@@ -44,11 +44,10 @@ std::vector<std::string> problems_of(const Node &node) {
     return problems;
 }
 
-control::Status status_of(const Node &node, bool is_for_root) {
-    const policy::Config &config = node.projects.config();
+control::Status brief_status_of(const Node &node) {
     control::Status status{.version = BULKHEAD_VERSION,
                            .hooks = node.programs.hooks(),
-                           .projects = config.projects.size(),
+                           .projects = node.projects.config().projects.size(),
                            .conceal = node.started_with.conceal,
                            .metrics_address = node.metrics_address,
                            .problems = problems_of(node),
@@ -56,6 +55,12 @@ control::Status status_of(const Node &node, bool is_for_root) {
                            .state_directory = node.options.state_directory,
                            .reload_error = node.configuration.reload_error()};
     status.enforcing = status.problems.empty();
+    return status;
+}
+
+control::Status status_of(const Node &node, bool is_for_root) {
+    const policy::Config &config = node.projects.config();
+    control::Status status = brief_status_of(node);
     if (is_for_root) { // they name every project's paths
         status.notes = node.projects.site().notes;
     }

@@ -10,6 +10,7 @@ namespace bulkhead::daemon {
 // Why some rule may not be enforced.
 std::vector<std::string> problems_of(const Node &node);
 
+control::Status brief_status_of(const Node &node);
 control::Status status_of(const Node &node, bool is_for_root);
 Result<control::DenialPage> own_denials(const Node &node, const Caller &caller, const kernel::Peer &peer,
                                         int64_t after);

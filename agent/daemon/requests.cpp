@@ -62,9 +62,16 @@ struct Answer {
         return cgroup;
     }
 
-    Result<Reply> operator()(const StatusRequest & /*request*/) const {
+    Result<Reply> operator()(const StatusRequest &request) const {
         TRY(require_unconfined());
-        return status_of(node, caller.credentials.uid == 0);
+        return request.is_brief ? brief_status_of(node) : status_of(node, caller.credentials.uid == 0);
+    }
+
+    Result<Reply> operator()(const AddRootRequest &request) const {
+        TRY(require_administrator());
+        TRY(request.is_written ? node.configuration.add_root(request.project, request.path)
+                               : node.configuration.expect_root(request.project, request.path));
+        return Done();
     }
 
     Result<Reply> operator()(const ReloadRequest &request) const {
@@ -135,7 +142,7 @@ struct Answer {
         const policy::Site &site = node.projects.site();
         info.name = project->name;
         info.audit = project->audit;
-        info.entries = site.entries.at(project->name);
+        info.entries = site.entries_of(*project);
         info.views = project->views;
         for (const auto &[path, unused] : site.owners.partitions()) {
             info.partitions.push_back(path);

@@ -6,7 +6,6 @@
 
 #include "agent/os/fd.h"
 #include "agent/os/mounts.h"
-#include "policy/config.h"
 #include "policy/resolve.h"
 
 #include <set>
@@ -15,19 +14,18 @@ namespace bulkhead::daemon {
 
 class Watcher {
   public:
-    static Result<Watcher> start(const policy::Config &config);
+    static Result<Watcher> start();
 
     [[nodiscard]] int mounts_fd() const { return mountinfo_.get(); } // reports POLLPRI
 
     // Each returns whether the projects must be anchored again.
-    bool mounts_changed();
-    bool paths_changed(); // looks at a bounded share of them on each call
+    bool mounts_changed(const policy::Resolutions &anchored);
+    bool paths_changed(const policy::Resolutions &anchored); // looks at a bounded share of them on each call
 
   private:
     os::Fd mountinfo_;
     std::set<os::Mount> mounts_;
-    std::vector<std::pair<std::string, policy::Resolved>> paths_;
-    size_t next_ = 0;
+    std::string last_path_;
 };
 
 } // namespace bulkhead::daemon

@@ -89,6 +89,7 @@ Result<> Programs::attach() {
             return fail_with(code, "cannot attach to {}", bpf_program__section_name(program));
         }
     }
+    shared(skeleton_->bss->memo_epoch)++; // a memo made so far may have missed what outdates it
     return {};
 }
 

@@ -31,21 +31,24 @@ template <typename Key> void erase(const bpf_map *map, const Key &key) {
 }
 
 // A batch holds whole buckets, so entries that come and go meanwhile hide or repeat no other.
-template <typename Key, typename Value> std::vector<std::pair<Key, Value>> entries_of(const bpf_map *map) {
+template <typename Key, typename Value, typename Entry> std::vector<Entry> entries_of(int map) {
     constexpr __u32 batch_size = 1024;
     std::vector<Key> keys(batch_size);
     std::vector<Value> values(batch_size);
-    std::vector<std::pair<Key, Value>> entries;
+    std::vector<Entry> entries;
     __u32 position = 0;
     for (int status = 0; status == 0;) {
         __u32 count = batch_size;
-        status =
-            bpf_map_lookup_batch(bpf_map__fd(map), &position, &position, keys.data(), values.data(), &count, nullptr);
+        status = bpf_map_lookup_batch(map, &position, &position, keys.data(), values.data(), &count, nullptr);
         for (__u32 index = 0; index < count && (status == 0 || status == -ENOENT); index++) {
-            entries.emplace_back(keys[index], values[index]);
+            entries.push_back({keys[index], values[index]});
         }
     }
     return entries;
+}
+
+template <typename Key, typename Value> auto entries_of(const bpf_map *map) {
+    return entries_of<Key, Value, std::pair<Key, Value>>(bpf_map__fd(map));
 }
 
 // Runs one of bpf/queries.h's programs and returns its errno.

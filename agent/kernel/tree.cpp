@@ -8,7 +8,8 @@ std::string text_of(const bh_top &top) {
     return {reinterpret_cast<const char *>(&top), sizeof(top)};
 }
 
-// The edges that spell a view.
+} // namespace
+
 std::vector<std::string> texts_of(const View &view) {
     std::vector<std::string> texts = {text_of(view.top)};
     for (const std::string &name : view.names) {
@@ -18,8 +19,6 @@ std::vector<std::string> texts_of(const View &view) {
     }
     return texts;
 }
-
-} // namespace
 
 size_t Tree::child(size_t node, const std::string &text, uint16_t flags) {
     const auto [entry, is_new] = nodes_[node].children.emplace(text, nodes_.size());

@@ -16,6 +16,9 @@ struct View {
     std::vector<std::string> names;
 };
 
+// The texts of the edges that spell a view.
+std::vector<std::string> texts_of(const View &view);
+
 // View 0 first: the object's own filesystem, then one for each mount above it.
 using Location = std::vector<View>;
 

@@ -2,13 +2,26 @@
 
 #include "agent/kernel/skeleton.h"
 
+#include <algorithm>
 #include <cstring>
 
 namespace bulkhead::kernel {
 namespace {
 
-std::string_view bytes_of(const std::vector<Edge> &edges) {
-    return {reinterpret_cast<const char *>(edges.data()), edges.size() * sizeof(Edge)};
+std::vector<Edge> numbered_from(uint32_t id, std::string_view bytes) {
+    std::vector<Edge> edges(bytes.size() / sizeof(Edge));
+    bytes.copy(reinterpret_cast<char *>(edges.data()), bytes.size());
+    for (Edge &edge : edges) {
+        edge.key.node += id;
+        edge.value.node += id;
+    }
+    return edges;
+}
+
+bh_edge_key key_of(uint32_t node, const std::string &text) {
+    bh_edge_key key{.node = node};
+    text.copy(key.text, BH_CHUNK);
+    return key;
 }
 
 void add_to_filter(bulkhead_bpf &skeleton, const std::set<std::string> &names, bool partition) {
@@ -31,45 +44,48 @@ template <typename Key, typename Value> void erase_others(const bpf_map *map, ui
 
 } // namespace
 
-void TreeStore::remember(uint32_t id, const std::vector<Edge> &edges, size_t references) {
-    const Stored &stored = trees_[id] = {std::string(bytes_of(edges)), references};
-    ids_.emplace(stored.bytes, id);
-    edge_count_ += edges.size();
+std::string_view bytes_of(const std::vector<Edge> &edges) {
+    return {reinterpret_cast<const char *>(edges.data()), edges.size() * sizeof(Edge)};
 }
 
-Result<uint32_t> TreeStore::insert(const std::vector<Edge> &edges) {
-    bulkhead_bpf &skeleton = programs_->skeleton();
-    if (UINT32_MAX - skeleton.bss->last_node <= edges.size()) {
+void TreeStore::remember(uint32_t id, std::string_view bytes, size_t references) {
+    const Stored &stored = trees_[id] = {std::string(bytes), references};
+    ids_.emplace(stored.bytes, id);
+}
+
+// The first of `count` + 1 numbers.
+Result<uint32_t> TreeStore::new_nodes(size_t count) {
+    __u32 &last = programs_->skeleton().bss->last_node;
+    if (UINT32_MAX - last <= count) {
         return fail("the node has run out of rule ids; drain it, then detach and start the agent");
     }
-    const uint32_t id = skeleton.bss->last_node + 1;
-    skeleton.bss->last_node = id + edges.size();
-    remember(id, edges, 1);
-    for (Edge edge : edges) {
-        edge.key.node += id;
-        edge.value.node += id;
-        if (const auto stored = store(skeleton.maps.edges, edge.key, edge.value); !stored) {
-            release(id);
-            return Failure(stored.error());
-        }
+    return std::exchange(last, last + count + 1) + 1;
+}
+
+Result<uint32_t> TreeStore::insert(std::string_view bytes) {
+    const uint32_t id = TRY(new_nodes(bytes.size() / sizeof(Edge)));
+    remember(id, bytes, 1);
+    if (const auto inserted = edges_.insert(numbered_from(id, bytes)); !inserted) {
+        release(id);
+        return Failure(inserted.error());
     }
     return id;
 }
 
-Result<uint32_t> TreeStore::acquire(const std::vector<Edge> &edges) {
-    const auto found = ids_.find(bytes_of(edges));
+Result<uint32_t> TreeStore::acquire(std::string_view bytes) {
+    const auto found = ids_.find(bytes);
     if (found == ids_.end()) {
-        return insert(edges);
+        return insert(bytes);
     }
     trees_.at(found->second).references++;
     return found->second;
 }
 
 Result<uint32_t> TreeStore::acquire_for_sandbox(const std::vector<Edge> &edges) {
-    if (!ids_.contains(bytes_of(edges)) && edge_count_ + edges.size() > BH_MAX_EDGES / 2) {
+    if (!ids_.contains(bytes_of(edges)) && edges_.size() + edges.size() > BH_MAX_EDGES / 2) {
         return fail("the kernel's map of rules is too full for another sandbox");
     }
-    return acquire(edges);
+    return acquire(bytes_of(edges));
 }
 
 void TreeStore::release(uint32_t id) {
@@ -78,12 +94,8 @@ void TreeStore::release(uint32_t id) {
         return;
     }
     const std::string &bytes = found->second.bytes;
-    for (size_t offset = 0; offset < bytes.size(); offset += sizeof(Edge)) {
-        Edge edge{};
-        std::memcpy(&edge, &bytes[offset], sizeof(edge));
-        edge.key.node += id;
-        erase(programs_->skeleton().maps.edges, edge.key);
-        edge_count_--;
+    for (const Edge &edge : numbered_from(id, bytes)) {
+        edges_.erase(edge.key);
     }
     if (const auto named = ids_.find(bytes); named != ids_.end() && named->second == id) {
         ids_.erase(named);
@@ -93,8 +105,8 @@ void TreeStore::release(uint32_t id) {
 
 void TreeStore::adopt(const std::multiset<uint32_t> &sandboxes) {
     std::map<uint32_t, Edge> arriving_at;
-    for (const auto &[key, value] : entries_of<bh_edge_key, bh_edge>(programs_->skeleton().maps.edges)) {
-        arriving_at[value.node] = {key, value};
+    for (const Edge &edge : edges_.all()) {
+        arriving_at[edge.value.node] = edge;
     }
     // A tree's nodes are numbered on from its id, and no edge arrives at the next tree's.
     for (const uint32_t id : std::set(sandboxes.begin(), sandboxes.end())) {
@@ -104,7 +116,7 @@ void TreeStore::adopt(const std::multiset<uint32_t> &sandboxes) {
             next.mapped().value.node -= id;
             edges.push_back(next.mapped());
         }
-        remember(id, edges, sandboxes.count(id));
+        remember(id, bytes_of(edges), sandboxes.count(id));
     }
     for (const auto &[node, edge] : arriving_at) {
         leftovers_.push_back(edge.key);
@@ -114,7 +126,7 @@ void TreeStore::adopt(const std::multiset<uint32_t> &sandboxes) {
 Result<> TreeStore::fill(const Generation &generation, std::vector<uint32_t> &held) {
     bulkhead_bpf &skeleton = programs_->skeleton();
     // Never shared, as its id names the generation.
-    const uint32_t owners = held.emplace_back(TRY(insert(generation.owners.edges())));
+    const uint32_t owners = held.emplace_back(TRY(insert(bytes_of(generation.owners.edges()))));
     for (const auto &project : generation.projects) {
         const bh_project entry{held.emplace_back(TRY(acquire(project.rules))), project.audit ? unsigned{BH_AUDIT} : 0U};
         TRY(store(skeleton.maps.projects, bh_project_key{owners, project.id}, entry));
@@ -151,9 +163,51 @@ Result<> TreeStore::publish(const Generation &generation) {
     TRY(programs_->wait_for_readers());
     drop_other_generations(held);
     for (const bh_edge_key &key : std::exchange(leftovers_, {})) {
-        erase(programs_->skeleton().maps.edges, key);
+        edges_.erase(key);
     }
     return {};
+}
+
+std::pair<bh_edge, std::vector<std::string>> TreeStore::descend(const View &view) const {
+    std::vector<std::string> texts = texts_of(view);
+    bh_edge last{.node = programs_->skeleton().bss->current_owners};
+    while (const auto next = texts.empty() ? std::nullopt : edges_.find(key_of(last.node, texts.front()))) {
+        last = *next;
+        texts.erase(texts.begin());
+    }
+    return {last, texts};
+}
+
+bool TreeStore::can_graft(const Location &root) const {
+    return std::ranges::all_of(root, [&](const View &view) {
+        const auto [last, rest] = descend(view);
+        return !view.names.empty() && !rest.empty() && rest.size() <= view.names.back().size() / BH_CHUNK + 1 &&
+               (last.flags & (BH_EDGE_PINNED | BH_EDGE_LEAF | BH_EDGE_VALUE)) == BH_EDGE_PINNED;
+    });
+}
+
+Result<> TreeStore::graft(const Location &root, const Mark &mark) {
+    bulkhead_bpf &skeleton = programs_->skeleton();
+    add_to_filter(skeleton, {root.front().names.back()}, false);
+    Result<> result;
+    for (auto view = root.begin(); result && view != root.end(); ++view) {
+        const auto [last, rest] = descend(*view);
+        const uint32_t first = TRY(new_nodes(rest.size())); // no edge arrives at it, as adopt() expects
+        const auto on_the_way = static_cast<uint16_t>((last.flags & BH_EDGE_PARTITION) | BH_EDGE_PINNED);
+        std::vector<Edge> edges;
+        for (const std::string &text : rest) {
+            const bh_edge_key key = key_of(edges.empty() ? last.node : edges.back().value.node, text);
+            edges.push_back({key, {.node = static_cast<uint32_t>(first + edges.size() + 1), .flags = on_the_way}});
+            leftovers_.push_back(key);
+        }
+        if (!edges.empty()) { // two views can be one, through a bind mount of a directory onto itself
+            bh_edge &end = edges.back().value;
+            end = {end.node, mark.value, mark.rights, static_cast<uint16_t>(on_the_way | mark.flags | BH_EDGE_LEAF)};
+        }
+        result = edges_.insert(edges);
+        shared(skeleton.bss->memo_epoch)++;
+    }
+    return result;
 }
 
 } // namespace bulkhead::kernel

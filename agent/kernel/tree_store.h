@@ -1,8 +1,7 @@
 // The trees that are in the kernel, and the generation of projects that uses them.
 #pragma once
 
-#include "agent/kernel/programs.h"
-#include "agent/kernel/tree.h"
+#include "agent/kernel/edge_map.h"
 
 #include <set>
 #include <unordered_map>
@@ -11,9 +10,10 @@ namespace bulkhead::kernel {
 
 struct Generation {
     Tree owners;
+    std::set<std::string> rule_trees; // the bytes of their edges
     struct Project {
         uint32_t id;
-        std::vector<Edge> rules;
+        std::string_view rules; // one of those
         bool audit;
     };
     std::vector<Project> projects;
@@ -21,10 +21,12 @@ struct Generation {
     std::set<std::string> root_names, partition_names; // for the filter
 };
 
-// Trees never change, and equal ones are stored once.
+std::string_view bytes_of(const std::vector<Edge> &edges);
+
+// Equal trees are stored once, and none changes but by a graft onto the owners.
 class TreeStore {
   public:
-    explicit TreeStore(const Programs &programs) : programs_(&programs) {}
+    TreeStore(const Programs &programs, EdgeMap edges) : programs_(&programs), edges_(std::move(edges)) {}
 
     // Returns the tree's id. Sandboxes, which any user can start, may fill only half the map.
     Result<uint32_t> acquire_for_sandbox(const std::vector<Edge> &edges);
@@ -37,7 +39,12 @@ class TreeStore {
     // Switches every workload to the generation at once. On an error the last one stays in force.
     Result<> publish(const Generation &generation);
 
-    [[nodiscard]] size_t edge_count() const { return edge_count_; }
+    // Whether each view only adds a name to a directory that already leads to a root.
+    [[nodiscard]] bool can_graft(const Location &root) const;
+    // Adds such a root to the owners in force, at a cost that does not grow with them.
+    Result<> graft(const Location &root, const Mark &mark);
+
+    [[nodiscard]] size_t edge_count() const { return edges_.size(); }
 
   private:
     struct Stored {
@@ -45,18 +52,21 @@ class TreeStore {
         size_t references = 0;
     };
 
-    Result<uint32_t> acquire(const std::vector<Edge> &edges);
-    Result<uint32_t> insert(const std::vector<Edge> &edges);
+    // The last edge of the owners on the way along a view, and the texts that lie beyond it.
+    [[nodiscard]] std::pair<bh_edge, std::vector<std::string>> descend(const View &view) const;
+    Result<uint32_t> new_nodes(size_t count);
+    Result<uint32_t> acquire(std::string_view bytes);
+    Result<uint32_t> insert(std::string_view bytes);
     Result<> fill(const Generation &generation, std::vector<uint32_t> &held);
-    void remember(uint32_t id, const std::vector<Edge> &edges, size_t references);
+    void remember(uint32_t id, std::string_view bytes, size_t references);
     void drop_other_generations(const std::vector<uint32_t> &held);
 
     const Programs *programs_;
+    EdgeMap edges_;
     std::map<uint32_t, Stored> trees_;
     std::unordered_map<std::string_view, uint32_t> ids_;
-    size_t edge_count_ = 0;
     std::vector<uint32_t> published_;
-    std::vector<bh_edge_key> leftovers_;
+    std::vector<bh_edge_key> leftovers_; // of no stored tree, and in force until the next publish()
 };
 
 } // namespace bulkhead::kernel

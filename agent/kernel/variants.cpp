@@ -43,6 +43,16 @@ void name_system_calls(__u8 *operations) {
 #endif
 }
 
+bool has_members(const btf &types, const char *structure, std::initializer_list<std::string_view> names) {
+    const int id = btf__find_by_name_kind(&types, structure, BTF_KIND_STRUCT);
+    const btf_type *type = btf__type_by_id(&types, std::max(id, 0));
+    return std::ranges::all_of(names, [&](std::string_view name) {
+        return std::any_of(btf_members(type), btf_members(type) + btf_vlen(type), [&](const btf_member &member) {
+            return name == btf__name_by_offset(&types, member.name_off);
+        });
+    });
+}
+
 } // namespace
 
 Result<> choose_variants(bulkhead_bpf &skeleton, bool conceal) {
@@ -72,6 +82,10 @@ Result<> choose_variants(bulkhead_bpf &skeleton, bool conceal) {
     }
     bpf_program__set_autoload(skeleton.progs.on_inode_permission, conceal);
     bpf_program__set_autoload(skeleton.progs.on_inode_follow_link, !conceal);
+    const bool can_remember = arguments_of("__d_move") == 3 && has_members(*types, "mnt_namespace", {"seq", "event"});
+    bpf_program__set_autoload(skeleton.progs.after_d_move, can_remember);
+    bpf_program__set_autoload(skeleton.progs.on_d_instantiate, can_remember);
+    skeleton.rodata->can_remember = can_remember ? 1 : 0;
     skeleton.rodata->setattr_has_idmap = arguments_of("bpf_lsm_inode_setattr") == 3 ? 1 : 0;
     name_system_calls(skeleton.rodata->operation_of_syscall);
     return {};

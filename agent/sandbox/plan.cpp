@@ -77,7 +77,7 @@ Result<> read_project(const Options &options, Plan &plan) {
         return fail("user {} is not among the members of project {} ({})", geteuid(), project.name, project.origin);
     }
     policy::Site site = TRY(policy::resolve_site(config));
-    plan.project = {project.name, project.audit, site.entries.at(project.name), project.views};
+    plan.project = {project.name, project.audit, site.entries_of(project), project.views};
     plan.owners = std::move(site.owners);
     return {};
 }

@@ -106,6 +106,17 @@ def test_a_mount_takes_the_rule_of_its_mount_point(agent, p, mounts):
     assert [reason for reason, _, _ in agent.summary()].count("cross_project") == 3
 
 
+def test_a_root_and_a_rule_keep_their_rights_when_one_is_mounted_in_the_other(agent, p, mounts):
+    mounts(f"--bind {SCRATCH}/golden", P1 / "golden")
+    mounts(f"--bind {P1}/src", SCRATCH / "golden/src")
+    for has_volume in False, True:  # with one, the project's roots are rules of its own tree
+        mounts("-t tmpfs -o mode=777 tmpfs" if has_volume else f"--bind {SCRATCH}", P1 / "volume")
+        agent.settle()
+        paths = P1 / "golden/new", SCRATCH / "golden/src/new", P1 / "volume/new"
+        assert [attempt(p, write, path) for path in paths] == ["EACCES", "ok", "ok"]
+    assert not (P1 / "golden/new").exists()
+
+
 def test_an_automount_is_covered_from_its_first_access(agent, p):
     """A second filesystem on the server is a mount that the client makes when it is first entered."""
     top = prepare(agent, "nfs")

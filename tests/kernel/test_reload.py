@@ -46,6 +46,42 @@ def test_a_new_root_is_usable_from_a_running_sandbox_and_hidden_from_others(agen
     assert [(each["project"], each["owner_project"]) for each in agent.denials()] == [("P", None), ("Q", "P")]
 
 
+@pytest.mark.parametrize("name", ["n" * 26, "n" * 27, "n" * 28, "n" * 60])
+def test_a_root_that_is_added_without_a_reload_is_like_any_other(agent, p, q, name):
+    root, saved = PARTITIONED / name, agent.state / "last-good-config.cbor"
+    sh(f"install -d -o {USER} {root} {root}x")
+    before = saved.stat().st_ino
+    succeeds(bulkhead("project", "add-root", "P", root))
+    assert saved.stat().st_ino == before, "a reload replaces this file"
+    calls = [(os.mkdir, root / "made"), (os.rename, root / "made", P1 / name), (os.rmdir, root), (os.stat, f"{root}x")]
+    assert [attempt(p, *call) for call in calls] == ["ok", "ok", "EACCES", "ENOENT"]
+    assert attempt(q, os.stat, root / "missing") == "ENOENT"
+    assert agent.denials()[-1]["owner_project"] == "P"
+    assert bulkhead("why", "--project", "P", "write", root / "file").returncode == 0
+
+
+def test_a_root_that_bears_on_another_project_is_refused_unwritten(agent):
+    sh(f"mkdir {P1}-late {P1}-shared {P1}-target; ln -s {P1}-target /run/link")
+    text = f"name: other\nroots: [{P1}-late]\nfilesystem_policy: {{read_only: [{P1}-shared, /run/link]}}"
+    (Path("/mnt/config") / "projects/other.yaml").write_text(text)
+    before = (SERVER / "projects/P.yaml").stat()
+    for path in f"{P1}-late", f"{P1}-shared", f"{P1}-target", Q1 / "sub", Q1.parent:
+        assert bulkhead("project", "add-root", "P", path).returncode == 2
+    assert (SERVER / "projects/P.yaml").stat().st_ctime_ns == before.st_ctime_ns
+
+
+def test_the_map_of_rules_grows_under_running_workloads(agent, p):
+    deep = [UNDECLARED.joinpath(str(number), *"d" * 200) for number in range(50)]
+    sh(f"mkdir -p {deep[-1]}; touch {deep[-1]}/file")
+    succeeds(apply(name="deep", filesystem_policy={"read_only": deep}))
+    assert agent.metrics()["bulkhead_map_entries", "edges"] > 16384
+    cgroup = new_cgroup(project="deep")
+    assert [attempt(each, read, deep[-1] / "file") for each in (cgroup, p)] == ["ok", "EACCES"]
+    assert attempt(p, read, P1 / "file") == "ok"
+    succeeds(bulkhead("project", "delete", "deep"))
+    assert agent.metrics()["bulkhead_map_entries", "edges"] < 1000
+
+
 def test_a_removed_root_is_gone_when_the_command_returns(agent, p):
     assert attempt(p, read, PARTITIONED / "p/file") == "ok"
     succeeds(bulkhead("project", "remove-root", "P", PARTITIONED / "p"))
@@ -108,13 +144,15 @@ def test_a_change_that_the_agent_refuses_is_undone(agent, mounts):
 
 
 def test_a_bad_file_leaves_the_last_good_configuration_across_a_restart(agent, p):
+    succeeds(bulkhead("project", "add-root", "P", PARTITIONED / "q"))
     good = (SERVER / "projects/Q.yaml").read_text()
     (SERVER / "projects/Q.yaml").write_text("name: Q\nrots: []")
     result = bulkhead("reload")
     assert result.returncode == 1 and "Q.yaml:2" in result.stderr
     for step in agent.kill, agent.start:
         step()
-        assert (attempt(p, read, SECRET), attempt(p, read, P1 / "file")) == ("ENOENT", "ok")
+        assert [attempt(p, read, path) for path in (SECRET, P1 / "file", PARTITIONED / "q/file")] == [
+            "ENOENT", "ok", "ok"]
     assert "Q.yaml:2" in succeeds(bulkhead("status"))
     assert agent.metrics()["bulkhead_config_last_reload_successful", ] == 0
     assert get("/healthz")[0] == get("/readyz")[0] == 200

@@ -143,9 +143,11 @@ Walk &current() {
 }
 
 Result<> load(const char *config, const char *project, const char *policy_files, const char *top, const char *names) {
-    Site site = TRY(resolve_site(TRY(load_config(config))));
+    const Config loaded = TRY(load_config(config));
+    Site site = TRY(resolve_site(loaded));
+    RuleSet rules = compile_rules(site.entries_of(loaded.projects.at(project)));
     Walk &walk = current();
-    walk = {std::move(site.owners), {project, {compile_rules(site.entries.at(project))}}, top, split(names, ' ')};
+    walk = {std::move(site.owners), {project, {std::move(rules)}}, top, split(names, ' ')};
     for (const std::string &policy_file : split(policy_files, ' ')) {
         const SandboxPolicy sandbox = TRY(parse_sandbox_policy(TRY(read_yaml(policy_file)), {}));
         const auto resolved = TRY(resolve_for_sandbox(sandbox.filesystem.with_presets(), false));

@@ -55,7 +55,7 @@ TEST(Denial, BecomesOneLineOfAsciiWhateverItsPathHolds) {
     const std::string texts = "a\n\x1b\xff\0dir\0"s;
     const auto end = static_cast<__u16>(texts.size());
     const bh_event event{.project = 1,
-                         .rule = labels.add_project_rule(1, "p.yaml:3"),
+                         .rule = labels.add_project_rule(1, "/dir", "p.yaml:3"),
                          .path_end = end,
                          .rest_end = end,
                          .exe_end = end,

@@ -1,0 +1,34 @@
+// The kernel's one map of the edges of every tree. It is replaced by a larger copy as it fills.
+#pragma once
+
+#include "agent/kernel/programs.h"
+#include "agent/kernel/tree.h"
+#include "agent/os/fd.h"
+
+#include <optional>
+#include <span>
+
+namespace bulkhead::kernel {
+
+class EdgeMap {
+  public:
+    // The previous agent's, or a new one.
+    static Result<EdgeMap> open(const Programs &programs);
+
+    // On an error some may have been inserted.
+    Result<> insert(std::span<const Edge> edges);
+    void erase(const bh_edge_key &key);
+
+    [[nodiscard]] std::optional<bh_edge> find(const bh_edge_key &key) const;
+    [[nodiscard]] std::vector<Edge> all() const;
+    [[nodiscard]] size_t size() const { return size_; }
+
+  private:
+    Result<> reserve(size_t size);
+
+    const Programs *programs_ = nullptr;
+    os::Fd map_;
+    size_t size_ = 0, capacity_ = 0;
+};
+
+} // namespace bulkhead::kernel

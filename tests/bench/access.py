@@ -1,0 +1,106 @@
+"""What each confinement adds to system calls and to real work, in one boot of a counting guest."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+from harness import BUILD, BULKHEAD, WORK, become, new_cgroup, sh
+from nodes import MEASURE, SESSIONS, Node
+
+VOLUME = SESSIONS.parent
+ROOT = SESSIONS / "p0"
+MODULES = [name for name in sorted(sys.stdlib_module_names) if Path(os.__file__).with_name(f"{name}.py").exists()
+           and not name.startswith("_") and name not in ("antigravity", "this", "turtle", "crypt")][:100]
+WORKS = {"tar": "tar -xf files.tar -C unpacked", "git status": "git -C tree -c core.preloadIndex=false status -s",
+         "Python": f"python3 -W ignore -c 'import {', '.join(MODULES)}'", "C build": "make -sB -C program"}
+PROFILE = f"""profile bench flags=(attach_disconnected) {{
+    capability, signal, unix,
+    /{{usr,etc,proc,sys}}/{{,**}} rmix,
+    /dev/{{null,urandom}} rw,
+    {ROOT}/{{,**}} rwlkmix,
+}}"""
+
+
+def prepare(with_work):
+    WORK.mkdir()
+    shutil.copy(BUILD / "bulkhead", BULKHEAD)
+    shutil.copy(BUILD / "tests/measure", MEASURE)
+    sh(f"mkdir {VOLUME}; mount -t tmpfs data {VOLUME}; mkdir -p {ROOT}/program {ROOT}/tree")
+    os.chdir(ROOT)
+    os.environ.update(HOME=str(ROOT), TMPDIR=str(ROOT), LC_ALL="C")
+    if with_work:
+        for number in range(5000):
+            path = Path(f"tree/a{number // 500}/b{number // 50}/f{number}")
+            if number % 50 == 0:
+                path.parent.mkdir(parents=True)
+            path.write_text("text\n" * 100)
+        for name in "abc":
+            Path(f"program/{name}.c").write_text(f'#include <stdio.h>\nint {name}(void) {{ return puts("{name}"); }}\n')
+        Path("program/main.c").write_text("int main(void) { return 0; }\n")
+        Path("program/Makefile").write_text("CC = gcc\nmain: a.o b.o c.o\n")
+        sh("tar -cf files.tar tree; cd tree; git init -q; git add .; git -c user.name=n -c user.email=e commit -qm m")
+
+
+def measure(with_work, launcher=(), cgroup=None):
+    def output(*words):
+        return subprocess.run([*launcher, MEASURE, *words], preexec_fn=lambda: become(cgroup, None), check=True,
+                              stdout=subprocess.PIPE, text=True).stdout
+
+    costs = {name: int(cost) for name, cost in (line.split("\t") for line in output().splitlines())}
+    for name, script in WORKS.items() if with_work else ():
+        sh("rm -rf unpacked; mkdir unpacked; sleep 1")  # the kernel frees those files later
+        costs[name] = int(output("1" if name == "tar" else "2", "sh", "-c", f"exec {script}"))
+    return costs
+
+
+def measure_under(node, with_work, cgroup):
+    """The agent has no part in an access, and would add its own instructions to the clock."""
+    node.agent.process.send_signal(signal.SIGSTOP)
+    costs = measure(with_work, cgroup=cgroup)
+    node.agent.process.send_signal(signal.SIGCONT)
+    return costs
+
+
+def main(is_whole):
+    prepare(is_whole)
+    measure(is_whole)  # fills the caches of the host's files
+    results = {"nothing": measure(is_whole)}
+    results["Landlock"] = measure(is_whole, [BULKHEAD, "run", "--layers", "landlock", "--rw", ROOT, "--"])
+    subprocess.run(["apparmor_parser", "-K", "-r"], input=PROFILE, text=True, check=True)
+    results["AppArmor"] = measure(is_whole, ["aa-exec", "-p", "bench", "--"])
+    for conceal in False, True:
+        node = Node(2, 5, 0, conceal)
+        suffix = "" if conceal else ", conceal off"
+        results[f"bound{suffix}"] = measure_under(node, is_whole, new_cgroup(project="p0"))
+        results[f"unbound{suffix}"] = measure_under(node, is_whole, new_cgroup())
+        if conceal:
+            results["bound, with Landlock"] = measure(is_whole, [BULKHEAD, "run", "--project", "p0", "--"])
+            sizes = {"small": node.costs()}
+        node.agent.detach()
+    for name, projects in {"a tenth": 1000, "large": 10_000}.items() if is_whole else ():
+        node = Node(projects, 10, projects // 2)
+        if name == "large":
+            results["bound, large"] = measure_under(node, is_whole, new_cgroup(project="p0"))
+            results["unbound, large"] = measure_under(node, is_whole, new_cgroup())
+        sizes[name] = node.costs()
+        node.agent.detach()
+    report(results)
+    print(f"\n| Configuration | {' | '.join(sizes)} |\n|---|{'---|' * len(sizes)}")
+    for name in sizes["small"]:
+        print(f"| {name} | {' | '.join(f'{costs[name]:,.1f}' for costs in sizes.values())} |")
+
+
+def report(results):
+    base = results.pop("nothing")
+    print(f"| Added to | nothing | {' | '.join(results)} |\n|---|---|{'---|' * len(results)}")
+    for name, cost in base.items():
+        added = [costs[name] - cost for costs in results.values()]
+        cells = [f"{each / cost:.1%}" if name in WORKS else f"{each:,}" for each in added]
+        print(f"| {name} | {f'{cost / 1e6:,.0f} M' if name in WORKS else f'{cost:,}'} | {' | '.join(cells)} |")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:] != ["calls"])

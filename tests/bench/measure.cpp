@@ -1,0 +1,100 @@
+// Prints the least nanoseconds that each operation takes, which in a counting guest are instructions.
+// Usage: measure             the system calls, beneath the current directory
+//        measure ROUNDS CMD...
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <chrono>
+#include <climits>
+#include <cstdio>
+#include <cstdlib>
+#include <string>
+
+namespace {
+
+int must(long result) {
+    if (result < 0) {
+        perror("measure");
+        exit(1);
+    }
+    return static_cast<int>(result);
+}
+
+// Each round is far shorter than a time slice, so some hold no other process's work.
+template <typename Operation> long least(int rounds, int calls, Operation operation) {
+    auto best = std::chrono::nanoseconds::max();
+    while (rounds-- > 0) {
+        const auto start = std::chrono::steady_clock::now();
+        for (int call = 0; call < calls; call++) {
+            operation();
+        }
+        best = std::min(best, std::chrono::steady_clock::now() - start);
+    }
+    return best.count() / calls;
+}
+
+void measure_calls(int depth) {
+    std::string directory;
+    for (int level = 1; level < depth; level++) {
+        mkdir((directory += "d/").c_str(), 0755);
+    }
+    const std::string file = directory + "file";
+    const std::string other = directory + "other";
+    const auto report = [&](const char *name, int per_call, auto operation) {
+        printf("%s, depth %d\t%ld\n", name, depth, least(20, 16, operation) / per_call);
+    };
+    const int fd = must(open(file.c_str(), O_RDWR | O_CREAT, 0644));
+    struct stat status{};
+    report("open+close", 1, [&] { close(must(open(file.c_str(), O_RDONLY))); });
+    report("stat", 1, [&] { must(stat(file.c_str(), &status)); });
+    report("create+unlink", 1, [&] {
+        close(must(creat(other.c_str(), 0644)));
+        must(unlink(other.c_str()));
+    });
+    report("rename", 2, [&] {
+        must(rename(file.c_str(), other.c_str()));
+        must(rename(other.c_str(), file.c_str()));
+    });
+    if (char byte = 0; depth == 8) {
+        report("write+read", 1, [&] {
+            must(pwrite(fd, &byte, 1, 0));
+            must(pread(fd, &byte, 1, 0));
+        });
+        // Moving any directory outdates every memo. The move itself is not counted.
+        long best = LONG_MAX;
+        mkdir("one", 0755);
+        for (int round = 0; round < 20; round++) {
+            must(round % 2 == 0 ? rename("one", "two") : rename("two", "one"));
+            best = std::min(best, least(1, 1, [&] { close(must(open(file.c_str(), O_RDONLY))); }));
+        }
+        printf("first open+close, depth %d\t%ld\n", depth, best);
+    }
+    close(fd);
+}
+
+void run(char **command) {
+    pid_t pid = 0;
+    int status = 0;
+    if (posix_spawnp(&pid, command[0], nullptr, nullptr, command, environ) != 0 || waitpid(pid, &status, 0) < 0 ||
+        status != 0) {
+        fprintf(stderr, "measure: %s failed\n", command[0]);
+        exit(1);
+    }
+}
+
+} // namespace
+
+int main(int count, char **words) {
+    if (count > 2) {
+        printf("%ld\n", least(std::stoi(words[1]), 1, [&] { run(words + 2); }));
+        return 0;
+    }
+    for (const int depth : {2, 8, 32}) {
+        measure_calls(depth);
+    }
+    return 0;
+}

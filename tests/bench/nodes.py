@@ -1,0 +1,61 @@
+"""Configurations of a chosen size, and what running the agent on them costs."""
+
+import json
+import re
+import socket
+import subprocess
+from pathlib import Path
+
+from harness import BULKHEAD, CGROUPS, WORK, Agent, read, sh, write_config
+
+SESSIONS = Path("/data/sessions")
+MEASURE = "/usr/local/bin/measure"
+
+
+def cost(*command, rounds=1):
+    return int(subprocess.check_output([MEASURE, str(rounds), *map(str, command)], cwd="/"))
+
+
+class Node:
+    """An agent with `projects` projects, of `roots` roots each, and `cgroups` bound cgroups."""
+
+    def __init__(self, projects, roots, cgroups, conceal=True):
+        self.config = WORK / f"config-{projects}-{conceal}"
+        write_config(self.config, {}, {"conceal": conceal})
+        self.agent = Agent(self.config)
+        staged = self.config / "staged"
+        staged.mkdir()
+        for project in range(projects):
+            names = [f"p{project}", *(f"{project:05}-{root}" for root in range(1, roots))]
+            for name in names:
+                (SESSIONS / name).mkdir(exist_ok=True)
+            lines = [f"name: p{project}", "roots:", *(f"  - {SESSIONS}/{name}" for name in names)]
+            (staged / f"p{project}.yaml").write_text("\n".join(lines) + "\n")
+        staged.replace(self.config / "projects")
+        self.load = cost(BULKHEAD, "reload")
+        self.top = f"/{self.config.name}"
+        for number in range(cgroups):
+            self.bind(f"{self.top}-{number}", f"p{number % projects}")
+
+    @staticmethod
+    def bind(cgroup, project):
+        Path(f"{CGROUPS}{cgroup}").mkdir()
+        with socket.socket(socket.AF_UNIX) as connection:
+            connection.connect("/run/bulkhead/agent.sock")
+            connection.sendall(json.dumps({"type": "bind", "project": project, "cgroup": cgroup}).encode() + b"\n")
+            assert json.loads(connection.makefile().readline()) == {"type": "done"}
+
+    def costs(self):
+        status = read(f"/proc/{self.agent.process.pid}/status")
+        memory = {key: int(kib) / 1024 for key, kib in re.findall(r"(VmRSS|VmHWM):\s*(\d+)", status)}
+        maps = json.loads(subprocess.check_output(["bpftool", "--json", "map", "show"]))
+        additions, bindings = [], []
+        for name in (f"{self.config.name}-new-{number}" for number in range(6)):
+            sh(f"mkdir {SESSIONS}/{name} {CGROUPS}/{name}")
+            additions.append(cost(BULKHEAD, "project", "add-root", "p1", SESSIONS / name))
+            bindings.append(cost(BULKHEAD, "bind", "--project", "p1", f"/{name}"))
+        start = cost(BULKHEAD, "run", "--project", "p0", "--", "true", rounds=6)
+        return {"loading, M": self.load / 1e6, "`add-root`, M": min(additions) / 1e6, "`bind`, M": min(bindings) / 1e6,
+                "`run --project P -- true`, M": start / 1e6, "agent, MiB": memory["VmRSS"],
+                "agent at its peak, MiB": memory["VmHWM"],
+                "maps, MiB": sum(each["bytes_memlock"] for each in maps) / 2**20}

@@ -1,0 +1,130 @@
+"""What the kernel remembers of a directory ends with whatever it rested on."""
+
+import functools
+import os
+import time
+
+import pytest
+
+import filesystems
+from harness import CGROUPS, attempt, bulkhead, child, new_cgroup, outcome, read, sh, start_child, succeeds, write
+from site_layout import FILESYSTEMS, P1, SCRATCH, TOOLS, UNDECLARED
+
+
+def across(cgroup, probe, change):
+    """One process probes before and after another's change. It keeps to one CPU, as memos do."""
+    ready, changed = os.pipe(), os.pipe()
+
+    def work():
+        os.sched_setaffinity(0, {0})
+        try:
+            before = probe()
+        finally:
+            os.write(ready[1], str(os.getpid()).encode())
+        os.read(changed[0], 1)
+        return before, probe()
+
+    finish = start_child(work, cgroup)
+    change(int(os.read(ready[0], 16)))
+    os.write(changed[1], b"!")
+    for fd in *ready, *changed:
+        os.close(fd)
+    return finish()
+
+
+def uses_of(directory):
+    """Stays in the directory, so that every call reaches the same dentry through the same mount."""
+    child(lambda: (os.makedirs(directory, exist_ok=True), write(directory / "file")))
+    enter = functools.cache(os.chdir)
+
+    def probe():
+        enter(directory)
+        calls = [(os.stat, "file"), (read, "file"), (write, "file"), (os.utime, "file"), (os.chmod, "file", 0o644),
+                 (os.mkdir, os.urandom(4).hex())]
+        return [outcome(*call) for call in calls]
+
+    return probe
+
+
+OPEN, HIDDEN = ["ok"] * 6, ["ENOENT"] * 6
+READ_ONLY, CLOSED = ["ok"] * 2 + ["EACCES"] * 4, ["ok"] + ["EACCES"] * 5
+
+
+@pytest.mark.parametrize("kind", [kind for kind in FILESYSTEMS if kind != "btrfs"])  # whose places are subvolumes
+def test_a_move_above_the_directory(agent, p, kind):
+    top = filesystems.mounted(kind)
+    agent.settle()
+    for place, verdicts in ("ro", READ_ONLY), ("undeclared", CLOSED), ("foreign", HIDDEN):
+        probe = uses_of(top / "own/moving/inner")
+        assert across(p, probe, lambda _: child(lambda: os.rename(top / "own/moving", top / place / "moved"))) == (
+            OPEN, verdicts)
+    agent.denials()
+
+
+def test_a_move_on_the_nfs_server_that_the_client_finds(agent, p):
+    top, server = filesystems.mounted("nfs"), filesystems.EXPORT / "vol"
+    agent.settle()
+
+    def move(_):
+        os.rename(server / "own/remote", server / "ro/remote")
+        child(lambda: os.stat(top / "ro/remote"))
+
+    assert across(p, uses_of(top / "own/remote/inner"), move) == (OPEN, READ_ONLY)
+
+
+def test_a_moved_mount(agent, p):
+    sh(f"mkdir {SCRATCH}/roving {UNDECLARED}/roving; mount -t tmpfs -o mode=777 tmpfs {SCRATCH}/roving")
+    agent.settle()
+    agent.process.send_signal(19)  # a new generation would outdate the memo too
+    verdicts = across(p, uses_of(SCRATCH / "roving/inner"),
+                      lambda _: sh(f"mount --move {SCRATCH}/roving {UNDECLARED}/roving"))
+    agent.process.send_signal(18)
+    sh(f"umount {UNDECLARED}/roving")
+    assert verdicts == (OPEN, CLOSED)
+
+
+def test_a_new_directory_at_a_freed_ones_address(agent, p):
+    old, new = ([top / f"reused-{number}" for number in range(200)] for top in (P1, TOOLS))
+    child(lambda: [os.mkdir(path) for path in old])
+    rounds = iter([old, new])
+
+    def replace(_):
+        os.sched_setaffinity(0, {0})
+        sh(f"rm -r {P1}/reused-*")
+        time.sleep(1)  # dentries are freed after a grace period
+        child(lambda: [os.mkdir(path) for path in new])
+        os.sched_setaffinity(0, range(os.cpu_count()))
+
+    assert across(p, lambda: {outcome(write, path / "file") for path in next(rounds)}, replace) == ({"ok"}, {"EACCES"})
+    assert not list(TOOLS.glob("reused-*/*")) and attempt(None, write, new[0] / "file") == "ok"
+
+
+def test_a_change_of_binding(agent, p, q):
+    free = new_cgroup()
+
+    def bind(cgroup):
+        return lambda _: [bulkhead("unbind", cgroup), succeeds(bulkhead("bind", "--project", "Q", cgroup))]
+
+    assert across(p, uses_of(P1 / "bound"), lambda pid: write(f"{CGROUPS}{q}/cgroup.procs", str(pid))) == (OPEN, HIDDEN)
+    assert across(p, uses_of(P1 / "bound"), bind(p)) == (OPEN, HIDDEN)
+    assert across(new_cgroup(free), uses_of(P1 / "bound"), bind(free)) == (OPEN, HIDDEN)
+    agent.denials()
+
+
+def test_a_reload_and_a_new_root(agent, p):
+    file = agent.config / "projects/P.yaml"
+    original = file.read_text()
+
+    def narrow(_):
+        file.write_text(original.replace(f'"{TOOLS}"', f'"{TOOLS}", "{SCRATCH}/narrowed"'))
+        succeeds(bulkhead("reload"))
+
+    def give_away(_):
+        succeeds(bulkhead("project", "add-root", "Q", "/data/sessions/given"))
+
+    assert across(p, uses_of(SCRATCH / "narrowed/inner"), narrow) == (OPEN, READ_ONLY)
+    file.write_text(original)
+    succeeds(bulkhead("reload"))
+    assert across(new_cgroup(project="wide"), uses_of(P1.with_name("given") / "inner"), give_away) == (OPEN, HIDDEN)
+    succeeds(bulkhead("project", "remove-root", "Q", "/data/sessions/given"))
+    agent.denials()
