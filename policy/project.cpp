@@ -44,6 +44,7 @@ Result<> parse_places(const Field &root, Project &project) {
     if (root["discover"] && !root["roots"].is_written()) {
         roots.push_back(root["discover"]);
     }
+    project.roots.reserve(roots.size());
     for (const Field &item : roots) {
         project.roots.push_back({Kind::read_write, TRY(item.path()), item.origin()});
     }

@@ -78,7 +78,7 @@ Result<std::string> commit(ConfigFiles &files, const std::string &name, const Re
 Result<std::string> apply_project(ConfigFiles &files, const std::string &text, const std::string &source) {
     const std::string subject = TRY(subject_of(text, source));
     const std::string stem = subject.starts_with('/') ? "discover-" + joined(split(subject, '/'), "-") : subject;
-    const std::string name = file_of(files, subject).value_or(unused_name(files, stem));
+    std::string name = file_of(files, subject).value_or(unused_name(files, stem));
     files.texts[name] = text;
     return name;
 }
@@ -100,7 +100,7 @@ Result<std::string> add_root(ConfigFiles &files, const std::string &project, con
     if (!is_utf8(root) || root.find("${") != std::string::npos || trimmed(root) != root) {
         return fail("a file cannot name {}: it is not UTF-8, holds ${{, or ends in a space", inert(root));
     }
-    const std::string name = TRY(own_file(files, project));
+    std::string name = TRY(own_file(files, project));
     std::vector<std::string> roots = TRY(roots_in(files.texts.at(name), files.path_of(name)));
     if (std::ranges::count(roots, root) != 0) {
         return name;
@@ -111,7 +111,7 @@ Result<std::string> add_root(ConfigFiles &files, const std::string &project, con
 
 Result<std::string> remove_root(ConfigFiles &files, const std::string &project, const std::string &path) {
     const std::string root = TRY(normal_path(path));
-    const std::string name = TRY(own_file(files, project));
+    std::string name = TRY(own_file(files, project));
     std::vector<std::string> roots = TRY(roots_in(files.texts.at(name), files.path_of(name)));
     if (std::ranges::count(roots, root) == 0) {
         return fail("{} is not a root of project {}", inert(root), inert(project));

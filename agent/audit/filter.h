@@ -10,7 +10,8 @@ namespace bulkhead::audit {
 struct Filter {
     std::string project, reason, path, job, pod;
     int64_t id = 0;
-    Time since = Time(), until = Time::max();
+    Time since;
+    Time until = Time::max();
 
     [[nodiscard]] bool matches(const Denial &denial) const;
 };

@@ -144,7 +144,8 @@ Result<> StoreWriter::add_one(Denial &denial) {
     }
     TRY(insert_.run(values));
     denial.id = database_.last_id();
-    if ((recent_size_ += key.size()) > max_recent_size) {
+    recent_size_ += key.size();
+    if (recent_size_ > max_recent_size) {
         recent_.clear();
         recent_size_ = 0;
     }

@@ -60,7 +60,7 @@ Result<kernel::Location> Projects::find_room(const std::string &project, const s
     const auto holds = [&](const std::string &other) { return policy::is_within(path, other); };
     const auto is_inside = [&](const os::Mount &mount) { return policy::is_within(mount.point, path); };
     TRY(find(project));
-    const kernel::Location location = TRY(kernel::locate(*programs_, path));
+    kernel::Location location = TRY(kernel::locate(*programs_, path));
     const uint32_t owner = owners_.owner_at(location);
     if (!site_.is_vacant(path) || (owner != 0 && owner != BH_UNCLAIMED) || !trees_->can_graft(location) ||
         std::ranges::any_of(config_.discovered, holds) || std::ranges::any_of(TRY(os::read_mounts()), is_inside) ||

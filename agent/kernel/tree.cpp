@@ -20,25 +20,25 @@ std::vector<std::string> texts_of(const View &view) {
     return texts;
 }
 
-size_t Tree::child(size_t node, const std::string &text, uint16_t flags) {
-    const auto [entry, is_new] = nodes_[node].children.emplace(text, nodes_.size());
-    const size_t index = entry->second;
-    if (is_new) {
-        nodes_.emplace_back();
+// Makes the nodes that spell the view, each with `flags`, and returns the last.
+Tree::Node &Tree::reach(const View &view, uint16_t flags) {
+    Node *node = nullptr;
+    for (std::string &text : texts_of(view)) {
+        const Node fresh{static_cast<uint32_t>(nodes_.size() + 1)};
+        if (node != nullptr) {
+            node->is_leaf = false;
+        }
+        node = &nodes_.try_emplace({node != nullptr ? node->index : 0, std::move(text)}, fresh).first->second;
+        node->mark.flags |= flags;
     }
-    nodes_[index].mark.flags |= flags;
-    return index;
+    return *node;
 }
 
 uint32_t Tree::add(const Location &location, const Mark &mark) {
     const uint16_t on_the_way = mark.flags & BH_EDGE_PINNED;
     uint32_t met = mark.value;
     for (const View &view : location) {
-        size_t node = 0;
-        for (const std::string &text : texts_of(view)) {
-            node = child(node, text, on_the_way);
-        }
-        Mark &held = nodes_[node].mark;
+        Mark &held = reach(view, on_the_way).mark;
         const bool had_value = (held.flags & BH_EDGE_VALUE) != 0;
         if ((mark.flags & BH_EDGE_VALUE) != 0) {
             met = had_value && held.value != mark.value ? held.value : met;
@@ -54,21 +54,22 @@ uint32_t Tree::add(const Location &location, const Mark &mark) {
 
 uint32_t Tree::owner_at(const Location &location) const {
     for (const View &view : location) {
-        const Node *node = nodes_.data();
+        uint32_t index = 0;
         bool is_partitioned = false;
-        for (const std::string &text : texts_of(view)) {
-            const auto next = node->children.find(text);
-            if (next == node->children.end() && is_partitioned) {
+        for (std::string &text : texts_of(view)) {
+            const auto next = nodes_.find({index, std::move(text)});
+            if (next == nodes_.end() && is_partitioned) {
                 return BH_UNCLAIMED;
             }
-            if (next == node->children.end()) {
+            if (next == nodes_.end()) {
                 break;
             }
-            node = &nodes_[next->second];
-            if ((node->mark.flags & BH_EDGE_VALUE) != 0) {
-                return node->mark.value;
+            const Node &node = next->second;
+            if ((node.mark.flags & BH_EDGE_VALUE) != 0) {
+                return node.mark.value;
             }
-            is_partitioned |= (node->mark.flags & BH_EDGE_PARTITION) != 0;
+            is_partitioned |= (node.mark.flags & BH_EDGE_PARTITION) != 0;
+            index = node.index;
         }
     }
     return 0;
@@ -76,19 +77,22 @@ uint32_t Tree::owner_at(const Location &location) const {
 
 std::vector<Edge> Tree::edges() const {
     std::vector<Edge> edges;
-    std::vector<size_t> order = {0}; // breadth first; a node's place here is its number
+    edges.reserve(nodes_.size());
+    std::vector<uint32_t> order = {0}; // breadth first; a node's place here is its number
     for (uint32_t number = 0; number < order.size(); number++) {
         // The directories between a partitioned one and a root are partitioned too.
         const unsigned inherited = number == 0 ? 0 : edges[number - 1].value.flags & BH_EDGE_PARTITION;
-        for (const auto &[text, index] : nodes_[order[number]].children) {
-            const Node &node = nodes_[index];
-            const unsigned flags = node.mark.flags | inherited | (node.children.empty() ? BH_EDGE_LEAF : 0);
+        const uint32_t parent = order[number];
+        for (auto child = nodes_.lower_bound({parent, ""}); child != nodes_.end() && child->first.first == parent;
+             ++child) {
+            const Node &node = child->second;
+            const unsigned flags = node.mark.flags | inherited | (node.is_leaf ? BH_EDGE_LEAF : 0);
             Edge edge{
                 {.node = number},
                 {static_cast<uint32_t>(order.size()), node.mark.value, node.mark.rights, static_cast<uint16_t>(flags)}};
-            text.copy(edge.key.text, BH_CHUNK);
+            child->first.second.copy(edge.key.text, BH_CHUNK);
             edges.push_back(edge);
-            order.push_back(index);
+            order.push_back(node.index);
         }
     }
     return edges;

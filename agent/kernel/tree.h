@@ -47,13 +47,14 @@ class Tree {
 
   private:
     struct Node {
-        std::map<std::string, size_t> children;
+        uint32_t index; // in the order of arrival; 0 is the tree's own
         Mark mark;
+        bool is_leaf = true;
     };
 
-    size_t child(size_t node, const std::string &text, uint16_t flags);
+    Node &reach(const View &view, uint16_t flags);
 
-    std::vector<Node> nodes_ = {Node()};
+    std::map<std::pair<uint32_t, std::string>, Node> nodes_; // by their parent's index and their text
 };
 
 } // namespace bulkhead::kernel

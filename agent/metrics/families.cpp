@@ -40,11 +40,15 @@ void add_denials(Families &families, const Sources &sources) {
     }
     auto denials = counter("bulkhead_denials_total", "Refused accesses.");
     auto audited = counter("bulkhead_audited_total", "Accesses that only audit mode let through.");
+    // Guarded cgroups and those that two projects match both have no name, and a series may appear only once.
+    std::map<std::tuple<bool, std::string, std::string, std::string>, uint64_t> series;
     for (const auto &[key, count] : counts.denials) {
-        add(key.audited != 0 ? audited : denials,
-            {{"project", sources.labels.project(key.project)},
-             {"reason", std::string(policy::reason_name(key.reason))},
-             {"operation", std::string(audit::operation_name(key.operation))}},
+        series[{key.audited != 0, sources.labels.project(key.project), std::string(policy::reason_name(key.reason)),
+                std::string(audit::operation_name(key.operation))}] += count;
+    }
+    for (const auto &[labels, count] : series) {
+        const auto &[is_audited, project, reason, operation] = labels;
+        add(is_audited ? audited : denials, {{"project", project}, {"reason", reason}, {"operation", operation}},
             count);
     }
     auto losses = counter("bulkhead_lost_total", "What a stage had no room for.");

@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from harness import BUILD, BULKHEAD, WORK, become, new_cgroup, sh
+from harness import BUILD, BULKHEAD, WORK, become, new_cgroup, sh, succeeds
 from nodes import MEASURE, SESSIONS, Node
 
 VOLUME = SESSIONS.parent
@@ -46,8 +46,8 @@ def prepare(with_work):
 
 def measure(with_work, launcher=(), cgroup=None):
     def output(*words):
-        return subprocess.run([*launcher, MEASURE, *words], preexec_fn=lambda: become(cgroup, None), check=True,
-                              stdout=subprocess.PIPE, text=True).stdout
+        return succeeds(subprocess.run([*launcher, MEASURE, *words], preexec_fn=lambda: become(cgroup, None),
+                                       capture_output=True, text=True))
 
     costs = {name: int(cost) for name, cost in (line.split("\t") for line in output().splitlines())}
     for name, script in WORKS.items() if with_work else ():

@@ -1,9 +1,11 @@
 // Prints the least nanoseconds that each operation takes, which in a counting guest are instructions.
 // Usage: measure             the system calls, beneath the current directory
-//        measure ROUNDS CMD...
+//        measure ROUNDS CMD...   with the work of the process in $AGENT, if that is set
 #include <fcntl.h>
 #include <spawn.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -86,11 +88,36 @@ void run(char **command) {
     }
 }
 
+// CPU time, since the clock jumps ahead whenever the guest waits.
+long spent() {
+    rusage children{};
+    must(getrusage(RUSAGE_CHILDREN, &children));
+    timeval total{};
+    timeradd(&children.ru_utime, &children.ru_stime, &total);
+    timespec agents{};
+    if (const char *agent = getenv("AGENT")) {
+        clockid_t clock = 0;
+        must(-clock_getcpuclockid(std::stoi(agent), &clock));
+        must(clock_gettime(clock, &agents));
+    }
+    return (total.tv_sec + agents.tv_sec) * 1'000'000'000 + total.tv_usec * 1000 + agents.tv_nsec;
+}
+
+long least_spent(int rounds, char **command) {
+    long best = LONG_MAX;
+    while (rounds-- > 0) {
+        const long before = spent();
+        run(command);
+        best = std::min(best, spent() - before);
+    }
+    return best;
+}
+
 } // namespace
 
 int main(int count, char **words) {
     if (count > 2) {
-        printf("%ld\n", least(std::stoi(words[1]), 1, [&] { run(words + 2); }));
+        printf("%ld\n", least_spent(std::stoi(words[1]), words + 2));
         return 0;
     }
     for (const int depth : {2, 8, 32}) {

@@ -12,10 +12,6 @@ SESSIONS = Path("/data/sessions")
 MEASURE = "/usr/local/bin/measure"
 
 
-def cost(*command, rounds=1):
-    return int(subprocess.check_output([MEASURE, str(rounds), *map(str, command)], cwd="/"))
-
-
 class Node:
     """An agent with `projects` projects, of `roots` roots each, and `cgroups` bound cgroups."""
 
@@ -32,10 +28,15 @@ class Node:
             lines = [f"name: p{project}", "roots:", *(f"  - {SESSIONS}/{name}" for name in names)]
             (staged / f"p{project}.yaml").write_text("\n".join(lines) + "\n")
         staged.replace(self.config / "projects")
-        self.load = cost(BULKHEAD, "reload")
+        self.load = self.cost("reload")
         self.top = f"/{self.config.name}"
         for number in range(cgroups):
             self.bind(f"{self.top}-{number}", f"p{number % projects}")
+
+    def cost(self, *arguments, rounds=1):
+        """Of a command, and of the agent's part in it."""
+        return int(subprocess.check_output([MEASURE, str(rounds), BULKHEAD, *map(str, arguments)], cwd="/",
+                                           env={"PATH": "/usr/bin", "AGENT": str(self.agent.process.pid)}))
 
     @staticmethod
     def bind(cgroup, project):
@@ -52,9 +53,9 @@ class Node:
         additions, bindings = [], []
         for name in (f"{self.config.name}-new-{number}" for number in range(6)):
             sh(f"mkdir {SESSIONS}/{name} {CGROUPS}/{name}")
-            additions.append(cost(BULKHEAD, "project", "add-root", "p1", SESSIONS / name))
-            bindings.append(cost(BULKHEAD, "bind", "--project", "p1", f"/{name}"))
-        start = cost(BULKHEAD, "run", "--project", "p0", "--", "true", rounds=6)
+            additions.append(self.cost("project", "add-root", "p1", SESSIONS / name))
+            bindings.append(self.cost("bind", "--project", "p1", f"/{name}"))
+        start = self.cost("run", "--project", "p0", "--", "true", rounds=6)
         return {"loading, M": self.load / 1e6, "`add-root`, M": min(additions) / 1e6, "`bind`, M": min(bindings) / 1e6,
                 "`run --project P -- true`, M": start / 1e6, "agent, MiB": memory["VmRSS"],
                 "agent at its peak, MiB": memory["VmHWM"],

@@ -187,11 +187,14 @@ class Agent:
 
     def metrics(self):
         """Maps (name, label values...) to a value."""
-        text = get("/metrics")[1]
-        return collections.Counter({
-            (name, *re.findall(r'="([^"]*)"', labels)): int(float(value))
-            for name, labels, value in re.findall(r"^((?:bulkhead|cross_project)\w+)(\S*) (\S+)$", text, re.M)
-        })
+        samples = re.findall(r"^((?:bulkhead|cross_project)\w+)(\S*) (\S+)$", get("/metrics")[1], re.M)
+        series = {(name, *re.findall(r'="([^"]*)"', labels)): int(float(value)) for name, labels, value in samples}
+        assert len(series) == len(samples), "a series appears twice"
+        return collections.Counter(series)
+
+    def counters(self):
+        """Without the gauges, which change whenever the agent follows a mount."""
+        return collections.Counter({key: value for key, value in self.metrics().items() if key[0].endswith("_total")})
 
     def total(self, name):
         return sum(value for key, value in self.metrics().items() if key[0] == name)

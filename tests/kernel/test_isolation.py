@@ -42,7 +42,7 @@ def python_in(cgroup, *paths):
 
 @pytest.mark.parametrize("how", ["run", "bound cgroup", "child cgroup"])
 def test_python_in_p_cannot_find_q(agent, p, routes, how):
-    before = agent.metrics()
+    before = agent.counters()
     if how == "run":
         result = bulkhead("run", "--project", "P", "--", *PYTHON, *routes, user=USER, cwd=P1)
     else:
@@ -55,17 +55,17 @@ def test_python_in_p_cannot_find_q(agent, p, routes, how):
         assert denial.items() >= {"project": "P", "owner_project": "Q", "reason": "cross_project", "uid": USER,
                                   "operation": "open", "enforced": True, "comm": "python3", "node": "guest"}.items()
         assert denial["exe"] == os.path.realpath(PYTHON[0])
-    assert agent.metrics() - before == {(CROSS, "open", "cross_project"): 4,
+    assert agent.counters() - before == {(CROSS, "open", "cross_project"): 4,
                                         ("bulkhead_denials_total", "P", "cross_project", "open"): 4}
 
 
 def test_legitimate_work_causes_no_denial(agent):
-    before = agent.metrics()
+    before = agent.counters()
     script = f"{TOOLS}/true; cat {TOOLS}/file | cat - > {P2}/copy; ls -l {P1} /usr >/dev/null; rm {P2}/copy; id -un"
     assert succeeds(bulkhead("run", "--project", "P", "--user", "sandbox", "--", "id", "-un")) == "sandbox\n"
     succeeds(bulkhead("run", "--project", "P", "--", "bash", "-ec", script + " || true", user=USER, cwd=P1))
     assert agent.summary() == []
-    assert agent.metrics() == before
+    assert agent.counters() == before
 
 
 def test_the_suite_fails_on_a_cross_project_denial_that_no_test_took(agent, p):

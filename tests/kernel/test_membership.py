@@ -23,7 +23,7 @@ def sees(cgroup):
     ("/exact.service2", ["ok"] * 3),
     ("/jobs/p-x.scope", ["ok"] * 3),
     ("/jobs/p-1/x.scope", ["ok"] * 3),
-    ("/both/pq", ["EACCES"] * 3),
+    ("/both/pq", ["ENOENT", "ENOENT", "EACCES"]),
     ("/pods/new", ["ENOENT", "ENOENT", "ok"]),
     ("/pods/backup-1/container", ["ok"] * 3),
 ])
