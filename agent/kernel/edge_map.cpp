@@ -11,7 +11,7 @@ namespace {
 constexpr __u32 only_slot = 0;
 constexpr size_t least_capacity = 16384;
 
-Result<> write(int map, std::span<const Edge> edges, size_t &size) {
+Result<> write_edges(int map, std::span<const Edge> edges, size_t &size) {
     std::vector<bh_edge_key> keys(edges.size());
     std::vector<bh_edge> values(edges.size());
     std::ranges::transform(edges, keys.begin(), &Edge::key);
@@ -57,7 +57,7 @@ Result<> EdgeMap::reserve(size_t size) {
         return fail_errno("cannot make a map of {} edges", capacity);
     }
     size_t copied = 0;
-    TRY(write(larger.get(), all(), copied));
+    TRY(write_edges(larger.get(), all(), copied));
     if (copied != size_) {
         return fail("cannot read all of the kernel's map of edges");
     }
@@ -69,7 +69,7 @@ Result<> EdgeMap::reserve(size_t size) {
 
 Result<> EdgeMap::insert(std::span<const Edge> edges) {
     TRY(reserve(size_ + edges.size()));
-    return write(map_.get(), edges, size_);
+    return write_edges(map_.get(), edges, size_);
 }
 
 void EdgeMap::erase(const bh_edge_key &key) {

@@ -56,7 +56,7 @@ def test_python_in_p_cannot_find_q(agent, p, routes, how):
                                   "operation": "open", "enforced": True, "comm": "python3", "node": "guest"}.items()
         assert denial["exe"] == os.path.realpath(PYTHON[0])
     assert agent.counters() - before == {(CROSS, "open", "cross_project"): 4,
-                                        ("bulkhead_denials_total", "P", "cross_project", "open"): 4}
+                                         ("bulkhead_denials_total", "P", "cross_project", "open"): 4}
 
 
 def test_legitimate_work_causes_no_denial(agent):
