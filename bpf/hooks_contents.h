@@ -29,7 +29,13 @@ static __always_inline bool recalls_for_file(struct asker asker, const struct fi
 
 SHORTCUT(open) {
     const struct file *file = ARGUMENT(struct file *, 0);
-    return recalls_for_file(asker, file, need_of_open(file->f_flags));
+    if (recalls_for_file(asker, file, need_of_open(file->f_flags))) {
+        return true;
+    }
+    // Overlayfs's own open of a layer's file, where only ownership counts.
+    struct mount *mount = place_of(&file->f_path).mount;
+    return (long)READ(mount, mnt_ns) == MNT_NS_INTERNAL && file->f_inode == file->f_path.dentry->d_inode &&
+           recalls_for(asker, file->f_path.dentry, 0, MEMO_VISIBLE);
 }
 
 CHECK(file_open) {

@@ -92,10 +92,14 @@ CHECK(sb_statfs) {
 }
 HOOK(sb_statfs)
 
+SHORTCUT(readlink) {
+    return recalls_for(asker, ARGUMENT(struct dentry *, 0), 0, MEMO_VISIBLE);
+}
+
 CHECK(inode_readlink) {
     return decide_dentry(call, ARGUMENT(struct dentry *, 0), BH_OP_READLINK, 0);
 }
-HOOK(inode_readlink)
+QUICK_HOOK(inode_readlink, readlink)
 
 // A watch lists names as they come and go.
 CHECK(path_notify) {

@@ -52,7 +52,11 @@ struct memo {
     __u64 epoch, cgroup, directory, mount, space, space_event;
     __u32 birth, answer;
 };
-MAP(memos, PERCPU_ARRAY, __u32, struct memo, 1 << BH_MEMO_ORDER, 0);
+// With one memo to a slot, two busy directories would often take turns in it.
+struct memo_pair {
+    struct memo first, second;
+};
+MAP(memos, PERCPU_ARRAY, __u32, struct memo_pair, 1 << BH_MEMO_ORDER, 0);
 
 struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);

@@ -71,6 +71,10 @@ struct asker {
     struct call *call;
 };
 
+static __always_inline bool is_about(const volatile struct memo *memo, __u64 directory, __u64 mount, __u64 cgroup) {
+    return memo->directory == directory && memo->mount == mount && memo->cgroup == cgroup;
+}
+
 // Takes pointers that the verifier knows the types of. `mount` is null in hooks that get none.
 static __always_inline __u32 recall(struct asker asker, struct dentry *directory, struct vfsmount *mount) {
     if (!can_remember) {
@@ -79,17 +83,23 @@ static __always_inline __u32 recall(struct asker asker, struct dentry *directory
     const __u64 directory_number = as_number(directory);
     const __u64 mount_number = mount ? as_number(mount) : 0;
     const __u32 index = hashed(directory_number ^ asker.cgroup << 40 ^ mount_number >> 3, BH_MEMO_ORDER);
-    volatile struct memo *memo = bpf_map_lookup_elem(&memos, &index);
-    if (!memo) {
+    volatile struct memo_pair *pair = bpf_map_lookup_elem(&memos, &index);
+    if (!pair) {
         return 0;
     }
     const struct mnt_namespace *space = bpf_get_current_task_btf()->nsproxy->mnt_ns;
     const __u32 *birth = &births[hashed(directory_number, BH_BIRTH_ORDER)];
+    volatile struct memo *memo = &pair->first;
+    // Where neither is about the directory, they are overwritten in turn.
+    if (!is_about(memo, directory_number, mount_number, asker.cgroup) &&
+        (is_about(&pair->second, directory_number, mount_number, asker.cgroup) ||
+         ((memo->sequence ^ pair->second.sequence) & 2))) {
+        memo = &pair->second;
+    }
     // The map is this CPU's, so only a task that preempts this one can be in the way.
     const __u64 sequence = memo->sequence & ~1ULL;
-    if (memo->directory == directory_number && memo->mount == mount_number && memo->cgroup == asker.cgroup &&
-        memo->epoch == current_epoch() && memo->birth == *birth && memo->space == space->seq &&
-        memo->space_event == space->event) {
+    if (is_about(memo, directory_number, mount_number, asker.cgroup) && memo->epoch == current_epoch() &&
+        memo->birth == *birth && memo->space == space->seq && memo->space_event == space->event) {
         const __u32 answer = memo->answer;
         return memo->sequence == sequence ? answer : 0;
     }

@@ -29,7 +29,7 @@ enum bh_limit {
     BH_NAME_SIZE = 256,
     BH_CHUNK = 27, // bytes of a name on one edge
     BH_FILTER_ORDER = 21,
-    BH_MEMO_ORDER = 9, // of the directories that each CPU remembers
+    BH_MEMO_ORDER = 9, // of the pairs of directories that each CPU remembers
     BH_BIRTH_ORDER = 12,
     BH_FREE_CGROUPS = 1024,
     BH_SYSCALLS = 512,

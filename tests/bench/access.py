@@ -52,7 +52,7 @@ def measure(with_work, launcher=(), cgroup=None):
     costs = {name: int(cost) for name, cost in (line.split("\t") for line in output().splitlines())}
     for name, script in WORKS.items() if with_work else ():
         sh("rm -rf unpacked; mkdir unpacked; sleep 1")  # the kernel frees those files later
-        costs[name] = int(output("1" if name == "tar" else "2", "sh", "-c", f"exec {script}"))
+        costs[name] = int(output("1" if name == "tar" else "5", "sh", "-c", f"exec {script}"))
     return costs
 
 

@@ -34,20 +34,21 @@ def across(cgroup, probe, change):
 
 def uses_of(directory):
     """Stays in the directory, so that every call reaches the same dentry through the same mount."""
-    child(lambda: (os.makedirs(directory, exist_ok=True), write(directory / "file")))
+    child(lambda: (os.makedirs(directory, exist_ok=True), write(directory / "file"),
+                   outcome(os.symlink, "file", directory / "link")))
     enter = functools.cache(os.chdir)
 
     def probe():
         enter(directory)
-        calls = [(os.stat, "file"), (read, "file"), (write, "file"), (os.utime, "file"), (os.chmod, "file", 0o644),
-                 (os.mkdir, os.urandom(4).hex())]
+        calls = [(os.readlink, "link"), (os.stat, "file"), (read, "file"), (write, "file"), (os.utime, "file"),
+                 (os.chmod, "file", 0o644), (os.mkdir, os.urandom(4).hex())]
         return [outcome(*call) for call in calls]
 
     return probe
 
 
-OPEN, HIDDEN = ["ok"] * 6, ["ENOENT"] * 6
-READ_ONLY, CLOSED = ["ok"] * 2 + ["EACCES"] * 4, ["ok"] + ["EACCES"] * 5
+OPEN, HIDDEN = ["ok"] * 7, ["ENOENT"] * 7
+READ_ONLY, CLOSED = ["ok"] * 3 + ["EACCES"] * 4, ["ok"] * 2 + ["EACCES"] * 5
 
 
 @pytest.mark.parametrize("kind", [kind for kind in FILESYSTEMS if kind != "btrfs"])  # whose places are subvolumes
@@ -105,9 +106,9 @@ def test_a_change_of_binding(agent, p, q):
     def bind(cgroup):
         return lambda _: [bulkhead("unbind", cgroup), succeeds(bulkhead("bind", "--project", "Q", cgroup))]
 
-    assert across(p, uses_of(P1 / "bound"), lambda pid: write(f"{CGROUPS}{q}/cgroup.procs", str(pid))) == (OPEN, HIDDEN)
-    assert across(p, uses_of(P1 / "bound"), bind(p)) == (OPEN, HIDDEN)
-    assert across(new_cgroup(free), uses_of(P1 / "bound"), bind(free)) == (OPEN, HIDDEN)
+    assert across(p, uses_of(P1 / "rebound"), lambda pid: write(f"{CGROUPS}{q}/cgroup.procs", str(pid))) == (OPEN, HIDDEN)
+    assert across(p, uses_of(P1 / "rebound"), bind(p)) == (OPEN, HIDDEN)
+    assert across(new_cgroup(free), uses_of(P1 / "rebound"), bind(free)) == (OPEN, HIDDEN)
     agent.denials()
 
 
