@@ -40,7 +40,7 @@ struct Grammar {
         return command;
     }
 
-    void add_sandboxing() {
+    void add_run() {
         CLI::App *command = add(app, "run", run, config, "Confine and execute a command: run [OPTIONS] -- CMD...");
         add_text(command, "--policy", options.policy_file, "FILE", "A sandbox policy");
         add_text(command, "--project", options.project, "NAME", "The project to run in");
@@ -56,8 +56,10 @@ struct Grammar {
             ->delimiter(',')
             ->allow_extra_args(false)
             ->check(CLI::IsMember({"bpf", "landlock", "mounts"}));
+    }
 
-        command = add(app, "check", check, json, "Validate a file or a config folder, and print its rules");
+    void add_sandboxing() {
+        CLI::App *command = add(app, "check", check, json, "Validate a file or a config folder, and print its rules");
         add_text(command, "path", arguments.path, "FILE|DIR", "What to check")->required();
         add(app, "doctor", doctor, json, "Try what this machine supports");
         command = add(app, "learn", learn, config | state,
@@ -140,10 +142,13 @@ int dispatch(std::vector<std::string> words) {
     CLI::App &app = grammar.app;
     app.set_version_flag("--version", "bulkhead " BULKHEAD_VERSION);
     app.require_subcommand(0, 1);
-    grammar.add_sandboxing();
-    grammar.add_administration();
-    grammar.add_projects();
-    grammar.add_queries();
+    grammar.add_run();
+    if (words.empty() || words.front() != "run") { // whose start-up time counts
+        grammar.add_sandboxing();
+        grammar.add_administration();
+        grammar.add_projects();
+        grammar.add_queries();
+    }
 
     // The command's words go to it untouched: the parser would take "[a,b]" for a list.
     const auto dashes = std::ranges::find(words, "--");

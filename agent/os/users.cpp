@@ -29,14 +29,17 @@ Result<User> find_user(const std::string &user) {
     if (entry == nullptr) {
         return id ? Result<User>(User{{*id, *id}}) : fail("there is no user {}", inert(user));
     }
-    User found{{entry->pw_uid, entry->pw_gid}, entry->pw_name, entry->pw_dir};
-    auto &groups = found.credentials.groups;
+    return User{{entry->pw_uid, entry->pw_gid}, entry->pw_name, entry->pw_dir};
+}
+
+std::vector<gid_t> find_groups_of(const User &user) {
+    std::vector<gid_t> groups;
     int count = 0;
-    while (getgrouplist(found.name.c_str(), found.credentials.gid, groups.data(), &count) < 0) {
+    while (!user.name.empty() && getgrouplist(user.name.c_str(), user.credentials.gid, groups.data(), &count) < 0) {
         groups.resize(count);
     }
     groups.resize(count);
-    return found;
+    return groups;
 }
 
 Result<gid_t> find_group(const std::string &group) {

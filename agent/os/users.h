@@ -24,6 +24,9 @@ struct User {
 Result<User> find_user(const std::string &user);
 Result<gid_t> find_group(const std::string &group);
 
+// Apart from find_user(), since it asks every name service.
+std::vector<gid_t> find_groups_of(const User &user);
+
 Credentials own_credentials();
 
 // Root always is one.

@@ -39,6 +39,8 @@ Result<Identity> choose_identity(const std::string &user, const std::string &gro
     os::Credentials &chosen = identity.user.credentials;
     if (user.empty() || (chosen.uid == own.uid && own.uid != 0)) {
         chosen = own;
+    } else {
+        chosen.groups = os::find_groups_of(identity.user);
     }
     if (!group.empty()) {
         chosen.gid = TRY(os::find_group(group));

@@ -39,26 +39,22 @@ Result<> enter_mount_namespace() {
     return {};
 }
 
-// The answer comes through a pipe, since a caller may have left SIGCHLD ignored.
+// A child tries, since there is no way back from a user namespace. It shares this memory, which is
+// cheaper than a copy, and sends no SIGCHLD, which a caller may have left ignored.
 Result<> try_mount_namespace() {
-    std::array<int, 2> ends{};
-    if (pipe2(ends.data(), O_CLOEXEC) != 0) {
-        return fail_errno("cannot make a pipe");
-    }
-    const os::Fd reader(ends[0]);
-    os::Fd writer(ends[1]);
-    const pid_t child = fork();
-    int code = errno;
-    if (child == 0) {
-        auto entered = enter_mount_namespace();
+    const auto attempt = [](void *answer) {
+        const auto entered = enter_mount_namespace();
         const auto made = entered ? new_tmpfs("0", 0) : Failure(entered.error());
-        code = made ? 0 : made.error().code;
-        _exit(write(writer.get(), &code, sizeof(code)) < 0 ? 1 : 0);
-    }
-    writer = {};
-    if (child > 0) {
-        code = TEMP_FAILURE_RETRY(read(reader.get(), &code, sizeof(code))) == sizeof(code) ? code : EPERM;
-        TEMP_FAILURE_RETRY(waitpid(child, nullptr, 0));
+        *static_cast<int *>(answer) = made ? 0 : made.error().code;
+        return 0;
+    };
+    alignas(std::max_align_t) static std::array<char, 1 << 18> stack;
+    int code = EPERM; // if a seccomp filter kills the child
+    const pid_t child = clone(attempt, stack.data() + stack.size(), CLONE_VM | CLONE_VFORK, &code);
+    if (child < 0) {
+        code = errno;
+    } else {
+        TEMP_FAILURE_RETRY(waitpid(child, nullptr, __WALL));
     }
     if (code != 0) {
         return fail("{}; it takes Linux 5.12, root or user namespaces, and no sandbox around it",

@@ -83,6 +83,9 @@ Result<> read_project(const Options &options, Plan &plan) {
 }
 
 Result<> read_policy(const Options &options, Plan &plan) {
+    if (options.policy_file.empty() && options.user.empty()) {
+        return {}; // nothing needs the name service, which may be far away
+    }
     std::optional<policy::Document> document;
     if (!options.policy_file.empty()) {
         document = TRY(policy::read_yaml(options.policy_file));

@@ -1,6 +1,8 @@
 """Start-up beside bubblewrap, and a query over a large store, in wall time on this machine."""
 
+import collections
 import json
+import statistics
 import subprocess
 import tempfile
 from pathlib import Path
@@ -9,12 +11,15 @@ BUILD = Path(__file__).resolve().parents[2] / "build"
 
 
 def compare(work, commands):
-    """Prints each command's median, and how the last compares with the first."""
-    subprocess.run(["hyperfine", "-N", "--style=none", "--warmup=20", "--runs=300", f"--export-json={work}/times.json",
-                    *commands.values()], check=True, cwd=work, stderr=subprocess.DEVNULL)
-    medians = [each["median"] for each in json.loads(Path(work, "times.json").read_text())["results"]]
+    """Prints each command's median, and its ratio to the first. They take turns, since the machine's speed drifts."""
+    subprocess.run(["hyperfine", "-N", "--style=none", "--warmup=5", "--runs=20", f"--export-json={work}/times.json",
+                    *[*commands.values()] * 50], check=True, cwd=work, stderr=subprocess.DEVNULL)
+    times = collections.defaultdict(list)
+    for result in json.loads(Path(work, "times.json").read_text())["results"]:
+        times[result["command"]] += result["times"]
+    medians = [statistics.median(times[command]) for command in commands.values()]
     for name, median in zip(commands, medians):
-        print(f"| {name} | {median * 1000:.1f} ms | {median / medians[0]:.2f} |")
+        print(f"| {name} | {median * 1000:.2f} ms | {median / medians[0]:.2f} |")
 
 
 def main(work):
