@@ -106,9 +106,9 @@ def test_a_change_of_binding(agent, p, q):
     def bind(cgroup):
         return lambda _: [bulkhead("unbind", cgroup), succeeds(bulkhead("bind", "--project", "Q", cgroup))]
 
-    assert across(p, uses_of(P1 / "rebound"), lambda pid: write(f"{CGROUPS}{q}/cgroup.procs", str(pid))) == (OPEN, HIDDEN)
-    assert across(p, uses_of(P1 / "rebound"), bind(p)) == (OPEN, HIDDEN)
-    assert across(new_cgroup(free), uses_of(P1 / "rebound"), bind(free)) == (OPEN, HIDDEN)
+    assert across(p, uses_of(P1 / "anew"), lambda pid: write(f"{CGROUPS}{q}/cgroup.procs", str(pid))) == (OPEN, HIDDEN)
+    assert across(p, uses_of(P1 / "anew"), bind(p)) == (OPEN, HIDDEN)
+    assert across(new_cgroup(free), uses_of(P1 / "anew"), bind(free)) == (OPEN, HIDDEN)
     agent.denials()
 
 
