@@ -47,6 +47,7 @@ class Node:
             assert json.loads(connection.makefile().readline()) == {"type": "done"}
 
     def costs(self):
+        self.cost("reload")  # memory peaks while two configurations are held
         status = read(f"/proc/{self.agent.process.pid}/status")
         memory = {key: int(kib) / 1024 for key, kib in re.findall(r"(VmRSS|VmHWM):\s*(\d+)", status)}
         maps = json.loads(subprocess.check_output(["bpftool", "--json", "map", "show"]))
