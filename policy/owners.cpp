@@ -5,17 +5,14 @@
 namespace bulkhead::policy {
 
 Result<> Owners::add_root(const std::string &project, const Entry &root) {
-    const Root *other = nullptr;
-    const auto is_other = [&](const Root &candidate) {
-        other = &candidate;
-        return candidate.project != project;
-    };
+    const auto is_other = [&](const Claim &claim) { return claim.project != project; };
     const auto *above = nearest(roots_, root.path);
-    if ((above != nullptr && is_other(above->second)) || any_within(roots_, root.path, is_other)) {
+    if (const auto *other =
+            above != nullptr && is_other(above->second) ? above : first_within(roots_, root.path, is_other)) {
         return fail("{}: the root {} of {} overlaps the root {} of {} ({})", root.origin, inert(root.path), project,
-                    inert(other->path), other->project, other->origin);
+                    inert(other->first), other->second.project, other->second.origin);
     }
-    roots_.emplace(root.path, Root{project, root.path, root.origin});
+    roots_.emplace(root.path, Claim{project, root.origin});
     return {};
 }
 
@@ -25,7 +22,7 @@ void Owners::add_partition(const std::string &directory) {
 
 std::optional<Owners::Root> Owners::root_of(std::string_view path) const {
     if (const auto *root = nearest(roots_, path)) {
-        return root->second;
+        return Root{root->second, root->first};
     }
     // The directories that lead to a root must stay passable.
     if (nearest(partitions_, path) == nullptr || is_pinned(path)) {
@@ -34,7 +31,7 @@ std::optional<Owners::Root> Owners::root_of(std::string_view path) const {
     while (!is_pinned(parent_of(path))) {
         path = parent_of(path);
     }
-    return Root{"", std::string(path), "partitioned"};
+    return Root{{"", "partitioned"}, std::string(path)};
 }
 
 bool Owners::is_foreign(std::string_view project, std::string_view path) const {

@@ -10,10 +10,12 @@ namespace bulkhead::policy {
 
 class Owners {
   public:
-    struct Root {
+    struct Claim {
         std::string project; // empty for a partitioned directory's child that no project lists
-        std::string path;
         std::string origin;
+    };
+    struct Root : Claim {
+        std::string path;
     };
 
     // Refuses a root that nests or coincides with another project's.
@@ -28,11 +30,11 @@ class Owners {
     // Refuses a grant that points into another project's root.
     Result<> check_entries(std::string_view project, const Entries &entries) const;
 
-    [[nodiscard]] const PathMap<Root> &roots() const { return roots_; }
+    [[nodiscard]] const PathMap<Claim> &roots() const { return roots_; }
     [[nodiscard]] const PathMap<bool> &partitions() const { return partitions_; }
 
   private:
-    PathMap<Root> roots_;
+    PathMap<Claim> roots_;
     PathMap<bool> partitions_;
 };
 

@@ -28,18 +28,23 @@ template <typename T> const typename PathMap<T>::value_type *nearest(const PathM
     return nullptr;
 }
 
-// Whether an entry at or beneath the path satisfies the test.
-template <typename T, typename Test> bool any_within(const PathMap<T> &map, std::string_view path, Test test) {
+// The first entry at or beneath the path that satisfies the test.
+template <typename T, typename Test>
+const typename PathMap<T>::value_type *first_within(const PathMap<T> &map, std::string_view path, Test test) {
     if (const auto found = map.find(path); found != map.end() && test(found->second)) {
-        return true;
+        return &*found;
     }
     const std::string prefix = child_of(path, "");
     for (auto entry = map.lower_bound(prefix); entry != map.end() && entry->first.starts_with(prefix); ++entry) {
         if (test(entry->second)) {
-            return true;
+            return &*entry;
         }
     }
-    return false;
+    return nullptr;
+}
+
+template <typename T, typename Test> bool any_within(const PathMap<T> &map, std::string_view path, Test test) {
+    return first_within(map, path, test) != nullptr;
 }
 
 // The values of ${USER} and its kin. A missing one is an error where it is used.

@@ -6,6 +6,7 @@
 #include "policy/text.h"
 
 #include <fnmatch.h>
+#include <malloc.h>
 
 #include <algorithm>
 
@@ -159,8 +160,10 @@ Result<> Configuration::reload() {
     expected_ = {};
     names_read_ = names_version();
     read_ = pending_ = fingerprint(); // first, so that a change made during the reload is seen
-    const auto files = policy::read_config_files(parts_.options.config_directory);
-    auto result = files ? apply(*files) : Failure(files.error());
+    auto result = [&]() -> Result<> {
+        return apply(TRY(policy::read_config_files(parts_.options.config_directory)));
+    }();
+    malloc_trim(0); // two configurations were in memory
     (result ? parts_.health.reloads : parts_.health.failed_reloads)++;
     parts_.health.is_config_current = result.has_value();
     const std::string error = result ? "" : result.error().message;
@@ -182,6 +185,7 @@ Result<> Configuration::reload_if_changed() {
 
 void Configuration::anchor_again() {
     auto anchored = parts_.projects.anchor();
+    malloc_trim(0); // two generations were in memory
     anchored = anchored && must_match_ ? match_existing_cgroups() : anchored;
     must_match_ &= !anchored;
     const std::string error =

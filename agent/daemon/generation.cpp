@@ -9,17 +9,17 @@ namespace bulkhead::daemon {
 namespace {
 
 // An object has one name of its own, and one where a filesystem is mounted in its place.
-void add_names(const kernel::Location &location, std::set<std::string> &names) {
+void add_names(const kernel::Location &location, std::vector<std::string> &names) {
     for (const kernel::View &view : location) {
-        names.insert(view.names.empty() ? "/" : view.names.back());
+        names.push_back(view.names.empty() ? "/" : view.names.back());
     }
 }
 
 struct Builder : GenerationSources {
     kernel::Generation generation;
     policy::PathMap<std::string> mounts;
-    std::set<const policy::Owners::Root *> granting; // the roots that stand for their own rule
-    std::map<std::string, kernel::Location> located; // projects have most rules in common
+    std::set<const policy::Owners::Claim *> granting; // the roots that stand for their own rule
+    std::map<std::string, kernel::Location> located;  // projects have most rules in common
 
     Result<> add_patterns(const std::vector<std::string> &globs, uint32_t project, uint32_t flags) {
         for (const std::string &glob : globs) {
@@ -78,7 +78,7 @@ struct Builder : GenerationSources {
         for (const auto &[path, root] : site.owners.roots()) {
             for (auto way = policy::parent_of(path); policy::nearest(site.owners.partitions(), way) != nullptr;
                  way = policy::parent_of(way)) {
-                generation.partition_names.emplace(way.substr(way.rfind('/') + 1));
+                generation.partition_names.emplace_back(way.substr(way.rfind('/') + 1));
             }
         }
         return {};

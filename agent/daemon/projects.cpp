@@ -5,8 +5,6 @@
 #include "agent/os/mounts.h"
 #include "policy/text.h"
 
-#include <malloc.h>
-
 #include <algorithm>
 
 namespace bulkhead::daemon {
@@ -37,7 +35,7 @@ Result<const policy::Project *> Projects::find(const std::string &name) const {
     return &found->second;
 }
 
-Result<> Projects::publish() {
+Result<> Projects::anchor() {
     policy::Site site = TRY(policy::resolve_site(config_));
     for (const auto &[name, project] : config_.projects) {
         TRY(id_of(name));
@@ -47,12 +45,6 @@ Result<> Projects::publish() {
     site_ = std::move(site);
     owners_ = std::move(generation.owners);
     return {};
-}
-
-Result<> Projects::anchor() {
-    auto published = publish();
-    malloc_trim(0); // two generations were in memory
-    return published;
 }
 
 Result<kernel::Location> Projects::find_room(const std::string &project, const std::string &path) const {

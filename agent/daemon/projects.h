@@ -27,8 +27,6 @@ class Projects {
     [[nodiscard]] const policy::Site &site() const { return site_; }
 
   private:
-    Result<> publish();
-
     const kernel::Programs *programs_;
     kernel::TreeStore *trees_;
     audit::Labels *labels_;

@@ -24,7 +24,7 @@ bh_edge_key key_of(uint32_t node, const std::string &text) {
     return key;
 }
 
-void add_to_filter(bulkhead_bpf &skeleton, const std::set<std::string> &names, bool partition) {
+void add_to_filter(bulkhead_bpf &skeleton, const std::vector<std::string> &names, bool partition) {
     for (const std::string &name : names) {
         uint64_t first_bytes = 0;
         std::memcpy(&first_bytes, name.data(), std::min(name.size(), sizeof(first_bytes)));

@@ -18,7 +18,7 @@ struct Generation {
     };
     std::vector<Project> projects;
     std::vector<bh_pattern> patterns;
-    std::set<std::string> root_names, partition_names; // for the filter
+    std::vector<std::string> root_names, partition_names; // for the filter; repeats do no harm
 };
 
 std::string_view bytes_of(const std::vector<Edge> &edges);
