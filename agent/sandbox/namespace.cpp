@@ -13,17 +13,25 @@
 namespace bulkhead::sandbox {
 namespace {
 
+Result<> map_to_self(uid_t uid, gid_t gid) {
+    TRY(os::write_file("/proc/self/setgroups", "deny"));
+    TRY(os::write_file("/proc/self/uid_map", fmt::format("{0} {0} 1", uid)));
+    return os::write_file("/proc/self/gid_map", fmt::format("{0} {0} 1", gid));
+}
+
 Result<> enter_user_namespace() {
     const uid_t uid = geteuid();
     const gid_t gid = getegid();
-    prctl(PR_SET_DUMPABLE, 1); // or the maps belong to root after a change of user
+    const int was_dumpable = prctl(PR_GET_DUMPABLE) == 1 ? 1 : 0;
     if (unshare(CLONE_NEWUSER | CLONE_NEWNS) != 0) {
         return fail_errno("cannot make a user namespace");
     }
-    TRY(os::write_file("/proc/self/setgroups", "deny"));
-    TRY(os::write_file("/proc/self/uid_map", fmt::format("{0} {0} 1", uid)));
-    TRY(os::write_file("/proc/self/gid_map", fmt::format("{0} {0} 1", gid)));
-    return keep_only_mount_privilege();
+    // After a change of user the maps belong to root, unless the process is dumpable. That also lets
+    // the new user trace it, and a probe shares the flag with its parent, so it is put back at once.
+    prctl(PR_SET_DUMPABLE, 1);
+    const auto mapped = map_to_self(uid, gid);
+    prctl(PR_SET_DUMPABLE, was_dumpable);
+    return mapped ? keep_only_mount_privilege() : mapped;
 }
 
 } // namespace
