@@ -149,9 +149,12 @@ Result<> Configuration::add_root(const std::string &project, const std::string &
 
 Result<> Configuration::start() {
     auto result = reload();
-    const auto saved =
-        result ? fail("") : load_last_good(parts_.options.state_directory, parts_.options.config_directory);
-    result = saved ? apply(*saved) : result;
+    if (!result) {
+        if (const auto saved = load_last_good(parts_.options.state_directory, parts_.options.config_directory)) {
+            result = apply(*saved);
+        }
+        malloc_trim(0); // as after a reload
+    }
     is_running_ = true;
     return result;
 }
