@@ -7,11 +7,12 @@ import time
 import pytest
 
 import filesystems
-from harness import CGROUPS, attempt, bulkhead, child, new_cgroup, outcome, read, sh, start_child, succeeds, write
+from harness import (CGROUPS, USER, attempt, bulkhead, checked, child, libc, new_cgroup, outcome, read, sh, start_child,
+                     succeeds, write)
 from site_layout import FILESYSTEMS, P1, SCRATCH, TOOLS, UNDECLARED
 
 
-def across(cgroup, probe, change):
+def across(cgroup, probe, change, user=USER):
     """One process probes before and after another's change. It keeps to one CPU, as memos do."""
     ready, changed = os.pipe(), os.pipe()
 
@@ -24,7 +25,7 @@ def across(cgroup, probe, change):
         os.read(changed[0], 1)
         return before, probe()
 
-    finish = start_child(work, cgroup)
+    finish = start_child(work, cgroup, user)
     change(int(os.read(ready[0], 16)))
     os.write(changed[1], b"!")
     for fd in *ready, *changed:
@@ -82,6 +83,30 @@ def test_a_moved_mount(agent, p):
     agent.process.send_signal(18)
     sh(f"umount {UNDECLARED}/roving")
     assert verdicts == (OPEN, CLOSED)
+
+
+def test_a_mount_moved_in_a_namespace_that_the_process_leaves(agent, p):
+    """Every new namespace has counted no changes, so the count alone cannot tell two apart."""
+    sh(f"mkdir {SCRATCH}/left {UNDECLARED}/left; mount -t tmpfs tmpfs {SCRATCH}/left; touch {SCRATCH}/left/file")
+    agent.settle()
+    directory = functools.cache(lambda: os.open(SCRATCH / "left", os.O_PATH))
+    kept = []
+
+    def probe():
+        checked(libc.unshare(0x20000))  # CLONE_NEWNS
+        return outcome(lambda: os.close(os.open("file", os.O_RDONLY, dir_fd=directory())))
+
+    def move(pid):
+        kept.append(os.open(f"/proc/{pid}/ns/mnt", os.O_RDONLY))
+        sh(f"nsenter --target {pid} --mount mount --move {SCRATCH}/left {UNDECLARED}/left")
+
+    confined = across(p, probe, move, user=None)
+    unconfined = across(None, probe, move, user=None)
+    for fd in kept:
+        os.close(fd)
+    sh(f"umount {SCRATCH}/left")
+    agent.denials()
+    assert (confined, unconfined) == (("ok", "EACCES"), ("ok", "ok"))
 
 
 def test_a_new_directory_at_a_freed_ones_address(agent, p):
