@@ -20,6 +20,7 @@ BULKHEAD = "/usr/local/bin/bulkhead"  # a copy that any user and any sandbox can
 CGROUPS = Path("/sys/fs/cgroup")
 WORK = Path("/run/test")
 USER = 1000
+NEW_USER, NEW_MOUNTS, NEW_CGROUPS = 0x10000000, 0x20000, 0x2000000  # flags of unshare
 libc = ctypes.CDLL(None, use_errno=True)
 libc.syscall.restype = ctypes.c_long
 

@@ -10,12 +10,10 @@ import termios
 import pytest
 
 import filesystems
-from harness import (CGROUPS, USER, WORK, attempt, become, checked, child, libc, new_cgroup, outcome, read, sh,
-                     start_child, syscall, write)
+from harness import (CGROUPS, NEW_CGROUPS, NEW_MOUNTS, NEW_USER, USER, WORK, attempt, become, checked, child, libc,
+                     new_cgroup, outcome, read, sh, start_child, syscall, write)
 from operations import AT_FDCWD, through_io_uring
 from site_layout import P1, Q1, SCRATCH, SECRET
-
-NEW_USER, NEW_MOUNTS, NEW_CGROUPS = 0x10000000, 0x20000, 0x2000000
 
 
 @pytest.fixture

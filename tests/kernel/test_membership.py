@@ -4,7 +4,8 @@ import os
 
 import pytest
 
-from harness import CGROUPS, attempt, bulkhead, checked, child, libc, new_cgroup, outcome, read, succeeds, write
+from harness import (CGROUPS, NEW_MOUNTS, attempt, bulkhead, checked, child, libc, new_cgroup, outcome, read, succeeds,
+                     write)
 from site_layout import P1, PARTITIONED, SECRET, TOOLS, UNDECLARED
 
 
@@ -45,7 +46,7 @@ def test_a_runtime_can_set_up_beneath_a_guard_but_its_workload_cannot_leave(agen
     pod = made("/pods/starting")
 
     def set_up():
-        checked(libc.unshare(0x20000))
+        checked(libc.unshare(NEW_MOUNTS))
         checked(libc.mount(b"tmpfs", b"/mnt", b"tmpfs", 0, None))
         os.mkdir(f"{CGROUPS}{pod}/container")
 

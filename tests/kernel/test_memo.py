@@ -7,8 +7,8 @@ import time
 import pytest
 
 import filesystems
-from harness import (CGROUPS, USER, attempt, bulkhead, checked, child, libc, new_cgroup, outcome, read, sh, start_child,
-                     succeeds, write)
+from harness import (CGROUPS, NEW_MOUNTS, USER, attempt, bulkhead, checked, child, libc, new_cgroup, outcome, read, sh,
+                     start_child, succeeds, write)
 from site_layout import FILESYSTEMS, P1, SCRATCH, TOOLS, UNDECLARED
 
 
@@ -93,7 +93,7 @@ def test_a_mount_moved_in_a_namespace_that_the_process_leaves(agent, p):
     kept = []
 
     def probe():
-        checked(libc.unshare(0x20000))  # CLONE_NEWNS
+        checked(libc.unshare(NEW_MOUNTS))
         return outcome(lambda: os.close(os.open("file", os.O_RDONLY, dir_fd=directory())))
 
     def move(pid):
