@@ -1,6 +1,8 @@
 // One declared path, as a file, a flag or a preset gives it.
 #pragma once
 
+#include "policy/origin.h"
+
 #include <array>
 #include <string>
 #include <string_view>
@@ -17,7 +19,7 @@ inline constexpr std::array<std::string_view, 6> kind_keys = {"read_only",  "rea
 struct Entry {
     Kind kind;
     std::string path;
-    std::string origin; // file:line, a flag or a preset; safe to print
+    Origin origin;
     bool from_preset = false;
 
     bool operator==(const Entry &) const = default;

@@ -19,8 +19,8 @@ Field Field::at(const YamlNode *node, std::string name, int line) const {
     return field;
 }
 
-std::string Field::origin() const {
-    return fmt::format("{}:{}", inert(document_->file), line_);
+Origin Field::origin() const {
+    return document_->origin.at_line(line_);
 }
 
 Failure Field::error(std::string_view cause) const {

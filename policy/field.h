@@ -29,7 +29,7 @@ class Field {
     Result<std::string> choice(const std::vector<std::string> &choices) const;
     Result<bool> flag(bool fallback) const;
 
-    [[nodiscard]] std::string origin() const; // file:line
+    [[nodiscard]] Origin origin() const;
     [[nodiscard]] Failure error(std::string_view cause) const;
 
   private:

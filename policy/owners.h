@@ -12,7 +12,7 @@ class Owners {
   public:
     struct Claim {
         std::string project; // empty for a partitioned directory's child that no project lists
-        std::string origin;
+        Origin origin;
     };
     struct Root : Claim {
         std::string path;

@@ -53,10 +53,11 @@ std::vector<std::string> preset_names() {
 
 Entries preset_entries(std::string_view name) {
     Entries entries;
+    const Origin origin = "preset " + std::string(name);
     for (const Row &row : rows) {
         if (row.preset == name) {
             for (auto &path : split(row.paths, ' ')) {
-                entries.push_back({row.kind, std::move(path), "preset " + std::string(name), true});
+                entries.push_back({row.kind, std::move(path), origin, true});
             }
         }
     }

@@ -50,7 +50,7 @@ Result<> parse_places(const Field &root, Project &project) {
     }
     for (const Field &item : TRY(root["view"].items())) {
         TRY(item.has_only({"source", "target"}));
-        View view{.origin = item.origin()};
+        View view{.origin = item.origin().text()};
         view.source = TRY(item["source"].path());
         view.target = TRY(item["target"].path());
         if (view.target == "/") {
@@ -150,7 +150,7 @@ Result<Project> parse_project(const Document &document, const std::string &insta
 
     Project project;
     project.name = TRY(parse_name(document, instance));
-    project.origin = root[root["name"] ? "name" : "discover"].origin();
+    project.origin = root[root["name"] ? "name" : "discover"].origin().text();
     variables["PROJECT"] = project.name;
     TRY(parse_places(root, project));
     TRY(root["members"].has_only({"users", "groups"}));

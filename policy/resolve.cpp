@@ -90,7 +90,7 @@ const std::string *replaceable_link(const Resolved &resolved, const RuleSet &rul
     return link == resolved.links.end() ? nullptr : &*link;
 }
 
-Result<> check_case_sensitive(const Resolved &resolved, std::string_view origin) {
+Result<> check_case_sensitive(const Resolved &resolved, const Origin &origin) {
     std::string path = resolved.path.substr(0, resolved.reached);
     const auto letter = std::find_if(path.rbegin(), path.rend(), [](unsigned char byte) { return std::isalpha(byte); });
     if (letter == path.rend()) {
@@ -152,16 +152,21 @@ Result<ResolvedEntries> resolve_for_sandbox(const Entries &entries, bool hard_re
     return result;
 }
 
+Resolved Resolutions::of(const std::string &declared) const {
+    const auto found = places.find(declared);
+    return found != places.end() ? found->second : Resolved{declared, declared.size()};
+}
+
 ResolvedEntries resolve_for_project(const Entries &entries, const Resolutions &resolutions) {
     Entries moved = entries;
     for (Entry &entry : moved) {
-        entry.path = resolutions.places.at(entry.path).path;
+        entry.path = resolutions.of(entry.path).path;
     }
     const RuleSet rules = compile_rules(moved);
     ResolvedEntries result;
     for (size_t index = 0; index < entries.size(); index++) {
         const Entry &entry = entries[index];
-        const Resolved &place = resolutions.places.at(entry.path);
+        const Resolved place = resolutions.of(entry.path);
         const auto *link = replaceable_link(place, rules);
         for (const std::string &candidate : place.links) {
             link = link == nullptr && resolutions.replaceable.contains(candidate) ? &candidate : link;

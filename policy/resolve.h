@@ -19,7 +19,7 @@ struct Resolved {
 Resolved resolve(std::string_view path);
 
 // Rules hold for names as they are spelled, so they cannot keep a path that has other spellings.
-Result<> check_case_sensitive(const Resolved &resolved, std::string_view origin);
+Result<> check_case_sensitive(const Resolved &resolved, const Origin &origin);
 
 // The first symlink on the way that the rules let a workload replace, or null.
 const std::string *replaceable_link(const Resolved &resolved, const RuleSet &rules);
@@ -35,8 +35,10 @@ Result<ResolvedEntries> resolve_for_sandbox(const Entries &entries, bool hard_re
 
 // Where each declared path of a configuration led, and the symlinks that some project may replace.
 struct Resolutions {
-    PathMap<Resolved> places;
+    PathMap<Resolved> places; // without the roots that lead to themselves, which are most
     std::set<std::string> replaceable;
+
+    [[nodiscard]] Resolved of(const std::string &declared) const;
 };
 
 // For a project, whose missing paths hold as soon as they appear. A symlink that a workload may

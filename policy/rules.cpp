@@ -33,7 +33,7 @@ std::optional<Rule> listed_rule(const Group &group) {
     for (const Entry *entry : group) {
         const auto rights = rights_of(entry->kind);
         if (rights && !entry->from_preset && (!rule || *rights < rule->rights)) {
-            rule = Rule{*rights, entry->origin};
+            rule = Rule{*rights, entry->origin.text()};
         }
     }
     return rule;
@@ -45,7 +45,7 @@ std::optional<Rule> preset_rule(const Group &group, unsigned listed_rights) {
     for (const Entry *entry : group) {
         const auto rights = rights_of(entry->kind);
         if (rights && entry->from_preset && (!rule || *rights > rule->rights)) {
-            rule = Rule{.rights = *rights | listed_rights, .origin = entry->origin, .from_preset = true};
+            rule = Rule{.rights = *rights | listed_rights, .origin = entry->origin.text(), .from_preset = true};
         }
     }
     if (rule && (listed_rights & BH_WRITE) != 0) {
@@ -57,9 +57,9 @@ std::optional<Rule> preset_rule(const Group &group, unsigned listed_rights) {
 void apply_modifier(const Entry &entry, unsigned around, std::optional<Rule> &rule) {
     const unsigned rights = rule ? rule->rights : around;
     if (entry.kind == Kind::no_execute && (rights & BH_EXECUTE) != 0) {
-        rule = Rule{rights & ~unsigned{BH_EXECUTE}, entry.origin};
+        rule = Rule{rights & ~unsigned{BH_EXECUTE}, entry.origin.text()};
     } else if (entry.kind == Kind::socket) {
-        rule = rule.value_or(Rule{.origin = entry.origin, .from_preset = entry.from_preset});
+        rule = rule.value_or(Rule{.origin = entry.origin.text(), .from_preset = entry.from_preset});
         rule->rights = rights | BH_CONNECT;
     }
 }

@@ -115,7 +115,7 @@ Result<SandboxPolicy> parse_sandbox_policy(const Document &document, const Varia
     TRY(parse_process(root["process"], policy));
     for (const auto *key : {"network_policies", "network_middlewares"}) {
         if (root[key].is_written() && policy.warnings.empty()) {
-            policy.warnings.push_back(root[key].origin() +
+            policy.warnings.push_back(root[key].origin().text() +
                                       ": bulkhead does not enforce network_policies or network_middlewares");
         }
     }

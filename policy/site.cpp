@@ -7,13 +7,20 @@ namespace {
 
 using Places = PathMap<Resolved>;
 
-const Resolved &resolve_once(Places &places, const std::string &path) {
-    const auto known = places.find(path);
-    return known != places.end() ? known->second : places.emplace(path, resolve(path)).first->second;
+void resolve_once(Places &places, const std::string &path) {
+    if (!places.contains(path)) {
+        places.emplace(path, resolve(path));
+    }
+}
+
+void resolve_root(Places &places, const std::string &path) {
+    if (Resolved place = resolve(path); place.error != 0 || !place.links.empty()) {
+        places.emplace(path, std::move(place));
+    }
 }
 
 // The symlinks on declared paths that lie where some project's workloads may write.
-std::set<std::string> replaceable_links(const Config &config, const Places &places) {
+std::set<std::string> replaceable_links(const Config &config, const Resolutions &resolutions) {
     PathMap<bool> declared;
     for (const auto &[name, project] : config.projects) {
         for (const Entries *entries : {&project.roots, &project.filesystem.entries}) {
@@ -28,13 +35,13 @@ std::set<std::string> replaceable_links(const Config &config, const Places &plac
     // Only a link outside all of them can be trusted to say where one of them really is.
     PathMap<bool> targets;
     for (const auto &[path, unused] : declared) {
-        if (const Resolved &place = places.at(path);
+        if (const Resolved place = resolutions.of(path);
             !place.links.empty() && std::ranges::none_of(place.links, is_declared)) {
             targets.emplace(place.path, true);
         }
     }
     std::set<std::string> links;
-    for (const auto &[path, place] : places) {
+    for (const auto &[path, place] : resolutions.places) {
         std::ranges::copy_if(place.links, std::inserter(links, links.end()), [&](const std::string &link) {
             return is_declared(link) || nearest(targets, parent_of(link)) != nullptr;
         });
@@ -48,7 +55,10 @@ void resolve_paths(const Config &config, Site &site) {
         resolve_once(places, directory);
     }
     for (const auto &[name, project] : config.projects) {
-        for (const Entry &entry : project.entries()) {
+        for (const Entry &root : project.roots) {
+            resolve_root(places, root.path);
+        }
+        for (const Entry &entry : project.filesystem.with_presets()) {
             resolve_once(places, entry.path);
         }
         for (const View &view : project.views) {
@@ -60,7 +70,7 @@ void resolve_paths(const Config &config, Site &site) {
             site.reached_indirectly.insert({{link, true}, {place.path, true}});
         }
     }
-    site.resolutions.replaceable = replaceable_links(config, places);
+    site.resolutions.replaceable = replaceable_links(config, site.resolutions);
 }
 
 } // namespace
@@ -73,12 +83,12 @@ bool Site::is_vacant(const std::string &path) const {
     const auto any = [](const auto & /*entry*/) { return true; };
     const Resolved place = resolve(path);
     return place.links.empty() && nearest(owners.roots(), path) == nullptr && owners.is_pinned(parent_of(path)) &&
-           !any_within(resolutions.places, path, any) && !any_within(reached_indirectly, path, any) &&
-           check_case_sensitive(place, "");
+           !owners.is_pinned(path) && !any_within(resolutions.places, path, any) &&
+           !any_within(reached_indirectly, path, any) && check_case_sensitive(place, "");
 }
 
 Result<> Site::add_root(const std::string &project, const Entry &root) {
-    resolve_once(resolutions.places, root.path);
+    resolve_root(resolutions.places, root.path);
     auto resolved = resolve_for_project({root}, resolutions);
     std::ranges::move(resolved.notes, std::back_inserter(notes));
     return owners.add_root(project, root);
@@ -95,9 +105,12 @@ Result<Site> resolve_site(const Config &config) {
     for (const auto &[name, project] : config.projects) {
         const Entries roots = resolve_for_project(project.roots, site.resolutions).entries;
         TRY(check_for_project(roots));
-        for (const Entry &root : roots) {
-            const auto known = places.find(root.path);
-            TRY(check_case_sensitive(known != places.end() ? known->second : resolve(root.path), root.origin));
+        for (size_t index = 0; index < roots.size(); index++) {
+            const Entry &root = roots[index];
+            if (root.path != project.roots[index].path) {
+                resolve_root(places, root.path);
+            }
+            TRY(check_case_sensitive(site.resolutions.of(root.path), root.origin));
             TRY(site.owners.add_root(name, root));
         }
     }

@@ -206,7 +206,7 @@ Result<Document> parse_yaml(const std::string &text, const std::string &file) {
     if (!builder.root) {
         return Failure(Error{inert(file) + ":1: the file is empty", ENODATA});
     }
-    return Document{file, builder.root};
+    return Document{file, builder.root, inert(file)};
 }
 
 Result<std::string> read_text(const std::string &file) {

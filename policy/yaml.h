@@ -1,6 +1,7 @@
 // Reads YAML into a tree that remembers lines, within limits that hostile input cannot pass.
 #pragma once
 
+#include "policy/origin.h"
 #include "policy/result.h"
 
 #include <memory>
@@ -25,6 +26,7 @@ struct YamlNode {
 struct Document {
     std::string file;
     std::shared_ptr<const YamlNode> root;
+    Origin origin; // the file's name
 };
 
 // An empty document is an error with the code ENODATA: a truncated policy must not read as defaults.

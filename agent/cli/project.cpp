@@ -142,7 +142,7 @@ int project_show(const Arguments &arguments) {
     }
     for (const policy::Entry &entry : project.filesystem.entries) {
         const std::string rights(policy::kind_keys.at(static_cast<size_t>(entry.kind)));
-        object["rules"].push_back({{"path", entry.path}, {"rights", rights}, {"origin", entry.origin}});
+        object["rules"].push_back({{"path", entry.path}, {"rights", rights}, {"origin", entry.origin.text()}});
         rows.push_back({rights, inert(entry.path)});
     }
     arguments.json ? print_json(object) : print_table(rows);

@@ -9,6 +9,14 @@
 #include <climits>
 
 namespace bulkhead::policy {
+void to_json(nlohmann::json &value, const Origin &origin) {
+    value = origin.text();
+}
+
+void from_json(const nlohmann::json &value, Origin &origin) {
+    origin = value.get<std::string>();
+}
+
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Entry, kind, path, origin, from_preset)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(View, source, target, origin)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Rule, rights, origin)

@@ -199,14 +199,14 @@ void Configuration::anchor_again() {
 }
 
 void Configuration::on_mounts() {
-    if (watcher_.mounts_changed(parts_.projects.site().resolutions)) {
+    if (watcher_.mounts_changed(parts_.projects.site())) {
         anchor_again();
     }
 }
 
 // The folder is polled, since inotify hears nothing of another machine's writes.
 void Configuration::on_tick() {
-    if (watcher_.paths_changed(parts_.projects.site().resolutions) || !anchor_error_.empty()) {
+    if (watcher_.paths_changed(parts_.projects.site()) || !anchor_error_.empty()) {
         anchor_again();
     }
     const auto start = std::chrono::steady_clock::now();

@@ -8,18 +8,21 @@
 namespace bulkhead::daemon {
 namespace {
 
-// An object has one name of its own, and one where a filesystem is mounted in its place.
-void add_names(const kernel::Location &location, std::vector<std::string> &names) {
-    for (const kernel::View &view : location) {
-        names.push_back(view.names.empty() ? "/" : view.names.back());
-    }
-}
-
 struct Builder : GenerationSources {
     kernel::Generation generation;
+    kernel::Tree owners;
     policy::PathMap<std::string> mounts;
     std::set<const policy::Owners::Claim *> granting; // the roots that stand for their own rule
     std::map<std::string, kernel::Location> located;  // projects have most rules in common
+
+    // An object has one name of its own, and one where a filesystem is mounted in its place.
+    void add_names(const kernel::Location &location, bool partition) {
+        for (const kernel::View &view : location) {
+            generation.filter_slots.push_back(
+                kernel::filter_slot(view.names.empty() ? "/" : view.names.back(), partition));
+        }
+        generation.has_partitions |= partition;
+    }
 
     Result<> add_patterns(const std::vector<std::string> &globs, uint32_t project, uint32_t flags) {
         for (const std::string &glob : globs) {
@@ -58,13 +61,13 @@ struct Builder : GenerationSources {
         for (const auto &[path, root] : site.owners.roots()) {
             const uint32_t id = ids.at(root.project);
             const kernel::Location location = TRY(kernel::locate(programs, path));
-            const uint32_t holder = generation.owners.owner_at(location);
+            const uint32_t holder = owners.owner_at(location);
             const unsigned rights = granting.contains(&root) ? policy::read_write_rights : 0;
-            if (generation.owners.add(location, mark_of(rights, true, id)) != id || (holder != 0 && holder != id)) {
+            if (owners.add(location, mark_of(rights, true, id)) != id || (holder != 0 && holder != id)) {
                 return fail("{}: through a mount, the root {} overlaps a root of another project", root.origin,
                             inert(path));
             }
-            add_names(location, generation.root_names);
+            add_names(location, false);
         }
         return {};
     }
@@ -72,20 +75,21 @@ struct Builder : GenerationSources {
     Result<> add_partitions() {
         for (const auto &[path, unused] : site.owners.partitions()) {
             const kernel::Location location = TRY(kernel::locate(programs, path));
-            generation.owners.add(location, {.flags = BH_EDGE_PARTITION | BH_EDGE_PINNED});
-            add_names(location, generation.partition_names);
+            owners.add(location, {.flags = BH_EDGE_PARTITION | BH_EDGE_PINNED});
+            add_names(location, true);
         }
         for (const auto &[path, root] : site.owners.roots()) {
             for (auto way = policy::parent_of(path); policy::nearest(site.owners.partitions(), way) != nullptr;
                  way = policy::parent_of(way)) {
-                generation.partition_names.emplace_back(way.substr(way.rfind('/') + 1));
+                generation.filter_slots.push_back(
+                    kernel::filter_slot(std::string(way.substr(way.rfind('/') + 1)), true));
             }
         }
         return {};
     }
 
     Result<> mark(const std::string &path, const kernel::Mark &mark) {
-        generation.owners.add(TRY(kernel::locate(programs, policy::resolve(path).path)), mark);
+        owners.add(TRY(kernel::locate(programs, policy::resolve(path).path)), mark);
         return {};
     }
 
@@ -145,6 +149,8 @@ Result<policy::PathMap<std::string>> owned_mounts(const policy::Owners &owners) 
 Result<kernel::Generation> make_generation(const GenerationSources &sources) {
     Builder builder{sources};
     TRY(builder.build());
+    builder.granting.clear();
+    builder.generation.owners = builder.owners.edges();
     return std::move(builder.generation);
 }
 

@@ -40,10 +40,8 @@ Result<> Projects::anchor() {
     for (const auto &[name, project] : config_.projects) {
         TRY(id_of(name));
     }
-    auto generation = TRY(make_generation({*programs_, config_, site, ids_, own_files_, *labels_}));
-    TRY(trees_->publish(generation));
+    TRY(trees_->publish(TRY(make_generation({*programs_, config_, site, ids_, own_files_, *labels_}))));
     site_ = std::move(site);
-    owners_ = std::move(generation.owners);
     return {};
 }
 
@@ -53,7 +51,7 @@ Result<kernel::Location> Projects::find_room(const std::string &project, const s
     const auto is_inside = [&](const os::Mount &mount) { return policy::is_within(mount.point, path); };
     TRY(find(project));
     kernel::Location location = TRY(kernel::locate(*programs_, path));
-    const uint32_t owner = owners_.owner_at(location);
+    const uint32_t owner = owner_at(location);
     if (!site_.is_vacant(path) || (owner != 0 && owner != BH_UNCLAIMED) || !trees_->can_graft(location) ||
         std::ranges::any_of(config_.discovered, holds) || std::ranges::any_of(TRY(os::read_mounts()), is_inside) ||
         std::ranges::any_of(TRY(owned_mounts(site_.owners)), owns)) {
@@ -73,7 +71,6 @@ Result<> Projects::add_root(policy::Project grown) {
             labels_->add_project_rule(mark.value, path, rule.origin);
         }
     }
-    owners_.add(location, mark);
     return trees_->graft(location, mark);
 }
 

@@ -22,7 +22,7 @@ class Projects {
     Result<uint32_t> id_of(const std::string &name);
     Result<const policy::Project *> find(const std::string &name) const;
 
-    [[nodiscard]] uint32_t owner_at(const kernel::Location &location) const { return owners_.owner_at(location); }
+    [[nodiscard]] uint32_t owner_at(const kernel::Location &location) const { return trees_->owner_at(location); }
     [[nodiscard]] const policy::Config &config() const { return config_; }
     [[nodiscard]] const policy::Site &site() const { return site_; }
 
@@ -34,7 +34,6 @@ class Projects {
     OwnFiles own_files_;
     std::map<std::string, uint32_t> ids_;
     policy::Site site_;
-    kernel::Tree owners_;
 };
 
 } // namespace bulkhead::daemon

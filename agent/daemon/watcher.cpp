@@ -7,6 +7,18 @@ namespace {
 
 constexpr size_t paths_per_call = 256;
 
+// Goes on from `last`, and around.
+template <typename T> bool has_changed(const policy::PathMap<T> &paths, std::string &last, const policy::Site &site) {
+    for (size_t count = 0; count < std::min(paths_per_call, paths.size()); count++) {
+        const auto next = paths.upper_bound(last);
+        last = (next == paths.end() ? paths.begin() : next)->first;
+        if (policy::resolve(last) != site.resolutions.of(last)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 } // namespace
 
 Result<Watcher> Watcher::start() {
@@ -18,7 +30,7 @@ Result<Watcher> Watcher::start() {
 }
 
 // Even a table that reads the same may have changed: a remount can get the old device number.
-bool Watcher::mounts_changed(const policy::Resolutions &anchored) {
+bool Watcher::mounts_changed(const policy::Site &anchored) {
     const auto mounts = os::read_mounts();
     if (!mounts) {
         return true;
@@ -28,24 +40,19 @@ bool Watcher::mounts_changed(const policy::Resolutions &anchored) {
     std::ranges::set_symmetric_difference(now, mounts_, std::back_inserter(changed));
     mounts_ = std::move(now);
     return changed.empty() || std::ranges::any_of(changed, [&](const os::Mount &mount) {
-               return std::ranges::any_of(anchored.places, [&](const auto &path) {
-                   return policy::is_within(path.second.path, mount.point) ||
-                          policy::is_within(mount.point, path.second.path);
-               });
+               const auto meets = [&](const std::string &path) {
+                   return policy::is_within(path, mount.point) || policy::is_within(mount.point, path);
+               };
+               return std::ranges::any_of(anchored.owners.roots(),
+                                          [&](const auto &root) { return meets(root.first); }) ||
+                      std::ranges::any_of(anchored.resolutions.places,
+                                          [&](const auto &place) { return meets(place.second.path); });
            });
 }
 
-bool Watcher::paths_changed(const policy::Resolutions &anchored) {
-    const auto &places = anchored.places;
-    for (size_t count = 0; count < std::min(paths_per_call, places.size()); count++) {
-        const auto next = places.upper_bound(last_path_);
-        const auto &[path, place] = *(next == places.end() ? places.begin() : next);
-        last_path_ = path;
-        if (policy::resolve(path) != place) {
-            return true;
-        }
-    }
-    return false;
+bool Watcher::paths_changed(const policy::Site &anchored) {
+    return has_changed(anchored.resolutions.places, last_place_, anchored) ||
+           has_changed(anchored.owners.roots(), last_root_, anchored);
 }
 
 } // namespace bulkhead::daemon

@@ -6,7 +6,7 @@
 
 #include "agent/os/fd.h"
 #include "agent/os/mounts.h"
-#include "policy/resolve.h"
+#include "policy/site.h"
 
 #include <set>
 
@@ -19,13 +19,13 @@ class Watcher {
     [[nodiscard]] int mounts_fd() const { return mountinfo_.get(); } // reports POLLPRI
 
     // Each returns whether the projects must be anchored again.
-    bool mounts_changed(const policy::Resolutions &anchored);
-    bool paths_changed(const policy::Resolutions &anchored); // looks at a bounded share of them on each call
+    bool mounts_changed(const policy::Site &anchored);
+    bool paths_changed(const policy::Site &anchored); // looks at a bounded share of them on each call
 
   private:
     os::Fd mountinfo_;
     std::set<os::Mount> mounts_;
-    std::string last_path_;
+    std::string last_place_, last_root_;
 };
 
 } // namespace bulkhead::daemon

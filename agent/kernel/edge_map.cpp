@@ -10,16 +10,24 @@ namespace {
 
 constexpr __u32 only_slot = 0;
 constexpr size_t least_capacity = 16384;
+constexpr size_t batch_size = 4096;
 
-Result<> write_edges(int map, std::span<const Edge> edges, size_t &size) {
-    std::vector<bh_edge_key> keys(edges.size());
-    std::vector<bh_edge> values(edges.size());
-    std::ranges::transform(edges, keys.begin(), &Edge::key);
-    std::ranges::transform(edges, values.begin(), &Edge::value);
-    __u32 count = edges.size();
-    const int status = bpf_map_update_batch(map, keys.data(), values.data(), &count, nullptr);
-    size += count;
-    return status == 0 ? Result<>() : fail_with(-status, "cannot write the kernel's map of edges");
+Result<> write_edges(int map, std::span<const Edge> edges, uint32_t first_node, size_t &size) {
+    for (; !edges.empty(); edges = edges.subspan(std::min(edges.size(), batch_size))) {
+        std::vector<bh_edge_key> keys;
+        std::vector<bh_edge> values;
+        for (const Edge &edge : edges.first(std::min(edges.size(), batch_size))) {
+            keys.emplace_back(edge.key).node += first_node;
+            values.emplace_back(edge.value).node += first_node;
+        }
+        __u32 count = keys.size();
+        const int status = bpf_map_update_batch(map, keys.data(), values.data(), &count, nullptr);
+        size += count;
+        if (status != 0) {
+            return fail_with(-status, "cannot write the kernel's map of edges");
+        }
+    }
+    return {};
 }
 
 } // namespace
@@ -57,7 +65,7 @@ Result<> EdgeMap::reserve(size_t size) {
         return fail_errno("cannot make a map of {} edges", capacity);
     }
     size_t copied = 0;
-    TRY(write_edges(larger.get(), all(), copied));
+    TRY(write_edges(larger.get(), all(), 0, copied));
     if (copied != size_) {
         return fail("cannot read all of the kernel's map of edges");
     }
@@ -67,9 +75,9 @@ Result<> EdgeMap::reserve(size_t size) {
     return {};
 }
 
-Result<> EdgeMap::insert(std::span<const Edge> edges) {
+Result<> EdgeMap::insert(std::span<const Edge> edges, uint32_t first_node) {
     TRY(reserve(size_ + edges.size()));
-    return write_edges(map_.get(), edges, size_);
+    return write_edges(map_.get(), edges, first_node, size_);
 }
 
 void EdgeMap::erase(const bh_edge_key &key) {
@@ -82,7 +90,7 @@ std::optional<bh_edge> EdgeMap::find(const bh_edge_key &key) const {
 }
 
 std::vector<Edge> EdgeMap::all() const {
-    return entries_of<bh_edge_key, bh_edge, Edge>(map_.get());
+    return entries_of<bh_edge_key, bh_edge, Edge>(map_.get(), size_);
 }
 
 } // namespace bulkhead::kernel

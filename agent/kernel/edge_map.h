@@ -15,8 +15,8 @@ class EdgeMap {
     // The previous agent's, or a new one.
     static Result<EdgeMap> open(const Programs &programs);
 
-    // On an error some may have been inserted.
-    Result<> insert(std::span<const Edge> edges);
+    // Adds `first_node` to their numbers. On an error some may have been inserted.
+    Result<> insert(std::span<const Edge> edges, uint32_t first_node = 0);
     void erase(const bh_edge_key &key);
 
     [[nodiscard]] std::optional<bh_edge> find(const bh_edge_key &key) const;

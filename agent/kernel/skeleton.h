@@ -31,11 +31,12 @@ template <typename Key> void erase(const bpf_map *map, const Key &key) {
 }
 
 // A batch holds whole buckets, so entries that come and go meanwhile hide or repeat no other.
-template <typename Key, typename Value, typename Entry> std::vector<Entry> entries_of(int map) {
+template <typename Key, typename Value, typename Entry> std::vector<Entry> entries_of(int map, size_t expected = 0) {
     constexpr __u32 batch_size = 1024;
     std::vector<Key> keys(batch_size);
     std::vector<Value> values(batch_size);
     std::vector<Entry> entries;
+    entries.reserve(expected);
     __u32 position = 0;
     for (int status = 0; status == 0;) {
         __u32 count = batch_size;

@@ -52,27 +52,38 @@ uint32_t Tree::add(const Location &location, const Mark &mark) {
     return met;
 }
 
-uint32_t Tree::owner_at(const Location &location) const {
+uint32_t owner_in(uint32_t tree, const FindEdge &find, const Location &location) {
     for (const View &view : location) {
-        uint32_t index = 0;
+        uint32_t node = tree;
         bool is_partitioned = false;
-        for (std::string &text : texts_of(view)) {
-            const auto next = nodes_.find({index, std::move(text)});
-            if (next == nodes_.end() && is_partitioned) {
+        for (const std::string &text : texts_of(view)) {
+            const auto edge = find(node, text);
+            if (!edge && is_partitioned) {
                 return BH_UNCLAIMED;
             }
-            if (next == nodes_.end()) {
+            if (!edge) {
                 break;
             }
-            const Node &node = next->second;
-            if ((node.mark.flags & BH_EDGE_VALUE) != 0) {
-                return node.mark.value;
+            if ((edge->flags & BH_EDGE_VALUE) != 0) {
+                return edge->value;
             }
-            is_partitioned |= (node.mark.flags & BH_EDGE_PARTITION) != 0;
-            index = node.index;
+            is_partitioned |= (edge->flags & BH_EDGE_PARTITION) != 0;
+            node = edge->node;
         }
     }
     return 0;
+}
+
+uint32_t Tree::owner_at(const Location &location) const {
+    const auto find = [&](uint32_t node, const std::string &text) -> std::optional<bh_edge> {
+        const auto found = nodes_.find({node, text});
+        if (found == nodes_.end()) {
+            return std::nullopt;
+        }
+        return bh_edge{
+            .node = found->second.index, .value = found->second.mark.value, .flags = found->second.mark.flags};
+    };
+    return owner_in(0, find, location);
 }
 
 std::vector<Edge> Tree::edges() const {

@@ -4,7 +4,9 @@
 #include "bpf/shared.h"
 
 #include <cstdint>
+#include <functional>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -33,13 +35,17 @@ struct Mark {
     uint32_t value = 0;
 };
 
+using FindEdge = std::function<std::optional<bh_edge>(uint32_t node, const std::string &text)>;
+
+// In a tree of owners: the project that holds the location, BH_UNCLAIMED, or 0.
+uint32_t owner_in(uint32_t tree, const FindEdge &find, const Location &location);
+
 class Tree {
   public:
     // Where two values meet on one node, as through a bind mount, the one with fewer rights stays.
     // Returns the value that the mark met, or its own.
     uint32_t add(const Location &location, const Mark &mark);
 
-    // For a tree of owners: the project that holds the location, BH_UNCLAIMED, or 0.
     [[nodiscard]] uint32_t owner_at(const Location &location) const;
 
     // Nodes count from 0, the tree's own. Equal trees give equal bytes.

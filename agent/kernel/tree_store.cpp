@@ -8,14 +8,9 @@
 namespace bulkhead::kernel {
 namespace {
 
-std::vector<Edge> numbered_from(uint32_t id, std::string_view bytes) {
-    std::vector<Edge> edges(bytes.size() / sizeof(Edge));
-    bytes.copy(reinterpret_cast<char *>(edges.data()), bytes.size());
-    for (Edge &edge : edges) {
-        edge.key.node += id;
-        edge.value.node += id;
-    }
-    return edges;
+// The bytes are those of a vector or of a string on the heap, so they are aligned.
+std::span<const Edge> edges_in(std::string_view bytes) {
+    return {reinterpret_cast<const Edge *>(bytes.data()), bytes.size() / sizeof(Edge)};
 }
 
 bh_edge_key key_of(uint32_t node, const std::string &text) {
@@ -24,14 +19,8 @@ bh_edge_key key_of(uint32_t node, const std::string &text) {
     return key;
 }
 
-void add_to_filter(bulkhead_bpf &skeleton, const std::vector<std::string> &names, bool partition) {
-    for (const std::string &name : names) {
-        uint64_t first_bytes = 0;
-        std::memcpy(&first_bytes, name.data(), std::min(name.size(), sizeof(first_bytes)));
-        const uint32_t slot = bh_filter_slot(first_bytes, name.size(), partition ? 1 : 0);
-        skeleton.bss->name_filter[slot / 8] |= 1U << (slot % 8);
-        skeleton.bss->has_partitions |= partition ? 1 : 0;
-    }
+void add_to_filter(bulkhead_bpf &skeleton, uint32_t slot) {
+    skeleton.bss->name_filter[slot / 8] |= 1U << (slot % 8);
 }
 
 template <typename Key, typename Value> void erase_others(const bpf_map *map, uint32_t generation) {
@@ -43,6 +32,12 @@ template <typename Key, typename Value> void erase_others(const bpf_map *map, ui
 }
 
 } // namespace
+
+uint32_t filter_slot(const std::string &name, bool partition) {
+    uint64_t first_bytes = 0;
+    std::memcpy(&first_bytes, name.data(), std::min(name.size(), sizeof(first_bytes)));
+    return bh_filter_slot(first_bytes, name.size(), partition ? 1 : 0);
+}
 
 std::string_view bytes_of(const std::vector<Edge> &edges) {
     return {reinterpret_cast<const char *>(edges.data()), edges.size() * sizeof(Edge)};
@@ -64,8 +59,9 @@ Result<uint32_t> TreeStore::new_nodes(size_t count) {
 
 Result<uint32_t> TreeStore::insert(std::string_view bytes) {
     const uint32_t id = TRY(new_nodes(bytes.size() / sizeof(Edge)));
-    remember(id, bytes, 1);
-    if (const auto inserted = edges_.insert(numbered_from(id, bytes)); !inserted) {
+    const auto inserted = edges_.insert(edges_in(bytes), id);
+    remember(id, bytes, 1); // afterwards, as a growing map also takes memory
+    if (!inserted) {
         release(id);
         return Failure(inserted.error());
     }
@@ -94,7 +90,8 @@ void TreeStore::release(uint32_t id) {
         return;
     }
     const std::string &bytes = found->second.bytes;
-    for (const Edge &edge : numbered_from(id, bytes)) {
+    for (Edge edge : edges_in(bytes)) {
+        edge.key.node += id;
         edges_.erase(edge.key);
     }
     if (const auto named = ids_.find(bytes); named != ids_.end() && named->second == id) {
@@ -126,7 +123,7 @@ void TreeStore::adopt(const std::multiset<uint32_t> &sandboxes) {
 Result<> TreeStore::fill(const Generation &generation, std::vector<uint32_t> &held) {
     bulkhead_bpf &skeleton = programs_->skeleton();
     // Never shared, as its id names the generation.
-    const uint32_t owners = held.emplace_back(TRY(insert(bytes_of(generation.owners.edges()))));
+    const uint32_t owners = held.emplace_back(TRY(insert(bytes_of(generation.owners))));
     for (const auto &project : generation.projects) {
         const bh_project entry{held.emplace_back(TRY(acquire(project.rules))), project.audit ? unsigned{BH_AUDIT} : 0U};
         TRY(store(skeleton.maps.projects, bh_project_key{owners, project.id}, entry));
@@ -134,8 +131,10 @@ Result<> TreeStore::fill(const Generation &generation, std::vector<uint32_t> &he
     for (uint32_t index = 0; index < generation.patterns.size(); index++) {
         TRY(store(skeleton.maps.patterns, bh_pattern_key{owners, index}, generation.patterns[index]));
     }
-    add_to_filter(skeleton, generation.root_names, false);
-    add_to_filter(skeleton, generation.partition_names, true);
+    for (const uint32_t slot : generation.filter_slots) {
+        add_to_filter(skeleton, slot);
+    }
+    skeleton.bss->has_partitions |= generation.has_partitions ? 1 : 0;
     return {};
 }
 
@@ -178,6 +177,11 @@ std::pair<bh_edge, std::vector<std::string>> TreeStore::descend(const View &view
     return {last, texts};
 }
 
+uint32_t TreeStore::owner_at(const Location &location) const {
+    const auto find = [&](uint32_t node, const std::string &text) { return edges_.find(key_of(node, text)); };
+    return owner_in(programs_->skeleton().bss->current_owners, find, location);
+}
+
 bool TreeStore::can_graft(const Location &root) const {
     return std::ranges::all_of(root, [&](const View &view) {
         const auto [last, rest] = descend(view);
@@ -188,7 +192,7 @@ bool TreeStore::can_graft(const Location &root) const {
 
 Result<> TreeStore::graft(const Location &root, const Mark &mark) {
     bulkhead_bpf &skeleton = programs_->skeleton();
-    add_to_filter(skeleton, {root.front().names.back()}, false);
+    add_to_filter(skeleton, filter_slot(root.front().names.back(), false));
     Result<> result;
     for (auto view = root.begin(); result && view != root.end(); ++view) {
         const auto [last, rest] = descend(*view);

@@ -9,7 +9,7 @@
 namespace bulkhead::kernel {
 
 struct Generation {
-    Tree owners;
+    std::vector<Edge> owners;
     std::set<std::string> rule_trees; // the bytes of their edges
     struct Project {
         uint32_t id;
@@ -18,8 +18,12 @@ struct Generation {
     };
     std::vector<Project> projects;
     std::vector<bh_pattern> patterns;
-    std::vector<std::string> root_names, partition_names; // for the filter; repeats do no harm
+    std::vector<uint32_t> filter_slots; // repeats do no harm
+    bool has_partitions = false;
 };
+
+// Of a root's name, or of a directory's whose children are partitioned.
+uint32_t filter_slot(const std::string &name, bool partition);
 
 std::string_view bytes_of(const std::vector<Edge> &edges);
 
@@ -38,6 +42,9 @@ class TreeStore {
 
     // Switches every workload to the generation at once. On an error the last one stays in force.
     Result<> publish(const Generation &generation);
+
+    // Among the owners in force: the project that holds the location, BH_UNCLAIMED, or 0.
+    [[nodiscard]] uint32_t owner_at(const Location &location) const;
 
     // Whether each view only adds a name to a directory that already leads to a root.
     [[nodiscard]] bool can_graft(const Location &root) const;
