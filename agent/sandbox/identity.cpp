@@ -69,8 +69,8 @@ Result<> drop_privileges() {
 }
 
 Result<> assume(const Identity &identity) {
-    drop_bounding_set();
     if (identity.is_switch) {
+        drop_bounding_set();
         prctl(PR_SET_KEEPCAPS, 1); // until the exec
         const auto &[uid, gid, groups] = identity.user.credentials;
         if (setgroups(groups.size(), groups.data()) != 0 || setresgid(gid, gid, gid) != 0 ||

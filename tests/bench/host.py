@@ -2,18 +2,21 @@
 
 import collections
 import json
+import os
+import shutil
 import statistics
 import subprocess
 import tempfile
 from pathlib import Path
 
 BUILD = Path(__file__).resolve().parents[2] / "build"
+NOBODY = 65534
 
 
-def compare(work, commands):
+def compare(work, commands, **identity):
     """Prints each command's median, and its ratio to the first. They take turns, since the machine's speed drifts."""
     subprocess.run(["hyperfine", "-N", "--style=none", "--warmup=5", "--runs=20", f"--export-json={work}/times.json",
-                    *[*commands.values()] * 50], check=True, cwd=work, stderr=subprocess.DEVNULL)
+                    *[*commands.values()] * 50], check=True, cwd=work, stderr=subprocess.DEVNULL, **identity)
     times = collections.defaultdict(list)
     for result in json.loads(Path(work, "times.json").read_text())["results"]:
         times[result["command"]] += result["times"]
@@ -22,11 +25,21 @@ def compare(work, commands):
         print(f"| {name} | {median * 1000:.2f} ms | {median / medians[0]:.2f} |")
 
 
+def compare_starts(work, who, **identity):
+    system = " ".join(f"--ro-bind-try /{name} /{name}" for name in "usr etc bin sbin lib lib64 proc sys".split())
+    binary = shutil.copy(BUILD / "bulkhead", work)
+    compare(work, {f"bubblewrap, as {who}": f"bwrap {system} --dev /dev --bind {work} {work} true",
+                   f"`run --rw DIR -- true`, as {who}": f"{binary} run --rw {work} -- true"}, **identity)
+
+
 def main(work):
     print("| Command | Median | Ratio |\n|---|---|---|")
-    system = " ".join(f"--ro-bind-try /{name} /{name}" for name in "usr etc bin sbin lib lib64 proc sys".split())
-    compare(work, {"bubblewrap": f"bwrap {system} --dev /dev --bind {work} {work} true",
-                   "`run --rw DIR -- true`": f"{BUILD}/bulkhead run --rw {work} -- true"})
+    is_root = os.geteuid() == 0
+    compare_starts(work, "root" if is_root else "a user")
+    if is_root:
+        with tempfile.TemporaryDirectory() as theirs:
+            os.chown(theirs, NOBODY, NOBODY)
+            compare_starts(theirs, "a user", user=NOBODY, group=NOBODY, extra_groups=[])
     queries = {}
     for rows in 100_000, 1_000_000:
         state = tempfile.mkdtemp(dir=work)
