@@ -97,7 +97,7 @@ static __always_inline int match_cgroup(struct cgroup *cgroup, const char *path)
     }
     // A workload stays in its project when the pattern that put it there is taken away.
     binding->matched = matching.project ? matching.project : binding->matched;
-    binding->flags = matching.flags;
+    binding->flags = (binding->flags & ~(BH_GUARD | BH_EXEMPT)) | matching.flags;
     return 0;
 }
 

@@ -30,8 +30,28 @@ struct call {
     struct place place;
     struct standing standing;
     __u8 operation, need, flags;
-    __u32 root_rank; // as in `found`, plus one, if the owners gave a root that grants read_write
+    // A rule that counts among the project's, though another tree holds it: a root, or a grant.
+    __u8 joined_rights; // with IS_GRANT
+    __u32 joined_rank;  // as in `found`, plus one; 0 if there is none
 };
+
+enum { IS_GRANT = 128, BEHIND_EVERY_VIEW = 1 << 30 };
+
+// Grants come before the project's rules, which they join.
+static __always_inline __u64 slot_in_turn(const struct call *call, __u64 turn) {
+    return turn < 2 && (call->subject.flags & BH_GRANTS) ? 1 - turn : turn;
+}
+
+static __always_inline void join_grant(struct call *call, const struct found *found) {
+    const __u32 rank = (found->rank | ((found->rights & BH_WHERE_UNDECLARED) ? BEHIND_EVERY_VIEW : 0)) + 1;
+    const bool holds = (found->flags & BH_EDGE_VALUE) && !((found->rights & BH_THIS_FILESYSTEM) && found->rank >> 16);
+    call->standing.rights[1] = BH_READ | BH_WRITE | BH_EXECUTE | BH_CONNECT;
+    if (holds && (!call->joined_rank || rank < call->joined_rank)) {
+        call->joined_rank = rank;
+        call->joined_rights = (found->rights & BH_RIGHTS) | IS_GRANT;
+        call->standing.rule = found->value;
+    }
+}
 
 static __always_inline int refuse(struct call *call, enum bh_reason reason) {
     call->standing.reason = reason;
@@ -62,7 +82,8 @@ GLOBAL int consult(struct call *call, __u64 slot) {
     barrier_var(slot);
     if (slot >= BH_MAX_SETS) {
         standing->owner = found.value;
-        call->root_rank = found.rights ? found.rank + 1 : 0;
+        call->joined_rank = found.rights ? found.rank + 1 : 0;
+        call->joined_rights = found.rights;
         standing->flags |= ((found.flags & BH_EDGE_DOOR) ? DOOR : 0) | ((found.flags & BH_EDGE_AGENT) ? AGENTS : 0);
         standing->flags |= (found.flags & BH_EDGE_SECRET) ? SECRET : 0;
         if (!found.value || found.value == call->subject.project) {
@@ -71,12 +92,18 @@ GLOBAL int consult(struct call *call, __u64 slot) {
         const bool is_lookup = call->operation == BH_OP_STAT && (found.flags & FOUND_EXACT);
         return refuse(call, is_lookup ? BH_LOOKUP : BH_CROSS_PROJECT);
     }
-    // A project's tree leaves out its roots, so that projects can share one.
-    if (slot == 0 && call->root_rank && (!(found.flags & BH_EDGE_VALUE) || call->root_rank <= found.rank)) {
-        found.value = 0;
-        found.rights = BH_READ | BH_WRITE | BH_EXECUTE;
-        found.flags = BH_EDGE_VALUE | ((__u16)call->root_rank == 1 ? FOUND_EXACT : 0);
+    if (slot == 1 && (call->subject.flags & BH_GRANTS)) {
+        join_grant(call, &found);
+        return BH_ALLOWED;
     }
+    // A project's tree leaves out its roots, so that projects can share one.
+    if (slot == 0 && call->joined_rank && (!(found.flags & BH_EDGE_VALUE) || call->joined_rank <= found.rank)) {
+        found.value = standing->rule;
+        found.rights = call->joined_rights;
+        found.flags = BH_EDGE_VALUE | ((__u16)call->joined_rank == 1 ? FOUND_EXACT : 0);
+    }
+    const __u8 set = (found.rights & IS_GRANT) ? 2 : slot + 1;
+    found.rights &= BH_RIGHTS;
     standing->flags |= (found.flags & FOUND_EXACT) ? NEAR_RULE : UNLISTED;
     standing->rights[slot] = found.rights;
     if (!(found.flags & BH_EDGE_VALUE)) {
@@ -84,7 +111,7 @@ GLOBAL int consult(struct call *call, __u64 slot) {
     }
     const enum bh_reason reason = bh_shortfall(found.rights, call->need);
     if (reason) {
-        standing->set = slot + 1;
+        standing->set = set;
         standing->rule = found.value;
     }
     return refuse(call, reason);
@@ -154,9 +181,9 @@ static __always_inline int decide(struct call *call) {
     if (reason || !call->need || (call->flags & OWNERSHIP_ONLY)) {
         return reason;
     }
-    for (int slot = 0; slot < BH_MAX_SETS; slot++) {
-        reason = consult(call, slot);
-        if (reason && !(slot == 0 && waive_project(call))) {
+    for (int turn = 0; turn < BH_MAX_SETS; turn++) {
+        reason = consult(call, slot_in_turn(call, turn));
+        if (reason && !(slot_in_turn(call, turn) == 0 && waive_project(call))) {
             return reason;
         }
     }

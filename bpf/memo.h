@@ -50,10 +50,13 @@ GLOBAL int survey(struct call *call) {
     __u32 answer = MEMO_PASSABLE | ((standing->flags & FORK) ? 0 : MEMO_VISIBLE) | (standing->owner ? MEMO_OWNED : 0);
     __u32 rights = holds_controls(call->place.dentry) ? BH_READ | BH_EXECUTE : BH_READ | BH_WRITE | BH_EXECUTE;
 #pragma nounroll // unrolled, it takes more stack than Linux 6.1 has left
-    for (int slot = 0; slot < BH_MAX_SETS; slot++) {
-        if (consult(call, slot) && !(slot == 0 && waive_project(call))) {
+    for (int turn = 0; turn < BH_MAX_SETS; turn++) {
+        if (consult(call, slot_in_turn(call, turn)) && !(slot_in_turn(call, turn) == 0 && waive_project(call))) {
             return (int)answer;
         }
+    }
+#pragma nounroll
+    for (int slot = 0; slot < BH_MAX_SETS; slot++) {
         rights &= call->subject.sets[slot] ? standing->rights[slot] : ~0U;
         answer |= (standing->rights[slot] & 15U) << (MEMO_SET_SHIFT + 4 * slot);
     }

@@ -98,7 +98,11 @@ int query_cgroup(void *context) {
         if (!binding) {
             return READ(cgroup, level) < BH_MAX_CGROUP_LEVEL ? ENOSPC : ELOOP;
         }
-        *binding = query->binding;
+        volatile struct bh_binding *fields = binding; // add_level() reads them in the reverse order
+        fields->flags = query->binding.flags;
+        fields->rules = query->binding.rules;
+        fields->project = query->binding.project;
+        fields->matched = query->binding.matched;
         note_changed_binding();
     }
     const __u64 id = READ(node, id);

@@ -70,9 +70,25 @@ static __always_inline const void *unwalked_rest(const struct call *call) {
     return READ(lookup, last.name) + READ(lookup, last.len);
 }
 
+static long note_holder(__u32 level, __u64 *holder) {
+    const __u64 id = bpf_get_current_ancestor_cgroup_id((int)level);
+    const struct bh_binding *binding = bpf_map_lookup_elem(&bindings, &id);
+    if (binding && (binding->project || binding->rules || (binding->flags & BH_OWNERSHIP))) {
+        *holder = id;
+    }
+    return id ? LOOP_AGAIN : LOOP_END;
+}
+
+// The innermost job, step, pod, container or sandbox. The agent does not know the cgroups beneath it.
+GLOBAL __u64 current_holder(void) {
+    __u64 holder = 0;
+    bpf_loop(BH_MAX_CGROUP_LEVEL, note_holder, &holder, 0);
+    return holder;
+}
+
 static __always_inline void describe(struct bh_event *event, const struct call *call) {
     event->boot_ns = bpf_ktime_get_boot_ns();
-    event->cgroup = bpf_get_current_cgroup_id();
+    event->cgroup = (call->subject.flags & BH_OWNERSHIP) ? current_holder() : bpf_get_current_cgroup_id();
     event->pid = bpf_get_current_pid_tgid() >> 32;
     event->uid = (__u32)bpf_get_current_uid_gid();
     event->project = call->subject.project;
@@ -177,7 +193,9 @@ GLOBAL int conclude(struct call *call) {
     if (!call->standing.reason && (call->flags & BY_LANDLOCK)) {
         refuse(call, BH_LANDLOCK);
     }
-    if (!call->standing.reason) {
+    if (!call->standing.reason ||
+        ((call->subject.flags & BH_HOSTED) && call->standing.reason != BH_CROSS_PROJECT &&
+         call->standing.reason != BH_LOOKUP && is_administrator(READ(current_task(), cred)))) {
         return false;
     }
     if (!(call->subject.flags & BH_QUIET)) {

@@ -45,6 +45,10 @@ enum bh_right {
     BH_EXECUTE = 4,
     BH_CONNECT = 8,
     BH_OWN_TERMINALS = 16, // a restriction: of the terminals here, only the workload's own
+    BH_RIGHTS = 31,
+    // Two restrictions on a grant; see BH_GRANTS.
+    BH_THIS_FILESYSTEM = 32,  // it does not reach into the mounts beneath it
+    BH_WHERE_UNDECLARED = 64, // it yields to any rule of the project
 };
 
 enum bh_reason {
@@ -141,6 +145,11 @@ enum bh_flag {
     BH_AUDIT = 8,
     BH_QUIET = 16,  // the self-test's denials are neither logged nor counted
     BH_BROKEN = 32, // contradictory bindings: everything is denied
+    // The agent sets the rest on jobs and pods. Patterns leave them alone.
+    BH_OWNERSHIP = 64, // guarded, but for the roots of `project`: the scheduler or the runtime is at work here
+    BH_RELEASED = 128, // exempt
+    BH_GRANTS = 256,   // `rules` do not narrow the project's, but join them: the nearer rule wins
+    BH_HOSTED = 512,   // runc or sshd works in the cgroup, so an administrator is held to rule 1 alone
 };
 
 // What is tied to one cgroup.

@@ -19,7 +19,7 @@ static __always_inline __u64 ancestor_id(struct cgroup *cgroup, __u32 level) {
     return READ(ancestor, kn, id);
 }
 
-static __always_inline void join_project(struct bh_subject *subject, __u32 project) {
+static __always_inline void join_project(struct bh_subject *subject, __u32 project, __u32 flag) {
     if (!project) {
         return;
     }
@@ -27,7 +27,7 @@ static __always_inline void join_project(struct bh_subject *subject, __u32 proje
         subject->flags |= BH_BROKEN;
     }
     subject->project = project;
-    subject->flags |= BH_BOUND;
+    subject->flags |= flag;
 }
 
 static long add_level(__u32 level, struct ancestry *ancestry) {
@@ -39,15 +39,19 @@ static long add_level(__u32 level, struct ancestry *ancestry) {
     if (!id) {
         return LOOP_END;
     }
-    const struct bh_binding *binding = bpf_map_lookup_elem(&bindings, &id);
+    const volatile struct bh_binding *binding = bpf_map_lookup_elem(&bindings, &id);
     if (!binding) {
         return LOOP_AGAIN;
     }
-    struct bh_subject *subject = &ancestry->subject;
-    subject->flags |= binding->flags;
-    join_project(subject, binding->project);
-    join_project(subject, binding->matched);
+    // In the reverse order of their writing, so that no field is seen without those that qualify it.
+    const __u32 project = binding->project;
     const __u32 rules = binding->rules;
+    const __u32 flags = binding->flags;
+    struct bh_subject *subject = &ancestry->subject;
+    subject->flags |= flags | ((flags & BH_OWNERSHIP) ? BH_GUARD : 0);
+    subject->flags |= ((flags & BH_GRANTS) && subject->sandboxes) ? BH_BROKEN : 0; // grants are the first set
+    join_project(subject, project, (flags & BH_OWNERSHIP) ? 0 : BH_BOUND);
+    join_project(subject, binding->matched, BH_BOUND);
     if (rules) {
         __u64 slot = subject->sandboxes + 1;
         barrier_var(slot);
@@ -86,7 +90,7 @@ GLOBAL int identify(__u64 cgroup, struct bh_subject *subject) {
     FORGET(ancestry);
     bpf_loop(BH_MAX_CGROUP_LEVEL, add_level, &ancestry, 0);
     *subject = ancestry.subject;
-    if (subject->flags & BH_EXEMPT) {
+    if (subject->flags & (BH_EXEMPT | BH_RELEASED)) {
         subject->flags &= ~BH_GUARD;
     }
     if (!(subject->flags & (BH_BOUND | BH_GUARD))) {
@@ -100,8 +104,11 @@ GLOBAL int identify(__u64 cgroup, struct bh_subject *subject) {
     if (subject->project) {
         const struct bh_project_key key = {subject->owners, subject->project};
         const struct bh_project *project = bpf_map_lookup_elem(&projects, &key);
-        subject->sets[0] = project ? project->rules : 0;
-        subject->flags |= project ? project->flags : BH_BROKEN;
+        subject->flags |= project ? project->flags : 0;
+        if (subject->flags & BH_BOUND) {
+            subject->sets[0] = project ? project->rules : 0;
+            subject->flags |= project ? 0 : BH_BROKEN;
+        }
     }
     if (subject->flags & BH_BROKEN) {
         subject->flags &= ~BH_AUDIT;
@@ -113,11 +120,14 @@ static __always_inline __u64 cgroup_of(struct task_struct *task) {
     return (__u64)READ(task, cgroups, dfl_cgrp);
 }
 
-// Equal rule sets share one tree, so their ids can be compared.
+// Equal rule sets share one tree, so their ids can be compared. Grants are left out: a pod's
+// containers, and a job's steps, must reach each other.
 static __always_inline bool same_rights(const struct bh_subject *a, const struct bh_subject *b) {
     __u32 difference = (a->project ^ b->project) | ((a->flags | b->flags) & BH_BROKEN);
     difference |= !(a->flags & (BH_BOUND | BH_GUARD)) ^ !(b->flags & (BH_BOUND | BH_GUARD));
-    for (int set = 1; set < BH_MAX_SETS; set++) {
+    difference |= (a->flags ^ b->flags) & (BH_BOUND | BH_GRANTS);
+    difference |= (a->flags & BH_GRANTS) ? 0 : a->sets[1] ^ b->sets[1];
+    for (int set = 2; set < BH_MAX_SETS; set++) {
         difference |= a->sets[set] ^ b->sets[set];
     }
     return !difference;

@@ -16,14 +16,14 @@ function(bulkhead_library name)
     endif()
 endfunction()
 
-# Adds external::NAME, for a package of pkg-config that BULKHEAD_STATIC applies to.
+# Adds external::NAME, for a package of pkg-config that BULKHEAD_STATIC applies to. The other arguments are
+# the shared libraries that its archive needs.
 function(external_library name)
     pkg_check_modules(${name} REQUIRED ${name})
     set(libraries ${${name}_LIBRARIES})
     if(BULKHEAD_STATIC)
-        set(libraries ${${name}_STATIC_LIBRARIES})
-        list(FILTER libraries EXCLUDE REGEX "^(m|dl|pthread)$")
         list(TRANSFORM libraries REPLACE ".+" "-l:lib\\0.a")
+        list(APPEND libraries ${ARGN})
     endif()
     add_library(external::${name} INTERFACE IMPORTED)
     target_include_directories(external::${name} INTERFACE ${${name}_INCLUDE_DIRS})

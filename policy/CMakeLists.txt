@@ -1,4 +1,5 @@
-set(sources config.cpp config_files.cpp decision.cpp explain.cpp field.cpp glob.cpp learn.cpp list_edit.cpp owners.cpp
+set(sources config.cpp config_files.cpp decision.cpp explain.cpp field.cpp glob.cpp job_rules.cpp learn.cpp list_edit.cpp membership.cpp
+    owners.cpp
     path.cpp presets.cpp project.cpp project_edit.cpp resolve.cpp rules.cpp sandbox_policy.cpp settings.cpp site.cpp
     text.cpp units.cpp yaml.cpp)
-bulkhead_library(policy SANITIZED SOURCES ${sources} EXTERNAL fmt::fmt external::yaml-cpp)
+bulkhead_library(policy SANITIZED SOURCES ${sources} EXTERNAL fmt::fmt PkgConfig::yaml)

@@ -121,7 +121,6 @@ Result<Config> parse_config(const ConfigFiles &files) {
         for (const View &view : project.views) {
             TRY(owners.check_entries(name, {{Kind::read_only, view.source, view.origin}}));
         }
-        std::ranges::move(project.warnings(), std::back_inserter(config.warnings));
     }
     if (config.projects.empty()) {
         config.warnings.push_back(fmt::format("{} defines no project in projects/", inert(files.directory)));

@@ -101,7 +101,8 @@ Result<Explanation> explain(const Config &config, const Site &site, const Questi
         return answer;
     }
     if (project != nullptr) {
-        const RuleSet rules = compile_rules(with_private_mounted(site.entries_of(*project)));
+        RuleSet rules = compile_rules(with_private_mounted(site.entries_of(*project)));
+        rules.insert(question.grants.begin(), question.grants.end());
         consult(rules, question, real, project->origin.substr(0, project->origin.rfind(':')), answer);
     }
     for (auto rules = question.sandboxes.begin(); answer.allowed && rules != question.sandboxes.end(); ++rules) {

@@ -11,6 +11,7 @@ struct Question {
     std::string path;    // without symlinks, as the workload sees it
     bool exists = true;
     std::vector<RuleSet> sandboxes;
+    RuleSet grants; // a job's, which join its project's rules
 };
 
 struct Explanation {

@@ -1,6 +1,7 @@
 #include "policy/project.h"
 
 #include "policy/glob.h"
+#include "policy/rules.h"
 #include "policy/text.h"
 
 #include <algorithm>
@@ -10,6 +11,7 @@ namespace bulkhead::policy {
 namespace {
 
 constexpr size_t max_name_size = 128;
+constexpr std::array job_variables = {"USER", "HOME", "JOB_ID"};
 
 Result<std::string> parse_name(const Document &document, const std::string &instance) {
     const Variables none;
@@ -68,6 +70,27 @@ Result<> parse_places(const Field &root, Project &project) {
     return check_entries(project.roots);
 }
 
+// They hold only in a job, so none may narrow: the project's other workloads would go without it.
+Result<> take_job_entries(Project &project) {
+    const auto is_for_jobs = [](const Entry &entry) {
+        return std::ranges::any_of(job_variables, [&](const char *name) {
+            return entry.path.find(fmt::format("${{{}}}", name)) != std::string::npos;
+        });
+    };
+    std::ranges::copy_if(project.filesystem.entries, std::back_inserter(project.job_entries), is_for_jobs);
+    std::erase_if(project.filesystem.entries, is_for_jobs);
+    const RuleSet rules = project.job_entries.empty() ? RuleSet() : compile_rules(project.entries());
+    for (const Entry &entry : project.job_entries) {
+        if (entry.kind != Kind::read_write &&
+            (entry.kind != Kind::read_only || (rights_at(rules, entry.path) & BH_WRITE) != 0)) {
+            return fail("{}: in a project, a path with ${{USER}}, ${{HOME}} or ${{JOB_ID}} holds only for Slurm jobs, "
+                        "so it can only add rights under read_only or read_write",
+                        entry.origin);
+        }
+    }
+    return {};
+}
+
 } // namespace
 
 Entries Project::entries() const {
@@ -82,11 +105,10 @@ Entries Project::entries() const {
     return all;
 }
 
-std::vector<std::string> Project::warnings() const {
-    if (match.slurm_accounts.empty() && match.kubernetes.empty()) {
-        return {};
-    }
-    return {origin + ": this version binds no workload by match.slurm_accounts or match.kubernetes"};
+Filesystem Project::written_filesystem() const {
+    Filesystem written = filesystem;
+    std::ranges::copy(job_entries, std::back_inserter(written.entries));
+    return written;
 }
 
 bool is_project(const Document &document) {
@@ -158,7 +180,11 @@ Result<Project> parse_project(const Document &document, const std::string &insta
     project.groups = TRY(root["members"]["groups"].texts());
     project.match = TRY(parse_selectors(root["match"]));
     project.audit = root["mode"].is_written() && TRY(root["mode"].choice({"enforce", "audit"})) == "audit";
+    for (const char *name : job_variables) {
+        variables[name] = unexpanded_variables().at(name);
+    }
     project.filesystem = TRY(parse_filesystem(root["filesystem_policy"]));
+    TRY(take_job_entries(project));
     if (project.filesystem.include_workdir) {
         return root["filesystem_policy"]["include_workdir"].error("a project has no working directory");
     }

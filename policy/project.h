@@ -28,12 +28,13 @@ struct Project {
     Selectors match;
     bool audit = false;
     Filesystem filesystem;
+    Entries job_entries; // those of its rules that name ${USER}, ${HOME} or ${JOB_ID}, unexpanded
     std::vector<View> views;
     std::vector<std::string> object_prefixes;
 
     // Its rules, its presets, and each root as read_write unless a rule names that path.
     [[nodiscard]] Entries entries() const;
-    [[nodiscard]] std::vector<std::string> warnings() const;
+    [[nodiscard]] Filesystem written_filesystem() const; // with `job_entries`
 };
 
 // Whether a document is meant as a project rather than as a sandbox policy.

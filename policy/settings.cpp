@@ -3,6 +3,7 @@
 #include "policy/text.h"
 #include "policy/units.h"
 
+#include <algorithm>
 #include <charconv>
 
 namespace bulkhead::policy {
@@ -31,10 +32,16 @@ template <typename T> Result<> parse_amount(const Field &field, Result<T> (*pars
 
 } // namespace
 
+const std::vector<std::string> &unmatched_choices() {
+    static const std::vector<std::string> choices = {"guarded", "refused", "left_alone"};
+    return choices;
+}
+
 Result<Settings> parse_settings(const Document &document) {
     const Variables none;
     const Field root(document, none);
-    TRY(root.has_only({"version", "metrics_address", "conceal", "partitioned", "guard", "exempt", "retention"}));
+    TRY(root.has_only(
+        {"version", "metrics_address", "conceal", "partitioned", "guard", "exempt", "unmatched_jobs", "retention"}));
     TRY(check_version(root));
 
     Settings settings;
@@ -50,6 +57,10 @@ Result<Settings> parse_settings(const Document &document) {
     }
     settings.guard = TRY(parse_cgroup_patterns(root["guard"]));
     settings.exempt = TRY(parse_selectors(root["exempt"]));
+    if (const auto &choices = unmatched_choices(); root["unmatched_jobs"].is_written()) {
+        const std::string choice = TRY(root["unmatched_jobs"].choice(choices));
+        settings.unmatched_jobs = static_cast<Unmatched>(std::ranges::find(choices, choice) - choices.begin());
+    }
     TRY(root["retention"].has_only({"max_age", "max_size"}));
     TRY(parse_amount(root["retention"]["max_age"], parse_duration, settings.retention.max_age));
     TRY(parse_amount(root["retention"]["max_size"], parse_size, settings.retention.max_size));

@@ -52,6 +52,11 @@ std::shared_ptr<const SandboxLabels> Labels::sandbox(uint64_t cgroup) const {
     return found == sandboxes_.end() ? none : found->second;
 }
 
+bool Labels::has_sandbox(uint64_t cgroup) const {
+    const std::scoped_lock lock(mutex_);
+    return sandboxes_.contains(cgroup);
+}
+
 std::string Labels::rule(const bh_event &event) const {
     if (event.set > 1) {
         const auto labels = sandbox(event.cgroup);

@@ -17,9 +17,11 @@ std::string_view operation_name(unsigned operation);
 
 using RuleLabel = std::tuple<std::string, std::string, unsigned>; // origin, path and rights
 
+// Of a sandbox, a job or a pod. The first set of the last two is their grants.
 struct SandboxLabels {
     std::string session, job;
     std::vector<std::vector<RuleLabel>> sets; // the outermost sandbox's first; a rule's number is its index
+    std::string name_space, pod, container;
 };
 
 class Labels {
@@ -36,6 +38,8 @@ class Labels {
     [[nodiscard]] std::string project(uint32_t id) const;
     [[nodiscard]] std::shared_ptr<const SandboxLabels> sandbox(uint64_t cgroup) const;
     [[nodiscard]] std::string rule(const bh_event &event) const;
+
+    [[nodiscard]] bool has_sandbox(uint64_t cgroup) const;
 
   private:
     mutable std::mutex mutex_;

@@ -1,6 +1,8 @@
+#include "agent/cli/denial_log.h"
 #include "agent/cli/folders.h"
 #include "agent/cli/output.h"
 #include "agent/daemon/configuration.h"
+#include "agent/os/systemd.h"
 
 namespace bulkhead::cli {
 namespace {
@@ -13,10 +15,15 @@ std::string absolute(const std::string &given, const std::string &fallback) {
 } // namespace
 
 int agent(const Arguments &arguments) {
-    const daemon::Options options{
-        absolute(arguments.run.config_directory, default_config_directory),
-        absolute(arguments.state_directory, default_state_directory), absolute("", control::socket_path()), notice,
-        [](std::string_view lines) { return os::write_all(STDOUT_FILENO, lines).has_value(); }};
+    const daemon::Options options{absolute(arguments.run.config_directory, default_config_directory),
+                                  absolute(arguments.state_directory, default_state_directory),
+                                  absolute("", control::socket_path()),
+                                  notice,
+                                  log_denials,
+                                  os::tell_systemd};
+    if (const auto loaded = os::load_systemd(); !loaded) {
+        return report(loaded.error(), failure);
+    }
     policy::Settings settings;
     if (const auto config = daemon::read_config_to_start(options)) {
         settings = config->settings;

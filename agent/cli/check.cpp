@@ -47,8 +47,10 @@ Section describe(const policy::Project &project) {
                     {{"mode", project.audit ? "audit" : "enforce"},
                      {"users", joined(project.users, " ")},
                      {"groups", joined(project.groups, " ")},
-                     {"cgroups", joined(project.match.cgroups, " ")}},
+                     {"cgroups", joined(project.match.cgroups, " ")},
+                     {"slurm_accounts", joined(project.match.slurm_accounts, " ")}},
                     project.entries()};
+    std::ranges::copy(project.job_entries, std::back_inserter(section.entries));
     std::ranges::transform(project.views, std::back_inserter(section.view_origins), &policy::View::origin);
     return section;
 }
@@ -61,6 +63,7 @@ Section describe(const policy::Settings &settings) {
              {"partitioned", joined(settings.partitioned, " ")},
              {"guard", joined(settings.guard, " ")},
              {"exempt", joined(settings.exempt.cgroups, " ")},
+             {"unmatched_jobs", policy::unmatched_choices().at(static_cast<size_t>(settings.unmatched_jobs))},
              {"max_age", fmt::format("{}s", settings.retention.max_age.count())},
              {"max_size", std::to_string(settings.retention.max_size)}}};
 }
@@ -81,7 +84,7 @@ Result<Findings> examine(const std::string &path) {
     } else if (policy::is_project(document)) {
         TRY(policy::discover_directory(document));
         const auto project = TRY(policy::parse_project(document, "${PROJECT}"));
-        findings = {{describe(project)}, project.warnings()};
+        findings.sections.push_back(describe(project));
     } else {
         const auto sandbox = TRY(policy::parse_sandbox_policy(document, policy::unexpanded_variables()));
         findings = {{describe(sandbox, path)}, sandbox.warnings};

@@ -60,7 +60,7 @@ Result<Learned> from_store(const Arguments &arguments) {
     return Learned{policy::learned_policy(
         usage, {.title = fmt::format("The rules of project {} ({}), widened for its denials on this node", name,
                                      project.origin),
-                .kept = project.filesystem,
+                .kept = project.written_filesystem(),
                 .granted = std::move(granted),
                 .owners = std::move(site.owners)})};
 }

@@ -140,7 +140,7 @@ int project_show(const Arguments &arguments) {
         object["view"].push_back({{"source", view.source}, {"target", view.target}});
         rows.push_back({"view", fmt::format("{} at {}", inert(view.source), inert(view.target))});
     }
-    for (const policy::Entry &entry : project.filesystem.entries) {
+    for (const policy::Entry &entry : project.written_filesystem().entries) {
         const std::string rights(policy::kind_keys.at(static_cast<size_t>(entry.kind)));
         object["rules"].push_back({{"path", entry.path}, {"rights", rights}, {"origin", entry.origin.text()}});
         rows.push_back({rights, inert(entry.path)});

@@ -42,8 +42,11 @@ using nlohmann::json;
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(HeldRule, fd, beneath, rights, pinned, origin, is_private, path)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Status, enforcing, version, hooks, projects, bindings, conceal, metrics_address,
                                    problems, notes, config_directory, state_directory, reload_error)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProjectInfo, name, audit, entries, views, partitions, caller_is_bound,
-                                   caller_is_nested)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(ProjectInfo, name, audit, entries, views, partitions, caller_is_bound,
+                                                caller_is_nested, job, job_entries)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(JobInfo, needs_account, project)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(JobRequest, job, uid, has_account, account, has_tasks, is_extern, read_only,
+                                   read_write)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(StatusRequest, is_brief)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(AddRootRequest, project, path, is_written)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BindRequest, project, cgroup)
@@ -59,9 +62,9 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WhyRequest, question, pid)
 namespace {
 
 // In the variants' order.
-constexpr std::array request_types = {"status", "detach", "bind",    "unbind", "project", "confine",
-                                      "note",   "reload", "denials", "why",    "add-root"};
-constexpr std::array reply_types = {"done", "status", "project", "denials", "why"};
+constexpr std::array request_types = {"status", "detach", "bind",    "unbind", "project",  "confine",
+                                      "note",   "reload", "denials", "why",    "add-root", "job"};
+constexpr std::array reply_types = {"done", "status", "project", "denials", "why", "job"};
 
 constexpr int max_depth = 6;
 constexpr size_t max_label_size = 512;

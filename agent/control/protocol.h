@@ -47,7 +47,14 @@ struct ProjectInfo {
     std::vector<policy::View> views;
     std::vector<std::string> partitions;
     bool caller_is_bound = false;  // so it cannot mount
-    bool caller_is_nested = false; // in a sandbox whose launcher has seen to the project
+    bool caller_is_nested = false; // in a sandbox whose launcher has seen to the project, or in a job or pod
+    std::string job;
+    policy::Entries job_entries; // what the `slurm` preset stands for in this step
+};
+
+struct JobInfo {
+    bool needs_account = false; // the node has not met the job: ask again
+    std::string project;
 };
 
 struct DenialPage {
@@ -119,9 +126,22 @@ struct WhyRequest {
     pid_t pid = 0; // adds its project and sandboxes
 };
 
+// From slurmstepd, for the step that it runs: once before it opens the job's files, and again when
+// the tasks wait in their cgroup.
+struct JobRequest {
+    using Reply = JobInfo;
+    std::string job;
+    uid_t uid = 0;
+    bool has_account = false;
+    std::string account;
+    bool has_tasks = false;
+    bool is_extern = false;                         // the step that adopts SSH sessions
+    std::vector<std::string> read_only, read_write; // Slurm's own files for the step
+};
+
 using Request = std::variant<StatusRequest, DetachRequest, BindRequest, UnbindRequest, ProjectRequest, ConfineRequest,
-                             NoteRequest, ReloadRequest, DenialsRequest, WhyRequest, AddRootRequest>;
-using Reply = std::variant<Done, Status, ProjectInfo, DenialPage, policy::Explanation>;
+                             NoteRequest, ReloadRequest, DenialsRequest, WhyRequest, AddRootRequest, JobRequest>;
+using Reply = std::variant<Done, Status, ProjectInfo, DenialPage, policy::Explanation, JobInfo>;
 
 std::string encode(const Request &request);
 std::string encode(const Result<Reply> &reply);

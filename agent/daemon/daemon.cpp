@@ -1,5 +1,6 @@
 #include "agent/daemon/daemon.h"
 
+#include "agent/daemon/jobs.h"
 #include "agent/daemon/requests.h"
 #include "agent/kernel/pins.h"
 #include "agent/kernel/self_test.h"
@@ -87,7 +88,12 @@ Result<> serve(Node &node, Server &server, const os::Fd &signals, const std::fun
         if (const auto now = std::chrono::steady_clock::now(); now >= next_tick) {
             next_tick = now + tick;
             node.sandboxes.on_tick();
+            sweep_jobs(node);
+            node.workloads.on_tick();
             node.configuration.on_tick();
+            node.options.tell_supervisor(problems_of(node).empty()
+                                             ? "WATCHDOG=1\nSTATUS=enforcing"
+                                             : "WATCHDOG=1\nSTATUS=NOT fully enforcing; see `bulkhead status`");
         }
         publish();
         fds.erase(fds.begin(), fds.begin() + 3);
@@ -113,6 +119,7 @@ Result<> run(const Options &options, const policy::Settings &settings) {
     metrics::Health health{};
     kernel::TreeStore trees(programs, TRY(kernel::EdgeMap::open(programs)));
     Sandboxes sandboxes(programs, trees, labels, cgroups);
+    Workloads workloads(programs, trees, labels);
     Projects projects(programs, trees, labels,
                       {{options.config_directory + "/agent.yaml", options.config_directory + "/projects"},
                        options.state_directory,
@@ -120,17 +127,8 @@ Result<> run(const Options &options, const policy::Settings &settings) {
     Configuration configuration({options, programs, cgroups, projects, sandboxes, health});
     Recorder recorder(options, labels, health);
     const auto endpoint = TRY(metrics::Endpoint::listen(settings.metrics_address, {programs, labels, health}));
-    Node node{options,
-              settings,
-              pins,
-              programs,
-              cgroups,
-              labels,
-              projects,
-              sandboxes,
-              configuration,
-              recorder,
-              LaunchLog(options.notice),
+    Node node{options,           settings,  pins,      programs,      cgroups,  labels,
+              projects,          sandboxes, workloads, configuration, recorder, LaunchLog(options.notice),
               endpoint.address()};
 
     // The previous agent's programs, if any, enforce from the same maps until ours have passed.
@@ -147,6 +145,7 @@ Result<> run(const Options &options, const policy::Settings &settings) {
     std::ranges::for_each(projects.site().notes, options.notice);
     options.notice(
         fmt::format("enforcing {} projects; metrics on {}", projects.config().projects.size(), endpoint.address()));
+    options.tell_supervisor("READY=1");
     return serve(node, server, signals, publish);
 }
 

@@ -1,16 +1,19 @@
 // The node agent, from start to end.
 #pragma once
 
+#include "agent/audit/denial.h"
 #include "policy/settings.h"
 
 #include <functional>
+#include <span>
 
 namespace bulkhead::daemon {
 
 struct Options {
     std::string config_directory, state_directory, socket; // absolute
     std::function<void(std::string_view)> notice;
-    std::function<bool(std::string_view)> log_denials; // returns whether the lines were written
+    std::function<size_t(std::span<const audit::Denial>)> log_denials; // returns how many it wrote
+    std::function<void(const char *)> tell_supervisor;                 // as sd_notify
 };
 
 // Returns on SIGTERM or SIGINT, which leave enforcement on, or after `detach`.

@@ -4,6 +4,7 @@
 #include "agent/daemon/configuration.h"
 #include "agent/daemon/launch_log.h"
 #include "agent/daemon/recorder.h"
+#include "agent/daemon/workloads.h"
 
 namespace bulkhead::kernel {
 class Pins;
@@ -20,6 +21,7 @@ struct Node {
     const audit::Labels &labels;
     Projects &projects;
     Sandboxes &sandboxes;
+    Workloads &workloads;
     Configuration &configuration;
     Recorder &recorder;
     LaunchLog launch_log;

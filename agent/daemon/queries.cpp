@@ -1,6 +1,7 @@
 #include "agent/daemon/queries.h"
 
 #include "agent/audit/denial_json.h"
+#include "agent/daemon/label_notes.h"
 
 namespace bulkhead::daemon {
 namespace {
@@ -21,9 +22,16 @@ Result<> add_process(const Node &node, pid_t pid, policy::Question &question) {
         return fail("process {} is not in that project", pid);
     }
     question.project = project;
-    const auto labels = node.labels.sandbox(cgroup.id);
+    const auto labels = node.labels.sandbox(TRY(holder_of(node, pid)));
+    if (!labels->pod.empty()) {
+        return fail("process {} is in a pod, whose paths are its own; use `why --denial`", pid);
+    }
+    if ((subject.flags & BH_BOUND) == 0 && !project.empty()) {
+        return fail("process {} is Slurm's own, and is kept only out of other projects' roots", pid);
+    }
     for (const auto &set : labels->sets) {
-        policy::RuleSet &rules = question.sandboxes.emplace_back();
+        const bool is_grants = (subject.flags & BH_GRANTS) != 0 && &set == labels->sets.data();
+        policy::RuleSet &rules = is_grants ? question.grants : question.sandboxes.emplace_back();
         for (const auto &[origin, path, rights] : set) {
             rules[path] = {rights, origin};
         }
@@ -32,6 +40,10 @@ Result<> add_process(const Node &node, pid_t pid, policy::Question &question) {
 }
 
 } // namespace
+
+Result<uint64_t> holder_of(const Node &node, pid_t pid) {
+    return labelled_ancestor(node.labels, node.cgroups, TRY(os::cgroup_of_process(pid)));
+}
 
 std::vector<std::string> problems_of(const Node &node) {
     std::vector<std::string> problems;
@@ -92,8 +104,9 @@ Result<control::DenialPage> own_denials(const Node &node, const Caller &caller, 
     }
     // Cgroup ids start again with each boot.
     const audit::Filter filter{.since = peer.is_confined() ? audit::time_since_boot(0) : audit::Time()};
+    const uint64_t cgroup = (peer.subject.flags & BH_OWNERSHIP) != 0 ? TRY(holder_of(node, caller.pid)) : peer.cgroup;
     const auto add = [&](audit::Denial denial) {
-        if (peer.is_confined() ? denial.cgroup == peer.cgroup : denial.uid == caller.credentials.uid) {
+        if (peer.is_confined() ? denial.cgroup == cgroup : denial.uid == caller.credentials.uid) {
             denial.owner_project.clear();
             page.lines.push_back(audit::json_line(denial));
         }

@@ -7,6 +7,9 @@
 
 namespace bulkhead::daemon {
 
+// The cgroup whose labels hold for the process, or 0.
+Result<uint64_t> holder_of(const Node &node, pid_t pid);
+
 // Why some rule may not be enforced.
 std::vector<std::string> problems_of(const Node &node);
 

@@ -1,6 +1,5 @@
 #include "agent/daemon/recorder.h"
 
-#include "agent/audit/denial_json.h"
 #include "policy/text.h"
 
 #include <sys/stat.h>
@@ -65,11 +64,7 @@ void Recorder::record() {
         stored = store_batch();
     }
     health_.unstored += stored ? 0 : batch_.size();
-    std::string lines;
-    for (const audit::Denial &denial : batch_) {
-        lines += audit::json_line(denial);
-    }
-    health_.unlogged += options_.log_denials(lines) ? 0 : batch_.size();
+    health_.unlogged += batch_.size() - options_.log_denials(batch_);
     // Only a write shows that a full disk has room again.
     if (const Result<> result = stored ? trim() : stored; !result || !batch_.empty() || store_error().empty()) {
         note_store(result);

@@ -1,5 +1,6 @@
 #include "agent/daemon/requests.h"
 
+#include "agent/daemon/jobs.h"
 #include "agent/kernel/locate.h"
 #include "agent/kernel/pins.h"
 #include "policy/text.h"
@@ -58,6 +59,9 @@ struct Answer {
         os::Cgroup cgroup = TRY(node.cgroups.open(TRY(policy::normal_path(path))));
         if (node.sandboxes.contains(cgroup.id)) {
             return fail("{} is a sandbox of `bulkhead run`, which keeps its binding to its end", inert(cgroup.path));
+        }
+        if (node.workloads.contains(cgroup.id)) {
+            return fail("{} is a job's or a pod's, which keeps its binding to its end", inert(cgroup.path));
         }
         return cgroup;
     }
@@ -135,7 +139,11 @@ struct Answer {
     Result<Reply> operator()(const ProjectRequest &request) const {
         const policy::Project *project = TRY(project_for(request.project));
         ProjectInfo info{.caller_is_bound = (peer.subject.flags & BH_BOUND) != 0,
-                         .caller_is_nested = node.sandboxes.contains(peer.cgroup)};
+                         .caller_is_nested =
+                             node.sandboxes.contains(peer.cgroup) || (peer.subject.flags & BH_GRANTS) != 0};
+        if ((peer.subject.flags & BH_OWNERSHIP) != 0) {
+            describe_job(*node.labels.sandbox(TRY(holder_of(node, caller.pid))), info);
+        }
         if (project == nullptr) {
             return info;
         }
@@ -167,7 +175,7 @@ struct Answer {
                         peer.is_confined() ? "another project's root"
                                            : "a root of project " + node.labels.project(owner) + "; see --project");
         }
-        tree.add(*location, mark_of(rule.rights, rule.pinned, sandbox.labels.size()));
+        tree.add(*location, mark_of(rule.rights & BH_RIGHTS, rule.pinned, sandbox.labels.size()));
         sandbox.labels.emplace_back(origin, rule.path, rule.rights);
         return {};
     }
@@ -182,7 +190,8 @@ struct Answer {
             }
         } else {
             if (peer.subject.sandboxes >= BH_MAX_SANDBOXES) {
-                return fail("sandboxes nest at most {} deep", int{BH_MAX_SANDBOXES});
+                return fail("sandboxes nest at most {} deep{}", int{BH_MAX_SANDBOXES},
+                            (peer.subject.flags & BH_GRANTS) != 0 ? ", and a job or a pod counts as one" : "");
             }
             kernel::Tree &tree = sandbox.rules.emplace();
             for (const HeldRule &rule : request.rules) {
@@ -197,6 +206,8 @@ struct Answer {
         TRY(node.sandboxes.start(parent, caller.pid, sandbox));
         return Done();
     }
+
+    Result<Reply> operator()(const JobRequest &request) const { return TRY(bind_job(node, caller, peer, request)); }
 
     Result<Reply> operator()(const NoteRequest &request) const {
         for (const std::string &line : request.lines) {

@@ -1,20 +1,11 @@
 #include "agent/daemon/sandboxes.h"
 
+#include "agent/daemon/label_notes.h"
 #include "agent/kernel/bindings.h"
-#include "agent/kernel/notes.h"
 
-#include <nlohmann/json.hpp>
 #include <sys/inotify.h>
 
 namespace bulkhead::daemon {
-namespace {
-
-using nlohmann::json;
-
-// An ended sandbox's last denials may still be in the ring.
-constexpr auto label_lifetime = std::chrono::seconds(30);
-
-} // namespace
 
 Sandboxes::Sandboxes(const kernel::Programs &programs, kernel::TreeStore &trees, audit::Labels &labels,
                      os::Cgroups cgroups)
@@ -28,14 +19,9 @@ Sandboxes::Sandboxes(const kernel::Programs &programs, kernel::TreeStore &trees,
         }
     }
     trees.adopt(in_use);
-    for (const auto &[cgroup, text] : kernel::read_notes(programs, kernel::Note::sandbox)) {
-        const json note = json::from_cbor(text, true, false);
-        if (note.is_discarded()) { // its writer died halfway, before any process joined
-            kernel::erase_note(programs, kernel::Note::sandbox, cgroup);
-            continue;
-        }
-        labels.set_sandbox(cgroup, {note.at("session"), note.at("job"), note.at("sets")});
-        track(cgroup, {note.at("path"), bindings.contains(cgroup) ? bindings.at(cgroup).rules : 0, note.at("parent")});
+    for (auto &[cgroup, note] : read_label_notes(programs, kernel::Note::sandbox)) {
+        labels.set_sandbox(cgroup, std::move(note.labels));
+        track(cgroup, {note.path, bindings.contains(cgroup) ? bindings.at(cgroup).rules : 0, note.parent});
     }
 }
 
@@ -49,23 +35,18 @@ void Sandboxes::track(uint64_t cgroup, Sandbox sandbox) {
 
 Result<> Sandboxes::enter(const os::Cgroup &cgroup, pid_t pid, uint32_t project, const audit::SandboxLabels &labels) {
     const Sandbox &sandbox = running_.at(cgroup.id);
-    std::string note;
-    json::to_cbor({{"path", sandbox.path},
-                   {"parent", sandbox.parent},
-                   {"session", labels.session},
-                   {"job", labels.job},
-                   {"sets", labels.sets}},
-                  note);
-    TRY(kernel::write_note(*programs_, kernel::Note::sandbox, cgroup.id, note));
+    TRY(write_label_note(*programs_, kernel::Note::sandbox, cgroup.id, {sandbox.path, sandbox.parent, labels}));
     labels_->set_sandbox(cgroup.id, labels);
     // This also clears what a pattern made of the new name, which must give the caller nothing.
     TRY(kernel::write_binding(*programs_, cgroup, {.project = project, .rules = sandbox.rules}));
+    // Slurm signals, kills and accounts only the processes that its own cgroups list.
+    TRY(labels.job.empty() ? Result<>() : cgroup.make_threaded());
     return cgroup.add_process(pid);
 }
 
 Result<> Sandboxes::start(const os::Cgroup &parent, pid_t pid, const NewSandbox &sandbox) {
-    audit::SandboxLabels labels = *labels_->sandbox(parent.id);
-    labels.job = os::job_of_cgroup(parent.path);
+    audit::SandboxLabels labels = *labels_->sandbox(labelled_ancestor(*labels_, cgroups_, parent.path));
+    labels.job = labels.job.empty() ? os::job_of_cgroup(parent.path) : labels.job;
     labels.session = sandbox.session.empty() ? labels.session : sandbox.session;
     uint32_t rules = 0;
     if (sandbox.rules) {
@@ -90,7 +71,7 @@ void Sandboxes::remove_if_empty(uint64_t cgroup) {
     for (auto found = running_.find(cgroup); found != running_.end(); found = running_.find(cgroup)) {
         const Sandbox sandbox = found->second;
         const auto removed = cgroups_.remove(sandbox.path);
-        if (!removed && (removed.error().code != ENOENT || kernel::all_bindings(*programs_).contains(cgroup))) {
+        if (!removed && (removed.error().code != ENOENT || kernel::has_binding(*programs_, cgroup))) {
             return;
         }
         inotify_rm_watch(inotify_.get(), sandbox.watch);

@@ -42,6 +42,12 @@ Result<> match_patterns(const Programs &programs, const os::Cgroup &cgroup) {
     return {};
 }
 
+bool has_binding(const Programs &programs, uint64_t cgroup) {
+    bh_binding binding{};
+    return bpf_map_lookup_elem(bpf_map__fd(programs.skeleton().maps.bindings), &cgroup, &binding) == 0 ||
+           errno != ENOENT;
+}
+
 std::map<uint64_t, bh_binding> all_bindings(const Programs &programs) {
     const auto entries = entries_of<uint64_t, bh_binding>(programs.skeleton().maps.bindings);
     return {entries.begin(), entries.end()};

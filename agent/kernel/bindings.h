@@ -30,6 +30,7 @@ Result<> write_binding(const Programs &programs, const os::Cgroup &cgroup, const
 // Tries the patterns on a cgroup that was made before the programs were attached.
 Result<> match_patterns(const Programs &programs, const os::Cgroup &cgroup);
 
+bool has_binding(const Programs &programs, uint64_t cgroup);           // the kernel drops it with the cgroup
 std::map<uint64_t, bh_binding> all_bindings(const Programs &programs); // by cgroup id
 
 // The process that connected `socket`, as it is now. An error if it has ended.

@@ -8,7 +8,7 @@
 
 namespace bulkhead::kernel {
 
-enum class Note : uint32_t { project_name = 1, sandbox = 2 };
+enum class Note : uint32_t { project_name = 1, sandbox = 2, workload = 3 };
 
 Result<> write_note(const Programs &programs, Note kind, uint64_t id, std::string_view text);
 void erase_note(const Programs &programs, Note kind, uint64_t id);

@@ -14,6 +14,10 @@ Result<> Cgroup::add_process(pid_t pid) const {
     return write_file("cgroup.procs", std::to_string(pid), fd.get());
 }
 
+Result<> Cgroup::make_threaded() const {
+    return write_file("cgroup.type", "threaded", fd.get());
+}
+
 Result<Cgroups> Cgroups::find(const std::vector<Mount> &mounts) {
     for (const Mount &mount : mounts) {
         if (mount.type == "cgroup2" && mount.root == "/") {

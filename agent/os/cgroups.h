@@ -14,6 +14,8 @@ struct Cgroup {
     uint64_t id = 0;
 
     Result<> add_process(pid_t pid) const;
+    // Its processes then show in the cgroup.procs of the nearest ancestor that is not threaded.
+    Result<> make_threaded() const;
 };
 
 class Cgroups {

@@ -99,7 +99,8 @@ Result<> read_policy(const Options &options, Plan &plan) {
             {"HOME", plan.identity.user.home},
             {"PROJECT", plan.project.name},
             {"SESSION", options.session},
-            {"JOB_ID", os::job_of_cgroup(os::cgroup_of_process(getpid()).value_or(""))}};
+            {"JOB_ID", !plan.project.job.empty() ? plan.project.job
+                                                 : os::job_of_cgroup(os::cgroup_of_process(getpid()).value_or(""))}};
         plan.policy = TRY(policy::parse_sandbox_policy(*document, variables));
     }
     return {};
@@ -164,7 +165,11 @@ Result<> make_plan(const Options &options, Plan &plan) {
         read_owners(options, plan);
     }
     TRY(read_policy(options, plan));
-    return add_flags(options, plan);
+    TRY(add_flags(options, plan));
+    if (options.is_job_step || std::ranges::count(plan.policy.filesystem.presets, "slurm") != 0) {
+        std::ranges::copy(plan.project.job_entries, std::back_inserter(plan.policy.filesystem.entries));
+    }
+    return {};
 }
 
 } // namespace bulkhead::sandbox

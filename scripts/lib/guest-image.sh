@@ -33,9 +33,10 @@ build_initramfs() {
     mkdir -p "$work/bin" "$work/modules"
     cp "$(command -v busybox)" "$work/bin/busybox"
     install -m 755 "$root/scripts/lib/guest-init" "$work/init"
-    # modprobe lists each module after those that it needs.
-    modprobe -d "$dir" -S "$release" --show-depends -a virtio_pci virtio_console 9pnet_virtio 9p overlay |
-        awk '$1 == "insmod" && !seen[$2]++ { print $2 }' |
+    # modprobe lists each module after those that it needs. The emulated CPU lacks the CRC instruction.
+    modprobe -d "$dir" -S "$release" --show-depends -a virtio_pci virtio_console 9pnet_virtio 9p overlay \
+        virtio_blk crc32c_generic ext4 |
+        awk '$1 == "insmod" && !/crc32c-intel/ && !seen[$2]++ { print $2 }' |
         while read -r module; do
             xz -dcf "$module" >"$work/modules/${module##*/}"
             echo "${module##*/}" >>"$work/modules/order"

@@ -3,6 +3,7 @@
 //        measure ROUNDS CMD...   with the work of the process in $AGENT, if that is set
 #include <fcntl.h>
 #include <spawn.h>
+#include <sys/personality.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/time.h>
@@ -104,6 +105,7 @@ long spent() {
 }
 
 long least_spent(int rounds, char **command) {
+    must(personality(ADDR_NO_RANDOMIZE)); // a random layout changes the count of page faults from run to run
     long best = LONG_MAX;
     while (rounds-- > 0) {
         const long before = spent();

@@ -1,0 +1,31 @@
+#!/bin/sh
+# What both kinds of package do to a node. Usage: node.sh install|upgrade|remove
+set -eu
+plugin=$(dirname "$0")/plugstack.conf
+link=/etc/slurm/plugstack.conf.d/bulkhead.conf
+
+has_systemd() { [ -d /run/systemd/system ]; }
+
+if [ "$1" = remove ]; then
+    # A link to a missing plugin would fail every job, and programs without their agent could not be detached.
+    [ "$(readlink "$link" || true)" != "$plugin" ] || rm "$link"
+    ! has_systemd || systemctl stop bulkhead.service
+    ! command -v systemctl >/dev/null || systemctl --quiet disable bulkhead.service
+    [ ! -d /sys/fs/bpf/bulkhead ] || bulkhead detach
+    exit 0
+fi
+
+if [ -f "$plugin" ] && [ ! -e "$link" ] && [ ! -L "$link" ]; then
+    mkdir -p "${link%/*}"
+    ln -s "$plugin" "$link"
+fi
+if [ "$1" = install ] && command -v systemctl >/dev/null; then
+    systemctl --quiet enable bulkhead.service || true # it may be masked, as on a login node
+fi
+if has_systemd; then
+    systemctl daemon-reload
+    # The programs stay attached while the agent restarts.
+    if [ "$1" = install ]; then verb=restart; else verb=try-restart; fi
+    systemctl "$verb" bulkhead.service ||
+        echo "bulkhead: the agent does not start, so Slurm jobs will be refused here; see 'bulkhead doctor'" >&2
+fi

@@ -1,0 +1,2 @@
+# shellcheck shell=sh
+[ "$1" != 0 ] || /usr/share/bulkhead/node.sh remove

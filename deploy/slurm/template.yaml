@@ -1,0 +1,9 @@
+# One project for each directory in /projects, with the jobs of the Slurm account of that name.
+version: 1
+discover: /projects/${PROJECT}
+match: {slurm_accounts: ["${PROJECT}"]}
+mode: audit # change it to enforce once `bulkhead denials` shows nothing that jobs need
+filesystem_policy:
+  include: [system, slurm, mpi]
+  read_only: [/opt]
+  read_write: [/tmp, "${HOME}"]

@@ -1,0 +1,61 @@
+# shellcheck shell=bash disable=SC2154
+# Keeps two Debian 13 systems in the cache: a tree to build in, and the disk of the sites' guests. Needs common.sh.
+
+site_packages=(
+    systemd-sysv udev dbus kmod iproute2 iptables procps curl man-db bash-completion python3-pytest
+    libbpf1 libcivetweb1 libfmt10 libprometheus-cpp-core1.0 libsqlite3-0 libyaml-cpp0.8
+    munge slurmctld slurmd slurm-client slurm-wlm-basic-plugins nfs-kernel-server openmpi-bin python3-mpi4py
+    containerd runc busybox-static
+)
+
+# Usage: bootstrap DIRECTORY PACKAGE...   From the mirror that this machine uses.
+bootstrap() {
+    local directory=$1 mirror IFS=,
+    shift
+    # shellcheck disable=SC2016
+    mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p)
+    [ -n "$mirror" ] || die "apt knows no Debian mirror; run apt-get update"
+    echo "${0##*/}: fetching Debian 13" >&2
+    as_root rm -rf --one-file-system "$directory"
+    as_root mmdebstrap --quiet --variant=apt --include="$*" trixie "$directory" "$mirror"
+}
+
+# Sets builder.
+prepare_builder() {
+    builder=$cache/debian-13
+    mkdir -p "$cache"
+    (
+        flock 9
+        [ ! -d "$builder" ] || exit 0
+        bootstrap "$builder.new" git rsync
+        as_root mv "$builder.new" "$builder"
+    ) 9>"$builder.lock"
+}
+
+# Runs a command as root in the builder, where /source is this repository.
+in_builder() {
+    # shellcheck disable=SC2016
+    as_root unshare --mount sh -ec '
+        builder=$1 source=$2 && shift 2
+        mkdir -p "$builder/source"
+        mount --bind -o ro "$source" "$builder/source"
+        mount --rbind /proc "$builder/proc"
+        mount --rbind /dev "$builder/dev"
+        exec chroot "$builder" env -i PATH=/usr/sbin:/usr/bin HOME=/root "$@"' - "$builder" "$root" "$@"
+}
+
+# Sets site_disk.
+prepare_site_disk() {
+    site_disk=$cache/site-$(sha256sum <<<"${site_packages[*]}" | cut -c 1-12).ext4
+    mkdir -p "$cache"
+    (
+        flock 9
+        [ ! -f "$site_disk" ] || exit 0
+        rm -f "$cache"/site-*.ext4
+        bootstrap "$site_disk.tree" "${site_packages[@]}"
+        truncate -s 8G "$site_disk.new"
+        as_root mkfs.ext4 -q -d "$site_disk.tree" "$site_disk.new"
+        as_root rm -rf --one-file-system "$site_disk.tree"
+        mv "$site_disk.new" "$site_disk"
+    ) 9>"$cache/site.lock"
+}

@@ -1,0 +1,182 @@
+"""The package, the unit and the plugin, under real systemd, munge and Slurm."""
+
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness import REPOSITORY
+from shell import attempt, eventually, lines_of, put, sh
+from slurm import (OURS, PACKAGES, SCOPE, THEIRS, as_alice, finished, has_printed, node_state, sbatch, set_up, srun)
+
+PROBE = f"probe {OURS} {THEIRS} /srv/other/data"
+
+
+@pytest.fixture(scope="module", autouse=True)
+def cluster(guest):
+    set_up()
+
+
+@pytest.fixture(autouse=True)
+def node_stays_in_service():
+    yield
+    assert eventually(lambda: (state := node_state()) in ("idle", "drain") and state) == "idle"
+
+
+@pytest.fixture
+def settings():
+    def change(text):
+        put("/etc/bulkhead/agent.yaml", text)
+        sh("systemctl reload bulkhead")
+
+    yield change
+    change("version: 1")
+
+
+def output_of(result):
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+def test_the_package_stands_alone_and_its_unit_is_hardened():
+    assert sh("systemctl is-enabled bulkhead; systemctl is-active bulkhead") == "enabled\nactive\n"
+    assert sh("systemd-analyze verify bulkhead.service 2>&1") == ""
+    score = re.search(r"exposure level.*: (\d+\.\d)", sh("systemd-analyze security bulkhead.service"))[1]
+    print("exposure", score)
+    assert float(score) <= 4.0
+    assert attempt("dpkg -L bulkhead | xargs grep -lsF -e /clone -e /source").stdout == ""
+    assert "add-root" in sh("man bulkhead") and "--bulkhead-policy" in sh("man bulkhead-slurm")
+    complete = """. /usr/share/bash-completion/completions/bulkhead
+        COMP_WORDS=(bulkhead {}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1)); _bulkhead bulkhead; echo "${{COMPREPLY[@]}}" """
+    assert [sh(complete.format(words)) for words in ("project add-r", "denials --si", "run --project ''")] == [
+        "add-root\n", "--since\n", "p q\n"]
+    assert (REPOSITORY / "README.md").read_text() == Path("/usr/share/doc/bulkhead/README.md").read_text()
+
+
+def test_two_accounts_of_one_user_are_kept_apart():
+    assert sh(as_alice(PROBE)) == "ok ok ok \n"
+    script = f"""echo started; until [ -e /tmp/go ]; do sleep 0.5; done
+                 {PROBE}; srun {PROBE}; echo $BULKHEAD_PROJECT > made"""
+    (p, p_output), (q, q_output) = sbatch("p", script), sbatch("q", script)
+    has_printed(p_output, "started") and has_printed(q_output, "started")
+    # The account is Slurm's word, not the environment's.
+    assert output_of(srun(f"-A q --export=ALL,SLURM_JOB_ACCOUNT=p {PROBE}")) == "ENOENT ok EACCES \n"
+    assert output_of(srun(f"-A P {PROBE}")) == "ok ENOENT EACCES \n"
+    Path("/tmp/go").touch()
+    assert finished(p) == finished(q) == "COMPLETED"
+    assert p_output.read_text() == "started\n" + "ok ENOENT EACCES \n" * 2
+    assert q_output.read_text() == "started\n" + "ENOENT ok EACCES \n" * 2
+    assert sh("cat /srv/export/{p,q}/made") == "p\nq\n"
+
+    denials = lines_of(f"bulkhead denials --json --job {p} --reason cross_project")
+    assert {(each["project"], each["owner_project"], each["path"]) for each in denials} == {("p", "q", THEIRS)}
+    logged = eventually(lambda: lines_of(f"journalctl -o json BULKHEAD_JOB={p} BULKHEAD_REASON=cross_project"))
+    assert {(each["BULKHEAD_PROJECT"], each["BULKHEAD_PATH"]) for each in logged} == {("p", THEIRS)}
+    assert THEIRS in sh(f"journalctl -u bulkhead -o cat BULKHEAD_JOB={p} | bulkhead denials --from -")
+
+
+def test_slurmstepd_does_not_reach_another_project_for_the_job():
+    put("/tmp/epilog", f"#!/bin/sh\nprobe {OURS} {THEIRS} > /tmp/epilog.out\n")
+    sh("chmod 755 /tmp/epilog")
+    output_of(srun("-A p --task-epilog=/tmp/epilog true"))
+    assert Path("/tmp/epilog.out").read_text() == "ok ENOENT \n"
+    job, _ = sbatch("p", "echo overwritten", f"--output={THEIRS}")
+    assert finished(job) == "FAILED"
+    assert Path("/srv/export/q/data").read_text() == "q\n"
+
+
+def test_two_mpi_ranks_reach_each_other():
+    program = "from mpi4py.MPI import COMM_WORLD as w; print(w.allreduce(w.rank + 1))"
+    assert output_of(srun(f"-A p -n 2 --mpi=pmix python3 -c '{program}'")) == "3\n3\n"
+
+
+def test_a_job_has_its_own_paths():
+    sh(as_alice("mkdir /scratch/999; touch /scratch/999/data ~/data"))
+    job, output = sbatch("p", """until [ -e /tmp/go-$SLURM_JOB_ID ]; do sleep 0.5; done; cd /scratch
+        echo x > $SLURM_JOB_ID/new; probe $SLURM_JOB_ID/new 999/data ~/data; bulkhead denials --json | wc -l""")
+    sh(as_alice(f"mkdir /scratch/{job}; touch /tmp/go-{job}"))
+    assert finished(job) == "COMPLETED"
+    assert output.read_text() == "ok EACCES ok \n1\n"
+    # A link that a user plants under the next job's name leads nowhere.
+    sh(as_alice(f"ln -s /srv/other /scratch/{int(job) + 1}"))
+    assert output_of(srun("-A p sh -c 'probe /scratch/$SLURM_JOB_ID/data; echo $SLURM_JOB_ID'")) == (
+        f"EACCES \n{int(job) + 1}\n")
+
+
+def test_a_policy_narrows_the_job_and_its_steps():
+    put("/home/alice/narrow.yaml", """filesystem_policy:
+        {include: [system, slurm], read_only: ["${HOME}", /srv/other], read_write: ["/tmp/${JOB_ID}"]}""")
+    job, output = sbatch("p", f"touch /tmp/$SLURM_JOB_ID/ok; {PROBE}; srun {PROBE}",
+                         "--hold --bulkhead-policy=/home/alice/narrow.yaml")
+    sh(as_alice(f"mkdir /tmp/{job}; scontrol release {job}"))
+    assert finished(job) == "COMPLETED"
+    assert output.read_text() == "EACCES ENOENT EACCES \n" * 2
+    assert Path(f"/tmp/{job}/ok").exists()
+    assert output_of(srun(f"-A p --bulkhead-policy=narrow.yaml {PROBE}")) == "EACCES ENOENT EACCES \n"
+    refused = srun("-A p --bulkhead-policy=missing.yaml echo ran")
+    assert (refused.returncode, refused.stdout) == (125, "") and "missing.yaml" in refused.stderr
+
+
+@pytest.mark.parametrize("end", ["scancel", "exit"])
+def test_a_sandbox_stays_in_its_job_and_dies_with_it(end):
+    inner = f"grep -o 'job_.*' /proc/self/cgroup; {PROBE}; setsid sleep 4321 & echo started"
+    job, output = sbatch("p", f"""exec bulkhead run --ro /opt -- bash -c "{inner}; {'wait' if end == 'scancel' else ''}" """)
+    has_printed(output, "started")
+    assert re.fullmatch(rf"job_{job}/step_batch/user/task_\w+/bulkhead-\w+\nEACCES ENOENT EACCES \nstarted\n",
+                        output.read_text())
+    if end == "scancel":
+        sh(as_alice(f"scancel {job}"))
+    assert finished(job) == {"scancel": "CANCELLED", "exit": "COMPLETED"}[end]
+    assert attempt("pgrep -fx 'sleep 4321'").stdout == ""
+    eventually(lambda: not (SCOPE / f"job_{job}").exists())
+    assert lines_of(f"bulkhead denials --json --job {job} --reason cross_project")
+
+
+def test_the_site_chooses_what_an_unmatched_job_gets(settings):
+    assert output_of(srun(f"-A nobody {PROBE}")) == "ENOENT ENOENT ok \n"
+    settings("{unmatched_jobs: left_alone, guard: [/system.slice/slurmstepd.scope/job_*]}")
+    assert output_of(srun(f"-A nobody {PROBE}")) == "ok ok ok \n"
+    settings("{unmatched_jobs: refused, exempt: {slurm_accounts: [backup]}, guard: [/system.slice/slurmstepd.scope/job_*]}")
+    assert output_of(srun(f"-A backup {PROBE}")) == "ok ok ok \n"
+    assert output_of(srun(f"-A p {PROBE}")) == "ok ENOENT EACCES \n"
+    refused = srun("-A nobody echo ran")
+    assert (refused.returncode, refused.stdout) == (125, "")
+    assert "no project matches the account nobody" in refused.stderr
+    job = sh(as_alice("sbatch --parsable -A nobody --wrap 'echo ran'")).strip()
+    assert finished(job) == "FAILED"
+    assert re.fullmatch("bulkhead: .*no project matches.*\n", Path(f"/home/alice/slurm-{job}.out").read_text())
+
+
+def test_a_job_waits_for_the_agent_and_fails_without_it():
+    sh("systemctl stop bulkhead")
+    refused = srun("-A p echo ran")
+    assert (refused.returncode, refused.stdout) == (125, "") and "no agent answers" in refused.stderr
+    sh("""cd /etc/slurm/plugstack.conf.d; sed -i 's/$/ wait=5m/' bulkhead.conf""")
+    with subprocess.Popen(as_alice(f"srun -A p {PROBE}"), shell=True, stdout=subprocess.PIPE, text=True) as waiting:
+        eventually(lambda: list(SCOPE.glob("job_*/step_*")))
+        sh("systemctl start bulkhead")
+        assert waiting.stdout.read() == "ok ENOENT EACCES \n"
+    sh("ln -sf /usr/share/bulkhead/plugstack.conf /etc/slurm/plugstack.conf.d/bulkhead.conf")
+
+
+def test_restarts_and_an_upgrade_leave_no_gap():
+    job, output = sbatch("p", f"""until [ -e /tmp/stop ]; do
+        : < {OURS} || echo lost; [ ! -e {THEIRS} ] || echo leaked; : < ~/.bashrc || echo lost
+        [ -n "$began" ] || echo ${{began:=started}}; read -t 0.05 <> <(:) || true
+        done 2>&1; srun probe {THEIRS}/late""")
+    has_printed(output, "started")
+
+    def main_process():
+        return sh("systemctl show -P MainPID bulkhead").strip()
+
+    for action in ("systemctl restart bulkhead", "systemctl kill -s KILL bulkhead",
+                   f"apt-get install -y {PACKAGES}/next/bulkhead_*.deb"):
+        before = main_process()
+        sh(action)
+        eventually(lambda: main_process() != before and attempt("bulkhead status").returncode == 0)
+    Path("/tmp/stop").touch()
+    assert finished(job) == "COMPLETED"
+    assert output.read_text() == "started\nENOENT \n"
+    assert sh("dpkg-query -W -f '${Version}' bulkhead").endswith("-2")
+    assert lines_of(f"bulkhead denials --json --job {job} --path {THEIRS}/late")
