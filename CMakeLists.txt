@@ -20,6 +20,7 @@ find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 pkg_check_modules(yaml REQUIRED IMPORTED_TARGET yaml-cpp) # its archive cannot go into a plugin
 external_library(libbpf elf z) # Debian 13's archive of libelf is incomplete
+external_library(protobuf-lite)
 external_library(sqlite3)
 pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
 find_library(civetweb civetweb REQUIRED)

@@ -51,7 +51,7 @@ bool is_unusable_preset(const Entry &entry, const Resolved &resolved, const Rule
 
 } // namespace
 
-Resolved resolve(std::string_view path) {
+Resolved resolve(std::string_view path, const std::string &root) {
     Resolved result{.path = "/", .reached = 1};
     const auto names = split(path, '/');
     std::deque<std::string> rest(names.begin(), names.end());
@@ -68,7 +68,7 @@ Resolved resolve(std::string_view path) {
             continue;
         }
         std::array<char, PATH_MAX> target{};
-        const ssize_t size = readlink(result.path.c_str(), target.data(), target.size());
+        const ssize_t size = readlink((root + result.path).c_str(), target.data(), target.size());
         if (size < 0 && errno == EINVAL) {
             result.reached = result.path.size();
         } else if (size < 0 || result.links.size() == max_links) {

@@ -16,7 +16,8 @@ struct Resolved {
     bool operator==(const Resolved &) const = default;
 };
 
-Resolved resolve(std::string_view path);
+// With `root`, as a process would see it whose root directory that is.
+Resolved resolve(std::string_view path, const std::string &root = "");
 
 // Rules hold for names as they are spelled, so they cannot keep a path that has other spellings.
 Result<> check_case_sensitive(const Resolved &resolved, const Origin &origin);

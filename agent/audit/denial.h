@@ -15,7 +15,7 @@ struct Denial {
     int64_t id = 0; // in its node's store
     Time time, last_time;
     std::string node, project, owner_project, reason, operation, access, path, layer, rule, comm, exe, job, pod,
-        session;
+        session, name_space, container;
     bool partial = false;
     bool enforced = true;
     uint32_t pid = 0, uid = 0;
@@ -23,7 +23,7 @@ struct Denial {
     uint64_t cgroup = 0;
 };
 
-inline constexpr std::array<std::pair<const char *, std::string Denial::*>, 14> text_fields = {
+inline constexpr std::array<std::pair<const char *, std::string Denial::*>, 16> text_fields = {
     {{"node", &Denial::node},
      {"project", &Denial::project},
      {"owner_project", &Denial::owner_project},
@@ -37,7 +37,9 @@ inline constexpr std::array<std::pair<const char *, std::string Denial::*>, 14> 
      {"exe", &Denial::exe},
      {"job", &Denial::job},
      {"pod", &Denial::pod},
-     {"session", &Denial::session}}};
+     {"session", &Denial::session},
+     {"namespace", &Denial::name_space},
+     {"container", &Denial::container}}};
 
 // Whether what was refused is a change of the directory that holds the path.
 bool changes_directory(const Denial &denial);

@@ -12,7 +12,8 @@ bool Filter::matches(const Denial &denial) const {
         return wanted.empty() || wanted == value;
     };
     return fits(project, denial.project) && fits(reason, denial.reason) && fits(job, denial.job) &&
-           fits(pod, denial.pod) && (id == 0 || id == denial.id) && denial.last_time >= since && denial.time <= until &&
+           fits(pod, denial.pod) && fits(name_space, denial.name_space) && (id == 0 || id == denial.id) &&
+           denial.last_time >= since && denial.time <= until &&
            (path.empty() || (!denial.path.empty() && policy::is_within(denial.path, path)));
 }
 

@@ -8,7 +8,7 @@ namespace bulkhead::audit {
 
 // Empty text and 0 match everything.
 struct Filter {
-    std::string project, reason, path, job, pod;
+    std::string project, reason, path, job, pod, name_space;
     int64_t id = 0;
     Time since;
     Time until = Time::max();

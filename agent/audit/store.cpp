@@ -13,6 +13,8 @@ constexpr size_t max_recent_size = size_t{4} << 20;
 constexpr std::string_view columns =
     "time, last_time, count, pid, uid, cgroup, partial, enforced, node, project, owner_project, "
     "reason, operation, access, path, layer, rule, comm, exe, job, pod, session";
+// Added without a new version, so that an agent that is rolled back can still write.
+constexpr std::string_view pod_columns = "namespace, container";
 constexpr size_t first_shared_column = 4;
 
 constexpr std::array schema = {
@@ -68,6 +70,10 @@ Result<int64_t> version_of(const Database &database) {
     return version;
 }
 
+Result<bool> has_pod_columns(const Database &database) {
+    return TRY(database.number("SELECT count(*) FROM pragma_table_info('denials') WHERE name = 'container'")) != 0;
+}
+
 Result<int64_t> search(const std::string &path, const Filter &filter, IdRange range,
                        const std::function<void(Denial)> &visit) {
     const Database database = TRY(Database::open(path, false));
@@ -90,7 +96,9 @@ Result<int64_t> search(const std::string &path, const Filter &filter, IdRange ra
         condition += "ORDER BY +id";
     }
     Statement rows =
-        TRY(database.prepare(fmt::format("SELECT {}, id FROM denials WHERE {}", columns, condition), values));
+        TRY(database.prepare(fmt::format("SELECT {}, {}, id FROM denials WHERE {}", columns,
+                                         TRY(has_pod_columns(database)) ? pod_columns : "'', ''", condition),
+                             values));
     while (TRY(rows.step())) {
         if (Denial denial = denial_of(rows); filter.matches(denial)) {
             visit(std::move(denial));
@@ -120,9 +128,15 @@ Result<StoreWriter> StoreWriter::open(const std::string &path) {
         }
         TRY(database.run("COMMIT"));
     }
+    if (!TRY(has_pod_columns(database))) {
+        for (const char *statement : {"BEGIN", "ALTER TABLE denials ADD COLUMN namespace TEXT DEFAULT ''",
+                                      "ALTER TABLE denials ADD COLUMN container TEXT DEFAULT ''", "COMMIT"}) {
+            TRY(database.run(statement));
+        }
+    }
     const std::vector<std::string> marks(values_of({}).size(), "?");
-    store.insert_ =
-        TRY(database.prepare(fmt::format("INSERT INTO denials ({}) VALUES ({})", columns, joined(marks, ","))));
+    store.insert_ = TRY(database.prepare(
+        fmt::format("INSERT INTO denials ({}, {}) VALUES ({})", columns, pod_columns, joined(marks, ","))));
     store.fold_ =
         TRY(database.prepare("UPDATE denials SET count = count + 1, last_time = max(last_time, ?) WHERE id = ?"));
     return store;

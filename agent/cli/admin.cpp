@@ -91,8 +91,13 @@ int unbind_cgroup(const Arguments &arguments) {
     return status_of(ask(control::UnbindRequest{arguments.path}));
 }
 
-int detach(const Arguments & /*arguments*/) {
-    return status_of(end_enforcement());
+int detach(const Arguments &arguments) {
+    const int status = status_of(end_enforcement());
+    if (status == success && arguments.stay) {
+        notice("detached");
+        pause();
+    }
+    return status;
 }
 
 } // namespace bulkhead::cli

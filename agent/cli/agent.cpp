@@ -20,7 +20,9 @@ int agent(const Arguments &arguments) {
                                   absolute("", control::socket_path()),
                                   notice,
                                   log_denials,
-                                  os::tell_systemd};
+                                  os::tell_systemd,
+                                  arguments.nri_socket,
+                                  arguments.listen};
     if (const auto loaded = os::load_systemd(); !loaded) {
         return report(loaded.error(), failure);
     }

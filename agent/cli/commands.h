@@ -12,11 +12,12 @@ struct Arguments {
     sandbox::Options run; // also every command's --config, --project, --policy and --session
     std::vector<std::string> command;
     std::string state_directory, path, access, output;
-    std::string since, until, reason, job, pod;
+    std::string since, until, reason, job, pod, name_space;
+    std::string nri_socket, listen;
     std::vector<std::string> by, from;
     int64_t denial = 0;
     pid_t pid = 0;
-    bool json = false, follow = false, fail_if_any = false;
+    bool json = false, follow = false, fail_if_any = false, stay = false;
 };
 
 int run(const Arguments &arguments);

@@ -33,8 +33,11 @@ std::optional<Json> field_of(const Denial &denial, std::string_view name) {
 }
 
 Result<audit::Filter> filter_of(const Arguments &arguments) {
-    audit::Filter filter{
-        .project = arguments.run.project, .reason = arguments.reason, .job = arguments.job, .pod = arguments.pod};
+    audit::Filter filter{.project = arguments.run.project,
+                         .reason = arguments.reason,
+                         .job = arguments.job,
+                         .pod = arguments.pod,
+                         .name_space = arguments.name_space};
     filter.path = arguments.path.empty() ? "" : TRY(policy::normal_path(arguments.path));
     filter.since = arguments.since.empty() ? filter.since : TRY(audit::parse_moment(arguments.since));
     filter.until = arguments.until.empty() ? filter.until : TRY(audit::parse_moment(arguments.until));

@@ -69,11 +69,16 @@ struct Grammar {
     }
 
     void add_administration() {
-        add(app, "agent", agent, config | state, "Enforce on this node, and log each denial to stdout");
+        CLI::App *command =
+            add(app, "agent", agent, config | state, "Enforce on this node, and log each denial to stdout");
+        add_text(command, "--nri", arguments.nri_socket, "SOCKET",
+                 "Guard all pods, and bind them through this NRI socket");
+        add_text(command, "--metrics-address", arguments.listen, "ADDRESS", "Overrides agent.yaml");
         add(app, "status", status, json, "Succeed only while the agent answers and enforces");
         add(app, "reload", reload, 0, "Have the agent read the config folder now");
-        add(app, "detach", detach, 0, "End enforcement on this node, and stop the agent");
-        CLI::App *command = add(app, "bind", bind_cgroup, 0, "Tie a cgroup to a project");
+        add(app, "detach", detach, 0, "End enforcement on this node, and stop the agent")
+            ->add_flag("--stay", arguments.stay, "Then wait for a signal, as a DaemonSet's pod must");
+        command = add(app, "bind", bind_cgroup, 0, "Tie a cgroup to a project");
         add_text(command, "--project", options.project, "NAME", "The project")->required();
         add_text(command, "cgroup", arguments.path, "CGROUP", "As in /proc/PID/cgroup")->required();
         command = add(app, "unbind", unbind_cgroup, 0, "Release a cgroup from its project");
@@ -110,6 +115,7 @@ struct Grammar {
         add_text(command, "--path", arguments.path, "PREFIX", "Only this path and what lies beneath it");
         add_text(command, "--job", arguments.job, "ID", "Only this job");
         add_text(command, "--pod", arguments.pod, "NAME", "Only this pod");
+        add_text(command, "--namespace", arguments.name_space, "NAME", "Only the pods of this namespace");
         auto *by = command->add_option("--by", arguments.by, "Count by these fields, with commas between")
                        ->type_name("FIELD")
                        ->delimiter(',');

@@ -2,6 +2,7 @@
 
 #include "agent/daemon/last_good.h"
 #include "agent/kernel/bindings.h"
+#include "agent/kubernetes/pod.h"
 #include "policy/project_edit.h"
 #include "policy/text.h"
 
@@ -15,7 +16,7 @@ namespace {
 
 constexpr int rest_per_look = 20; // a large or remote folder takes at most this share of the time
 
-Result<> check_agent_is_free(const policy::Config &config) {
+Result<> check_agent_is_free(const policy::Config &config, bool is_released) {
     const std::string own = TRY(os::cgroup_of_process(getpid()));
     const auto covers = [&](const std::vector<std::string> &patterns) {
         return std::ranges::any_of(patterns, [&](const std::string &pattern) {
@@ -28,10 +29,19 @@ Result<> check_agent_is_free(const policy::Config &config) {
             return fail("{}: match.cgroups covers the agent's own cgroup {}", project.origin, inert(own));
         }
     }
-    if (covers(config.settings.guard) && !covers(config.settings.exempt.cgroups)) {
+    if (!is_released && covers(config.settings.guard) && !covers(config.settings.exempt.cgroups)) {
         return fail("guard covers the agent's own cgroup {}; list that under exempt", inert(own));
     }
     return {};
+}
+
+void add_options(const Options &options, policy::Settings &settings) {
+    if (!options.nri_socket.empty()) {
+        settings.guard.insert(settings.guard.end(), kubernetes::pod_cgroups.begin(), kubernetes::pod_cgroups.end());
+    }
+    if (!options.metrics_address.empty()) {
+        settings.metrics_address = options.metrics_address;
+    }
 }
 
 auto patterns_of(const policy::Config &config) {
@@ -50,7 +60,11 @@ auto patterns_of(const policy::Config &config) {
 Result<policy::Config> read_config_to_start(const Options &options) {
     auto config = policy::load_config(options.config_directory);
     const auto saved = config ? fail("") : load_last_good(options.state_directory, options.config_directory);
-    return saved ? policy::parse_config(*saved) : config;
+    config = saved ? policy::parse_config(*saved) : std::move(config);
+    if (config) {
+        add_options(options, config->settings);
+    }
+    return config;
 }
 
 std::string Configuration::names_version() const {
@@ -77,7 +91,8 @@ Result<> Configuration::match_existing_cgroups() const {
 
 Result<> Configuration::apply(const policy::ConfigFiles &files) {
     policy::Config config = TRY(policy::parse_config(files));
-    TRY(check_agent_is_free(config));
+    TRY(check_agent_is_free(config, !parts_.options.nri_socket.empty()));
+    add_options(parts_.options, config.settings);
     if (config.is_incomplete && is_running_) { // its projects would vanish from under their workloads
         return fail("a template's directory cannot be listed: {}", joined(config.warnings, "; "));
     }

@@ -65,9 +65,10 @@ Result<> serve(Node &node, Server &server, const os::Fd &signals, const std::fun
     auto next_tick = std::chrono::steady_clock::now();
     while (!node.is_detached) {
         std::vector<pollfd> fds = server.wanted();
-        fds.insert(
-            fds.begin(),
-            {{signals.get(), POLLIN}, {node.configuration.mounts_fd(), POLLPRI}, {node.sandboxes.events_fd(), POLLIN}});
+        fds.insert(fds.begin(), {{signals.get(), POLLIN},
+                                 {node.configuration.mounts_fd(), POLLPRI},
+                                 {node.sandboxes.events_fd(), POLLIN},
+                                 {node.pods.fd(), POLLIN}});
         if (poll(fds.data(), fds.size(), std::chrono::milliseconds(tick).count()) < 0 && errno != EINTR) {
             return fail_errno("cannot wait for events");
         }
@@ -85,18 +86,22 @@ Result<> serve(Node &node, Server &server, const os::Fd &signals, const std::fun
         if (fds[2].revents != 0) {
             node.sandboxes.on_events();
         }
+        if (fds[3].revents != 0) {
+            node.pods.on_readable();
+        }
         if (const auto now = std::chrono::steady_clock::now(); now >= next_tick) {
             next_tick = now + tick;
             node.sandboxes.on_tick();
             sweep_jobs(node);
             node.workloads.on_tick();
             node.configuration.on_tick();
+            node.pods.on_tick();
             node.options.tell_supervisor(problems_of(node).empty()
                                              ? "WATCHDOG=1\nSTATUS=enforcing"
                                              : "WATCHDOG=1\nSTATUS=NOT fully enforcing; see `bulkhead status`");
         }
         publish();
-        fds.erase(fds.begin(), fds.begin() + 3);
+        fds.erase(fds.begin(), fds.begin() + 4);
         server.serve(fds, handler);
     }
     unlink(node.options.socket.c_str());
@@ -111,6 +116,7 @@ Result<> run(const Options &options, const policy::Settings &settings) {
     }
     const os::Fd signals = TRY(catch_signals());
     allow_many_connections();
+    TRY(options.nri_socket.empty() ? Result<>() : join_node_namespaces());
     const auto cgroups = TRY(os::Cgroups::find(TRY(os::read_mounts())));
     const auto pins = TRY(kernel::Pins::lock());
     auto programs = TRY(advised(kernel::Programs::load({settings.conceal, &pins})));
@@ -125,20 +131,36 @@ Result<> run(const Options &options, const policy::Settings &settings) {
                        options.state_directory,
                        options.socket});
     Configuration configuration({options, programs, cgroups, projects, sandboxes, health});
+    Pods pods({options, programs, cgroups, projects, workloads, configuration, labels, health});
     Recorder recorder(options, labels, health);
     const auto endpoint = TRY(metrics::Endpoint::listen(settings.metrics_address, {programs, labels, health}));
-    Node node{options,           settings,  pins,      programs,      cgroups,  labels,
-              projects,          sandboxes, workloads, configuration, recorder, LaunchLog(options.notice),
+    Node node{options,
+              settings,
+              pins,
+              programs,
+              cgroups,
+              labels,
+              projects,
+              sandboxes,
+              workloads,
+              configuration,
+              pods,
+              recorder,
+              LaunchLog(options.notice),
               endpoint.address()};
 
     // The previous agent's programs, if any, enforce from the same maps until ours have passed.
+    TRY(options.nri_socket.empty() ? Result<>() : pods.release_agent());
     TRY(configuration.start());
     TRY(advised(programs.attach()));
     TRY(advised(kernel::self_test(programs, cgroups)));
     TRY(programs.take_over(pins));
     TRY(configuration.match_existing_cgroups());
 
-    const auto publish = [&] { publish_state(node, trees, health); };
+    const auto publish = [&] {
+        pods.follow_reload();
+        publish_state(node, trees, health);
+    };
     publish();
     TRY(recorder.start(programs));
     Server server = TRY(Server::listen(options.socket));

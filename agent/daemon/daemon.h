@@ -14,6 +14,8 @@ struct Options {
     std::function<void(std::string_view)> notice;
     std::function<size_t(std::span<const audit::Denial>)> log_denials; // returns how many it wrote
     std::function<void(const char *)> tell_supervisor;                 // as sd_notify
+    std::string nri_socket;                                            // empty outside Kubernetes
+    std::string metrics_address;                                       // overrides the setting
 };
 
 // Returns on SIGTERM or SIGINT, which leave enforcement on, or after `detach`.

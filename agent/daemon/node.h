@@ -3,8 +3,8 @@
 
 #include "agent/daemon/configuration.h"
 #include "agent/daemon/launch_log.h"
+#include "agent/daemon/pods.h"
 #include "agent/daemon/recorder.h"
-#include "agent/daemon/workloads.h"
 
 namespace bulkhead::kernel {
 class Pins;
@@ -23,6 +23,7 @@ struct Node {
     Sandboxes &sandboxes;
     Workloads &workloads;
     Configuration &configuration;
+    Pods &pods;
     Recorder &recorder;
     LaunchLog launch_log;
     std::string metrics_address;

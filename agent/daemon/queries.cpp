@@ -46,7 +46,7 @@ Result<uint64_t> holder_of(const Node &node, pid_t pid) {
 }
 
 std::vector<std::string> problems_of(const Node &node) {
-    std::vector<std::string> problems;
+    std::vector<std::string> problems = node.pods.problems();
     if (const uint64_t lost = kernel::read_losses(node.programs)[BH_LOST_BINDING]; lost != 0) {
         problems.push_back(fmt::format("{} matched cgroups found no room in the map of bindings", lost));
     }

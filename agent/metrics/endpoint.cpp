@@ -13,8 +13,11 @@ std::pair<int, std::string> page(std::string_view path, const Sources &sources) 
     if (path == "/metrics") {
         return {200, exposition(sources)};
     }
+    if (path == "/livez") {
+        return sources.health.is_alive() ? std::pair(200, "alive\n") : std::pair(503, "starting, or stuck\n");
+    }
     if (path != "/healthz" && path != "/readyz") {
-        return {404, "see /metrics, /healthz and /readyz\n"};
+        return {404, "see /metrics, /livez, /healthz and /readyz\n"};
     }
     return sources.health.is_enforcing() ? std::pair(200, "enforcing\n")
                                          : std::pair(503, "not enforcing; see `bulkhead status`\n");

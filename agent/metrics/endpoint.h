@@ -1,4 +1,4 @@
-// Serves /metrics, /healthz and /readyz.
+// Serves /metrics, /livez, /healthz and /readyz.
 #pragma once
 
 #include "agent/metrics/families.h"

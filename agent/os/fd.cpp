@@ -20,11 +20,10 @@ Result<Fd> open_file(const std::string &path, int flags, int directory) {
     return fd;
 }
 
-Result<Fd> open_resolved(const std::string &path) {
+Result<Fd> open_resolved(const std::string &path, int root) {
     open_how how{.flags = O_PATH | O_CLOEXEC | O_NOFOLLOW | O_DIRECTORY, .resolve = RESOLVE_NO_SYMLINKS};
-    const auto open = [&] {
-        return Fd(static_cast<int>(syscall(SYS_openat2, AT_FDCWD, path.c_str(), &how, sizeof(how))));
-    };
+    how.resolve |= root != AT_FDCWD ? RESOLVE_IN_ROOT : 0;
+    const auto open = [&] { return Fd(static_cast<int>(syscall(SYS_openat2, root, path.c_str(), &how, sizeof(how)))); };
     Fd fd = open(); // O_DIRECTORY sets off an automount
     if (!fd && errno == ENOTDIR) {
         how.flags &= ~O_DIRECTORY;
@@ -36,9 +35,9 @@ Result<Fd> open_resolved(const std::string &path) {
     return fd;
 }
 
-Result<std::pair<Fd, std::vector<std::string>>> open_nearest(const std::string &path) {
+Result<std::pair<Fd, std::vector<std::string>>> open_nearest(const std::string &path, int root) {
     for (std::string_view part = path;; part = policy::parent_of(part)) {
-        auto fd = open_resolved(std::string(part));
+        auto fd = open_resolved(std::string(part), root);
         if (fd) {
             return std::pair(std::move(*fd), split(std::string_view(path).substr(part.size()), '/'));
         }

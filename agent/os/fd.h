@@ -39,11 +39,11 @@ class Fd {
 Result<Fd> open_file(const std::string &path, int flags, int directory = AT_FDCWD);
 
 // An O_PATH descriptor for a path that was resolved before. A symlink that has appeared in it
-// since is an error, or at its end is not followed.
-Result<Fd> open_resolved(const std::string &path);
+// since is an error, or at its end is not followed. With `root`, the path starts at that directory.
+Result<Fd> open_resolved(const std::string &path, int root = AT_FDCWD);
 
 // The longest leading part of such a path that can be opened, and the names beneath it.
-Result<std::pair<Fd, std::vector<std::string>>> open_nearest(const std::string &path);
+Result<std::pair<Fd, std::vector<std::string>>> open_nearest(const std::string &path, int root = AT_FDCWD);
 
 bool is_directory(int fd);
 std::vector<int> inherited_descriptors(); // those that stay open across an exec

@@ -15,3 +15,14 @@ die() {
 as_root() {
     if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
 }
+
+# Usage: prepare_conda NAME PACKAGE...   Installs what Debian lacks from conda-forge, in $cache/NAME.
+prepare_conda() {
+    local directory=$cache/$1
+    shift
+    [ ! -f "$directory/complete" ] || return 0
+    command -v micromamba >/dev/null || die "these tests need micromamba, to install $* from conda-forge"
+    rm -rf "$directory"
+    micromamba create --quiet --yes --prefix "$directory" --override-channels --channel conda-forge "$@" >&2
+    touch "$directory/complete"
+}

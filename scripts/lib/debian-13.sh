@@ -5,7 +5,7 @@ site_packages=(
     systemd-sysv udev dbus kmod iproute2 iptables procps curl man-db bash-completion python3-pytest
     libbpf1 libcivetweb1 libfmt10 libprometheus-cpp-core1.0 libsqlite3-0 libyaml-cpp0.8
     munge slurmctld slurmd slurm-client slurm-wlm-basic-plugins nfs-kernel-server openmpi-bin python3-mpi4py
-    containerd runc busybox-static
+    containerd runc containernetworking-plugins etcd-server openssl busybox-static
 )
 
 # Usage: bootstrap DIRECTORY PACKAGE...   From the mirror that this machine uses.
@@ -37,11 +37,12 @@ in_builder() {
     # shellcheck disable=SC2016
     as_root unshare --mount sh -ec '
         builder=$1 source=$2 && shift 2
-        mkdir -p "$builder/source"
-        mount --bind -o ro "$source" "$builder/source"
-        mount --rbind /proc "$builder/proc"
-        mount --rbind /dev "$builder/dev"
-        exec chroot "$builder" env -i PATH=/usr/sbin:/usr/bin HOME=/root "$@"' - "$builder" "$root" "$@"
+        mount --bind "$builder" "$builder" && cd "$builder" && mkdir -p source
+        mount --bind -o ro "$source" source
+        mount --rbind /proc proc
+        mount --rbind /dev dev
+        pivot_root . mnt # under chroot the tests could make no user namespace
+        exec env -i PATH=/usr/sbin:/usr/bin HOME=/root "$@"' - "$builder" "$root" "$@"
 }
 
 # Sets site_disk.

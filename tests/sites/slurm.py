@@ -47,7 +47,7 @@ def set_up():
            for name in p q; do echo $name > /srv/export/$name/data; done; echo other > /srv/other/data
            chown -R alice: /srv/export/*; chmod 700 /srv/export/*; chmod 1777 /scratch
            systemctl daemon-reload; systemctl restart nfs-server; systemctl start projects.mount
-           apt-get install -y {PACKAGES}/bulkhead_*.deb""")
+           rm -f /var/lib/man-db/auto-update; apt-get install -y {PACKAGES}/bulkhead_*.deb""")
     template = (REPOSITORY / "deploy/slurm/template.yaml").read_text()
     sh("bulkhead project apply -",
        input=template.replace("mode: audit", "mode: enforce").replace("[/tmp,", '[/tmp, "/scratch/${JOB_ID}",'))

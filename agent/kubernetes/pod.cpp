@@ -1,0 +1,37 @@
+#include "agent/kubernetes/pod.h"
+
+#include "policy/text.h"
+
+#include <algorithm>
+
+namespace bulkhead::kubernetes {
+
+Result<std::string> cgroup_of(const Pod &pod) {
+    std::string path = pod.cgroup_parent;
+    if (path.ends_with(".slice") && path.find('/') == std::string::npos) { // a-b.slice lies in a.slice
+        const std::string name = std::exchange(path, "");
+        for (size_t dash = name.find('-'); dash != std::string::npos; dash = name.find('-', dash + 1)) {
+            path += "/" + name.substr(0, dash) + ".slice";
+        }
+        path += "/" + name;
+    }
+    std::string in_slice = pod.uid;
+    std::ranges::replace(in_slice, '-', '_');
+    if (pod.uid.empty() || (!path.ends_with("/pod" + pod.uid) && !path.ends_with("-pod" + in_slice + ".slice"))) {
+        return fail("its cgroup {} is not its own; the kubelet needs cgroupsPerQOS", inert(path));
+    }
+    return policy::normal_path(path.starts_with('/') ? path : "/" + path);
+}
+
+Result<std::string> cgroup_of(const Pod &pod, const Container &container, std::string_view of_process) {
+    const std::string parent = TRY(cgroup_of(pod));
+    for (auto path = of_process; !path.empty(); path = policy::parent_of(path)) {
+        if (policy::parent_of(path) == parent && path.find(container.id, parent.size()) != std::string_view::npos) {
+            return std::string(path);
+        }
+    }
+    return fail("its process is in {}, not in a cgroup of its own in the pod's, as with a runtime that sandboxes it",
+                inert(of_process));
+}
+
+} // namespace bulkhead::kubernetes

@@ -1,0 +1,28 @@
+// Pods and containers, as the runtime describes them.
+#pragma once
+
+#include "policy/project.h"
+
+namespace bulkhead::kubernetes {
+
+struct Pod {
+    std::string id, uid, name;
+    policy::PodSelector selector; // its namespace and labels
+    std::string cgroup_parent;
+};
+
+struct Container {
+    std::string id, pod_id, name;
+    pid_t pid = 0; // 0 until the runtime has made its process
+};
+
+// Where the kubelet puts pods, under its systemd and cgroupfs drivers.
+inline constexpr std::array pod_cgroups = {"/kubepods.slice", "/kubepods"};
+
+// An error unless the pod has a cgroup to itself.
+Result<std::string> cgroup_of(const Pod &pod);
+
+// The container's cgroup, given that of one of its processes, which may lie deeper.
+Result<std::string> cgroup_of(const Pod &pod, const Container &container, std::string_view of_process);
+
+} // namespace bulkhead::kubernetes

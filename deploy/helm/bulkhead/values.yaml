@@ -1,0 +1,37 @@
+image:
+  repository: bulkhead # where you pushed what scripts/image builds
+  tag: "" # the chart's appVersion
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# The shared volume, whole. Give either a path on each node or a claim in this namespace.
+volume:
+  hostPath: ""
+  claim: ""
+  mountPath: /data # projects' paths are written as the agent sees them
+
+# agent.yaml, and the projects by name, as in the manual.
+agent: {}
+projects: {}
+# Or a config folder on the volume, by its path in the agent's pod. The two keys above must then be empty.
+configFolder: ""
+
+nriSocket: /var/run/nri/nri.sock
+stateDirectory: /var/lib/bulkhead # on the node
+metricsPort: 9464
+
+# Ends enforcement on every node. Set it and wait for the rollout before `helm uninstall`.
+detach: false
+
+privileged: false # only for a runtime whose security profiles refuse the named capabilities
+resources:
+  requests: {cpu: 50m, memory: 128Mi}
+  limits: {memory: 512Mi}
+priorityClassName: system-node-critical
+nodeSelector: {kubernetes.io/os: linux}
+tolerations: [{operator: Exists}]
+podAnnotations: {}
+probeTimeoutSeconds: 5
+
+podMonitor: {enabled: false, labels: {}}
+prometheusRule: {enabled: false, labels: {}}

@@ -1,0 +1,155 @@
+"""A one-node Kubernetes cluster on the guest's loopback, with a volume that all pods mount whole."""
+
+import json
+import os
+from pathlib import Path
+
+from harness import BUILD, REPOSITORY
+from shell import attempt, eventually, put, sh
+
+PROGRAMS = Path(os.environ["BULKHEAD_CACHE"], "kubernetes/bin")
+CHART = REPOSITORY / "deploy/helm/bulkhead"
+AGENT = "--namespace kube-system"
+PATIENCE = 900  # seconds; the control plane is emulated
+os.environ["KUBECONFIG"] = "/etc/kubernetes/config"
+os.environ["PATH"] += f":{PROGRAMS}"
+
+KUBECONFIG = {"current-context": "c", "contexts": [{"name": "c", "context": {"cluster": "c", "user": "u"}}],
+              "clusters": [{"name": "c", "cluster": {"server": "https://127.0.0.1:6443",
+                                                     "insecure-skip-tls-verify": True}}],
+              "users": [{"name": "u", "user": {"token": "test"}}]}
+NETWORK = {"cniVersion": "1.0.0", "name": "pods", "type": "ptp",
+           "ipam": {"type": "host-local", "subnet": "10.1.0.0/24", "dataDir": "/run/cni-addresses"}}
+CONTAINERD = """version = 2
+[plugins."io.containerd.nri.v1.nri"]
+disable = false
+plugin_request_timeout = "60s"
+plugin_registration_timeout = "60s"
+[plugins."io.containerd.grpc.v1.cri"]
+sandbox_image = "docker.io/library/box:test"
+cni.bin_dir = "/usr/lib/cni"
+[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
+runtime_type = "io.containerd.runc.v2"
+options.SystemdCgroup = {}
+"""
+CLIENT = "--kubeconfig=/etc/kubernetes/config --leader-elect=false --secure-port=0"
+TLS = "--tls-cert-file=/etc/kubernetes/cert --tls-private-key-file=/etc/kubernetes/key"
+SERVERS = {
+    "kube-apiserver": f"""--etcd-servers=http://127.0.0.1:2379 --bind-address=127.0.0.1 --advertise-address=10.0.0.1
+        {TLS} --token-auth-file=/etc/kubernetes/tokens --service-cluster-ip-range=10.2.0.0/24 --allow-privileged
+        --service-account-key-file=/etc/kubernetes/key --service-account-signing-key-file=/etc/kubernetes/key
+        --service-account-issuer=https://guest --enable-priority-and-fairness=false --request-timeout=5m""",
+    "kube-controller-manager": f"""{CLIENT} --root-ca-file=/etc/kubernetes/cert --controllers=daemonset-controller,\
+deployment-controller,replicaset-controller,serviceaccount-controller,root-ca-certificate-publisher-controller,\
+persistentvolume-binder-controller,garbage-collector-controller""",
+    "kube-scheduler": CLIENT,
+    "kubelet": "--config=/etc/kubernetes/kubelet --kubeconfig=/etc/kubernetes/config --node-ip=10.0.0.1"}
+# Prints the errno of reading each of its arguments.
+PROBE = """#!/bin/sh
+for path; do
+    case $({ true < "$path"; } 2>&1) in
+    "") printf 'ok ' ;; *"o such"*) printf 'ENOENT ' ;; *denied) printf 'EACCES ' ;; *) printf 'other ' ;;
+    esac
+done
+echo
+"""
+P_FILE, Q_FILE, R_FILE = (f"/mnt/sessions/{name}1/data" for name in "pqr")
+
+
+def project(name):
+    return {"roots": [f"/data/sessions/{name}1"], "match": {"kubernetes": [{"namespace": "default", "labels": {"project": name}}]},
+            "filesystem_policy": {"read_only": ["/data/shared", "/models"], "read_write": ["/scratch"], "deny": ["/denied"]}}
+
+
+VALUES = {"image": {"tag": "test", "pullPolicy": "Never"}, "volume": {"hostPath": "/srv/volume"},
+          "probeTimeoutSeconds": 60, "projects": {name: project(name) for name in "pq"},
+          "agent": {"partitioned": ["/data/sessions"],
+                    "exempt": {"kubernetes": [{"namespace": "default", "labels": {"role": "backend"}}]}}}
+
+
+def prepare():
+    put("/etc/kubernetes/config", json.dumps(KUBECONFIG))
+    put("/etc/kubernetes/tokens", "test,admin,admin,system:masters\n")
+    put("/etc/cni/net.d/pods.conf", json.dumps(NETWORK))
+    put("/tmp/box/bin/probe", PROBE)
+    sh(f"""systemctl disable --now slurmd slurmctld munge nfs-server
+        cd /etc/kubernetes; openssl ecparam -name prime256v1 -genkey -noout -out key
+        openssl req -x509 -key key -subj /CN=guest -out cert
+        mkdir -p /srv/volume/{{sessions/{{p,q,r}}1,shared,unlisted}} /srv/models /srv/other
+        for place in /srv/volume/{{sessions/*,shared,unlisted}} /srv/models /srv/other; do echo $place > $place/data; done
+        chown -R 1000 /srv/*
+        cd /tmp/box; cp /usr/bin/busybox bin; chmod 755 bin/probe; chroot . /bin/busybox --install -s /bin
+        mkdir -m 1777 tmp; touch denied; . {REPOSITORY}/scripts/lib/image.sh
+        write_image box:test . ../box.tar '["sleep","inf"]'
+        for image in ../box.tar {BUILD}/packages/image.tar; do ctr -n k8s.io images import $image; done""")
+
+
+def start(driver):
+    put("/etc/containerd/config.toml", CONTAINERD.format(json.dumps(driver == "systemd")))
+    put("/etc/kubernetes/kubelet", json.dumps({
+        "apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration", "cgroupDriver": driver,
+        "authentication": {"anonymous": {"enabled": True}, "webhook": {"enabled": False}},
+        "authorization": {"mode": "AlwaysAllow"}, "tlsCertFile": "/etc/kubernetes/cert",
+        "tlsPrivateKeyFile": "/etc/kubernetes/key", "runtimeRequestTimeout": "10m", "syncFrequency": "15s",
+        "resolvConf": "", "makeIPTablesUtilChains": False, "localStorageCapacityIsolation": False}))
+    sh("systemctl restart containerd; systemctl start etcd")
+    for name, flags in SERVERS.items():
+        sh(f"systemd-run --unit {name} -p Restart=always -E GOGC=400 {PROGRAMS}/{name} {' '.join(flags.split())}"
+           + " --disable-admission-plugins=TaintNodesByCondition" * (name == "kube-apiserver"))
+        eventually(lambda: attempt("curl -fk -H 'Authorization: Bearer test' https://127.0.0.1:6443/readyz").returncode == 0,
+                   PATIENCE)
+    eventually(lambda: api("namespaces/default/serviceaccounts/default").get("kind") == "ServiceAccount", PATIENCE)
+
+
+def api(path, method="GET", body=None):
+    """Spares the emulated guest a start of kubectl."""
+    text = sh(f"curl -sk -X {method} -H 'Authorization: Bearer test' -H 'Content-Type: application/json' "
+              f"{'-d @- ' if body else ''}'https://127.0.0.1:6443/api/v1/{path}'", input=json.dumps(body))
+    return json.loads(text) if text.startswith("{") else text
+
+
+def helm(values):
+    sh(f"helm upgrade --install bulkhead {CHART} {AGENT} -f - --timeout 10m", input=json.dumps(values))
+
+
+def agent_pod(other_than=None):
+    """Waits until one is ready, and returns its name."""
+    def ready():
+        pods = api("namespaces/kube-system/pods?labelSelector=app.kubernetes.io/component=agent")["items"]
+        return [each["metadata"]["name"] for each in pods if is_ready(each) and each["metadata"]["name"] != other_than]
+
+    return eventually(ready, PATIENCE)[0]
+
+
+def is_ready(pod):
+    return "deletionTimestamp" not in pod["metadata"] and any(
+        each["type"] == "Ready" and each["status"] == "True" for each in pod["status"].get("conditions", []))
+
+
+def container(name, script, mounts=(), **more):
+    return {"name": name, "image": "box:test", "imagePullPolicy": "Never", "command": ["sh", "-c", script],
+            "volumeMounts": [{"name": "shared", "mountPath": "/mnt"}, *mounts], **more}
+
+
+def create(name, labels, containers, volumes=(), **more):
+    made = api("namespaces/default/pods", "POST", {"metadata": {"name": name, "labels": labels}, "spec": {
+        "securityContext": {"runAsUser": 1000}, "terminationGracePeriodSeconds": 1, "containers": containers,
+        "volumes": [{"name": "shared", "hostPath": {"path": "/srv/volume"}}, *volumes], **more}})
+    assert made["kind"] == "Pod", made
+
+
+def pod(name):
+    return api(f"namespaces/default/pods/{name}")
+
+
+def log(name, of="main", lines=1):
+    """Waits for the container's first lines."""
+    def read():
+        text = api(f"namespaces/default/pods/{name}/log?container={of}")
+        return isinstance(text, str) and text.count("\n") >= lines and text.splitlines()
+
+    return [line.strip() for line in eventually(read, PATIENCE)]
+
+
+def execute(name, script):
+    return sh(f"kubectl exec -i {name} -c main -- sh", input=script).strip()
