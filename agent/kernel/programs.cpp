@@ -4,6 +4,8 @@
 #include "agent/kernel/skeleton.h"
 #include "policy/text.h"
 
+#include <sys/mman.h>
+
 #include <array>
 #include <cstdio>
 
@@ -70,6 +72,11 @@ Result<Programs> Programs::load(const LoadOptions &options) {
     }
     if (const int status = bulkhead_bpf__load(&skeleton); status != 0) {
         return load_failure(-status);
+    }
+    // libbpf 1.5 leaves the globals of an adopted map in private memory, where no program sees them.
+    if (mmap(skeleton.bss, sizeof(*skeleton.bss), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED,
+             bpf_map__fd(skeleton.maps.bss), 0) == MAP_FAILED) {
+        return fail_errno("cannot map the programs' globals");
     }
     if (const int code = ask(skeleton.progs.note_agent); code != 0) {
         return fail_with(code, "cannot run a BPF program");

@@ -47,13 +47,16 @@ in_builder() {
 
 # Sets site_disk.
 prepare_site_disk() {
-    site_disk=$cache/site-$(sha256sum <<<"${site_packages[*]}" | cut -c 1-12).ext4
+    site_disk=$cache/site-$(sha256sum <"${BASH_SOURCE[0]}" | cut -c 1-12).ext4
     mkdir -p "$cache"
     (
         flock 9
         [ ! -f "$site_disk" ] || exit 0
         rm -f "$cache"/site-*.ext4
         bootstrap "$site_disk.tree" "${site_packages[@]}"
+        # A test enables what it needs. Without a configuration, slurmd holds up the boot.
+        as_root chroot "$site_disk.tree" systemctl --quiet disable munge slurmctld slurmd nfs-server containerd etcd
+        as_root chroot "$site_disk.tree" systemctl --quiet mask nfsdcld modprobe@drm ldconfig
         truncate -s 8G "$site_disk.new"
         as_root mkfs.ext4 -q -d "$site_disk.tree" "$site_disk.new"
         as_root rm -rf --one-file-system "$site_disk.tree"

@@ -72,7 +72,7 @@ def prepare():
     put("/etc/kubernetes/tokens", "test,admin,admin,system:masters\n")
     put("/etc/cni/net.d/pods.conf", json.dumps(NETWORK))
     put("/tmp/box/bin/probe", PROBE)
-    sh(f"""systemctl disable --now slurmd slurmctld munge nfs-server
+    sh(f"""systemctl start containerd
         cd /etc/kubernetes; openssl ecparam -name prime256v1 -genkey -noout -out key
         openssl req -x509 -key key -subj /CN=guest -out cert
         mkdir -p /srv/volume/{{sessions/{{p,q,r}}1,shared,unlisted}} /srv/models /srv/other

@@ -25,7 +25,7 @@ def put(path, text):
     Path(path).write_text(text)
 
 
-def eventually(condition, seconds=300):
+def eventually(condition, seconds=180):
     """The limit only ends a test that has failed."""
     deadline = time.monotonic() + seconds
     while not (result := condition()):

@@ -7,7 +7,7 @@ from harness import BUILD, REPOSITORY
 from shell import attempt, eventually, put, sh
 
 PACKAGES = BUILD / "packages"
-SCOPE = Path("/sys/fs/cgroup/system.slice/slurmstepd.scope")
+SCOPE = Path("/sys/fs/cgroup/system.slice/guest_slurmstepd.scope")
 SLURM_CONF = """ClusterName=test
 SlurmctldHost=guest
 SlurmUser=slurm
@@ -16,6 +16,7 @@ SlurmdSpoolDir=/var/lib/slurm/slurmd
 SlurmctldPidFile=/run/slurmctld/slurmctld.pid
 ProctrackType=proctrack/cgroup
 TaskPlugin=task/cgroup
+SelectTypeParameters=CR_CPU
 PrologFlags=Contain
 ReturnToService=2
 MessageTimeout=60
@@ -46,12 +47,12 @@ def set_up():
     sh(f"""chmod 755 /usr/local/bin/probe; useradd -m alice; mkdir -p /projects /srv/export/{{p,q}} /scratch /srv/other
            for name in p q; do echo $name > /srv/export/$name/data; done; echo other > /srv/other/data
            chown -R alice: /srv/export/*; chmod 700 /srv/export/*; chmod 1777 /scratch
-           systemctl daemon-reload; systemctl restart nfs-server; systemctl start projects.mount
+           systemctl daemon-reload; systemctl enable --now nfs-server; systemctl start projects.mount
            rm -f /var/lib/man-db/auto-update; apt-get install -y {PACKAGES}/bulkhead_*.deb""")
     template = (REPOSITORY / "deploy/slurm/template.yaml").read_text()
     sh("bulkhead project apply -",
        input=template.replace("mode: audit", "mode: enforce").replace("[/tmp,", '[/tmp, "/scratch/${JOB_ID}",'))
-    sh("systemctl restart munge slurmctld slurmd")
+    sh("systemctl enable --now munge slurmctld slurmd")
     eventually(lambda: node_state() == "idle")
 
 

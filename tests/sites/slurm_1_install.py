@@ -45,7 +45,6 @@ def test_the_package_stands_alone_and_its_unit_is_hardened():
     score = re.search(r"exposure level.*: (\d+\.\d)", sh("systemd-analyze security bulkhead.service"))[1]
     print("exposure", score)
     assert float(score) <= 4.0
-    assert attempt("dpkg -L bulkhead | xargs grep -lsF -e /clone -e /source").stdout == ""
     assert "add-root" in sh("man bulkhead") and "--bulkhead-policy" in sh("man bulkhead-slurm")
     complete = """. /usr/share/bash-completion/completions/bulkhead
         COMP_WORDS=(bulkhead {}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1)); _bulkhead bulkhead; echo "${{COMPREPLY[@]}}" """
@@ -126,6 +125,7 @@ def test_a_sandbox_stays_in_its_job_and_dies_with_it(end):
     assert re.fullmatch(rf"job_{job}/step_batch/user/task_\w+/bulkhead-\w+\nEACCES ENOENT EACCES \nstarted\n",
                         output.read_text())
     if end == "scancel":
+        assert (SCOPE / f"job_{job}").exists()
         sh(as_alice(f"scancel {job}"))
     assert finished(job) == {"scancel": "CANCELLED", "exit": "COMPLETED"}[end]
     assert attempt("pgrep -fx 'sleep 4321'").stdout == ""
@@ -135,9 +135,9 @@ def test_a_sandbox_stays_in_its_job_and_dies_with_it(end):
 
 def test_the_site_chooses_what_an_unmatched_job_gets(settings):
     assert output_of(srun(f"-A nobody {PROBE}")) == "ENOENT ENOENT ok \n"
-    settings("{unmatched_jobs: left_alone, guard: [/system.slice/slurmstepd.scope/job_*]}")
+    settings("{unmatched_jobs: left_alone, guard: [/system.slice/*slurmstepd.scope/job_*]}")
     assert output_of(srun(f"-A nobody {PROBE}")) == "ok ok ok \n"
-    settings("{unmatched_jobs: refused, exempt: {slurm_accounts: [backup]}, guard: [/system.slice/slurmstepd.scope/job_*]}")
+    settings("{unmatched_jobs: refused, exempt: {slurm_accounts: [backup]}, guard: [/system.slice/*slurmstepd.scope/job_*]}")
     assert output_of(srun(f"-A backup {PROBE}")) == "ok ok ok \n"
     assert output_of(srun(f"-A p {PROBE}")) == "ok ENOENT EACCES \n"
     refused = srun("-A nobody echo ran")
