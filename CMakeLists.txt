@@ -23,6 +23,8 @@ external_library(libbpf elf z) # Debian 13's archive of libelf is incomplete
 external_library(protobuf-lite)
 external_library(sqlite3)
 pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
+external_library(nettle)
+find_library(libcsv NAMES libcsv.a csv REQUIRED)
 find_library(civetweb civetweb REQUIRED)
 
 add_subdirectory(bpf)

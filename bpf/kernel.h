@@ -125,7 +125,8 @@ struct task_struct {
 };
 
 struct sock_cgroup_data { struct cgroup *cgroup; };
-struct sock { struct sock_cgroup_data sk_cgrp_data; struct pid *sk_peer_pid; };
+struct sock_common { unsigned short skc_family; };
+struct sock { struct sock_common __sk_common; struct sock_cgroup_data sk_cgrp_data; struct pid *sk_peer_pid; };
 struct socket { struct sock *sk; };
 struct unix_sock { struct path path; struct sock *peer; };
 

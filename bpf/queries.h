@@ -4,6 +4,8 @@
 #include "cgroups.h"
 #include "subject.h"
 
+enum { AF_UNIX = 1 };
+
 // Global, because a program's context cannot be handed to helpers. One thread asks at a time.
 struct bh_place_query place_query;
 struct bh_cgroup_query cgroup_query;
@@ -116,6 +118,15 @@ SEC("syscall")
 int query_peer(void *context) {
     struct task_struct *task = peer_of(peer_query.fd);
     struct cgroup *cgroup = (struct cgroup *)cgroup_of(task);
+    if (peer_query.through) {
+        struct file *file = file_of(task, peer_query.through - 1);
+        struct socket *socket = READ(file, private_data);
+        struct sock *sock = READ(socket, sk);
+        if (READ(file, f_path.dentry, d_sb, s_magic) != SOCKFS_MAGIC || READ(sock, __sk_common.skc_family) != AF_UNIX) {
+            return EBADF;
+        }
+        cgroup = READ((struct unix_sock *)sock, peer, sk_cgrp_data.cgroup);
+    }
     if (!task || !cgroup) {
         return ESRCH;
     }

@@ -265,7 +265,7 @@ struct bh_cgroup_query {
 
 struct bh_peer_query {
     __s32 fd;
-    __u32 unused;
+    __u32 through; // one more than a Unix socket that the peer holds, to ask about its other end instead
     __u64 cgroup;
     struct bh_subject subject;
 };

@@ -1,4 +1,4 @@
-set(sources config.cpp config_files.cpp decision.cpp explain.cpp field.cpp glob.cpp job_rules.cpp learn.cpp list_edit.cpp membership.cpp
+set(sources config.cpp config_files.cpp decision.cpp explain.cpp field.cpp glob.cpp job_rules.cpp learn.cpp list_edit.cpp membership.cpp objects.cpp
     owners.cpp
     path.cpp presets.cpp project.cpp project_edit.cpp resolve.cpp rules.cpp sandbox_policy.cpp settings.cpp site.cpp
     text.cpp units.cpp yaml.cpp)

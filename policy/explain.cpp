@@ -20,14 +20,15 @@ Action action_of(const Question &question) {
     return question.access == "read" ? Action::read : Action::execute;
 }
 
-std::string behind_views(const std::string &path, const std::vector<View> &views) {
+std::string moved(const std::string &path, const std::vector<View> &views, std::string View::*from,
+                  std::string View::*to) {
     const View *nearest = nullptr;
     for (const View &view : views) {
-        if (is_within(path, view.target) && (nearest == nullptr || view.target.size() > nearest->target.size())) {
+        if (is_within(path, view.*from) && (nearest == nullptr || (view.*from).size() > (nearest->*from).size())) {
             nearest = &view;
         }
     }
-    return nearest == nullptr ? path : nearest->source + path.substr(nearest->target.size());
+    return nearest == nullptr ? path : nearest->*to + path.substr((nearest->*from).size());
 }
 
 void consult(const RuleSet &rules, const Question &question, const std::string &path, const std::string &where,
@@ -48,6 +49,14 @@ void consult(const RuleSet &rules, const Question &question, const std::string &
 }
 
 } // namespace
+
+std::string behind_views(const std::string &path, const std::vector<View> &views) {
+    return moved(path, views, &View::target, &View::source);
+}
+
+std::string through_views(const std::string &path, const std::vector<View> &views) {
+    return moved(path, views, &View::source, &View::target);
+}
 
 std::string_view reason_name(unsigned reason) {
     return reason < reasons.size() ? reasons.at(reason) : "unknown";

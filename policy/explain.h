@@ -25,6 +25,10 @@ struct Explanation {
 
 Result<Explanation> explain(const Config &config, const Site &site, const Question &question);
 
+// From a path as a project's sandbox sees it to where it lies, and back.
+std::string behind_views(const std::string &path, const std::vector<View> &views);
+std::string through_views(const std::string &path, const std::vector<View> &views);
+
 std::string_view reason_name(unsigned reason);
 
 // `where` names the file that lacks a rule; `rule` is the origin of the one that refused.

@@ -1,6 +1,7 @@
 #include "policy/project.h"
 
 #include "policy/glob.h"
+#include "policy/objects.h"
 #include "policy/rules.h"
 #include "policy/text.h"
 
@@ -62,8 +63,8 @@ Result<> parse_places(const Field &root, Project &project) {
     }
     for (const Field &item : TRY(root["object_prefixes"].items())) {
         std::string prefix = TRY(item.text());
-        if (!prefix.starts_with("s3://") || prefix.size() == 5 || prefix[5] == '/') {
-            return item.error(fmt::format("{} is not like s3://bucket/prefix/", inert(prefix)));
+        if (const auto normal = normal_prefix(prefix); !normal) {
+            return item.error(normal.error().message);
         }
         project.object_prefixes.push_back(std::move(prefix));
     }

@@ -1,6 +1,7 @@
 #include "policy/project_edit.h"
 
 #include "policy/list_edit.h"
+#include "policy/objects.h"
 #include "policy/text.h"
 
 #include <algorithm>
@@ -25,14 +26,6 @@ std::optional<std::string> file_of(const ConfigFiles &files, const std::string &
         }
     }
     return std::nullopt;
-}
-
-std::string unused_name(const ConfigFiles &files, const std::string &stem) {
-    std::string name = "projects/" + stem + ".yaml";
-    for (int number = 2; files.texts.contains(name); number++) {
-        name = fmt::format("projects/{}-{}.yaml", stem, number);
-    }
-    return name;
 }
 
 Result<std::vector<std::string>> roots_in(const std::string &text, const std::string &file) {
@@ -74,6 +67,14 @@ Result<std::string> commit(ConfigFiles &files, const std::string &name, const Re
 }
 
 } // namespace
+
+std::string unused_name(const ConfigFiles &files, const std::string &stem) {
+    std::string name = "projects/" + stem + ".yaml";
+    for (int number = 2; files.texts.contains(name); number++) {
+        name = fmt::format("projects/{}-{}.yaml", stem, number);
+    }
+    return name;
+}
 
 Result<std::string> apply_project(ConfigFiles &files, const std::string &text, const std::string &source) {
     const std::string subject = TRY(subject_of(text, source));
@@ -121,6 +122,28 @@ Result<std::string> remove_root(ConfigFiles &files, const std::string &project, 
         roots.erase(found);
         TRY(commit(files, name, text, roots));
     }
+    return name;
+}
+
+Result<std::string> add_prefix(ConfigFiles &files, const std::string &project, const std::string &prefix) {
+    const std::string normal = TRY(normal_prefix(trimmed(prefix)));
+    if (!is_utf8(normal) || normal.find("${") != std::string::npos || normal.find('*') != std::string::npos) {
+        return fail("{} is not a plain prefix: it is not UTF-8, or holds ${{ or *", inert(normal));
+    }
+    std::string name = TRY(own_file(files, project));
+    const auto prefixes_in = [&](const std::string &text) -> Result<std::vector<std::string>> {
+        return TRY(parse_project(TRY(parse_yaml(text, files.path_of(name))))).object_prefixes;
+    };
+    std::vector<std::string> prefixes = TRY(prefixes_in(files.texts.at(name)));
+    if (std::ranges::count(prefixes, normal) != 0) {
+        return name;
+    }
+    prefixes.push_back(normal);
+    const auto text = with_item(files.texts.at(name), "object_prefixes", normal);
+    if (!text || prefixes_in(*text).value_or(std::vector<std::string>()) != prefixes) {
+        return fail("cannot edit the object_prefixes in {}; change the file by hand", inert(files.path_of(name)));
+    }
+    files.texts[name] = *text;
     return name;
 }
 

@@ -12,6 +12,9 @@ Result<std::string> delete_project(ConfigFiles &files, const std::string &projec
 // An instance of a template gets a file of its own, which overrides it.
 Result<std::string> add_root(ConfigFiles &files, const std::string &project, const std::string &path);
 Result<std::string> remove_root(ConfigFiles &files, const std::string &project, const std::string &path);
+Result<std::string> add_prefix(ConfigFiles &files, const std::string &project, const std::string &prefix);
+
+std::string unused_name(const ConfigFiles &files, const std::string &stem);
 
 // The folder as if it held only the file that bears the project's name, which must define it.
 Result<ConfigFiles> read_own_file(const std::string &directory, const std::string &project);

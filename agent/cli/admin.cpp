@@ -30,6 +30,9 @@ Result<> end_enforcement() {
     if (!agent && !TRY(TRY(std::move(pins)).detach())) {
         notice("nothing was attached");
     }
+    if (std::error_code missing; !agent && std::filesystem::is_socket(control::socket_path(), missing)) {
+        std::filesystem::remove(control::socket_path(), missing);
+    }
     return {};
 }
 

@@ -22,7 +22,7 @@ int agent(const Arguments &arguments) {
                                   log_denials,
                                   os::tell_systemd,
                                   arguments.nri_socket,
-                                  arguments.listen};
+                                  arguments.metrics_address};
     if (const auto loaded = os::load_systemd(); !loaded) {
         return report(loaded.error(), failure);
     }

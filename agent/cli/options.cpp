@@ -30,8 +30,8 @@ struct Grammar {
             command->add_flag("--json", arguments.json, "Print JSON");
         }
         if ((shared & config) != 0) {
-            add_text(command, "--config", options.config_directory, "DIR", "The config folder [/etc/bulkhead]")
-                ->envname("BULKHEAD_CONFIG");
+            add_text(command, "--config", options.config_directory, "DIR",
+                     "The config folder [$BULKHEAD_CONFIG, or /etc/bulkhead]");
         }
         if ((shared & state) != 0) {
             add_text(command, "--state-dir", arguments.state_directory, "DIR",
@@ -73,7 +73,7 @@ struct Grammar {
             add(app, "agent", agent, config | state, "Enforce on this node, and log each denial to stdout");
         add_text(command, "--nri", arguments.nri_socket, "SOCKET",
                  "Guard all pods, and bind them through this NRI socket");
-        add_text(command, "--metrics-address", arguments.listen, "ADDRESS", "Overrides agent.yaml");
+        add_text(command, "--metrics-address", arguments.metrics_address, "ADDRESS", "Overrides agent.yaml");
         add(app, "status", status, json, "Succeed only while the agent answers and enforces");
         add(app, "reload", reload, 0, "Have the agent read the config folder now");
         add(app, "detach", detach, 0, "End enforcement on this node, and stop the agent")
@@ -94,15 +94,61 @@ struct Grammar {
         };
         add(parent, "list", project_list, json | config, "List the projects");
         named(add(parent, "show", project_show, json | config, "Print one project's roots and rules"));
-        add_text(add(parent, "apply", project_apply, config, "Add a project, or replace it"), "file", arguments.path,
-                 "FILE", "A project file, or - for stdin")
-            ->required();
+        CLI::App *apply = add(parent, "apply", project_apply, config, "Add a project, or replace it");
+        add_text(apply, "file", arguments.path, "FILE", "A project file, or - for stdin")->required();
+        apply->add_flag("--new", arguments.is_new, "Refuse to replace one");
         named(add(parent, "delete", project_delete, config,
                   "Delete a project; its workloads are then denied everything"));
         for (CLI::App *command :
              {add(parent, "add-root", project_add_root, config, "Give a project another root"),
               add(parent, "remove-root", project_remove_root, config, "Take a root from a project")}) {
             add_text(named(command), "path", arguments.path, "PATH", "The root, as the agent sees it")->required();
+        }
+        add_text(named(add(parent, "add-prefix", project_add_prefix, config,
+                           "Give a project another prefix of object keys")),
+                 "prefix", arguments.path, "PREFIX", "Like s3://bucket/prefix/")
+            ->required();
+    }
+
+    void add_boundary() {
+        CLI::App *command = add(app, "gateway", gateway, config,
+                                "Serve each project its own files over HTTP, and log each refusal to stdout");
+        add_text(command, "--root", arguments.path, "DIR", "The shared volume, which holds sessions/")->required();
+        command->add_option("--listen", arguments.addresses, "HOST:PORT or unix:PATH; may be repeated [127.0.0.1:9465]")
+            ->type_name("ADDRESS")
+            ->allow_extra_args(false);
+        add_text(command, "--token-file", arguments.token_file, "FILE",
+                 "The bearer token of callers that are not confined");
+        add_text(command, "--project-header", arguments.project_header, "NAME",
+                 "Names the caller's project [X-Project-Id]");
+
+        command = add(app, "authorize", authorize, json | config,
+                      "Succeed if a project may use them all: authorize [OPTIONS] -- PATH|s3://BUCKET/KEY...");
+        add_text(command, "--project", options.project, "NAME", "The project [the caller's own]");
+        command->add_flag("--write", arguments.is_write, "To change them, not only to read");
+
+        command =
+            add(*app.add_subcommand("export", "Print a project's limits for another system")->require_subcommand(1),
+                "iam", export_iam, config, "An AWS IAM policy for its object prefixes");
+        add_text(command, "--project", options.project, "NAME", "The project")->required();
+    }
+
+    void add_migration() {
+        CLI::App *copy =
+            add(app, "migrate", migrate_sessions, json | config, "Copy sessions into a directory for each project");
+        copy->add_flag("--dry-run", arguments.is_dry_run, "Check and print the plan, and change nothing");
+        for (CLI::App *command :
+             {copy, add(app, "verify", verify, json | config,
+                        "Compare a migration with its source or, with no map, search the projects' roots")}) {
+            auto *from =
+                add_text(command, "--from", arguments.source, "DIR", "The shared volume, which holds sessions/");
+            auto *to =
+                add_text(command, "--to", arguments.target, "DIR", "Holds a directory for each project")->needs(from);
+            from->needs(add_text(command, "--map", arguments.map, "FILE", "A CSV of session_id,project_id")->needs(to))
+                ->required(command == copy);
+            command->add_option("--jobs", arguments.threads, "Sessions at a time [8]")
+                ->type_name("N")
+                ->check(CLI::Range(1, 256));
         }
     }
 
@@ -148,17 +194,23 @@ int dispatch(std::vector<std::string> words) {
     CLI::App &app = grammar.app;
     app.set_version_flag("--version", "bulkhead " BULKHEAD_VERSION);
     app.require_subcommand(0, 1);
+    // Not the parser's own reading of variables, which lets every other command's option overwrite a flag.
+    if (const char *directory = getenv("BULKHEAD_CONFIG")) {
+        grammar.options.config_directory = directory;
+    }
     grammar.add_run();
     if (words.empty() || words.front() != "run") { // whose start-up time counts
         grammar.add_sandboxing();
         grammar.add_administration();
         grammar.add_projects();
         grammar.add_queries();
+        grammar.add_boundary();
+        grammar.add_migration();
     }
 
     // The command's words go to it untouched: the parser would take "[a,b]" for a list.
     const auto dashes = std::ranges::find(words, "--");
-    if (dashes != words.end() && (words.front() == "run" || words.front() == "learn")) {
+    if (dashes != words.end() && (words.front() == "run" || words.front() == "learn" || words.front() == "authorize")) {
         grammar.arguments.command.assign(dashes + 1, words.end());
         words.erase(dashes, words.end());
     }

@@ -1,16 +1,15 @@
+#include "agent/cli/config_change.h"
 #include "agent/cli/folders.h"
 #include "agent/cli/output.h"
 #include "policy/project_edit.h"
 #include "policy/text.h"
 
 #include <nlohmann/json.hpp>
-#include <sys/file.h>
 
 namespace bulkhead::cli {
 namespace {
 
 using Json = nlohmann::ordered_json;
-using Edit = std::function<Result<std::string>(policy::ConfigFiles &)>;
 
 Json summary(const policy::Project &project) {
     Json roots = Json::array();
@@ -23,74 +22,11 @@ Json summary(const policy::Project &project) {
             {"origin", project.origin}};
 }
 
-// NFS locks only a file that is open for writing.
-Result<os::Fd> lock_projects(const std::string &directory) {
-    std::error_code reported_by_open;
-    std::filesystem::create_directories(directory + "/projects", reported_by_open);
-    const std::string path = directory + "/projects/.lock";
-    os::Fd lock(open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0660));
-    if (!lock || flock(lock.get(), LOCK_EX) != 0) {
-        return fail_errno("cannot lock {}", inert(path));
-    }
-    return lock;
-}
-
-Result<> write_one(const policy::ConfigFiles &files, const std::string &name) {
-    const std::string path = files.path_of(name);
-    if (files.texts.contains(name)) {
-        return os::replace_file(policy::resolve(std::filesystem::absolute(path).native()).path, files.texts.at(name),
-                                0644);
-    }
-    return unlink(path.c_str()) == 0 ? Result<>() : fail_errno("cannot remove {}", inert(path));
-}
-
-Result<std::string> edited(policy::ConfigFiles &files, const Edit &edit) {
-    std::string name = TRY(edit(files));
-    TRY(policy::resolve_site(TRY(policy::parse_config(files))));
-    return name;
-}
-
-// Spares a large folder the reading and checking of every file, where the agent can vouch for the root.
-Result<> add_root_quickly(const std::string &directory, const std::string &project, const std::string &path) {
-    const os::Fd lock = TRY(lock_projects(directory));
-    const policy::ConfigFiles before = TRY(policy::read_own_file(directory, project));
-    policy::ConfigFiles files = before;
-    const std::string name = TRY(add_root(files, project, path));
-    TRY(ask(control::AddRootRequest{project, path}));
-    TRY(write_one(files, name));
-    const auto taken = ask(control::AddRootRequest{project, path, true});
-    if (!taken) {
-        TRY(write_one(before, name));
-        return Failure(taken.error());
-    }
-    return {};
-}
-
-int change(const Arguments &arguments, const Edit &edit) {
-    const std::string directory = config_directory(arguments);
-    const auto lock = lock_projects(directory);
-    const auto before = lock ? policy::read_config_files(directory) : Failure(lock.error());
-    if (!before) {
-        return report(before.error(), failure);
-    }
-    policy::ConfigFiles files = *before;
-    const auto name = edited(files, edit);
-    if (!name) {
-        return report(name.error(), bad_input);
-    }
-    if (const auto written = files == *before ? Result<>() : write_one(files, *name); !written) {
-        return report(written.error(), failure);
-    }
-    if (!agent_follows(directory)) {
-        notice("written; no agent on this node follows " + inert(directory));
-        return success;
-    }
-    const auto taken = ask(control::ReloadRequest{geteuid() == 0});
-    if (!taken && taken.error().code == 0 && write_one(*before, *name)) { // the agent answered, and refused
-        static_cast<void>(ask(control::ReloadRequest()));
-        return report({"the agent refuses the change, which is undone: " + taken.error().message}, failure);
-    }
-    return taken ? success : report({"written, but not known to be in force: " + taken.error().message}, failure);
+int change(const Arguments &arguments, const std::function<Result<std::string>(policy::ConfigFiles &)> &edit) {
+    return change_config(arguments, [&](policy::ConfigFiles &files) -> Result<> {
+        TRY(edit(files));
+        return {};
+    });
 }
 
 } // namespace
@@ -151,8 +87,16 @@ int project_show(const Arguments &arguments) {
 
 int project_apply(const Arguments &arguments) {
     const auto text = policy::read_text(arguments.path);
-    return !text ? report(text.error(), bad_input)
-                 : change(arguments, [&](auto &files) { return apply_project(files, *text, arguments.path); });
+    if (!text) {
+        return report(text.error(), bad_input);
+    }
+    return change(arguments, [&](policy::ConfigFiles &files) {
+        const size_t before = files.texts.size();
+        auto name = apply_project(files, *text, arguments.path);
+        return name && arguments.is_new && files.texts.size() == before
+                   ? fail("the project exists already, in {}", inert(files.path_of(*name)))
+                   : name;
+    });
 }
 
 int project_delete(const Arguments &arguments) {
@@ -165,6 +109,10 @@ int project_add_root(const Arguments &arguments) {
         return success;
     }
     return change(arguments, [&](auto &files) { return add_root(files, arguments.run.project, arguments.path); });
+}
+
+int project_add_prefix(const Arguments &arguments) {
+    return change(arguments, [&](auto &files) { return add_prefix(files, arguments.run.project, arguments.path); });
 }
 
 int project_remove_root(const Arguments &arguments) {

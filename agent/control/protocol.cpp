@@ -43,7 +43,9 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(HeldRule, fd, beneath, rights, pinned, origin
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Status, enforcing, version, hooks, projects, bindings, conceal, metrics_address,
                                    problems, notes, config_directory, state_directory, reload_error)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(ProjectInfo, name, audit, entries, views, partitions, caller_is_bound,
-                                                caller_is_nested, job, job_entries)
+                                                caller_is_nested, job, job_entries, object_prefixes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CallerInfo, is_confined, project, sandboxes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CallerRequest, cgroup, socket)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(JobInfo, needs_account, project)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(JobRequest, job, uid, has_account, account, has_tasks, is_extern, read_only,
                                    read_write)
@@ -62,9 +64,9 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WhyRequest, question, pid)
 namespace {
 
 // In the variants' order.
-constexpr std::array request_types = {"status", "detach", "bind",    "unbind", "project",  "confine",
-                                      "note",   "reload", "denials", "why",    "add-root", "job"};
-constexpr std::array reply_types = {"done", "status", "project", "denials", "why", "job"};
+constexpr std::array request_types = {"status", "detach",  "bind", "unbind",   "project", "confine", "note",
+                                      "reload", "denials", "why",  "add-root", "job",     "caller"};
+constexpr std::array reply_types = {"done", "status", "project", "denials", "why", "job", "caller"};
 
 constexpr int max_depth = 6;
 constexpr size_t max_label_size = 512;

@@ -50,6 +50,13 @@ struct ProjectInfo {
     bool caller_is_nested = false; // in a sandbox whose launcher has seen to the project, or in a job or pod
     std::string job;
     policy::Entries job_entries; // what the `slurm` preset stands for in this step
+    std::vector<std::string> object_prefixes;
+};
+
+struct CallerInfo {
+    bool is_confined = false;
+    std::string project; // empty if it has none that can be used
+    std::vector<policy::RuleSet> sandboxes;
 };
 
 struct JobInfo {
@@ -139,9 +146,17 @@ struct JobRequest {
     std::vector<std::string> read_only, read_write; // Slurm's own files for the step
 };
 
-using Request = std::variant<StatusRequest, DetachRequest, BindRequest, UnbindRequest, ProjectRequest, ConfineRequest,
-                             NoteRequest, ReloadRequest, DenialsRequest, WhyRequest, AddRootRequest, JobRequest>;
-using Reply = std::variant<Done, Status, ProjectInfo, DenialPage, policy::Explanation, JobInfo>;
+// From a gateway, about its own caller: by the cgroup's id, or by a Unix socket that the gateway holds.
+struct CallerRequest {
+    using Reply = CallerInfo;
+    uint64_t cgroup = 0;
+    int socket = -1;
+};
+
+using Request =
+    std::variant<StatusRequest, DetachRequest, BindRequest, UnbindRequest, ProjectRequest, ConfineRequest, NoteRequest,
+                 ReloadRequest, DenialsRequest, WhyRequest, AddRootRequest, JobRequest, CallerRequest>;
+using Reply = std::variant<Done, Status, ProjectInfo, DenialPage, policy::Explanation, JobInfo, CallerInfo>;
 
 std::string encode(const Request &request);
 std::string encode(const Result<Reply> &reply);

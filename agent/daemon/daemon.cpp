@@ -7,7 +7,6 @@
 #include "agent/kernel/support.h"
 #include "agent/metrics/endpoint.h"
 
-#include <sys/resource.h>
 #include <sys/signalfd.h>
 
 #include <algorithm>
@@ -36,13 +35,6 @@ Result<os::Fd> catch_signals() {
         return fail_errno("cannot catch signals");
     }
     return fd;
-}
-
-void allow_many_connections() {
-    if (rlimit limit{}; getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-        limit.rlim_cur = limit.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &limit);
-    }
 }
 
 void publish_state(const Node &node, const kernel::TreeStore &trees, metrics::Health &health) {
@@ -104,7 +96,9 @@ Result<> serve(Node &node, Server &server, const os::Fd &signals, const std::fun
         fds.erase(fds.begin(), fds.begin() + 4);
         server.serve(fds, handler);
     }
-    unlink(node.options.socket.c_str());
+    if (node.is_detached) { // or the socket tells the gateway and `run` that the programs may still enforce
+        unlink(node.options.socket.c_str());
+    }
     return {};
 }
 
@@ -115,7 +109,7 @@ Result<> run(const Options &options, const policy::Settings &settings) {
         return fail("the agent must run as root");
     }
     const os::Fd signals = TRY(catch_signals());
-    allow_many_connections();
+    os::allow_many_descriptors();
     TRY(options.nri_socket.empty() ? Result<>() : join_node_namespaces());
     const auto cgroups = TRY(os::Cgroups::find(TRY(os::read_mounts())));
     const auto pins = TRY(kernel::Pins::lock());

@@ -8,6 +8,16 @@ namespace {
 
 constexpr int64_t rows_per_page = 2000; // searched, so that no caller holds the agent for long
 
+void add_rule_sets(const audit::SandboxLabels &labels, const bh_subject &subject, policy::Question &question) {
+    for (const auto &set : labels.sets) {
+        const bool is_grants = (subject.flags & BH_GRANTS) != 0 && &set == labels.sets.data();
+        policy::RuleSet &rules = is_grants ? question.grants : question.sandboxes.emplace_back();
+        for (const auto &[origin, path, rights] : set) {
+            rules[path] = {rights, origin};
+        }
+    }
+}
+
 Result<> add_process(const Node &node, pid_t pid, policy::Question &question) {
     const os::Cgroup cgroup = TRY(node.cgroups.open(TRY(os::cgroup_of_process(pid))));
     const bh_subject subject = TRY(kernel::read_binding(node.programs, cgroup)).effective;
@@ -29,13 +39,7 @@ Result<> add_process(const Node &node, pid_t pid, policy::Question &question) {
     if ((subject.flags & BH_BOUND) == 0 && !project.empty()) {
         return fail("process {} is Slurm's own, and is kept only out of other projects' roots", pid);
     }
-    for (const auto &set : labels->sets) {
-        const bool is_grants = (subject.flags & BH_GRANTS) != 0 && &set == labels->sets.data();
-        policy::RuleSet &rules = is_grants ? question.grants : question.sandboxes.emplace_back();
-        for (const auto &[origin, path, rights] : set) {
-            rules[path] = {rights, origin};
-        }
-    }
+    add_rule_sets(*labels, subject, question);
     return {};
 }
 
@@ -116,6 +120,20 @@ Result<control::DenialPage> own_denials(const Node &node, const Caller &caller, 
     page.reached = TRY(audit::read_store(path, filter, {after, after + rows_per_page}, add));
     page.is_last = page.reached < after + rows_per_page;
     return page;
+}
+
+// The cgroup must still exist: one that has ended has lost its binding, and would pass for unconfined.
+Result<control::CallerInfo> describe_cgroup(const Node &node, uint64_t id) {
+    const os::Cgroup cgroup = TRY(node.cgroups.open(id));
+    const kernel::Peer peer{id, TRY(kernel::read_binding(node.programs, cgroup)).effective};
+    const auto labels = node.labels.sandbox(labelled_ancestor(node.labels, node.cgroups, cgroup.path));
+    TRY(node.cgroups.open(id));
+    if (!peer.is_confined() || (peer.subject.flags & BH_BROKEN) != 0 || labels->sets.size() != peer.subject.sandboxes) {
+        return control::CallerInfo{.is_confined = peer.is_confined()};
+    }
+    policy::Question question;
+    add_rule_sets(*labels, peer.subject, question);
+    return control::CallerInfo{true, node.labels.project(peer.subject.project), std::move(question.sandboxes)};
 }
 
 Result<policy::Explanation> explain(const Node &node, const control::WhyRequest &request) {

@@ -17,6 +17,7 @@ control::Status brief_status_of(const Node &node);
 control::Status status_of(const Node &node, bool is_for_root);
 Result<control::DenialPage> own_denials(const Node &node, const Caller &caller, const kernel::Peer &peer,
                                         int64_t after);
+Result<control::CallerInfo> describe_cgroup(const Node &node, uint64_t id);
 Result<policy::Explanation> explain(const Node &node, const control::WhyRequest &request);
 
 } // namespace bulkhead::daemon

@@ -152,6 +152,7 @@ struct Answer {
         info.audit = project->audit;
         info.entries = site.entries_of(*project);
         info.views = project->views;
+        info.object_prefixes = project->object_prefixes;
         for (const auto &[path, unused] : site.owners.partitions()) {
             info.partitions.push_back(path);
         }
@@ -208,6 +209,13 @@ struct Answer {
     }
 
     Result<Reply> operator()(const JobRequest &request) const { return TRY(bind_job(node, caller, peer, request)); }
+
+    Result<Reply> operator()(const CallerRequest &request) const {
+        TRY(require_unconfined());
+        return TRY(describe_cgroup(
+            node, request.socket < 0 ? request.cgroup
+                                     : TRY(kernel::cgroup_behind(node.programs, caller.socket, request.socket))));
+    }
 
     Result<Reply> operator()(const NoteRequest &request) const {
         for (const std::string &line : request.lines) {

@@ -33,19 +33,22 @@ Result<Caller> identify(int socket) {
 } // namespace
 
 Result<Server> Server::listen(const std::string &path) {
-    const sockaddr_un address = TRY(control::socket_address(path));
+    // The last agent's socket is replaced in one step: while there is none, a gateway takes no caller for confined.
+    const std::string fresh = path + "~";
+    const sockaddr_un address = TRY(control::socket_address(fresh));
     const std::string directory(policy::parent_of(path));
     if (mkdir(directory.c_str(), 0755) == 0) {
         chmod(directory.c_str(), 0755); // whatever the umask
     }
-    // The node's lock is held, so a socket here is a dead agent's.
-    if (struct stat status{}; lstat(path.c_str(), &status) == 0 && S_ISSOCK(status.st_mode)) {
-        unlink(path.c_str());
+    if (struct stat status{}; lstat(path.c_str(), &status) == 0 && !S_ISSOCK(status.st_mode)) {
+        return fail("cannot listen at {}: something else is there", inert(path));
     }
+    unlink(fresh.c_str());
     Server server;
     server.listener_ = os::Fd(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
     if (bind(server.listener_.get(), reinterpret_cast<const sockaddr *>(&address), sizeof(address)) != 0 ||
-        chmod(path.c_str(), 0666) != 0 || ::listen(server.listener_.get(), SOMAXCONN) != 0) {
+        chmod(fresh.c_str(), 0666) != 0 || ::listen(server.listener_.get(), SOMAXCONN) != 0 ||
+        rename(fresh.c_str(), path.c_str()) != 0) {
         return fail_errno("cannot listen at {}", inert(path));
     }
     return server;

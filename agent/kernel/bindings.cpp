@@ -23,6 +23,15 @@ Result<CgroupState> act(const Programs &programs, const os::Cgroup &cgroup, bh_c
     }
 }
 
+Result<Peer> ask_of_peer(const Programs &programs, const bh_peer_query &question) {
+    bh_peer_query &query = programs.skeleton().bss->peer_query;
+    query = question;
+    if (const int code = ask(programs.skeleton().progs.query_peer); code != 0) {
+        return fail_with(code, "cannot identify the caller");
+    }
+    return Peer{query.cgroup, query.subject};
+}
+
 } // namespace
 
 Result<CgroupState> read_binding(const Programs &programs, const os::Cgroup &cgroup) {
@@ -54,12 +63,11 @@ std::map<uint64_t, bh_binding> all_bindings(const Programs &programs) {
 }
 
 Result<Peer> identify_peer(const Programs &programs, int socket) {
-    bh_peer_query &query = programs.skeleton().bss->peer_query;
-    query = {.fd = socket};
-    if (const int code = ask(programs.skeleton().progs.query_peer); code != 0) {
-        return fail_with(code, "cannot identify the caller");
-    }
-    return Peer{query.cgroup, query.subject};
+    return ask_of_peer(programs, {.fd = socket});
+}
+
+Result<uint64_t> cgroup_behind(const Programs &programs, int socket, int held) {
+    return TRY(ask_of_peer(programs, {.fd = socket, .through = static_cast<__u32>(held) + 1})).cgroup;
 }
 
 } // namespace bulkhead::kernel

@@ -36,4 +36,8 @@ std::map<uint64_t, bh_binding> all_bindings(const Programs &programs); // by cgr
 // The process that connected `socket`, as it is now. An error if it has ended.
 Result<Peer> identify_peer(const Programs &programs, int socket);
 
+// `held` is a Unix socket of that process. Returns the cgroup that its other end was made in, which
+// unlike a pid cannot pass to another process.
+Result<uint64_t> cgroup_behind(const Programs &programs, int socket, int held);
+
 } // namespace bulkhead::kernel

@@ -38,6 +38,22 @@ Result<Cgroup> Cgroups::open(const std::string &path) const {
     return Cgroup{path, std::move(*fd), status.st_ino};
 }
 
+Result<Cgroup> Cgroups::open(uint64_t id) const {
+    constexpr int kernfs_handle = 0xfe;
+    struct {
+        unsigned size = sizeof(id);
+        int type = kernfs_handle;
+        uint64_t id;
+    } handle{.id = id};
+    const Fd fd(open_by_handle_at(TRY(open("/")).fd.get(), reinterpret_cast<file_handle *>(&handle),
+                                  O_PATH | O_DIRECTORY | O_CLOEXEC));
+    std::error_code gone;
+    const std::string path = std::filesystem::read_symlink(fmt::format("/proc/self/fd/{}", fd.get()), gone);
+    auto cgroup =
+        path.starts_with(mount_point_) ? open(path == mount_point_ ? "/" : path.substr(mount_point_.size())) : fail("");
+    return cgroup && cgroup->id == id ? std::move(cgroup) : fail("the cgroup {} has ended", id);
+}
+
 Result<Cgroup> Cgroups::make_child(const std::string &parent) const {
     std::string directory = mount_point_ + policy::child_of(parent, "bulkhead-XXXXXX");
     if (mkdtemp(directory.data()) == nullptr) {

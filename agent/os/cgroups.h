@@ -25,6 +25,7 @@ class Cgroups {
 
     [[nodiscard]] const std::string &mount_point() const { return mount_point_; }
     Result<Cgroup> open(const std::string &path) const;
+    Result<Cgroup> open(uint64_t id) const; // needs CAP_DAC_READ_SEARCH
     Result<Cgroup> make_child(const std::string &parent) const;
     Result<> remove(const std::string &path) const;
     [[nodiscard]] std::vector<std::string> descendants(const std::string &path) const;

@@ -3,10 +3,13 @@
 #include "policy/path.h"
 #include "policy/text.h"
 
+#include <dirent.h>
 #include <linux/openat2.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include <algorithm>
 #include <array>
 #include <filesystem>
 
@@ -50,6 +53,28 @@ Result<std::pair<Fd, std::vector<std::string>>> open_nearest(const std::string &
 bool is_directory(int fd) {
     struct stat status{};
     return fstat(fd, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+Result<std::vector<std::string>> names_in(int directory) {
+    const std::unique_ptr<DIR, int (*)(DIR *)> stream(fdopendir(fcntl(directory, F_DUPFD_CLOEXEC, 0)), closedir);
+    std::vector<std::string> names;
+    for (const dirent *entry = nullptr; stream && (errno = 0, entry = readdir(stream.get())) != nullptr;) {
+        if (const std::string_view name = entry->d_name; name != "." && name != "..") {
+            names.emplace_back(name);
+        }
+    }
+    if (errno != 0) {
+        return fail_errno("cannot list a directory");
+    }
+    std::ranges::sort(names);
+    return names;
+}
+
+void allow_many_descriptors() {
+    if (rlimit limit{}; getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
 }
 
 std::vector<int> inherited_descriptors() {

@@ -46,6 +46,8 @@ Result<Fd> open_resolved(const std::string &path, int root = AT_FDCWD);
 Result<std::pair<Fd, std::vector<std::string>>> open_nearest(const std::string &path, int root = AT_FDCWD);
 
 bool is_directory(int fd);
+Result<std::vector<std::string>> names_in(int directory); // in order
+void allow_many_descriptors();
 std::vector<int> inherited_descriptors(); // those that stay open across an exec
 
 Result<std::string> read_file(const std::string &path, int directory = AT_FDCWD);

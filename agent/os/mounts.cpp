@@ -32,7 +32,8 @@ std::vector<Mount> parse_mountinfo(std::string_view text) {
         const auto fields = split(line, ' ');
         const auto dash = std::ranges::find(fields, "-");
         if (dash - fields.begin() >= 6 && fields.end() - dash >= 2) {
-            mounts.push_back({fields[2], unescaped(fields[3]), unescaped(fields[4]), dash[1], fields[0]});
+            mounts.push_back({fields[2], unescaped(fields[3]), unescaped(fields[4]), dash[1], fields[0],
+                              fields.end() - dash > 2 ? unescaped(dash[2]) : ""});
         }
     }
     return mounts;

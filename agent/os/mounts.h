@@ -14,6 +14,7 @@ struct Mount {
     std::string point;
     std::string type;
     std::string id;
+    std::string source;
 
     auto operator<=>(const Mount &) const = default;
 };

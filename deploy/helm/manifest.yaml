@@ -85,7 +85,7 @@ spec:
             runAsUser: 0
             readOnlyRootFilesystem: true
             # SYS_PTRACE opens containers' mounts and the node's namespaces. The default profiles refuse both.
-            capabilities: {drop: [ALL], add: [SYS_ADMIN, SYS_PTRACE, DAC_OVERRIDE]}
+            capabilities: {drop: [ALL], add: [SYS_ADMIN, SYS_PTRACE, DAC_OVERRIDE, DAC_READ_SEARCH]}
             appArmorProfile: {type: Unconfined}
             seLinuxOptions: {type: spc_t}
             seccompProfile: {type: RuntimeDefault}
@@ -104,8 +104,6 @@ spec:
       volumes:
         - name: shared
           hostPath: {path: "/mnt/shared", type: Directory}
-        - name: socket
-          hostPath: {path: /run/bulkhead, type: DirectoryOrCreate}
         - name: settings
           configMap: {name: bulkhead}
         - name: projects
@@ -116,5 +114,7 @@ spec:
           hostPath: {path: /sys/fs/cgroup, type: Directory}
         - name: nri # its directory, since a runtime that restarts makes a new socket
           hostPath: {path: "/var/run/nri", type: DirectoryOrCreate}
+        - name: socket
+          hostPath: {path: /run/bulkhead, type: DirectoryOrCreate}
         - name: state
           hostPath: {path: "/var/lib/bulkhead", type: DirectoryOrCreate}

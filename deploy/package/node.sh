@@ -9,8 +9,8 @@ has_systemd() { [ -d /run/systemd/system ]; }
 if [ "$1" = remove ]; then
     # A link to a missing plugin would fail every job, and programs without their agent could not be detached.
     [ "$(readlink "$link" || true)" != "$plugin" ] || rm "$link"
-    ! has_systemd || systemctl stop bulkhead.service
-    ! command -v systemctl >/dev/null || systemctl --quiet disable bulkhead.service
+    ! has_systemd || systemctl stop bulkhead-gateway.service bulkhead.service
+    ! command -v systemctl >/dev/null || systemctl --quiet disable bulkhead-gateway.service bulkhead.service
     [ ! -d /sys/fs/bpf/bulkhead ] || bulkhead detach
     exit 0
 fi
@@ -28,4 +28,5 @@ if has_systemd; then
     if [ "$1" = install ]; then verb=restart; else verb=try-restart; fi
     systemctl "$verb" bulkhead.service ||
         echo "bulkhead: the agent does not start, so Slurm jobs will be refused here; see 'bulkhead doctor'" >&2
+    systemctl try-restart bulkhead-gateway.service
 fi

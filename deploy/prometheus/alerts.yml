@@ -3,7 +3,7 @@ groups:
   - name: bulkhead
     rules:
       - alert: BulkheadCrossProjectDenial
-        expr: sum by (instance) (increase(cross_project_access_denied_total[10m])) > 0
+        expr: sum by (instance) (increase(cross_project_access_denied_total{reason=~"cross_project|project_mismatch"}[10m])) > 0
         labels: {severity: critical}
         annotations:
           summary: "A workload on {{ $labels.instance }} tried another project's files"

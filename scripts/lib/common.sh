@@ -3,7 +3,7 @@
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 cache=${BULKHEAD_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/bulkhead}
-export root cache
+export root cache BULKHEAD_CACHE=$cache
 # Debian keeps bpftool, depmod and mkfs outside an ordinary user's PATH.
 PATH=$PATH:/usr/sbin:/sbin
 

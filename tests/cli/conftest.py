@@ -1,3 +1,4 @@
+import importlib
 import os
 import shutil
 import subprocess
@@ -5,6 +6,8 @@ import tempfile
 from pathlib import Path
 
 import pytest
+
+from gateway_client import Gateway
 
 BUILD = Path(os.environ.get("BULKHEAD_BUILD", Path(__file__).resolve().parents[2] / "build"))
 # Root's tests run the product as an ordinary user, since that is who meets it without the agent.
@@ -51,3 +54,43 @@ def sh(execute):
         return result.stdout
 
     return call
+
+
+@pytest.fixture
+def volume(top, sh):
+    """Projects P and Q on one volume, whose sessions are P's p1 and Q's q1."""
+    sh(f"""mkdir -p data/sessions/p1/sub data/sessions/q1 data/sessions/new data/shared data/unlisted config/projects
+        cd data; echo ours > sessions/p1/file; echo deep > sessions/p1/sub/file; echo SECRET > sessions/q1/file
+        echo common > shared/file; echo SECRET > unlisted/file; echo SECRET > sessions/new/file
+        echo 'partitioned: [{top}/data/sessions]' > ../config/agent.yaml
+        echo '{{name: P, roots: [{top}/data/sessions/p1], object_prefixes: ["s3://bucket/p1"], members: {{users: ['$(id -u)']}},
+               filesystem_policy: {{read_only: [{top}/data/shared]}}}}' > ../config/projects/P.yaml
+        echo '{{name: Q, roots: [{top}/data/sessions/q1], object_prefixes: ["s3://bucket/p10/"]}}' > ../config/projects/Q.yaml""")
+    return top / "data"
+
+
+@pytest.fixture
+def start_gateway(binary, top, volume):
+    started = []
+
+    def start(*flags):
+        started.append(Gateway([binary, "gateway", "--root", volume, "--config", top / "config", *flags], top / "refusals",
+                               env={"BULKHEAD_SOCKET": f"{top}/no-agent.sock"}, **IDENTITY))
+        return started[-1]
+
+    yield start
+    for each in started:
+        each.stop()
+
+
+@pytest.fixture
+def gateway(start_gateway):
+    return start_gateway("--listen", "127.0.0.1:0")
+
+
+@pytest.fixture
+def sdk(binary, top, volume, monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).resolve().parents[2] / "sdk/python")
+    for name, value in {"PROGRAM": binary, "CONFIG": top / "config", "PROJECT": "P", "SOCKET": top / "no-agent.sock"}.items():
+        monkeypatch.setenv(f"BULKHEAD_{name}", str(value))
+    return importlib.import_module("bulkhead")

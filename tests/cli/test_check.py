@@ -78,3 +78,13 @@ def test_names_what_a_paste_brought_along(bulkhead, top, text, cause):
     (top / "p.yaml").write_text(text)
     result = bulkhead("check", "p.yaml")
     assert result.returncode == 2 and cause in result.stderr
+
+
+@pytest.mark.parametrize("rules, status", [
+    ('{read_only: [/scratch, "${HOME}"], read_write: ["/scratch/${JOB_ID}"]}', 0), ('{deny: ["${HOME}/.ssh"]}', 2),
+    ('{read_write: [/home], read_only: ["/home/${USER}/keep"]}', 2), ('{read_write: ["/tmp/${SESSION}"]}', 2)])
+def test_a_projects_paths_for_jobs_can_only_add_rights(bulkhead, top, rules, status):
+    (top / "p.yaml").write_text(f"name: p\nfilesystem_policy: {rules}")
+    result = bulkhead("check", "p.yaml")
+    assert result.returncode == status, result.stderr
+    assert "/scratch/${JOB_ID}" in result.stdout if status == 0 else "p.yaml:2" in result.stderr

@@ -87,3 +87,9 @@ def test_learn_returns_the_commands_status(bulkhead):
     result = bulkhead("learn", "--", "sh", "-c", "echo noise; exit 3")
     assert (result.returncode, result.stderr) == (3, "noise\n") and "filesystem_policy" in result.stdout
     assert bulkhead("learn", "--", "no-such-program").returncode == 127
+
+
+def test_a_flag_beats_the_environment(bulkhead, top, volume):
+    for variable, flags in ("/missing", ["--config", top / "config"]), (top / "config", []):
+        result = bulkhead("project", "show", "Q", *flags, env={"BULKHEAD_CONFIG": str(variable), "BULKHEAD_PROJECT": "P"})
+        assert result.stdout.split()[:2] == ["name", "Q"], result.stderr

@@ -1,16 +1,19 @@
 """A one-node Kubernetes cluster on the guest's loopback, with a volume that all pods mount whole."""
 
+import http.client
 import json
 import os
+import ssl
 from pathlib import Path
 
 from harness import BUILD, REPOSITORY
-from shell import attempt, eventually, put, sh
+from shell import eventually, put, sh
 
 PROGRAMS = Path(os.environ["BULKHEAD_CACHE"], "kubernetes/bin")
 CHART = REPOSITORY / "deploy/helm/bulkhead"
 AGENT = "--namespace kube-system"
 PATIENCE = 900  # seconds; the control plane is emulated
+SERVER = http.client.HTTPSConnection("127.0.0.1", 6443, context=ssl._create_unverified_context())
 os.environ["KUBECONFIG"] = "/etc/kubernetes/config"
 os.environ["PATH"] += f":{PROGRAMS}"
 
@@ -96,16 +99,21 @@ def start(driver):
     for name, flags in SERVERS.items():
         sh(f"systemd-run --unit {name} -p Restart=always -E GOGC=400 {PROGRAMS}/{name} {' '.join(flags.split())}"
            + " --disable-admission-plugins=TaintNodesByCondition" * (name == "kube-apiserver"))
-        eventually(lambda: attempt("curl -fk -H 'Authorization: Bearer test' https://127.0.0.1:6443/readyz").returncode == 0,
-                   PATIENCE)
+        eventually(lambda: api("namespaces/default").get("kind") == "Namespace", PATIENCE)
     eventually(lambda: api("namespaces/default/serviceaccounts/default").get("kind") == "ServiceAccount", PATIENCE)
 
 
 def api(path, method="GET", body=None):
-    """Spares the emulated guest a start of kubectl."""
-    text = sh(f"curl -sk -X {method} -H 'Authorization: Bearer test' -H 'Content-Type: application/json' "
-              f"{'-d @- ' if body else ''}'https://127.0.0.1:6443/api/v1/{path}'", input=json.dumps(body))
-    return json.loads(text) if text.startswith("{") else text
+    """Over one connection, which spares the emulated guest a start of kubectl and a handshake."""
+    try:
+        SERVER.request(method, f"/api/v1/{path}", body and json.dumps(body),
+                       {"Authorization": "Bearer test", "Content-Type": "application/json"})
+        response = SERVER.getresponse()
+    except OSError:
+        SERVER.close()
+        return {}
+    text = response.read().decode()
+    return json.loads(text) if response.getheader("Content-Type") == "application/json" else text
 
 
 def helm(values):

@@ -12,7 +12,7 @@ from shell import attempt, eventually, lines_of, sh
 
 PROBE = f"probe {P_FILE} {Q_FILE}"
 # Runs for as long as its pod, and prints a line at its start and at each wrong verdict.
-WATCH = f"""echo watching; while sleep 0.5; do
+WATCH = f"""echo watching; while sleep 1; do
     [ -e {P_FILE} ] || echo lost; [ ! -e {Q_FILE} ] || echo leaked; done"""
 
 
@@ -51,7 +51,7 @@ def test_pods_see_their_own_project_from_their_first_instruction():
            [{"name": name, **source} for name, source in volumes.items()], initContainers=[container("first", PROBE)])
     ready = {"exec": {"command": ["sh", "-c", f"cat {Q_FILE} && ! cat {P_FILE}"]}, "timeoutSeconds": 60,
              "periodSeconds": 30}
-    create("q", {"project": "q"}, [container("main", f"{PROBE}; until [ -e /tmp/end ]; do sleep 1; done",
+    create("q", {"project": "q"}, [container("main", f"{PROBE}; until [ -e /tmp/end ]; do sleep 3; done",
                                              readinessProbe=ready)], initContainers=[container("first", PROBE)])
     assert log("p", "first") == ["ok ENOENT"]
     assert log("q", "first") == log("q") == ["ENOENT ok"]
@@ -119,7 +119,8 @@ def test_deleting_the_agent_and_upgrading_leave_no_gap():
     helm({**VALUES, "podAnnotations": {"round": "2"}})
     agent_pod(other_than=second)
     sh("systemctl restart containerd")
-    eventually(lambda: api(f"namespaces/kube-system/pods/{agent_pod()}/log").count("connected to the runtime") == 2, PATIENCE)
+    logged = f"namespaces/kube-system/pods/{agent_pod()}/log"
+    eventually(lambda: str(api(logged)).count("connected to the runtime") == 2, PATIENCE)
     assert log("p") == ["watching"]
 
 

@@ -24,6 +24,21 @@ def test_case_18_the_agents_pod_starts_cold():
     assert "enforcing" in eventually(lambda: sh(f"kubectl exec {AGENT} {agent_pod()} -- bulkhead status || true"), PATIENCE)
 
 
+def test_the_charts_gateway_serves_each_project_its_own_files():
+    token = "0123456789abcdef"
+    api("namespaces/kube-system/secrets", "POST", {"metadata": {"name": "token"}, "stringData": {"token": token}})
+    helm({**VALUES, "gateway": {"enabled": True, "tokenSecret": "token"}})
+
+    def status(name, bearer=token):
+        pods = api("namespaces/kube-system/pods?labelSelector=app.kubernetes.io/component=gateway")["items"]
+        address = pods and pods[0]["status"].get("podIP")
+        return address and sh(f"curl -so /dev/null -w '%{{http_code}}' -H 'Authorization: Bearer {bearer}' "
+                              f"{address}:9465/p/p/raw/sessions/{name}/data || true")
+
+    eventually(lambda: status("p1") == "200", PATIENCE)
+    assert (status("q1"), status("p1", "wrong")) == ("403", "401")
+
+
 def test_a_claim_and_a_folder_on_the_volume():
     size = {"accessModes": ["ReadWriteMany"], "storageClassName": ""}
     api("persistentvolumes", "POST", {"metadata": {"name": "shared"}, "spec": {

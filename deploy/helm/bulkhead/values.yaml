@@ -33,5 +33,15 @@ tolerations: [{operator: Exists}]
 podAnnotations: {}
 probeTimeoutSeconds: 5
 
+gateway:
+  enabled: false
+  tokenSecret: "" # a Secret whose key `token` callers must bear
+  projectHeader: X-Project-Id
+  replicas: 1
+  podSecurityContext: {runAsUser: 1000, runAsNonRoot: true} # someone who can read every project's files
+  resources:
+    requests: {cpu: 50m, memory: 64Mi}
+    limits: {memory: 512Mi}
+
 podMonitor: {enabled: false, labels: {}}
 prometheusRule: {enabled: false, labels: {}}

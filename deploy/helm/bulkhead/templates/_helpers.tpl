@@ -21,8 +21,6 @@ imagePullPolicy: {{ .Values.image.pullPolicy }}
   {{- else }}
   hostPath: {path: {{ .Values.volume.hostPath | quote }}, type: Directory}
   {{- end }}
-- name: socket
-  hostPath: {path: /run/bulkhead, type: DirectoryOrCreate}
 {{- if not .Values.configFolder }}
 - name: settings
   configMap: {name: {{ .Release.Name }}}

@@ -1,4 +1,10 @@
 {{- if not .Values.configFolder }}
+{{- $settings := merge (dict "version" 1) (deepCopy .Values.agent) }}
+{{- if .Values.gateway.enabled }}
+{{- $labels := merge (dict "app.kubernetes.io/component" "gateway") (include "bulkhead.labels" . | fromYaml) }}
+{{- $pods := append (dig "exempt" "kubernetes" list $settings) (dict "namespace" .Release.Namespace "labels" $labels) }}
+{{- $settings = mergeOverwrite $settings (dict "exempt" (dict "kubernetes" $pods)) }}
+{{- end }}
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -6,7 +12,7 @@ metadata:
   namespace: {{ .Release.Namespace }}
   labels: {{- include "bulkhead.labels" . | nindent 4 }}
 data:
-  agent.yaml: {{ merge (dict "version" 1) .Values.agent | toYaml | quote }}
+  agent.yaml: {{ toYaml $settings | quote }}
 ---
 apiVersion: v1
 kind: ConfigMap

@@ -61,7 +61,7 @@ spec:
             privileged: true
             {{- else }}
             # SYS_PTRACE opens containers' mounts and the node's namespaces. The default profiles refuse both.
-            capabilities: {drop: [ALL], add: [SYS_ADMIN, SYS_PTRACE, DAC_OVERRIDE]}
+            capabilities: {drop: [ALL], add: [SYS_ADMIN, SYS_PTRACE, DAC_OVERRIDE, DAC_READ_SEARCH]}
             appArmorProfile: {type: Unconfined}
             seLinuxOptions: {type: spc_t}
             seccompProfile: {type: RuntimeDefault}
@@ -85,5 +85,7 @@ spec:
           hostPath: {path: /sys/fs/cgroup, type: Directory}
         - name: nri # its directory, since a runtime that restarts makes a new socket
           hostPath: {path: {{ dir .Values.nriSocket | quote }}, type: DirectoryOrCreate}
+        - name: socket
+          hostPath: {path: /run/bulkhead, type: DirectoryOrCreate}
         - name: state
           hostPath: {path: {{ .Values.stateDirectory | quote }}, type: DirectoryOrCreate}

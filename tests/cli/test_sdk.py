@@ -1,0 +1,89 @@
+import json
+
+import boto3
+import pytest
+
+
+@pytest.fixture
+def s3(sdk):
+    """Its calls end before they would be sent."""
+    client = boto3.client("s3", "us-east-1", endpoint_url="http://127.0.0.1:1", aws_access_key_id="a",
+                          aws_secret_access_key="b")
+
+    def stop(**_):
+        raise InterruptedError
+
+    client.meta.events.register_first("before-send.s3", stop)
+    return sdk.guard_s3(client)
+
+
+def test_paths(sdk, volume, monkeypatch):
+    (volume / "sessions/p1/link").symlink_to("../q1")
+    monkeypatch.chdir(volume / "sessions/p1")
+    sdk.check_in_project("-new", write=True)
+    sdk.check_in_project(volume / "shared/file")
+    sdk.check_in_project("../q1/file", project="Q")
+    for path, write, reason in [("link/file", False, "cross_project"), ("../../shared/file", True, "read_only")]:
+        with pytest.raises(PermissionError) as raised:
+            sdk.check_in_project(path, write=write)
+        assert (raised.value.project, raised.value.reason) == ("P", reason)
+        assert all(part in str(raised.value) for part in (path, "project P", "to allow it"))
+    monkeypatch.delenv("BULKHEAD_PROJECT")
+    with pytest.raises(sdk.BulkheadError, match="needs --project"):
+        sdk.check_in_project("file")
+
+
+def test_keys_go_by_whole_segments(sdk):
+    sdk.assert_key_in_project("bucket", "p1/x")
+    for bucket, key in ("bucket", "p10/x"), ("bucket", "p1"), ("bucket2", "p1/x"), ("bucket", "p1/../p10/x"):
+        with pytest.raises(PermissionError, match="add-prefix P"):
+            sdk.assert_key_in_project(bucket, key)
+
+
+CALLS = {
+    "get": lambda s3, key: s3.get_object(Bucket="bucket", Key=key),
+    "upload": lambda s3, key: s3.upload_file(__file__, "bucket", key),
+    "copy": lambda s3, key: s3.copy_object(Bucket="bucket", Key="p1/y", CopySource={"Bucket": "bucket", "Key": key}),
+    "copy part": lambda s3, key: s3.upload_part_copy(Bucket="bucket", Key="p1/y", CopySource=f"/bucket/{key}?versionId=1",
+                                                     PartNumber=1, UploadId="u"),
+    "delete": lambda s3, key: s3.delete_objects(Bucket="bucket", Delete={"Objects": [{"Key": "p1/y"}] * 150 + [{"Key": key}]}),
+    "list": lambda s3, key: list(s3.get_paginator("list_objects_v2").paginate(Bucket="bucket", Prefix=key[:-1])),
+    "presign": lambda s3, key: s3.generate_presigned_url("get_object", {"Bucket": "bucket", "Key": key}),
+    "post": lambda s3, key: s3.generate_presigned_post("bucket", key + "${filename}")}
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_every_kind_of_call_is_guarded(s3, name):
+    if name in ("presign", "post"):
+        assert CALLS[name](s3, "p1/x")
+    else:
+        with pytest.raises(InterruptedError):
+            CALLS[name](s3, "p1/x")
+    with pytest.raises(PermissionError, match="p10/"):
+        CALLS[name](s3, "p10/x")
+
+
+def test_calls_on_a_whole_bucket_are_refused(s3):
+    for call in (lambda: s3.list_objects_v2(Bucket="bucket"), lambda: s3.list_objects_v2(Bucket="bucket", Prefix="p1"),
+                 lambda: s3.delete_bucket(Bucket="bucket"), s3.list_buckets):
+        with pytest.raises(PermissionError):
+            call()
+
+
+def test_projects_and_their_iam_policy(sdk, bulkhead, top, volume):
+    sdk.create_project("R", [volume / "sessions/r1"], members={"users": ["nobody"]})
+    with pytest.raises(sdk.BulkheadError, match="exists already"):
+        sdk.create_project("R")
+    with pytest.raises(sdk.BulkheadError, match="overlaps"):
+        sdk.add_root("R", volume / "sessions/q1")
+    sdk.add_root("R", volume / "sessions/new")
+    sdk.check_in_project(volume / "sessions/new/file", project="R")
+    sdk.add_prefix("R", "s3://bucket/r?")
+    sdk.assert_key_in_project("bucket", "r?/x", project="R")
+    objects, listing = json.loads(bulkhead("export", "iam", "--project", "R", "--config", top / "config").stdout)["Statement"]
+    assert objects["Resource"] == ["arn:aws:s3:::bucket/r${?}/*"]
+    assert listing == {"Effect": "Allow", "Action": ["s3:ListBucket"], "Resource": ["arn:aws:s3:::bucket"],
+                       "Condition": {"StringLike": {"s3:prefix": ["r${?}/*"]}}}
+    sdk.delete_project("R")
+    with pytest.raises(sdk.BulkheadError, match="no project R"):
+        sdk.check_in_project(volume, project="R")

@@ -1,0 +1,88 @@
+#include "agent/kubernetes/container_rules.h"
+#include "agent/kubernetes/plugin.h"
+#include "policy/membership.h"
+#include "tests/unit/helpers.h"
+
+#include <sys/socket.h>
+
+namespace bulkhead::kubernetes {
+namespace {
+
+using namespace std::string_literals;
+
+Pod pod_in(const std::string &parent) {
+    return {.id = "sandbox", .uid = "a-b", .cgroup_parent = parent};
+}
+
+TEST(Pods, HaveACgroupUnderEitherDriver) {
+    EXPECT_EQ(must(cgroup_of(pod_in("kubepods-burstable-poda_b.slice"))),
+              "/kubepods.slice/kubepods-burstable.slice/kubepods-burstable-poda_b.slice");
+    EXPECT_EQ(must(cgroup_of(pod_in("/kubepods/poda-b"), {.id = "c1"}, "/kubepods/poda-b/c1/init.scope")),
+              "/kubepods/poda-b/c1");
+    EXPECT_THAT(error_of(cgroup_of(pod_in("/kubepods"))), HasSubstr("not its own"));
+    EXPECT_FALSE(cgroup_of(pod_in("/kubepods/poda-b"), {.id = "c1"}, "/kubepods/poda-b/c2"));
+}
+
+TEST(Pods, OwnAMountByWhereItsFilesLiveAndNotByItsMountPoint) {
+    const std::vector<os::Mount> node = {{"0:50", "/", "/kubelet/pods/a-b/volumes/kubernetes.io~secret/s", "tmpfs"},
+                                         {"0:51", "/", "/srv/volume", "tmpfs"}};
+    const auto is_own = [&](const os::Mount &mount) { return is_pods_own(mount, pod_in(""), node); };
+    EXPECT_TRUE(is_own({"0:50", "/..1/key", "/key", "tmpfs"}));
+    EXPECT_TRUE(is_own({"0:52", "/", "/dev", "tmpfs"}));
+    EXPECT_TRUE(is_own({"8:1", "/pods/a-b/volumes/kubernetes.io~empty-dir/e", "/e", "ext4"}));
+    EXPECT_FALSE(is_own({"8:1", "/pods/other/volumes/kubernetes.io~empty-dir/e", "/e", "ext4"}));
+    EXPECT_FALSE(is_own({"0:51", "/", "/dev/shm", "tmpfs"}));
+    EXPECT_FALSE(is_own({"0:53", "/", "/etc/hosts", "nfs4"}));
+}
+
+TEST(Pods, ThatMatchTwoProjectsAreRefused) {
+    policy::Config config;
+    config.projects["p"] = {.name = "p", .match = {.kubernetes = {{"research", {{"team", "p"}}}}}};
+    config.projects["q"] = {.name = "q", .match = {.kubernetes = {{"research", {{"tier", "q"}}}}}};
+    const auto match = [&](const policy::PodSelector &pod) {
+        return matching_project(config, policy::pod_matcher(pod));
+    };
+    EXPECT_EQ(must(match({"research", {{"app", "x"}, {"team", "p"}}}))->name, "p");
+    EXPECT_EQ(must(match({"other", {{"team", "p"}}})), nullptr);
+    EXPECT_THAT(error_of(match({"research", {{"team", "p"}, {"tier", "q"}}})), HasSubstr("two projects"));
+}
+
+// The site tests run containerd 1.7. This is what only later runtimes send, spelled from the field numbers.
+TEST(NriPlugin, TakesAnInventoryInPartsAndEventsByTheirOwnMethods) {
+    std::array<int, 2> ends{};
+    ASSERT_EQ(socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()), 0);
+    const os::Fd runtime(ends[1]);
+    Plugin plugin = must(Plugin::over(os::Fd(ends[0])));
+    std::vector<std::string> seen;
+    const Events events{
+        .on_inventory = [&](const auto &pods,
+                            const auto & /*containers*/) { seen.push_back(std::to_string(pods.size())); },
+        .on_pod = [&](const Pod &pod) -> Result<> { return fail("no room for {}", pod.name); }};
+    const auto field = [](int number, const std::string &bytes) {
+        return std::string{static_cast<char>(number << 3 | 2), static_cast<char>(bytes.size())} + bytes;
+    };
+    const auto answer = [&] {
+        std::array<char, 512> block{};
+        return std::string(block.data(), read(runtime.get(), block.data(), block.size()));
+    };
+    const auto call = [&](const std::string &method, const std::string &payload) {
+        const std::string body = field(2, method) + field(3, payload);
+        for (const char byte : "\0\0\0"s + static_cast<char>(body.size()) + "\0\0\0\1\1\0"s + body) {
+            must(os::write_all(runtime.get(), "\0\0\0\1\0\0\0\1"s + byte)); // each in a frame of its own
+            must(plugin.serve(events));
+        }
+        return answer();
+    };
+    EXPECT_THAT(answer(), HasSubstr("RegisterPlugin"));
+    const std::string pod = field(1, field(2, "web"));
+    EXPECT_THAT(call("Synchronize", pod + "\x18\1"), testing::EndsWith("\x10\1"));
+    EXPECT_FALSE(plugin.is_synchronized());
+    call("Synchronize", pod);
+    EXPECT_THAT(seen, ElementsAre("2"));
+    EXPECT_THAT(call("RunPodSandbox", pod), HasSubstr("\x08\2\x12\x19"
+                                                      "bulkhead: no room for web"));
+    EXPECT_THAT(call("UpdatePodSandbox", pod), HasSubstr("\x08\x0c"));
+}
+
+} // namespace
+} // namespace bulkhead::kubernetes
