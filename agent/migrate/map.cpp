@@ -70,6 +70,9 @@ Result<SessionMap> map_of(const Rows &rows, size_t header, size_t session_at, si
                         inert(project));
         }
     }
+    if (std::ranges::all_of(map, [](const auto &row) { return row.second.empty(); })) {
+        return fail("{} gives no session a project", inert(file));
+    }
     return map;
 }
 

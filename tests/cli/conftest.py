@@ -63,9 +63,11 @@ def volume(top, sh):
         cd data; echo ours > sessions/p1/file; echo deep > sessions/p1/sub/file; echo SECRET > sessions/q1/file
         echo common > shared/file; echo SECRET > unlisted/file; echo SECRET > sessions/new/file
         echo 'partitioned: [{top}/data/sessions]' > ../config/agent.yaml
-        echo '{{name: P, roots: [{top}/data/sessions/p1], object_prefixes: ["s3://bucket/p1"], members: {{users: ['$(id -u)']}},
+        echo '{{name: P, roots: [{top}/data/sessions/p1], object_prefixes: ["s3://bucket/p1"],
+               members: {{users: ['$(id -u)']}},
                filesystem_policy: {{read_only: [{top}/data/shared]}}}}' > ../config/projects/P.yaml
-        echo '{{name: Q, roots: [{top}/data/sessions/q1], object_prefixes: ["s3://bucket/p10/"]}}' > ../config/projects/Q.yaml""")
+        echo '{{name: Q, roots: [{top}/data/sessions/q1], object_prefixes: ["s3://bucket/p10/"]}}' \
+            > ../config/projects/Q.yaml""")
     return top / "data"
 
 
@@ -74,7 +76,8 @@ def start_gateway(binary, top, volume):
     started = []
 
     def start(*flags):
-        started.append(Gateway([binary, "gateway", "--root", volume, "--config", top / "config", *flags], top / "refusals",
+        started.append(Gateway([binary, "gateway", "--root", volume, "--config", top / "config", *flags],
+                               top / "refusals",
                                env={"BULKHEAD_SOCKET": f"{top}/no-agent.sock"}, **IDENTITY))
         return started[-1]
 
@@ -91,6 +94,7 @@ def gateway(start_gateway):
 @pytest.fixture
 def sdk(binary, top, volume, monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).resolve().parents[2] / "sdk/python")
-    for name, value in {"PROGRAM": binary, "CONFIG": top / "config", "PROJECT": "P", "SOCKET": top / "no-agent.sock"}.items():
+    for name, value in {"PROGRAM": binary, "CONFIG": top / "config", "PROJECT": "P",
+                        "SOCKET": top / "no-agent.sock"}.items():
         monkeypatch.setenv(f"BULKHEAD_{name}", str(value))
     return importlib.import_module("bulkhead")

@@ -48,15 +48,18 @@ def client_of(port):
 
 @pytest.fixture(scope="module")
 def s3_port(tmp_path_factory):
-    ports = {f"{part}.port{kind}": free_port() for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")}
-    weed = [Path(os.environ["BULKHEAD_CACHE"], "seaweedfs/bin/weed"), "server", "-s3", "-ip=127.0.0.1", "-ip.bind=127.0.0.1",
+    ports = {f"{part}.port{kind}": free_port() for part in ("master", "volume", "filer", "s3")
+             for kind in ("", ".grpc")}
+    weed = [Path(os.environ["BULKHEAD_CACHE"], "seaweedfs/bin/weed"), "server", "-s3", "-ip=127.0.0.1",
+            "-ip.bind=127.0.0.1",
             "-master.telemetry=false", "-s3.port.iceberg=0", "-master.volumeSizeLimitMB=16",
             f"-dir={tmp_path_factory.mktemp('weed')}", *(f"-{name}={port}" for name, port in ports.items())]
     address = f"127.0.0.1:{ports['s3.port']}"
 
     def fill():
         fetch(address, "/bucket", method="PUT")
-        return all(subprocess.run(["curl", "-fsT-", f"{address}/bucket/{key}"], input=body, capture_output=True).returncode == 0
+        return all(subprocess.run(["curl", "-fsT-", f"{address}/bucket/{key}"], input=body,
+                                  capture_output=True).returncode == 0
                    for key, body in {"p1/x": b"ours", "p10/x": b"SECRET"}.items())
 
     with server(weed, fill):
@@ -71,7 +74,8 @@ def test_nginx_asks_the_gateway(gateway, s3_port, top, volume):
         locations = locations.replace(shown, str(real))
     port = free_port()
     address = f"127.0.0.1:{port}"
-    temporary = "".join(f"{name}_temp_path {top}/{name};" for name in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+    temporary = "".join(f"{name}_temp_path {top}/{name};"
+                        for name in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
     (top / "nginx.conf").write_text(f"""daemon off; master_process off; pid {top}/pid; events {{}}
         http {{ access_log off; {temporary} server {{ listen {address}; {locations} }} }}""")
     (volume / "sessions/p1/link").symlink_to("../q1")
@@ -81,7 +85,8 @@ def test_nginx_asks_the_gateway(gateway, s3_port, top, volume):
 
         assert [get(target).body for target in ("/sessions/p1/file?x", "/bucket/p1/x")] == [b"ours\n", b"ours"]
         assert [get(target, "Q").body for target in ("/sessions/q1/file", "/bucket/p10/x")] == [b"SECRET\n", b"SECRET"]
-        for target in ("/sessions/q1/file", "/sessions/p1/../q1/file", "/sessions/p1/%2e%2e/q1/file", "/sessions/p1/link/file",
+        for target in ("/sessions/q1/file", "/sessions/p1/../q1/file", "/sessions/p1/%2e%2e/q1/file",
+                       "/sessions/p1/link/file",
                        "/sessions/q1/file#/../../p1/file", "/sessions/q1/file?path=/sessions/p1/file", "/bucket/p10/x",
                        "/bucket/p1/../p10/x", "/bucket/p1%2f..%2fp10/x", "/bucket/?prefix=p10/"):
             assert get(target).status == 403, target
@@ -92,7 +97,8 @@ def test_boto3_reaches_only_the_projects_keys(sdk, s3_port):
     plain, s3 = client_of(s3_port), sdk.guard_s3(client_of(s3_port))
     assert plain.get_object(Bucket="bucket", Key="p10/x")["Body"].read() == b"SECRET"
     s3.copy_object(Bucket="bucket", Key="p1/copy", CopySource="bucket/p1/x")
-    assert [each["Key"] for each in s3.list_objects_v2(Bucket="bucket", Prefix="p1/")["Contents"]] == ["p1/copy", "p1/x"]
+    assert [each["Key"] for each in s3.list_objects_v2(Bucket="bucket", Prefix="p1/")["Contents"]] == ["p1/copy",
+                                                                                                       "p1/x"]
     url = s3.generate_presigned_url("get_object", {"Bucket": "bucket", "Key": "p1/copy"})
     assert subprocess.check_output(["curl", "-fs", url]) == b"ours"
     for call in (lambda: s3.get_object(Bucket="bucket", Key="p10/x"),
@@ -155,7 +161,8 @@ def test_large_answers_stream_and_many_clients_get_the_right_one(gateway, sh, to
 def test_a_thousand_sessions_migrate_through_a_kill_and_a_full_disk(binary, execute, sh, top):
     (top / "map.csv").write_text("session_id,project_id\n" + "".join(f"s{n},p{n % 20}\n" for n in range(1000)))
     sh("""mkdir -p old/sessions new; cd old/sessions
-        for n in $(seq 0 999); do mkdir s$n; head -c 100k /dev/urandom | split -b 10k - s$n/; ln s$n/aa s$n/same; done""")
+        for n in $(seq 0 999); do mkdir s$n
+            head -c 100k /dev/urandom | split -b 10k - s$n/; ln s$n/aa s$n/same; done""")
     flags = f"--from old --to new --map map.csv --config {top}/config"
     # A small tmpfs of the test's own is the disk.
     result = execute("unshare", "-Urm", "bash", "-ec", f"""mount -t tmpfs -o size=60m disk new
@@ -166,5 +173,6 @@ def test_a_thousand_sessions_migrate_through_a_kill_and_a_full_disk(binary, exec
         mount -o remount,size=200m new; {binary} migrate {flags} --json | tr -d '\n'; echo; count
         {binary} verify {flags}""")
     killed, full, unfinished, summary, *rest = result.stdout.splitlines()
-    assert [killed, full, unfinished, *rest] == ["killed 137", "No space left on device", "unfinished 1", "1000", "passed"], result.stderr
+    assert [killed, full, unfinished, *rest] == ["killed 137", "No space left on device", "unfinished 1", "1000",
+                                                 "passed"], result.stderr
     assert json.loads(summary)["projects"] == {f"p{n}": 50 for n in range(20)} and json.loads(summary)["skipped"] > 0

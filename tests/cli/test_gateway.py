@@ -67,15 +67,18 @@ def test_refusals(gateway, sh, volume, target, project, status, error):
 
 def test_what_a_project_may_use(gateway, sh, volume):
     sh(f"cd {volume}/sessions/p1; ln -s sub/file inside; echo plus > 'a+b c'")
-    for target, body in {"/files/read?path=/shared/file&project_id=P": b"common\n", "/p/P/raw/sessions/p1/inside": b"deep\n",
-                         "/p/P/raw/sessions/p1/a+b%20c": b"plus\n", "/v1/authorize?bucket=bucket&key=p1/x&project_id=P": b"",
+    for target, body in {"/files/read?path=/shared/file&project_id=P": b"common\n",
+                         "/p/P/raw/sessions/p1/inside": b"deep\n",
+                         "/p/P/raw/sessions/p1/a+b%20c": b"plus\n",
+                         "/v1/authorize?bucket=bucket&key=p1/x&project_id=P": b"",
                          "/v1/authorize?path=/sessions/p1/new&access=write&project_id=P": b""}.items():
         assert gateway.get(target, None).body == body, target
 
 
 def test_trees_and_archives_hold_only_what_the_project_may_read(gateway, sh, top, volume):
     sh(f"""cd {volume}/sessions/p1; ln -s ../q1 link; ln -s ../q1/file sub/link; mkdir hidden; echo SECRET > hidden/file
-        echo x > 'é "x"'; echo y > '..\\y'; sed -i 's|read_only|deny: [{volume}/sessions/p1/hidden], &|' {top}/config/projects/P.yaml""")
+        echo x > 'é "x"'; echo y > '..\\y'
+        sed -i 's|read_only|deny: [{volume}/sessions/p1/hidden], &|' {top}/config/projects/P.yaml""")
     assert [each["name"] for each in gateway.get("/files/list?path=/sessions").json()["entries"]] == ["p1"]
     tree = gateway.get("/files/tree?root=/sessions/p1/").json()["entries"]
     assert [(each["name"], each["type"]) for each in tree] == [
@@ -140,7 +143,8 @@ def test_a_token_a_header_and_a_unix_socket(start_gateway, bulkhead, top, volume
     target, bearer = "/files/read?path=/sessions/p1/file", "Bearer 0123456789abcdef"
     assert gateway.get(target, None, Team="P", Authorization=bearer).body == b"ours\n"
     assert gateway.get(target, "P", Authorization=bearer).json()["error"] == "no_project"
-    assert [gateway.get(target, None, Team="P", Authorization=wrong).status for wrong in ("", bearer[:-1] + "0")] == [401] * 2
+    assert [gateway.get(target, None, Team="P", Authorization=wrong).status
+            for wrong in ("", bearer[:-1] + "0")] == [401] * 2
 
 
 @pytest.mark.parametrize("request_bytes, status", [

@@ -18,7 +18,8 @@ def run(bulkhead, sh, top):
 
     def call(command, *flags, text=MAP):
         (top / "map.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
-        return bulkhead(command, "--from", "old/", "--to", "new", "--map", "map.csv", "--config", top / "config", *flags)
+        return bulkhead(command, "--from", "old/", "--to", "new", "--map", "map.csv", "--config", top / "config",
+                        *flags)
 
     yield call
     sh("find . -type d -exec chmod u+w {} +")
@@ -39,7 +40,8 @@ def test_it_keeps_everything_and_changes_nothing(run, sh, top):
 
 
 def test_old_paths_work_in_the_projects_sandbox(run, bulkhead, sh, top):
-    sh("""mkdir -p config/projects; printf '# ours\\nname: P\\nmembers: {users: [%s]}' $(id -u) > config/projects/P.yaml""")
+    sh("""mkdir -p config/projects
+        printf '# ours\\nname: P\\nmembers: {users: [%s]}' $(id -u) > config/projects/P.yaml""")
     assert run("migrate").returncode == 0
     result = bulkhead("run", "--config", top / "config", "--project", "P", "--", "sh", "-c",
                       f"cd {top}/old/sessions; ls; cat s1/sub/file; echo new > s1/made", cwd="/")
@@ -72,12 +74,14 @@ def test_verify_finds(run, sh, damage, finding):
     "sep=;\nsession_id;project_id\ns1;P\ns2;P\ns3;Q\n", MAP.replace(",", "\t").replace("\n", "\r"),
     " session_id | project_id \n------------+------------\n s1 | P\n s2 | P\n s3 | Q\n(3 rows)\n\n"])
 def test_maps_as_people_save_them(run, text):
-    assert json.loads(run("migrate", "--dry-run", "--json", text=text).stdout)["projects"] == {"P": 2, "Q": 1, "orphans": 1}
+    assert json.loads(run("migrate", "--dry-run", "--json", text=text).stdout)["projects"] == {"P": 2, "Q": 1,
+                                                                                               "orphans": 1}
 
 
 @pytest.mark.parametrize("text, cause", [
     (MAP + "s1,Q\n", "row 5: the session s1 is mapped to two projects"), ("s1,P\n", "must name the columns"),
     (MAP + "../x,P\n", "not the name of a directory"), (MAP + "s4,../P\n", "not a valid name"),
+    ("session_id,project_id\ns1,\n", "no session a project"),
     (MAP + "s4\n", "has 1 fields"), (MAP + 's4,"P\n', "quote"), (MAP.encode("utf-16"), "not UTF-8")])
 def test_a_bad_map_is_refused_before_anything_is_copied(run, top, text, cause):
     result = run("migrate", text=text)

@@ -91,5 +91,6 @@ def test_learn_returns_the_commands_status(bulkhead):
 
 def test_a_flag_beats_the_environment(bulkhead, top, volume):
     for variable, flags in ("/missing", ["--config", top / "config"]), (top / "config", []):
-        result = bulkhead("project", "show", "Q", *flags, env={"BULKHEAD_CONFIG": str(variable), "BULKHEAD_PROJECT": "P"})
+        result = bulkhead("project", "show", "Q", *flags,
+                          env={"BULKHEAD_CONFIG": str(variable), "BULKHEAD_PROJECT": "P"})
         assert result.stdout.split()[:2] == ["name", "Q"], result.stderr

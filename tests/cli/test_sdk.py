@@ -44,9 +44,10 @@ CALLS = {
     "get": lambda s3, key: s3.get_object(Bucket="bucket", Key=key),
     "upload": lambda s3, key: s3.upload_file(__file__, "bucket", key),
     "copy": lambda s3, key: s3.copy_object(Bucket="bucket", Key="p1/y", CopySource={"Bucket": "bucket", "Key": key}),
-    "copy part": lambda s3, key: s3.upload_part_copy(Bucket="bucket", Key="p1/y", CopySource=f"/bucket/{key}?versionId=1",
-                                                     PartNumber=1, UploadId="u"),
-    "delete": lambda s3, key: s3.delete_objects(Bucket="bucket", Delete={"Objects": [{"Key": "p1/y"}] * 150 + [{"Key": key}]}),
+    "copy part": lambda s3, key: s3.upload_part_copy(
+        Bucket="bucket", Key="p1/y", CopySource=f"/bucket/{key}?versionId=1", PartNumber=1, UploadId="u"),
+    "delete": lambda s3,
+    key: s3.delete_objects(Bucket="bucket", Delete={"Objects": [{"Key": "p1/y"}] * 150 + [{"Key": key}]}),
     "list": lambda s3, key: list(s3.get_paginator("list_objects_v2").paginate(Bucket="bucket", Prefix=key[:-1])),
     "presign": lambda s3, key: s3.generate_presigned_url("get_object", {"Bucket": "bucket", "Key": key}),
     "post": lambda s3, key: s3.generate_presigned_post("bucket", key + "${filename}")}
@@ -80,7 +81,8 @@ def test_projects_and_their_iam_policy(sdk, bulkhead, top, volume):
     sdk.check_in_project(volume / "sessions/new/file", project="R")
     sdk.add_prefix("R", "s3://bucket/r?")
     sdk.assert_key_in_project("bucket", "r?/x", project="R")
-    objects, listing = json.loads(bulkhead("export", "iam", "--project", "R", "--config", top / "config").stdout)["Statement"]
+    objects, listing = json.loads(bulkhead("export", "iam", "--project", "R", "--config",
+                                           top / "config").stdout)["Statement"]
     assert objects["Resource"] == ["arn:aws:s3:::bucket/r${?}/*"]
     assert listing == {"Effect": "Allow", "Action": ["s3:ListBucket"], "Resource": ["arn:aws:s3:::bucket"],
                        "Condition": {"StringLike": {"s3:prefix": ["r${?}/*"]}}}

@@ -32,7 +32,8 @@ def p(served):
 
 
 def ask(cgroup, address, session, claim=""):
-    answer = child(lambda: tuple(fetch(address, f"/files/read?path=/sessions/{session}/file&project_id={claim}")), cgroup)
+    answer = child(lambda: tuple(fetch(address, f"/files/read?path=/sessions/{session}/file&project_id={claim}")),
+                   cgroup)
     return answer[1].decode() if answer[0] == 200 else json.loads(answer[1])
 
 
@@ -46,11 +47,14 @@ def test_a_confined_caller_cannot_claim_another_project(p, address):
 
 
 def test_a_sandbox_keeps_its_own_rules(served):
-    script = """for query in p1/file p2/file 'q1/file&project_id=Q'; do curl -s "127.0.0.1:9465/files/read?path=/sessions/$query"; done
+    script = """for query in p1/file p2/file 'q1/file&project_id=Q'; do
+            curl -s "127.0.0.1:9465/files/read?path=/sessions/$query"; done
         bulkhead authorize -- s3://b/p/x $0/sessions/p1/new && ! bulkhead authorize -- $0/sessions/q2 > /dev/null"""
-    lines = succeeds(bulkhead("run", "--project", "P", "--ro", VOLUME / "sessions/p1", "--", "sh", "-c", script, VOLUME)).splitlines()
+    lines = succeeds(bulkhead("run", "--project", "P", "--ro", VOLUME / "sessions/p1", "--", "sh", "-c", script,
+                              VOLUME)).splitlines()
     assert [lines[0], *(json.loads(line)["error"] for line in lines[1:])] == ["p1", "undeclared", "project_mismatch"]
-    assert json.loads(succeeds(bulkhead("run", "--ro", "/usr", "--", "curl", "-s", "127.0.0.1:9465/p/P/raw/sessions/p1/file")))[
+    assert json.loads(succeeds(bulkhead("run", "--ro", "/usr", "--", "curl", "-s",
+                                        "127.0.0.1:9465/p/P/raw/sessions/p1/file")))[
         "error"] == "project_mismatch"
     served.denials()
 

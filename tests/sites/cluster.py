@@ -60,8 +60,10 @@ P_FILE, Q_FILE, R_FILE = (f"/mnt/sessions/{name}1/data" for name in "pqr")
 
 
 def project(name):
-    return {"roots": [f"/data/sessions/{name}1"], "match": {"kubernetes": [{"namespace": "default", "labels": {"project": name}}]},
-            "filesystem_policy": {"read_only": ["/data/shared", "/models"], "read_write": ["/scratch"], "deny": ["/denied"]}}
+    return {"roots": [f"/data/sessions/{name}1"],
+            "match": {"kubernetes": [{"namespace": "default", "labels": {"project": name}}]},
+            "filesystem_policy": {"read_only": ["/data/shared", "/models"], "read_write": ["/scratch"],
+                                  "deny": ["/denied"]}}
 
 
 VALUES = {"image": {"tag": "test", "pullPolicy": "Never"}, "volume": {"hostPath": "/srv/volume"},
@@ -79,7 +81,8 @@ def prepare():
         cd /etc/kubernetes; openssl ecparam -name prime256v1 -genkey -noout -out key
         openssl req -x509 -key key -subj /CN=guest -out cert
         mkdir -p /srv/volume/{{sessions/{{p,q,r}}1,shared,unlisted}} /srv/models /srv/other
-        for place in /srv/volume/{{sessions/*,shared,unlisted}} /srv/models /srv/other; do echo $place > $place/data; done
+        for place in /srv/volume/{{sessions/*,shared,unlisted}} /srv/models /srv/other
+        do echo $place > $place/data; done
         chown -R 1000 /srv/*
         cd /tmp/box; cp /usr/bin/busybox bin; chmod 755 bin/probe; chroot . /bin/busybox --install -s /bin
         mkdir -m 1777 tmp; touch denied; . {REPOSITORY}/scripts/lib/image.sh

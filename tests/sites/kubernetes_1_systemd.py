@@ -61,7 +61,8 @@ def test_pods_see_their_own_project_from_their_first_instruction():
 def test_a_pods_own_files_need_no_rule_and_other_volumes_do():
     log("p")
     assert execute("p", """set -e
-        for place in /tmp /empty /memory /dev/shm /session; do echo x > $place/a; mv $place/a $place/b; chmod 600 $place/b; done
+        for place in /tmp /empty /memory /dev/shm /session
+        do echo x > $place/a; mv $place/a $place/b; chmod 600 $place/b; done
         echo x > /dev/null; echo x > /dev/termination-log; ls /proc/self/ /sys/fs/cgroup /dev/pts > /dev/null
         probe /map/key /secret/key /key /var/run/secrets/kubernetes.io/serviceaccount/token /etc/hosts /etc/hostname
         probe /mnt/shared/data /models/data /other/data /mnt/unlisted/data /scratch/data /denied
@@ -74,7 +75,8 @@ def test_a_pods_own_files_need_no_rule_and_other_volumes_do():
 
 def test_a_restarted_container_is_bound_again():
     execute("q", "touch /tmp/end")
-    eventually(lambda: (status := pod("q")["status"]["containerStatuses"][0])["restartCount"] and status["ready"], PATIENCE)
+    eventually(lambda: (status := pod("q")["status"]["containerStatuses"][0])["restartCount"] and status["ready"],
+               PATIENCE)
     assert log("q") == ["ENOENT ok"]
     assert execute("q", "probe /mnt/unlisted/data /tmp/end") == "EACCES ENOENT"
 

@@ -21,7 +21,8 @@ def cluster(guest):
 
 def test_case_18_the_agents_pod_starts_cold():
     eventually(lambda: Path("/run/bulkhead/agent.sock").exists(), PATIENCE)
-    assert "enforcing" in eventually(lambda: sh(f"kubectl exec {AGENT} {agent_pod()} -- bulkhead status || true"), PATIENCE)
+    assert "enforcing" in eventually(lambda: sh(f"kubectl exec {AGENT} {agent_pod()} -- bulkhead status || true"),
+                                     PATIENCE)
 
 
 def test_the_charts_gateway_serves_each_project_its_own_files():

@@ -47,7 +47,8 @@ def test_the_package_stands_alone_and_its_unit_is_hardened():
     assert float(score) <= 4.0
     assert "add-root" in sh("man bulkhead") and "--bulkhead-policy" in sh("man bulkhead-slurm")
     complete = """. /usr/share/bash-completion/completions/bulkhead
-        COMP_WORDS=(bulkhead {}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1)); _bulkhead bulkhead; echo "${{COMPREPLY[@]}}" """
+        COMP_WORDS=(bulkhead {}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1))
+        _bulkhead bulkhead; echo "${{COMPREPLY[@]}}" """
     assert [sh(complete.format(words)) for words in ("project add-r", "denials --si", "run --project ''")] == [
         "add-root\n", "--since\n", "p q\n"]
     assert (REPOSITORY / "README.md").read_text() == Path("/usr/share/doc/bulkhead/README.md").read_text()
@@ -120,7 +121,8 @@ def test_a_policy_narrows_the_job_and_its_steps():
 @pytest.mark.parametrize("end", ["scancel", "exit"])
 def test_a_sandbox_stays_in_its_job_and_dies_with_it(end):
     inner = f"grep -o 'job_.*' /proc/self/cgroup; {PROBE}; setsid sleep 4321 & echo started"
-    job, output = sbatch("p", f"""exec bulkhead run --ro /opt -- bash -c "{inner}; {'wait' if end == 'scancel' else ''}" """)
+    job, output = sbatch("p",
+                         f"""exec bulkhead run --ro /opt -- bash -c "{inner}; {'wait' if end == 'scancel' else ''}" """)
     has_printed(output, "started")
     assert re.fullmatch(rf"job_{job}/step_batch/user/task_\w+/bulkhead-\w+\nEACCES ENOENT EACCES \nstarted\n",
                         output.read_text())
@@ -137,7 +139,8 @@ def test_the_site_chooses_what_an_unmatched_job_gets(settings):
     assert output_of(srun(f"-A nobody {PROBE}")) == "ENOENT ENOENT ok \n"
     settings("{unmatched_jobs: left_alone, guard: [/system.slice/*slurmstepd.scope/job_*]}")
     assert output_of(srun(f"-A nobody {PROBE}")) == "ok ok ok \n"
-    settings("{unmatched_jobs: refused, exempt: {slurm_accounts: [backup]}, guard: [/system.slice/*slurmstepd.scope/job_*]}")
+    settings("{unmatched_jobs: refused, exempt: {slurm_accounts: [backup]},"
+             " guard: [/system.slice/*slurmstepd.scope/job_*]}")
     assert output_of(srun(f"-A backup {PROBE}")) == "ok ok ok \n"
     assert output_of(srun(f"-A p {PROBE}")) == "ok ENOENT EACCES \n"
     refused = srun("-A nobody echo ran")

@@ -18,7 +18,8 @@ def test_the_node_enforces_before_it_takes_jobs():
 
 
 def test_the_gateways_unit_knows_a_job_by_its_cgroup():
-    put("/etc/systemd/system/bulkhead-gateway.service.d/site.conf", "[Service]\nUser=alice\nEnvironment=ROOT=/projects\n")
+    put("/etc/systemd/system/bulkhead-gateway.service.d/site.conf",
+        "[Service]\nUser=alice\nEnvironment=ROOT=/projects\n")
     sh("systemctl daemon-reload; systemctl start bulkhead-gateway")
     fetch = "curl -s 127.0.0.1:9465/p/q/raw/q/data"
     eventually(lambda: attempt(fetch).stdout == "q\n")
