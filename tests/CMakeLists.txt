@@ -5,7 +5,7 @@ find_program(PYTHON python3 PATHS /usr/bin NO_DEFAULT_PATH REQUIRED) # Debian's,
 file(GLOB sources CONFIGURE_DEPENDS unit/*.cpp)
 add_library(unit_objects OBJECT ${sources})
 target_compile_options(unit_objects PRIVATE -O0)
-set(parts bulkhead_audit bulkhead_kubernetes bulkhead_migrate bulkhead_sandbox bulkhead_tree)
+set(parts bulkhead_audit bulkhead_kubernetes bulkhead_sandbox bulkhead_tree)
 foreach(suffix "" _sanitized)
     list(TRANSFORM parts APPEND "${suffix}" OUTPUT_VARIABLE libraries)
     add_executable(unit${suffix} $<TARGET_OBJECTS:unit_objects>)

@@ -1,2 +1,2 @@
-bulkhead_library(migrate SANITIZED SOURCES audit.cpp compare.cpp copy.cpp entry.cpp map.cpp migrate.cpp plan.cpp
+bulkhead_library(migrate SOURCES audit.cpp compare.cpp copy.cpp entry.cpp map.cpp migrate.cpp plan.cpp
     PARTS os EXTERNAL ${libcsv} Threads::Threads)

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import boto3
 import pytest
+from botocore.config import Config
 
 from gateway_client import fetch
 
@@ -43,23 +44,27 @@ def server(command, is_ready):
 
 def client_of(port):
     return boto3.client("s3", "us-east-1", endpoint_url=f"http://127.0.0.1:{port}", aws_access_key_id="a",
-                        aws_secret_access_key="b")
+                        aws_secret_access_key="b", config=Config(signature_version="s3v4"))
 
 
 @pytest.fixture(scope="module")
 def s3_port(tmp_path_factory):
+    directory = tmp_path_factory.mktemp("weed")
+    (directory / "users.json").write_text(json.dumps({"identities": [
+        {"name": "anonymous", "actions": ["Read"]},
+        {"name": "backend", "actions": ["Admin"], "credentials": [{"accessKey": "a", "secretKey": "b"}]}]}))
     ports = {f"{part}.port{kind}": free_port() for part in ("master", "volume", "filer", "s3")
              for kind in ("", ".grpc")}
-    weed = [Path(os.environ["BULKHEAD_CACHE"], "seaweedfs/bin/weed"), "server", "-s3", "-ip=127.0.0.1",
-            "-ip.bind=127.0.0.1",
-            "-master.telemetry=false", "-s3.port.iceberg=0", "-master.volumeSizeLimitMB=16",
-            f"-dir={tmp_path_factory.mktemp('weed')}", *(f"-{name}={port}" for name, port in ports.items())]
-    address = f"127.0.0.1:{ports['s3.port']}"
+    weed = [Path(os.environ["BULKHEAD_CACHE"], "seaweedfs/bin/weed"), "-logtostderr", "server", "-s3", "-ip=127.0.0.1",
+            "-ip.bind=127.0.0.1", "-master.telemetry=false", "-s3.port.iceberg=0", "-master.volumeSizeLimitMB=16",
+            "-volume.max=50", f"-dir={directory}", f"-s3.config={directory}/users.json",
+            *(f"-{name}={port}" for name, port in ports.items())]
+    client = client_of(ports["s3.port"])
 
     def fill():
-        fetch(address, "/bucket", method="PUT")
-        return all(subprocess.run(["curl", "-fsT-", f"{address}/bucket/{key}"], input=body,
-                                  capture_output=True).returncode == 0
+        if not client.list_buckets().get("Buckets"):
+            client.create_bucket(Bucket="bucket")
+        return all(client.put_object(Bucket="bucket", Key=key, Body=body)
                    for key, body in {"p1/x": b"ours", "p10/x": b"SECRET"}.items())
 
     with server(weed, fill):
@@ -165,13 +170,14 @@ def test_a_thousand_sessions_migrate_through_a_kill_and_a_full_disk(binary, exec
             head -c 100k /dev/urandom | split -b 10k - s$n/; ln s$n/aa s$n/same; done""")
     flags = f"--from old --to new --map map.csv --config {top}/config"
     # A small tmpfs of the test's own is the disk.
-    result = execute("unshare", "-Urm", "bash", "-ec", f"""mount -t tmpfs -o size=60m disk new
+    result = execute("unshare", "-Urm", "bash", "-ec", f"""mount -t tmpfs -o size=200m disk new; fallocate -l 140m new/.filler
         count() {{ find new -mindepth 3 -maxdepth 3 -name 's*' | wc -l; }}
         {binary} migrate {flags} & until [ -e new/p0/sessions/s0 ]; do :; done; kill -9 $!; wait $! || echo killed $?
         {binary} migrate {flags} 2>&1 | grep -om1 'No space left on device'; [ $(count) -lt 1000 ]
         {binary} verify {flags} > /dev/null || echo unfinished $?
-        mount -o remount,size=200m new; {binary} migrate {flags} --json | tr -d '\n'; echo; count
+        rm new/.filler; {binary} migrate {flags} --json | tr -d '\n'; echo; count
         {binary} verify {flags}""")
+    assert result.returncode == 0, result.stderr
     killed, full, unfinished, summary, *rest = result.stdout.splitlines()
     assert [killed, full, unfinished, *rest] == ["killed 137", "No space left on device", "unfinished 1", "1000",
                                                  "passed"], result.stderr
