@@ -9,6 +9,8 @@ namespace bulkhead::daemon {
 
 using std::chrono::steady_clock;
 
+constexpr uint32_t agents_flags = BH_OWNERSHIP | BH_RELEASED | BH_GRANTS; // a workload has at least one
+
 void NewWorkload::grant(const kernel::Location &location, const std::string &path, const policy::Rule &rule) {
     labels.sets.resize(1);
     grants.add(location, mark_of(rule.rights, rule.pinned, labels.sets[0].size()));
@@ -22,7 +24,7 @@ Workloads::Workloads(const kernel::Programs &programs, kernel::TreeStore &trees,
         labels.set_sandbox(cgroup, std::move(note.labels));
         // Without these flags the cgroup has ended, or the last agent died before it bound it.
         if (const auto found = bindings.find(cgroup);
-            found != bindings.end() && (found->second.flags & (BH_OWNERSHIP | BH_RELEASED | BH_GRANTS)) != 0) {
+            found != bindings.end() && (found->second.flags & agents_flags) != 0) {
             running_[cgroup] = {note.path, found->second};
         } else {
             kernel::erase_note(programs, kernel::Note::workload, cgroup);
@@ -35,6 +37,9 @@ Result<> Workloads::bind(const os::Cgroup &cgroup, const NewWorkload &workload) 
     const auto [own, effective] = TRY(kernel::read_binding(*programs_, cgroup));
     if (workload.project != 0 && effective.project != 0 && effective.project != workload.project) {
         return fail("{} already belongs to project {}", inert(cgroup.path), inert(labels_->project(effective.project)));
+    }
+    if ((own.project != 0 || own.rules != 0) && (own.flags & agents_flags) == 0) {
+        return fail("{} is bound by `bind` or `run`, and would lose those rules", inert(cgroup.path));
     }
     audit::SandboxLabels labels = workload.labels;
     bh_binding binding{workload.project, own.matched, 0, (own.flags & (BH_GUARD | BH_EXEMPT)) | workload.flags};
