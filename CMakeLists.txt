@@ -10,7 +10,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 add_compile_options(-Wall -Wextra -Werror -Wno-missing-field-initializers -fstack-protector-strong)
 add_compile_definitions(_GLIBCXX_ASSERTIONS)
-add_link_options(-Wl,-z,relro,-z,now)
+add_link_options(-Wl,-z,relro,-z,now,--gc-sections)
 include_directories(${PROJECT_SOURCE_DIR})
 
 include(GNUInstallDirs)
@@ -18,7 +18,8 @@ include(cmake/library.cmake)
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
-pkg_check_modules(yaml REQUIRED IMPORTED_TARGET yaml-cpp) # its archive cannot go into a plugin
+external_library(yaml-cpp)
+pkg_check_modules(yaml REQUIRED IMPORTED_TARGET yaml-cpp)
 external_library(libbpf elf z) # Debian 13's archive of libelf is incomplete
 external_library(protobuf-lite)
 external_library(sqlite3)
