@@ -170,7 +170,8 @@ def test_a_thousand_sessions_migrate_through_a_kill_and_a_full_disk(binary, exec
             head -c 100k /dev/urandom | split -b 10k - s$n/; ln s$n/aa s$n/same; done""")
     flags = f"--from old --to new --map map.csv --config {top}/config"
     # A small tmpfs of the test's own is the disk.
-    result = execute("unshare", "-Urm", "bash", "-ec", f"""mount -t tmpfs -o size=200m disk new; fallocate -l 140m new/.filler
+    result = execute("unshare", "-Urm", "bash", "-ec", f"""mount -t tmpfs -o size=200m disk new
+        fallocate -l 140m new/.filler
         count() {{ find new -mindepth 3 -maxdepth 3 -name 's*' | wc -l; }}
         {binary} migrate {flags} & until [ -e new/p0/sessions/s0 ]; do :; done; kill -9 $!; wait $! || echo killed $?
         {binary} migrate {flags} 2>&1 | grep -om1 'No space left on device'; [ $(count) -lt 1000 ]
