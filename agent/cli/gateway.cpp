@@ -13,7 +13,7 @@ constexpr size_t least_token_size = 16;
 
 Result<std::string> read_token(const std::string &file) {
     const std::string text = TRY(os::read_file(file));
-    const std::string token(trimmed(std::string_view(text).substr(text.starts_with("\ufeff") ? 3 : 0)));
+    std::string token(trimmed(std::string_view(text).substr(text.starts_with("\ufeff") ? 3 : 0)));
     if (token.size() < least_token_size ||
         std::ranges::any_of(token, [](char byte) { return byte <= ' ' || byte > '~'; })) {
         return fail("{} must hold one word of {} or more ASCII characters", inert(file), least_token_size);

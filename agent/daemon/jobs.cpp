@@ -7,6 +7,8 @@
 
 #include <sys/file.h>
 
+#include <algorithm>
+
 namespace bulkhead::daemon {
 namespace {
 
@@ -128,9 +130,10 @@ void sweep_jobs(const Node &node) {
         const auto scope = node.cgroups.open(std::string(parent_of(job.path)));
         if (scope && flock(scope->fd.get(), LOCK_EX | LOCK_NB) == 0 && is_empty()) {
             std::vector<std::string> paths = node.cgroups.descendants(job.path);
-            paths.insert(paths.begin(), job.path);
-            for (auto path = paths.rbegin(); path != paths.rend(); ++path) {
-                static_cast<void>(node.cgroups.remove(*path)); // the next tick tries again
+            std::ranges::reverse(paths);
+            paths.push_back(job.path);
+            for (const std::string &path : paths) {
+                static_cast<void>(node.cgroups.remove(path)); // the next tick tries again
             }
         }
     }
