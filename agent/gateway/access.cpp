@@ -97,7 +97,7 @@ bool Access::may_see(const std::string &place) const {
     return check(place, Action::read) || leads_to_root(place);
 }
 
-Checked<std::string> Access::place_of(const std::string &path, Action action, bool or_way) const {
+Checked<std::string> Access::place_of(const std::string &path, Action action, bool or_way, bool through_view) const {
     if (path.find('\0') != std::string::npos || path.size() >= PATH_MAX) {
         return refuse(400, "bad_path", "a path has no NUL, and under 4096 bytes");
     }
@@ -107,7 +107,8 @@ Checked<std::string> Access::place_of(const std::string &path, Action action, bo
     if (!policy::is_within(written, root_)) {
         return refuse(403, "outside_root");
     }
-    const policy::Resolved resolved = policy::resolve(policy::behind_views(written, project_->views));
+    const policy::Resolved resolved =
+        policy::resolve(through_view ? policy::behind_views(written, project_->views) : written);
     for (const std::string &link : resolved.links) {
         if (const auto passed = check(link, Action::inspect); !passed) {
             return tl::unexpected(passed.error());

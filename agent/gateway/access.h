@@ -24,7 +24,8 @@ class Access {
            const control::CallerInfo &caller);
 
     // Where a requested path leads, if the caller may read it. `or_way` also admits the directories above its roots.
-    [[nodiscard]] Checked<std::string> place_of(const std::string &path, policy::Action action, bool or_way) const;
+    [[nodiscard]] Checked<std::string> place_of(const std::string &path, policy::Action action, bool or_way,
+                                                bool through_view = true) const;
     [[nodiscard]] Checked<void> check_object(const std::string &url) const;
 
     // Neither follows a symlink, so one that is swapped in after the check leads nowhere.

@@ -109,13 +109,16 @@ struct Exchange {
         if (request.query.contains("key") || attempt.path.starts_with(policy::object_scheme)) {
             return access.check_object(attempt.path);
         }
-        // Whoever serves the file may resolve `..` after a symlink, where the gateway does so before.
-        const auto place = access.place_of(attempt.path, wanted == "write" ? Action::write : Action::read, false);
+        // Whoever serves the file has no view, and may resolve `..` after a symlink, where the gateway does so before.
+        const auto place =
+            access.place_of(attempt.path, wanted == "write" ? Action::write : Action::read, false, false);
         if (place && std::ranges::count(split(attempt.path, '/'), "..") != 0) {
             return refuse(403, "dot_segment");
         }
         const auto opened = place.and_then([&](const std::string &path) { return access.open(path); });
-        return opened || (place && opened.error().status != 403) ? Checked<void>() : tl::unexpected(opened.error());
+        return opened || (place && (opened.error().status == 404 || opened.error().reason == "not_a_file"))
+                   ? Checked<void>()
+                   : tl::unexpected(opened.error());
     }
 
     Checked<void> send(const Access &access, const Opened &opened) {

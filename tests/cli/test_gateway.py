@@ -156,3 +156,13 @@ def test_bad_requests(gateway, request_bytes, status):
         connection.sendall(request_bytes)
         assert connection.recv(12) == b"HTTP/1.1 %d" % status
     assert fetch(gateway.address, "/healthz").status == 200
+
+
+def test_authorize_judges_the_file_that_its_caller_would_serve(gateway, sh, top, volume):
+    sh(f"""cd {volume}/sessions; touch p1/unreadable; chmod 0 p1/unreadable; cd {top}/config/projects
+        sed 's|name: P,|& view: [{{source: {volume}/sessions/p1, target: {volume}/sessions}}],|' P.yaml > .new
+        mv .new P.yaml""")
+    assert gateway.get("/files/read?path=/sessions/file").body == b"ours\n"
+    assert gateway.get("/v1/authorize?path=/sessions/q1/file").json() == MISMATCH
+    assert gateway.get("/v1/authorize?path=/sessions/p1/file").status == 204
+    assert gateway.get("/v1/authorize?path=/sessions/p1/unreadable").status == 500
