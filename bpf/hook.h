@@ -1,7 +1,7 @@
 // Turns a check into programs. A check fills in a call and leaves its refusal there.
 #pragma once
 
-#include "memo.h"
+#include "cache.h"
 #include "report.h"
 
 // The hook's argument at `index`, as a plain number: checks read through it with READ().

@@ -1,7 +1,7 @@
 // Owners for SQLite's handles. An error's code is EBADMSG where the file is damaged.
 #pragma once
 
-#include "policy/result.h"
+#include "base/result.h"
 
 #include <memory>
 #include <variant>

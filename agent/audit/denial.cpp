@@ -1,7 +1,7 @@
 #include "agent/audit/denial.h"
 
-#include "policy/explain.h"
-#include "policy/text.h"
+#include "base/text.h"
+#include "policy/decision/explain.h"
 
 #include <sys/utsname.h>
 

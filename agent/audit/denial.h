@@ -1,7 +1,7 @@
 // One denial, or a run of equal ones.
 #pragma once
 
-#include "agent/audit/labels.h"
+#include "agent/audit/names.h"
 
 #include <array>
 #include <chrono>

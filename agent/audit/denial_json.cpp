@@ -1,6 +1,6 @@
 #include "agent/audit/denial_json.h"
 
-#include "policy/text.h"
+#include "base/text.h"
 
 #include <fmt/chrono.h>
 #include <nlohmann/json.hpp>

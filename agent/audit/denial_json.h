@@ -2,7 +2,7 @@
 #pragma once
 
 #include "agent/audit/denial.h"
-#include "policy/result.h"
+#include "base/result.h"
 
 #include <optional>
 

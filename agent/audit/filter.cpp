@@ -1,9 +1,9 @@
 #include "agent/audit/filter.h"
 
 #include "agent/audit/denial_json.h"
-#include "policy/path.h"
-#include "policy/text.h"
-#include "policy/units.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "base/units.h"
 
 namespace bulkhead::audit {
 

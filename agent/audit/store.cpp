@@ -1,6 +1,6 @@
 #include "agent/audit/store.h"
 
-#include "policy/text.h"
+#include "base/text.h"
 
 namespace bulkhead::audit {
 namespace {

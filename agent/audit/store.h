@@ -3,7 +3,7 @@
 
 #include "agent/audit/database.h"
 #include "agent/audit/filter.h"
-#include "policy/settings.h"
+#include "policy/format/settings.h"
 
 #include <functional>
 #include <span>

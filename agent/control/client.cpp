@@ -1,6 +1,6 @@
 #include "agent/control/client.h"
 
-#include "policy/text.h"
+#include "base/text.h"
 
 #include <sys/socket.h>
 #include <sys/stat.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "agent/control/protocol.h"
-#include "agent/os/fd.h"
+#include "base/fd.h"
 
 namespace bulkhead::control {
 

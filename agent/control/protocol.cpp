@@ -1,6 +1,6 @@
 #include "agent/control/protocol.h"
 
-#include "policy/text.h"
+#include "base/text.h"
 
 #include <nlohmann/json.hpp>
 #include <sys/socket.h>

@@ -1,7 +1,7 @@
 // The agent's socket: one JSON object a line, each request answered by one reply.
 #pragma once
 
-#include "policy/explain.h"
+#include "policy/decision/explain.h"
 
 #include <sys/un.h>
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "agent/kernel/programs.h"
-#include "agent/kernel/tree.h"
-#include "agent/os/fd.h"
+#include "agent/maps/tree.h"
+#include "base/fd.h"
 
 #include <optional>
 #include <span>

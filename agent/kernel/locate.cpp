@@ -1,7 +1,7 @@
 #include "agent/kernel/locate.h"
 
 #include "agent/kernel/skeleton.h"
-#include "policy/text.h"
+#include "base/text.h"
 
 namespace bulkhead::kernel {
 

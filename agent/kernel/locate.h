@@ -2,7 +2,7 @@
 #pragma once
 
 #include "agent/kernel/programs.h"
-#include "agent/kernel/tree.h"
+#include "agent/maps/tree.h"
 
 namespace bulkhead::kernel {
 

@@ -1,7 +1,7 @@
 // The directory in the BPF filesystem that keeps maps and programs alive while no agent runs.
 #pragma once
 
-#include "agent/os/fd.h"
+#include "base/fd.h"
 
 namespace bulkhead::kernel {
 

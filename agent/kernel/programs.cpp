@@ -2,7 +2,7 @@
 
 #include "agent/kernel/pins.h"
 #include "agent/kernel/skeleton.h"
-#include "policy/text.h"
+#include "base/text.h"
 
 #include <sys/mman.h>
 

@@ -1,8 +1,8 @@
 // The loaded BPF object: its programs, and the maps that the rest of this folder fills.
 #pragma once
 
+#include "base/result.h"
 #include "bpf/shared.h"
-#include "policy/result.h"
 
 #include <memory>
 #include <vector>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "agent/kernel/programs.h"
-#include "agent/os/cgroups.h"
+#include "base/cgroups.h"
 
 namespace bulkhead::kernel {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "agent/kernel/programs.h"
-#include "agent/os/fd.h"
+#include "base/fd.h"
 
 #include <bpf/bpf.h>
 #include <bulkhead.skel.h>

@@ -1,7 +1,7 @@
 #include "agent/kernel/support.h"
 
 #include "agent/kernel/self_test.h"
-#include "policy/text.h"
+#include "base/text.h"
 
 #include <algorithm>
 

@@ -1,7 +1,7 @@
 // Whether this machine can enforce with BPF, found by trying.
 #pragma once
 
-#include "policy/result.h"
+#include "base/result.h"
 
 namespace bulkhead::kernel {
 

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "agent/kubernetes/pod.h"
-#include "agent/os/mounts.h"
-#include "policy/owners.h"
-#include "policy/rules.h"
+#include "base/mounts.h"
+#include "policy/decision/owners.h"
+#include "policy/decision/rules.h"
 
 namespace bulkhead::kubernetes {
 

@@ -1,7 +1,7 @@
 #include "agent/kubernetes/plugin.h"
 
 #include "agent/control/protocol.h"
-#include "policy/text.h"
+#include "base/text.h"
 
 #include <arpa/inet.h>
 #include <nri.pb.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "agent/kubernetes/pod.h"
-#include "agent/os/fd.h"
+#include "base/fd.h"
 
 #include <functional>
 

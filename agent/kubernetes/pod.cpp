@@ -1,6 +1,6 @@
 #include "agent/kubernetes/pod.h"
 
-#include "policy/text.h"
+#include "base/text.h"
 
 #include <algorithm>
 

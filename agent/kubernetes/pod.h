@@ -1,7 +1,7 @@
 // Pods and containers, as the runtime describes them.
 #pragma once
 
-#include "policy/project.h"
+#include "policy/format/project.h"
 
 namespace bulkhead::kubernetes {
 

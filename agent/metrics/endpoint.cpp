@@ -1,6 +1,6 @@
 #include "agent/metrics/endpoint.h"
 
-#include "policy/text.h"
+#include "base/text.h"
 
 #include <civetweb.h>
 

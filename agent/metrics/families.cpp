@@ -3,7 +3,7 @@
 #include "agent/kernel/bindings.h"
 #include "agent/kernel/denials.h"
 #include "agent/kernel/usage.h"
-#include "policy/explain.h"
+#include "policy/decision/explain.h"
 
 #include <prometheus/metric_family.h>
 #include <prometheus/text_serializer.h>

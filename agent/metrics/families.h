@@ -1,7 +1,7 @@
 // The metrics. Every scrape reads the kernel's counters, so no count passes through the ring.
 #pragma once
 
-#include "agent/audit/labels.h"
+#include "agent/audit/names.h"
 #include "agent/kernel/programs.h"
 #include "agent/metrics/health.h"
 

@@ -1,6 +1,6 @@
 // The input as a sandbox policy, as agent.yaml and as a project file, which is then edited.
-#include "policy/project_edit.h"
-#include "policy/rules.h"
+#include "policy/decision/rules.h"
+#include "policy/folder/project_edit.h"
 
 using namespace bulkhead::policy;
 

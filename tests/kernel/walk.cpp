@@ -1,8 +1,8 @@
 // Makes random calls in a tree and compares each result with the C++ decision, for
 // test_differential.py. It is a library so that it runs in the test's confined process.
-#include "policy/decision.h"
-#include "policy/site.h"
-#include "policy/text.h"
+#include "base/text.h"
+#include "policy/decision/decide.h"
+#include "policy/folder/site.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>

@@ -1,7 +1,7 @@
 #include "agent/audit/denial_json.h"
 #include "agent/control/protocol.h"
-#include "agent/kernel/tree.h"
-#include "agent/os/cgroups.h"
+#include "agent/maps/tree.h"
+#include "base/cgroups.h"
 #include "tests/unit/helpers.h"
 
 #include <random>

@@ -1,5 +1,5 @@
-#include "policy/decision.h"
-#include "policy/resolve.h"
+#include "policy/decision/decide.h"
+#include "policy/folder/resolve.h"
 #include "tests/unit/helpers.h"
 
 #include <random>

@@ -1,6 +1,6 @@
-#include "policy/learn.h"
-#include "policy/project_edit.h"
-#include "policy/rules.h"
+#include "policy/decision/rules.h"
+#include "policy/folder/project_edit.h"
+#include "sandbox/learn/policy.h"
 #include "tests/unit/helpers.h"
 
 #include <random>

@@ -1,4 +1,4 @@
-#include "policy/glob.h"
+#include "policy/format/glob.h"
 #include "tests/unit/helpers.h"
 
 #include <random>

@@ -1,7 +1,7 @@
 // What the unit tests share.
 #pragma once
 
-#include "policy/config.h"
+#include "policy/format/config.h"
 
 #include <gmock/gmock.h>
 

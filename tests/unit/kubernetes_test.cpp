@@ -1,6 +1,6 @@
 #include "agent/kubernetes/container_rules.h"
 #include "agent/kubernetes/plugin.h"
-#include "policy/membership.h"
+#include "policy/format/membership.h"
 #include "tests/unit/helpers.h"
 
 #include <sys/socket.h>

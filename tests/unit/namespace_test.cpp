@@ -1,6 +1,6 @@
-#include "agent/sandbox/namespace.h"
+#include "sandbox/namespace.h"
 
-#include "agent/sandbox/identity.h"
+#include "sandbox/identity.h"
 
 #include <gtest/gtest.h>
 #include <sys/prctl.h>

@@ -1,1 +1,0 @@
-bulkhead_library(control SANITIZED SOURCES client.cpp protocol.cpp PARTS os)

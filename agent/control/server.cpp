@@ -1,0 +1,128 @@
+#include "agent/control/server.h"
+
+#include "agent/control/protocol.h"
+#include "base/text.h"
+
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <array>
+#include <climits>
+
+namespace bulkhead::daemon {
+namespace {
+
+constexpr size_t max_connections = 2048;
+constexpr ptrdiff_t max_connections_per_user = 256;
+constexpr size_t max_buffered_per_user = 4 * control::max_request_size;
+constexpr auto connection_lifetime = std::chrono::seconds(60);
+
+Result<Caller> identify(int socket) {
+    ucred peer{};
+    socklen_t size = sizeof(peer);
+    std::vector<gid_t> groups(NGROUPS_MAX);
+    socklen_t groups_size = groups.size() * sizeof(gid_t);
+    if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0 ||
+        getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, groups.data(), &groups_size) != 0) {
+        return fail_errno("cannot identify the caller");
+    }
+    return Caller{socket, peer.pid, {peer.uid, peer.gid, {groups.data(), groups.data() + groups_size / sizeof(gid_t)}}};
+}
+
+} // namespace
+
+Result<Server> Server::listen(const std::string &path) {
+    // The last agent's socket is replaced in one step: while there is none, a gateway takes no caller for confined.
+    const std::string fresh = path + "~";
+    const sockaddr_un address = TRY(control::socket_address(fresh));
+    const std::string directory(policy::parent_of(path));
+    if (mkdir(directory.c_str(), 0755) == 0) {
+        chmod(directory.c_str(), 0755); // whatever the umask
+    }
+    if (struct stat status{}; lstat(path.c_str(), &status) == 0 && !S_ISSOCK(status.st_mode)) {
+        return fail("cannot listen at {}: something else is there", inert(path));
+    }
+    unlink(fresh.c_str());
+    Server server;
+    server.listener_ = os::Fd(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+    if (bind(server.listener_.get(), reinterpret_cast<const sockaddr *>(&address), sizeof(address)) != 0 ||
+        chmod(fresh.c_str(), 0666) != 0 || ::listen(server.listener_.get(), SOMAXCONN) != 0 ||
+        rename(fresh.c_str(), path.c_str()) != 0) {
+        return fail_errno("cannot listen at {}", inert(path));
+    }
+    return server;
+}
+
+std::vector<pollfd> Server::wanted() const {
+    std::vector<pollfd> wanted;
+    if (connections_.size() < max_connections) {
+        wanted.push_back({listener_.get(), POLLIN});
+    }
+    for (const auto &[fd, connection] : connections_) {
+        wanted.push_back({fd, static_cast<short>(connection.output.empty() ? POLLIN : POLLOUT)});
+    }
+    return wanted;
+}
+
+void Server::accept_one() {
+    os::Fd socket(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
+    auto caller = identify(socket.get());
+    if (!caller) {
+        return;
+    }
+    const auto is_same_user = [&](const auto &other) {
+        return other.second.caller.credentials.uid == caller->credentials.uid;
+    };
+    if (std::ranges::count_if(connections_, is_same_user) >= max_connections_per_user) {
+        // The oldest yields: were the newest refused, a workload with uid 0 could lock root out.
+        connections_.erase(std::ranges::min_element(connections_, {}, [&](const auto &other) {
+            return std::pair(!is_same_user(other), other.second.deadline);
+        }));
+    }
+    const int fd = socket.get();
+    connections_[fd] = {std::move(socket), std::move(*caller), "", "",
+                        std::chrono::steady_clock::now() + connection_lifetime};
+}
+
+bool Server::advance(Connection &connection, const Handler &handler) const {
+    if (!connection.output.empty()) {
+        const ssize_t sent =
+            send(connection.socket.get(), connection.output.data(), connection.output.size(), MSG_NOSIGNAL);
+        connection.output.erase(0, std::max<ssize_t>(sent, 0));
+        return sent >= 0 || errno == EAGAIN;
+    }
+    std::array<char, 65536> block{};
+    const ssize_t size = read(connection.socket.get(), block.data(), block.size());
+    if (size <= 0) {
+        return size < 0 && errno == EAGAIN;
+    }
+    connection.input.append(block.data(), size);
+    if (connection.input.size() > control::max_request_size) {
+        return false;
+    }
+    if (connection.input.ends_with('\n')) {
+        connection.output = handler(connection.caller, std::exchange(connection.input, {}));
+        return advance(connection, handler);
+    }
+    size_t buffered = 0;
+    for (const auto &[fd, other] : connections_) {
+        buffered += other.caller.credentials.uid == connection.caller.credentials.uid ? other.input.size() : 0;
+    }
+    return buffered <= max_buffered_per_user;
+}
+
+void Server::serve(const std::vector<pollfd> &ready, const Handler &handler) {
+    for (const pollfd &event : ready) {
+        const auto found = connections_.find(event.fd);
+        if (event.revents != 0 && event.fd == listener_.get()) {
+            accept_one();
+        } else if (event.revents != 0 && found != connections_.end() && !advance(found->second, handler)) {
+            connections_.erase(found);
+        }
+    }
+    const auto now = std::chrono::steady_clock::now();
+    std::erase_if(connections_, [&](const auto &entry) { return entry.second.deadline < now; });
+}
+
+} // namespace bulkhead::daemon

@@ -1,0 +1,84 @@
+#include "agent/kubernetes/container_grants.h"
+
+#include "agent/kernel/locate.h"
+#include "agent/kubernetes/container_rules.h"
+#include "base/text.h"
+#include "policy/folder/config_files.h"
+#include "policy/folder/resolve.h"
+
+#include <sys/stat.h>
+
+#include <set>
+
+namespace bulkhead::daemon {
+namespace {
+
+enum class Volume { own, other, shared };
+
+Result<kernel::Location> in_own_filesystem(const kernel::Programs &programs, int fd,
+                                           const std::vector<std::string> &beneath) {
+    return kernel::Location{TRY(kernel::locate(programs, kernel::own_descriptor, fd, beneath)).front()};
+}
+
+// The workload can change its image's symlinks, so only a rule that takes away follows them.
+policy::Filesystem with_links_followed(policy::Filesystem filesystem, const std::string &root) {
+    for (policy::Entry entry : policy::Entries(filesystem.entries)) {
+        if (entry.kind == policy::Kind::deny || entry.kind == policy::Kind::no_execute) {
+            entry.path = policy::resolve(entry.path, root).path;
+            filesystem.entries.push_back(std::move(entry));
+        }
+    }
+    return filesystem;
+}
+
+// runc opens a pipe in the node's /run as its last step, with its capabilities already dropped.
+Result<> grant_start_pipe(const ContainerSources &sources, NewWorkload &container) {
+    for (const auto &entry : TRY(policy::list_directory(fmt::format("/proc/{}/fd", sources.pid)))) {
+        std::error_code closed;
+        if (const auto target = std::filesystem::read_symlink(entry, closed); target.filename() == "exec.fifo") {
+            const os::Fd pipe = TRY(os::open_file(entry.path(), O_PATH));
+            container.grant(TRY(in_own_filesystem(sources.programs, pipe.get(), {})), target,
+                            {BH_READ | BH_WRITE | BH_THIS_FILESYSTEM, "the runtime's own"});
+        }
+    }
+    return {};
+}
+
+} // namespace
+
+Result<> add_container_grants(const ContainerSources &sources, NewWorkload &container) {
+    const std::string process = fmt::format("/proc/{}", sources.pid);
+    const os::Fd root = TRY(os::open_file(process + "/root", O_PATH | O_DIRECTORY));
+    const auto node = os::parse_mountinfo(TRY(os::read_file("/proc/1/mountinfo")));
+    const auto agents = TRY(os::read_mounts());
+    std::map<std::string, Volume> volumes; // by the mount's id
+    std::vector<std::string> own_points;
+    std::set<std::string> paths;
+    for (const os::Mount &mount : os::parse_mountinfo(TRY(os::read_file(process + "/mountinfo")))) {
+        paths.insert(mount.point);
+        if (kubernetes::is_pods_own(mount, sources.pod, node)) {
+            volumes[mount.id] = Volume::own;
+            own_points.push_back(mount.point);
+        } else {
+            volumes[mount.id] =
+                kubernetes::shows_shared_volume(mount, agents, sources.owners) ? Volume::shared : Volume::other;
+        }
+    }
+    const kubernetes::ContainerRules rules(with_links_followed(sources.project, process + "/root"), own_points);
+    std::ranges::move(rules.paths(), std::inserter(paths, paths.end()));
+    for (const std::string &path : paths) {
+        const auto [fd, beneath] = TRY(os::open_nearest(path, root.get()));
+        struct statx status{};
+        if (statx(fd.get(), "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, 0, &status) != 0) {
+            return fail_errno("cannot find the mount of {}", inert(path));
+        }
+        // On the shared volume a project's paths are the agent's: a pod's author could mount any part of it anywhere.
+        const Volume volume = volumes.try_emplace(std::to_string(status.stx_mnt_id), Volume::shared).first->second;
+        if (const auto rule = rules.at(path, volume == Volume::own); rule && volume != Volume::shared) {
+            container.grant(TRY(in_own_filesystem(sources.programs, fd.get(), beneath)), path, *rule);
+        }
+    }
+    return sources.is_waiting ? grant_start_pipe(sources, container) : Result<>();
+}
+
+} // namespace bulkhead::daemon

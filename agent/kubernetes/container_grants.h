@@ -1,0 +1,21 @@
+// Anchors a container's rules in its own mounts.
+#pragma once
+
+#include "agent/kubernetes/pod.h"
+#include "agent/workloads/workloads.h"
+#include "policy/decision/owners.h"
+
+namespace bulkhead::daemon {
+
+struct ContainerSources {
+    const kernel::Programs &programs;
+    const policy::Owners &owners;
+    const policy::Filesystem &project;
+    const kubernetes::Pod &pod;
+    pid_t pid;
+    bool is_waiting; // the process is still the runtime's
+};
+
+Result<> add_container_grants(const ContainerSources &sources, NewWorkload &container);
+
+} // namespace bulkhead::daemon

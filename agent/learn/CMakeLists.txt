@@ -1,1 +1,0 @@
-bulkhead_library(learn SOURCES observer.cpp trace.cpp PARTS os EXTERNAL Threads::Threads)

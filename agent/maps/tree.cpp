@@ -1,0 +1,112 @@
+#include "agent/maps/tree.h"
+
+namespace bulkhead::kernel {
+
+namespace {
+
+std::string text_of(const bh_top &top) {
+    return {reinterpret_cast<const char *>(&top), sizeof(top)};
+}
+
+} // namespace
+
+std::vector<std::string> texts_of(const View &view) {
+    std::vector<std::string> texts = {text_of(view.top)};
+    for (const std::string &name : view.names) {
+        for (size_t offset = 0; offset <= name.size(); offset += BH_CHUNK) {
+            texts.push_back(name.substr(offset, BH_CHUNK));
+        }
+    }
+    return texts;
+}
+
+// Makes the nodes that spell the view, each with `flags`, and returns the last.
+Tree::Node &Tree::reach(const View &view, uint16_t flags) {
+    Node *node = nullptr;
+    for (std::string &text : texts_of(view)) {
+        const Node fresh{static_cast<uint32_t>(nodes_.size() + 1)};
+        if (node != nullptr) {
+            node->is_leaf = false;
+        }
+        node = &nodes_.try_emplace({node != nullptr ? node->index : 0, std::move(text)}, fresh).first->second;
+        node->mark.flags |= flags;
+    }
+    return *node;
+}
+
+uint32_t Tree::add(const Location &location, const Mark &mark) {
+    const uint16_t on_the_way = mark.flags & BH_EDGE_PINNED;
+    uint32_t met = mark.value;
+    for (const View &view : location) {
+        Mark &held = reach(view, on_the_way).mark;
+        const bool had_value = (held.flags & BH_EDGE_VALUE) != 0;
+        if ((mark.flags & BH_EDGE_VALUE) != 0) {
+            met = had_value && held.value != mark.value ? held.value : met;
+            if (!had_value || (held.rights & ~mark.rights) != 0) {
+                held.rights = had_value ? held.rights & mark.rights : mark.rights;
+                held.value = mark.value;
+            }
+        }
+        held.flags |= mark.flags;
+    }
+    return met;
+}
+
+uint32_t owner_in(uint32_t tree, const FindEdge &find, const Location &location) {
+    for (const View &view : location) {
+        uint32_t node = tree;
+        bool is_partitioned = false;
+        for (const std::string &text : texts_of(view)) {
+            const auto edge = find(node, text);
+            if (!edge && is_partitioned) {
+                return BH_UNCLAIMED;
+            }
+            if (!edge) {
+                break;
+            }
+            if ((edge->flags & BH_EDGE_VALUE) != 0) {
+                return edge->value;
+            }
+            is_partitioned |= (edge->flags & BH_EDGE_PARTITION) != 0;
+            node = edge->node;
+        }
+    }
+    return 0;
+}
+
+uint32_t Tree::owner_at(const Location &location) const {
+    const auto find = [&](uint32_t node, const std::string &text) -> std::optional<bh_edge> {
+        const auto found = nodes_.find({node, text});
+        if (found == nodes_.end()) {
+            return std::nullopt;
+        }
+        return bh_edge{
+            .node = found->second.index, .value = found->second.mark.value, .flags = found->second.mark.flags};
+    };
+    return owner_in(0, find, location);
+}
+
+std::vector<Edge> Tree::edges() const {
+    std::vector<Edge> edges;
+    edges.reserve(nodes_.size());
+    std::vector<uint32_t> order = {0}; // breadth first; a node's place here is its number
+    for (uint32_t number = 0; number < order.size(); number++) {
+        // The directories between a partitioned one and a root are partitioned too.
+        const unsigned inherited = number == 0 ? 0 : edges[number - 1].value.flags & BH_EDGE_PARTITION;
+        const uint32_t parent = order[number];
+        for (auto child = nodes_.lower_bound({parent, ""}); child != nodes_.end() && child->first.first == parent;
+             ++child) {
+            const Node &node = child->second;
+            const unsigned flags = node.mark.flags | inherited | (node.is_leaf ? BH_EDGE_LEAF : 0);
+            Edge edge{
+                {.node = number},
+                {static_cast<uint32_t>(order.size()), node.mark.value, node.mark.rights, static_cast<uint16_t>(flags)}};
+            child->first.second.copy(edge.key.text, BH_CHUNK);
+            edges.push_back(edge);
+            order.push_back(node.index);
+        }
+    }
+    return edges;
+}
+
+} // namespace bulkhead::kernel

@@ -1,0 +1,217 @@
+#include "agent/maps/tree_store.h"
+
+#include "agent/kernel/skeleton.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace bulkhead::kernel {
+namespace {
+
+// The bytes are those of a vector or of a string on the heap, so they are aligned.
+std::span<const Edge> edges_in(std::string_view bytes) {
+    return {reinterpret_cast<const Edge *>(bytes.data()), bytes.size() / sizeof(Edge)};
+}
+
+bh_edge_key key_of(uint32_t node, const std::string &text) {
+    bh_edge_key key{.node = node};
+    text.copy(key.text, BH_CHUNK);
+    return key;
+}
+
+void add_to_filter(bulkhead_bpf &skeleton, uint32_t slot) {
+    skeleton.bss->name_filter[slot / 8] |= 1U << (slot % 8);
+}
+
+template <typename Key, typename Value> void erase_others(const bpf_map *map, uint32_t generation) {
+    for (const auto &[key, value] : entries_of<Key, Value>(map)) {
+        if (key.owners != generation) {
+            erase(map, key);
+        }
+    }
+}
+
+} // namespace
+
+uint32_t filter_slot(const std::string &name, bool partition) {
+    uint64_t first_bytes = 0;
+    std::memcpy(&first_bytes, name.data(), std::min(name.size(), sizeof(first_bytes)));
+    return bh_filter_slot(first_bytes, name.size(), partition ? 1 : 0);
+}
+
+std::string_view bytes_of(const std::vector<Edge> &edges) {
+    return {reinterpret_cast<const char *>(edges.data()), edges.size() * sizeof(Edge)};
+}
+
+void TreeStore::remember(uint32_t id, std::string_view bytes, size_t references) {
+    const Stored &stored = trees_[id] = {std::string(bytes), references};
+    ids_.emplace(stored.bytes, id);
+}
+
+// The first of `count` + 1 numbers.
+Result<uint32_t> TreeStore::new_nodes(size_t count) {
+    __u32 &last = programs_->skeleton().bss->last_node;
+    if (UINT32_MAX - last <= count) {
+        return fail("the node has run out of rule ids; drain it, then detach and start the agent");
+    }
+    return std::exchange(last, last + count + 1) + 1;
+}
+
+Result<uint32_t> TreeStore::insert(std::string_view bytes) {
+    const uint32_t id = TRY(new_nodes(bytes.size() / sizeof(Edge)));
+    const auto inserted = edges_.insert(edges_in(bytes), id);
+    remember(id, bytes, 1); // afterwards, as a growing map also takes memory
+    if (!inserted) {
+        release(id);
+        return Failure(inserted.error());
+    }
+    return id;
+}
+
+Result<uint32_t> TreeStore::acquire(std::string_view bytes) {
+    const auto found = ids_.find(bytes);
+    if (found == ids_.end()) {
+        return insert(bytes);
+    }
+    trees_.at(found->second).references++;
+    return found->second;
+}
+
+Result<uint32_t> TreeStore::acquire_for_sandbox(const std::vector<Edge> &edges) {
+    if (!ids_.contains(bytes_of(edges)) && edges_.size() + edges.size() > BH_MAX_EDGES / 2) {
+        return fail("the kernel's map of rules is too full for another sandbox");
+    }
+    return acquire(bytes_of(edges));
+}
+
+void TreeStore::release(uint32_t id) {
+    const auto found = trees_.find(id);
+    if (found == trees_.end() || --found->second.references > 0) {
+        return;
+    }
+    const std::string &bytes = found->second.bytes;
+    for (Edge edge : edges_in(bytes)) {
+        edge.key.node += id;
+        edges_.erase(edge.key);
+    }
+    if (const auto named = ids_.find(bytes); named != ids_.end() && named->second == id) {
+        ids_.erase(named);
+    }
+    trees_.erase(found);
+}
+
+void TreeStore::adopt(const std::multiset<uint32_t> &sandboxes) {
+    std::map<uint32_t, Edge> arriving_at;
+    for (const Edge &edge : edges_.all()) {
+        arriving_at[edge.value.node] = edge;
+    }
+    // A tree's nodes are numbered on from its id, and no edge arrives at the next tree's.
+    for (const uint32_t id : std::set(sandboxes.begin(), sandboxes.end())) {
+        std::vector<Edge> edges;
+        while (auto next = arriving_at.extract(id + edges.size() + 1)) {
+            next.mapped().key.node -= id;
+            next.mapped().value.node -= id;
+            edges.push_back(next.mapped());
+        }
+        remember(id, bytes_of(edges), sandboxes.count(id));
+    }
+    for (const auto &[node, edge] : arriving_at) {
+        leftovers_.push_back(edge.key);
+    }
+}
+
+Result<> TreeStore::fill(const Generation &generation, std::vector<uint32_t> &held) {
+    bulkhead_bpf &skeleton = programs_->skeleton();
+    // Never shared, as its id names the generation.
+    const uint32_t owners = held.emplace_back(TRY(insert(bytes_of(generation.owners))));
+    for (const auto &project : generation.projects) {
+        const bh_project entry{held.emplace_back(TRY(acquire(project.rules))), project.audit ? unsigned{BH_AUDIT} : 0U};
+        TRY(store(skeleton.maps.projects, bh_project_key{owners, project.id}, entry));
+    }
+    for (uint32_t index = 0; index < generation.patterns.size(); index++) {
+        TRY(store(skeleton.maps.patterns, bh_pattern_key{owners, index}, generation.patterns[index]));
+    }
+    for (const uint32_t slot : generation.filter_slots) {
+        add_to_filter(skeleton, slot);
+    }
+    skeleton.bss->has_partitions |= generation.has_partitions ? 1 : 0;
+    return {};
+}
+
+void TreeStore::drop_other_generations(const std::vector<uint32_t> &held) {
+    bulkhead_bpf &skeleton = programs_->skeleton();
+    erase_others<bh_project_key, bh_project>(skeleton.maps.projects, skeleton.bss->current_owners);
+    erase_others<bh_pattern_key, bh_pattern>(skeleton.maps.patterns, skeleton.bss->current_owners);
+    for (const uint32_t id : held) {
+        release(id);
+    }
+}
+
+Result<> TreeStore::publish(const Generation &generation) {
+    if (generation.patterns.size() > BH_MAX_PATTERNS) {
+        return fail("there are {} cgroup patterns; the limit is {}", generation.patterns.size(), int{BH_MAX_PATTERNS});
+    }
+    drop_other_generations({}); // one that an agent was killed while filling
+    std::vector<uint32_t> held;
+    if (auto filled = fill(generation, held); !filled) {
+        drop_other_generations(held);
+        return filled;
+    }
+    shared(programs_->skeleton().bss->current_owners) = held.front();
+    held.swap(published_);
+    TRY(programs_->wait_for_readers());
+    drop_other_generations(held);
+    for (const bh_edge_key &key : std::exchange(leftovers_, {})) {
+        edges_.erase(key);
+    }
+    return {};
+}
+
+std::pair<bh_edge, std::vector<std::string>> TreeStore::descend(const View &view) const {
+    std::vector<std::string> texts = texts_of(view);
+    bh_edge last{.node = programs_->skeleton().bss->current_owners};
+    while (const auto next = texts.empty() ? std::nullopt : edges_.find(key_of(last.node, texts.front()))) {
+        last = *next;
+        texts.erase(texts.begin());
+    }
+    return {last, texts};
+}
+
+uint32_t TreeStore::owner_at(const Location &location) const {
+    const auto find = [&](uint32_t node, const std::string &text) { return edges_.find(key_of(node, text)); };
+    return owner_in(programs_->skeleton().bss->current_owners, find, location);
+}
+
+bool TreeStore::can_graft(const Location &root) const {
+    return std::ranges::all_of(root, [&](const View &view) {
+        const auto [last, rest] = descend(view);
+        return !view.names.empty() && !rest.empty() && rest.size() <= view.names.back().size() / BH_CHUNK + 1 &&
+               (last.flags & (BH_EDGE_PINNED | BH_EDGE_LEAF | BH_EDGE_VALUE)) == BH_EDGE_PINNED;
+    });
+}
+
+Result<> TreeStore::graft(const Location &root, const Mark &mark) {
+    bulkhead_bpf &skeleton = programs_->skeleton();
+    add_to_filter(skeleton, filter_slot(root.front().names.back(), false));
+    Result<> result;
+    for (auto view = root.begin(); result && view != root.end(); ++view) {
+        const auto [last, rest] = descend(*view);
+        const uint32_t first = TRY(new_nodes(rest.size())); // no edge arrives at it, as adopt() expects
+        const auto on_the_way = static_cast<uint16_t>((last.flags & BH_EDGE_PARTITION) | BH_EDGE_PINNED);
+        std::vector<Edge> edges;
+        for (const std::string &text : rest) {
+            const bh_edge_key key = key_of(edges.empty() ? last.node : edges.back().value.node, text);
+            edges.push_back({key, {.node = static_cast<uint32_t>(first + edges.size() + 1), .flags = on_the_way}});
+            leftovers_.push_back(key);
+        }
+        if (!edges.empty()) { // two views can be one, through a bind mount of a directory onto itself
+            bh_edge &end = edges.back().value;
+            end = {end.node, mark.value, mark.rights, static_cast<uint16_t>(on_the_way | mark.flags | BH_EDGE_LEAF)};
+        }
+        result = edges_.insert(edges);
+        shared(skeleton.bss->memo_epoch)++;
+    }
+    return result;
+}
+
+} // namespace bulkhead::kernel

@@ -1,3 +1,0 @@
-bulkhead_library(metrics SOURCES endpoint.cpp families.cpp PARTS audit kernel
-    EXTERNAL PkgConfig::prometheus ${civetweb} Threads::Threads)
-target_compile_definitions(bulkhead_metrics PUBLIC BULKHEAD_VERSION="${PROJECT_VERSION}")

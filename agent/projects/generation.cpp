@@ -1,0 +1,157 @@
+#include "agent/projects/generation.h"
+
+#include "agent/kernel/locate.h"
+#include "base/mounts.h"
+#include "base/text.h"
+#include "policy/format/glob.h"
+
+namespace bulkhead::daemon {
+namespace {
+
+struct Builder : GenerationSources {
+    kernel::Generation generation;
+    kernel::Tree owners;
+    policy::PathMap<std::string> mounts;
+    std::set<const policy::Owners::Claim *> granting; // the roots that stand for their own rule
+    std::map<std::string, kernel::Location> located;  // projects have most rules in common
+
+    // An object has one name of its own, and one where a filesystem is mounted in its place.
+    void add_names(const kernel::Location &location, bool partition) {
+        for (const kernel::View &view : location) {
+            generation.filter_slots.push_back(
+                kernel::filter_slot(view.names.empty() ? "/" : view.names.back(), partition));
+        }
+        generation.has_partitions |= partition;
+    }
+
+    Result<> add_patterns(const std::vector<std::string> &globs, uint32_t project, uint32_t flags) {
+        for (const std::string &glob : globs) {
+            bh_pattern &pattern = generation.patterns.emplace_back(TRY(policy::compile_glob(glob)));
+            pattern.project = project;
+            pattern.flags = flags;
+        }
+        return {};
+    }
+
+    // A plain root is left to the tree of owners, so that projects share their trees. In a filesystem
+    // that lives beneath a root that tree ends before it reaches the root, so such a project keeps them.
+    Result<> add_project(const policy::Project &project, bool owns_mount) {
+        const uint32_t id = ids.at(project.name);
+        kernel::Tree tree;
+        for (const auto &[path, rule] : policy::compile_rules(site.entries_of(project))) {
+            const auto root = site.owners.roots().find(path);
+            if (!owns_mount && rule.rights == policy::read_write_rights && root != site.owners.roots().end() &&
+                root->second.project == project.name) {
+                granting.insert(&root->second);
+                continue;
+            }
+            if (!located.contains(path)) {
+                located.emplace(path, TRY(kernel::locate(programs, path)));
+            }
+            const uint32_t number =
+                rule.from_preset ? labels.add_preset_rule(rule.origin) : labels.add_project_rule(id, path, rule.origin);
+            tree.add(located.at(path), mark_of(rule.rights, rule.pinned, number));
+        }
+        const std::string &rules = *generation.rule_trees.emplace(kernel::bytes_of(tree.edges())).first;
+        generation.projects.push_back({id, rules, project.audit});
+        return add_patterns(project.match.cgroups, id, 0);
+    }
+
+    Result<> add_roots() {
+        for (const auto &[path, root] : site.owners.roots()) {
+            const uint32_t id = ids.at(root.project);
+            const kernel::Location location = TRY(kernel::locate(programs, path));
+            const uint32_t holder = owners.owner_at(location);
+            const unsigned rights = granting.contains(&root) ? policy::read_write_rights : 0;
+            if (owners.add(location, mark_of(rights, true, id)) != id || (holder != 0 && holder != id)) {
+                return fail("{}: through a mount, the root {} overlaps a root of another project", root.origin,
+                            inert(path));
+            }
+            add_names(location, false);
+        }
+        return {};
+    }
+
+    Result<> add_partitions() {
+        for (const auto &[path, unused] : site.owners.partitions()) {
+            const kernel::Location location = TRY(kernel::locate(programs, path));
+            owners.add(location, {.flags = BH_EDGE_PARTITION | BH_EDGE_PINNED});
+            add_names(location, true);
+        }
+        for (const auto &[path, root] : site.owners.roots()) {
+            for (auto way = policy::parent_of(path); policy::nearest(site.owners.partitions(), way) != nullptr;
+                 way = policy::parent_of(way)) {
+                generation.filter_slots.push_back(
+                    kernel::filter_slot(std::string(way.substr(way.rfind('/') + 1)), true));
+            }
+        }
+        return {};
+    }
+
+    Result<> mark(const std::string &path, const kernel::Mark &mark) {
+        owners.add(TRY(kernel::locate(programs, policy::resolve(path).path)), mark);
+        return {};
+    }
+
+    Result<> add_own_files() {
+        constexpr uint16_t own = BH_EDGE_AGENT | BH_EDGE_PINNED;
+        for (const std::string &path : own_files.paths) {
+            TRY(mark(path, {.flags = own}));
+        }
+        TRY(mark(own_files.state_directory, {.flags = own | BH_EDGE_SECRET}));
+        return mark(own_files.socket, {.flags = own | BH_EDGE_DOOR});
+    }
+
+    Result<> build() {
+        mounts = TRY(owned_mounts(site.owners));
+        std::set<std::string> mount_owners;
+        for (const auto &[point, project] : mounts) {
+            mount_owners.insert(project);
+        }
+        TRY(add_patterns(config.settings.guard, 0, BH_GUARD));
+        TRY(add_patterns(config.settings.exempt.cgroups, 0, BH_EXEMPT));
+        for (const auto &[name, project] : config.projects) {
+            TRY(add_project(project, mount_owners.contains(name)));
+        }
+        TRY(add_roots());
+        TRY(add_partitions());
+        for (const auto &[point, project] : mounts) { // they are the project's wherever else they are mounted
+            TRY(mark(point, {.flags = BH_EDGE_VALUE, .value = project.empty() ? BH_UNCLAIMED : ids.at(project)}));
+        }
+        return add_own_files();
+    }
+};
+
+} // namespace
+
+kernel::Mark mark_of(unsigned rights, bool pinned, size_t number) {
+    return {static_cast<uint16_t>(BH_EDGE_VALUE | (pinned ? BH_EDGE_PINNED : 0)), static_cast<uint16_t>(rights),
+            static_cast<uint32_t>(number)};
+}
+
+Result<policy::PathMap<std::string>> owned_mounts(const policy::Owners &owners) {
+    const std::vector<os::Mount> mounts = TRY(os::read_mounts());
+    std::map<std::string, os::Mount> on_top;
+    for (const os::Mount &mount : mounts) {
+        on_top[mount.point] = mount;
+    }
+    policy::PathMap<std::string> owned;
+    for (const os::Mount &mount : os::home_mounts(mounts)) {
+        const auto root = owners.root_of(mount.point);
+        if (root && !owners.roots().contains(mount.point) && on_top.at(mount.point) == mount &&
+            mount.type != "autofs") {
+            owned[mount.point] = root->project;
+        }
+    }
+    return owned;
+}
+
+Result<kernel::Generation> make_generation(const GenerationSources &sources) {
+    Builder builder{sources};
+    TRY(builder.build());
+    builder.granting.clear();
+    builder.generation.owners = builder.owners.edges();
+    return std::move(builder.generation);
+}
+
+} // namespace bulkhead::daemon

@@ -1,0 +1,58 @@
+#include "agent/projects/watcher.h"
+
+#include <algorithm>
+
+namespace bulkhead::daemon {
+namespace {
+
+constexpr size_t paths_per_call = 256;
+
+// Goes on from `last`, and around.
+template <typename T> bool has_changed(const policy::PathMap<T> &paths, std::string &last, const policy::Site &site) {
+    for (size_t count = 0; count < std::min(paths_per_call, paths.size()); count++) {
+        const auto next = paths.upper_bound(last);
+        last = (next == paths.end() ? paths.begin() : next)->first;
+        if (policy::resolve(last) != site.resolutions.of(last)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+} // namespace
+
+Result<Watcher> Watcher::start() {
+    Watcher watcher;
+    watcher.mountinfo_ = TRY(os::open_file("/proc/self/mountinfo", O_RDONLY));
+    const auto mounts = TRY(os::read_mounts());
+    watcher.mounts_ = {mounts.begin(), mounts.end()};
+    return watcher;
+}
+
+// Even a table that reads the same may have changed: a remount can get the old device number.
+bool Watcher::mounts_changed(const policy::Site &anchored) {
+    const auto mounts = os::read_mounts();
+    if (!mounts) {
+        return true;
+    }
+    std::set<os::Mount> now(mounts->begin(), mounts->end());
+    std::vector<os::Mount> changed;
+    std::ranges::set_symmetric_difference(now, mounts_, std::back_inserter(changed));
+    mounts_ = std::move(now);
+    return changed.empty() || std::ranges::any_of(changed, [&](const os::Mount &mount) {
+               const auto meets = [&](const std::string &path) {
+                   return policy::is_within(path, mount.point) || policy::is_within(mount.point, path);
+               };
+               return std::ranges::any_of(anchored.owners.roots(),
+                                          [&](const auto &root) { return meets(root.first); }) ||
+                      std::ranges::any_of(anchored.resolutions.places,
+                                          [&](const auto &place) { return meets(place.second.path); });
+           });
+}
+
+bool Watcher::paths_changed(const policy::Site &anchored) {
+    return has_changed(anchored.resolutions.places, last_place_, anchored) ||
+           has_changed(anchored.owners.roots(), last_root_, anchored);
+}
+
+} // namespace bulkhead::daemon

@@ -1,0 +1,116 @@
+#include "agent/recorder.h"
+
+#include "base/text.h"
+
+#include <sys/stat.h>
+
+namespace bulkhead::daemon {
+namespace {
+
+using std::chrono::steady_clock;
+
+constexpr size_t batch_size = 512;
+constexpr size_t rounds_to_drain = BH_RING_SIZE / (sizeof(bh_event) + BH_SHORT_TEXT + BH_NAME_SIZE) / batch_size + 1;
+constexpr auto idle_check = std::chrono::seconds(10);
+
+} // namespace
+
+Result<> Recorder::start(const kernel::Programs &programs) {
+    reader_ = TRY(kernel::EventReader::open(programs, [this](const bh_event &event, std::string_view texts) {
+        batch_.push_back(audit::decode(event, texts, labels_));
+    }));
+    record(); // opens the store before anyone asks about it
+    thread_ = std::jthread([this](const std::stop_token &stop) { work(stop); });
+    return {};
+}
+
+void Recorder::set_retention(const policy::Retention &retention) {
+    const std::scoped_lock lock(mutex_);
+    retention_ = retention;
+}
+
+std::string Recorder::store_error() const {
+    const std::scoped_lock lock(mutex_);
+    return store_error_;
+}
+
+void Recorder::catch_up(std::chrono::milliseconds patience) const {
+    for (const auto end = steady_clock::now() + patience;
+         (reader_->wait(0) || is_busy_) && steady_clock::now() < end;) {
+        std::this_thread::sleep_for(std::chrono::milliseconds(2));
+    }
+}
+
+void Recorder::work(const std::stop_token &stop) {
+    auto next_check = steady_clock::now();
+    while (!stop.stop_requested()) {
+        if (reader_->wait(200) || steady_clock::now() >= next_check) {
+            record();
+            next_check = steady_clock::now() + idle_check;
+        }
+    }
+    for (size_t round = 0; round < rounds_to_drain && reader_->wait(0); round++) {
+        record();
+    }
+}
+
+// The store comes first, so that the log has its ids.
+void Recorder::record() {
+    is_busy_ = true;
+    reader_->consume(batch_size);
+    Result<> stored = store_batch();
+    if (!stored && stored.error().code == EBADMSG) {
+        note_store(stored);
+        stored = store_batch();
+    }
+    health_.unstored += stored ? 0 : batch_.size();
+    health_.unlogged += batch_.size() - options_.log_denials(batch_);
+    // Only a write shows that a full disk has room again.
+    if (const Result<> result = stored ? trim() : stored; !result || !batch_.empty() || store_error().empty()) {
+        note_store(result);
+    }
+    batch_.clear();
+    is_busy_ = false;
+}
+
+Result<> Recorder::store_batch() {
+    const std::string path = audit::store_path(options_.state_directory);
+    if (struct stat status{}; !store_ || stat(path.c_str(), &status) != 0) {
+        store_.reset();
+        mkdir(options_.state_directory.c_str(), 0700);
+        mknod(path.c_str(), S_IFREG | 0600, 0); // it names every project's paths
+        store_ = TRY(audit::StoreWriter::open(path));
+    }
+    return batch_.empty() ? Result<>() : store_->add(batch_);
+}
+
+Result<> Recorder::trim() {
+    std::unique_lock lock(mutex_);
+    const policy::Retention retention = retention_;
+    lock.unlock();
+    health_.evicted += TRY(store_->trim(retention));
+    return {};
+}
+
+void Recorder::note_store(const Result<> &result) {
+    const std::string path = audit::store_path(options_.state_directory);
+    std::string error =
+        result ? "" : fmt::format("denials are not stored in {}: {}", inert(path), result.error().message);
+    if (!result && result.error().code == EBADMSG) {
+        const std::string aside = fmt::format("{}.damaged-{}", path, audit::now().time_since_epoch().count());
+        for (const char *suffix : {"", "-wal", "-shm"}) {
+            rename((path + suffix).c_str(), (aside + suffix).c_str());
+        }
+        store_.reset();
+        error += "; it is kept as " + inert(aside);
+    }
+    health_.is_store_up = result.has_value();
+    std::unique_lock lock(mutex_);
+    const bool is_new = std::exchange(store_error_, error) != error;
+    lock.unlock();
+    if (is_new && !result) {
+        options_.notice(error);
+    }
+}
+
+} // namespace bulkhead::daemon

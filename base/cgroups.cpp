@@ -1,0 +1,109 @@
+#include "base/cgroups.h"
+
+#include "base/path.h"
+#include "base/text.h"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <filesystem>
+
+namespace bulkhead::os {
+
+Result<> Cgroup::add_process(pid_t pid) const {
+    return write_file("cgroup.procs", std::to_string(pid), fd.get());
+}
+
+Result<> Cgroup::make_threaded() const {
+    return write_file("cgroup.type", "threaded", fd.get());
+}
+
+Result<Cgroups> Cgroups::find(const std::vector<Mount> &mounts) {
+    for (const Mount &mount : mounts) {
+        if (mount.type == "cgroup2" && mount.root == "/") {
+            Cgroups cgroups;
+            cgroups.mount_point_ = mount.point;
+            return cgroups;
+        }
+    }
+    return fail("the root of cgroup v2 is not mounted; boot with systemd.unified_cgroup_hierarchy=1");
+}
+
+Result<Cgroup> Cgroups::open(const std::string &path) const {
+    auto fd = open_file(mount_point_ + path, O_RDONLY | O_DIRECTORY);
+    struct stat status{};
+    if (!fd || fstat(fd->get(), &status) != 0) {
+        return fail_with(fd ? errno : fd.error().code, "cannot open the cgroup {}", inert(path));
+    }
+    return Cgroup{path, std::move(*fd), status.st_ino};
+}
+
+Result<Cgroup> Cgroups::open(uint64_t id) const {
+    constexpr int kernfs_handle = 0xfe;
+    struct {
+        unsigned size = sizeof(id);
+        int type = kernfs_handle;
+        uint64_t id;
+    } handle{.id = id};
+    const Fd fd(open_by_handle_at(TRY(open("/")).fd.get(), reinterpret_cast<file_handle *>(&handle),
+                                  O_PATH | O_DIRECTORY | O_CLOEXEC));
+    std::error_code gone;
+    const std::string path = std::filesystem::read_symlink(fmt::format("/proc/self/fd/{}", fd.get()), gone);
+    auto cgroup =
+        path.starts_with(mount_point_) ? open(path == mount_point_ ? "/" : path.substr(mount_point_.size())) : fail("");
+    return cgroup && cgroup->id == id ? std::move(cgroup) : fail("the cgroup {} has ended", id);
+}
+
+Result<Cgroup> Cgroups::make_child(const std::string &parent) const {
+    std::string directory = mount_point_ + policy::child_of(parent, "bulkhead-XXXXXX");
+    if (mkdtemp(directory.data()) == nullptr) {
+        return fail_errno("cannot make a cgroup in {}", inert(parent));
+    }
+    Cgroup child = TRY(open(directory.substr(mount_point_.size())));
+    // Runtimes read their own cgroup's limits.
+    if (fchmod(child.fd.get(), 0755) != 0) {
+        return fail_errno("cannot make the cgroup {} readable", inert(child.path));
+    }
+    return child;
+}
+
+Result<> Cgroups::remove(const std::string &path) const {
+    if (rmdir((mount_point_ + path).c_str()) != 0) {
+        return fail_errno("cannot remove the cgroup {}", inert(path));
+    }
+    return {};
+}
+
+std::vector<std::string> Cgroups::descendants(const std::string &path) const {
+    namespace fs = std::filesystem;
+    std::vector<std::string> found = {path};
+    // One directory at a time, so that a cgroup that ends meanwhile hides no other.
+    for (size_t next = 0; next < found.size(); next++) {
+        std::error_code gone;
+        for (fs::directory_iterator entry(mount_point_ + found[next], gone); entry != fs::end(entry);
+             entry.increment(gone)) {
+            if (entry->is_directory(gone)) {
+                found.push_back(policy::child_of(found[next], entry->path().filename().native()));
+            }
+        }
+    }
+    found.erase(found.begin());
+    return found;
+}
+
+Result<std::string> cgroup_of_process(pid_t pid) {
+    for (const auto &line : split(TRY(read_file(fmt::format("/proc/{}/cgroup", pid))), '\n')) {
+        if (line.starts_with("0::")) {
+            return line.substr(3);
+        }
+    }
+    return fail("process {} is in no cgroup v2", pid);
+}
+
+std::string job_of_cgroup(std::string_view path) {
+    const auto names = split(path, '/');
+    const auto scope = std::ranges::find_if(names, [](const auto &name) { return name.ends_with("slurmstepd.scope"); });
+    return names.end() - scope >= 2 && scope[1].starts_with("job_") ? scope[1].substr(4) : "";
+}
+
+} // namespace bulkhead::os

@@ -1,0 +1,143 @@
+#include "base/fd.h"
+
+#include "base/path.h"
+#include "base/text.h"
+
+#include <dirent.h>
+#include <linux/openat2.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include <algorithm>
+#include <array>
+#include <filesystem>
+
+namespace bulkhead::os {
+
+Result<Fd> open_file(const std::string &path, int flags, int directory) {
+    Fd fd(openat(directory, path.c_str(), flags | O_CLOEXEC, 0600));
+    if (!fd) {
+        return fail_errno("cannot open {}", inert(path));
+    }
+    return fd;
+}
+
+Result<Fd> open_resolved(const std::string &path, int root) {
+    open_how how{.flags = O_PATH | O_CLOEXEC | O_NOFOLLOW | O_DIRECTORY, .resolve = RESOLVE_NO_SYMLINKS};
+    how.resolve |= root != AT_FDCWD ? RESOLVE_IN_ROOT : 0;
+    const auto open = [&] { return Fd(static_cast<int>(syscall(SYS_openat2, root, path.c_str(), &how, sizeof(how)))); };
+    Fd fd = open(); // O_DIRECTORY sets off an automount
+    if (!fd && errno == ENOTDIR) {
+        how.flags &= ~O_DIRECTORY;
+        fd = open();
+    }
+    if (!fd) {
+        return fail_errno("cannot open {}", inert(path));
+    }
+    return fd;
+}
+
+Result<std::pair<Fd, std::vector<std::string>>> open_nearest(const std::string &path, int root) {
+    for (std::string_view part = path;; part = policy::parent_of(part)) {
+        auto fd = open_resolved(std::string(part), root);
+        if (fd) {
+            return std::pair(std::move(*fd), split(std::string_view(path).substr(part.size()), '/'));
+        }
+        if (part == "/" || fd.error().code == EMFILE || fd.error().code == ENFILE) {
+            return Failure(fd.error());
+        }
+    }
+}
+
+bool is_directory(int fd) {
+    struct stat status{};
+    return fstat(fd, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+Result<std::vector<std::string>> names_in(int directory) {
+    const std::unique_ptr<DIR, int (*)(DIR *)> stream(fdopendir(fcntl(directory, F_DUPFD_CLOEXEC, 0)), closedir);
+    std::vector<std::string> names;
+    for (const dirent *entry = nullptr; stream && (errno = 0, entry = readdir(stream.get())) != nullptr;) {
+        if (const std::string_view name = entry->d_name; name != "." && name != "..") {
+            names.emplace_back(name);
+        }
+    }
+    if (errno != 0) {
+        return fail_errno("cannot list a directory");
+    }
+    std::ranges::sort(names);
+    return names;
+}
+
+void allow_many_descriptors() {
+    if (rlimit limit{}; getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+}
+
+std::vector<int> inherited_descriptors() {
+    std::vector<int> fds;
+    std::error_code unreadable;
+    for (const auto &entry : std::filesystem::directory_iterator("/proc/self/fd", unreadable)) {
+        if (const int fd = std::stoi(entry.path().filename()); fcntl(fd, F_GETFD) == 0) {
+            fds.push_back(fd);
+        }
+    }
+    return fds;
+}
+
+Result<std::string> read_file(const std::string &path, int directory) {
+    const Fd fd = TRY(open_file(path, O_RDONLY, directory));
+    std::string text;
+    std::array<char, 4096> block{};
+    for (ssize_t size = 0; (size = read(fd.get(), block.data(), block.size())) != 0;) {
+        if (size < 0) {
+            return fail_errno("cannot read {}", inert(path));
+        }
+        text.append(block.data(), size);
+    }
+    return text;
+}
+
+Result<> write_file(const std::string &path, std::string_view text, int directory) {
+    const Fd fd = TRY(open_file(path, O_WRONLY, directory));
+    if (const auto written = write_all(fd.get(), text); !written) {
+        return fail_with(written.error().code, "cannot write {}", inert(path));
+    }
+    return {};
+}
+
+Result<> replace_file(const std::string &path, std::string_view text, mode_t mode) {
+    std::string temporary = std::filesystem::path(path).replace_filename(".new-XXXXXX");
+    const Fd fd(mkostemp(temporary.data(), O_CLOEXEC));
+    if (!fd) {
+        return fail_errno("cannot write {}", inert(path));
+    }
+    struct stat old{};
+    if (stat(path.c_str(), &old) == 0) {
+        mode = old.st_mode & 0777;
+        std::ignore = fchown(fd.get(), old.st_uid, old.st_gid); // as far as this user may
+    }
+    if (fchmod(fd.get(), mode) != 0 || !write_all(fd.get(), text) || fsync(fd.get()) != 0 ||
+        rename(temporary.c_str(), path.c_str()) != 0) {
+        const int code = errno;
+        unlink(temporary.c_str());
+        return fail_with(code, "cannot write {}", inert(path));
+    }
+    return {};
+}
+
+Result<> write_all(int fd, std::string_view text) {
+    while (!text.empty()) {
+        const ssize_t size = TEMP_FAILURE_RETRY(write(fd, text.data(), text.size()));
+        if (size < 0) {
+            return fail_errno("cannot write");
+        }
+        text.remove_prefix(size);
+    }
+    return {};
+}
+
+} // namespace bulkhead::os

@@ -1,0 +1,58 @@
+#include "base/mounts.h"
+
+#include "base/fd.h"
+#include "base/path.h"
+#include "base/text.h"
+
+#include <algorithm>
+#include <charconv>
+
+namespace bulkhead::os {
+namespace {
+
+// The kernel writes a space, tab, newline or backslash as \ooo.
+std::string unescaped(std::string_view field) {
+    std::string text;
+    for (size_t at = 0; at < field.size(); at++) {
+        int byte = static_cast<unsigned char>(field[at]);
+        if (byte == '\\' && at + 3 < field.size()) {
+            std::from_chars(&field[at + 1], &field[at + 1] + 3, byte, 8);
+            at += 3;
+        }
+        text += static_cast<char>(byte);
+    }
+    return text;
+}
+
+} // namespace
+
+std::vector<Mount> parse_mountinfo(std::string_view text) {
+    std::vector<Mount> mounts;
+    for (const auto &line : split(text, '\n')) {
+        const auto fields = split(line, ' ');
+        const auto dash = std::ranges::find(fields, "-");
+        if (dash - fields.begin() >= 6 && fields.end() - dash >= 2) {
+            mounts.push_back({fields[2], unescaped(fields[3]), unescaped(fields[4]), dash[1], fields[0],
+                              fields.end() - dash > 2 ? unescaped(dash[2]) : ""});
+        }
+    }
+    return mounts;
+}
+
+Result<std::vector<Mount>> read_mounts() {
+    return parse_mountinfo(TRY(read_file("/proc/self/mountinfo")));
+}
+
+std::vector<Mount> home_mounts(const std::vector<Mount> &mounts) {
+    std::map<std::string, policy::PathMap<bool>> shown;
+    std::vector<Mount> homes;
+    for (const Mount &mount : mounts) {
+        if (mount.root.starts_with('/') && policy::nearest(shown[mount.device], mount.root) == nullptr) {
+            shown[mount.device][mount.root] = true;
+            homes.push_back(mount);
+        }
+    }
+    return homes;
+}
+
+} // namespace bulkhead::os

@@ -1,0 +1,29 @@
+// The mount table.
+#pragma once
+
+#include "base/result.h"
+
+#include <string_view>
+#include <vector>
+
+namespace bulkhead::os {
+
+struct Mount {
+    std::string device; // major:minor
+    std::string root;   // the part of the filesystem that it shows
+    std::string point;
+    std::string type;
+    std::string id;
+    std::string source;
+
+    auto operator<=>(const Mount &) const = default;
+};
+
+std::vector<Mount> parse_mountinfo(std::string_view text);
+Result<std::vector<Mount>> read_mounts();
+
+// The mounts that show something no earlier mount does: where its files live, as opposed to a
+// bind mount of them.
+std::vector<Mount> home_mounts(const std::vector<Mount> &mounts);
+
+} // namespace bulkhead::os

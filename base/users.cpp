@@ -1,0 +1,71 @@
+#include "base/users.h"
+
+#include "base/text.h"
+
+#include <grp.h>
+#include <pwd.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <charconv>
+#include <optional>
+
+namespace bulkhead::os {
+namespace {
+
+std::optional<uint32_t> as_id(const std::string &text) {
+    uint32_t id = 0;
+    const char *end = text.data() + text.size();
+    const auto parsed = std::from_chars(text.data(), end, id);
+    // -1 would tell setresuid() to change nothing.
+    return parsed.ec == std::errc() && parsed.ptr == end && id != UINT32_MAX ? std::optional(id) : std::nullopt;
+}
+
+} // namespace
+
+Result<User> find_user(const std::string &user) {
+    const auto id = as_id(user);
+    const passwd *entry = id ? getpwuid(*id) : getpwnam(user.c_str());
+    if (entry == nullptr) {
+        return id ? Result<User>(User{{*id, *id}}) : fail("there is no user {}", inert(user));
+    }
+    return User{{entry->pw_uid, entry->pw_gid}, entry->pw_name, entry->pw_dir};
+}
+
+std::vector<gid_t> find_groups_of(const User &user) {
+    std::vector<gid_t> groups;
+    int count = 0;
+    while (!user.name.empty() && getgrouplist(user.name.c_str(), user.credentials.gid, groups.data(), &count) < 0) {
+        groups.resize(count);
+    }
+    groups.resize(count);
+    return groups;
+}
+
+Result<gid_t> find_group(const std::string &group) {
+    if (const auto id = as_id(group)) {
+        return *id;
+    }
+    const struct group *entry = getgrnam(group.c_str());
+    return entry != nullptr ? Result<gid_t>(entry->gr_gid) : fail("there is no group {}", inert(group));
+}
+
+Credentials own_credentials() {
+    Credentials own{geteuid(), getegid(), std::vector<gid_t>(std::max(getgroups(0, nullptr), 0))};
+    own.groups.resize(std::max(getgroups(static_cast<int>(own.groups.size()), own.groups.data()), 0));
+    return own;
+}
+
+bool is_member(const Credentials &who, const std::vector<std::string> &users, const std::vector<std::string> &groups) {
+    const auto is_user = [&](const std::string &name) {
+        const auto user = find_user(name);
+        return user && user->credentials.uid == who.uid;
+    };
+    const auto is_in_group = [&](const std::string &name) {
+        const auto gid = find_group(name);
+        return gid && (*gid == who.gid || std::ranges::find(who.groups, *gid) != who.groups.end());
+    };
+    return who.uid == 0 || std::ranges::any_of(users, is_user) || std::ranges::any_of(groups, is_in_group);
+}
+
+} // namespace bulkhead::os

@@ -1,0 +1,149 @@
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "policy/format/config.h"
+#include "sandbox/landlock.h"
+#include "sandbox/namespace.h"
+
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <filesystem>
+#include <set>
+
+namespace bulkhead::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+using Facts = std::vector<std::pair<std::string, std::string>>;
+
+// One sandbox policy, one project, or the agent's settings.
+struct Section {
+    std::string kind, name;
+    Facts facts;
+    policy::Entries entries;
+    std::vector<std::string> view_origins;
+};
+
+struct Findings {
+    std::vector<Section> sections;
+    std::vector<std::string> warnings;
+};
+
+Section describe(const policy::SandboxPolicy &sandbox, const std::string &file) {
+    return {"policy",
+            file,
+            {{"include_workdir", sandbox.filesystem.include_workdir ? "true" : "false"},
+             {"compatibility", sandbox.hard_requirement ? "hard_requirement" : "best_effort"},
+             {"run_as_user", sandbox.user},
+             {"run_as_group", sandbox.group},
+             {"umask", sandbox.umask ? fmt::format("{:03o}", *sandbox.umask) : ""}},
+            sandbox.filesystem.with_presets()};
+}
+
+Section describe(const policy::Project &project) {
+    Section section{"project",
+                    project.name,
+                    {{"mode", project.audit ? "audit" : "enforce"},
+                     {"users", joined(project.users, " ")},
+                     {"groups", joined(project.groups, " ")},
+                     {"cgroups", joined(project.match.cgroups, " ")},
+                     {"slurm_accounts", joined(project.match.slurm_accounts, " ")}},
+                    project.entries()};
+    std::ranges::copy(project.job_entries, std::back_inserter(section.entries));
+    std::ranges::transform(project.views, std::back_inserter(section.view_origins), &policy::View::origin);
+    return section;
+}
+
+Section describe(const policy::Settings &settings) {
+    return {"agent",
+            "settings",
+            {{"metrics_address", settings.metrics_address},
+             {"conceal", settings.conceal ? "true" : "false"},
+             {"partitioned", joined(settings.partitioned, " ")},
+             {"guard", joined(settings.guard, " ")},
+             {"exempt", joined(settings.exempt.cgroups, " ")},
+             {"unmatched_jobs", policy::unmatched_choices().at(static_cast<size_t>(settings.unmatched_jobs))},
+             {"max_age", fmt::format("{}s", settings.retention.max_age.count())},
+             {"max_size", std::to_string(settings.retention.max_size)}}};
+}
+
+Result<Findings> examine(const std::string &path) {
+    Findings findings;
+    if (std::error_code unreadable; std::filesystem::is_directory(path, unreadable)) {
+        policy::Config config = TRY(policy::load_config(path));
+        findings = {{describe(config.settings)}, std::move(config.warnings)};
+        for (const auto &[name, project] : config.projects) {
+            findings.sections.push_back(describe(project));
+        }
+        return findings;
+    }
+    const policy::Document document = TRY(policy::read_yaml(path));
+    if (std::filesystem::path(path).filename() == "agent.yaml") {
+        findings.sections.push_back(describe(TRY(policy::parse_settings(document))));
+    } else if (policy::is_project(document)) {
+        TRY(policy::discover_directory(document));
+        const auto project = TRY(policy::parse_project(document, "${PROJECT}"));
+        findings.sections.push_back(describe(project));
+    } else {
+        const auto sandbox = TRY(policy::parse_sandbox_policy(document, policy::unexpanded_variables()));
+        findings = {{describe(sandbox, path)}, sandbox.warnings};
+    }
+    return findings;
+}
+
+Json as_json(const Section &section) {
+    Json object = {{"kind", section.kind}, {"name", section.name}};
+    for (const auto &[key, value] : section.facts) {
+        const Json known = value == "true" || value == "false" ? Json(value == "true") : Json(value);
+        object[key] = value.empty() ? Json() : known;
+    }
+    object["rules"] = Json::array();
+    for (const auto &[path, rule] : policy::compile_rules(section.entries)) {
+        object["rules"].push_back(
+            {{"path", path}, {"rights", policy::describe_rights(rule.rights)}, {"origin", rule.origin}});
+    }
+    return object;
+}
+
+void print(const Section &section) {
+    fmt::print("{} {}\n", section.kind, inert(section.name));
+    std::vector<std::vector<std::string>> rows;
+    for (const auto &[key, value] : section.facts) {
+        if (!value.empty()) {
+            rows.push_back({"", key, inert(value)});
+        }
+    }
+    for (const auto &[path, rule] : policy::compile_rules(section.entries)) {
+        rows.push_back({"", policy::describe_rights(rule.rights), inert(path), rule.origin});
+    }
+    print_table(rows);
+}
+
+} // namespace
+
+int check(const Arguments &arguments) {
+    const bool json = arguments.json;
+    const auto findings = examine(arguments.path);
+    if (!findings) {
+        return report(findings.error(), bad_input);
+    }
+    std::ranges::for_each(std::set(findings->warnings.begin(), findings->warnings.end()), notice);
+    const sandbox::Layers layers{control::Client::connect().has_value(), sandbox::landlock_abi().value_or(0),
+                                 sandbox::try_mount_namespace().has_value()};
+    std::set<std::string> gaps;
+    Json sections = Json::array();
+    for (const Section &section : findings->sections) {
+        const auto more = sandbox::find_gaps(layers, section.entries, section.view_origins);
+        gaps.insert(more.begin(), more.end());
+        json ? sections.push_back(as_json(section)) : print(section);
+    }
+    if (json) {
+        print_json({{"sections", sections}, {"warnings", findings->warnings}, {"gaps", gaps}});
+    } else if (!gaps.empty()) {
+        fmt::print("not enforced on this machine\n  {}\n", joined({gaps.begin(), gaps.end()}, "\n  "));
+    }
+    return success;
+}
+
+} // namespace bulkhead::cli

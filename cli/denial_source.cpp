@@ -1,0 +1,84 @@
+#include "cli/denial_source.h"
+
+#include "agent/audit/denial_json.h"
+#include "agent/audit/store.h"
+#include "base/text.h"
+#include "cli/folders.h"
+#include "cli/output.h"
+
+#include <algorithm>
+#include <fstream>
+#include <iostream>
+
+namespace bulkhead::cli {
+namespace {
+
+constexpr size_t max_line_size = size_t{1} << 20;
+
+Result<> read_log(const std::string &file, const audit::Filter &filter, std::vector<audit::Denial> &denials) {
+    std::ifstream opened(file);
+    std::istream &stream = file == "-" ? std::cin : opened;
+    std::vector<char> buffer(max_line_size);
+    size_t number = 0;
+    size_t skipped = 0;
+    size_t first_skipped = 0;
+    while (stream.getline(buffer.data(), max_line_size)) {
+        number++;
+        const std::string_view line(buffer.data(), stream.gcount() - (stream.eof() ? 0 : 1));
+        if (line.find('\0') != std::string_view::npos && number == 1) {
+            return fail("{} is not UTF-8 text; unpack or convert it first", inert(file));
+        }
+        if (auto denial = audit::parse_json_line(line); denial && filter.matches(*denial)) {
+            denials.push_back(std::move(*denial));
+        } else if (!denial && !trimmed(line).empty() && line.find("bulkhead: ") == std::string_view::npos &&
+                   skipped++ == 0) {
+            first_skipped = number;
+        }
+    }
+    if (!stream.eof()) {
+        return stream.gcount() > 0 ? fail("{}:{}: the line is longer than 1 MiB", inert(file), number + 1)
+                                   : fail_errno("cannot read {}", inert(file));
+    }
+    if (skipped > 0 && skipped == number) {
+        return fail("{} is not an agent's log, which has one JSON object on each line", inert(file));
+    }
+    if (skipped > 0) {
+        notice(fmt::format("{}:{}: not a denial; {} such lines are skipped", inert(file), first_skipped, skipped));
+    }
+    return {};
+}
+
+} // namespace
+
+Result<int64_t> stored_denials(const Arguments &arguments, const audit::Filter &filter, int64_t after,
+                               const Visit &visit) {
+    const bool is_root_outside =
+        geteuid() == 0 && (ask(control::StatusRequest{.is_brief = true}) || !control::Client::connect());
+    if (is_root_outside || !arguments.state_directory.empty()) {
+        static_cast<void>(ask(control::DenialsRequest{INT64_MAX})); // the store can be read without an agent
+        return audit::read_store(audit::store_path(state_directory(arguments)), filter, {after}, visit);
+    }
+    for (control::DenialPage page{.reached = after, .is_last = false};;) {
+        page = TRY(ask(control::DenialsRequest{page.reached}));
+        for (const std::string &line : page.lines) {
+            if (auto denial = audit::parse_json_line(line); denial && filter.matches(*denial)) {
+                visit(std::move(*denial));
+            }
+        }
+        if (page.is_last) {
+            return page.reached;
+        }
+    }
+}
+
+Result<> logged_denials(const std::vector<std::string> &files, const audit::Filter &filter, const Visit &visit) {
+    std::vector<audit::Denial> denials;
+    for (const std::string &file : files) {
+        TRY(read_log(file, filter, denials));
+    }
+    std::ranges::stable_sort(denials, {}, &audit::Denial::time);
+    std::ranges::for_each(denials, visit);
+    return {};
+}
+
+} // namespace bulkhead::cli

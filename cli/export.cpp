@@ -1,0 +1,66 @@
+#include "base/text.h"
+#include "cli/folders.h"
+#include "cli/output.h"
+#include "policy/format/objects.h"
+
+#include <nlohmann/json.hpp>
+
+namespace bulkhead::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+// IAM reads these as wildcards and variables.
+std::string iam_literal(std::string_view text) {
+    std::string literal;
+    for (const char letter : text) {
+        literal +=
+            letter == '*' || letter == '?' || letter == '$' ? fmt::format("${{{}}}", letter) : std::string(1, letter);
+    }
+    return literal;
+}
+
+Result<Json> iam_policy(const Arguments &arguments) {
+    const policy::Config config = TRY(policy::load_config(config_directory(arguments)));
+    const auto found = config.projects.find(arguments.run.project);
+    if (found == config.projects.end()) {
+        return fail("there is no project {}", inert(arguments.run.project));
+    }
+    if (found->second.object_prefixes.empty()) {
+        return fail("project {0} has no object_prefixes; add one with `bulkhead project add-prefix {0} PREFIX`",
+                    found->first);
+    }
+    Json objects = Json::array();
+    std::map<std::string, std::vector<std::string>> listings; // by bucket
+    for (const std::string &prefix : found->second.object_prefixes) {
+        const std::string place = iam_literal(TRY(policy::normal_prefix(prefix)).substr(policy::object_scheme.size()));
+        objects.push_back("arn:aws:s3:::" + place + "*");
+        listings["arn:aws:s3:::" + place.substr(0, place.find('/'))].push_back(place.substr(place.find('/') + 1) + "*");
+    }
+    Json statements = {{{"Effect", "Allow"},
+                        {"Action",
+                         {"s3:GetObject", "s3:PutObject", "s3:DeleteObject", "s3:AbortMultipartUpload",
+                          "s3:ListMultipartUploadParts"}},
+                        {"Resource", objects}}};
+    for (const auto &[bucket, prefixes] : listings) {
+        Json &statement =
+            statements.emplace_back(Json{{"Effect", "Allow"}, {"Action", {"s3:ListBucket"}}, {"Resource", {bucket}}});
+        if (std::ranges::count(prefixes, "*") == 0) { // a listing of the whole bucket has no prefix to match
+            statement["Condition"]["StringLike"]["s3:prefix"] = prefixes;
+        }
+    }
+    return Json{{"Version", "2012-10-17"}, {"Statement", statements}};
+}
+
+} // namespace
+
+int export_iam(const Arguments &arguments) {
+    const auto document = iam_policy(arguments);
+    if (!document) {
+        return report(document.error(), bad_input);
+    }
+    print_json(*document);
+    return success;
+}
+
+} // namespace bulkhead::cli

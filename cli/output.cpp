@@ -1,0 +1,44 @@
+#include "cli/output.h"
+
+#include "base/fd.h"
+
+#include <nlohmann/json.hpp>
+
+namespace bulkhead::cli {
+
+// A closed or full stderr is no reason to stop.
+void notice(std::string_view message) {
+    static_cast<void>(os::write_all(STDERR_FILENO, fmt::format("bulkhead: {}\n", message)));
+}
+
+int report(const Error &error, int status) {
+    notice(error.message);
+    return status;
+}
+
+void print_json(const nlohmann::ordered_json &value) {
+    fmt::print("{}\n", value.dump(2, ' ', true, nlohmann::ordered_json::error_handler_t::replace));
+}
+
+void print_table(const Rows &rows) {
+    std::vector<size_t> widths;
+    print_table(rows, widths);
+}
+
+void print_table(const Rows &rows, std::vector<size_t> &widths) {
+    constexpr size_t widest = 48; // one long path must not push every row out
+    for (const auto &row : rows) {
+        widths.resize(std::max(widths.size(), row.size()));
+        for (size_t column = 0; column + 1 < row.size(); column++) {
+            widths[column] = std::max(widths[column], std::min(row[column].size(), widest));
+        }
+    }
+    for (const auto &row : rows) {
+        for (size_t column = 0; column + 1 < row.size(); column++) {
+            fmt::print("{:<{}}  ", row[column], widths[column]);
+        }
+        fmt::print("{}\n", row.back());
+    }
+}
+
+} // namespace bulkhead::cli

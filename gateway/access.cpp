@@ -1,0 +1,155 @@
+#include "gateway/access.h"
+
+#include "base/mounts.h"
+#include "base/text.h"
+#include "policy/format/objects.h"
+
+#include <linux/openat2.h>
+#include <sys/syscall.h>
+
+#include <algorithm>
+#include <climits>
+
+namespace bulkhead::gateway {
+namespace {
+
+using policy::Action;
+
+tl::unexpected<Refusal> refusal_of(int code) {
+    if (code == ENOENT || code == ENOTDIR || code == ENAMETOOLONG) {
+        return refuse(404, "not_found");
+    }
+    return code == ELOOP ? refuse(403, "symlink") : refuse(500, "unreadable", std::generic_category().message(code));
+}
+
+// A bind mount can show another project's files inside a root.
+bool is_home_mount(uint64_t id) {
+    const auto homes = os::home_mounts(os::read_mounts().value_or(std::vector<os::Mount>()));
+    return std::ranges::count(homes, std::to_string(id), &os::Mount::id) != 0;
+}
+
+Checked<Opened> open_beneath(const Opened &top, const std::string &place) {
+    const std::string relative = place == top.place ? "." : place.substr(policy::child_of(top.place, "").size());
+    open_how how{.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS};
+    Opened opened{place,
+                  os::Fd(static_cast<int>(syscall(SYS_openat2, top.fd.get(), relative.c_str(), &how, sizeof(how))))};
+    if (!opened.fd ||
+        statx(opened.fd.get(), "", AT_EMPTY_PATH, STATX_BASIC_STATS | STATX_MNT_ID, &opened.status) != 0) {
+        return refusal_of(errno);
+    }
+    if (top.status.stx_mnt_id != 0 && opened.status.stx_mnt_id != top.status.stx_mnt_id &&
+        !is_home_mount(opened.status.stx_mnt_id)) {
+        return refuse(403, "bind_mount");
+    }
+    return opened;
+}
+
+// Only now, since opening a pipe would wait and opening a device would act.
+Checked<Opened> for_reading(Opened opened) {
+    if (!S_ISREG(opened.status.stx_mode) && !S_ISDIR(opened.status.stx_mode)) {
+        return refuse(400, "not_a_file");
+    }
+    auto fd = os::open_file(fmt::format("/proc/self/fd/{}", opened.fd.get()), O_RDONLY);
+    if (!fd) {
+        return refusal_of(fd.error().code);
+    }
+    opened.fd = std::move(*fd);
+    return opened;
+}
+
+} // namespace
+
+Access::Access(std::string root, std::shared_ptr<const Snapshot> snapshot, const std::string &project,
+               const control::CallerInfo &caller)
+    : root_(std::move(root)), snapshot_(std::move(snapshot)), project_(&snapshot_->config.projects.at(project)),
+      by_project_{project, {policy::compile_rules(snapshot_->site.entries_of(*project_))}},
+      by_sandboxes_{project, caller.sandboxes}, is_confined_(caller.is_confined) {}
+
+tl::unexpected<Refusal> Access::mismatch(const std::string &owner) const {
+    return tl::unexpected(Refusal{403, "project_mismatch", "", is_confined_ ? "" : owner});
+}
+
+Checked<void> Access::check(const std::string &place, Action action) const {
+    const policy::Owners &owners = snapshot_->site.owners;
+    policy::Verdict verdict = policy::decide(owners, by_project_, action, place);
+    if (verdict.reason == BH_CROSS_PROJECT) {
+        return mismatch(owners.root_of(place)->project);
+    }
+    if (!verdict.refuses()) {
+        // A sandbox's rules name the file as the sandbox sees it. A `deny` holds under either name.
+        const policy::Verdict direct = policy::decide({}, by_sandboxes_, action, place);
+        verdict = direct.reason == BH_DENIED
+                      ? direct
+                      : policy::decide({}, by_sandboxes_, action, policy::through_views(place, project_->views));
+    }
+    return verdict.refuses() ? refuse(403, std::string(policy::reason_name(verdict.reason))) : Checked<void>();
+}
+
+bool Access::leads_to_root(const std::string &place) const {
+    const auto &roots = snapshot_->site.owners.roots();
+    return policy::nearest(roots, place) == nullptr &&
+           policy::any_within(by_project_.sets.front(), place,
+                              [](const auto &rule) { return !rule.from_preset && (rule.rights & BH_READ) != 0; }) &&
+           policy::nearest(by_project_.sets.front(), place) == nullptr && by_sandboxes_.sets.empty();
+}
+
+bool Access::may_see(const std::string &place) const {
+    return check(place, Action::read) || leads_to_root(place);
+}
+
+Checked<std::string> Access::place_of(const std::string &path, Action action, bool or_way, bool through_view) const {
+    if (path.find('\0') != std::string::npos || path.size() >= PATH_MAX) {
+        return refuse(400, "bad_path", "a path has no NUL, and under 4096 bytes");
+    }
+    // By its text first: followed on disk, `..` would tell what another project's names are.
+    const std::string written =
+        "/" + joined(split(std::filesystem::path(root_ + "/" + path).lexically_normal().native(), '/'), "/");
+    if (!policy::is_within(written, root_)) {
+        return refuse(403, "outside_root");
+    }
+    const policy::Resolved resolved =
+        policy::resolve(through_view ? policy::behind_views(written, project_->views) : written);
+    for (const std::string &link : resolved.links) {
+        if (const auto passed = check(link, Action::inspect); !passed) {
+            return tl::unexpected(passed.error());
+        }
+    }
+    if (const auto allowed = check(resolved.path, action); !allowed && !(or_way && leads_to_root(resolved.path))) {
+        return tl::unexpected(allowed.error());
+    }
+    if (!policy::is_within(resolved.path, root_) &&
+        !policy::is_within(policy::through_views(resolved.path, project_->views), root_)) {
+        return refuse(403, "outside_root");
+    }
+    if (resolved.error != 0 && resolved.error != ENOENT && resolved.error != ENOTDIR) { // where it leads is not known
+        return refusal_of(resolved.error);
+    }
+    return resolved.path;
+}
+
+Checked<void> Access::check_object(const std::string &url) const {
+    if (policy::holds_object(*project_, url)) {
+        return {};
+    }
+    const policy::Project *owner = policy::owner_of_object(snapshot_->config, url);
+    return mismatch(owner != nullptr ? owner->name : "");
+}
+
+Checked<Opened> Access::open(const std::string &place) const {
+    const auto *rule = policy::nearest(by_project_.sets.front(), place);
+    const std::string top = rule != nullptr ? rule->first : place;
+    const Opened everything{"/", os::Fd(::open("/", O_PATH | O_CLOEXEC))};
+    return open_beneath(everything, top)
+        .and_then([&](Opened anchor) {
+            return top == place ? Checked<Opened>(std::move(anchor)) : open_beneath(anchor, place);
+        })
+        .and_then(for_reading);
+}
+
+Checked<Opened> Access::open_child(const Opened &directory, const std::string &name) const {
+    const std::string place = policy::child_of(directory.place, name);
+    return by_project_.sets.front().contains(place) ? open(place)
+                                                    : open_beneath(directory, place).and_then(for_reading);
+}
+
+} // namespace bulkhead::gateway

@@ -1,0 +1,56 @@
+#include "gateway/refusals.h"
+
+#include "agent/audit/denial_json.h"
+
+#include <nlohmann/json.hpp>
+#include <prometheus/metric_family.h>
+#include <prometheus/text_serializer.h>
+
+namespace bulkhead::gateway {
+
+using nlohmann::json;
+
+// Each route is there from the start, so that its first refusal is an increase.
+Refusals::Refusals(std::function<void(std::string_view)> log)
+    : log_(std::move(log)), counts_{{{"authorize", "project_mismatch"}, 0}} {
+    for (const char *route : file_routes) {
+        counts_[{route, "project_mismatch"}] = 0;
+    }
+}
+
+void Refusals::answer(Connection &connection, const Attempt &attempt, const Refusal &refusal) {
+    const auto or_null = [](const std::string &text) { return text.empty() ? json() : json(text); };
+    json body = {{"error", refusal.reason}};
+    if (refusal.status == 403) {
+        body.update({{"path_project", or_null(refusal.path_project)}, {"caller_project", or_null(attempt.project)}});
+    }
+    if (!refusal.detail.empty()) {
+        body["detail"] = refusal.detail;
+    }
+    if (refusal.status == 401 || refusal.status == 403 || refusal.status == 503) {
+        const std::scoped_lock lock(mutex_);
+        counts_[{attempt.route, refusal.reason}]++;
+        log_(json_text({{"time", audit::format_time(audit::now())},
+                        {"caller_project", or_null(attempt.project)},
+                        {"path_project", or_null(refusal.path_project)},
+                        {"requested_path", or_null(attempt.path)},
+                        {"route", attempt.route},
+                        {"refusal_reason", refusal.reason}}) +
+             "\n");
+    }
+    connection.reply(refusal.status, body, refusal.status == 401 ? Fields{{"WWW-Authenticate", "Bearer"}} : Fields());
+}
+
+std::string Refusals::metrics() const {
+    prometheus::MetricFamily family{"cross_project_access_denied_total", "Requests that the gateway refused.",
+                                    prometheus::MetricType::Counter};
+    const std::scoped_lock lock(mutex_);
+    for (const auto &[labels, count] : counts_) {
+        auto &metric = family.metric.emplace_back();
+        metric.label = {{"route", labels.first}, {"reason", labels.second}};
+        metric.counter.value = static_cast<double>(count);
+    }
+    return prometheus::TextSerializer().Serialize({family});
+}
+
+} // namespace bulkhead::gateway

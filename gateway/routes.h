@@ -1,0 +1,18 @@
+// From a request to its answer.
+#pragma once
+
+#include "gateway/access.h"
+#include "gateway/gateway.h"
+
+namespace bulkhead::gateway {
+
+struct Gateway {
+    const Options &options; // `root` has no symlinks, and `project_header` is in lower case
+    LiveConfig config;
+    Refusals refusals;
+};
+
+// Answers each request until the connection ends.
+void serve(Gateway &gateway, Connection &connection);
+
+} // namespace bulkhead::gateway

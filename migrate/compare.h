@@ -1,0 +1,30 @@
+// Finds how a copy differs from its source.
+#pragma once
+
+#include "migrate/entry.h"
+
+#include <atomic>
+#include <mutex>
+
+namespace bulkhead::migrate {
+
+// For the sessions of one project, from any thread.
+class Comparer {
+  public:
+    explicit Comparer(std::atomic<uint64_t> &bytes) : bytes_(bytes) {}
+
+    // The error is the first difference.
+    Result<> compare(const Entry &source, const Entry &copy, int depth = 0);
+
+  private:
+    using Identity = std::pair<dev_t, ino_t>;
+
+    Result<> compare_contents(const Entry &source, const Entry &copy);
+    bool has_same_links(const struct stat &source, const struct stat &copy);
+
+    std::atomic<uint64_t> &bytes_;
+    std::mutex mutex_;
+    std::map<Identity, Identity> copies_; // of the files with several names
+};
+
+} // namespace bulkhead::migrate

@@ -1,0 +1,102 @@
+#include "migrate/copy.h"
+
+#include "base/text.h"
+
+#include <sys/sendfile.h>
+
+#include <algorithm>
+#include <array>
+#include <mutex>
+
+namespace bulkhead::migrate {
+namespace {
+
+constexpr off_t piece_size = 16 << 20;
+
+Result<> copy_contents(const Entry &source, const struct stat &status, const Entry &target,
+                       std::atomic<uint64_t> &bytes) {
+    const os::Fd in = TRY(source.open(O_RDONLY));
+    const os::Fd out = TRY(target.open(O_WRONLY | O_CREAT | O_EXCL));
+    for (off_t at = 0; (at = lseek(in.get(), at, SEEK_DATA)) >= 0;) {
+        const off_t hole = lseek(in.get(), at, SEEK_HOLE);
+        TRY(source.expect(hole, "read"));
+        TRY(target.expect(lseek(out.get(), at, SEEK_SET), "write"));
+        for (ssize_t sent = 1; at < hole && sent > 0; bytes += sent) {
+            sent = sendfile(out.get(), in.get(), &at, std::min(hole - at, piece_size));
+            TRY(target.expect(sent, "copy to"));
+        }
+        at = hole;
+    }
+    TRY(errno == ENXIO ? Result<>() : source.expect(-1, "read"));
+    TRY(target.expect(ftruncate(out.get(), status.st_size), "write"));
+    TRY(target.expect(fsync(out.get()), "write"));
+    const struct stat after = TRY(source.status());
+    return after.st_ino == status.st_ino && is_same_time(after.st_ctim, status.st_ctim)
+               ? Result<>()
+               : fail("{} changed while it was copied", inert(source.shown));
+}
+
+// Its times are set last, so they show that an earlier run finished it.
+Result<> copy_leaf(const Entry &source, const struct stat &status, const Entry &target, std::atomic<uint64_t> &bytes) {
+    if (const auto there = target.status();
+        there && there->st_mode == status.st_mode && there->st_size == status.st_size &&
+        is_same_time(there->st_mtim, status.st_mtim) && there->st_ctim.tv_sec >= status.st_ctim.tv_sec) {
+        return {};
+    }
+    TRY(target.remove_tree());
+    if (S_ISREG(status.st_mode)) {
+        TRY(copy_contents(source, status, target, bytes));
+    } else if (S_ISLNK(status.st_mode)) {
+        TRY(target.expect(symlinkat(TRY(source.link_target()).c_str(), target.directory, target.name.c_str()), "make"));
+    } else {
+        TRY(target.expect(
+            mknodat(target.directory, target.name.c_str(), (status.st_mode & S_IFMT) | 0600, status.st_rdev), "make"));
+    }
+    return target.take_metadata(status, TRY(source.attributes()));
+}
+
+Result<os::Fd> own_directory(const Entry &target) {
+    if (const auto there = target.status(); !there || !S_ISDIR(there->st_mode)) {
+        TRY(target.remove_tree());
+        TRY(target.expect(mkdirat(target.directory, target.name.c_str(), 0700) == 0 || errno == EEXIST ? 0 : -1,
+                          "make"));
+    }
+    TRY(target.expect(fchmodat(target.directory, target.name.c_str(), 0700, AT_SYMLINK_NOFOLLOW), "enter"));
+    return target.open(O_DIRECTORY);
+}
+
+Result<> copy_linked(const Copier &copier, const Entry &source, const struct stat &status, const Entry &target) {
+    static std::array<std::mutex, 64> locks;
+    const std::scoped_lock lock(locks.at(status.st_ino % locks.size()));
+    mkdirat(copier.links.directory, copier.links.name.c_str(), 0700);
+    const os::Fd links = TRY(copier.links.open(O_DIRECTORY));
+    const Entry kept{links.get(), fmt::format("{}-{}", status.st_dev, status.st_ino), target.shown};
+    TRY(copy_leaf(source, status, kept, copier.bytes));
+    TRY(target.remove_tree());
+    return target.expect(linkat(kept.directory, kept.name.c_str(), target.directory, target.name.c_str(), 0), "link");
+}
+
+} // namespace
+
+Result<> Copier::copy(const Entry &source, const Entry &target, int depth) const {
+    const struct stat status = TRY(source.status());
+    if (!S_ISDIR(status.st_mode)) {
+        return status.st_nlink > 1 ? copy_linked(*this, source, status, target)
+                                   : copy_leaf(source, status, target, bytes);
+    }
+    if (depth > max_depth) {
+        return fail("{}... is more than {} directories deep", inert(source.shown.substr(0, 200)), max_depth);
+    }
+    const os::Fd from = TRY(source.open(O_DIRECTORY));
+    const os::Fd to = TRY(own_directory(target));
+    const std::vector<std::string> names = TRY(os::names_in(from.get()));
+    for (const std::string &name : TRY(os::names_in(to.get()))) {
+        TRY(std::ranges::binary_search(names, name) ? Result<>() : target.child(to, name).remove_tree());
+    }
+    for (const std::string &name : names) {
+        TRY(copy(source.child(from, name), target.child(to, name), depth + 1));
+    }
+    return target.take_metadata(status, TRY(source.attributes()));
+}
+
+} // namespace bulkhead::migrate

@@ -1,0 +1,97 @@
+#include "migrate/entry.h"
+
+#include "base/text.h"
+
+#include <linux/limits.h>
+#include <sys/xattr.h>
+
+#include <array>
+
+namespace bulkhead::migrate {
+
+// The calls on attributes take no directory.
+std::string Entry::path() const {
+    return directory == AT_FDCWD ? name : fmt::format("/proc/self/fd/{}/{}", directory, name);
+}
+
+Result<> Entry::expect(long result, const char *action) const {
+    return result >= 0 ? Result<>() : fail_errno("cannot {} {}", action, inert(shown));
+}
+
+Result<struct stat> Entry::status() const {
+    struct stat status{};
+    TRY(expect(fstatat(directory, name.c_str(), &status, AT_SYMLINK_NOFOLLOW), "examine"));
+    return status;
+}
+
+Result<os::Fd> Entry::open(int flags) const {
+    flags |= O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK;
+    int fd = openat(directory, name.c_str(), flags | O_NOATIME, 0600);
+    fd = fd < 0 && errno == EPERM ? openat(directory, name.c_str(), flags, 0600) : fd; // only an owner may ask that
+    TRY(expect(fd, "open"));
+    return os::Fd(fd);
+}
+
+Result<std::vector<std::string>> Entry::names() const {
+    auto names = os::names_in(TRY(open(O_DIRECTORY)).get());
+    return names ? names : fail_with(names.error().code, "cannot list {}", inert(shown));
+}
+
+Result<std::string> Entry::link_target() const {
+    std::array<char, PATH_MAX> target{};
+    const ssize_t size = readlinkat(directory, name.c_str(), target.data(), target.size());
+    TRY(expect(size, "read"));
+    return std::string(target.data(), size);
+}
+
+Result<Attributes> Entry::attributes() const {
+    thread_local std::vector<char> buffer(XATTR_SIZE_MAX);
+    const ssize_t size = llistxattr(path().c_str(), buffer.data(), buffer.size());
+    Attributes attributes;
+    if (size < 0 && errno == ENOTSUP) {
+        return attributes;
+    }
+    TRY(expect(size, "list the attributes of"));
+    for (const std::string &key : split({buffer.data(), static_cast<size_t>(size)}, '\0')) {
+        const ssize_t length = lgetxattr(path().c_str(), key.c_str(), buffer.data(), buffer.size());
+        TRY(expect(length, "read the attributes of"));
+        attributes[key].assign(buffer.data(), length);
+    }
+    return attributes;
+}
+
+Result<> Entry::take_metadata(const struct stat &status, const Attributes &attributes) const {
+    TRY(expect(fchownat(directory, name.c_str(), status.st_uid, status.st_gid, AT_SYMLINK_NOFOLLOW),
+               "set the owner of"));
+    for (const auto &[key, value] : TRY(this->attributes())) {
+        if (!attributes.contains(key) && !key.starts_with("security.") &&
+            key != "system.nfs4_acl") { // such as an inherited ACL
+            TRY(expect(lremovexattr(path().c_str(), key.c_str()), "remove an attribute of"));
+        }
+    }
+    // An ACL sorts first, and may take away the write permission that the others need.
+    for (auto each = attributes.rbegin(); each != attributes.rend(); ++each) {
+        TRY(expect(lsetxattr(path().c_str(), each->first.c_str(), each->second.data(), each->second.size(), 0),
+                   "set the attributes of"));
+    }
+    if (!S_ISLNK(status.st_mode) && (TRY(this->status()).st_mode & 07777) != (status.st_mode & 07777)) {
+        TRY(expect(fchmodat(directory, name.c_str(), status.st_mode & 07777, AT_SYMLINK_NOFOLLOW), "set the mode of"));
+    }
+    const std::array times = {status.st_atim, status.st_mtim};
+    return expect(utimensat(directory, name.c_str(), times.data(), AT_SYMLINK_NOFOLLOW), "set the times of");
+}
+
+Result<> Entry::remove_tree() const {
+    if (unlinkat(directory, name.c_str(), 0) == 0 || errno == ENOENT) {
+        return {};
+    }
+    TRY(errno == EISDIR ? Result<>() : expect(-1, "remove"));
+    fchmodat(directory, name.c_str(), 0700, AT_SYMLINK_NOFOLLOW);
+    const os::Fd opened = TRY(open(O_DIRECTORY));
+    for (const std::string &each : TRY(os::names_in(opened.get()))) {
+        TRY(child(opened, each).remove_tree());
+    }
+    return expect(unlinkat(directory, name.c_str(), AT_REMOVEDIR), "remove");
+}
+
+} // namespace bulkhead::migrate

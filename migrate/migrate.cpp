@@ -1,0 +1,132 @@
+#include "migrate/migrate.h"
+
+#include "base/text.h"
+#include "migrate/compare.h"
+#include "migrate/copy.h"
+
+#include <sys/file.h>
+
+#include <algorithm>
+#include <future>
+
+namespace bulkhead::migrate {
+namespace {
+
+using Step = std::function<Result<>(const std::string &session, const std::string &project)>;
+
+// A full disk ends it early, since every other session would fail too.
+std::vector<std::string> for_each_session(const Work &work, const Step &step) {
+    os::allow_many_descriptors();
+    std::mutex mutex;
+    auto next = work.plan.sessions.begin();
+    std::vector<std::string> problems;
+    const auto worker = [&] {
+        for (std::unique_lock lock(mutex); next != work.plan.sessions.end();) {
+            const auto &[session, project] = *next++;
+            lock.unlock();
+            const auto done = step(session, project);
+            work.progress.sessions++;
+            lock.lock();
+            if (!done) {
+                problems.push_back(done.error().message);
+                next = done.error().code == ENOSPC ? work.plan.sessions.end() : next;
+            }
+        }
+    };
+    std::vector<std::future<void>> workers(work.threads);
+    std::ranges::generate(workers, [&] { return std::async(std::launch::async, worker); });
+    for (auto &each : workers) {
+        while (each.wait_for(std::chrono::milliseconds(200)) != std::future_status::ready) {
+            work.show_progress();
+        }
+        each.get();
+    }
+    work.show_progress();
+    std::ranges::sort(problems);
+    return problems;
+}
+
+// It takes the owner and permissions of its counterpart in the source, before it takes its name.
+Result<os::Fd> directory_like(const Entry &model, const Entry &target) {
+    if (!target.status()) {
+        const Entry staged{target.directory, std::string(unfinished) + "directory", target.shown};
+        TRY(staged.remove_tree());
+        TRY(staged.expect(mkdirat(staged.directory, staged.name.c_str(), 0700), "make"));
+        struct stat status = TRY(model.status());
+        if (geteuid() != 0) {
+            status.st_uid = status.st_gid = -1;
+            status.st_mode |= S_IRWXU;
+        }
+        TRY(staged.take_metadata(status, TRY(model.attributes())));
+        TRY(target.expect(renameat(staged.directory, staged.name.c_str(), target.directory, target.name.c_str()),
+                          "make"));
+    }
+    return target.open(O_DIRECTORY);
+}
+
+Entry links_in(const os::Fd &root, const std::string &path) {
+    return Entry{.shown = path}.child(root, std::string(unfinished) + "links");
+}
+
+Result<> copy_session(const Work &work, const Entry &source, const std::string &project) {
+    const os::Fd root = TRY(Entry{AT_FDCWD, work.plan.root_of(project)}.open(O_DIRECTORY));
+    const Entry sessions{root.get(), "sessions", work.plan.sessions_of(project)};
+    const os::Fd opened = TRY(sessions.open(O_DIRECTORY));
+    const Entry target = sessions.child(opened, source.name);
+    if (target.status()) {
+        work.progress.skipped++;
+        return {};
+    }
+    const Entry staged{opened.get(), std::string(unfinished) + source.name, target.shown};
+    TRY(Copier{links_in(root, work.plan.root_of(project)), work.progress.bytes}.copy(source, staged));
+    return target.expect(renameat(opened.get(), staged.name.c_str(), opened.get(), target.name.c_str()), "finish");
+}
+
+} // namespace
+
+Result<std::vector<std::string>> copy_sessions(const Work &work) {
+    const Plan &plan = work.plan;
+    const Entry source{AT_FDCWD, plan.source()};
+    const os::Fd from = TRY(source.open(O_DIRECTORY));
+    std::error_code reported_by_open;
+    std::filesystem::create_directories(plan.to, reported_by_open);
+    const Entry top{AT_FDCWD, plan.to};
+    const os::Fd to = TRY(top.open(O_DIRECTORY));
+    if (flock(to.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+        return fail("another migration to {} is running", inert(plan.to));
+    }
+    for (const auto &[project, size] : plan.sizes()) {
+        const Entry root = top.child(to, project);
+        TRY(directory_like(source, root.child(TRY(directory_like({AT_FDCWD, plan.from}, root)), "sessions")));
+    }
+    auto problems = for_each_session(work, [&](const std::string &session, const std::string &project) {
+        return copy_session(work, source.child(from, session), project);
+    });
+    for (const auto &[project, size] : problems.empty() ? plan.sizes() : decltype(plan.sizes())()) {
+        TRY(links_in(TRY(top.child(to, project).open(O_DIRECTORY)), plan.root_of(project)).remove_tree());
+    }
+    return problems;
+}
+
+Result<std::vector<std::string>> compare_sessions(const Work &work) {
+    const Plan &plan = work.plan;
+    std::vector<std::string> problems = TRY(misplaced_sessions(plan));
+    std::map<std::string, Comparer> comparers;
+    for (const auto &[project, size] : plan.sizes()) {
+        comparers.try_emplace(project, work.progress.bytes);
+        for (const std::string &name :
+             Entry{AT_FDCWD, plan.sessions_of(project)}.names().value_or(std::vector<std::string>())) {
+            if (!plan.sessions.contains(name)) {
+                problems.push_back(inert(plan.sessions_of(project) + "/" + name) + ": is not in the source");
+            }
+        }
+    }
+    const auto differences = for_each_session(work, [&](const std::string &session, const std::string &project) {
+        return comparers.at(project).compare({AT_FDCWD, plan.source() + "/" + session},
+                                             {AT_FDCWD, plan.sessions_of(project) + "/" + session});
+    });
+    problems.insert(problems.end(), differences.begin(), differences.end());
+    return problems;
+}
+
+} // namespace bulkhead::migrate

@@ -1,0 +1,93 @@
+#include "migrate/survey.h"
+
+#include "base/mounts.h"
+#include "base/text.h"
+#include "migrate/entry.h"
+
+namespace bulkhead::migrate {
+namespace {
+
+struct Auditor {
+    const policy::Owners &owners;
+    std::vector<std::string> findings;
+    std::map<std::pair<dev_t, ino_t>, std::pair<std::string, std::string>> linked; // its first project and path
+
+    void note(const Result<> &searched) {
+        if (!searched && searched.error().code != ENOENT) {
+            findings.push_back(searched.error().message);
+        }
+    }
+
+    Result<> find_links(const Entry &entry, const std::string &project, int depth) {
+        const struct stat status = TRY(entry.status());
+        if (!S_ISDIR(status.st_mode) && status.st_nlink > 1) {
+            const auto &[owner, path] =
+                linked.try_emplace({status.st_dev, status.st_ino}, project, entry.shown).first->second;
+            if (owner != project) {
+                findings.push_back(fmt::format("{} of {}: is a hard link to {} of {}", inert(entry.shown), project,
+                                               inert(path), owner));
+            }
+        } else if (S_ISDIR(status.st_mode)) {
+            TRY(depth <= max_depth ? Result<>()
+                                   : fail("{}...: is too deep to search", inert(entry.shown.substr(0, 200))));
+            const os::Fd opened = TRY(entry.open(O_DIRECTORY));
+            for (const std::string &name : TRY(os::names_in(opened.get()))) {
+                note(find_links(entry.child(opened, name), project, depth + 1));
+            }
+        }
+        return {};
+    }
+
+    Result<> find_unowned(const std::string &directory) {
+        for (const std::string &name : TRY(Entry{AT_FDCWD, directory}.names())) {
+            if (const std::string path = policy::child_of(directory, name); !owners.is_pinned(path)) {
+                findings.push_back(inert(path) + ": no project owns it");
+            } else if (!owners.roots().contains(path)) {
+                note(find_unowned(path));
+            }
+        }
+        return {};
+    }
+
+    // The client cannot know that two exports of a server hold the same files.
+    Result<> find_sub_exports() {
+        std::vector<os::Mount> mounts = TRY(os::read_mounts());
+        std::erase_if(mounts, [](const os::Mount &mount) { return mount.type != "nfs" && mount.type != "nfs4"; });
+        for (const os::Mount &whole : mounts) {
+            const std::string top = whole.source.substr(0, whole.source.find_last_not_of('/') + 1);
+            for (const os::Mount &part : mounts) {
+                const std::string path =
+                    part.source.starts_with(top + "/") ? whole.point + part.source.substr(top.size()) : "";
+                if (!path.empty() && part.source != whole.source && path != part.point &&
+                    (owners.root_of(path) || owners.is_pinned(path))) {
+                    findings.push_back(fmt::format("{}: is a separate mount of {}", inert(part.point), inert(path)));
+                }
+            }
+        }
+        return {};
+    }
+};
+
+} // namespace
+
+std::vector<std::string> audit_site(const policy::Site &site) {
+    os::allow_many_descriptors();
+    Auditor auditor{site.owners};
+    policy::PathMap<bool> parents = site.owners.partitions();
+    for (const auto &[path, root] : site.owners.roots()) {
+        auditor.note(auditor.find_links({AT_FDCWD, path}, root.project, 0));
+        if (const auto parent = policy::parent_of(path); parent.ends_with("/sessions")) {
+            parents.emplace(parent, true);
+        }
+    }
+    for (const auto &[directory, unused] : parents) {
+        if (policy::nearest(parents, policy::parent_of(directory)) == nullptr &&
+            policy::nearest(site.owners.roots(), directory) == nullptr) {
+            auditor.note(auditor.find_unowned(directory));
+        }
+    }
+    auditor.note(auditor.find_sub_exports());
+    return auditor.findings;
+}
+
+} // namespace bulkhead::migrate

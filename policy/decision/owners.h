@@ -1,0 +1,41 @@
+// Which project a path belongs to (rule 1).
+#pragma once
+
+#include "base/path.h"
+#include "policy/decision/entry.h"
+
+#include <optional>
+
+namespace bulkhead::policy {
+
+class Owners {
+  public:
+    struct Claim {
+        std::string project; // empty for a partitioned directory's child that no project lists
+        Origin origin;
+    };
+    struct Root : Claim {
+        std::string path;
+    };
+
+    // Refuses a root that nests or coincides with another project's.
+    Result<> add_root(const std::string &project, const Entry &root);
+    void add_partition(const std::string &directory);
+
+    [[nodiscard]] std::optional<Root> root_of(std::string_view path) const;
+    [[nodiscard]] bool is_foreign(std::string_view project, std::string_view path) const;
+    // Whether the path is a root, a partitioned directory, or a directory above one.
+    [[nodiscard]] bool is_pinned(std::string_view path) const;
+
+    // Refuses a grant that points into another project's root.
+    Result<> check_entries(std::string_view project, const Entries &entries) const;
+
+    [[nodiscard]] const PathMap<Claim> &roots() const { return roots_; }
+    [[nodiscard]] const PathMap<bool> &partitions() const { return partitions_; }
+
+  private:
+    PathMap<Claim> roots_;
+    PathMap<bool> partitions_;
+};
+
+} // namespace bulkhead::policy

@@ -1,0 +1,38 @@
+// A rule set: what declared paths come to once presets have yielded and modifiers are applied.
+#pragma once
+
+#include "base/path.h"
+#include "bpf/shared.h"
+#include "policy/decision/entry.h"
+
+namespace bulkhead::policy {
+
+inline constexpr unsigned read_only_rights = BH_READ | BH_EXECUTE;
+inline constexpr unsigned read_write_rights = BH_READ | BH_WRITE | BH_EXECUTE;
+
+struct Rule {
+    unsigned rights = 0; // bh_right
+    std::string origin;
+    bool pinned = false; // its rights differ from those around it, so its name must stay (rule 5)
+    bool from_preset = false;
+
+    bool operator==(const Rule &) const = default;
+};
+
+using RuleSet = PathMap<Rule>;
+
+RuleSet compile_rules(const Entries &entries);
+
+// Each private path becomes read_write, which it is once its tmpfs is there.
+Entries with_private_mounted(Entries entries);
+
+// The rights of the nearest rule, or none.
+unsigned rights_at(const RuleSet &rules, std::string_view path);
+
+// What the directories above the path grant between them, which is what Landlock gives it.
+unsigned rights_above(const RuleSet &rules, std::string_view path);
+
+// As `check` prints them: "read_only", "read_write, no_execute" and so on.
+std::string describe_rights(unsigned rights);
+
+} // namespace bulkhead::policy

@@ -1,0 +1,205 @@
+#include "policy/folder/resolve.h"
+
+#include "base/text.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <climits>
+#include <deque>
+
+namespace bulkhead::policy {
+namespace {
+
+constexpr size_t max_links = 40; // as in the kernel
+
+Entries at_resolved_paths(Entries entries, const std::vector<Resolved> &resolved) {
+    for (size_t index = 0; index < entries.size(); index++) {
+        entries[index].path = resolved[index].path;
+    }
+    return entries;
+}
+
+std::vector<Resolved> resolve_all(const Entries &entries) {
+    std::vector<Resolved> resolved;
+    std::ranges::transform(entries, std::back_inserter(resolved),
+                           [](const Entry &entry) { return resolve(entry.path); });
+    return resolved;
+}
+
+std::string link_complaint(const Entry &entry, const std::string &link) {
+    return fmt::format("{}: {} leads through the symlink {}, which a workload may replace; list its target instead",
+                       entry.origin, inert(entry.path), inert(link));
+}
+
+// Whether leaving the entry out would give its path more rights.
+bool narrows(const RuleSet &rules, const std::string &path) {
+    return (rights_at(rules, parent_of(path)) & ~rights_at(rules, path)) != 0;
+}
+
+bool can_enter(const std::string &directory) {
+    return faccessat(AT_FDCWD, (directory + "/.").c_str(), F_OK, AT_EACCESS) == 0 || errno != EACCES;
+}
+
+// A preset's sockets may appear later, when their service starts.
+bool is_unusable_preset(const Entry &entry, const Resolved &resolved, const RuleSet &rules) {
+    return (resolved.error != 0 && entry.kind != Kind::socket) || replaceable_link(resolved, rules) != nullptr;
+}
+
+} // namespace
+
+Resolved resolve(std::string_view path, const std::string &root) {
+    Resolved result{.path = "/", .reached = 1};
+    const auto names = split(path, '/');
+    std::deque<std::string> rest(names.begin(), names.end());
+    while (!rest.empty()) {
+        const std::string name = std::move(rest.front());
+        rest.pop_front();
+        if (name == "." || name == "..") {
+            result.path.resize(name == "." ? result.path.size() : std::max<size_t>(parent_of(result.path).size(), 1));
+            result.reached = std::min(result.reached, result.path.size());
+            continue;
+        }
+        result.path = child_of(result.path, name);
+        if (result.error != 0) {
+            continue;
+        }
+        std::array<char, PATH_MAX> target{};
+        const ssize_t size = readlink((root + result.path).c_str(), target.data(), target.size());
+        if (size < 0 && errno == EINVAL) {
+            result.reached = result.path.size();
+        } else if (size < 0 || result.links.size() == max_links) {
+            result.error = size < 0 ? errno : ELOOP;
+        } else {
+            result.links.push_back(result.path);
+            result.reached = target[0] == '/' ? 1 : result.reached;
+            result.path.resize(result.reached);
+            const auto more = split({target.data(), static_cast<size_t>(size)}, '/');
+            rest.insert(rest.begin(), more.begin(), more.end());
+        }
+    }
+    return result;
+}
+
+const std::string *replaceable_link(const Resolved &resolved, const RuleSet &rules) {
+    const auto link = std::ranges::find_if(
+        resolved.links, [&](const std::string &path) { return (rights_at(rules, parent_of(path)) & BH_WRITE) != 0; });
+    return link == resolved.links.end() ? nullptr : &*link;
+}
+
+Result<> check_case_sensitive(const Resolved &resolved, const Origin &origin) {
+    std::string path = resolved.path.substr(0, resolved.reached);
+    const auto letter = std::find_if(path.rbegin(), path.rend(), [](unsigned char byte) { return std::isalpha(byte); });
+    if (letter == path.rend()) {
+        return {};
+    }
+    struct stat one{};
+    struct stat other{};
+    constexpr int flags = AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT;
+    const bool exists = fstatat(AT_FDCWD, path.c_str(), &one, flags) == 0;
+    *letter = static_cast<char>(*letter ^ ('a' ^ 'A'));
+    if (exists && fstatat(AT_FDCWD, path.c_str(), &other, flags) == 0 && one.st_dev == other.st_dev &&
+        one.st_ino == other.st_ino && (S_ISDIR(one.st_mode) || one.st_nlink == 1)) {
+        return fail("{}: {} is on a filesystem that ignores letter case, where another spelling would pass the rule",
+                    origin, inert(resolved.path));
+    }
+    return {};
+}
+
+Result<ResolvedEntries> resolve_for_sandbox(const Entries &entries, bool hard_requirement) {
+    const std::vector<Resolved> resolved = resolve_all(entries);
+    const Entries moved = at_resolved_paths(entries, resolved);
+    const RuleSet rules = compile_rules(moved);
+    ResolvedEntries result;
+    for (size_t index = 0; index < entries.size(); index++) {
+        const Entry &entry = entries[index];
+        const Resolved &place = resolved[index];
+        if (entry.from_preset) {
+            if (!is_unusable_preset(entry, place, rules)) {
+                result.entries.push_back(moved[index]);
+            }
+            continue;
+        }
+        if (const auto *link = replaceable_link(place, rules)) {
+            return fail("{}", link_complaint(entry, *link));
+        }
+        if (place.path == "/" && entry.kind == Kind::read_write) {
+            return fail("{}: {} leads to /, which cannot be read_write", entry.origin, inert(entry.path));
+        }
+        const bool is_narrower = narrows(rules, place.path);
+        if (is_narrower) {
+            TRY(check_case_sensitive(place, entry.origin));
+        }
+        const bool is_grant = entry.kind != Kind::deny && entry.kind != Kind::no_execute && entry.kind != Kind::socket;
+        if (is_grant && place.error == 0 && !is_narrower && entry.kind != Kind::private_tmp && !can_enter(place.path)) {
+            return fail_with(EACCES, "{}: cannot reach {}", entry.origin, inert(entry.path));
+        }
+        if (is_grant && place.error != 0) {
+            if (hard_requirement || (place.error != ENOENT && place.error != ENOTDIR)) {
+                return fail_with(place.error, "{}: cannot reach {}", entry.origin, inert(entry.path));
+            }
+            result.notes.push_back(fmt::format("{}: {} does not exist{}", entry.origin, inert(entry.path),
+                                               is_narrower ? "; the rule holds for its name" : "; skipped"));
+            if (!is_narrower) {
+                continue;
+            }
+        }
+        result.entries.push_back(moved[index]);
+    }
+    return result;
+}
+
+Resolved Resolutions::of(const std::string &declared) const {
+    const auto found = places.find(declared);
+    return found != places.end() ? found->second : Resolved{declared, declared.size()};
+}
+
+ResolvedEntries resolve_for_project(const Entries &entries, const Resolutions &resolutions) {
+    Entries moved = entries;
+    for (Entry &entry : moved) {
+        entry.path = resolutions.of(entry.path).path;
+    }
+    const RuleSet rules = compile_rules(moved);
+    ResolvedEntries result;
+    for (size_t index = 0; index < entries.size(); index++) {
+        const Entry &entry = entries[index];
+        const Resolved place = resolutions.of(entry.path);
+        const auto *link = replaceable_link(place, rules);
+        for (const std::string &candidate : place.links) {
+            link = link == nullptr && resolutions.replaceable.contains(candidate) ? &candidate : link;
+        }
+        if (entry.from_preset) {
+            if (link == nullptr && !is_unusable_preset(entry, place, rules)) {
+                result.entries.push_back(moved[index]);
+            }
+        } else if (link != nullptr) {
+            result.notes.push_back(link_complaint(entry, *link));
+            result.entries.push_back({entry.kind, *link, entry.origin});
+        } else {
+            if (place.error != 0 && entry.kind != Kind::deny && entry.kind != Kind::no_execute) {
+                result.notes.push_back(
+                    fail_with(place.error, "{}: {}", entry.origin, inert(entry.path)).value().message);
+            }
+            result.entries.push_back(moved[index]);
+        }
+    }
+    return result;
+}
+
+Result<> check_for_project(const Entries &resolved) {
+    const RuleSet rules = compile_rules(resolved);
+    for (const Entry &entry : resolved) {
+        if (entry.path == "/" && entry.kind == Kind::read_write) {
+            return fail("{}: the path leads to /, which cannot be read_write", entry.origin);
+        }
+        if (!entry.from_preset && narrows(rules, entry.path)) {
+            TRY(check_case_sensitive(resolve(entry.path), entry.origin));
+        }
+    }
+    return {};
+}
+
+} // namespace bulkhead::policy

@@ -1,0 +1,53 @@
+// From paths as they are written to where they lead on this machine.
+#pragma once
+
+#include "policy/decision/rules.h"
+
+#include <set>
+
+namespace bulkhead::policy {
+
+struct Resolved {
+    std::string path;               // has no symlink, as far as it could be followed
+    size_t reached = 0;             // length of the leading part that exists
+    int error = 0;                  // why the rest was not reached
+    std::vector<std::string> links; // the symlinks on the way
+
+    bool operator==(const Resolved &) const = default;
+};
+
+// With `root`, as a process would see it whose root directory that is.
+Resolved resolve(std::string_view path, const std::string &root = "");
+
+// Rules hold for names as they are spelled, so they cannot keep a path that has other spellings.
+Result<> check_case_sensitive(const Resolved &resolved, const Origin &origin);
+
+// The first symlink on the way that the rules let a workload replace, or null.
+const std::string *replaceable_link(const Resolved &resolved, const RuleSet &rules);
+
+struct ResolvedEntries {
+    Entries entries;
+    std::vector<std::string> notes;
+};
+
+// For a sandbox that starts now, as the user it runs as. A missing grant is skipped with a note,
+// or is an error under `hard_requirement`.
+Result<ResolvedEntries> resolve_for_sandbox(const Entries &entries, bool hard_requirement);
+
+// Where each declared path of a configuration led, and the symlinks that some project may replace.
+struct Resolutions {
+    PathMap<Resolved> places; // without the roots that lead to themselves, which are most
+    std::set<std::string> replaceable;
+
+    [[nodiscard]] Resolved of(const std::string &declared) const;
+};
+
+// For a project, whose missing paths hold as soon as they appear. A symlink that a workload may
+// replace is not followed, and gets a note: were that an error, one workload could stop the agent
+// from starting. It touches no filesystem, so it gives the same each time.
+ResolvedEntries resolve_for_project(const Entries &entries, const Resolutions &resolutions);
+
+// Refuses what the rules of a project cannot keep.
+Result<> check_for_project(const Entries &resolved);
+
+} // namespace bulkhead::policy

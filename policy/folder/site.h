@@ -1,0 +1,27 @@
+// A configuration as it comes out on this machine, with symlinks followed.
+#pragma once
+
+#include "policy/folder/resolve.h"
+#include "policy/format/config.h"
+
+namespace bulkhead::policy {
+
+struct Site {
+    Owners owners;
+    Resolutions resolutions;
+    PathMap<bool> reached_indirectly; // symlinks on declared paths, where they lead, and views' sources
+    std::vector<std::string> notes;   // paths that are missing or not followed
+
+    // Worked out on demand: most of them are presets, which thousands of projects would each hold.
+    [[nodiscard]] Entries entries_of(const Project &project) const;
+
+    // Whether the path can become a root and change nothing else: it has no symlink and no owner,
+    // nothing declared lies in it, and its directory already leads to a root.
+    [[nodiscard]] bool is_vacant(const std::string &path) const;
+    // Takes in a root at a vacant path.
+    Result<> add_root(const std::string &project, const Entry &root);
+};
+
+Result<Site> resolve_site(const Config &config);
+
+} // namespace bulkhead::policy

@@ -1,0 +1,131 @@
+#include "policy/format/config.h"
+
+#include "base/text.h"
+#include "bpf/shared.h"
+
+#include <algorithm>
+#include <filesystem>
+
+namespace bulkhead::policy {
+namespace {
+
+namespace fs = std::filesystem;
+
+Result<> add_project(Config &config, Project project) {
+    if (const auto other = config.projects.find(project.name); other != config.projects.end()) {
+        return fail("{}: project {} is also defined at {}", project.origin, project.name, other->second.origin);
+    }
+    if (config.projects.size() == BH_MAX_PROJECTS) {
+        return fail("{}: there are more than {} projects", project.origin, int{BH_MAX_PROJECTS});
+    }
+    config.projects.emplace(std::string(project.name), std::move(project));
+    return {};
+}
+
+Result<> add_instances(Config &config, const Config &named, const Document &document, const std::string &directory) {
+    TRY(parse_project(document, "example"));
+    config.settings.partitioned.push_back(directory);
+    config.discovered.push_back(directory);
+    const auto children = list_directory(directory);
+    if (!children) {
+        config.is_incomplete |= children.error().code != ENOENT;
+        config.warnings.push_back(fmt::format("{}: {}", inert(document.file), children.error().message));
+        return {};
+    }
+    for (const auto &child : *children) {
+        const std::string name = child.path().filename();
+        std::error_code ignored;
+        if (!fs::is_directory(child.symlink_status(ignored)) || named.projects.contains(name)) {
+            continue;
+        }
+        if (is_valid_name(name)) {
+            TRY(add_project(config, TRY(parse_project(document, name))));
+        } else {
+            config.warnings.push_back(
+                fmt::format("{} is no project: its name is not valid", inert(child.path().native())));
+        }
+    }
+    return {};
+}
+
+Result<> add_projects(Config &config, const ConfigFiles &files) {
+    std::vector<std::pair<Document, std::string>> templates;
+    for (const auto &[name, text] : files.texts) {
+        if (name == "agent.yaml") {
+            continue;
+        }
+        Document document = TRY(parse_yaml(text, files.path_of(name)));
+        if (auto discovered = TRY(discover_directory(document))) {
+            templates.emplace_back(std::move(document), std::move(*discovered));
+        } else {
+            TRY(add_project(config, TRY(parse_project(document))));
+        }
+    }
+    const Config named = templates.empty() ? Config() : config;
+    for (const auto &[document, discovered] : templates) {
+        TRY(add_instances(config, named, document, discovered));
+    }
+    return {};
+}
+
+Result<> check_selectors(const Config &config) {
+    std::map<std::string, const Project *> claimed;
+    for (const auto &[name, project] : config.projects) {
+        for (const auto &[what, values] :
+             {std::pair{"cgroup ", &project.match.cgroups}, std::pair{"account ", &project.match.slurm_accounts}}) {
+            for (const auto &value : *values) {
+                const Project *first = claimed.emplace(what + value, &project).first->second;
+                if (first != &project) {
+                    return fail("{}: the {}{} also matches project {} ({})", project.origin, what, inert(value),
+                                first->name, first->origin);
+                }
+            }
+        }
+    }
+    return {};
+}
+
+} // namespace
+
+Result<Owners> declared_owners(const Config &config) {
+    Owners owners;
+    for (const auto &[name, project] : config.projects) {
+        for (const Entry &root : project.roots) {
+            TRY(owners.add_root(name, root));
+        }
+    }
+    for (const auto &directory : config.settings.partitioned) {
+        owners.add_partition(directory);
+    }
+    return owners;
+}
+
+Result<Config> load_config(const std::string &directory) {
+    return parse_config(TRY(read_config_files(directory)));
+}
+
+Result<Config> parse_config(const ConfigFiles &files) {
+    Config config{.warnings = files.warnings};
+    if (const auto settings = files.texts.find("agent.yaml"); settings != files.texts.end()) {
+        // A file of comments alone leaves every setting at its default.
+        const auto document = parse_yaml(settings->second, files.path_of(settings->first));
+        if (document || document.error().code != ENODATA) {
+            config.settings = TRY(parse_settings(TRY(Result<Document>(document))));
+        }
+    }
+    TRY(add_projects(config, files));
+    TRY(check_selectors(config));
+    const Owners owners = TRY(declared_owners(config));
+    for (const auto &[name, project] : config.projects) {
+        TRY(owners.check_entries(name, project.filesystem.entries));
+        for (const View &view : project.views) {
+            TRY(owners.check_entries(name, {{Kind::read_only, view.source, view.origin}}));
+        }
+    }
+    if (config.projects.empty()) {
+        config.warnings.push_back(fmt::format("{} defines no project in projects/", inert(files.directory)));
+    }
+    return config;
+}
+
+} // namespace bulkhead::policy

@@ -1,0 +1,137 @@
+#include "policy/format/field.h"
+
+#include "base/text.h"
+
+#include <algorithm>
+
+namespace bulkhead::policy {
+
+using Type = YamlNode::Type;
+
+Field::Field(const Document &document, const Variables &variables)
+    : document_(&document), variables_(&variables), node_(document.root.get()), line_(node_->line) {}
+
+Field Field::at(const YamlNode *node, std::string name, int line) const {
+    Field field = *this;
+    field.node_ = node;
+    field.name_ = std::move(name);
+    field.line_ = line;
+    return field;
+}
+
+Origin Field::origin() const {
+    return document_->origin.at_line(line_);
+}
+
+Failure Field::error(std::string_view cause) const {
+    return fail("{}: {}{}{}", origin(), name_, name_.empty() ? "" : ": ", cause);
+}
+
+Field Field::operator[](std::string_view key) const {
+    for (size_t index = 0; *this && node_->type == Type::map && index < node_->children.size(); index += 2) {
+        if (const YamlNode &name = *node_->children[index]; name.text == key) {
+            return at(node_->children[index + 1].get(), name.text, name.line);
+        }
+    }
+    return at(nullptr, std::string(key), line_);
+}
+
+Result<std::vector<std::pair<std::string, Field>>> Field::pairs() const {
+    if (*this && node_->type != Type::map) {
+        return error("expected keys with values, as in 'key: value'");
+    }
+    std::vector<std::pair<std::string, Field>> pairs;
+    for (size_t index = 0; *this && index < node_->children.size(); index += 2) {
+        const YamlNode &key = *node_->children[index];
+        pairs.emplace_back(key.text, at(node_->children[index + 1].get(), name_, key.line));
+    }
+    return pairs;
+}
+
+Result<> Field::has_only(const std::vector<std::string> &keys) const {
+    for (const auto &[key, value] : TRY(pairs())) {
+        if (std::ranges::find(keys, key) == keys.end()) {
+            return value.error(fmt::format("unknown key {}; choose from: {}", inert(key), joined(keys, ", ")));
+        }
+    }
+    return {};
+}
+
+Result<std::vector<Field>> Field::items() const {
+    std::vector<Field> items;
+    if (!*this) {
+        return items;
+    }
+    if (node_->type != Type::list) {
+        return error("expected a list, as in [one, two]");
+    }
+    for (const auto &child : node_->children) {
+        if (child->type != Type::null) {
+            items.push_back(at(child.get(), name_, child->line));
+        }
+    }
+    return items;
+}
+
+Result<std::string> Field::text() const {
+    if (!*this || (node_->type == Type::scalar && node_->text.empty())) {
+        return error("a value is missing");
+    }
+    if (node_->type != Type::scalar) {
+        return error("expected a single value");
+    }
+    auto expanded = expand(node_->text, *variables_);
+    return expanded ? expanded : error(expanded.error().message);
+}
+
+Result<std::vector<std::string>> Field::texts() const {
+    std::vector<std::string> texts;
+    for (const Field &item : TRY(items())) {
+        texts.push_back(TRY(item.text()));
+    }
+    return texts;
+}
+
+Result<std::string> Field::path() const {
+    const std::string written = TRY(text());
+    // Read as one path, these would quietly restrict nothing.
+    for (const std::string_view separator : {" /", "\t/", "\n/", ",/", ";/", ":/"}) {
+        if (node_->text.find(separator) != std::string::npos) {
+            return error(fmt::format("{} looks like several paths; give each its own list item", inert(written)));
+        }
+    }
+    auto normal = normal_path(written);
+    return normal ? normal : error(normal.error().message);
+}
+
+Result<std::string> Field::choice(const std::vector<std::string> &choices) const {
+    std::string value = TRY(text());
+    if (std::ranges::find(choices, value) == choices.end()) {
+        return error(fmt::format("unknown value {}; choose from: {}", inert(value), joined(choices, ", ")));
+    }
+    return value;
+}
+
+Result<bool> Field::flag(bool fallback) const {
+    if (!is_written()) {
+        return fallback;
+    }
+    std::string value = TRY(text());
+    std::ranges::transform(value, value.begin(), [](unsigned char letter) { return std::tolower(letter); });
+    if (value == "true" || value == "yes" || value == "on") {
+        return true;
+    }
+    if (value == "false" || value == "no" || value == "off") {
+        return false;
+    }
+    return error(fmt::format("unknown value {}; choose from: true, false", inert(node_->text)));
+}
+
+Result<> check_version(const Field &root) {
+    if (root["version"].is_written()) {
+        TRY(root["version"].choice({"1"}));
+    }
+    return {};
+}
+
+} // namespace bulkhead::policy

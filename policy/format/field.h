@@ -1,0 +1,47 @@
+// Typed access to a document's values. Every error starts with the file and the line.
+#pragma once
+
+#include "base/path.h"
+#include "policy/format/yaml.h"
+
+#include <optional>
+#include <string_view>
+
+namespace bulkhead::policy {
+
+class Field {
+  public:
+    // `variables` expand in every text. All three must outlive the field.
+    Field(const Document &document, const Variables &variables);
+
+    // Whether the key is there with a value. An absent map or list reads as an empty one.
+    explicit operator bool() const { return node_ != nullptr && node_->type != YamlNode::Type::null; }
+    [[nodiscard]] bool is_written() const { return node_ != nullptr; }
+
+    Field operator[](std::string_view key) const;
+    Result<> has_only(const std::vector<std::string> &keys) const;
+    Result<std::vector<Field>> items() const;
+    Result<std::vector<std::pair<std::string, Field>>> pairs() const;
+
+    Result<std::string> text() const;
+    Result<std::vector<std::string>> texts() const;
+    Result<std::string> path() const;
+    Result<std::string> choice(const std::vector<std::string> &choices) const;
+    Result<bool> flag(bool fallback) const;
+
+    [[nodiscard]] Origin origin() const;
+    [[nodiscard]] Failure error(std::string_view cause) const;
+
+  private:
+    [[nodiscard]] Field at(const YamlNode *node, std::string name, int line) const;
+
+    const Document *document_;
+    const Variables *variables_;
+    const YamlNode *node_;
+    std::string name_;
+    int line_;
+};
+
+Result<> check_version(const Field &root);
+
+} // namespace bulkhead::policy

@@ -1,0 +1,52 @@
+#include "policy/format/glob.h"
+
+#include "base/text.h"
+
+#include <fnmatch.h>
+
+#include <array>
+
+namespace bulkhead::policy {
+namespace {
+
+void fill_class(const std::string &expression, __u8 *bits) {
+    for (unsigned byte = 1; byte < 256; byte++) {
+        const std::array<char, 2> text = {static_cast<char>(byte), 0};
+        if (fnmatch(expression.c_str(), text.data(), FNM_NOESCAPE) == 0) {
+            bits[byte / 8] |= 1U << (byte % 8);
+        }
+    }
+}
+
+} // namespace
+
+// A backslash is an ordinary byte, because systemd's names are full of them.
+Result<bh_pattern> compile_glob(std::string_view glob) {
+    if (glob.size() >= BH_PATTERN_TOKENS) {
+        return fail("a cgroup pattern has {} bytes; the limit is {}", glob.size(), BH_PATTERN_TOKENS - 1);
+    }
+    bh_pattern pattern{};
+    int classes = 0;
+    for (size_t at = 0, count = 0; at < glob.size(); at++) {
+        __u16 &token = pattern.tokens[count++];
+        if (glob[at] == '*' || glob[at] == '?') {
+            token = glob[at] == '*' ? BH_TOKEN_STAR : BH_TOKEN_ANY;
+        } else if (glob[at] != '[') {
+            token = static_cast<unsigned char>(glob[at]);
+        } else {
+            const size_t end = glob.find(']', at + 2);
+            const std::string expression(glob.substr(at, end - at + 1));
+            if (end == std::string_view::npos || classes == BH_PATTERN_CLASSES ||
+                expression.find('[', 1) != std::string::npos) {
+                return fail("{}: a pattern takes up to {} classes, each like [a-z0-9]", inert(glob),
+                            int{BH_PATTERN_CLASSES});
+            }
+            fill_class(expression, pattern.classes[classes]);
+            token = BH_TOKEN_CLASS + classes++;
+            at = end;
+        }
+    }
+    return pattern;
+}
+
+} // namespace bulkhead::policy

@@ -1,0 +1,19 @@
+// Which keys of an object store are a project's.
+#pragma once
+
+#include "policy/format/config.h"
+
+namespace bulkhead::policy {
+
+inline constexpr std::string_view object_scheme = "s3://";
+
+// As in s3://bucket/prefix/, with the last slash: p1 must not take in p10.
+Result<std::string> normal_prefix(std::string_view prefix);
+
+// `url` is s3://bucket/key, or the prefix of a listing. A key with a `.` or `..` segment is no
+// project's, since some servers and proxies resolve those.
+bool holds_object(const Project &project, std::string_view url);
+
+const Project *owner_of_object(const Config &config, std::string_view url); // or null
+
+} // namespace bulkhead::policy

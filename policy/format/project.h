@@ -1,0 +1,53 @@
+// The project format.
+#pragma once
+
+#include "policy/format/sandbox_policy.h"
+
+namespace bulkhead::policy {
+
+struct PodSelector {
+    std::string name_space;
+    std::map<std::string, std::string> labels;
+};
+
+struct Selectors {
+    std::vector<std::string> cgroups;
+    std::vector<std::string> slurm_accounts;
+    std::vector<PodSelector> kubernetes;
+};
+
+struct View {
+    std::string source, target, origin;
+};
+
+struct Project {
+    std::string name;
+    std::string origin;
+    Entries roots;
+    std::vector<std::string> users, groups;
+    Selectors match;
+    bool audit = false;
+    Filesystem filesystem;
+    Entries job_entries; // those of its rules that name ${USER}, ${HOME} or ${JOB_ID}, unexpanded
+    std::vector<View> views;
+    std::vector<std::string> object_prefixes;
+
+    // Its rules, its presets, and each root as read_write unless a rule names that path.
+    [[nodiscard]] Entries entries() const;
+    [[nodiscard]] Filesystem written_filesystem() const; // with `job_entries`
+};
+
+// Whether a document is meant as a project rather than as a sandbox policy.
+bool is_project(const Document &document);
+bool is_valid_name(std::string_view name);
+
+// The directory whose children are a template's instances; none if the file has a `name`.
+Result<std::optional<std::string>> discover_directory(const Document &document);
+
+// `instance` is the name to give a template.
+Result<Project> parse_project(const Document &document, const std::string &instance = "");
+
+Result<std::vector<std::string>> parse_cgroup_patterns(const Field &list);
+Result<Selectors> parse_selectors(const Field &section);
+
+} // namespace bulkhead::policy

@@ -1,0 +1,125 @@
+#include "policy/format/sandbox_policy.h"
+
+#include "base/text.h"
+#include "policy/decision/presets.h"
+
+#include <algorithm>
+#include <charconv>
+
+namespace bulkhead::policy {
+namespace {
+
+Result<std::string> parse_identity(const Field &field) {
+    if (!field.is_written()) {
+        return "";
+    }
+    std::string name = TRY(field.text());
+    if (name == "root" || name.find_first_not_of('0') == std::string::npos) {
+        return field.error("a sandbox cannot ask to be root");
+    }
+    return name;
+}
+
+Result<mode_t> parse_umask(const Field &field) {
+    const std::string text = TRY(field.text());
+    const char *end = text.data() + text.size();
+    mode_t mask = 0;
+    const auto parsed = std::from_chars(text.data() + (text.starts_with("0o") ? 2 : 0), end, mask, 8);
+    if (parsed.ec != std::errc() || parsed.ptr != end || mask > 0777) {
+        return field.error(fmt::format("{} is not an octal mask from 000 to 777", inert(text)));
+    }
+    return mask;
+}
+
+Result<> parse_process(const Field &section, SandboxPolicy &policy) {
+    TRY(section.has_only({"run_as_user", "run_as_group", "umask"}));
+    policy.user = TRY(parse_identity(section["run_as_user"]));
+    policy.group = TRY(parse_identity(section["run_as_group"]));
+    if (section["umask"].is_written()) {
+        policy.umask = TRY(parse_umask(section["umask"]));
+    }
+    return {};
+}
+
+} // namespace
+
+Entries Filesystem::with_presets() const {
+    Entries all = entries;
+    for (const auto &name : presets) {
+        std::ranges::move(preset_entries(name), std::back_inserter(all));
+    }
+    return all;
+}
+
+Result<> check_entries(const Entries &entries) {
+    std::map<std::string_view, const Entry *> seen;
+    for (const Entry &entry : entries) {
+        if (entry.from_preset || entry.kind == Kind::no_execute || entry.kind == Kind::socket) {
+            continue;
+        }
+        const auto key = [](const Entry &of) { return kind_keys.at(static_cast<size_t>(of.kind)); };
+        if (entry.path == "/" && (entry.kind == Kind::read_write || entry.kind == Kind::private_tmp)) {
+            return fail("{}: {}: / is refused; list the directories that the workload needs", entry.origin, key(entry));
+        }
+        const Entry &first = *seen.emplace(entry.path, &entry).first->second;
+        if (first.kind != entry.kind) {
+            return fail("{}: {} is {} here, but {} at {}", entry.origin, inert(entry.path), key(entry), key(first),
+                        first.origin);
+        }
+    }
+    return {};
+}
+
+Result<Filesystem> parse_filesystem(const Field &section) {
+    std::vector<std::string> keys = {"include_workdir", "include"};
+    keys.insert(keys.end(), kind_keys.begin(), kind_keys.end());
+    TRY(section.has_only(keys));
+
+    Filesystem filesystem;
+    filesystem.include_workdir = TRY(section["include_workdir"].flag(false));
+    if (section["include"].is_written()) {
+        filesystem.presets.clear();
+        for (const Field &item : TRY(section["include"].items())) {
+            std::string name = TRY(item.choice(preset_names()));
+            std::erase(filesystem.presets, name);
+            filesystem.presets.push_back(std::move(name));
+        }
+    }
+    for (size_t index = 0; index < kind_keys.size(); index++) {
+        const auto kind = static_cast<Kind>(index);
+        for (const Field &item : TRY(section[kind_keys.at(index)].items())) {
+            std::string path = TRY(item.path());
+            if ((kind == Kind::deny || kind == Kind::no_execute) && path.find('*') != std::string::npos) {
+                return item.error(fmt::format("{} looks like a glob; rules take plain paths", inert(path)));
+            }
+            filesystem.entries.push_back({kind, std::move(path), item.origin()});
+        }
+    }
+    TRY(check_entries(filesystem.entries));
+    return filesystem;
+}
+
+Result<SandboxPolicy> parse_sandbox_policy(const Document &document, const Variables &variables) {
+    const Field root(document, variables);
+    TRY(root.has_only(
+        {"version", "filesystem_policy", "landlock", "process", "network_policies", "network_middlewares"}));
+    TRY(check_version(root));
+
+    SandboxPolicy policy;
+    policy.filesystem = TRY(parse_filesystem(root["filesystem_policy"]));
+    policy.filesystem.include_workdir |= !root["filesystem_policy"].is_written();
+    TRY(root["landlock"].has_only({"compatibility"}));
+    if (const Field field = root["landlock"]["compatibility"]; field.is_written()) {
+        policy.hard_requirement = TRY(field.choice({"best_effort", "hard_requirement"})) == "hard_requirement";
+    }
+    TRY(parse_process(root["process"], policy));
+    for (const auto *key : {"network_policies", "network_middlewares"}) {
+        if (root[key].is_written() && policy.warnings.empty()) {
+            policy.warnings.push_back(root[key].origin().text() +
+                                      ": bulkhead does not enforce network_policies or network_middlewares");
+        }
+    }
+    return policy;
+}
+
+} // namespace bulkhead::policy

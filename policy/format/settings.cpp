@@ -1,0 +1,70 @@
+#include "policy/format/settings.h"
+
+#include "base/text.h"
+#include "base/units.h"
+
+#include <algorithm>
+#include <charconv>
+
+namespace bulkhead::policy {
+namespace {
+
+Result<std::string> parse_address(const Field &field) {
+    std::string address = TRY(field.text());
+    const size_t colon = address.rfind(':');
+    const char *end = address.data() + address.size();
+    uint16_t port = 0;
+    const auto parsed = std::from_chars(address.data() + (colon + 1), end, port);
+    if (colon == std::string::npos || parsed.ec != std::errc() || parsed.ptr != end) {
+        return field.error(fmt::format("{} is not like 127.0.0.1:9464", inert(address)));
+    }
+    return colon == 0 ? "0.0.0.0" + address : address;
+}
+
+template <typename T> Result<> parse_amount(const Field &field, Result<T> (*parse)(std::string_view), T &amount) {
+    const Result<T> parsed = field.is_written() ? parse(TRY(field.text())) : amount;
+    if (!parsed) {
+        return field.error(parsed.error().message);
+    }
+    amount = *parsed;
+    return {};
+}
+
+} // namespace
+
+const std::vector<std::string> &unmatched_choices() {
+    static const std::vector<std::string> choices = {"guarded", "refused", "left_alone"};
+    return choices;
+}
+
+Result<Settings> parse_settings(const Document &document) {
+    const Variables none;
+    const Field root(document, none);
+    TRY(root.has_only(
+        {"version", "metrics_address", "conceal", "partitioned", "guard", "exempt", "unmatched_jobs", "retention"}));
+    TRY(check_version(root));
+
+    Settings settings;
+    if (root["metrics_address"].is_written()) {
+        settings.metrics_address = TRY(parse_address(root["metrics_address"]));
+    }
+    settings.conceal = TRY(root["conceal"].flag(true));
+    for (const Field &item : TRY(root["partitioned"].items())) {
+        settings.partitioned.push_back(TRY(item.path()));
+        if (settings.partitioned.back() == "/") {
+            return item.error("/ cannot be partitioned");
+        }
+    }
+    settings.guard = TRY(parse_cgroup_patterns(root["guard"]));
+    settings.exempt = TRY(parse_selectors(root["exempt"]));
+    if (const auto &choices = unmatched_choices(); root["unmatched_jobs"].is_written()) {
+        const std::string choice = TRY(root["unmatched_jobs"].choice(choices));
+        settings.unmatched_jobs = static_cast<Unmatched>(std::ranges::find(choices, choice) - choices.begin());
+    }
+    TRY(root["retention"].has_only({"max_age", "max_size"}));
+    TRY(parse_amount(root["retention"]["max_age"], parse_duration, settings.retention.max_age));
+    TRY(parse_amount(root["retention"]["max_size"], parse_size, settings.retention.max_size));
+    return settings;
+}
+
+} // namespace bulkhead::policy

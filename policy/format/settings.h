@@ -1,0 +1,30 @@
+// The format of agent.yaml.
+#pragma once
+
+#include "policy/format/project.h"
+
+#include <chrono>
+
+namespace bulkhead::policy {
+
+struct Retention {
+    std::chrono::seconds max_age = std::chrono::days(30);
+    uint64_t max_size = uint64_t{256} << 20;
+};
+
+enum class Unmatched { guarded, refused, left_alone };
+const std::vector<std::string> &unmatched_choices(); // in that order
+
+struct Settings {
+    std::string metrics_address = "127.0.0.1:9464";
+    bool conceal = true;
+    std::vector<std::string> partitioned;
+    std::vector<std::string> guard;
+    Selectors exempt;
+    Unmatched unmatched_jobs = Unmatched::guarded;
+    Retention retention;
+};
+
+Result<Settings> parse_settings(const Document &document);
+
+} // namespace bulkhead::policy

@@ -1,0 +1,231 @@
+#include "policy/format/yaml.h"
+
+#include "base/text.h"
+
+#include <yaml-cpp/eventhandler.h>
+#include <yaml-cpp/exceptions.h>
+#include <yaml-cpp/parser.h>
+
+#include <algorithm>
+#include <array>
+#include <fstream>
+#include <iostream>
+#include <map>
+#include <set>
+#include <sstream>
+
+namespace bulkhead::policy {
+namespace {
+
+using Type = YamlNode::Type;
+
+[[noreturn]] void refuse(int line, const std::string &cause) {
+    YAML::Mark mark;
+    mark.line = line - 1;
+    throw YAML::ParserException(mark, cause);
+}
+
+[[noreturn]] void refuse_nesting(int line) {
+    refuse(line, fmt::format("nested more than {} levels deep", max_nesting));
+}
+
+// yaml-cpp reads a whole bracketed value before its first event, at 100 bytes of memory a bracket.
+void check_brackets(std::string_view text) {
+    int depth = 0;
+    int line = 1;
+    char closer = 0; // of the comment or quoted text that we are in
+    char previous = '\n';
+    for (const char byte : text) {
+        const bool starts_word = std::string_view(" \t\n[{,:").find(previous) != std::string_view::npos;
+        if (closer != 0) {
+            closer = byte == closer || byte == '\n' ? '\0' : closer;
+        } else if (starts_word && (byte == '#' || byte == '"' || byte == '\'')) {
+            closer = byte == '#' ? '\n' : byte;
+        } else if ((byte == '[' || byte == '{') && ++depth > max_nesting) {
+            refuse_nesting(line);
+        } else if ((byte == ']' || byte == '}') && depth > 0) {
+            depth--;
+        }
+        line += byte == '\n' ? 1 : 0;
+        previous = byte;
+    }
+}
+
+// yaml-cpp's messages do not name what cannot be seen, or what came along in a paste.
+std::string_view likely_cause(std::string_view text, int line) {
+    std::istringstream lines{std::string(text)};
+    std::string each;
+    for (int number = 1; number <= line && std::getline(lines, each); number++) {
+        if (each.starts_with("```")) {
+            return "; remove the ``` lines";
+        }
+        if (each.find(":\u00a0") != std::string::npos || each.starts_with("\u00a0")) {
+            return "; replace the non-breaking spaces with plain ones";
+        }
+        if (number == line && each.find('\t') < each.find_first_not_of(" \t")) {
+            return "; indent with spaces, not tabs";
+        }
+    }
+    return "";
+}
+
+class Builder : public YAML::EventHandler {
+  public:
+    std::shared_ptr<const YamlNode> root;
+
+    void OnDocumentStart(const YAML::Mark & /*mark*/) override {}
+    void OnDocumentEnd() override {}
+
+    void OnNull(const YAML::Mark &mark, YAML::anchor_t anchor) override {
+        open(Type::null, mark, anchor);
+        close();
+    }
+
+    void OnScalar(const YAML::Mark &mark, const std::string & /*tag*/, YAML::anchor_t anchor,
+                  const std::string &value) override {
+        if (!is_utf8(value)) {
+            refuse(mark.line + 1, "this text is not UTF-8; save the file as UTF-8");
+        }
+        open(Type::scalar, mark, anchor);
+        open_.back().node->text = trimmed(value);
+        open_.back().size += value.size();
+        close();
+    }
+
+    void OnAlias(const YAML::Mark &mark, YAML::anchor_t anchor) override {
+        const auto found = anchors_.find(anchor);
+        if (found == anchors_.end()) {
+            refuse(mark.line + 1, "an alias refers to the value that contains it");
+        }
+        expansion_ += found->second.size;
+        if (expansion_ > max_alias_expansion) {
+            refuse(mark.line + 1, fmt::format("aliases expand to more than {} MiB", max_alias_expansion >> 20));
+        }
+        if (static_cast<int>(open_.size()) + found->second.height > max_nesting) {
+            refuse_nesting(mark.line + 1);
+        }
+        attach(found->second);
+    }
+
+    void OnSequenceStart(const YAML::Mark &mark, const std::string & /*tag*/, YAML::anchor_t anchor,
+                         YAML::EmitterStyle::value /*style*/) override {
+        open(Type::list, mark, anchor);
+    }
+
+    void OnMapStart(const YAML::Mark &mark, const std::string & /*tag*/, YAML::anchor_t anchor,
+                    YAML::EmitterStyle::value /*style*/) override {
+        open(Type::map, mark, anchor);
+    }
+
+    void OnSequenceEnd() override { close(); }
+    void OnMapEnd() override { close(); }
+
+  private:
+    // Aliases share nodes, so size and height say what expanding them would cost.
+    struct Value {
+        std::shared_ptr<YamlNode> node;
+        YAML::anchor_t anchor;
+        size_t size;
+        int height;
+    };
+
+    void open(Type type, const YAML::Mark &mark, YAML::anchor_t anchor) {
+        const int height = type == Type::list || type == Type::map ? 1 : 0;
+        if (static_cast<int>(open_.size()) + height > max_nesting) {
+            refuse_nesting(mark.line + 1);
+        }
+        open_.push_back({std::make_shared<YamlNode>(YamlNode{type, mark.line + 1, mark.pos}), anchor, 1, height});
+    }
+
+    void close() {
+        const Value value = std::move(open_.back());
+        open_.pop_back();
+        if (value.node->type == Type::map) {
+            check_keys(*value.node);
+        }
+        if (value.anchor != YAML::NullAnchor) {
+            anchors_.insert_or_assign(value.anchor, value);
+        }
+        attach(value);
+    }
+
+    void attach(const Value &value) {
+        if (!open_.empty()) {
+            Value &parent = open_.back();
+            parent.node->children.push_back(value.node);
+            parent.size += value.size;
+            parent.height = std::max(parent.height, value.height + 1);
+        } else if (value.node->type != Type::null) {
+            if (root) {
+                refuse(value.node->line, "a second document starts here; a file holds one");
+            }
+            root = value.node;
+        }
+    }
+
+    static void check_keys(const YamlNode &map) {
+        std::set<std::string_view> seen;
+        for (size_t index = 0; index < map.children.size(); index += 2) {
+            const YamlNode &key = *map.children[index];
+            if (key.type == Type::scalar && !seen.insert(key.text).second) {
+                refuse(key.line, fmt::format("the key {} is repeated", inert(key.text)));
+            }
+        }
+    }
+
+    std::vector<Value> open_;
+    std::map<YAML::anchor_t, Value> anchors_;
+    size_t expansion_ = 0;
+};
+
+} // namespace
+
+Result<Document> parse_yaml(const std::string &text, const std::string &file) {
+    if (text.size() > max_file_size) {
+        return fail("{}: the file is larger than {} MiB", inert(file), max_file_size >> 20);
+    }
+    Builder builder;
+    try {
+        std::string lines = text;
+        if (text.find('\n') == std::string::npos && is_utf8(text)) { // yaml-cpp takes a lone CR for text
+            std::ranges::replace(lines, '\r', '\n');
+        }
+        check_brackets(lines);
+        std::istringstream stream(std::move(lines));
+        YAML::Parser parser(stream);
+        // On some stray tokens yaml-cpp yields empty documents for ever.
+        for (int documents = 0; parser.HandleNextDocument(builder); documents++) {
+            if (documents == 8) {
+                refuse(builder.root ? builder.root->line : 1, "stray text or empty documents follow this value");
+            }
+        }
+    } catch (const YAML::Exception &error) {
+        const int line = std::max(error.mark.line, 0) + 1;
+        return fail("{}:{}: {}{}", inert(file), line, inert(error.msg), likely_cause(text, line));
+    }
+    if (!builder.root) {
+        return Failure(Error{inert(file) + ":1: the file is empty", ENODATA});
+    }
+    return Document{file, builder.root, inert(file)};
+}
+
+Result<std::string> read_text(const std::string &file) {
+    std::ifstream opened(file, std::ios::binary);
+    std::istream &stream = file == "-" ? std::cin : opened;
+    std::string text;
+    std::array<char, 65536> block{};
+    while (stream && text.size() <= max_file_size) {
+        stream.read(block.data(), block.size());
+        text.append(block.data(), stream.gcount());
+    }
+    if (!stream.eof() && !stream) {
+        return fail_errno("cannot read {}", inert(file));
+    }
+    return text;
+}
+
+Result<Document> read_yaml(const std::string &file) {
+    return parse_yaml(TRY(read_text(file)), file);
+}
+
+} // namespace bulkhead::policy

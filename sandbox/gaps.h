@@ -1,0 +1,21 @@
+// What of rules 1 to 5 the layers at hand cannot keep. The plan of the mounts names its own.
+#pragma once
+
+#include "sandbox/territory.h"
+
+namespace bulkhead::sandbox {
+
+struct Layers {
+    bool bpf = false;
+    int landlock_abi = 0; // 0 without Landlock
+    bool mounts = false;
+};
+
+// One sentence for each gap in a rule set.
+std::vector<std::string> find_gaps(const Layers &layers, const policy::Entries &entries,
+                                   const std::vector<std::string> &view_origins = {});
+
+// The same for rule 1.
+std::vector<std::string> find_ownership_gaps(const Layers &layers, const Territory &territory);
+
+} // namespace bulkhead::sandbox

@@ -1,0 +1,23 @@
+// Who the command runs as.
+#pragma once
+
+#include "base/users.h"
+
+namespace bulkhead::sandbox {
+
+struct Identity {
+    os::User user;
+    bool is_switch = false;
+};
+
+// An empty name keeps the invoking user's. Only root can choose another, and never root's.
+Result<Identity> choose_identity(const std::string &user, const std::string &group);
+
+// Of the capabilities only CAP_SYS_ADMIN stays, so paths are reached as the command will reach them.
+Result<> assume(const Identity &identity);
+Result<> keep_only_mount_privilege();
+
+// Drops that one too, and sets no_new_privs.
+Result<> drop_privileges();
+
+} // namespace bulkhead::sandbox

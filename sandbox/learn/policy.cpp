@@ -1,0 +1,144 @@
+#include "sandbox/learn/policy.h"
+
+#include "base/text.h"
+#include "policy/decision/presets.h"
+#include "policy/decision/rules.h"
+
+#include <algorithm>
+
+namespace bulkhead::policy {
+namespace {
+
+constexpr size_t rules_per_list = 7;
+constexpr size_t siblings_to_merge = 3;
+
+struct Evidence {
+    size_t count = 0;
+    std::string example;
+};
+using Grants = PathMap<Evidence>;
+
+bool can_be_written_down(std::string_view path) {
+    return is_utf8(path) && path.find("${") == std::string_view::npos && trimmed(path) == path;
+}
+
+// Replaces all that lies beneath the path with the path itself.
+void widen(Grants &grants, const std::string &path, Evidence evidence = {}) {
+    const auto *above = nearest(grants, path);
+    const std::string top = above != nullptr ? above->first : path;
+    for (auto at = grants.lower_bound(top); at != grants.end() && at->first.starts_with(top);) {
+        const bool is_taken = is_within(at->first, top);
+        if (is_taken) {
+            evidence = {evidence.count + at->second.count, at->second.example};
+        }
+        at = is_taken ? grants.erase(at) : std::next(at);
+    }
+    grants[top] = std::move(evidence);
+}
+
+struct Learner {
+    const LearnOptions &options;
+
+    [[nodiscard]] bool may_widen_to(std::string_view directory) const {
+        return std::ranges::count(directory, '/') >= 2 && !is_within(options.home, directory) &&
+               !options.owners.is_pinned(directory);
+    }
+
+    // The deepest directories first: they add the least.
+    void merge(Grants &grants, size_t siblings, size_t target) const {
+        std::map<ptrdiff_t, PathMap<size_t>, std::greater<>> levels;
+        const auto count_in_parent = [&](std::string_view path, size_t count) {
+            if (const auto parent = parent_of(path); may_widen_to(parent)) {
+                levels[std::ranges::count(parent, '/')][std::string(parent)] += count;
+            }
+        };
+        for (const auto &[path, unused] : grants) {
+            count_in_parent(path, 1);
+        }
+        for (const auto &[depth, directories] : levels) {
+            for (const auto &[directory, count] : directories) {
+                const bool merges = count >= siblings && grants.size() > target;
+                if (merges) {
+                    widen(grants, directory);
+                }
+                // While the list is too long, cousins count as siblings do.
+                count_in_parent(directory, merges || target > 0 ? 1 : 0);
+            }
+        }
+    }
+
+    [[nodiscard]] Grants shortened(Grants grants) const {
+        merge(grants, siblings_to_merge, 0);
+        merge(grants, 2, rules_per_list);
+        return grants;
+    }
+};
+
+std::string list_text(Kind kind, const Grants &grants, const Entries &kept) {
+    std::string text;
+    for (const Entry &entry : kept) {
+        text += entry.kind == kind && !grants.contains(entry.path) ? fmt::format("    - {}\n", yaml_scalar(entry.path))
+                                                                   : "";
+    }
+    for (const auto &[path, evidence] : grants) {
+        std::string comment;
+        if (evidence.example != path) {
+            comment = fmt::format("  # {}{}", inert(evidence.example.substr(path.size() + 1)),
+                                  evidence.count > 1 ? fmt::format(" and {} more", evidence.count - 1) : "");
+        }
+        text += fmt::format("    - {}{}\n", yaml_scalar(path), comment);
+    }
+    return text.empty() ? "" : fmt::format("  {}:\n{}", kind_keys.at(static_cast<size_t>(kind)), text);
+}
+
+} // namespace
+
+std::string learned_policy(const Usage &usage, const LearnOptions &options) {
+    const RuleSet granted = compile_rules(options.granted);
+    const RuleSet gpu = compile_rules(preset_entries("gpu"));
+    std::vector<std::string> notes = usage.notes;
+    Filesystem kept = options.kept;
+    std::map<Kind, Grants> lists;
+    for (const auto &[path, rights] : usage.rights) {
+        const unsigned missing = rights & ~rights_at(granted, path);
+        std::string_view place = path;
+        while (!can_be_written_down(place)) {
+            place = parent_of(place);
+        }
+        if (missing == 0) {
+            continue;
+        }
+        if ((missing & ~rights_at(gpu, path)) == 0) {
+            std::erase(kept.presets, "gpu");
+            kept.presets.emplace_back("gpu");
+        } else if (place == "/") {
+            notes.push_back(fmt::format("{} was used, and is left out: it would grant everything", inert(path)));
+        } else if ((missing & BH_CONNECT) != 0) {
+            lists[Kind::socket][std::string(place)] = {1, path};
+        } else {
+            widen(lists[(missing & BH_WRITE) != 0 ? Kind::read_write : Kind::read_only], std::string(place), {1, path});
+        }
+    }
+    const Learner learner{options};
+    const Grants &writable = lists[Kind::read_write] = learner.shortened(lists[Kind::read_write]);
+    const auto is_writable = [&](const std::string &path) {
+        return nearest(writable, path) != nullptr || (rights_at(granted, path) & BH_WRITE) != 0;
+    };
+    Grants &readable = lists[Kind::read_only];
+    std::erase_if(readable, [&](const auto &grant) { return is_writable(grant.first); });
+    readable = learner.shortened(readable);
+    std::erase_if(kept.entries,
+                  [&](const Entry &entry) { return entry.kind == Kind::read_only && writable.contains(entry.path); });
+
+    std::string text = fmt::format("# {}\n", options.title);
+    for (const std::string &note : notes) {
+        text += fmt::format("# {}\n", note);
+    }
+    text += fmt::format("filesystem_policy:\n  include: [{}]\n", joined(kept.presets, ", "));
+    for (size_t index = 0; index < kind_keys.size(); index++) {
+        text += list_text(static_cast<Kind>(index), lists[static_cast<Kind>(index)], kept.entries);
+    }
+    return text;
+}
+
+} // namespace bulkhead::policy

@@ -1,0 +1,157 @@
+#include "sandbox/learn/trace.h"
+
+#include "base/fd.h"
+#include "base/text.h"
+#include "sandbox/learn/calls.h"
+
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <poll.h>
+#include <spawn.h>
+#include <sys/eventfd.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/uio.h>
+#include <sys/un.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <climits>
+#include <csignal>
+#include <filesystem>
+#include <future>
+
+namespace bulkhead::learn {
+namespace {
+
+// For the calling thread and what it starts.
+int listen_to_calls() {
+    std::vector<sock_filter> program = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, arch)),
+                                        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, native_architecture, 1, 0),
+                                        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+                                        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr))};
+    for (const Call &call : calls) {
+        program.insert(program.end(), {BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, static_cast<__u32>(call.number), 0, 1),
+                                       BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_USER_NOTIF)});
+    }
+    program.push_back(BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW));
+    const sock_fprog filter{static_cast<unsigned short>(program.size()), program.data()};
+    prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+    const long fd = syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER, &filter);
+    return fd < 0 ? -errno : static_cast<int>(fd);
+}
+
+// Up to the first page that is not mapped, and padded with NULs.
+std::string memory_of(pid_t pid, uint64_t address, size_t size) {
+    std::string bytes(size + 1, '\0');
+    const iovec local{bytes.data(), size};
+    const iovec remote{std::bit_cast<void *>(address), size};
+    process_vm_readv(pid, &local, 1, &remote, 1, 0);
+    return bytes;
+}
+
+std::string path_of(const seccomp_notif &notice, const Call &call) {
+    const auto pid = static_cast<pid_t>(notice.pid);
+    const auto &arguments = notice.data.args;
+    std::string path;
+    if (call.detail == Detail::socket_address) {
+        const std::string address =
+            memory_of(pid, arguments[call.path], std::min<size_t>(arguments[2], sizeof(sockaddr_un)));
+        path = address.size() > 2 && address[0] == AF_UNIX ? address.substr(2) : "";
+    } else if (call.path != none && arguments[call.path] != 0) {
+        path = memory_of(pid, arguments[call.path], PATH_MAX);
+    }
+    path.resize(strlen(path.c_str()));
+    const int fd = call.directory == none ? AT_FDCWD : static_cast<int>(arguments[call.directory]);
+    if (path.starts_with('/') || (path.empty() && fd == AT_FDCWD)) {
+        return path;
+    }
+    std::error_code closed;
+    const auto base = std::filesystem::read_symlink(
+        fd == AT_FDCWD ? fmt::format("/proc/{}/cwd", pid) : fmt::format("/proc/{}/fd/{}", pid, fd), closed);
+    return base.is_absolute() ? (path.empty() ? base : base / path).native() : "";
+}
+
+void report_open(uint64_t flags, const std::string &path, const Report &report) {
+    if ((flags & O_TMPFILE) == O_TMPFILE) {
+        report(Use::make_unnamed, path);
+    } else if ((flags & O_CREAT) != 0) {
+        report((flags & O_EXCL) != 0 ? Use::create : Use::open_or_create, path);
+    } else if ((flags & O_PATH) == 0) {
+        report((flags & (O_ACCMODE | O_TRUNC)) != O_RDONLY ? Use::write : Use::read, path);
+    }
+}
+
+void serve_one(int listener, const Report &report) {
+    seccomp_notif notice{};
+    if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &notice) != 0) {
+        return; // its process has been signalled
+    }
+    for (const Call &call : calls) {
+        const std::string path = call.number == notice.data.nr ? path_of(notice, call) : "";
+        if (path.empty()) {
+            continue;
+        }
+        uint64_t flags = call.detail == Detail::none ? 0 : notice.data.args[call.path + 1];
+        if (call.detail == Detail::open_how) {
+            memory_of(static_cast<pid_t>(notice.pid), flags, sizeof(flags))
+                .copy(reinterpret_cast<char *>(&flags), sizeof(flags));
+        }
+        call.detail == Detail::open_flags || call.detail == Detail::open_how ? report_open(flags, path, report)
+                                                                             : report(call.use, path);
+    }
+    seccomp_notif_resp response{.id = notice.id, .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE};
+    ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &response);
+}
+
+Result<int> spawn_and_wait(std::vector<std::string> &command, int output) {
+    std::vector<char *> arguments(command.size() + 1);
+    std::ranges::transform(command, arguments.begin(), [](std::string &word) { return word.data(); });
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
+    pid_t pid = 0;
+    const int code = posix_spawnp(&pid, arguments[0], &actions, nullptr, arguments.data(), environ);
+    posix_spawn_file_actions_destroy(&actions);
+    if (code != 0) {
+        return fail_with(code, "cannot execute {}", inert(command[0]));
+    }
+    int result = 0;
+    int status = 0;
+    for (pid_t ended = 0; (ended = TEMP_FAILURE_RETRY(wait(&status))) > 0;) {
+        if (ended == pid) {
+            result = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+        }
+    }
+    return result;
+}
+
+} // namespace
+
+Result<int> trace(std::vector<std::string> command, int output, const Report &report) {
+    // Ctrl-C ends the command, and what it did until then still counts.
+    signal(SIGINT, [](int) {});
+    signal(SIGCHLD, SIG_DFL);
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    const os::Fd done(eventfd(0, EFD_CLOEXEC));
+    // A thread takes the filter, so the listener is among our descriptors and this thread stays free.
+    std::promise<int> listening;
+    auto status = std::async(std::launch::async, [&]() -> Result<int> {
+        const int listener = listen_to_calls();
+        listening.set_value(listener);
+        auto result = listener < 0 ? fail("{}", fail_with(-listener, "cannot watch system calls").value().message)
+                                   : spawn_and_wait(command, output);
+        eventfd_write(done.get(), 1);
+        return result;
+    });
+    const os::Fd listener(listening.get_future().get());
+    for (std::array<pollfd, 2> fds = {{{done.get(), POLLIN}, {listener.get(), POLLIN}}}; fds[0].revents == 0;) {
+        if (poll(fds.data(), fds.size(), -1) > 0 && (fds[1].revents & POLLIN) != 0) {
+            serve_one(listener.get(), report);
+        }
+    }
+    return status.get();
+}
+
+} // namespace bulkhead::learn

@@ -1,0 +1,104 @@
+#include "sandbox/namespace.h"
+
+#include "base/text.h"
+#include "sandbox/identity.h"
+
+#include <sched.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include <array>
+
+namespace bulkhead::sandbox {
+namespace {
+
+Result<> map_to_self(uid_t uid, gid_t gid) {
+    TRY(os::write_file("/proc/self/setgroups", "deny"));
+    TRY(os::write_file("/proc/self/uid_map", fmt::format("{0} {0} 1", uid)));
+    return os::write_file("/proc/self/gid_map", fmt::format("{0} {0} 1", gid));
+}
+
+Result<> enter_user_namespace() {
+    const uid_t uid = geteuid();
+    const gid_t gid = getegid();
+    const int was_dumpable = prctl(PR_GET_DUMPABLE) == 1 ? 1 : 0;
+    if (unshare(CLONE_NEWUSER | CLONE_NEWNS) != 0) {
+        return fail_errno("cannot make a user namespace");
+    }
+    // After a change of user the maps belong to root, unless the process is dumpable. That also lets
+    // the new user trace it, and a probe shares the flag with its parent, so it is put back at once.
+    prctl(PR_SET_DUMPABLE, 1);
+    const auto mapped = map_to_self(uid, gid);
+    prctl(PR_SET_DUMPABLE, was_dumpable);
+    return mapped ? keep_only_mount_privilege() : mapped;
+}
+
+} // namespace
+
+Result<> enter_mount_namespace() {
+    if (unshare(CLONE_NEWNS) != 0) {
+        TRY(enter_user_namespace());
+    }
+    mount_attr change{.propagation = MS_SLAVE};
+    if (mount_setattr(AT_FDCWD, "/", AT_RECURSIVE, &change, sizeof(change)) != 0) {
+        return fail_errno("cannot change mounts");
+    }
+    return {};
+}
+
+// A child tries, since there is no way back from a user namespace. It shares this memory, which is
+// cheaper than a copy, and sends no SIGCHLD, which a caller may have left ignored.
+Result<> try_mount_namespace() {
+    const auto attempt = [](void *answer) {
+        const auto entered = enter_mount_namespace();
+        const auto made = entered ? new_tmpfs("0", 0) : Failure(entered.error());
+        *static_cast<int *>(answer) = made ? 0 : made.error().code;
+        return 0;
+    };
+    alignas(std::max_align_t) static std::array<char, 1 << 18> stack;
+    int code = EPERM; // if a seccomp filter kills the child
+    const pid_t child = clone(attempt, stack.data() + stack.size(), CLONE_VM | CLONE_VFORK, &code);
+    if (child < 0) {
+        code = errno;
+    } else {
+        TEMP_FAILURE_RETRY(waitpid(child, nullptr, __WALL));
+    }
+    if (code != 0) {
+        return fail("{}; it takes Linux 5.12, root or user namespaces, and no sandbox around it",
+                    fail_with(code, "cannot make a mount namespace").value().message);
+    }
+    return {};
+}
+
+Result<os::Fd> clone_tree(const os::Fd &place, uint64_t attributes) {
+    os::Fd tree(open_tree(place.get(), "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE | AT_EMPTY_PATH));
+    // What is mounted on a tree that was narrowed must not arrive later without the narrowing.
+    mount_attr change{.attr_set = attributes, .propagation = attributes != 0 ? uint64_t{MS_PRIVATE} : 0};
+    if (!tree || mount_setattr(tree.get(), "", AT_RECURSIVE | AT_EMPTY_PATH, &change, sizeof(change)) != 0) {
+        return fail_errno("cannot copy a mount");
+    }
+    return tree;
+}
+
+Result<os::Fd> new_tmpfs(const char *mode, uint64_t attributes) {
+    const os::Fd context(fsopen("tmpfs", FSOPEN_CLOEXEC));
+    if (context && fsconfig(context.get(), FSCONFIG_SET_STRING, "mode", mode, 0) == 0 &&
+        fsconfig(context.get(), FSCONFIG_CMD_CREATE, nullptr, nullptr, 0) == 0) {
+        if (os::Fd tree(fsmount(context.get(), FSMOUNT_CLOEXEC, attributes | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV));
+            tree) {
+            return tree;
+        }
+    }
+    return fail_errno("cannot make a tmpfs");
+}
+
+Result<> attach(const os::Fd &tree, const std::string &path) {
+    const os::Fd place = TRY(os::open_resolved(path));
+    if (move_mount(tree.get(), "", place.get(), "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) != 0) {
+        return fail_errno("cannot mount on {}", inert(path));
+    }
+    return {};
+}
+
+} // namespace bulkhead::sandbox

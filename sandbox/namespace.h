@@ -1,0 +1,22 @@
+// The mount namespace of the mounts layer, and the calls of the new mount API.
+#pragma once
+
+#include "base/fd.h"
+
+#include <cstdint>
+
+namespace bulkhead::sandbox {
+
+// Tries in a child process: some kernels give a user namespace and then refuse everything in it.
+Result<> try_mount_namespace();
+
+// Takes a user namespace too if it must, in which the caller keeps its ids. No mount leaks out.
+Result<> enter_mount_namespace();
+
+// Each gives a detached mount. `attributes` are MOUNT_ATTR_*, which add to those that are there.
+Result<os::Fd> clone_tree(const os::Fd &place, uint64_t attributes);
+Result<os::Fd> new_tmpfs(const char *mode, uint64_t attributes);
+
+Result<> attach(const os::Fd &tree, const std::string &path);
+
+} // namespace bulkhead::sandbox

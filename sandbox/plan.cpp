@@ -1,0 +1,175 @@
+#include "sandbox/plan.h"
+
+#include "base/cgroups.h"
+#include "base/text.h"
+#include "policy/folder/site.h"
+#include "sandbox/landlock.h"
+
+#include <sys/prctl.h>
+
+#include <algorithm>
+#include <filesystem>
+
+namespace bulkhead::sandbox {
+namespace {
+
+Result<> find_layers(const Options &options, Plan &plan) {
+    const bool is_chosen = !options.layers.empty();
+    const auto wants = [&](const char *layer) { return !is_chosen || std::ranges::count(options.layers, layer) != 0; };
+    plan.layers.mounts = wants("mounts");
+    std::vector<std::string> &causes = plan.missing_layers;
+    if (wants("bpf")) {
+        if (auto agent = control::Client::connect()) {
+            plan.agent = std::move(*agent);
+            plan.layers.bpf = true;
+        } else {
+            causes.push_back(agent.error().message);
+            if (agent.error().code != ENOENT) {
+                plan.notes.push_back(agent.error().message);
+            }
+        }
+    }
+    if (wants("landlock")) {
+        const auto abi = landlock_abi();
+        plan.layers.landlock_abi = abi.value_or(0);
+        if (!abi) {
+            causes.push_back(abi.error().message);
+        }
+    }
+    if (is_chosen && !causes.empty()) {
+        return fail("a chosen layer is missing: {}", joined(causes, "; "));
+    }
+    return {};
+}
+
+// With no agent to ask, the outer launcher's variable is all that tells of a sandbox around this one.
+std::string outer_project() {
+    const char *name = getenv("BULKHEAD_PROJECT");
+    return name != nullptr && prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 1 ? name : "";
+}
+
+// A sandbox of no project is kept out of every project's roots.
+void read_owners(const Options &options, Plan &plan) {
+    plan.project.name = outer_project();
+    if (!plan.project.name.empty() || (access(options.config_directory.c_str(), F_OK) != 0 && errno == ENOENT)) {
+        return;
+    }
+    const auto config = policy::load_config(options.config_directory);
+    auto site = config ? policy::resolve_site(*config) : Failure(config.error());
+    if (site) {
+        plan.owners = std::move(site->owners);
+    } else {
+        plan.gaps.push_back("projects' roots are not hidden: " + site.error().message);
+    }
+}
+
+Result<> read_project(const Options &options, Plan &plan) {
+    if (const std::string outer = outer_project(); !outer.empty() && outer != options.project) {
+        return fail("a confined process cannot change project");
+    }
+    const policy::Config config = TRY(policy::load_config(options.config_directory));
+    const auto found = config.projects.find(options.project);
+    if (found == config.projects.end()) {
+        return fail("there is no project {} in {}", inert(options.project), inert(options.config_directory));
+    }
+    const policy::Project &project = found->second;
+    if (!os::is_member(os::own_credentials(), project.users, project.groups)) {
+        return fail("user {} is not among the members of project {} ({})", geteuid(), project.name, project.origin);
+    }
+    policy::Site site = TRY(policy::resolve_site(config));
+    plan.project = {project.name, project.audit, site.entries_of(project), project.views};
+    plan.owners = std::move(site.owners);
+    return {};
+}
+
+Result<> read_policy(const Options &options, Plan &plan) {
+    if (options.policy_file.empty() && options.user.empty()) {
+        return {}; // nothing needs the name service, which may be far away
+    }
+    std::optional<policy::Document> document;
+    if (!options.policy_file.empty()) {
+        document = TRY(policy::read_yaml(options.policy_file));
+        plan.policy = TRY(policy::parse_sandbox_policy(*document, policy::unexpanded_variables()));
+    }
+    plan.identity = TRY(options.user.empty() ? choose_identity(plan.policy.user, plan.policy.group)
+                                             : choose_identity(options.user == "self" ? "" : options.user, ""));
+    if (document) { // again, now that it is known whose ${HOME} is meant
+        const policy::Variables variables = {
+            {"USER", plan.identity.user.name},
+            {"HOME", plan.identity.user.home},
+            {"PROJECT", plan.project.name},
+            {"SESSION", options.session},
+            {"JOB_ID", !plan.project.job.empty() ? plan.project.job
+                                                 : os::job_of_cgroup(os::cgroup_of_process(getpid()).value_or(""))}};
+        plan.policy = TRY(policy::parse_sandbox_policy(*document, variables));
+    }
+    return {};
+}
+
+// Unlike a file's, a flag's path may be relative or hold `..`, which means what it does to the kernel.
+Result<> add_flag(policy::Entries &entries, policy::Kind kind, const std::string &path, const std::string &origin) {
+    std::error_code error;
+    std::filesystem::path whole = std::filesystem::absolute(path, error);
+    if (!error && std::find(whole.begin(), whole.end(), "..") != whole.end()) {
+        whole = std::filesystem::weakly_canonical(whole, error);
+    }
+    if (error) {
+        return fail_with(error.value(), "{}", origin);
+    }
+    entries.push_back({kind, TRY(policy::normal_path(whole.native())), origin});
+    return {};
+}
+
+Result<> add_flags(const Options &options, Plan &plan) {
+    policy::Entries &entries = plan.policy.filesystem.entries;
+    const auto origin = [](const char *flag, const std::string &path) { return flag + inert(path.substr(0, 100)); };
+    for (const std::string &path : options.read_only) {
+        TRY(add_flag(entries, policy::Kind::read_only, path, origin("--ro ", path)));
+    }
+    for (const std::string &path : options.read_write) {
+        TRY(add_flag(entries, policy::Kind::read_write, path, origin("--rw ", path)));
+    }
+    const bool is_unsaid = options.policy_file.empty() && entries.empty();
+    plan.has_rules = !is_unsaid || options.project.empty();
+    if (plan.has_rules && (is_unsaid || plan.policy.filesystem.include_workdir)) {
+        TRY(add_flag(entries, policy::Kind::read_write, ".", "the working directory"));
+        // A rule that names the directory says more than this default does.
+        const auto names_it = [&](const policy::Entry &entry) {
+            return entry.path == entries.back().path && entry.kind != policy::Kind::no_execute;
+        };
+        if (std::ranges::count_if(entries, names_it) > 1) {
+            entries.pop_back();
+        }
+    }
+    return policy::check_entries(entries);
+}
+
+} // namespace
+
+Result<policy::RuleSet> rules_of_policy(Options options) {
+    Plan plan{.project = {options.project}};
+    options.user = geteuid() == 0 ? "" : "self";
+    TRY(read_policy(options, plan));
+    TRY(add_flags(options, plan));
+    return policy::compile_rules(policy::with_private_mounted(
+        TRY(policy::resolve_for_sandbox(plan.policy.filesystem.with_presets(), false)).entries));
+}
+
+Result<> make_plan(const Options &options, Plan &plan) {
+    TRY(find_layers(options, plan));
+    if (plan.agent) {
+        plan.project = TRY(plan.agent->call(control::ProjectRequest{options.project}));
+    } else if (!options.project.empty()) {
+        TRY(read_project(options, plan));
+    } else {
+        read_owners(options, plan);
+    }
+    TRY(read_policy(options, plan));
+    TRY(add_flags(options, plan));
+    if (options.is_job_step || std::ranges::count(plan.policy.filesystem.presets, "slurm") != 0) {
+        std::ranges::copy(plan.project.job_entries, std::back_inserter(plan.policy.filesystem.entries));
+    }
+    return {};
+}
+
+} // namespace bulkhead::sandbox
