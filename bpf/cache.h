@@ -1,7 +1,7 @@
-// Remembers what the decision allows in a directory, so that most calls need no walk.
+// Caches what the decision allows in a directory, so that most calls need no walk.
 //
-// A memo only ever allows: whatever it does not, the decision judges in full. Its key names all
-// that the answer rests on, so nothing has to find and remove memos:
+// The cache only ever allows: whatever it does not, the decision judges in full. An entry's key names all
+// that the answer rests on, so nothing has to find and remove entries:
 //   the rules and bindings   `epoch`, with the generation in it
 //   the directory's names    `epoch` again, which grows when any directory moves
 //   the dentry's address     `birth`, which grows when the address is used for a new directory
@@ -10,17 +10,18 @@
 
 #include "decide.h"
 
-// The low bits of an answer are the bh_right of each name in the directory, devices apart.
-enum memo_answer {
-    MEMO_PASSABLE = 1 << 4, // the directory is no other project's
-    MEMO_VISIBLE = 1 << 5,  // nor is any name in it
-    MEMO_OWNED = 1 << 6,
-    MEMO_SET_SHIFT = 8, // then four bits of rights for each set: equal answers gain nothing by a move
+// An answer is one word, so that a hook tests it in one step. Its low bits are the bh_right of each name in
+// the directory, devices apart.
+enum cached_answer {
+    CACHED_PASSABLE = 1 << 4, // the directory is no other project's
+    CACHED_VISIBLE = 1 << 5,  // nor is any name in it
+    CACHED_OWNED = 1 << 6,
+    CACHED_WITHHELD_SHIFT = 8, // then the standing's `withheld`: equal answers gain nothing by a move
 };
 
 // The verifier allows no arithmetic on a pointer, but the distance of two is a number.
 static __always_inline __u64 as_number(const void *pointer) {
-    const void *base = &memo_epoch;
+    const void *base = &cache_epoch;
     asm("%0 -= %1" : "+r"(pointer) : "r"(base));
     return (__u64)pointer;
 }
@@ -40,32 +41,37 @@ GLOBAL int can_survey(struct place *place) {
            (!mount || READ(mount, mnt_ns) == READ(current_task(), nsproxy, mnt_ns));
 }
 
-// What the task may do in the directory at `call->place`.
-GLOBAL int survey(struct call *call) {
-    if (!call || !can_survey(&call->place) || !identify(0, &call->subject) || (call->subject.flags & BH_BROKEN) ||
-        consult(call, BH_MAX_SETS)) {
+// The rights that every rule set gives to every name in the directory that was judged last.
+GLOBAL int rights_inside(const struct call *call) {
+    if (!call || call->verdict.standing.has_roots_inside || call->verdict.standing.has_rules_inside) {
         return 0;
     }
-    struct standing *standing = &call->standing;
-    __u32 answer = MEMO_PASSABLE | ((standing->flags & FORK) ? 0 : MEMO_VISIBLE) | (standing->owner ? MEMO_OWNED : 0);
-    __u32 rights = holds_controls(call->place.dentry) ? BH_READ | BH_EXECUTE : BH_READ | BH_WRITE | BH_EXECUTE;
-#pragma nounroll // unrolled, it takes more stack than Linux 6.1 has left
-    for (int turn = 0; turn < BH_MAX_SETS; turn++) {
-        if (consult(call, slot_in_turn(call, turn)) && !(slot_in_turn(call, turn) == 0 && waive_project(call))) {
-            return (int)answer;
-        }
+    const struct standing standing = call->verdict.standing;
+    __u32 withheld = is_a_control(call->place.dentry, standing) ? BH_WRITE : 0;
+    for (int set = 0; set < BH_MAX_SETS; set++) {
+        withheld |= standing.withheld >> (set * RIGHTS_BITS);
     }
-#pragma nounroll
-    for (int slot = 0; slot < BH_MAX_SETS; slot++) {
-        rights &= call->subject.sets[slot] ? standing->rights[slot] : ~0U;
-        answer |= (standing->rights[slot] & 15U) << (MEMO_SET_SHIFT + 4 * slot);
+    return (int)(~withheld & (BH_READ | BH_WRITE | BH_EXECUTE));
+}
+
+// The answer for the directory at `call->place`.
+static __always_inline __u32 survey(struct call *call) {
+    if (!can_survey(&call->place) || !identify(0, &call->subject)) {
+        return 0;
     }
-    return (int)(answer | ((standing->flags & (FORK | AGENTS | SECRET)) ? 0 : rights));
+    call->need = BH_READ;
+    const enum bh_reason reason = judge(call);
+    if (reason != BH_ALLOWED && reason != BH_UNDECLARED && reason != BH_DENIED) {
+        return 0;
+    }
+    const struct standing standing = call->verdict.standing;
+    return CACHED_PASSABLE | (standing.has_roots_inside ? 0 : CACHED_VISIBLE) | (standing.owner ? CACHED_OWNED : 0) |
+           standing.withheld << CACHED_WITHHELD_SHIFT | (reason ? 0 : rights_inside(call));
 }
 
 // Both parts only grow, so their sum is never the same twice.
 static __always_inline __u64 current_epoch(void) {
-    return memo_epoch + current_owners;
+    return cache_epoch + current_owners;
 }
 
 // What a hook knows of its caller. `call` is scratch space.
@@ -74,57 +80,57 @@ struct asker {
     struct call *call;
 };
 
-static __always_inline bool is_about(const volatile struct memo *memo, __u64 directory, __u64 mount, __u64 cgroup) {
-    return memo->directory == directory && memo->mount == mount && memo->cgroup == cgroup;
+static __always_inline bool is_about(const volatile struct cached *entry, __u64 directory, __u64 mount, __u64 cgroup) {
+    return entry->directory == directory && entry->mount == mount && entry->cgroup == cgroup;
 }
 
 // Takes pointers that the verifier knows the types of. `mount` is null in hooks that get none.
 static __always_inline __u32 recall(struct asker asker, struct dentry *directory, struct vfsmount *mount) {
-    if (!can_remember) {
+    if (!can_cache) {
         return 0;
     }
     const __u64 directory_number = as_number(directory);
     const __u64 mount_number = mount ? as_number(mount) : 0;
-    const __u32 index = hashed(directory_number ^ asker.cgroup << 40 ^ mount_number >> 3, BH_MEMO_ORDER);
-    volatile struct memo_pair *pair = bpf_map_lookup_elem(&memos, &index);
+    const __u32 index = hashed(directory_number ^ asker.cgroup << 40 ^ mount_number >> 3, BH_CACHE_ORDER);
+    volatile struct cached_pair *pair = bpf_map_lookup_elem(&cache, &index);
     if (!pair) {
         return 0;
     }
     const struct mnt_namespace *space = bpf_get_current_task_btf()->nsproxy->mnt_ns;
     const __u32 *birth = &births[hashed(directory_number, BH_BIRTH_ORDER)];
-    volatile struct memo *memo = &pair->first;
+    volatile struct cached *entry = &pair->first;
     // Where neither is about the directory, they are overwritten in turn.
-    if (!is_about(memo, directory_number, mount_number, asker.cgroup) &&
+    if (!is_about(entry, directory_number, mount_number, asker.cgroup) &&
         (is_about(&pair->second, directory_number, mount_number, asker.cgroup) ||
-         ((memo->sequence ^ pair->second.sequence) & 2))) {
-        memo = &pair->second;
+         ((entry->sequence ^ pair->second.sequence) & 2))) {
+        entry = &pair->second;
     }
     // The map is this CPU's, so only a task that preempts this one can be in the way.
-    const __u64 sequence = memo->sequence & ~1ULL;
-    if (is_about(memo, directory_number, mount_number, asker.cgroup) && memo->epoch == current_epoch() &&
-        memo->birth == *birth && memo->space == space->seq && memo->space_event == space->event) {
-        const __u32 answer = memo->answer;
-        return memo->sequence == sequence ? answer : 0;
+    const __u64 sequence = entry->sequence & ~1ULL;
+    if (is_about(entry, directory_number, mount_number, asker.cgroup) && entry->epoch == current_epoch() &&
+        entry->birth == *birth && entry->space == space->seq && entry->space_event == space->event) {
+        const __u32 answer = entry->answer;
+        return entry->sequence == sequence ? answer : 0;
     }
-    if (__sync_val_compare_and_swap(&memo->sequence, sequence, sequence + 1) != sequence) {
+    if (__sync_val_compare_and_swap(&entry->sequence, sequence, sequence + 1) != sequence) {
         return 0;
     }
-    // The key is read before the walk, so a change during the walk outdates the memo.
-    memo->directory = directory_number;
-    memo->mount = mount_number;
-    memo->cgroup = asker.cgroup;
-    memo->epoch = current_epoch();
-    memo->birth = *birth;
-    memo->space = space->seq;
-    memo->space_event = space->event;
+    // The key is read before the walk, so a change during the walk outdates the entry.
+    entry->directory = directory_number;
+    entry->mount = mount_number;
+    entry->cgroup = asker.cgroup;
+    entry->epoch = current_epoch();
+    entry->birth = *birth;
+    entry->space = space->seq;
+    entry->space_event = space->event;
     *asker.call = (struct call){.place = {directory, (struct mount *)mount}};
     const __u32 answer = survey(asker.call);
-    memo->answer = answer;
-    memo->sequence++;
+    entry->answer = answer;
+    entry->sequence++;
     return answer;
 }
 
-// Whether the memo of an object's directory has all of `wanted`.
+// Whether the answer for an object's directory has all of `wanted`.
 static __always_inline bool recalls_for(struct asker asker, struct dentry *object, struct vfsmount *mount,
                                         __u32 wanted) {
     struct dentry *directory = object->d_parent;
@@ -154,7 +160,7 @@ SEC("fexit/__d_move")
 int after_d_move(const __u64 *arguments) {
     if (is_directory(((struct dentry *)arguments[0])->d_inode) ||
         is_directory(((struct dentry *)arguments[1])->d_inode)) {
-        __sync_fetch_and_add(&memo_epoch, 1);
+        __sync_fetch_and_add(&cache_epoch, 1);
     }
     return 0;
 }

@@ -35,8 +35,10 @@ static __always_inline __u64 terminal_key(struct dentry *dentry) {
 }
 
 // A pseudo-terminal that neither controls the task nor was made under its rights.
-static __always_inline bool is_foreign_terminal(const struct bh_subject *subject, struct dentry *dentry) {
-    if (READ(dentry, d_inode, i_rdev) >> 20 != PTY_SLAVE_MAJOR ||
+GLOBAL int is_foreign_terminal(const struct bh_subject *subject, __u64 file) {
+    struct dentry *dentry = (struct dentry *)file;
+    if (!subject || (READ(dentry, d_inode, i_mode) & S_IFMT) != S_IFCHR ||
+        READ(dentry, d_inode, i_rdev) >> 20 != PTY_SLAVE_MAJOR ||
         READ(current_task(), signal, tty, driver_data) == dentry) {
         return false;
     }
@@ -46,7 +48,7 @@ static __always_inline bool is_foreign_terminal(const struct bh_subject *subject
 }
 
 SEC("fexit/devpts_pty_new")
-int note_terminal(void *context) {
+int after_terminal_made(void *context) {
     __u64 dentry = 0;
     struct bh_subject maker = {};
     bpf_get_func_ret(context, &dentry);

@@ -1,4 +1,4 @@
-// Turns a check into programs. A check fills in a call and leaves its refusal there.
+// Turns a check into programs.
 #pragma once
 
 #include "cache.h"
@@ -7,22 +7,22 @@
 // The hook's argument at `index`, as a plain number: checks read through it with READ().
 #define ARGUMENT(type, index) ((type)arguments[index])
 
-// Records the call's refusal, and returns the hook's result. Linux 6.12 must see constants here.
-static __always_inline int answer(struct call *call) {
-    if (!conclude(call)) {
+// Records a refusal, and returns the hook's result. Linux 6.12 must see constants here.
+static __always_inline int refuse(struct call *call, enum bh_reason reason) {
+    if (!conclude(call, reason)) {
         return 0;
     }
-    if (call->standing.reason == BH_CROSS_PROJECT || call->standing.reason == BH_LOOKUP) {
+    if (reason == BH_CROSS_PROJECT || reason == BH_LOOKUP) {
         return -ENOENT;
     }
-    if (call->standing.reason == BH_GAINS_RIGHTS) {
+    if (reason == BH_GAINS_RIGHTS) {
         return -EXDEV;
     }
     return call->operation >= BH_OP_MOUNT ? -EPERM : -EACCES;
 }
 
-// A check returns false where the call is none of its business, and then nothing is recorded.
-#define CHECK(name) static __always_inline bool check_##name(const __u64 *arguments, struct call *call)
+// A check describes the call in `call`, and returns why it is refused, or BH_ALLOWED.
+#define CHECK(name) static __always_inline enum bh_reason check_##name(const __u64 *arguments, struct call *call)
 
 // A shortcut returns true only for a call that the check would allow.
 #define SHORTCUT(name) static __always_inline bool shortcut_##name(const __u64 *arguments, struct asker asker)
@@ -31,19 +31,21 @@ SHORTCUT(none) {
     return false;
 }
 
-#define PROGRAM(name, applies, shortcut, check)                                                   \
-    SEC("lsm/" #name)                                                                             \
-    int on_##name(const __u64 *arguments) {                                                       \
-        if (!(applies)) {                                                                         \
-            return 0;                                                                             \
-        }                                                                                         \
-        struct call call;                                                                         \
-        const struct asker asker = {bpf_get_current_cgroup_id(), &call};                          \
-        if (is_known_free(asker.cgroup) || shortcut_##shortcut(arguments, asker)) {               \
-            return 0;                                                                             \
-        }                                                                                         \
-        call = (struct call){};                                                                   \
-        return identify(0, &call.subject) && check_##check(arguments, &call) ? answer(&call) : 0; \
+// Rule 7: a process that is neither bound nor guarded meets no check.
+#define PROGRAM(name, applies, shortcut, check)                                                                  \
+    SEC("lsm/" #name)                                                                                            \
+    int on_##name(const __u64 *arguments) {                                                                      \
+        if (!(applies)) {                                                                                        \
+            return 0;                                                                                            \
+        }                                                                                                        \
+        struct call call;                                                                                        \
+        const struct asker asker = {bpf_get_current_cgroup_id(), &call};                                         \
+        if (is_known_free(asker.cgroup) || shortcut_##shortcut(arguments, asker)) {                              \
+            return 0;                                                                                            \
+        }                                                                                                        \
+        call = (struct call){};                                                                                  \
+        const enum bh_reason reason = identify(0, &call.subject) ? check_##check(arguments, &call) : BH_ALLOWED; \
+        return reason ? refuse(&call, reason) : 0;                                                               \
     }
 
 #define HOOK_IF(name, applies, check) PROGRAM(name, applies, none, check)
@@ -52,19 +54,19 @@ SHORTCUT(none) {
 
 // The first security module to refuse ends the chain, so a call that Landlock refuses never
 // reaches our hook. This records it from Landlock's own, whichever of the two runs first.
-#define AFTER_LANDLOCK(name, check)                                          \
+#define AFTER_LANDLOCK(name, applies, check)                                 \
     SEC("fexit/hook_" #name)                                                 \
     int after_##name(__u64 *arguments) {                                     \
         __u64 result = 0;                                                    \
         bpf_get_func_ret(arguments, &result);                                \
-        if (!(int)result) {                                                  \
+        if (!(int)result || !(applies)) {                                    \
             return 0;                                                        \
         }                                                                    \
         struct call call = {.flags = BY_LANDLOCK};                           \
-        if (identify(0, &call.subject) && check_##check(arguments, &call)) { \
-            conclude(&call);                                                 \
+        if (identify(0, &call.subject)) {                                    \
+            conclude(&call, check_##check(arguments, &call) ?: BH_LANDLOCK); \
         }                                                                    \
         return 0;                                                            \
     }
 
-#define HOOK_BESIDE_LANDLOCK(name, shortcut) QUICK_HOOK(name, shortcut) AFTER_LANDLOCK(name, name)
+#define HOOK_BESIDE_LANDLOCK(name, shortcut) QUICK_HOOK(name, shortcut) AFTER_LANDLOCK(name, true, name)

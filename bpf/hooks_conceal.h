@@ -47,7 +47,7 @@ static __always_inline int judge_traversal(struct inode *inode, __u32 mask, stru
     struct call call;
     const struct asker asker = {bpf_get_current_cgroup_id(), &call};
     if (is_known_free(asker.cgroup) ||
-        (in_lookup && (recall(asker, lookup->path.dentry, lookup->path.mnt) & MEMO_PASSABLE))) {
+        (in_lookup && (recall(asker, lookup->path.dentry, lookup->path.mnt) & CACHED_PASSABLE))) {
         return 0;
     }
     call = (struct call){};
@@ -55,15 +55,9 @@ static __always_inline int judge_traversal(struct inode *inode, __u32 mask, stru
     if (!identify(0, &call.subject) || (call.subject.flags & BH_AUDIT)) {
         return 0;
     }
-    if (in_lookup) {
-        call.place = place_of(&lookup->path);
-        call.flags = IN_LOOKUP;
-        decide_place(&call);
-    } else {
-        call.place = place_of_inode(inode);
-        decide_unmounted(&call);
-    }
-    if (call.standing.reason != BH_CROSS_PROJECT) {
+    call.place = in_lookup ? place_of(&lookup->path) : place_of_inode(inode);
+    call.flags = in_lookup ? IN_LOOKUP : 0;
+    if ((in_lookup ? judge_place(&call) : judge_unmounted(&call)) != BH_CROSS_PROJECT) {
         return 0;
     }
     // A lockless lookup may be repeated. The kernel asks again with references held.
@@ -71,7 +65,7 @@ static __always_inline int judge_traversal(struct inode *inode, __u32 mask, stru
         return -ECHILD;
     }
     call.operation = current_operation();
-    return answer(&call);
+    return refuse(&call, BH_CROSS_PROJECT);
 }
 
 SEC("lsm/inode_permission")
@@ -98,9 +92,9 @@ int on_inode_follow_link(const __u64 *arguments) {
     if (!identify(0, &call.subject)) {
         return 0;
     }
-    decide_dentry(&call, ARGUMENT(struct dentry *, 0), BH_OP_READLINK, 0);
-    if (call.standing.reason && ARGUMENT(__u8, 2)) {
-        return -ECHILD;
+    const enum bh_reason reason = judge_dentry(&call, ARGUMENT(struct dentry *, 0), BH_OP_READLINK, 0);
+    if (!reason) {
+        return 0;
     }
-    return answer(&call);
+    return ARGUMENT(__u8, 2) ? -ECHILD : refuse(&call, reason); // a lockless lookup, as above
 }

@@ -35,32 +35,33 @@ SHORTCUT(open) {
     // Overlayfs's own open of a layer's file, where only ownership counts.
     struct mount *mount = place_of(&file->f_path).mount;
     return (long)READ(mount, mnt_ns) == MNT_NS_INTERNAL && file->f_inode == file->f_path.dentry->d_inode &&
-           recalls_for(asker, file->f_path.dentry, 0, MEMO_VISIBLE);
+           recalls_for(asker, file->f_path.dentry, 0, CACHED_VISIBLE);
 }
 
 CHECK(file_open) {
     struct file *file = ARGUMENT(struct file *, 0);
     const __u32 flags = READ(file, f_flags);
     call->flags |= MAY_BE_HELD;
-    decide_file(call, file, (flags & O_EXECVE) ? BH_OP_EXEC : BH_OP_OPEN, (int)need_of_open(flags));
-    if (call->standing.reason && (flags & O_CREAT) && was_refused_creation(call->place.dentry)) {
+    const enum bh_reason reason =
+        judge_file(call, file, (flags & O_EXECVE) ? BH_OP_EXEC : BH_OP_OPEN, (int)need_of_open(flags));
+    if (reason && (flags & O_CREAT) && was_refused_creation(call->place.dentry)) {
         call->subject.flags |= BH_QUIET;
     }
-    return true;
+    return reason;
 }
 HOOK_BESIDE_LANDLOCK(file_open, open)
 
 // Until Linux 6.2 ftruncate comes here too. Later it needs no hook: its open was checked.
 CHECK(path_truncate) {
     call->flags |= MAY_BE_HELD;
-    return decide_path(call, ARGUMENT(struct path *, 0), BH_OP_TRUNCATE, BH_WRITE);
+    return judge_path(call, ARGUMENT(struct path *, 0), BH_OP_TRUNCATE, BH_WRITE);
 }
 HOOK_BESIDE_LANDLOCK(path_truncate, none)
 
 CHECK(file_receive) {
     struct file *file = ARGUMENT(struct file *, 0);
     call->flags |= MAY_BE_HELD;
-    return decide_file(call, file, BH_OP_RECEIVE, (int)READ(file, f_mode) & (FMODE_READ | FMODE_WRITE));
+    return judge_file(call, file, BH_OP_RECEIVE, (int)READ(file, f_mode) & (FMODE_READ | FMODE_WRITE));
 }
 HOOK(file_receive)
 
@@ -69,7 +70,7 @@ SHORTCUT(map) {
 }
 
 CHECK(mmap_file) {
-    return decide_file(call, ARGUMENT(struct file *, 0), BH_OP_MMAP, BH_EXECUTE);
+    return judge_file(call, ARGUMENT(struct file *, 0), BH_OP_MMAP, BH_EXECUTE);
 }
 PROGRAM(mmap_file, arguments[0] && (arguments[2] & PROT_EXEC), map, mmap_file)
 
@@ -77,7 +78,7 @@ PROGRAM(mmap_file, arguments[0] && (arguments[2] & PROT_EXEC), map, mmap_file)
 CHECK(file_mprotect) {
     struct file *file = READ(ARGUMENT(struct vm_area_struct *, 0), vm_file);
     if (!file) {
-        return false;
+        return BH_ALLOWED;
     }
     const struct path *path = &file->f_path;
     struct mount *mount = place_of(path).mount;
@@ -85,6 +86,6 @@ CHECK(file_mprotect) {
         (long)READ(mount, mnt_ns) == MNT_NS_INTERNAL) {
         path = &((struct backing_file *)file)->user_path;
     }
-    return decide_path(call, path, BH_OP_MMAP, BH_EXECUTE);
+    return judge_path(call, path, BH_OP_MMAP, BH_EXECUTE);
 }
 HOOK_IF(file_mprotect, arguments[2] & PROT_EXEC, file_mprotect)

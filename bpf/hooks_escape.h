@@ -4,18 +4,14 @@
 #include "hook.h"
 #include "objects.h"
 
-// Under `guard` the runtime and the scheduler still set the workload up. They are administrators.
-static __always_inline bool is_held_in(const struct call *call) {
-    return (call->subject.flags & BH_BOUND) || !is_administrator(READ(current_task(), cred));
-}
-
-static __always_inline bool escapes(struct call *call, int operation) {
+static __always_inline enum bh_reason judge_way_out(struct call *call, int operation) {
     call->operation = operation;
-    return is_held_in(call) && refuse(call, BH_ESCAPE);
+    return is_held_in(&call->subject) ? BH_ESCAPE : BH_ALLOWED;
 }
 
 CHECK(mount) {
-    return (call->subject.flags & BH_BOUND) && escapes(call, BH_OP_MOUNT);
+    call->operation = BH_OP_MOUNT;
+    return is_bound(&call->subject) ? BH_ESCAPE : BH_ALLOWED;
 }
 HOOK_IF(sb_mount, true, mount)
 HOOK_IF(sb_umount, true, mount)
@@ -23,22 +19,22 @@ HOOK_IF(sb_remount, true, mount)
 HOOK_IF(sb_pivotroot, true, mount)
 HOOK_IF(sb_kern_mount, true, mount)
 HOOK_IF(move_mount, true, mount)
-AFTER_LANDLOCK(sb_mount, mount)
-AFTER_LANDLOCK(sb_umount, mount)
-AFTER_LANDLOCK(sb_remount, mount)
-AFTER_LANDLOCK(sb_pivotroot, mount)
-AFTER_LANDLOCK(move_mount, mount)
+AFTER_LANDLOCK(sb_mount, true, mount)
+AFTER_LANDLOCK(sb_umount, true, mount)
+AFTER_LANDLOCK(sb_remount, true, mount)
+AFTER_LANDLOCK(sb_pivotroot, true, mount)
+AFTER_LANDLOCK(move_mount, true, mount)
 
 // Making an overlay writes to its work directory before any hook above runs, so fsconfig() is
 // refused its options. The kernel's own automounts pass.
 CHECK(fs_context_parse_param) {
-    return BPF_CORE_READ_BITFIELD_PROBED(ARGUMENT(struct fs_context *, 0), purpose) != FS_CONTEXT_FOR_SUBMOUNT &&
-           check_mount(arguments, call);
+    const __u64 purpose = BPF_CORE_READ_BITFIELD_PROBED(ARGUMENT(struct fs_context *, 0), purpose);
+    return purpose == FS_CONTEXT_FOR_SUBMOUNT ? BH_ALLOWED : check_mount(arguments, call);
 }
 HOOK(fs_context_parse_param)
 
 CHECK(task_alloc) {
-    return escapes(call, BH_OP_CLONE);
+    return judge_way_out(call, BH_OP_CLONE);
 }
 HOOK_IF(task_alloc, arguments[1] & CLONE_INTO_CGROUP, task_alloc)
 
@@ -49,8 +45,8 @@ CHECK(ptrace_access_check) {
         call->subject.flags |= BH_QUIET;
     }
     call->operation = BH_OP_PTRACE;
-    return shares_rights_with(&call->subject, cgroup_of(ARGUMENT(struct task_struct *, 0))) ||
-           escapes(call, BH_OP_PTRACE);
+    const __u64 traced = cgroup_of(ARGUMENT(struct task_struct *, 0));
+    return shares_rights_with(&call->subject, traced) ? BH_ALLOWED : judge_way_out(call, BH_OP_PTRACE);
 }
 HOOK_BESIDE_LANDLOCK(ptrace_access_check, none)
 
@@ -58,12 +54,11 @@ HOOK_BESIDE_LANDLOCK(ptrace_access_check, none)
 SEC("lsm/ptrace_traceme")
 int on_ptrace_traceme(const __u64 *arguments) {
     struct call call = {.operation = BH_OP_PTRACE};
-    if (!identify(cgroup_of(ARGUMENT(struct task_struct *, 0)), &call.subject) || !(call.subject.flags & BH_BOUND) ||
+    if (!identify(cgroup_of(ARGUMENT(struct task_struct *, 0)), &call.subject) || !is_bound(&call.subject) ||
         shares_rights_with(&call.subject, cgroup_of(current_task()))) {
         return 0;
     }
-    refuse(&call, BH_ESCAPE);
-    return answer(&call);
+    return refuse(&call, BH_ESCAPE);
 }
 
 static __always_inline bool is_agent(struct task_struct *task) {
@@ -71,46 +66,42 @@ static __always_inline bool is_agent(struct task_struct *task) {
 }
 
 CHECK(task_kill) {
-    return escapes(call, BH_OP_SIGNAL);
+    return judge_way_out(call, BH_OP_SIGNAL);
 }
 HOOK_IF(task_kill, ARGUMENT(int, 2) && is_agent(ARGUMENT(struct task_struct *, 0)), task_kill)
 
 // Root may open a pinned map or link with no capability.
 CHECK(bpf) {
     const int command = ARGUMENT(int, 0);
-    return (command == BPF_OBJ_GET || command == BPF_PROG_GET_FD_BY_ID || command == BPF_MAP_GET_FD_BY_ID ||
-            command == BPF_LINK_GET_FD_BY_ID) &&
-           escapes(call, BH_OP_BPF);
+    const bool opens = command == BPF_OBJ_GET || command == BPF_PROG_GET_FD_BY_ID || command == BPF_MAP_GET_FD_BY_ID ||
+                       command == BPF_LINK_GET_FD_BY_ID;
+    return opens ? judge_way_out(call, BH_OP_BPF) : BH_ALLOWED;
 }
 HOOK(bpf)
 
 // A request under registered credentials would pass for overlayfs's; see is_layer_call().
 CHECK(uring_override_creds) {
-    return escapes(call, BH_OP_IO_URING);
+    return judge_way_out(call, BH_OP_IO_URING);
 }
 HOOK(uring_override_creds)
 
 // A socket keeps the cgroup that it was made in.
-static __always_inline bool decide_connect(struct call *call, struct sock *other) {
-    if (!(call->subject.flags & BH_BOUND) ||
-        shares_rights_with(&call->subject, (__u64)READ(other, sk_cgrp_data.cgroup))) {
-        return false;
+static __always_inline enum bh_reason judge_connect(struct call *call, struct sock *other) {
+    if (!is_bound(&call->subject) || shares_rights_with(&call->subject, (__u64)READ(other, sk_cgrp_data.cgroup))) {
+        return BH_ALLOWED;
     }
     call->place = place_of(&((struct unix_sock *)other)->path);
     call->operation = BH_OP_CONNECT;
     call->need = BH_CONNECT;
-    const int reason = call->place.dentry ? decide_place(call) : BH_ESCAPE;
-    if (call->standing.flags & DOOR) {
-        return false;
+    const enum bh_reason reason = call->place.dentry ? judge_place(call) : BH_ESCAPE;
+    if (!reason || (call->verdict.standing.marks & BH_EDGE_AGENT_SOCKET)) {
+        return BH_ALLOWED;
     }
-    if (reason && reason != BH_CROSS_PROJECT) {
-        refuse(call, BH_ESCAPE);
-    }
-    return true;
+    return reason == BH_CROSS_PROJECT ? reason : BH_ESCAPE;
 }
 
 CHECK(unix_stream_connect) {
-    return decide_connect(call, ARGUMENT(struct sock *, 1));
+    return judge_connect(call, ARGUMENT(struct sock *, 1));
 }
 HOOK(unix_stream_connect)
 
@@ -118,6 +109,6 @@ HOOK(unix_stream_connect)
 CHECK(unix_may_send) {
     struct unix_sock *sender = (struct unix_sock *)READ(ARGUMENT(struct socket *, 0), sk);
     struct sock *other = READ(ARGUMENT(struct socket *, 1), sk);
-    return READ(sender, peer) != other && decide_connect(call, other);
+    return READ(sender, peer) == other ? BH_ALLOWED : judge_connect(call, other);
 }
 HOOK(unix_may_send)

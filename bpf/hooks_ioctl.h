@@ -56,10 +56,10 @@ CHECK(ioctl) {
     if (is_stored ? reaches_further(request) : type == S_IFCHR && types_into_terminal(request)) {
         call->place = place_of(&file->f_path);
         call->operation = BH_OP_IOCTL;
-        return (call->subject.flags & BH_BOUND) && refuse(call, BH_ESCAPE);
+        return is_bound(&call->subject) ? BH_ESCAPE : BH_ALLOWED;
     }
-    return is_stored && !(READ(file, f_mode) & FMODE_WRITE) && !only_reads(request) &&
-           decide_file(call, file, BH_OP_IOCTL, BH_WRITE);
+    const bool needs_rights = is_stored && !(READ(file, f_mode) & FMODE_WRITE) && !only_reads(request);
+    return needs_rights ? judge_file(call, file, BH_OP_IOCTL, BH_WRITE) : BH_ALLOWED;
 }
 
 SHORTCUT(ioctl) {

@@ -16,12 +16,12 @@ SHORTCUT(change) {
 }
 
 CHECK(path_chmod) {
-    return decide_path(call, ARGUMENT(struct path *, 0), BH_OP_CHMOD, BH_WRITE);
+    return judge_path(call, ARGUMENT(struct path *, 0), BH_OP_CHMOD, BH_WRITE);
 }
 QUICK_HOOK(path_chmod, change)
 
 CHECK(path_chown) {
-    return decide_path(call, ARGUMENT(struct path *, 0), BH_OP_CHOWN, BH_WRITE);
+    return judge_path(call, ARGUMENT(struct path *, 0), BH_OP_CHOWN, BH_WRITE);
 }
 QUICK_HOOK(path_chown, change)
 
@@ -44,12 +44,12 @@ SHORTCUT(times) {
 }
 
 CHECK(times) {
-    return decide_dentry(call, setattr_argument(arguments, 0), BH_OP_UTIMES, BH_WRITE);
+    return judge_dentry(call, setattr_argument(arguments, 0), BH_OP_UTIMES, BH_WRITE);
 }
 PROGRAM(inode_setattr, sets_times(setattr_argument(arguments, 1)), times, times)
 
 CHECK(write_attribute) {
-    return decide_dentry(call, ARGUMENT(struct dentry *, 1), BH_OP_SETXATTR, BH_WRITE);
+    return judge_dentry(call, ARGUMENT(struct dentry *, 1), BH_OP_SETXATTR, BH_WRITE);
 }
 HOOK_IF(inode_setxattr, true, write_attribute)
 HOOK_IF(inode_removexattr, true, write_attribute)
@@ -62,48 +62,48 @@ CHECK(inode_getxattr) {
     bpf_probe_read_kernel_str(prefix, sizeof(prefix), ARGUMENT(char *, 1));
     const bool is_contents = bpf_strncmp(prefix, sizeof(prefix), "user.") == 0;
     call->flags |= MAY_BE_HELD;
-    return decide_dentry(call, ARGUMENT(struct dentry *, 0), BH_OP_GETXATTR, is_contents ? BH_READ : 0);
+    return judge_dentry(call, ARGUMENT(struct dentry *, 0), BH_OP_GETXATTR, is_contents ? BH_READ : 0);
 }
 HOOK(inode_getxattr)
 
 CHECK(inode_listxattr) {
-    return decide_dentry(call, ARGUMENT(struct dentry *, 0), BH_OP_GETXATTR, 0);
+    return judge_dentry(call, ARGUMENT(struct dentry *, 0), BH_OP_GETXATTR, 0);
 }
 HOOK(inode_listxattr)
 
 CHECK(inode_get_acl) {
-    return decide_dentry(call, ARGUMENT(struct dentry *, 1), BH_OP_GETXATTR, 0);
+    return judge_dentry(call, ARGUMENT(struct dentry *, 1), BH_OP_GETXATTR, 0);
 }
 HOOK(inode_get_acl)
 
 SHORTCUT(stat) {
-    return recalls_for_path(asker, ARGUMENT(struct path *, 0), MEMO_VISIBLE);
+    return recalls_for_path(asker, ARGUMENT(struct path *, 0), CACHED_VISIBLE);
 }
 
 CHECK(inode_getattr) {
     call->flags |= MAY_BE_HELD;
-    return decide_path(call, ARGUMENT(struct path *, 0), BH_OP_STAT, 0);
+    return judge_path(call, ARGUMENT(struct path *, 0), BH_OP_STAT, 0);
 }
 QUICK_HOOK(inode_getattr, stat)
 
 CHECK(sb_statfs) {
     call->flags |= MAY_BE_HELD;
-    return decide_dentry(call, ARGUMENT(struct dentry *, 0), BH_OP_STAT, 0);
+    return judge_dentry(call, ARGUMENT(struct dentry *, 0), BH_OP_STAT, 0);
 }
 HOOK(sb_statfs)
 
 SHORTCUT(readlink) {
-    return recalls_for(asker, ARGUMENT(struct dentry *, 0), 0, MEMO_VISIBLE);
+    return recalls_for(asker, ARGUMENT(struct dentry *, 0), 0, CACHED_VISIBLE);
 }
 
 CHECK(inode_readlink) {
-    return decide_dentry(call, ARGUMENT(struct dentry *, 0), BH_OP_READLINK, 0);
+    return judge_dentry(call, ARGUMENT(struct dentry *, 0), BH_OP_READLINK, 0);
 }
 QUICK_HOOK(inode_readlink, readlink)
 
 // A watch lists names as they come and go.
 CHECK(path_notify) {
     call->flags |= MAY_BE_HELD;
-    return decide_path(call, ARGUMENT(struct path *, 0), BH_OP_WATCH, BH_READ);
+    return judge_path(call, ARGUMENT(struct path *, 0), BH_OP_WATCH, BH_READ);
 }
 HOOK(path_notify)

@@ -8,15 +8,17 @@ static __always_inline struct place name_in(const struct path *directory, struct
     return (struct place){name, place_of(directory).mount};
 }
 
-// For the hooks whose arguments start with a directory and a name. A pinned name may become a
-// directory or a plain file, but may not vanish or lead elsewhere.
-static __always_inline bool change_name(const __u64 *arguments, struct call *call, int operation, bool unpins) {
+// For the hooks whose arguments start with a directory and a name.
+static __always_inline enum bh_reason judge_making(const __u64 *arguments, struct call *call, int operation) {
     call->place = name_in(ARGUMENT(struct path *, 0), ARGUMENT(struct dentry *, 1));
     call->operation = operation;
-    if (!decide_name(call) && unpins && (call->standing.flags & PINNED) && (call->subject.flags & BH_BOUND)) {
-        refuse(call, BH_PROTECTED);
-    }
-    return true;
+    return judge_name(call);
+}
+
+// A protected name may become a directory or a plain file, but may not vanish or lead elsewhere.
+static __always_inline enum bh_reason judge_replacing(const __u64 *arguments, struct call *call, int operation) {
+    const enum bh_reason reason = judge_making(arguments, call, operation);
+    return !reason && is_bound(&call->subject) && is_protected(call->verdict.standing) ? BH_PROTECTED : reason;
 }
 
 static __always_inline __u32 recall_path(struct asker asker, const struct path *directory) {
@@ -27,9 +29,19 @@ SHORTCUT(name) {
     return recall_path(asker, ARGUMENT(struct path *, 0)) & BH_WRITE;
 }
 
-SHORTCUT(node) {
+// Nothing can be made in these, so their own error stands.
+static __always_inline bool takes_no_names(const struct dentry *name) {
+    return name->d_sb->s_magic == PROC_SUPER_MAGIC || name->d_sb->s_magic == SYSFS_MAGIC;
+}
+
+static __always_inline bool makes_device(const __u64 *arguments) {
     const __u32 type = ARGUMENT(__u32, 2) & S_IFMT;
-    return type != S_IFBLK && type != S_IFCHR && shortcut_name(arguments, asker);
+    return type == S_IFBLK || (type == S_IFCHR && ARGUMENT(__u32, 3) != 0); // device 0 is overlayfs's whiteout
+}
+
+SHORTCUT(node) {
+    return takes_no_names(ARGUMENT(struct dentry *, 1)) ||
+           (!makes_device(arguments) && shortcut_name(arguments, asker));
 }
 
 SHORTCUT(rename) {
@@ -39,87 +51,84 @@ SHORTCUT(rename) {
 
 // O_CREAT comes here for any name that is not cached, and opens it all the same if it exists.
 CHECK(path_mknod) {
-    const unsigned long magic = READ(ARGUMENT(struct dentry *, 1), d_sb, s_magic);
-    if (magic == PROC_SUPER_MAGIC || magic == SYSFS_MAGIC) {
-        return false; // nothing can be made there
+    enum bh_reason reason = judge_making(arguments, call, BH_OP_MKNOD);
+    if (!reason && is_bound(&call->subject) && makes_device(arguments)) {
+        reason = BH_ESCAPE;
     }
-    const __u32 type = ARGUMENT(__u32, 2) & S_IFMT;
-    const bool is_whiteout = type == S_IFCHR && ARGUMENT(__u32, 3) == 0;
-    change_name(arguments, call, BH_OP_MKNOD, false);
-    if (!call->standing.reason && (call->subject.flags & BH_BOUND) && (type == S_IFBLK || type == S_IFCHR) &&
-        !is_whiteout) {
-        refuse(call, BH_ESCAPE);
-    }
-    if (call->standing.reason) {
+    if (reason) {
         const __u64 thread = bpf_get_current_pid_tgid();
         bpf_map_update_elem(&refused_names, &thread, (void *)&call->place.dentry, BPF_ANY);
     }
-    return true;
+    return reason;
 }
-HOOK_BESIDE_LANDLOCK(path_mknod, node)
+QUICK_HOOK(path_mknod, node)
+AFTER_LANDLOCK(path_mknod, !takes_no_names(ARGUMENT(struct dentry *, 1)), path_mknod)
 
 CHECK(path_mkdir) {
-    return change_name(arguments, call, BH_OP_MKDIR, false);
+    return judge_making(arguments, call, BH_OP_MKDIR);
 }
 HOOK_BESIDE_LANDLOCK(path_mkdir, name)
 
 CHECK(path_symlink) {
-    return change_name(arguments, call, BH_OP_SYMLINK, true);
+    return judge_replacing(arguments, call, BH_OP_SYMLINK);
 }
 HOOK_BESIDE_LANDLOCK(path_symlink, name)
 
 CHECK(path_unlink) {
-    return change_name(arguments, call, BH_OP_UNLINK, true);
+    return judge_replacing(arguments, call, BH_OP_UNLINK);
 }
 HOOK_BESIDE_LANDLOCK(path_unlink, name)
 
 CHECK(path_rmdir) {
-    return change_name(arguments, call, BH_OP_RMDIR, true);
+    return judge_replacing(arguments, call, BH_OP_RMDIR);
 }
 HOOK_BESIDE_LANDLOCK(path_rmdir, name)
 
 enum move_kind { LINK, RENAME, EXCHANGE };
 
-// Rule 5, after rules 1 to 3 on both names, which share a mount. `call->place` is the old name.
-static __always_inline bool decide_move(struct call *call, struct dentry *new_name, enum move_kind kind) {
+// Rules 1 to 4 on both names, which share a mount, and then rule 5. `call->place` starts as the old name, and
+// ends as the one that is refused.
+static __always_inline enum bh_reason judge_move(struct call *call, struct dentry *new_name, enum move_kind kind) {
     struct dentry *old_name = call->place.dentry;
     call->need = BH_READ;
-    const int old_refusal = kind == LINK ? decide_place(call) : decide_name(call);
+    const enum bh_reason old_refusal = kind == LINK ? judge_place(call) : judge_name(call);
     if (old_refusal == BH_CROSS_PROJECT) {
-        return true;
+        return old_refusal;
     }
-    const struct standing from = call->standing;
+    const struct verdict on_old = call->verdict;
     call->place.dentry = new_name;
-    const int new_refusal = decide_name(call);
+    const enum bh_reason new_refusal = judge_name(call);
     if (old_refusal && new_refusal != BH_CROSS_PROJECT) {
         call->place.dentry = old_name;
-        call->standing = from;
+        call->verdict = on_old;
+        return old_refusal;
     }
-    if (old_refusal || new_refusal || !(call->subject.flags & BH_BOUND)) {
-        return true;
+    if (new_refusal || !is_bound(&call->subject)) {
+        return new_refusal;
     }
-    if (kind != LINK && (from.flags & PINNED)) {
+    const struct standing from = on_old.standing;
+    const struct standing to = call->verdict.standing;
+    const bool takes_protected = kind != LINK && is_protected(from);
+    if (!takes_protected && is_protected(to)) {
+        return BH_PROTECTED;
+    }
+    if (takes_protected || gains(from, to) || (kind == EXCHANGE && gains(to, from))) {
         call->place.dentry = old_name;
-        refuse(call, BH_PROTECTED);
-    } else if (call->standing.flags & PINNED) {
-        refuse(call, BH_PROTECTED);
-    } else if (gains(&from, &call->standing) || (kind == EXCHANGE && gains(&call->standing, &from))) {
-        call->place.dentry = old_name;
-        refuse(call, BH_GAINS_RIGHTS);
+        return takes_protected ? BH_PROTECTED : BH_GAINS_RIGHTS;
     }
-    return true;
+    return BH_ALLOWED;
 }
 
 CHECK(path_link) {
     call->place = name_in(ARGUMENT(struct path *, 1), ARGUMENT(struct dentry *, 0));
     call->operation = BH_OP_LINK;
-    return decide_move(call, ARGUMENT(struct dentry *, 2), LINK);
+    return judge_move(call, ARGUMENT(struct dentry *, 2), LINK);
 }
 HOOK_BESIDE_LANDLOCK(path_link, none)
 
 CHECK(path_rename) {
     call->place = name_in(ARGUMENT(struct path *, 0), ARGUMENT(struct dentry *, 1));
     call->operation = BH_OP_RENAME;
-    return decide_move(call, ARGUMENT(struct dentry *, 3), (arguments[4] & RENAME_EXCHANGE) ? EXCHANGE : RENAME);
+    return judge_move(call, ARGUMENT(struct dentry *, 3), (arguments[4] & RENAME_EXCHANGE) ? EXCHANGE : RENAME);
 }
 HOOK_BESIDE_LANDLOCK(path_rename, rename)

@@ -46,17 +46,17 @@ struct ring_share {
 };
 MAP(ring_shares, LRU_HASH, __u64, struct ring_share, 1024, 0);
 
-// What holds in one directory for one cgroup; see memo.h.
-struct memo {
+// What holds in one directory for one cgroup; see cache.h.
+struct cached {
     __u64 sequence; // odd while it is written
     __u64 epoch, cgroup, directory, mount, space, space_event;
     __u32 birth, answer;
 };
-// With one memo to a slot, two busy directories would often take turns in it.
-struct memo_pair {
-    struct memo first, second;
+// With one entry to a slot, two busy directories would often take turns in it.
+struct cached_pair {
+    struct cached first, second;
 };
-MAP(memos, PERCPU_ARRAY, __u32, struct memo_pair, 1 << BH_MEMO_ORDER, 0);
+MAP(cache, PERCPU_ARRAY, __u32, struct cached_pair, 1 << BH_CACHE_ORDER, 0);
 
 struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
@@ -73,7 +73,7 @@ struct {
 } grace SEC(".maps");
 
 const volatile __u32 setattr_has_idmap;
-const volatile __u32 can_remember; // the kernel shows every event that outdates a memo
+const volatile __u32 can_cache; // the kernel shows every event that outdates the cache
 const volatile __u8 operation_of_syscall[BH_SYSCALLS];
 
 __u32 current_owners;
@@ -83,7 +83,7 @@ __u32 last_node;
 __u32 agent_pid;
 __u64 agent_start_time;
 __u64 last_filesystem;
-__u64 memo_epoch;                    // grows when a directory moves or a binding changes
+__u64 cache_epoch;                   // grows when a directory moves or a binding changes
 __u64 binding_epoch;                 // grows in steps above any cgroup id
 __u64 free_cgroups[BH_FREE_CGROUPS]; // the id of one that no rule applies to, plus binding_epoch
 __u32 births[1 << BH_BIRTH_ORDER];   // directories' dentries made, by a hash of their address

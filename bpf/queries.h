@@ -92,7 +92,7 @@ int query_cgroup(void *context) {
     }
     if (query->action == BH_CGROUP_MATCH) {
         const int status = match_cgroup(cgroup, query->path);
-        note_changed_binding();
+        outdate_caches();
         return status;
     }
     if (query->action == BH_CGROUP_WRITE) {
@@ -105,7 +105,7 @@ int query_cgroup(void *context) {
         fields->rules = query->binding.rules;
         fields->project = query->binding.project;
         fields->matched = query->binding.matched;
-        note_changed_binding();
+        outdate_caches();
     }
     const __u64 id = READ(node, id);
     const struct bh_binding *binding = bpf_map_lookup_elem(&bindings, &id);
@@ -137,7 +137,7 @@ int query_peer(void *context) {
 
 // The agent's pid namespace may not be the first, so it cannot say this itself.
 SEC("syscall")
-int note_agent(void *context) {
+int mark_agent(void *context) {
     agent_start_time = READ(current_task(), group_leader, start_time);
     agent_pid = READ(current_task(), tgid);
     return 0;

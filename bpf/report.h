@@ -1,7 +1,8 @@
 // Counts a denial, then describes it on the ring buffer.
 #pragma once
 
-#include "decide.h"
+#include "call.h"
+#include "maps.h"
 
 struct spelling {
     struct place at, root;
@@ -70,7 +71,7 @@ static __always_inline const void *unwalked_rest(const struct call *call) {
     return READ(lookup, last.name) + READ(lookup, last.len);
 }
 
-static long note_holder(__u32 level, __u64 *holder) {
+static long find_holder(__u32 level, __u64 *holder) {
     const __u64 id = bpf_get_current_ancestor_cgroup_id((int)level);
     const struct bh_binding *binding = bpf_map_lookup_elem(&bindings, &id);
     if (binding && (binding->project || binding->rules || (binding->flags & BH_OWNERSHIP))) {
@@ -82,7 +83,7 @@ static long note_holder(__u32 level, __u64 *holder) {
 // The innermost job, step, pod, container or sandbox. The agent does not know the cgroups beneath it.
 GLOBAL __u64 current_holder(void) {
     __u64 holder = 0;
-    bpf_loop(BH_MAX_CGROUP_LEVEL, note_holder, &holder, 0);
+    bpf_loop(BH_MAX_CGROUP_LEVEL, find_holder, &holder, 0);
     return holder;
 }
 
@@ -92,10 +93,10 @@ static __always_inline void describe(struct bh_event *event, const struct call *
     event->pid = bpf_get_current_pid_tgid() >> 32;
     event->uid = (__u32)bpf_get_current_uid_gid();
     event->project = call->subject.project;
-    event->owner = call->standing.owner;
-    event->set = call->standing.set;
-    event->rule = call->standing.rule;
-    event->reason = call->standing.reason;
+    event->owner = call->verdict.standing.owner;
+    event->set = call->verdict.set;
+    event->rule = call->verdict.rule;
+    event->reason = call->verdict.reason;
     event->operation = call->operation;
     event->need = call->need;
     event->has_path = call->place.dentry != 0;
@@ -110,7 +111,7 @@ GLOBAL int takes_share(const struct call *call, __u64 size) {
     if (!call || bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA) < BH_RING_SIZE / 2) {
         return true;
     }
-    const __u64 key = bpf_get_current_cgroup_id() << 1 | (call->standing.reason == BH_CROSS_PROJECT);
+    const __u64 key = bpf_get_current_cgroup_id() << 1 | (call->verdict.reason == BH_CROSS_PROJECT);
     const struct ring_share *last = bpf_map_lookup_elem(&ring_shares, &key);
     struct ring_share share = {bpf_ringbuf_query(&events, BPF_RB_PROD_POS), size};
     if (last && last->position >= bpf_ringbuf_query(&events, BPF_RB_CONS_POS)) {
@@ -171,7 +172,7 @@ GLOBAL int count(const struct call *call) {
     if (!call) {
         return 0;
     }
-    const struct bh_counter_key key = {call->subject.project, call->standing.reason, call->operation,
+    const struct bh_counter_key key = {call->subject.project, call->verdict.reason, call->operation,
                                        (call->subject.flags & BH_AUDIT) != 0};
     __u64 operation = call->operation;
     barrier_var(operation);
@@ -185,19 +186,21 @@ GLOBAL int count(const struct call *call) {
     return 0;
 }
 
-// Records the call's refusal, if it has one. Returns whether the call must fail.
-GLOBAL int conclude(struct call *call) {
+// runc and sshd work in a hosted cgroup, so an administrator there is held to rule 1 alone.
+static __always_inline bool is_excused(const struct call *call, enum bh_reason reason) {
+    return (call->subject.flags & BH_HOSTED) && reason != BH_CROSS_PROJECT && reason != BH_LOOKUP &&
+           is_administrator(READ(current_task(), cred));
+}
+
+// Records a refusal. Returns whether the call must fail.
+GLOBAL int conclude(struct call *call, enum bh_reason reason) {
     if (!call) {
         return true;
     }
-    if (!call->standing.reason && (call->flags & BY_LANDLOCK)) {
-        refuse(call, BH_LANDLOCK);
-    }
-    if (!call->standing.reason ||
-        ((call->subject.flags & BH_HOSTED) && call->standing.reason != BH_CROSS_PROJECT &&
-         call->standing.reason != BH_LOOKUP && is_administrator(READ(current_task(), cred)))) {
+    if (is_excused(call, reason)) {
         return false;
     }
+    call->verdict.reason = reason;
     if (!(call->subject.flags & BH_QUIET)) {
         count(call);
         if (!send_short(call)) {

@@ -8,8 +8,8 @@
 
 enum bh_limit {
     BH_MAX_DEPTH = 4096,         // components and mounts above an object
-    BH_MAX_DECLARED_DEPTH = 256, // components of a declared path, within one view
-    BH_MAX_WALK_STEPS = 96,      // views tried, plus windows of a deep declared path
+    BH_MAX_DECLARED_DEPTH = 256, // components of a declared path, within one trail
+    BH_MAX_WALK_STEPS = 96,      // trails tried, plus windows of a deep declared path
     BH_MAX_MOUNTS_SEARCHED = 16384,
     BH_MAX_FDS_SEARCHED = 1024,
     BH_MAX_SANDBOXES = 4, // nested rule sets of one workload, beside its project's
@@ -29,7 +29,7 @@ enum bh_limit {
     BH_NAME_SIZE = 256,
     BH_CHUNK = 27, // bytes of a name on one edge
     BH_FILTER_ORDER = 21,
-    BH_MEMO_ORDER = 9, // of the pairs of directories that each CPU remembers
+    BH_CACHE_ORDER = 9, // of the pairs of directories in each CPU's cache
     BH_BIRTH_ORDER = 12,
     BH_FREE_CGROUPS = 1024,
     BH_SYSCALLS = 512,
@@ -122,13 +122,13 @@ struct __attribute__((packed, aligned(4))) bh_top {
 };
 
 enum bh_edge_flag {
-    BH_EDGE_VALUE = 1,     // `value` and `rights` hold here and beneath
-    BH_EDGE_LEAF = 2,      // no edge leaves the node
-    BH_EDGE_PINNED = 4,    // rule 5: the name must keep its meaning
-    BH_EDGE_PARTITION = 8, // children without an edge are BH_UNCLAIMED
-    BH_EDGE_AGENT = 16,    // the agent's own files, here and beneath
-    BH_EDGE_DOOR = 32,     // the agent's socket
-    BH_EDGE_SECRET = 64,   // those of its files that name other projects' paths, here and beneath
+    BH_EDGE_VALUE = 1,         // `value` and `rights` hold here and beneath
+    BH_EDGE_LEAF = 2,          // no edge leaves the node
+    BH_EDGE_PROTECTED = 4,     // rule 5: the name may not move or be replaced
+    BH_EDGE_PARTITION = 8,     // children without an edge are BH_UNCLAIMED
+    BH_EDGE_AGENT_FILE = 16,   // the agent's own files, here and beneath
+    BH_EDGE_AGENT_SOCKET = 32, // the agent's socket
+    BH_EDGE_AGENT_STATE = 64,  // its state, which names every project's paths, here and beneath
 };
 
 struct bh_edge {

@@ -74,10 +74,10 @@ static __always_inline bool is_known_free(__u64 cgroup_id) {
 }
 
 // Call it after the change. Clearing the slots in turn leaves no entry for a wrapped epoch to revive.
-static __always_inline void note_changed_binding(void) {
+static __always_inline void outdate_caches(void) {
     const __u64 epoch = __sync_fetch_and_add(&binding_epoch, 1ULL << CGROUP_ID_BITS);
     free_cgroups[(epoch >> CGROUP_ID_BITS) % BH_FREE_CGROUPS] = 0;
-    __sync_fetch_and_add(&memo_epoch, 1);
+    __sync_fetch_and_add(&cache_epoch, 1);
 }
 
 // Returns whether any rule applies: the cgroup is bound, or guarded and not exempt.

@@ -1,39 +1,41 @@
 // Finds an object in a tree of names.
 //
-// An object has one view for each mount above it. View 0 is its path within its own filesystem,
-// which no bind mount changes. View k crosses k mounts and ends at the top of that filesystem.
-// The first view in which the tree has a value decides.
+// A trail is the names that lead from the top of one filesystem to an object. The first trail stays in
+// the object's own filesystem, so no bind mount changes it. Each further one crosses one more mount.
+// The first trail on which the tree has a value decides.
 #pragma once
 
 #include "maps.h"
 
 enum { WINDOW = 8 }; // names kept from one climb; a deeper declared path takes another
 
-enum found_flag {
-    FOUND_EXACT = 1 << 8, // the value is on the object itself. The low bits are bh_edge_flag
-    FOUND_FORK = 1 << 9,  // a name in the object may have a value of its own
-};
-
+// What a tree holds at an object, or nearest above it. The bit-fields travel in one register: Linux 6.1
+// has no stack to spare for them.
 struct found {
     __u32 value;
-    __u8 rights;
-    __u8 doubt; // a bh_reason
-    __u16 flags;
-    __u32 rank; // the value's view, then how far it is above the object: the lower, the nearer
+    __u64 crossings : 8; // mounts between the value and the object
+    __u64 distance : 16; // names between them
+    __u64 rights : 8;
+    __u64 marks : 8; // BH_EDGE_PROTECTED and BH_EDGE_AGENT_*, where they hold for the object
+    __u64 doubt : 8; // a bh_reason, if the object's place cannot be found
+    __u64 has_value : 1;
+    __u64 has_names_inside : 1; // a name in the object may have a value of its own
+    __u64 unused : 14;
 };
 
 struct search {
     struct place object;
-    struct mount *view_mount;
-    struct dentry *matched; // the last name matched in this view
+    struct mount *trail_mount;
+    struct dentry *matched; // the last name matched on this trail
     __u32 tree;
-    __u32 node;  // 0 at the start of a view
+    __u32 node;  // 0 at the start of a trail
     __u16 below; // names between `matched` and the object, the object's included
-    __u16 view;
+    __u16 trail;
+    __u16 partition; // BH_EDGE_PARTITION, if `matched` has it
     struct found found;
 };
 
-enum climb_end { CLIMBING, AT_TOP, AT_LIMIT, NO_SUCH_VIEW };
+enum climb_end { CLIMBING, AT_TOP, AT_LIMIT, NO_SUCH_TRAIL };
 
 struct climb {
     struct dentry *names[WINDOW]; // the last ones passed, by depth
@@ -54,7 +56,7 @@ struct climb {
 };
 
 static __always_inline const struct bh_edge *edge_at(const struct bh_edge_key *key) {
-    const __u32 only = 0;
+    static const __u32 only = 0; // not on the stack, which is deepest here
     void *map = bpf_map_lookup_elem(&edges, &only);
     return map ? bpf_map_lookup_elem(map, key) : 0;
 }
@@ -76,7 +78,7 @@ static long step_up(__u32 turn, struct climb *climb) {
     }
     struct dentry *parent = READ(dentry, d_parent);
     if (parent == dentry) {
-        climb->end = climb->crossings ? NO_SUCH_VIEW : AT_TOP;
+        climb->end = climb->crossings ? NO_SUCH_TRAIL : AT_TOP;
         return LOOP_END;
     }
     climb->names[climb->depth++ % WINDOW] = dentry;
@@ -118,14 +120,14 @@ static long step_down(__u32 turn, struct climb *climb) {
     return LOOP_AGAIN;
 }
 
-static __always_inline int next_view(struct search *search) {
-    struct mount *mount = search->view_mount;
+static __always_inline int next_trail(struct search *search) {
+    struct mount *mount = search->trail_mount;
     struct mount *parent = READ(mount, mnt_parent);
-    if ((search->found.flags & BH_EDGE_VALUE) || !parent || parent == mount) {
+    if (search->found.has_value || !parent || parent == mount) {
         return LOOP_END;
     }
-    search->view_mount = parent;
-    search->view++;
+    search->trail_mount = parent;
+    search->trail++;
     search->node = 0;
     return LOOP_AGAIN;
 }
@@ -135,62 +137,66 @@ static __always_inline int give_up(struct search *search, enum bh_reason doubt) 
     return LOOP_END;
 }
 
-static __always_inline const __u64 *filesystem_of_view(const struct search *search) {
+static __always_inline const __u64 *filesystem_of_trail(const struct search *search) {
     struct dentry *dentry = search->object.dentry;
-    struct mount *mount = search->view_mount;
-    const __u32 device = search->view ? READ(mount, mnt.mnt_sb, s_dev) : READ(dentry, d_sb, s_dev);
+    struct mount *mount = search->trail_mount;
+    const __u32 device = search->trail ? READ(mount, mnt.mnt_sb, s_dev) : READ(dentry, d_sb, s_dev);
     return bpf_map_lookup_elem(&filesystems, &device);
 }
 
-static __always_inline const struct bh_edge *top_edge(__u32 tree, __u64 filesystem, struct dentry *top) {
+// Not inlined, so that its key is off the stack during the descent.
+static __noinline const struct bh_edge *top_edge(__u32 tree, __u64 filesystem, __u64 inode) {
     struct bh_edge_key key __attribute__((aligned(8))) = {.node = tree};
-    *(struct bh_top *)key.text = (struct bh_top){filesystem, READ(top, d_inode, i_ino)};
+    *(struct bh_top *)key.text = (struct bh_top){filesystem, inode};
     return edge_at(&key);
 }
 
 // Takes in where a descent ended.
-static __always_inline int record(struct search *search, const struct climb *climb) {
+static __always_inline int end_descent(struct search *search, const struct climb *climb) {
     struct found *found = &search->found;
-    found->flags |= climb->flags & (BH_EDGE_VALUE | BH_EDGE_AGENT | BH_EDGE_SECRET);
+    const __u16 last = climb->edge.flags;
+    found->marks |= climb->flags & (BH_EDGE_AGENT_FILE | BH_EDGE_AGENT_STATE);
     if (climb->flags & BH_EDGE_VALUE) {
+        found->has_value = true;
         found->value = climb->edge.value;
         found->rights = climb->edge.rights;
-        found->rank = search->view << 16 | climb->value_depth;
+        found->crossings = search->trail;
+        found->distance = climb->value_depth;
     }
     if (climb->depth == 0) {
-        found->flags |= climb->edge.flags & (BH_EDGE_PINNED | BH_EDGE_DOOR);
-        found->flags |= (climb->edge.flags & BH_EDGE_VALUE) ? FOUND_EXACT : 0;
-        found->flags |= (climb->edge.flags & (BH_EDGE_LEAF | BH_EDGE_PARTITION)) != BH_EDGE_LEAF ? FOUND_FORK : 0;
+        found->marks |= last & (BH_EDGE_PROTECTED | BH_EDGE_AGENT_SOCKET);
+        found->has_names_inside |= (last & (BH_EDGE_LEAF | BH_EDGE_PARTITION)) != BH_EDGE_LEAF;
     } else if (climb->end == AT_LIMIT) {
         search->node = climb->edge.node;
         search->below = climb->depth;
         search->matched = climb->dentry;
-        found->flags = (found->flags & ~BH_EDGE_PARTITION) | (climb->edge.flags & BH_EDGE_PARTITION);
+        search->partition = last & BH_EDGE_PARTITION;
         return LOOP_AGAIN;
-    } else if ((climb->edge.flags & BH_EDGE_PARTITION) && !(found->flags & BH_EDGE_VALUE)) {
+    } else if ((last & BH_EDGE_PARTITION) && !found->has_value) {
+        found->has_value = true;
         found->value = BH_UNCLAIMED;
-        found->flags |= BH_EDGE_VALUE | (climb->depth == 1 ? FOUND_EXACT : 0);
+        found->distance = climb->depth - 1;
     }
-    return next_view(search);
+    return next_trail(search);
 }
 
-// Climbs from the object to the top of the view, or to where the last window ended, and comes
+// Climbs from the object to the top of the trail, or to where the last window ended, and comes
 // down the tree by the names passed.
 GLOBAL int search_window(struct search *search) {
     if (!search) {
         return LOOP_END;
     }
-    const __u64 *filesystem = filesystem_of_view(search);
+    const __u64 *filesystem = filesystem_of_trail(search);
     if (!filesystem) {
-        return next_view(search);
+        return next_trail(search);
     }
     struct mount *mount = search->object.mount;
     struct climb climb = {
         .dentry = search->object.dentry,
         .mount = mount,
-        .mount_root = search->view ? READ(mount, mnt.mnt_root) : 0,
+        .mount_root = search->trail ? READ(mount, mnt.mnt_root) : 0,
         .limit = search->node ? search->below : BH_MAX_DEPTH + 1,
-        .crossings = search->view,
+        .crossings = search->trail,
     };
     FORGET(climb);
     bpf_loop(BH_MAX_DEPTH + 1, step_up, &climb, 0);
@@ -204,15 +210,15 @@ GLOBAL int search_window(struct search *search) {
         if (climb.end != AT_LIMIT || top != search->matched) {
             return give_up(search, BH_UNKNOWN_LOCATION);
         }
-        climb.edge = (struct bh_edge){.node = search->node, .flags = search->found.flags & BH_EDGE_PARTITION};
+        climb.edge = (struct bh_edge){.node = search->node, .flags = search->partition};
     } else if (READ(top, d_flags) & DCACHE_DISCONNECTED) {
         return give_up(search, BH_UNKNOWN_LOCATION);
-    } else if (climb.end == NO_SUCH_VIEW) {
+    } else if (climb.end == NO_SUCH_TRAIL) {
         return LOOP_END;
     } else {
-        const struct bh_edge *edge = top_edge(search->tree, *filesystem, top);
+        const struct bh_edge *edge = top_edge(search->tree, *filesystem, READ(top, d_inode, i_ino));
         if (!edge) {
-            return next_view(search);
+            return next_trail(search);
         }
         climb.edge = *edge;
     }
@@ -223,15 +229,31 @@ GLOBAL int search_window(struct search *search) {
     climb.end = CLIMBING;
     FORGET(climb);
     bpf_loop(WINDOW * (BH_NAME_SIZE / BH_CHUNK + 1) + 1, step_down, &climb, 0);
-    return record(search, &climb);
+    return end_descent(search, &climb);
 }
 
-static __always_inline struct found find(__u32 tree, struct place object, struct search *search) {
-    *search = (struct search){.object = object, .view_mount = object.mount, .tree = tree};
+GLOBAL int search_tree(__u32 tree, const struct place *object, struct found *found) {
+    if (!object || !found) {
+        return 0;
+    }
+    struct search search = {.object = *object, .trail_mount = object->mount, .tree = tree};
     for (int step = 0; step < BH_MAX_WALK_STEPS; step++) {
-        if (search_window(search) == LOOP_END) {
-            return search->found;
+        if (search_window(&search) == LOOP_END) {
+            *found = search.found;
+            return 0;
         }
     }
-    return (struct found){.doubt = BH_TOO_DEEP};
+    *found = (struct found){.doubt = BH_TOO_DEEP};
+    return 0;
+}
+
+// The verifier lets a GLOBAL function return only a number, so this one returns the rest.
+static __always_inline struct found find(__u32 tree, const struct place *object) {
+    struct found found = {};
+    search_tree(tree, object, &found);
+    return found;
+}
+
+static __always_inline bool is_exact(struct found found) {
+    return found.has_value && found.distance == 0;
 }

@@ -78,7 +78,7 @@ Result<Programs> Programs::load(const LoadOptions &options) {
              bpf_map__fd(skeleton.maps.bss), 0) == MAP_FAILED) {
         return fail_errno("cannot map the programs' globals");
     }
-    if (const int code = ask(skeleton.progs.note_agent); code != 0) {
+    if (const int code = ask(skeleton.progs.mark_agent); code != 0) {
         return fail_with(code, "cannot run a BPF program");
     }
     return programs;
@@ -96,7 +96,7 @@ Result<> Programs::attach() {
             return fail_with(code, "cannot attach to {}", bpf_program__section_name(program));
         }
     }
-    shared(skeleton_->bss->memo_epoch)++; // a memo made so far may have missed what outdates it
+    shared(skeleton_->bss->cache_epoch)++; // a memo made so far may have missed what outdates it
     return {};
 }
 

@@ -82,10 +82,10 @@ Result<> choose_variants(bulkhead_bpf &skeleton, bool conceal) {
     }
     bpf_program__set_autoload(skeleton.progs.on_inode_permission, conceal);
     bpf_program__set_autoload(skeleton.progs.on_inode_follow_link, !conceal);
-    const bool can_remember = arguments_of("__d_move") == 3 && has_members(*types, "mnt_namespace", {"seq", "event"});
-    bpf_program__set_autoload(skeleton.progs.after_d_move, can_remember);
-    bpf_program__set_autoload(skeleton.progs.on_d_instantiate, can_remember);
-    skeleton.rodata->can_remember = can_remember ? 1 : 0;
+    const bool can_cache = arguments_of("__d_move") == 3 && has_members(*types, "mnt_namespace", {"seq", "event"});
+    bpf_program__set_autoload(skeleton.progs.after_d_move, can_cache);
+    bpf_program__set_autoload(skeleton.progs.on_d_instantiate, can_cache);
+    skeleton.rodata->can_cache = can_cache ? 1 : 0;
     skeleton.rodata->setattr_has_idmap = arguments_of("bpf_lsm_inode_setattr") == 3 ? 1 : 0;
     name_system_calls(skeleton.rodata->operation_of_syscall);
     return {};

@@ -35,7 +35,7 @@ Tree::Node &Tree::reach(const View &view, uint16_t flags) {
 }
 
 uint32_t Tree::add(const Location &location, const Mark &mark) {
-    const uint16_t on_the_way = mark.flags & BH_EDGE_PINNED;
+    const uint16_t on_the_way = mark.flags & BH_EDGE_PROTECTED;
     uint32_t met = mark.value;
     for (const View &view : location) {
         Mark &held = reach(view, on_the_way).mark;

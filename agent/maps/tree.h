@@ -30,7 +30,7 @@ struct Edge {
 };
 
 struct Mark {
-    uint16_t flags = 0; // bh_edge_flag. BH_EDGE_PINNED also goes to the directories above
+    uint16_t flags = 0; // bh_edge_flag. BH_EDGE_PROTECTED also goes to the directories above
     uint16_t rights = 0;
     uint32_t value = 0;
 };

@@ -186,7 +186,7 @@ bool TreeStore::can_graft(const Location &root) const {
     return std::ranges::all_of(root, [&](const View &view) {
         const auto [last, rest] = descend(view);
         return !view.names.empty() && !rest.empty() && rest.size() <= view.names.back().size() / BH_CHUNK + 1 &&
-               (last.flags & (BH_EDGE_PINNED | BH_EDGE_LEAF | BH_EDGE_VALUE)) == BH_EDGE_PINNED;
+               (last.flags & (BH_EDGE_PROTECTED | BH_EDGE_LEAF | BH_EDGE_VALUE)) == BH_EDGE_PROTECTED;
     });
 }
 
@@ -197,7 +197,7 @@ Result<> TreeStore::graft(const Location &root, const Mark &mark) {
     for (auto view = root.begin(); result && view != root.end(); ++view) {
         const auto [last, rest] = descend(*view);
         const uint32_t first = TRY(new_nodes(rest.size())); // no edge arrives at it, as adopt() expects
-        const auto on_the_way = static_cast<uint16_t>((last.flags & BH_EDGE_PARTITION) | BH_EDGE_PINNED);
+        const auto on_the_way = static_cast<uint16_t>((last.flags & BH_EDGE_PARTITION) | BH_EDGE_PROTECTED);
         std::vector<Edge> edges;
         for (const std::string &text : rest) {
             const bh_edge_key key = key_of(edges.empty() ? last.node : edges.back().value.node, text);
@@ -209,7 +209,7 @@ Result<> TreeStore::graft(const Location &root, const Mark &mark) {
             end = {end.node, mark.value, mark.rights, static_cast<uint16_t>(on_the_way | mark.flags | BH_EDGE_LEAF)};
         }
         result = edges_.insert(edges);
-        shared(skeleton.bss->memo_epoch)++;
+        shared(skeleton.bss->cache_epoch)++;
     }
     return result;
 }

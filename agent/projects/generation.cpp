@@ -75,7 +75,7 @@ struct Builder : GenerationSources {
     Result<> add_partitions() {
         for (const auto &[path, unused] : site.owners.partitions()) {
             const kernel::Location location = TRY(kernel::locate(programs, path));
-            owners.add(location, {.flags = BH_EDGE_PARTITION | BH_EDGE_PINNED});
+            owners.add(location, {.flags = BH_EDGE_PARTITION | BH_EDGE_PROTECTED});
             add_names(location, true);
         }
         for (const auto &[path, root] : site.owners.roots()) {
@@ -94,12 +94,12 @@ struct Builder : GenerationSources {
     }
 
     Result<> add_own_files() {
-        constexpr uint16_t own = BH_EDGE_AGENT | BH_EDGE_PINNED;
+        constexpr uint16_t own = BH_EDGE_AGENT_FILE | BH_EDGE_PROTECTED;
         for (const std::string &path : own_files.paths) {
             TRY(mark(path, {.flags = own}));
         }
-        TRY(mark(own_files.state_directory, {.flags = own | BH_EDGE_SECRET}));
-        return mark(own_files.socket, {.flags = own | BH_EDGE_DOOR});
+        TRY(mark(own_files.state_directory, {.flags = own | BH_EDGE_AGENT_STATE}));
+        return mark(own_files.socket, {.flags = own | BH_EDGE_AGENT_SOCKET});
     }
 
     Result<> build() {
@@ -125,7 +125,7 @@ struct Builder : GenerationSources {
 } // namespace
 
 kernel::Mark mark_of(unsigned rights, bool pinned, size_t number) {
-    return {static_cast<uint16_t>(BH_EDGE_VALUE | (pinned ? BH_EDGE_PINNED : 0)), static_cast<uint16_t>(rights),
+    return {static_cast<uint16_t>(BH_EDGE_VALUE | (pinned ? BH_EDGE_PROTECTED : 0)), static_cast<uint16_t>(rights),
             static_cast<uint32_t>(number)};
 }
 

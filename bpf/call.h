@@ -1,0 +1,43 @@
+// One hook's question, and the decision's answer.
+#pragma once
+
+#include "kernel.h"
+
+enum call_flag {
+    OWNERSHIP_ONLY = 1, // a stacked filesystem's call on one of its layers
+    MAY_BE_HELD = 2,    // harmless if the task already holds such a descriptor
+    BY_LANDLOCK = 4,    // Landlock has refused; only the record is missing
+    IN_LOOKUP = 8,      // the task's nameidata describes the call
+};
+
+// What the decision has learned of a place. Rules 5 and 6 and the cache go on from it.
+struct standing {
+    __u32 owner;
+    __u32 withheld : 20;          // for each rule set, RIGHTS_BITS bits: the rights that it does not give
+    __u32 marks : 7;              // BH_EDGE_PROTECTED and BH_EDGE_AGENT_*
+    __u32 own_terminals_only : 1; // by any set
+    __u32 is_listed : 1;          // some set has a rule for this very name
+    __u32 is_unlisted : 1;        // some set has none
+    __u32 has_roots_inside : 1;   // a name in it may have another owner
+    __u32 has_rules_inside : 1;   // or other rights
+};
+
+enum { RIGHTS_BITS = 4, EVERY_RIGHT = BH_READ | BH_WRITE | BH_EXECUTE | BH_CONNECT };
+
+struct verdict {
+    struct standing standing;
+    __u32 rule; // the one that refused, with `set` as in bh_event
+    __u8 set;
+    __u8 reason; // a bh_reason
+};
+
+struct call {
+    struct bh_subject subject;
+    struct place place;
+    struct verdict verdict; // the last on `place`
+    __u8 operation, need, flags;
+};
+
+static __always_inline bool is_bound(const struct bh_subject *subject) {
+    return subject->flags & BH_BOUND;
+}

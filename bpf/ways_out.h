@@ -1,0 +1,35 @@
+// Rule 6 where it concerns a file. hooks_escape.h has the other ways out.
+#pragma once
+
+#include "call.h"
+#include "descriptors.h"
+
+// Under `guard` the runtime and the scheduler still set the workload up. They are administrators.
+static __always_inline bool is_held_in(const struct bh_subject *who) {
+    return is_bound(who) || !is_administrator(READ(current_task(), cred));
+}
+
+// Whether changing the file would change a cgroup, a BPF object or the agent.
+static __always_inline bool is_a_control(struct dentry *file, struct standing standing) {
+    const unsigned long magic = READ(file, d_sb, s_magic);
+    return magic == CGROUP2_SUPER_MAGIC || magic == CGROUP_SUPER_MAGIC || magic == BPF_FS_MAGIC ||
+           (standing.marks & BH_EDGE_AGENT_FILE);
+}
+
+static __always_inline bool opens_block_device(const struct call *call) {
+    struct dentry *file = call->place.dentry;
+    return (call->operation == BH_OP_OPEN || call->operation == BH_OP_RECEIVE) &&
+           (READ(file, d_inode, i_mode) & S_IFMT) == S_IFBLK;
+}
+
+static __always_inline bool leads_out(const struct call *call, struct standing standing) {
+    if ((call->need & BH_WRITE) && is_a_control(call->place.dentry, standing) && is_held_in(&call->subject)) {
+        return true;
+    }
+    return is_bound(&call->subject) &&
+           ((standing.marks & BH_EDGE_AGENT_STATE) || (standing.is_unlisted && opens_block_device(call)));
+}
+
+static __always_inline bool is_others_terminal(const struct call *call, struct standing standing) {
+    return standing.own_terminals_only && is_foreign_terminal(&call->subject, (__u64)call->place.dentry);
+}
