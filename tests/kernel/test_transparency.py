@@ -15,15 +15,23 @@ OPTIONS = """--chdir-dirs 64 --copy-file-bytes 128M --dentries 64 --dir-dirs 64 
     --fiemap-bytes 2M --hdd-bytes 1M --iomix-bytes 1M --sync-file-bytes 1M --open-max 32""".split()
 
 
+def stress_together(stressors, directory, cgroup):
+    arguments = [word for name in stressors for word in (f"--{name}", "1", f"--{name}-ops", "1")]
+    return subprocess.run(["stress-ng", "--verify", "-v", "--metrics-brief", "--temp-path", directory, "-t", "120",
+                           "--fstat-dir", directory, *OPTIONS, *arguments], preexec_fn=lambda: become(cgroup),
+                          cwd=directory, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+
+
 def stress(directory, cgroup):
     """Maps each stressor to how it ended and whether it did any work."""
-    arguments = [word for name in STRESSORS for word in (f"--{name}", "1", f"--{name}-ops", "1")]
-    result = subprocess.run(["stress-ng", "--verify", "-v", "--metrics-brief", "--temp-path", directory, "-t", "120",
-                             "--fstat-dir", directory, *OPTIONS, *arguments], preexec_fn=lambda: become(cgroup),
-                            cwd=directory, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
-    counts = dict(re.findall(r"metrc: \[\d+\] ([a-z-]+) +(\d+) ", result.stdout))
-    complaints = sorted(re.sub(r"\d+", "", line) for line in re.findall(".*(?:fail|error):.*", result.stdout))
-    return result.returncode, {name: int(count) > 0 for name, count in counts.items()}, complaints
+    # dirdeep counts its work by the filesystem's free inodes, and does none if another process frees one first.
+    results = [stress_together(group, directory, cgroup)
+               for group in (["dirdeep"], [name for name in STRESSORS if name != "dirdeep"])]
+    output = "".join(result.stdout for result in results)
+    counts = dict(re.findall(r"metrc: \[\d+\] ([a-z-]+) +(\d+) ", output))
+    complaints = sorted(re.sub(r"\d+", "", line) for line in re.findall(".*(?:fail|error):.*", output))
+    status = next((result.returncode for result in results if result.returncode), 0)
+    return status, {name: int(count) > 0 for name, count in counts.items()}, complaints
 
 
 def test_stress_ng_verifies_alike(agent, p):
