@@ -2,20 +2,19 @@
 #pragma once
 
 #include "agent/audit/denial.h"
-#include "policy/format/settings.h"
-
-#include <functional>
-#include <span>
+#include "agent/projects/configuration.h"
 
 namespace bulkhead::daemon {
 
 struct Options {
-    std::string config_directory, state_directory, socket; // absolute
-    std::function<void(std::string_view)> notice;
-    std::function<size_t(std::span<const audit::Denial>)> log_denials; // returns how many it wrote
-    std::function<void(const char *)> tell_supervisor;                 // as sd_notify
-    std::string nri_socket;                                            // empty outside Kubernetes
-    std::string metrics_address;                                       // overrides the setting
+    policy::AgentPaths paths;    // absolute
+    std::string nri_socket;      // empty outside Kubernetes
+    std::string metrics_address; // overrides the setting
+    Notice notice;
+    denials::Log log;
+    std::function<void(const char *)> tell_supervisor; // as sd_notify
+
+    [[nodiscard]] Overrides overrides() const;
 };
 
 // Returns on SIGTERM or SIGINT, which leave enforcement on, or after `detach`.

@@ -17,7 +17,7 @@ constexpr auto idle_check = std::chrono::seconds(10);
 
 Result<> Recorder::start(const kernel::Programs &programs) {
     reader_ = TRY(kernel::EventReader::open(programs, [this](const bh_event &event, std::string_view texts) {
-        batch_.push_back(audit::decode(event, texts, labels_));
+        batch_.push_back(denials::decode(event, texts, registry_));
     }));
     record(); // opens the store before anyone asks about it
     thread_ = std::jthread([this](const std::stop_token &stop) { work(stop); });
@@ -60,26 +60,26 @@ void Recorder::record() {
     reader_->consume(batch_size);
     Result<> stored = store_batch();
     if (!stored && stored.error().code == EBADMSG) {
-        note_store(stored);
+        judge_store(stored);
         stored = store_batch();
     }
     health_.unstored += stored ? 0 : batch_.size();
-    health_.unlogged += batch_.size() - options_.log_denials(batch_);
+    health_.unlogged += batch_.size() - log_(batch_);
     // Only a write shows that a full disk has room again.
     if (const Result<> result = stored ? trim() : stored; !result || !batch_.empty() || store_error().empty()) {
-        note_store(result);
+        judge_store(result);
     }
     batch_.clear();
     is_busy_ = false;
 }
 
 Result<> Recorder::store_batch() {
-    const std::string path = audit::store_path(options_.state_directory);
+    const std::string path = denials::store_path(state_directory_);
     if (struct stat status{}; !store_ || stat(path.c_str(), &status) != 0) {
         store_.reset();
-        mkdir(options_.state_directory.c_str(), 0700);
+        mkdir(state_directory_.c_str(), 0700);
         mknod(path.c_str(), S_IFREG | 0600, 0); // it names every project's paths
-        store_ = TRY(audit::StoreWriter::open(path));
+        store_ = TRY(denials::StoreWriter::open(path));
     }
     return batch_.empty() ? Result<>() : store_->add(batch_);
 }
@@ -92,12 +92,12 @@ Result<> Recorder::trim() {
     return {};
 }
 
-void Recorder::note_store(const Result<> &result) {
-    const std::string path = audit::store_path(options_.state_directory);
+void Recorder::judge_store(const Result<> &result) {
+    const std::string path = denials::store_path(state_directory_);
     std::string error =
         result ? "" : fmt::format("denials are not stored in {}: {}", inert(path), result.error().message);
     if (!result && result.error().code == EBADMSG) {
-        const std::string aside = fmt::format("{}.damaged-{}", path, audit::now().time_since_epoch().count());
+        const std::string aside = fmt::format("{}.damaged-{}", path, denials::now().time_since_epoch().count());
         for (const char *suffix : {"", "-wal", "-shm"}) {
             rename((path + suffix).c_str(), (aside + suffix).c_str());
         }
@@ -109,7 +109,7 @@ void Recorder::note_store(const Result<> &result) {
     const bool is_new = std::exchange(store_error_, error) != error;
     lock.unlock();
     if (is_new && !result) {
-        options_.notice(error);
+        notice_(error);
     }
 }
 

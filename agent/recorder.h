@@ -3,7 +3,6 @@
 #pragma once
 
 #include "agent/audit/store.h"
-#include "agent/daemon.h"
 #include "agent/kernel/denials.h"
 #include "agent/metrics/health.h"
 
@@ -14,8 +13,10 @@ namespace bulkhead::daemon {
 
 class Recorder {
   public:
-    Recorder(const Options &options, const audit::Labels &labels, metrics::Health &health)
-        : options_(options), labels_(labels), health_(health) {}
+    Recorder(std::string state_directory, const maps::Registry &registry, metrics::Health &health, denials::Log log,
+             Notice notice)
+        : state_directory_(std::move(state_directory)), registry_(registry), health_(health), log_(std::move(log)),
+          notice_(std::move(notice)) {}
 
     Result<> start(const kernel::Programs &programs);
     void set_retention(const policy::Retention &retention);
@@ -30,11 +31,13 @@ class Recorder {
     void record();
     Result<> store_batch();
     Result<> trim();
-    void note_store(const Result<> &result);
+    void judge_store(const Result<> &result);
 
-    const Options &options_;
-    const audit::Labels &labels_;
+    std::string state_directory_;
+    const maps::Registry &registry_;
     metrics::Health &health_;
+    denials::Log log_;
+    Notice notice_;
 
     mutable std::mutex mutex_; // for the next two
     policy::Retention retention_;
@@ -42,8 +45,8 @@ class Recorder {
     std::atomic<bool> is_busy_ = false;
 
     std::unique_ptr<kernel::EventReader> reader_;
-    std::optional<audit::StoreWriter> store_;
-    std::vector<audit::Denial> batch_;
+    std::optional<denials::StoreWriter> store_;
+    std::vector<denials::Denial> batch_;
     std::jthread thread_; // last, so that it ends first
 };
 

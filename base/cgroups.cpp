@@ -3,6 +3,7 @@
 #include "base/path.h"
 #include "base/text.h"
 
+#include <sys/file.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -10,18 +11,10 @@
 
 namespace bulkhead::os {
 
-Result<> Cgroup::add_process(pid_t pid) const {
-    return write_file("cgroup.procs", std::to_string(pid), fd.get());
-}
-
-Result<> Cgroup::make_threaded() const {
-    return write_file("cgroup.type", "threaded", fd.get());
-}
-
-Result<Cgroups> Cgroups::find(const std::vector<Mount> &mounts) {
+Result<MountedCgroups> MountedCgroups::find(const std::vector<Mount> &mounts) {
     for (const Mount &mount : mounts) {
         if (mount.type == "cgroup2" && mount.root == "/") {
-            Cgroups cgroups;
+            MountedCgroups cgroups;
             cgroups.mount_point_ = mount.point;
             return cgroups;
         }
@@ -29,7 +22,7 @@ Result<Cgroups> Cgroups::find(const std::vector<Mount> &mounts) {
     return fail("the root of cgroup v2 is not mounted; boot with systemd.unified_cgroup_hierarchy=1");
 }
 
-Result<Cgroup> Cgroups::open(const std::string &path) const {
+Result<Cgroup> MountedCgroups::open(const std::string &path) const {
     auto fd = open_file(mount_point_ + path, O_RDONLY | O_DIRECTORY);
     struct stat status{};
     if (!fd || fstat(fd->get(), &status) != 0) {
@@ -38,7 +31,7 @@ Result<Cgroup> Cgroups::open(const std::string &path) const {
     return Cgroup{path, std::move(*fd), status.st_ino};
 }
 
-Result<Cgroup> Cgroups::open(uint64_t id) const {
+Result<Cgroup> MountedCgroups::open_by_id(uint64_t id) const {
     constexpr int kernfs_handle = 0xfe;
     struct {
         unsigned size = sizeof(id);
@@ -54,8 +47,8 @@ Result<Cgroup> Cgroups::open(uint64_t id) const {
     return cgroup && cgroup->id == id ? std::move(cgroup) : fail("the cgroup {} has ended", id);
 }
 
-Result<Cgroup> Cgroups::make_child(const std::string &parent) const {
-    std::string directory = mount_point_ + policy::child_of(parent, "bulkhead-XXXXXX");
+Result<Cgroup> MountedCgroups::make_child(const std::string &parent) {
+    std::string directory = mount_point_ + child_of(parent, "bulkhead-XXXXXX");
     if (mkdtemp(directory.data()) == nullptr) {
         return fail_errno("cannot make a cgroup in {}", inert(parent));
     }
@@ -67,14 +60,14 @@ Result<Cgroup> Cgroups::make_child(const std::string &parent) const {
     return child;
 }
 
-Result<> Cgroups::remove(const std::string &path) const {
+Result<> MountedCgroups::remove(const std::string &path) {
     if (rmdir((mount_point_ + path).c_str()) != 0) {
         return fail_errno("cannot remove the cgroup {}", inert(path));
     }
     return {};
 }
 
-std::vector<std::string> Cgroups::descendants(const std::string &path) const {
+std::vector<std::string> MountedCgroups::descendants(const std::string &path) const {
     namespace fs = std::filesystem;
     std::vector<std::string> found = {path};
     // One directory at a time, so that a cgroup that ends meanwhile hides no other.
@@ -83,12 +76,32 @@ std::vector<std::string> Cgroups::descendants(const std::string &path) const {
         for (fs::directory_iterator entry(mount_point_ + found[next], gone); entry != fs::end(entry);
              entry.increment(gone)) {
             if (entry->is_directory(gone)) {
-                found.push_back(policy::child_of(found[next], entry->path().filename().native()));
+                found.push_back(child_of(found[next], entry->path().filename().native()));
             }
         }
     }
     found.erase(found.begin());
     return found;
+}
+
+Result<std::string> MountedCgroups::of_process(pid_t pid) const {
+    return cgroup_of_process(pid);
+}
+
+bool MountedCgroups::is_empty(const std::string &path) const {
+    return read_file(mount_point_ + path + "/cgroup.events").value_or("").starts_with("populated 0");
+}
+
+Result<> MountedCgroups::add_process(const Cgroup &cgroup, pid_t pid) {
+    return write_file("cgroup.procs", std::to_string(pid), cgroup.fd.get());
+}
+
+Result<> MountedCgroups::make_threaded(const Cgroup &cgroup) {
+    return write_file("cgroup.type", "threaded", cgroup.fd.get());
+}
+
+bool MountedCgroups::try_lock(const Cgroup &cgroup) {
+    return flock(cgroup.fd.get(), LOCK_EX | LOCK_NB) == 0;
 }
 
 Result<std::string> cgroup_of_process(pid_t pid) {

@@ -12,23 +12,46 @@ struct Cgroup {
     std::string path;
     Fd fd;
     uint64_t id = 0;
-
-    Result<> add_process(pid_t pid) const;
-    // Its processes then show in the cgroup.procs of the nearest ancestor that is not threaded.
-    Result<> make_threaded() const;
 };
 
+// An interface, so that what manages cgroups can be tested without privilege.
 class Cgroups {
   public:
-    // Works on hybrid hosts too, where v2 is mounted beside v1.
-    static Result<Cgroups> find(const std::vector<Mount> &mounts);
+    virtual ~Cgroups() = default;
 
-    [[nodiscard]] const std::string &mount_point() const { return mount_point_; }
-    Result<Cgroup> open(const std::string &path) const;
-    Result<Cgroup> open(uint64_t id) const; // needs CAP_DAC_READ_SEARCH
-    Result<Cgroup> make_child(const std::string &parent) const;
-    Result<> remove(const std::string &path) const;
-    [[nodiscard]] std::vector<std::string> descendants(const std::string &path) const;
+    [[nodiscard]] virtual const std::string &mount_point() const = 0;
+    virtual Result<Cgroup> open(const std::string &path) const = 0;
+    virtual Result<Cgroup> open_by_id(uint64_t id) const = 0; // needs CAP_DAC_READ_SEARCH
+    virtual Result<std::string> of_process(pid_t pid) const = 0;
+    [[nodiscard]] virtual std::vector<std::string> descendants(const std::string &path) const = 0; // parents first
+    [[nodiscard]] virtual bool is_empty(const std::string &path) const = 0; // of processes, beneath it too
+
+    virtual Result<Cgroup> make_child(const std::string &parent) = 0;
+    virtual Result<> remove(const std::string &path) = 0;
+    virtual Result<> add_process(const Cgroup &cgroup, pid_t pid) = 0;
+    // Its processes then show in the cgroup.procs of the nearest ancestor that is not threaded.
+    virtual Result<> make_threaded(const Cgroup &cgroup) = 0;
+    // With flock(2), until the cgroup is closed. False if another process holds the lock.
+    virtual bool try_lock(const Cgroup &cgroup) = 0;
+};
+
+class MountedCgroups final : public Cgroups {
+  public:
+    // Works on hybrid hosts too, where v2 is mounted beside v1.
+    static Result<MountedCgroups> find(const std::vector<Mount> &mounts);
+
+    [[nodiscard]] const std::string &mount_point() const override { return mount_point_; }
+    Result<Cgroup> open(const std::string &path) const override;
+    Result<Cgroup> open_by_id(uint64_t id) const override;
+    Result<std::string> of_process(pid_t pid) const override;
+    [[nodiscard]] std::vector<std::string> descendants(const std::string &path) const override;
+    [[nodiscard]] bool is_empty(const std::string &path) const override;
+
+    Result<Cgroup> make_child(const std::string &parent) override;
+    Result<> remove(const std::string &path) override;
+    Result<> add_process(const Cgroup &cgroup, pid_t pid) override;
+    Result<> make_threaded(const Cgroup &cgroup) override;
+    bool try_lock(const Cgroup &cgroup) override;
 
   private:
     std::string mount_point_;

@@ -6,6 +6,7 @@
 #include <dirent.h>
 #include <linux/openat2.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -39,7 +40,7 @@ Result<Fd> open_resolved(const std::string &path, int root) {
 }
 
 Result<std::pair<Fd, std::vector<std::string>>> open_nearest(const std::string &path, int root) {
-    for (std::string_view part = path;; part = policy::parent_of(part)) {
+    for (std::string_view part = path;; part = parent_of(part)) {
         auto fd = open_resolved(std::string(part), root);
         if (fd) {
             return std::pair(std::move(*fd), split(std::string_view(path).substr(part.size()), '/'));
@@ -127,6 +128,14 @@ Result<> replace_file(const std::string &path, std::string_view text, mode_t mod
         return fail_with(code, "cannot write {}", inert(path));
     }
     return {};
+}
+
+Result<sockaddr_un> socket_address(const std::string &path) {
+    sockaddr_un address{.sun_family = AF_UNIX};
+    if (path.copy(address.sun_path, sizeof(address.sun_path) - 1) != path.size()) {
+        return fail("the socket's path {} is longer than {} bytes", inert(path), sizeof(address.sun_path) - 1);
+    }
+    return address;
 }
 
 Result<> write_all(int fd, std::string_view text) {

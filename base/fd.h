@@ -4,6 +4,7 @@
 #include "base/result.h"
 
 #include <fcntl.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include <string_view>
@@ -55,5 +56,7 @@ Result<> write_file(const std::string &path, std::string_view text, int director
 // Readers see the old file or the new one, also after a crash. A file that is there keeps its mode.
 Result<> replace_file(const std::string &path, std::string_view text, mode_t mode);
 Result<> write_all(int fd, std::string_view text);
+
+Result<sockaddr_un> socket_address(const std::string &path);
 
 } // namespace bulkhead::os

@@ -33,7 +33,7 @@ std::vector<Mount> parse_mountinfo(std::string_view text) {
         const auto dash = std::ranges::find(fields, "-");
         if (dash - fields.begin() >= 6 && fields.end() - dash >= 2) {
             mounts.push_back({fields[2], unescaped(fields[3]), unescaped(fields[4]), dash[1], fields[0],
-                              fields.end() - dash > 2 ? unescaped(dash[2]) : ""});
+                              fields.end() - dash > 2 ? unescaped(dash[2]) : "", fields[1]});
         }
     }
     return mounts;
@@ -44,10 +44,10 @@ Result<std::vector<Mount>> read_mounts() {
 }
 
 std::vector<Mount> home_mounts(const std::vector<Mount> &mounts) {
-    std::map<std::string, policy::PathMap<bool>> shown;
+    std::map<std::string, PathMap<bool>> shown;
     std::vector<Mount> homes;
     for (const Mount &mount : mounts) {
-        if (mount.root.starts_with('/') && policy::nearest(shown[mount.device], mount.root) == nullptr) {
+        if (mount.root.starts_with('/') && nearest(shown[mount.device], mount.root) == nullptr) {
             shown[mount.device][mount.root] = true;
             homes.push_back(mount);
         }

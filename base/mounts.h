@@ -15,6 +15,7 @@ struct Mount {
     std::string type;
     std::string id;
     std::string source;
+    std::string parent; // the id of the mount that it sits on
 
     auto operator<=>(const Mount &) const = default;
 };

@@ -7,7 +7,9 @@
 #include <string>
 #include <string_view>
 
-namespace bulkhead::policy {
+namespace bulkhead {
+
+inline constexpr int max_path_depth = 256;
 
 // Absolute, with no `.`, doubled slash or trailing slash. The functions below take only such paths.
 Result<std::string> normal_path(std::string_view path);
@@ -15,6 +17,8 @@ Result<std::string> normal_path(std::string_view path);
 std::string_view parent_of(std::string_view path); // empty for the root
 std::string child_of(std::string_view directory, std::string_view name);
 bool is_within(std::string_view path, std::string_view tree); // the tree's own path included
+// The path, which lies within `from`, as it reads once that has moved to `to`.
+std::string rebased(std::string_view path, std::string_view from, std::string_view to);
 
 template <typename T> using PathMap = std::map<std::string, T, std::less<>>;
 
@@ -47,12 +51,4 @@ template <typename T, typename Test> bool any_within(const PathMap<T> &map, std:
     return first_within(map, path, test) != nullptr;
 }
 
-// The values of ${USER} and its kin. A missing one is an error where it is used.
-using Variables = std::map<std::string, std::string, std::less<>>;
-
-Result<std::string> expand(std::string_view text, const Variables &variables);
-
-// Every variable standing for itself: expanding with these only checks the names.
-const Variables &unexpanded_variables();
-
-} // namespace bulkhead::policy
+} // namespace bulkhead

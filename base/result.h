@@ -5,6 +5,7 @@
 #include <tl/expected.hpp>
 
 #include <cerrno>
+#include <functional>
 #include <string>
 #include <system_error>
 
@@ -19,6 +20,9 @@ template <typename T = void> class [[nodiscard]] Result : public tl::expected<T,
   public:
     using tl::expected<T, Error>::expected;
 };
+
+// Takes a line for the user or the log, from code that may not print.
+using Notice = std::function<void(std::string_view)>;
 
 using Failure = tl::unexpected<Error>;
 

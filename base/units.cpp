@@ -6,7 +6,7 @@
 #include <map>
 #include <optional>
 
-namespace bulkhead::policy {
+namespace bulkhead {
 namespace {
 
 constexpr double largest = 1e12;
@@ -46,4 +46,4 @@ Result<uint64_t> parse_size(std::string_view text) {
     return *bytes;
 }
 
-} // namespace bulkhead::policy
+} // namespace bulkhead

@@ -12,3 +12,6 @@ add_custom_command(
     DEPENDS ${source} ${headers} compile_flags.txt)
 add_library(bulkhead_skeleton INTERFACE bulkhead.skel.h)
 target_include_directories(bulkhead_skeleton SYSTEM INTERFACE ${CMAKE_CURRENT_BINARY_DIR})
+
+add_library(bulkhead_shared INTERFACE) # shared.h
+expose_headers(bulkhead_shared INTERFACE)

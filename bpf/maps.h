@@ -37,7 +37,7 @@ MAP(terminals, LRU_HASH, __u64, struct bh_subject, BH_MAX_TERMINALS, 0);
 // Thread to the name that it was last refused to create.
 MAP(refused_names, LRU_HASH, __u64, __u64, 1024, 0);
 MAP(counters, HASH, struct bh_counter_key, __u64, BH_MAX_COUNTERS, BPF_F_NO_PREALLOC);
-MAP(notes, HASH, struct bh_note_key, struct bh_note, BH_MAX_NOTES, BPF_F_NO_PREALLOC);
+MAP(handover, HASH, struct bh_piece_key, struct bh_piece, BH_MAX_PIECES, BPF_F_NO_PREALLOC);
 
 // What a cgroup has put into the ring while that was half full.
 struct ring_share {
@@ -76,6 +76,7 @@ const volatile __u32 setattr_has_idmap;
 const volatile __u32 can_cache; // the kernel shows every event that outdates the cache
 const volatile __u8 operation_of_syscall[BH_SYSCALLS];
 
+__u32 is_standing_by; // an earlier layout's programs enforce, while its state is carried over
 __u32 current_owners;
 __u32 bound_levels; // a bit for each cgroup level that ever had a binding
 __u32 has_partitions;

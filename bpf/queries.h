@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cgroups.h"
+#include "report.h"
 #include "subject.h"
 
 enum { AF_UNIX = 1 };
@@ -10,6 +11,7 @@ enum { AF_UNIX = 1 };
 struct bh_place_query place_query;
 struct bh_cgroup_query cgroup_query;
 struct bh_peer_query peer_query;
+struct bh_count_query count_query;
 
 // The process that connected to the agent, or null if it has ended. The socket holds its
 // `struct pid`, which unlike the number cannot pass to another process.
@@ -43,7 +45,7 @@ int on_sb_delete(const __u64 *arguments) {
     return 0;
 }
 
-// One step of the way from a descriptor to the top; agent/kernel/locate.cpp takes the others.
+// One step of the way from a descriptor to the top; agent/kernel/locator.cpp takes the others.
 SEC("syscall")
 int query_place(void *context) {
     struct bh_place_query *query = &place_query;
@@ -132,6 +134,13 @@ int query_peer(void *context) {
     }
     peer_query.cgroup = READ(cgroup, kn, id);
     identify((__u64)cgroup, &peer_query.subject);
+    return 0;
+}
+
+// From outside, a counter could only be replaced, and would lose what the hooks add meanwhile.
+SEC("syscall")
+int add_count(void *context) {
+    add_to_counter(&count_query.key, count_query.amount);
     return 0;
 }
 

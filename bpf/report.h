@@ -168,6 +168,13 @@ GLOBAL int send_long(const struct call *call) {
     return call && send(call, BH_LONG_TEXT);
 }
 
+static __always_inline void add_to_counter(const struct bh_counter_key *key, __u64 amount) {
+    const __u64 zero = 0;
+    bpf_map_update_elem(&counters, key, &zero, BPF_NOEXIST);
+    __u64 *counter = bpf_map_lookup_elem(&counters, key);
+    __sync_fetch_and_add(counter ? counter : &losses[BH_LOST_COUNTER], amount);
+}
+
 GLOBAL int count(const struct call *call) {
     if (!call) {
         return 0;
@@ -179,10 +186,7 @@ GLOBAL int count(const struct call *call) {
     if (key.reason == BH_CROSS_PROJECT && !key.audited && operation < BH_OPERATIONS) {
         __sync_fetch_and_add(&cross_project_denials[operation], 1);
     }
-    const __u64 zero = 0;
-    bpf_map_update_elem(&counters, &key, &zero, BPF_NOEXIST);
-    __u64 *counter = bpf_map_lookup_elem(&counters, &key);
-    __sync_fetch_and_add(counter ? counter : &losses[BH_LOST_COUNTER], 1);
+    add_to_counter(&key, 1);
     return 0;
 }
 
@@ -197,7 +201,7 @@ GLOBAL int conclude(struct call *call, enum bh_reason reason) {
     if (!call) {
         return true;
     }
-    if (is_excused(call, reason)) {
+    if (is_standing_by || is_excused(call, reason)) {
         return false;
     }
     call->verdict.reason = reason;

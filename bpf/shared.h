@@ -3,10 +3,12 @@
 
 #include <linux/types.h>
 
-// Names the directory of pinned state. Change it with the layout of any pinned map.
-#define BH_LAYOUT "1"
+// Names the directory of pinned state. Raise it when a pinned map or a global changes after a release, and have
+// agent/kernel/predecessor.cpp read the old one.
+#define BH_LAYOUT 2
 
 enum bh_limit {
+    BH_CGROUP_ID_BITS = 40,      // ids count the cgroups and cgroup files made since boot
     BH_MAX_DEPTH = 4096,         // components and mounts above an object
     BH_MAX_DECLARED_DEPTH = 256, // components of a declared path, within one trail
     BH_MAX_WALK_STEPS = 96,      // trails tried, plus windows of a deep declared path
@@ -21,7 +23,7 @@ enum bh_limit {
     BH_MAX_FILESYSTEMS = 4096,
     BH_MAX_TERMINALS = 4096,
     BH_MAX_COUNTERS = 32768,
-    BH_MAX_NOTES = 65536,
+    BH_MAX_PIECES = 65536,
     BH_MAX_PATTERNS = 16384,
     BH_PATTERN_TOKENS = 256,
     BH_PATTERN_CLASSES = 4,
@@ -228,14 +230,14 @@ struct bh_event {
     char comm[16];
 };
 
-// What an agent leaves for its successor, in pieces. No program reads it.
-struct bh_note_key {
+// A piece of a record that an agent leaves for its successor. No program reads it.
+struct bh_piece_key {
     __u64 id;
     __u32 kind;
     __u32 piece;
 };
 
-struct bh_note {
+struct bh_piece {
     __u8 size;
     char text[255];
 };
@@ -261,6 +263,11 @@ struct bh_cgroup_query {
     struct bh_binding binding;
     struct bh_subject subject;
     char path[BH_CGROUP_PATH_SIZE];
+};
+
+struct bh_count_query {
+    struct bh_counter_key key;
+    __u64 amount;
 };
 
 struct bh_peer_query {

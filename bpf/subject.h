@@ -66,8 +66,6 @@ static long add_level(__u32 level, struct ancestry *ancestry) {
     return LOOP_AGAIN;
 }
 
-enum { CGROUP_ID_BITS = 40 }; // ids count the cgroups and cgroup files made since boot
-
 // Spares the processes that no rule applies to the search through their ancestors.
 static __always_inline bool is_known_free(__u64 cgroup_id) {
     return *(volatile __u64 *)&free_cgroups[cgroup_id % BH_FREE_CGROUPS] == cgroup_id + binding_epoch;
@@ -75,8 +73,8 @@ static __always_inline bool is_known_free(__u64 cgroup_id) {
 
 // Call it after the change. Clearing the slots in turn leaves no entry for a wrapped epoch to revive.
 static __always_inline void outdate_caches(void) {
-    const __u64 epoch = __sync_fetch_and_add(&binding_epoch, 1ULL << CGROUP_ID_BITS);
-    free_cgroups[(epoch >> CGROUP_ID_BITS) % BH_FREE_CGROUPS] = 0;
+    const __u64 epoch = __sync_fetch_and_add(&binding_epoch, 1ULL << BH_CGROUP_ID_BITS);
+    free_cgroups[(epoch >> BH_CGROUP_ID_BITS) % BH_FREE_CGROUPS] = 0;
     __sync_fetch_and_add(&cache_epoch, 1);
 }
 

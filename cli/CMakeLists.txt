@@ -1,5 +1,7 @@
-add_executable(bulkhead admin.cpp agent.cpp authorize.cpp check.cpp config_change.cpp denial_log.cpp denial_source.cpp
-    denials.cpp doctor.cpp export.cpp folders.cpp gateway.cpp learn.cpp main.cpp migrate.cpp options.cpp output.cpp
-    project.cpp run.cpp why.cpp)
-target_link_libraries(bulkhead PRIVATE bulkhead_agent)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(bulkhead ${sources})
+expose_headers(bulkhead PRIVATE)
+target_link_libraries(bulkhead PRIVATE bulkhead_agent bulkhead_gateway bulkhead_migrate bulkhead_sandbox)
 set_target_properties(bulkhead PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+add_subdirectory(spank)

@@ -1,5 +1,7 @@
-#include "agent/projects/configuration.h"
+#include "agent/control/protocol.h"
+#include "agent/daemon.h"
 #include "base/systemd.h"
+#include "cli/commands.h"
 #include "cli/denial_log.h"
 #include "cli/folders.h"
 #include "cli/output.h"
@@ -7,33 +9,41 @@
 namespace bulkhead::cli {
 namespace {
 
+struct AgentOptions {
+    Folders folders;
+    std::string nri_socket, metrics_address;
+};
+
 std::string absolute(const std::string &given, const std::string &fallback) {
     const std::string path = std::filesystem::absolute(given.empty() ? fallback : given);
-    return policy::normal_path(path).value_or(path);
+    return normal_path(path).value_or(path);
+}
+
+int agent(const AgentOptions &options) {
+    const Folders &folders = options.folders;
+    const daemon::Options agent{{absolute(folders.given_config, default_config_directory),
+                                 absolute(folders.given_state, default_state_directory),
+                                 absolute("", control::socket_path())},
+                                options.nri_socket,
+                                options.metrics_address,
+                                notice,
+                                log_denials,
+                                os::tell_systemd};
+    if (const auto loaded = os::load_systemd(); !loaded) {
+        return report(loaded.error(), failure);
+    }
+    const auto settings = daemon::read_settings_to_start(agent.paths, agent.overrides());
+    return settings ? status_of(daemon::run(agent, *settings)) : report(settings.error(), bad_input);
 }
 
 } // namespace
 
-int agent(const Arguments &arguments) {
-    const daemon::Options options{absolute(arguments.run.config_directory, default_config_directory),
-                                  absolute(arguments.state_directory, default_state_directory),
-                                  absolute("", control::socket_path()),
-                                  notice,
-                                  log_denials,
-                                  os::tell_systemd,
-                                  arguments.nri_socket,
-                                  arguments.metrics_address};
-    if (const auto loaded = os::load_systemd(); !loaded) {
-        return report(loaded.error(), failure);
-    }
-    policy::Settings settings;
-    if (const auto config = daemon::read_config_to_start(options)) {
-        settings = config->settings;
-    } else {
-        return report(config.error(), bad_input);
-    }
-    const auto result = daemon::run(options, settings);
-    return result ? success : report(result.error(), failure);
+void add_agent(Command &program) {
+    auto [command, options] = program.add("agent", agent, "Enforce on this node, and log each denial to stdout");
+    options.folders.add_config_option(command);
+    options.folders.add_state_option(command);
+    command.text("--nri", options.nri_socket, "SOCKET", "Guard all pods, and bind them through this NRI socket");
+    command.text("--metrics-address", options.metrics_address, "ADDRESS", "Overrides agent.yaml");
 }
 
 } // namespace bulkhead::cli

@@ -1,5 +1,7 @@
+#include "agent/control/client.h"
 #include "base/text.h"
-#include "cli/folders.h"
+#include "cli/commands.h"
+#include "cli/offline.h"
 #include "cli/output.h"
 #include "policy/format/objects.h"
 
@@ -8,75 +10,67 @@
 namespace bulkhead::cli {
 namespace {
 
-struct Known {
+struct AuthorizeOptions {
+    Folders folders;
     std::string project;
-    policy::Config config;
-    policy::Site site;
+    std::vector<std::string> targets;
+    bool json = false, is_write = false;
 };
 
-// A workload has the agent's word for its own project. Resolving the others' roots would count as attempts on them.
-Result<Known> from_agent(const std::string &name) {
+// The project in question, and who decides on its paths.
+struct Judge {
+    std::string project;
+    std::vector<std::string> object_prefixes;
+    std::function<Result<control::Explanation>(const policy::Inquiry &)> explain;
+};
+
+// A workload has the agent's word. Resolving the other projects' roots would count as attempts on them.
+Result<Judge> for_own_workload(const std::string &name) {
     const control::ProjectInfo info = TRY(ask(control::ProjectRequest{name}));
-    Known known{info.name};
-    known.config.projects[info.name] = {.name = info.name,
-                                        .filesystem = {false, {}, info.entries},
-                                        .views = info.views,
-                                        .object_prefixes = info.object_prefixes};
-    for (const std::string &directory : info.partitions) {
-        known.site.owners.add_partition(directory);
+    if (info.name.empty()) {
+        return fail("this sandbox has no project");
     }
-    for (const policy::Entry &entry : info.entries) {
-        if (policy::nearest(known.site.owners.partitions(), policy::parent_of(entry.path)) != nullptr) {
-            TRY(known.site.owners.add_root(info.name, entry));
-        }
-    }
-    return known;
+    return Judge{info.name, info.object_prefixes,
+                 [](const policy::Inquiry &inquiry) { return ask(control::AuthorizeRequest{inquiry}); }};
 }
 
-Result<Known> look_up(const Arguments &arguments) {
+// The caller has no view and no private directory: it will open the path as it is written.
+Result<Judge> for_project(const AuthorizeOptions &options, const std::string &name) {
+    const auto offline = std::make_shared<const Offline>(TRY(Offline::load(options.folders, false)));
+    return Judge{name, TRY(offline->config.find(name))->object_prefixes,
+                 [offline, subject = TRY(offline->subject(name, {}))](const policy::Inquiry &inquiry)
+                     -> Result<control::Explanation> { return offline->explain(subject, inquiry); }};
+}
+
+Result<Judge> look_up(const AuthorizeOptions &options) {
     const char *inherited = getenv("BULKHEAD_PROJECT");
-    const std::string name = arguments.run.project.empty() && inherited != nullptr ? inherited : arguments.run.project;
+    const std::string name = options.project.empty() && inherited != nullptr ? inherited : options.project;
     if (const auto own = ask(control::ProjectRequest()); own && own->caller_is_bound) {
-        return own->name.empty() && name.empty() ? fail("this sandbox has no project") : from_agent(name);
+        return for_own_workload(name);
     }
-    if (name.empty()) {
-        return fail("authorize needs --project, or BULKHEAD_PROJECT");
-    }
-    policy::Config config = TRY(policy::load_config(config_directory(arguments)));
-    if (!config.projects.contains(name)) {
-        return fail("there is no project {}", inert(name));
-    }
-    policy::Site site = TRY(policy::resolve_site(config));
-    return Known{name, std::move(config), std::move(site)};
+    return name.empty() ? fail("authorize needs --project, or BULKHEAD_PROJECT") : for_project(options, name);
 }
 
-Result<policy::Explanation> judge(const Known &known, const std::string &target, bool is_write) {
+Result<control::Explanation> explain(const Judge &judge, const std::string &target, bool is_write) {
     if (!target.starts_with(policy::object_scheme)) {
-        const policy::Resolved place = policy::resolve(std::filesystem::absolute(target).native());
-        return policy::explain(known.config, known.site,
-                               {known.project, is_write ? "write" : "read", place.path, place.error != ENOENT});
+        return judge.explain(policy::inquire(is_write ? "write" : "read", target, policy::as_written, getpid()));
     }
-    const policy::Project &project = known.config.projects.at(known.project);
-    return policy::Explanation{
-        .allowed = policy::holds_object(project, target),
+    return control::Explanation{
+        .allowed = policy::holds_object(judge.object_prefixes, target),
         .reason = "cross_project",
         .remedy = fmt::format(
             "use a key beneath one of its prefixes ({}), or add one with `bulkhead project add-prefix {} PREFIX`",
-            project.object_prefixes.empty() ? "it has none" : inert(joined(project.object_prefixes, " ")),
-            project.name)};
+            judge.object_prefixes.empty() ? "it has none" : inert(joined(judge.object_prefixes, " ")), judge.project)};
 }
 
-} // namespace
-
-int authorize(const Arguments &arguments) {
-    const auto known =
-        arguments.command.empty() ? fail("authorize needs a path or a key after --") : look_up(arguments);
-    if (!known) {
-        return report(known.error(), bad_input);
+int authorize(const AuthorizeOptions &options) {
+    const auto judge = options.targets.empty() ? fail("authorize needs a path or a key after --") : look_up(options);
+    if (!judge) {
+        return report(judge.error(), bad_input);
     }
     auto refused = nlohmann::ordered_json::array();
-    for (const std::string &target : arguments.command) {
-        const auto verdict = target.empty() ? fail("a path is empty") : judge(*known, target, arguments.is_write);
+    for (const std::string &target : options.targets) {
+        const auto verdict = target.empty() ? fail("a path is empty") : explain(*judge, target, options.is_write);
         if (!verdict) {
             return report(verdict.error(), bad_input);
         }
@@ -84,17 +78,30 @@ int authorize(const Arguments &arguments) {
             continue;
         }
         const std::string message =
-            fmt::format("project {} may not {} {} ({}); to allow it: {}", known->project,
-                        arguments.is_write ? "write" : "use", inert(target), verdict->reason, verdict->remedy);
+            fmt::format("project {} may not {} {} ({}); to allow it: {}", judge->project,
+                        options.is_write ? "write" : "use", inert(target), verdict->reason, verdict->remedy);
         refused.push_back({{"path", target}, {"reason", verdict->reason}, {"message", message}});
-        if (!arguments.json) {
+        if (!options.json) {
             fmt::print("{}\n", message);
         }
     }
-    if (arguments.json) {
-        print_json({{"project", known->project}, {"allowed", refused.empty()}, {"refused", refused}});
+    if (options.json) {
+        print_json({{"project", judge->project}, {"allowed", refused.empty()}, {"refused", refused}});
     }
     return refused.empty() ? success : failure;
+}
+
+} // namespace
+
+void add_authorize(Command &program) {
+    auto [command, options] =
+        program.add("authorize", authorize,
+                    "Succeed if a project may use them all: authorize [OPTIONS] -- PATH|s3://BUCKET/KEY...");
+    command.json(options.json);
+    options.folders.add_config_option(command);
+    command.text("--project", options.project, "NAME", "The project [the caller's own]");
+    command.flag("--write", options.is_write, "To change them, not only to read");
+    command.rest(options.targets);
 }
 
 } // namespace bulkhead::cli

@@ -1,7 +1,9 @@
+#include "agent/control/client.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/output.h"
-#include "policy/format/config.h"
+#include "policy/folder/config_files.h"
+#include "sandbox/gaps.h"
 #include "sandbox/landlock.h"
 #include "sandbox/namespace.h"
 
@@ -13,6 +15,11 @@
 
 namespace bulkhead::cli {
 namespace {
+
+struct CheckOptions {
+    std::string path;
+    bool json = false;
+};
 
 using Json = nlohmann::ordered_json;
 using Facts = std::vector<std::pair<std::string, std::string>>;
@@ -44,7 +51,7 @@ Section describe(const policy::SandboxPolicy &sandbox, const std::string &file) 
 Section describe(const policy::Project &project) {
     Section section{"project",
                     project.name,
-                    {{"mode", project.audit ? "audit" : "enforce"},
+                    {{"mode", mode_name(project.mode)},
                      {"users", joined(project.users, " ")},
                      {"groups", joined(project.groups, " ")},
                      {"cgroups", joined(project.match.cgroups, " ")},
@@ -120,11 +127,9 @@ void print(const Section &section) {
     print_table(rows);
 }
 
-} // namespace
-
-int check(const Arguments &arguments) {
-    const bool json = arguments.json;
-    const auto findings = examine(arguments.path);
+int check(const CheckOptions &options) {
+    const bool json = options.json;
+    const auto findings = examine(options.path);
     if (!findings) {
         return report(findings.error(), bad_input);
     }
@@ -144,6 +149,14 @@ int check(const Arguments &arguments) {
         fmt::print("not enforced on this machine\n  {}\n", joined({gaps.begin(), gaps.end()}, "\n  "));
     }
     return success;
+}
+
+} // namespace
+
+void add_check(Command &program) {
+    auto [command, options] = program.add("check", check, "Validate a file or a config folder, and print its rules");
+    command.json(options.json);
+    command.text("path", options.path, "FILE|DIR", "What to check").required();
 }
 
 } // namespace bulkhead::cli

@@ -1,5 +1,6 @@
 #include "cli/config_change.h"
 
+#include "agent/control/client.h"
 #include "base/text.h"
 #include "cli/folders.h"
 #include "cli/output.h"
@@ -66,8 +67,7 @@ Result<> add_root_quickly(const std::string &directory, const std::string &proje
     return {};
 }
 
-int change_config(const Arguments &arguments, const Edit &edit) {
-    const std::string directory = config_directory(arguments);
+int change_config(const std::string &directory, const Edit &edit) {
     const auto lock = lock_projects(directory);
     const auto before = lock ? policy::read_config_files(directory) : Failure(lock.error());
     if (!before) {

@@ -1,7 +1,7 @@
 // Changes the config folder under its lock, and has this node's agent take the change.
 #pragma once
 
-#include "cli/commands.h"
+#include "policy/folder/config_files.h"
 
 #include <functional>
 
@@ -13,7 +13,7 @@ using Edit = std::function<Result<>(policy::ConfigFiles &)>;
 Result<> try_edit(policy::ConfigFiles &files, const Edit &edit);
 
 // Returns the exit status.
-int change_config(const Arguments &arguments, const Edit &edit);
+int change_config(const std::string &directory, const Edit &edit);
 
 // Spares a large folder the reading and checking of every file, where the agent can vouch for the root.
 Result<> add_root_quickly(const std::string &directory, const std::string &project, const std::string &path);

@@ -8,6 +8,6 @@
 namespace bulkhead::cli {
 
 // Returns how many it wrote.
-size_t log_denials(std::span<const audit::Denial> denials);
+size_t log_denials(std::span<const denials::Denial> denials);
 
 } // namespace bulkhead::cli

@@ -2,8 +2,8 @@
 
 #include "agent/audit/denial_json.h"
 #include "agent/audit/store.h"
+#include "agent/control/client.h"
 #include "base/text.h"
-#include "cli/folders.h"
 #include "cli/output.h"
 
 #include <algorithm>
@@ -15,7 +15,7 @@ namespace {
 
 constexpr size_t max_line_size = size_t{1} << 20;
 
-Result<> read_log(const std::string &file, const audit::Filter &filter, std::vector<audit::Denial> &denials) {
+Result<> read_log(const std::string &file, const denials::Filter &filter, std::vector<denials::Denial> &found) {
     std::ifstream opened(file);
     std::istream &stream = file == "-" ? std::cin : opened;
     std::vector<char> buffer(max_line_size);
@@ -28,8 +28,8 @@ Result<> read_log(const std::string &file, const audit::Filter &filter, std::vec
         if (line.find('\0') != std::string_view::npos && number == 1) {
             return fail("{} is not UTF-8 text; unpack or convert it first", inert(file));
         }
-        if (auto denial = audit::parse_json_line(line); denial && filter.matches(*denial)) {
-            denials.push_back(std::move(*denial));
+        if (auto denial = denials::parse_json_line(line); denial && filter.matches(*denial)) {
+            found.push_back(std::move(*denial));
         } else if (!denial && !trimmed(line).empty() && line.find("bulkhead: ") == std::string_view::npos &&
                    skipped++ == 0) {
             first_skipped = number;
@@ -50,18 +50,18 @@ Result<> read_log(const std::string &file, const audit::Filter &filter, std::vec
 
 } // namespace
 
-Result<int64_t> stored_denials(const Arguments &arguments, const audit::Filter &filter, int64_t after,
+Result<int64_t> stored_denials(const Folders &folders, const denials::Filter &filter, int64_t after,
                                const Visit &visit) {
     const bool is_root_outside =
         geteuid() == 0 && (ask(control::StatusRequest{.is_brief = true}) || !control::Client::connect());
-    if (is_root_outside || !arguments.state_directory.empty()) {
+    if (is_root_outside || !folders.given_state.empty()) {
         static_cast<void>(ask(control::DenialsRequest{INT64_MAX})); // the store can be read without an agent
-        return audit::read_store(audit::store_path(state_directory(arguments)), filter, {after}, visit);
+        return denials::read_store(denials::store_path(folders.state()), filter, {after}, visit);
     }
     for (control::DenialPage page{.reached = after, .is_last = false};;) {
         page = TRY(ask(control::DenialsRequest{page.reached}));
         for (const std::string &line : page.lines) {
-            if (auto denial = audit::parse_json_line(line); denial && filter.matches(*denial)) {
+            if (auto denial = denials::parse_json_line(line); denial && filter.matches(*denial)) {
                 visit(std::move(*denial));
             }
         }
@@ -71,13 +71,13 @@ Result<int64_t> stored_denials(const Arguments &arguments, const audit::Filter &
     }
 }
 
-Result<> logged_denials(const std::vector<std::string> &files, const audit::Filter &filter, const Visit &visit) {
-    std::vector<audit::Denial> denials;
+Result<> logged_denials(const std::vector<std::string> &files, const denials::Filter &filter, const Visit &visit) {
+    std::vector<denials::Denial> found;
     for (const std::string &file : files) {
-        TRY(read_log(file, filter, denials));
+        TRY(read_log(file, filter, found));
     }
-    std::ranges::stable_sort(denials, {}, &audit::Denial::time);
-    std::ranges::for_each(denials, visit);
+    std::ranges::stable_sort(found, {}, &denials::Denial::time);
+    std::ranges::for_each(found, visit);
     return {};
 }
 

@@ -2,19 +2,19 @@
 #pragma once
 
 #include "agent/audit/filter.h"
-#include "cli/commands.h"
+#include "cli/folders.h"
 
 #include <functional>
 
 namespace bulkhead::cli {
 
-using Visit = std::function<void(audit::Denial)>;
+using Visit = std::function<void(denials::Denial)>;
 
 // This node's with an id above `after`: all for root, and anyone else's own. Returns the id reached.
-Result<int64_t> stored_denials(const Arguments &arguments, const audit::Filter &filter, int64_t after,
+Result<int64_t> stored_denials(const Folders &folders, const denials::Filter &filter, int64_t after,
                                const Visit &visit);
 
 // Those in agents' logs, by time.
-Result<> logged_denials(const std::vector<std::string> &files, const audit::Filter &filter, const Visit &visit);
+Result<> logged_denials(const std::vector<std::string> &files, const denials::Filter &filter, const Visit &visit);
 
 } // namespace bulkhead::cli

@@ -1,7 +1,9 @@
 #include "agent/audit/denial_json.h"
 #include "base/text.h"
+#include "cli/commands.h"
 #include "cli/denial_source.h"
 #include "cli/output.h"
+#include "policy/decision/explain.h"
 
 #include <nlohmann/json.hpp>
 
@@ -11,7 +13,15 @@
 namespace bulkhead::cli {
 namespace {
 
-using audit::Denial;
+struct DenialsOptions {
+    Folders folders;
+    denials::Filter filter; // those of its fields that need no parsing
+    std::string path, since, until;
+    std::vector<std::string> by, from;
+    bool json = false, follow = false, fail_if_any = false;
+};
+
+using denials::Denial;
 using Json = nlohmann::ordered_json;
 
 constexpr size_t rows_per_part = 10'000;
@@ -21,7 +31,7 @@ std::string cell(const std::string &text) {
 }
 
 std::optional<Json> field_of(const Denial &denial, std::string_view name) {
-    for (const auto &[key, member] : audit::text_fields) {
+    for (const auto &[key, member] : denials::text_fields) {
         if (name == key) {
             return (denial.*member).empty() ? Json() : Json(denial.*member);
         }
@@ -32,15 +42,11 @@ std::optional<Json> field_of(const Denial &denial, std::string_view name) {
     return name == "enforced" ? std::optional(Json(denial.enforced)) : std::nullopt;
 }
 
-Result<audit::Filter> filter_of(const Arguments &arguments) {
-    audit::Filter filter{.project = arguments.run.project,
-                         .reason = arguments.reason,
-                         .job = arguments.job,
-                         .pod = arguments.pod,
-                         .name_space = arguments.name_space};
-    filter.path = arguments.path.empty() ? "" : TRY(policy::normal_path(arguments.path));
-    filter.since = arguments.since.empty() ? filter.since : TRY(audit::parse_moment(arguments.since));
-    filter.until = arguments.until.empty() ? filter.until : TRY(audit::parse_moment(arguments.until));
+Result<denials::Filter> filter_of(const DenialsOptions &options) {
+    denials::Filter filter = options.filter;
+    filter.path = options.path.empty() ? "" : TRY(normal_path(options.path));
+    filter.since = options.since.empty() ? filter.since : TRY(denials::parse_moment(options.since));
+    filter.until = options.until.empty() ? filter.until : TRY(denials::parse_moment(options.until));
     std::vector<std::string> reasons;
     for (unsigned reason = BH_ALLOWED + 1; reason < BH_REASONS; reason++) {
         reasons.emplace_back(policy::reason_name(reason));
@@ -49,10 +55,10 @@ Result<audit::Filter> filter_of(const Arguments &arguments) {
     if (!filter.reason.empty() && std::ranges::count(reasons, filter.reason) == 0) {
         return fail("{} is no reason; choose from: {}", inert(filter.reason), joined(reasons, ", "));
     }
-    for (const std::string &name : arguments.by) {
+    for (const std::string &name : options.by) {
         if (!field_of({}, name)) {
             std::string names;
-            for (const auto &[key, member] : audit::text_fields) {
+            for (const auto &[key, member] : denials::text_fields) {
                 names += fmt::format("{}, ", key);
             }
             return fail("cannot count by {}; choose from: {}enforced, pid, uid", inert(name), names);
@@ -63,17 +69,17 @@ Result<audit::Filter> filter_of(const Arguments &arguments) {
 
 class Listing {
   public:
-    explicit Listing(const Arguments &arguments) : arguments_(arguments) {}
+    explicit Listing(const DenialsOptions &options) : options_(options) {}
 
     void add(const Denial &denial) {
         total_ += denial.count;
-        if (!arguments_.by.empty()) {
+        if (!options_.by.empty()) {
             std::vector<Json> key;
-            std::ranges::transform(arguments_.by, std::back_inserter(key),
+            std::ranges::transform(options_.by, std::back_inserter(key),
                                    [&](const auto &name) { return *field_of(denial, name); });
             groups_[key] += denial.count;
-        } else if (arguments_.json) {
-            fmt::print("{}", audit::json_line(denial));
+        } else if (options_.json) {
+            fmt::print("{}", denials::json_line(denial));
         } else {
             add_row(denial);
         }
@@ -91,7 +97,7 @@ class Listing {
             add_group(key, count);
         }
         flush();
-        if (total_ == 0 && !arguments_.json) {
+        if (total_ == 0 && !options_.json) {
             notice("no denials");
         }
     }
@@ -100,13 +106,13 @@ class Listing {
 
   private:
     void add_row(const Denial &denial) {
-        const bool has_nodes = !arguments_.from.empty();
+        const bool has_nodes = !options_.from.empty();
         if (widths_.empty() && rows_.empty()) {
             rows_.push_back({has_nodes ? "NODE" : "ID", "TIME", "PROJECT", "REASON", "OWNER", "OPERATION", "UID",
                              "COMMAND", "COUNT", "PATH"});
         }
         rows_.push_back({has_nodes ? cell(denial.node) : std::to_string(denial.id),
-                         audit::format_time(denial.time).substr(0, 19) + "Z", cell(denial.project),
+                         denials::format_time(denial.time).substr(0, 19) + "Z", cell(denial.project),
                          cell(denial.reason) + (denial.enforced ? "" : "(audit)"), cell(denial.owner_project),
                          cell(denial.operation), std::to_string(denial.uid), cell(denial.comm),
                          std::to_string(denial.count), cell(denial.path) + (denial.partial ? " (partial)" : "")});
@@ -120,13 +126,13 @@ class Listing {
         std::vector<std::string> heads = {"COUNT"};
         std::vector<std::string> row = {std::to_string(count)};
         for (size_t index = 0; index < key.size(); index++) {
-            const Json &value = object[arguments_.by[index]] = key[index];
-            std::string &head = heads.emplace_back(arguments_.by[index]);
+            const Json &value = object[options_.by[index]] = key[index];
+            std::string &head = heads.emplace_back(options_.by[index]);
             std::ranges::transform(head, head.begin(), toupper);
             row.push_back(value.is_null() ? "-" : inert(value.is_string() ? value.get<std::string>() : value.dump()));
         }
         object["count"] = count;
-        if (arguments_.json) {
+        if (options_.json) {
             fmt::print("{}\n", object.dump(-1, ' ', true, Json::error_handler_t::replace));
             return;
         }
@@ -136,40 +142,61 @@ class Listing {
         rows_.push_back(row);
     }
 
-    const Arguments &arguments_;
+    const DenialsOptions &options_;
     int64_t total_ = 0;
     std::map<std::vector<Json>, int64_t> groups_;
     Rows rows_;
     std::vector<size_t> widths_;
 };
 
-Result<> list(const Arguments &arguments, const audit::Filter &filter, Listing &listing) {
+Result<> list(const DenialsOptions &options, const denials::Filter &filter, Listing &listing) {
     const auto add = [&](const Denial &denial) { listing.add(denial); };
-    if (!arguments.from.empty()) {
-        return logged_denials(arguments.from, filter, add);
+    if (!options.from.empty()) {
+        return logged_denials(options.from, filter, add);
     }
-    int64_t reached = TRY(stored_denials(arguments, filter, 0, add));
-    while (arguments.follow) {
+    int64_t reached = TRY(stored_denials(options.folders, filter, 0, add));
+    while (options.follow) {
         listing.flush();
         std::this_thread::sleep_for(std::chrono::milliseconds(500));
-        reached = TRY(stored_denials(arguments, filter, reached, add));
+        reached = TRY(stored_denials(options.folders, filter, reached, add));
     }
     return {};
 }
 
-} // namespace
-
-int denials(const Arguments &arguments) {
-    const auto filter = filter_of(arguments);
+int show_denials(const DenialsOptions &options) {
+    const auto filter = filter_of(options);
     if (!filter) {
         return report(filter.error(), bad_input);
     }
-    Listing listing(arguments);
-    if (const auto listed = list(arguments, *filter, listing); !listed) {
-        return report(listed.error(), arguments.from.empty() ? failure : bad_input);
+    Listing listing(options);
+    if (const auto listed = list(options, *filter, listing); !listed) {
+        return report(listed.error(), options.from.empty() ? failure : bad_input);
     }
     listing.finish();
-    return arguments.fail_if_any && listing.total() > 0 ? failure : success;
+    return options.fail_if_any && listing.total() > 0 ? failure : success;
+}
+
+} // namespace
+
+void add_denials(Command &program) {
+    auto [command, options] = program.add("denials", show_denials, "Show what was denied");
+    command.json(options.json);
+    options.folders.add_state_option(command);
+    command.text("--project", options.filter.project, "NAME", "Only this project's workloads");
+    command.text("--since", options.since, "TIME", "An age like 1h, or a time");
+    command.text("--until", options.until, "TIME", "An age like 1h, or a time");
+    command.text("--reason", options.filter.reason, "REASON", "Such as cross_project or undeclared");
+    command.text("--path", options.path, "PREFIX", "Only this path and what lies beneath it");
+    command.text("--job", options.filter.job, "ID", "Only this job");
+    command.text("--pod", options.filter.pod, "NAME", "Only this pod");
+    command.text("--namespace", options.filter.name_space, "NAME", "Only the pods of this namespace");
+    const Option by = command.list("--by", options.by, "FIELD", "Count by these fields, with commas between")
+                          .with_commas()
+                          .with_many_values();
+    const Option from =
+        command.list("--from", options.from, "FILE", "Read agents' JSON logs, or - for stdin").with_many_values();
+    const Option fails = command.flag("--fail-if-any", options.fail_if_any, "Exit with 1 if any matches");
+    command.flag("--follow", options.follow, "Go on with new ones as they come").excludes({by, from, fails});
 }
 
 } // namespace bulkhead::cli

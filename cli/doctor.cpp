@@ -1,3 +1,4 @@
+#include "agent/control/client.h"
 #include "agent/kernel/support.h"
 #include "base/cgroups.h"
 #include "cli/commands.h"
@@ -9,6 +10,10 @@
 
 namespace bulkhead::cli {
 namespace {
+
+struct DoctorOptions {
+    bool json = false;
+};
 
 Result<std::string> try_agent() {
     const control::Status status = TRY(ask(control::StatusRequest()));
@@ -33,12 +38,10 @@ Result<std::string> try_mounts() {
 }
 
 Result<std::string> try_cgroups() {
-    return "mounted at " + TRY(os::Cgroups::find(TRY(os::read_mounts()))).mount_point();
+    return "mounted at " + TRY(os::MountedCgroups::find(TRY(os::read_mounts()))).mount_point();
 }
 
-} // namespace
-
-int doctor(const Arguments &arguments) {
+int doctor(const DoctorOptions &options) {
     const auto agent = try_agent();
     const auto bpf = agent ? Result<std::string>("the agent has passed its self-test") : try_bpf();
     const auto landlock = try_landlock();
@@ -53,8 +56,15 @@ int doctor(const Arguments &arguments) {
         object[name] = {{"available", result.has_value()}, {"detail", detail}};
         rows.push_back({name, result ? "available" : "not available", detail});
     }
-    arguments.json ? print_json(object) : print_table(rows);
+    options.json ? print_json(object) : print_table(rows);
     return bpf || landlock ? success : failure;
+}
+
+} // namespace
+
+void add_doctor(Command &program) {
+    auto [command, options] = program.add("doctor", doctor, "Try what this machine supports");
+    command.json(options.json);
 }
 
 } // namespace bulkhead::cli

@@ -1,4 +1,5 @@
 #include "base/text.h"
+#include "cli/commands.h"
 #include "cli/folders.h"
 #include "cli/output.h"
 #include "policy/format/objects.h"
@@ -7,6 +8,11 @@
 
 namespace bulkhead::cli {
 namespace {
+
+struct ExportOptions {
+    Folders folders;
+    std::string project;
+};
 
 using Json = nlohmann::ordered_json;
 
@@ -20,19 +26,16 @@ std::string iam_literal(std::string_view text) {
     return literal;
 }
 
-Result<Json> iam_policy(const Arguments &arguments) {
-    const policy::Config config = TRY(policy::load_config(config_directory(arguments)));
-    const auto found = config.projects.find(arguments.run.project);
-    if (found == config.projects.end()) {
-        return fail("there is no project {}", inert(arguments.run.project));
-    }
-    if (found->second.object_prefixes.empty()) {
+Result<Json> iam_policy(const ExportOptions &options) {
+    const policy::Config config = TRY(policy::load_config(options.folders.config()));
+    const policy::Project &project = *TRY(config.find(options.project));
+    if (project.object_prefixes.empty()) {
         return fail("project {0} has no object_prefixes; add one with `bulkhead project add-prefix {0} PREFIX`",
-                    found->first);
+                    project.name);
     }
     Json objects = Json::array();
     std::map<std::string, std::vector<std::string>> listings; // by bucket
-    for (const std::string &prefix : found->second.object_prefixes) {
+    for (const std::string &prefix : project.object_prefixes) {
         const std::string place = iam_literal(TRY(policy::normal_prefix(prefix)).substr(policy::object_scheme.size()));
         objects.push_back("arn:aws:s3:::" + place + "*");
         listings["arn:aws:s3:::" + place.substr(0, place.find('/'))].push_back(place.substr(place.find('/') + 1) + "*");
@@ -52,15 +55,22 @@ Result<Json> iam_policy(const Arguments &arguments) {
     return Json{{"Version", "2012-10-17"}, {"Statement", statements}};
 }
 
-} // namespace
-
-int export_iam(const Arguments &arguments) {
-    const auto document = iam_policy(arguments);
+int export_iam(const ExportOptions &options) {
+    const auto document = iam_policy(options);
     if (!document) {
         return report(document.error(), bad_input);
     }
     print_json(*document);
     return success;
+}
+
+} // namespace
+
+void add_export(Command &program) {
+    auto [command, options] = program.add_group("export", "Print a project's limits for another system")
+                                  .add("iam", export_iam, "An AWS IAM policy for its object prefixes");
+    options.folders.add_config_option(command);
+    command.text("--project", options.project, "NAME", "The project").required();
 }
 
 } // namespace bulkhead::cli

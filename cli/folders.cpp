@@ -1,5 +1,7 @@
 #include "cli/folders.h"
 
+#include "agent/control/client.h"
+
 namespace bulkhead::cli {
 namespace {
 
@@ -12,13 +14,27 @@ const control::Status &agent_or_defaults() {
 
 } // namespace
 
-std::string config_directory(const Arguments &arguments) {
-    return arguments.run.config_directory.empty() ? agent_or_defaults().config_directory
-                                                  : arguments.run.config_directory;
+void Folders::add_config_option(Command &command) {
+    if (const char *directory = getenv("BULKHEAD_CONFIG")) {
+        given_config = directory;
+    }
+    command.text("--config", given_config, "DIR", "The config folder [$BULKHEAD_CONFIG, or /etc/bulkhead]");
 }
 
-std::string state_directory(const Arguments &arguments) {
-    return arguments.state_directory.empty() ? agent_or_defaults().state_directory : arguments.state_directory;
+void Folders::add_state_option(Command &command) {
+    command.text("--state-dir", given_state, "DIR", "Holds the denial store [/var/lib/bulkhead]");
+}
+
+std::string Folders::config() const {
+    return given_config.empty() ? agent_or_defaults().config_directory : given_config;
+}
+
+std::string Folders::state() const {
+    return given_state.empty() ? agent_or_defaults().state_directory : given_state;
+}
+
+policy::AgentPaths Folders::agent_paths() const {
+    return {config(), state(), control::socket_path()};
 }
 
 bool agent_follows(const std::string &config_directory) {

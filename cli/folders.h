@@ -1,15 +1,24 @@
 // Where the configuration and the state are: as given, or else the running agent's, or else the default.
 #pragma once
 
-#include "cli/commands.h"
+#include "cli/command.h"
+#include "policy/folder/site.h"
 
 namespace bulkhead::cli {
 
 inline constexpr const char *default_config_directory = "/etc/bulkhead";
 inline constexpr const char *default_state_directory = "/var/lib/bulkhead";
 
-std::string config_directory(const Arguments &arguments);
-std::string state_directory(const Arguments &arguments);
+struct Folders {
+    std::string given_config, given_state; // empty if not
+
+    void add_config_option(Command &command);
+    void add_state_option(Command &command);
+
+    [[nodiscard]] std::string config() const;
+    [[nodiscard]] std::string state() const;
+    [[nodiscard]] policy::AgentPaths agent_paths() const;
+};
 
 // Whether an agent runs here, and follows that folder.
 bool agent_follows(const std::string &config_directory);

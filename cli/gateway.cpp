@@ -1,6 +1,8 @@
 #include "gateway/gateway.h"
 
+#include "base/fd.h"
 #include "base/text.h"
+#include "cli/commands.h"
 #include "cli/folders.h"
 #include "cli/output.h"
 
@@ -8,6 +10,12 @@
 
 namespace bulkhead::cli {
 namespace {
+
+struct GatewayOptions {
+    Folders folders;
+    std::string root, token_file, project_header = "X-Project-Id";
+    std::vector<std::string> addresses;
+};
 
 constexpr size_t least_token_size = 16;
 
@@ -21,19 +29,29 @@ Result<std::string> read_token(const std::string &file) {
     return token;
 }
 
-Result<> serve(const Arguments &arguments) {
+Result<> serve(const GatewayOptions &options) {
     return bulkhead::gateway::run(
-        {arguments.path, config_directory(arguments),
-         arguments.addresses.empty() ? std::vector<std::string>{"127.0.0.1:9465"} : arguments.addresses,
-         arguments.token_file.empty() ? "" : TRY(read_token(arguments.token_file)), arguments.project_header, notice,
+        {options.root, options.folders.agent_paths(),
+         options.addresses.empty() ? std::vector<std::string>{"127.0.0.1:9465"} : options.addresses,
+         options.token_file.empty() ? "" : TRY(read_token(options.token_file)), options.project_header, notice,
          [](std::string_view line) { static_cast<void>(os::write_all(STDOUT_FILENO, line)); }});
+}
+
+int gateway(const GatewayOptions &options) {
+    const Error error = serve(options).error();
+    return report(error, error.code == 0 || error.code == ENOENT ? bad_input : failure);
 }
 
 } // namespace
 
-int gateway(const Arguments &arguments) {
-    const Error error = serve(arguments).error();
-    return report(error, error.code == 0 || error.code == ENOENT ? bad_input : failure);
+void add_gateway(Command &program) {
+    auto [command, options] =
+        program.add("gateway", gateway, "Serve each project its own files over HTTP, and log each refusal to stdout");
+    options.folders.add_config_option(command);
+    command.text("--root", options.root, "DIR", "The shared volume, which holds sessions/").required();
+    command.list("--listen", options.addresses, "ADDRESS", "HOST:PORT or unix:PATH; may be repeated [127.0.0.1:9465]");
+    command.text("--token-file", options.token_file, "FILE", "The bearer token of callers that are not confined");
+    command.text("--project-header", options.project_header, "NAME", "Names the caller's project [X-Project-Id]");
 }
 
 } // namespace bulkhead::cli

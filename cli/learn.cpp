@@ -1,46 +1,54 @@
+#include "base/fd.h"
 #include "base/text.h"
+#include "base/users.h"
+#include "cli/commands.h"
 #include "cli/denial_source.h"
 #include "cli/folders.h"
 #include "cli/output.h"
 #include "sandbox/learn/observer.h"
+#include "sandbox/preview.h"
 
 namespace bulkhead::cli {
 namespace {
+
+struct LearnOptions {
+    Folders folders;
+    std::string output, project;
+    std::vector<std::string> command;
+};
 
 struct Learned {
     std::string text;
     int status = success;
 };
 
-Result<Learned> from_command(const Arguments &arguments) {
+Result<Learned> from_command(const LearnOptions &options) {
     learn::Observer observer;
-    const int status = TRY(learn::trace(arguments.command, arguments.output.empty() ? STDERR_FILENO : STDOUT_FILENO,
+    const int status = TRY(learn::trace(options.command, options.output.empty() ? STDERR_FILENO : STDOUT_FILENO,
                                         [&](learn::Use use, const std::string &path) { observer.see(use, path); }));
-    policy::LearnOptions options{.title =
-                                     "Learned from one run of: " + inert(joined(arguments.command, " ").substr(0, 80))};
-    options.granted = TRY(policy::resolve_for_sandbox(options.kept.with_presets(), false)).entries;
-    options.home = os::find_user(std::to_string(geteuid())).value_or(os::User()).home;
-    return Learned{policy::learned_policy(observer.usage(), options), status};
+    learn::LearnOptions learning{.title =
+                                     "Learned from one run of: " + inert(joined(options.command, " ").substr(0, 80))};
+    const policy::RuleSet presets = TRY(sandbox::preview_nested(learning.kept.with_presets(), policy::as_written));
+    learning.subject = policy::make_subject({}, {.sandboxes = {presets}}, learning.mounts);
+    learning.home = os::find_user(std::to_string(geteuid())).value_or(os::User()).home;
+    return Learned{learned_policy(observer.usage(), learning), status};
 }
 
-Result<Learned> from_store(const Arguments &arguments) {
-    const std::string &name = arguments.run.project;
-    const policy::Config config = TRY(policy::load_config(config_directory(arguments)));
-    if (!config.projects.contains(name)) {
-        return fail("there is no project {}", inert(name));
-    }
+Result<Learned> from_store(const LearnOptions &options) {
+    const std::string &name = options.project;
+    const policy::Config config = TRY(policy::load_config(options.folders.config()));
+    const policy::Project &project = *TRY(config.find(name));
     policy::Site site = TRY(policy::resolve_site(config));
-    policy::Usage usage;
+    learn::Usage usage;
     std::map<std::string, int64_t> left_out;
-    TRY(stored_denials(arguments, {.project = name}, 0, [&](const audit::Denial &denial) {
+    TRY(stored_denials(options.folders, {.project = name}, 0, [&](const denials::Denial &denial) {
         const bool connects = denial.access == "connect" && denial.reason == "escape";
         if ((denial.reason != "undeclared" && denial.reason != "read_only" && !connects) || denial.partial ||
-            !policy::normal_path(denial.path)) {
+            !normal_path(denial.path)) {
             left_out[denial.reason] += denial.count;
             return;
         }
-        const std::string path =
-            audit::changes_directory(denial) ? std::string(policy::parent_of(denial.path)) : denial.path;
+        const std::string path = denials::changes_directory(denial) ? std::string(parent_of(denial.path)) : denial.path;
         // A rule for what has gone again, such as a scratch directory, would not fit the next run.
         const policy::Resolved place = policy::resolve(path);
         const bool writes = denial.access == "write";
@@ -49,45 +57,54 @@ Result<Learned> from_store(const Arguments &arguments) {
                 connects ? BH_CONNECT : BH_READ | (writes ? BH_WRITE : 0);
         }
     }));
-    std::erase_if(usage.rights, [&](const auto &use) { return site.owners.is_foreign(name, use.first); });
     left_out.erase("lookup");
     for (const auto &[reason, count] : left_out) {
         usage.notes.push_back(fmt::format("Not granted: {} accesses; see `bulkhead denials --project {} --reason {}`",
                                           count, name, reason));
     }
-    const policy::Project &project = config.projects.at(name);
-    policy::Entries granted = site.entries_of(project);
-    return Learned{policy::learned_policy(
+    const policy::Mounts mounts(TRY(os::read_mounts()));
+    return Learned{learned_policy(
         usage, {.title = fmt::format("The rules of project {} ({}), widened for its denials on this node", name,
                                      project.origin),
                 .kept = project.written_filesystem(),
-                .granted = std::move(granted),
-                .owners = std::move(site.owners)})};
+                .subject = policy::make_subject(site.terms_of(project), {}, mounts),
+                .owners = std::move(site.owners),
+                .mounts = mounts})};
 }
 
-} // namespace
-
-int learn(const Arguments &arguments) {
-    if (arguments.command.empty() == arguments.run.project.empty()) {
+int write_policy(const LearnOptions &options) {
+    if (options.command.empty() == options.project.empty()) {
         return report({"learn needs either a command after --, or --project"}, bad_input);
     }
     // Before the command runs, which may take long.
-    const auto directory = std::filesystem::absolute(arguments.output.empty() ? "." : arguments.output).parent_path();
-    if (!arguments.output.empty() && access(directory.c_str(), W_OK) != 0) {
-        return report(fail_errno("cannot write {}", inert(arguments.output)).value(), bad_input);
+    const auto directory = std::filesystem::absolute(options.output.empty() ? "." : options.output).parent_path();
+    if (!options.output.empty() && access(directory.c_str(), W_OK) != 0) {
+        return report(fail_errno("cannot write {}", inert(options.output)).value(), bad_input);
     }
-    const auto learned = arguments.command.empty() ? from_store(arguments) : from_command(arguments);
+    const auto learned = options.command.empty() ? from_store(options) : from_command(options);
     if (!learned) {
         const int cannot_start = learned.error().code == ENOENT ? not_found : cannot_execute;
-        return report(learned.error(), arguments.command.empty() || learned.error().code == 0 ? failure : cannot_start);
+        return report(learned.error(), options.command.empty() || learned.error().code == 0 ? failure : cannot_start);
     }
-    const os::Fd file(arguments.output.empty() ? dup(STDOUT_FILENO) : creat(arguments.output.c_str(), 0666));
+    const os::Fd file(options.output.empty() ? dup(STDOUT_FILENO) : creat(options.output.c_str(), 0666));
     if (!file || !os::write_all(file.get(), learned->text)) {
-        notice(fail_errno("cannot write {}", inert(arguments.output)).value().message + "; the policy is:\n" +
+        notice(fail_errno("cannot write {}", inert(options.output)).value().message + "; the policy is:\n" +
                learned->text);
         return failure;
     }
     return learned->status;
+}
+
+} // namespace
+
+void add_learn(Command &program) {
+    auto [command, options] =
+        program.add("learn", write_policy, "Write a policy for what was used: learn -- CMD..., or learn --project P");
+    options.folders.add_config_option(command);
+    options.folders.add_state_option(command);
+    command.text("-o,--output", options.output, "FILE", "Where to write it [stdout]");
+    command.text("--project", options.project, "NAME", "Learn from this project's stored denials");
+    command.rest(options.command);
 }
 
 } // namespace bulkhead::cli

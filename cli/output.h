@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/result.h"
+#include "cli/command.h"
 
 #include <nlohmann/json_fwd.hpp>
 
@@ -13,6 +14,11 @@ void notice(std::string_view message);
 
 // Prints the error and returns `status`.
 int report(const Error &error, int status);
+
+// For a command that prints nothing else: 0, or 1 after the error.
+template <typename T> int status_of(const Result<T> &result) {
+    return result ? success : report(result.error(), failure);
+}
 
 void print_json(const nlohmann::ordered_json &value);
 

@@ -1,4 +1,5 @@
 #include "base/text.h"
+#include "cli/commands.h"
 #include "cli/config_change.h"
 #include "cli/folders.h"
 #include "cli/output.h"
@@ -9,6 +10,13 @@
 namespace bulkhead::cli {
 namespace {
 
+struct ProjectOptions {
+    Folders folders;
+    std::string project;
+    std::string operand; // the file, the root or the prefix
+    bool json = false, is_new = false;
+};
+
 using Json = nlohmann::ordered_json;
 
 Json summary(const policy::Project &project) {
@@ -16,23 +24,18 @@ Json summary(const policy::Project &project) {
     for (const policy::Entry &root : project.roots) {
         roots.push_back(root.path);
     }
-    return {{"name", project.name},
-            {"mode", project.audit ? "audit" : "enforce"},
-            {"roots", roots},
-            {"origin", project.origin}};
+    return {{"name", project.name}, {"mode", mode_name(project.mode)}, {"roots", roots}, {"origin", project.origin}};
 }
 
-int change(const Arguments &arguments, const std::function<Result<std::string>(policy::ConfigFiles &)> &edit) {
-    return change_config(arguments, [&](policy::ConfigFiles &files) -> Result<> {
+int change(const ProjectOptions &options, const std::function<Result<std::string>(policy::ConfigFiles &)> &edit) {
+    return change_config(options.folders.config(), [&](policy::ConfigFiles &files) -> Result<> {
         TRY(edit(files));
         return {};
     });
 }
 
-} // namespace
-
-int project_list(const Arguments &arguments) {
-    const auto config = policy::load_config(config_directory(arguments));
+int project_list(const ProjectOptions &options) {
+    const auto config = policy::load_config(options.folders.config());
     if (!config) {
         return report(config.error(), bad_input);
     }
@@ -42,19 +45,19 @@ int project_list(const Arguments &arguments) {
         list.push_back(summary(project));
         rows.push_back({name, list.back()["mode"], std::to_string(project.roots.size()), project.origin});
     }
-    arguments.json ? print_json(list) : print_table(rows);
+    options.json ? print_json(list) : print_table(rows);
     return success;
 }
 
-int project_show(const Arguments &arguments) {
-    const auto config = policy::load_config(config_directory(arguments));
+int project_show(const ProjectOptions &options) {
+    const auto config = policy::load_config(options.folders.config());
     if (!config) {
         return report(config.error(), bad_input);
     }
-    if (!config->projects.contains(arguments.run.project)) {
-        return report({"there is no project " + inert(arguments.run.project)}, failure);
+    if (!config->projects.contains(options.project)) {
+        return report({"there is no project " + inert(options.project)}, failure);
     }
-    const policy::Project &project = config->projects.at(arguments.run.project);
+    const policy::Project &project = config->projects.at(options.project);
     Json object = summary(project);
     Rows rows = {{"name", project.name}, {"mode", object["mode"]}, {"defined at", project.origin}};
     for (const policy::Entry &root : project.roots) {
@@ -81,42 +84,84 @@ int project_show(const Arguments &arguments) {
         object["rules"].push_back({{"path", entry.path}, {"rights", rights}, {"origin", entry.origin.text()}});
         rows.push_back({rights, inert(entry.path)});
     }
-    arguments.json ? print_json(object) : print_table(rows);
+    options.json ? print_json(object) : print_table(rows);
     return success;
 }
 
-int project_apply(const Arguments &arguments) {
-    const auto text = policy::read_text(arguments.path);
+int project_apply(const ProjectOptions &options) {
+    const auto text = policy::read_text(options.operand);
     if (!text) {
         return report(text.error(), bad_input);
     }
-    return change(arguments, [&](policy::ConfigFiles &files) {
+    return change(options, [&](policy::ConfigFiles &files) {
         const size_t before = files.texts.size();
-        auto name = apply_project(files, *text, arguments.path);
-        return name && arguments.is_new && files.texts.size() == before
+        auto name = apply_project(files, *text, options.operand);
+        return name && options.is_new && files.texts.size() == before
                    ? fail("the project exists already, in {}", inert(files.path_of(*name)))
                    : name;
     });
 }
 
-int project_delete(const Arguments &arguments) {
-    return change(arguments, [&](auto &files) { return delete_project(files, arguments.run.project); });
+int project_delete(const ProjectOptions &options) {
+    return change(options, [&](auto &files) { return delete_project(files, options.project); });
 }
 
-int project_add_root(const Arguments &arguments) {
-    if (const std::string directory = config_directory(arguments);
-        agent_follows(directory) && add_root_quickly(directory, arguments.run.project, arguments.path)) {
+int project_add_root(const ProjectOptions &options) {
+    if (const std::string directory = options.folders.config();
+        agent_follows(directory) && add_root_quickly(directory, options.project, options.operand)) {
         return success;
     }
-    return change(arguments, [&](auto &files) { return add_root(files, arguments.run.project, arguments.path); });
+    return change(options, [&](auto &files) { return add_root(files, options.project, options.operand); });
 }
 
-int project_add_prefix(const Arguments &arguments) {
-    return change(arguments, [&](auto &files) { return add_prefix(files, arguments.run.project, arguments.path); });
+int project_add_prefix(const ProjectOptions &options) {
+    return change(options, [&](auto &files) { return add_prefix(files, options.project, options.operand); });
 }
 
-int project_remove_root(const Arguments &arguments) {
-    return change(arguments, [&](auto &files) { return remove_root(files, arguments.run.project, arguments.path); });
+int project_remove_root(const ProjectOptions &options) {
+    return change(options, [&](auto &files) { return remove_root(files, options.project, options.operand); });
+}
+
+void add_listing(Command &group) {
+    auto [list, list_options] = group.add("list", project_list, "List the projects");
+    list.json(list_options.json);
+    list_options.folders.add_config_option(list);
+    auto [show, options] = group.add("show", project_show, "Print one project's roots and rules");
+    show.json(options.json);
+    options.folders.add_config_option(show);
+    show.text("project", options.project, "NAME", "The project").required();
+}
+
+void add_apply(Command &group) {
+    auto [command, options] = group.add("apply", project_apply, "Add a project, or replace it");
+    options.folders.add_config_option(command);
+    command.text("file", options.operand, "FILE", "A project file, or - for stdin").required();
+    command.flag("--new", options.is_new, "Refuse to replace one");
+}
+
+std::pair<Command, ProjectOptions &> add_change(Command &group, const char *name, int (*action)(const ProjectOptions &),
+                                         const char *help) {
+    auto [command, options] = group.add(name, action, help);
+    options.folders.add_config_option(command);
+    command.text("project", options.project, "NAME", "The project").required();
+    return {command, options};
+}
+
+} // namespace
+
+void add_project(Command &program) {
+    Command group = program.add_group("project", "Show or change the config folder's projects");
+    add_listing(group);
+    add_apply(group);
+    add_change(group, "delete", project_delete, "Delete a project; its workloads are then denied everything");
+    for (auto [command, options] :
+         {add_change(group, "add-root", project_add_root, "Give a project another root"),
+          add_change(group, "remove-root", project_remove_root, "Take a root from a project")}) {
+        command.text("path", options.operand, "PATH", "The root, as the agent sees it").required();
+    }
+    auto [command, options] =
+        add_change(group, "add-prefix", project_add_prefix, "Give a project another prefix of object keys");
+    command.text("prefix", options.operand, "PREFIX", "Like s3://bucket/prefix/").required();
 }
 
 } // namespace bulkhead::cli

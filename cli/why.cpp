@@ -1,49 +1,84 @@
 #include "agent/audit/denial_json.h"
 #include "base/text.h"
+#include "cli/commands.h"
 #include "cli/denial_source.h"
-#include "cli/folders.h"
+#include "cli/offline.h"
 #include "cli/output.h"
+#include "policy/decision/explain.h"
+#include "sandbox/plan.h"
+#include "sandbox/preview.h"
 
 #include <nlohmann/json.hpp>
 
 namespace bulkhead::cli {
 namespace {
 
+struct WhyOptions {
+    Folders folders;
+    sandbox::Options sandbox;
+    std::string access, path;
+    int64_t denial = 0, pid = 0;
+    bool json = false;
+};
+
 using Json = nlohmann::ordered_json;
 
-Result<policy::Explanation> answer(const Arguments &arguments) {
-    const sandbox::Options &options = arguments.run;
-    if (arguments.path.empty() || (options.project.empty() && options.policy_file.empty() && arguments.pid == 0)) {
+Result<std::optional<policy::Entries>> read_policy(const WhyOptions &options) {
+    return options.sandbox.policy_file.empty() ? std::nullopt
+                                               : std::optional(TRY(sandbox::entries_of_policy(options.sandbox)));
+}
+
+Result<control::Explanation> about_process(const WhyOptions &options) {
+    const auto pid = static_cast<pid_t>(options.pid);
+    const policy::OnDisk on_disk = policy::beneath_root(fmt::format("/proc/{}/root", pid));
+    control::WhyRequest request{.inquiry = policy::inquire(options.access, options.path, on_disk, pid),
+                                .project = options.sandbox.project,
+                                .pid = pid};
+    if (const auto entries = TRY(read_policy(options))) {
+        request.sandboxes.push_back(TRY(sandbox::preview_nested(*entries, on_disk)));
+    }
+    return ask(request);
+}
+
+// The question for the sandbox that `run` would make with these flags.
+Result<control::WhyRequest> request_for(const WhyOptions &options, const control::ProjectInfo &project) {
+    policy::Confinement sandbox = TRY(sandbox::preview(project, TRY(read_policy(options))));
+    const auto on_disk = [&](const std::string &path) { return sandbox.mounts.on_node(path); };
+    return control::WhyRequest{policy::inquire(options.access, options.path, on_disk, getpid()), project.name,
+                               sandbox.sandboxes, sandbox.mounts};
+}
+
+Result<control::Explanation> answer(const WhyOptions &options) {
+    const std::string &name = options.sandbox.project;
+    if (options.path.empty() || (name.empty() && options.sandbox.policy_file.empty() && options.pid == 0)) {
         return fail("why needs --project, --policy or --pid, then read, write or execute, then a path; or --denial");
     }
-    const policy::Resolved place = policy::resolve(std::filesystem::absolute(arguments.path).native());
-    policy::Question question{options.project, arguments.access, place.path, place.error != ENOENT};
-    if (!options.policy_file.empty()) {
-        question.sandboxes.push_back(TRY(sandbox::rules_of_policy(options)));
+    if (options.pid != 0) {
+        return about_process(options);
     }
-    const std::string directory = config_directory(arguments);
-    if (arguments.pid != 0 || agent_follows(directory)) { // what is in force may not be what the folder says
-        return ask(control::WhyRequest{question, arguments.pid});
+    if (agent_follows(options.folders.config())) { // what is in force may not be what the folder says
+        return ask(TRY(request_for(options, TRY(ask(control::ProjectRequest{name})))));
     }
-    const bool has_config = !options.project.empty() || std::filesystem::exists(directory);
-    const policy::Config config = has_config ? TRY(policy::load_config(directory)) : policy::Config();
-    return policy::explain(config, TRY(policy::resolve_site(config)), question);
+    const Offline offline = TRY(Offline::load(options.folders, name.empty()));
+    const control::WhyRequest request = TRY(
+        request_for(options, name.empty() ? control::ProjectInfo()
+                                          : sandbox::describe_project(offline.site, *TRY(offline.config.find(name)))));
+    return offline.explain(TRY(offline.subject(name, {{}, request.mounts, request.sandboxes})), request.inquiry);
 }
 
-Result<audit::Denial> find_denial(const Arguments &arguments) {
-    std::optional<audit::Denial> found;
-    TRY(stored_denials(arguments, {.id = arguments.denial}, arguments.denial - 1,
-                       [&](audit::Denial denial) { found = std::move(denial); }));
-    return found ? Result<audit::Denial>(*found)
-                 : fail("there is no denial {} on this node that you may read", arguments.denial);
+Result<denials::Denial> find_denial(const WhyOptions &options) {
+    std::optional<denials::Denial> found;
+    TRY(stored_denials(options.folders, {.id = options.denial}, options.denial - 1,
+                       [&](denials::Denial denial) { found = std::move(denial); }));
+    return found ? Result<denials::Denial>(*found)
+                 : fail("there is no denial {} on this node that you may read", options.denial);
 }
 
-policy::Explanation explanation_of(const audit::Denial &denial) {
+control::Explanation explanation_of(const denials::Denial &denial) {
     const std::string where =
         denial.project.empty() ? "the sandbox's policy"
                                : fmt::format("project {}, and in the sandbox's policy if it has one", denial.project);
-    const std::string path =
-        audit::changes_directory(denial) ? std::string(policy::parent_of(denial.path)) : denial.path;
+    const std::string path = denials::changes_directory(denial) ? std::string(parent_of(denial.path)) : denial.path;
     return {denial.project,
             denial.path,
             false,
@@ -54,7 +89,7 @@ policy::Explanation explanation_of(const audit::Denial &denial) {
             policy::remedy(denial.reason, denial.access, path, denial.rule, where)};
 }
 
-int print(const policy::Explanation &explanation, const audit::Denial *denial, bool json) {
+int print(const control::Explanation &explanation, const denials::Denial *denial, bool json) {
     const auto or_null = [](const std::string &text) { return text.empty() ? Json() : Json(text); };
     if (json) {
         print_json({{"allowed", explanation.allowed},
@@ -65,7 +100,7 @@ int print(const policy::Explanation &explanation, const audit::Denial *denial, b
                     {"path", or_null(explanation.path)},
                     {"rules", explanation.rules},
                     {"remedy", or_null(explanation.remedy)},
-                    {"denial", denial != nullptr ? Json::parse(audit::json_line(*denial)) : Json()}});
+                    {"denial", denial != nullptr ? Json::parse(denials::json_line(*denial)) : Json()}});
     } else {
         Rows rows = {{"verdict", explanation.allowed
                                      ? "allowed"
@@ -74,7 +109,7 @@ int print(const policy::Explanation &explanation, const audit::Denial *denial, b
         if (denial != nullptr) {
             rows.push_back({"what", fmt::format("{} by {} (pid {}, user {}) at {}, count {}", denial->operation,
                                                 inert(denial->exe.empty() ? denial->comm : denial->exe), denial->pid,
-                                                denial->uid, audit::format_time(denial->time), denial->count)});
+                                                denial->uid, denials::format_time(denial->time), denial->count)});
         }
         for (const auto &[label, text] : {std::pair{"path", explanation.path},
                                           {"project", explanation.project},
@@ -94,15 +129,29 @@ int print(const policy::Explanation &explanation, const audit::Denial *denial, b
     return explanation.allowed || denial != nullptr ? success : failure;
 }
 
+int why(const WhyOptions &options) {
+    if (options.denial != 0) {
+        const auto denial = find_denial(options);
+        return denial ? print(explanation_of(*denial), &*denial, options.json) : report(denial.error(), failure);
+    }
+    const auto explanation = answer(options);
+    return explanation ? print(*explanation, nullptr, options.json) : report(explanation.error(), bad_input);
+}
+
 } // namespace
 
-int why(const Arguments &arguments) {
-    if (arguments.denial != 0) {
-        const auto denial = find_denial(arguments);
-        return denial ? print(explanation_of(*denial), &*denial, arguments.json) : report(denial.error(), failure);
-    }
-    const auto explanation = answer(arguments);
-    return explanation ? print(*explanation, nullptr, arguments.json) : report(explanation.error(), bad_input);
+void add_why(Command &program) {
+    auto [command, options] = program.add("why", why, "Explain a verdict: why [OPTIONS] read|write|execute PATH");
+    command.json(options.json);
+    options.folders.add_config_option(command);
+    options.folders.add_state_option(command);
+    Option denial = command.number("--denial", options.denial, "ID", "Explain a stored denial instead").positive();
+    denial.excludes({command.text("--project", options.sandbox.project, "NAME", "For a workload of this project"),
+                     command.text("--policy", options.sandbox.policy_file, "FILE", "Under this sandbox policy"),
+                     command.number("--pid", options.pid, "N", "For this running process").between(1, INT32_MAX),
+                     command.text("access", options.access, "TEXT", "").one_of({"read", "write", "execute"})});
+    command.text("--session", options.sandbox.session, "NAME", "The value of ${SESSION}");
+    command.text("path", options.path, "PATH", "As the workload sees it");
 }
 
 } // namespace bulkhead::cli

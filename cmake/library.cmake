@@ -1,14 +1,30 @@
 set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
 
-# Adds bulkhead_NAME. SANITIZED also adds bulkhead_NAME_sanitized, for the unit tests.
+# Lets a target, and those that link to it, include the current folder's headers by their path in the repository.
+# Nothing else is on the include path, so a header of a library that is not linked is not found.
+function(expose_headers target scope)
+    file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
+    set(link ${PROJECT_BINARY_DIR}/include/${target}/${folder})
+    cmake_path(GET link PARENT_PATH parent)
+    file(MAKE_DIRECTORY ${parent})
+    file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${link} SYMBOLIC)
+    target_include_directories(${target} ${scope} ${PROJECT_BINARY_DIR}/include/${target})
+endfunction()
+
+# Adds bulkhead_NAME from the current folder's sources, and any SUBFOLDERS'. It may use the PARTS, which are other
+# such libraries. SANITIZED also adds bulkhead_NAME_sanitized, for the unit tests.
 function(bulkhead_library name)
-    cmake_parse_arguments(PARSE_ARGV 1 arg SANITIZED "" "SOURCES;PARTS;EXTERNAL")
+    cmake_parse_arguments(PARSE_ARGV 1 arg SANITIZED "" "SUBFOLDERS;PARTS;EXTERNAL")
+    list(TRANSFORM arg_SUBFOLDERS APPEND /*.cpp)
+    file(GLOB sources CONFIGURE_DEPENDS *.cpp ${arg_SUBFOLDERS})
     list(TRANSFORM arg_PARTS PREPEND bulkhead_)
-    add_library(bulkhead_${name} STATIC ${arg_SOURCES})
+    add_library(bulkhead_${name} STATIC ${sources})
+    expose_headers(bulkhead_${name} PUBLIC)
     target_link_libraries(bulkhead_${name} PUBLIC ${arg_PARTS} ${arg_EXTERNAL})
     if(arg_SANITIZED AND BULKHEAD_TESTS)
         list(TRANSFORM arg_PARTS APPEND _sanitized)
-        add_library(bulkhead_${name}_sanitized STATIC ${arg_SOURCES})
+        add_library(bulkhead_${name}_sanitized STATIC ${sources})
+        target_include_directories(bulkhead_${name}_sanitized PUBLIC ${PROJECT_BINARY_DIR}/include/bulkhead_${name})
         target_link_libraries(bulkhead_${name}_sanitized PUBLIC ${arg_PARTS} ${arg_EXTERNAL})
         target_compile_options(bulkhead_${name}_sanitized PUBLIC ${sanitizers} -O0)
         target_link_options(bulkhead_${name}_sanitized PUBLIC ${sanitizers})

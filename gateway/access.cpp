@@ -2,6 +2,7 @@
 
 #include "base/mounts.h"
 #include "base/text.h"
+#include "policy/decision/explain.h"
 #include "policy/format/objects.h"
 
 #include <linux/openat2.h>
@@ -29,7 +30,7 @@ bool is_home_mount(uint64_t id) {
 }
 
 Checked<Opened> open_beneath(const Opened &top, const std::string &place) {
-    const std::string relative = place == top.place ? "." : place.substr(policy::child_of(top.place, "").size());
+    const std::string relative = place == top.place ? "." : place.substr(child_of(top.place, "").size());
     open_how how{.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS};
     Opened opened{place,
                   os::Fd(static_cast<int>(syscall(SYS_openat2, top.fd.get(), relative.c_str(), &how, sizeof(how))))};
@@ -59,38 +60,33 @@ Checked<Opened> for_reading(Opened opened) {
 
 } // namespace
 
-Access::Access(std::string root, std::shared_ptr<const Snapshot> snapshot, const std::string &project,
-               const control::CallerInfo &caller)
-    : root_(std::move(root)), snapshot_(std::move(snapshot)), project_(&snapshot_->config.projects.at(project)),
-      by_project_{project, {policy::compile_rules(snapshot_->site.entries_of(*project_))}},
-      by_sandboxes_{project, caller.sandboxes}, is_confined_(caller.is_confined) {}
+Access::Access(std::string root, Snapshot snapshot, const std::string &project, const control::CallerInfo &caller)
+    : root_(std::move(root)), snapshot_(std::move(snapshot)), project_(&snapshot_.taken->config.projects.at(project)),
+      subject_(make_subject(snapshot_.taken->site.terms_of(*project_), {caller.grants, caller.mounts, caller.sandboxes},
+                            *snapshot_.mounts)),
+      is_confined_(caller.is_confined) {}
 
 tl::unexpected<Refusal> Access::mismatch(const std::string &owner) const {
     return tl::unexpected(Refusal{403, "project_mismatch", "", is_confined_ ? "" : owner});
 }
 
 Checked<void> Access::check(const std::string &place, Action action) const {
-    const policy::Owners &owners = snapshot_->site.owners;
-    policy::Verdict verdict = policy::decide(owners, by_project_, action, place);
+    const policy::Verdict verdict =
+        decide(snapshot_.node(), subject_, {.action = action, .path = place, .is_nodes_path = true});
     if (verdict.reason == BH_CROSS_PROJECT) {
-        return mismatch(owners.root_of(place)->project);
-    }
-    if (!verdict.refuses()) {
-        // A sandbox's rules name the file as the sandbox sees it. A `deny` holds under either name.
-        const policy::Verdict direct = policy::decide({}, by_sandboxes_, action, place);
-        verdict = direct.reason == BH_DENIED
-                      ? direct
-                      : policy::decide({}, by_sandboxes_, action, policy::through_views(place, project_->views));
+        const auto by_name = snapshot_.taken->site.owners.root_of(place);
+        return by_name && by_name->is_foreign_to(subject_.project) ? mismatch(by_name->project)
+                                                                   : refuse(403, "bind_mount");
     }
     return verdict.refuses() ? refuse(403, std::string(policy::reason_name(verdict.reason))) : Checked<void>();
 }
 
 bool Access::leads_to_root(const std::string &place) const {
-    const auto &roots = snapshot_->site.owners.roots();
-    return policy::nearest(roots, place) == nullptr &&
-           policy::any_within(by_project_.sets.front(), place,
-                              [](const auto &rule) { return !rule.from_preset && (rule.rights & BH_READ) != 0; }) &&
-           policy::nearest(by_project_.sets.front(), place) == nullptr && by_sandboxes_.sets.empty();
+    const auto &roots = snapshot_.taken->site.owners.roots();
+    return nearest(roots, place) == nullptr &&
+           any_within(*subject_.project_rules, place,
+                      [](const auto &rule) { return !rule.from_preset && (rule.rights & BH_READ) != 0; }) &&
+           nearest(*subject_.project_rules, place) == nullptr && subject_.sandboxes.empty();
 }
 
 bool Access::may_see(const std::string &place) const {
@@ -104,7 +100,7 @@ Checked<std::string> Access::place_of(const std::string &path, Action action, bo
     // By its text first: followed on disk, `..` would tell what another project's names are.
     const std::string written =
         "/" + joined(split(std::filesystem::path(root_ + "/" + path).lexically_normal().native(), '/'), "/");
-    if (!policy::is_within(written, root_)) {
+    if (!is_within(written, root_)) {
         return refuse(403, "outside_root");
     }
     const policy::Resolved resolved =
@@ -114,11 +110,11 @@ Checked<std::string> Access::place_of(const std::string &path, Action action, bo
             return tl::unexpected(passed.error());
         }
     }
+    action = action == Action::write && resolved.error == ENOENT ? Action::create : action;
     if (const auto allowed = check(resolved.path, action); !allowed && !(or_way && leads_to_root(resolved.path))) {
         return tl::unexpected(allowed.error());
     }
-    if (!policy::is_within(resolved.path, root_) &&
-        !policy::is_within(policy::through_views(resolved.path, project_->views), root_)) {
+    if (!is_within(resolved.path, root_) && !is_within(policy::through_views(resolved.path, project_->views), root_)) {
         return refuse(403, "outside_root");
     }
     if (resolved.error != 0 && resolved.error != ENOENT && resolved.error != ENOTDIR) { // where it leads is not known
@@ -128,15 +124,15 @@ Checked<std::string> Access::place_of(const std::string &path, Action action, bo
 }
 
 Checked<void> Access::check_object(const std::string &url) const {
-    if (policy::holds_object(*project_, url)) {
+    if (policy::holds_object(project_->object_prefixes, url)) {
         return {};
     }
-    const policy::Project *owner = policy::owner_of_object(snapshot_->config, url);
+    const policy::Project *owner = policy::owner_of_object(snapshot_.taken->config, url);
     return mismatch(owner != nullptr ? owner->name : "");
 }
 
 Checked<Opened> Access::open(const std::string &place) const {
-    const auto *rule = policy::nearest(by_project_.sets.front(), place);
+    const auto *rule = nearest(*subject_.project_rules, place);
     const std::string top = rule != nullptr ? rule->first : place;
     const Opened everything{"/", os::Fd(::open("/", O_PATH | O_CLOEXEC))};
     return open_beneath(everything, top)
@@ -147,9 +143,8 @@ Checked<Opened> Access::open(const std::string &place) const {
 }
 
 Checked<Opened> Access::open_child(const Opened &directory, const std::string &name) const {
-    const std::string place = policy::child_of(directory.place, name);
-    return by_project_.sets.front().contains(place) ? open(place)
-                                                    : open_beneath(directory, place).and_then(for_reading);
+    const std::string place = child_of(directory.place, name);
+    return subject_.project_rules->contains(place) ? open(place) : open_beneath(directory, place).and_then(for_reading);
 }
 
 } // namespace bulkhead::gateway

@@ -1,9 +1,9 @@
-// What one caller may open, by the same decision as the kernel's.
+// What one caller may open, by the one decision.
 #pragma once
 
 #include "agent/control/protocol.h"
-#include "gateway/live_config.h"
 #include "gateway/refusals.h"
+#include "gateway/snapshots.h"
 #include "policy/decision/decide.h"
 
 #include <sys/stat.h>
@@ -20,8 +20,7 @@ struct Opened {
 class Access {
   public:
     // `root` has no symlinks. The snapshot must have the project.
-    Access(std::string root, std::shared_ptr<const Snapshot> snapshot, const std::string &project,
-           const control::CallerInfo &caller);
+    Access(std::string root, Snapshot snapshot, const std::string &project, const control::CallerInfo &caller);
 
     // Where a requested path leads, if the caller may read it. `or_way` also admits the directories above its roots.
     [[nodiscard]] Checked<std::string> place_of(const std::string &path, policy::Action action, bool or_way,
@@ -40,9 +39,9 @@ class Access {
     [[nodiscard]] tl::unexpected<Refusal> mismatch(const std::string &owner) const;
 
     std::string root_;
-    std::shared_ptr<const Snapshot> snapshot_;
+    Snapshot snapshot_;
     const policy::Project *project_;
-    policy::Workload by_project_, by_sandboxes_;
+    policy::Subject subject_;
     bool is_confined_;
 };
 

@@ -54,8 +54,8 @@ Result<> run(Options options) {
     options.root = policy::resolve(std::filesystem::absolute(options.root).native()).path;
     TRY(os::open_file(options.root, O_PATH | O_DIRECTORY));
     std::ranges::transform(options.project_header, options.project_header.begin(), tolower);
-    Gateway gateway{options, {options.config_directory, options.notice}, Refusals(options.log_refusal)};
-    TRY(gateway.config.start());
+    Gateway gateway{options, {options.agent, options.notice}, Refusals(options.log_refusal)};
+    TRY(gateway.snapshots.start());
     TRY(load_libarchive());
     std::vector<Listener> listeners;
     for (const std::string &address : options.addresses) {
@@ -74,10 +74,8 @@ Result<> run(Options options) {
         options.notice(fmt::format("serving {} on {}", inert(options.root), inert(listener.address)));
     }
     while (true) {
-        const auto start = std::chrono::steady_clock::now();
-        gateway.config.on_tick();
-        // A large or remote folder takes at most a twentieth of the time.
-        std::this_thread::sleep_for(std::chrono::seconds(1) + (std::chrono::steady_clock::now() - start) * 20);
+        gateway.snapshots.on_tick();
+        std::this_thread::sleep_for(std::chrono::seconds(1));
     }
 }
 

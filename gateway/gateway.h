@@ -1,19 +1,17 @@
 // The boundary between projects, for HTTP.
 #pragma once
 
-#include "base/result.h"
-
-#include <functional>
-#include <vector>
+#include "policy/folder/site.h"
 
 namespace bulkhead::gateway {
 
 struct Options {
-    std::string root, config_directory;
+    std::string root;
+    policy::AgentPaths agent;
     std::vector<std::string> addresses;
     std::string token; // empty: none is asked for
     std::string project_header;
-    std::function<void(std::string_view)> notice, log_refusal;
+    Notice notice, log_refusal;
 };
 
 // Returns only if it cannot start.

@@ -1,17 +1,18 @@
 #include "gateway/listener.h"
 
-#include "agent/control/protocol.h"
 #include "base/text.h"
 
 #include <netdb.h>
 #include <netinet/tcp.h>
 #include <sys/stat.h>
 
+#include <memory>
+
 namespace bulkhead::gateway {
 namespace {
 
 Result<Listener> open_unix(const std::string &path) {
-    const sockaddr_un place = TRY(control::socket_address(path));
+    const sockaddr_un place = TRY(os::socket_address(path));
     const auto *address = reinterpret_cast<const sockaddr *>(&place);
     Listener listener{os::Fd(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)), "unix:" + path, true};
     const os::Fd probe(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));

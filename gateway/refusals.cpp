@@ -30,7 +30,7 @@ void Refusals::answer(Connection &connection, const Attempt &attempt, const Refu
     if (refusal.status == 401 || refusal.status == 403 || refusal.status == 503) {
         const std::scoped_lock lock(mutex_);
         counts_[{attempt.route, refusal.reason}]++;
-        log_(json_text({{"time", audit::format_time(audit::now())},
+        log_(json_text({{"time", denials::format_time(denials::now())},
                         {"caller_project", or_null(attempt.project)},
                         {"path_project", or_null(refusal.path_project)},
                         {"requested_path", or_null(attempt.path)},

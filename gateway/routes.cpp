@@ -142,14 +142,17 @@ struct Exchange {
         if (const auto found = route().and_then([&] { return find_project(); }); !found) {
             return found;
         }
-        const auto snapshot = gateway.config.current();
-        if (!snapshot->config.projects.contains(attempt.project)) {
+        const auto snapshot = gateway.snapshots.current();
+        if (!snapshot) {
+            return refuse(500, "unreadable", snapshot.error().message);
+        }
+        if (!snapshot->taken->config.projects.contains(attempt.project)) {
             return refuse(403, "unknown_project");
         }
         if (attempt.path.empty()) {
             return refuse(400, "bad_request", "the path is missing");
         }
-        const Access access(gateway.options.root, snapshot, attempt.project, *caller);
+        const Access access(gateway.options.root, *snapshot, attempt.project, *caller);
         if (attempt.route == "authorize") {
             return authorize(access).map([&] { connection.start(204, {}, 0); });
         }

@@ -8,7 +8,7 @@ namespace bulkhead::gateway {
 
 struct Gateway {
     const Options &options; // `root` has no symlinks, and `project_header` is in lower case
-    LiveConfig config;
+    Snapshots snapshots;
     Refusals refusals;
 };
 

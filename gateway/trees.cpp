@@ -18,8 +18,7 @@ void *libarchive = nullptr;
 
 Result<std::vector<std::string>> visible_names(const Access &access, const Opened &directory) {
     std::vector<std::string> names = TRY(os::names_in(directory.fd.get()));
-    std::erase_if(names,
-                  [&](const std::string &name) { return !access.may_see(policy::child_of(directory.place, name)); });
+    std::erase_if(names, [&](const std::string &name) { return !access.may_see(child_of(directory.place, name)); });
     return names;
 }
 
@@ -43,15 +42,15 @@ bool write_entries(Connection &connection, const Access &access, const Opened &d
             continue;
         }
         std::string text = json_text({{"name", name},
-                                      {"path", policy::child_of(path, name)},
+                                      {"path", child_of(path, name)},
                                       {"type", type_of(status.st_mode)},
                                       {"size", status.st_size},
                                       {"modified", status.st_mtim.tv_sec}});
         text.pop_back();
         connection.write(std::exchange(separator, ",") + text);
         const auto child = S_ISDIR(status.st_mode) && depth > 1 ? access.open_child(directory, name) : refuse(0, "");
-        is_wanted = child ? write_entries(connection, access, *child, policy::child_of(path, name), depth - 1)
-                          : connection.write("}");
+        is_wanted =
+            child ? write_entries(connection, access, *child, child_of(path, name), depth - 1) : connection.write("}");
     }
     return connection.write(names ? "]}" : "}");
 }

@@ -33,7 +33,7 @@ Result<Plan> make_plan(const std::string &from, const std::string &to, const Ses
     }
     for (const auto &[project, size] : plan.sizes()) {
         if (const std::string root = real(plan.root_of(project));
-            policy::is_within(root, plan.source()) || policy::is_within(plan.source(), root)) {
+            is_within(root, plan.source()) || is_within(plan.source(), root)) {
             return fail("{} overlaps the source, {}", inert(plan.root_of(project)), inert(plan.source()));
         }
     }

@@ -7,12 +7,12 @@
 namespace bulkhead::migrate {
 namespace {
 
-struct Auditor {
+struct Surveyor {
     const policy::Owners &owners;
     std::vector<std::string> findings;
     std::map<std::pair<dev_t, ino_t>, std::pair<std::string, std::string>> linked; // its first project and path
 
-    void note(const Result<> &searched) {
+    void keep(const Result<> &searched) {
         if (!searched && searched.error().code != ENOENT) {
             findings.push_back(searched.error().message);
         }
@@ -32,7 +32,7 @@ struct Auditor {
                                    : fail("{}...: is too deep to search", inert(entry.shown.substr(0, 200))));
             const os::Fd opened = TRY(entry.open(O_DIRECTORY));
             for (const std::string &name : TRY(os::names_in(opened.get()))) {
-                note(find_links(entry.child(opened, name), project, depth + 1));
+                keep(find_links(entry.child(opened, name), project, depth + 1));
             }
         }
         return {};
@@ -40,10 +40,10 @@ struct Auditor {
 
     Result<> find_unowned(const std::string &directory) {
         for (const std::string &name : TRY(Entry{AT_FDCWD, directory}.names())) {
-            if (const std::string path = policy::child_of(directory, name); !owners.is_pinned(path)) {
+            if (const std::string path = child_of(directory, name); !owners.is_protected(path)) {
                 findings.push_back(inert(path) + ": no project owns it");
             } else if (!owners.roots().contains(path)) {
-                note(find_unowned(path));
+                keep(find_unowned(path));
             }
         }
         return {};
@@ -59,7 +59,7 @@ struct Auditor {
                 const std::string path =
                     part.source.starts_with(top + "/") ? whole.point + part.source.substr(top.size()) : "";
                 if (!path.empty() && part.source != whole.source && path != part.point &&
-                    (owners.root_of(path) || owners.is_pinned(path))) {
+                    (owners.root_of(path) || owners.is_protected(path))) {
                     findings.push_back(fmt::format("{}: is a separate mount of {}", inert(part.point), inert(path)));
                 }
             }
@@ -70,24 +70,23 @@ struct Auditor {
 
 } // namespace
 
-std::vector<std::string> audit_site(const policy::Site &site) {
+std::vector<std::string> survey_site(const policy::Site &site) {
     os::allow_many_descriptors();
-    Auditor auditor{site.owners};
-    policy::PathMap<bool> parents = site.owners.partitions();
+    Surveyor surveyor{site.owners};
+    PathMap<bool> parents = site.owners.partitions();
     for (const auto &[path, root] : site.owners.roots()) {
-        auditor.note(auditor.find_links({AT_FDCWD, path}, root.project, 0));
-        if (const auto parent = policy::parent_of(path); parent.ends_with("/sessions")) {
+        surveyor.keep(surveyor.find_links({AT_FDCWD, path}, root.project, 0));
+        if (const auto parent = parent_of(path); parent.ends_with("/sessions")) {
             parents.emplace(parent, true);
         }
     }
     for (const auto &[directory, unused] : parents) {
-        if (policy::nearest(parents, policy::parent_of(directory)) == nullptr &&
-            policy::nearest(site.owners.roots(), directory) == nullptr) {
-            auditor.note(auditor.find_unowned(directory));
+        if (nearest(parents, parent_of(directory)) == nullptr && nearest(site.owners.roots(), directory) == nullptr) {
+            surveyor.keep(surveyor.find_unowned(directory));
         }
     }
-    auditor.note(auditor.find_sub_exports());
-    return auditor.findings;
+    surveyor.keep(surveyor.find_sub_exports());
+    return surveyor.findings;
 }
 
 } // namespace bulkhead::migrate

@@ -1,6 +1,7 @@
 #include "sandbox/gaps.h"
 
 #include "base/text.h"
+#include "sandbox/landlock.h"
 
 #include <algorithm>
 
@@ -52,23 +53,30 @@ std::vector<std::string> find_gaps(const Layers &layers, const policy::Entries &
     return gaps;
 }
 
-std::vector<std::string> find_ownership_gaps(const Layers &layers, const Territory &territory) {
+std::vector<std::string> find_ownership_gaps(const Layers &layers, const policy::Owners &owners,
+                                             std::string_view project, const std::vector<policy::RuleSet> &landlock) {
     if (layers.bpf || layers.mounts) {
         return {};
     }
+    std::set<std::string> foreign;
+    for (const auto &[path, root] : owners.roots()) {
+        if (root.project != project) {
+            foreign.insert(path);
+        }
+    }
+    for (const auto &[path, unused] : owners.partitions()) {
+        if (nearest(owners.roots(), path) == nullptr) {
+            foreign.insert(path);
+        }
+    }
     std::vector<std::string> gaps;
-    bool has_foreign = false;
-    for (const auto &[path, zone] : territory.zones) {
-        const auto grants = [&](const policy::RuleSet &rules) {
-            return ((rights_above(rules, path) | policy::rights_at(rules, path)) & BH_READ) != 0;
-        };
-        has_foreign |= zone != Zone::own;
-        if (zone != Zone::own && std::ranges::all_of(territory.sets, grants)) {
+    for (const std::string &path : foreign) {
+        if (landlock_shows(landlock, path)) {
             gaps.push_back(
                 fmt::format("{}, other projects' files in {} are open: it lies in a granted tree", alone, inert(path)));
         }
     }
-    if (has_foreign) {
+    if (!foreign.empty()) {
         gaps.push_back(fmt::format("{}, other projects' files give EACCES, which shows that they exist", alone));
     }
     return gaps;

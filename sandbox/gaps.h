@@ -1,7 +1,7 @@
 // What of rules 1 to 5 the layers at hand cannot keep. The plan of the mounts names its own.
 #pragma once
 
-#include "sandbox/territory.h"
+#include "policy/decision/subject.h"
 
 namespace bulkhead::sandbox {
 
@@ -16,6 +16,7 @@ std::vector<std::string> find_gaps(const Layers &layers, const policy::Entries &
                                    const std::vector<std::string> &view_origins = {});
 
 // The same for rule 1.
-std::vector<std::string> find_ownership_gaps(const Layers &layers, const Territory &territory);
+std::vector<std::string> find_ownership_gaps(const Layers &layers, const policy::Owners &owners,
+                                             std::string_view project, const std::vector<policy::RuleSet> &landlock);
 
 } // namespace bulkhead::sandbox

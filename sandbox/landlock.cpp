@@ -5,6 +5,8 @@
 #include <linux/landlock.h>
 #include <sys/syscall.h>
 
+#include <algorithm>
+
 namespace bulkhead::sandbox {
 namespace {
 
@@ -76,6 +78,12 @@ Result<os::Fd> landlock_ruleset(int abi, const policy::RuleSet &rules) {
     }
     add_inherited(ruleset, handled);
     return ruleset;
+}
+
+bool landlock_shows(const std::vector<policy::RuleSet> &sets, std::string_view path) {
+    return std::ranges::all_of(sets, [&](const policy::RuleSet &rules) {
+        return ((rights_above(rules, path) | policy::rights_at(rules, path)) & BH_READ) != 0;
+    });
 }
 
 Result<> landlock_restrict(const os::Fd &ruleset) {

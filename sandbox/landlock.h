@@ -13,6 +13,9 @@ Result<int> landlock_abi();
 // Landlock adds rights up along a path, so a rule that narrows another has no effect here.
 Result<os::Fd> landlock_ruleset(int abi, const policy::RuleSet &rules);
 
+// Whether rulesets that are made of these would all let the path be read.
+bool landlock_shows(const std::vector<policy::RuleSet> &sets, std::string_view path);
+
 // Needs no_new_privs.
 Result<> landlock_restrict(const os::Fd &ruleset);
 

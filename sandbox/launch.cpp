@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "policy/folder/resolve.h"
+#include "sandbox/draft.h"
 #include "sandbox/landlock.h"
 #include "sandbox/mounts.h"
 #include "sandbox/namespace.h"
@@ -44,14 +45,15 @@ class Launch {
         TRY(enter_namespace());
         TRY(take_project());
         TRY(take_policy());
-        const MountPlan mounts = TRY(plan_the_mounts());
-        TRY(judge_gaps());
+        const MountPlan mounts = plan_the_mounts();
+        std::vector<RuleSet> landlock = draft_.landlock_sets();
+        TRY(judge_gaps(landlock));
         if (plan_.layers.mounts) {
             TRY(apply_mounts(mounts));
             TRY(enter_again(directory, mounts));
         }
         TRY(drop_privileges());
-        return restrict();
+        return restrict(std::move(landlock), draft_.confinement(mounts));
     }
 
   private:
@@ -81,29 +83,19 @@ class Launch {
         return {};
     }
 
-    // The project's paths are the agent's, so they are taken before the views and then moved.
+    // The project's paths are the agent's, so the node's mounts are read before the views hide any.
     Result<> take_project() {
         const control::ProjectInfo &project = plan_.project;
-        territory_.zones = zones_of(plan_.owners, project.name);
-        has_project_set_ = !options_.project.empty() && !project.caller_is_nested;
-        const RuleSet rules = policy::compile_rules(project.entries);
-        if (has_project_set_) {
-            territory_.sets.push_back(rules);
-            // A Landlock ruleset cannot grow. Beside the agent it takes in the partitioned directories
-            // whole, so that a root made later is reachable, and leaves the projects in them to bpf.
-            for (const std::string &directory : project.partitions) {
-                territory_.sets.back()[directory] = {policy::read_write_rights, "partitioned"};
-            }
-        }
+        draft_.has_project_rules = !options_.project.empty() && !project.caller_is_nested;
         std::vector<std::string> view_origins;
         std::ranges::transform(project.views, std::back_inserter(view_origins), &policy::View::origin);
         append(plan_.gaps, find_gaps(plan_.layers, project.entries, view_origins));
+        if (plan_.layers.mounts && mounts_enforce()) {
+            node_mounts_ = policy::Mounts(TRY(os::read_mounts()));
+        }
         if (plan_.layers.mounts && !project.views.empty()) {
-            Territory owned{.zones = territory_.zones};
-            TRY(follow_bind_mounts(owned)); // while the roots can still be seen
-            territory_.zones = std::move(owned.zones);
-            views_ = TRY(mount_views(project.views, rules, plan_.gaps));
-            apply_views(territory_, views_);
+            draft_.views = TRY(resolve_views(project.views, policy::compile_rules(project.entries), plan_.gaps));
+            TRY(mount_views(draft_.views));
         }
         return {};
     }
@@ -115,68 +107,46 @@ class Launch {
         auto resolved =
             TRY(policy::resolve_for_sandbox(plan_.policy.filesystem.with_presets(), plan_.policy.hard_requirement));
         append(plan_.notes, resolved.notes);
-        own_ = std::move(resolved.entries);
-        Entries unviewed = own_; // beneath a view, a path is not what the configuration means by it
-        std::erase_if(unviewed, [&](const policy::Entry &entry) {
-            return entry.kind == policy::Kind::deny || is_viewed(entry.path);
-        });
-        TRY(plan_.project.audit ? Result<>() : plan_.owners.check_entries(plan_.project.name, unviewed));
-        territory_.sets.push_back(policy::compile_rules(own_));
-        append(plan_.gaps, find_gaps(plan_.layers, own_));
+        TRY(plan_.agent || plan_.project.audit ? Result<>() : refuse_foreign(resolved.entries));
+        append(plan_.gaps, find_gaps(plan_.layers, resolved.entries));
+        draft_.own = std::move(resolved.entries);
+        return {};
+    }
+
+    // As the agent would.
+    Result<> refuse_foreign(const Entries &entries) const {
+        const policy::Subject subject = draft_.subject(node_mounts_);
+        for (const policy::Entry &entry : entries) {
+            if (entry.from_preset || entry.kind == policy::Kind::deny) {
+                continue;
+            }
+            if (const auto verdict = decide(node_, subject, {policy::Action::inspect, entry.path}); verdict.refuses()) {
+                return points_into(entry, *verdict.standing.owner);
+            }
+        }
         return {};
     }
 
     [[nodiscard]] bool is_viewed(std::string_view path) const {
-        return std::ranges::any_of(views_, [&](const Alias &view) { return policy::is_within(path, view.target); });
+        return std::ranges::any_of(draft_.views,
+                                   [&](const policy::View &view) { return is_within(path, view.target); });
     }
 
-    static RuleSet with_private(const Entries &entries) {
-        return policy::compile_rules(policy::with_private_mounted(entries));
-    }
-
-    // A project grants its sandboxes any private tmpfs. A sandbox must list the project's.
-    Result<MountPlan> plan_the_mounts() {
+    MountPlan plan_the_mounts() {
         if (!plan_.layers.mounts) {
-            return MountPlan();
+            return {};
         }
-        MountGoals goals{territory_, {}, mounts_enforce()};
-        for (const Entries *entries : {&plan_.project.entries, &own_}) {
-            for (const policy::Entry &entry : *entries) {
-                if (is_private(entry)) {
-                    goals.private_paths.emplace(entry.path, policy::read_write_rights).first->second &=
-                        policy::rights_at(with_private(*entries), entry.path);
-                }
-            }
+        if (mounts_enforce() && inherits_directory()) {
+            plan_.gaps.emplace_back(
+                "without the agent, an inherited descriptor of a directory leads around the mounts");
         }
-        if (goals.enforces) {
-            TRY(follow_bind_mounts(goals.territory));
-            if (inherits_directory()) {
-                plan_.gaps.emplace_back(
-                    "without the agent, an inherited descriptor of a directory leads around the mounts");
-            }
-        } else {
-            goals.territory.zones.clear();
-        }
-        if (plan_.has_rules) {
-            territory_.sets.back() = with_private(own_);
-        }
-        for (auto &[path, rights] : goals.private_paths) {
-            if (plan_.has_rules && goals.enforces) {
-                rights &= policy::rights_at(territory_.sets.back(), path);
-            }
-        }
-        MountPlan mounts = plan_mounts(goals, type_on_disk);
+        MountPlan mounts = draft_.plan_mounts(mounts_enforce() ? &node_ : nullptr, type_on_disk);
         append(plan_.gaps, mounts.gaps);
-        for (const auto &[path, mount] : mounts.mounts) {
-            if (mount.kind == PlannedMount::Kind::fresh) {
-                private_paths_.insert(path);
-            }
-        }
         return mounts;
     }
 
-    Result<> judge_gaps() {
-        append(plan_.gaps, find_ownership_gaps(plan_.layers, territory_));
+    Result<> judge_gaps(const std::vector<RuleSet> &landlock) {
+        append(plan_.gaps, find_ownership_gaps(plan_.layers, plan_.owners, plan_.project.name, landlock));
         if (plan_.project.audit) {
             (plan_.agent ? plan_.notes : plan_.gaps)
                 .push_back(fmt::format("project {} is in audit mode: nothing is refused", plan_.project.name));
@@ -191,7 +161,7 @@ class Launch {
     // The old working directory lies beneath whatever was mounted over it.
     Result<> enter_again(const std::string &directory, const MountPlan &mounts) {
         const bool is_covered =
-            directory.empty() || is_viewed(directory) || policy::nearest(mounts.mounts, directory)->first != "/";
+            directory.empty() || is_viewed(directory) || nearest(mounts.mounts, directory)->first != "/";
         if (is_covered && chdir(directory.c_str()) != 0) {
             plan_.notes.push_back(fail_errno("starting in /, not in {}", inert(directory)).value().message);
             if (chdir("/") != 0) {
@@ -201,36 +171,36 @@ class Launch {
         return {};
     }
 
-    Result<> bind_through_agent() {
-        control::ConfineRequest request{options_.project, options_.session, plan_.has_rules};
-        RuleSet rules = plan_.has_rules ? territory_.sets.back() : RuleSet();
-        for (const std::string &path : private_paths_) {
-            rules.emplace(path, policy::Rule{policy::rights_at(rules, path), "private"});
-        }
+    Result<> bind_through_agent(const policy::Confinement &confinement) {
+        const RuleSet &private_directories = confinement.mounts.private_directories;
+        control::ConfineRequest request{options_.project, options_.session, plan_.has_rules, {}, confinement.mounts};
         std::vector<os::Fd> held;
-        for (const auto &[path, rule] : rules) {
+        for (const auto &[path, rule] : plan_.has_rules ? confinement.sandboxes.back() : private_directories) {
             auto [fd, beneath] = TRY(os::open_nearest(path));
-            request.rules.push_back({fd.get(), std::move(beneath), rule.rights, rule.pinned, rule.origin,
-                                     private_paths_.contains(path), path});
+            request.rules.push_back({fd.get(), std::move(beneath), rule.rights, rule.is_protected, rule.origin,
+                                     private_directories.contains(path), path});
             held.push_back(std::move(fd));
         }
         TRY(plan_.agent->call(request));
         return {};
     }
 
-    Result<> restrict() {
-        for (const std::string &path : has_project_set_ ? private_paths_ : std::set<std::string>()) {
-            territory_.sets.front()[path] = {policy::read_write_rights, "private"};
+    Result<> restrict(std::vector<RuleSet> landlock, const policy::Confinement &confinement) {
+        for (const auto &[path, rule] : draft_.has_project_rules ? confinement.mounts.private_directories : RuleSet()) {
+            landlock.front()[path] = {policy::read_write_rights, rule.origin};
+        }
+        if (plan_.has_rules) {
+            landlock.back() = confinement.sandboxes.back();
         }
         // Opened before the binding, which would record a look at a partitioned directory.
         std::vector<os::Fd> rulesets;
         if (plan_.layers.landlock_abi != 0 && !plan_.project.audit) {
-            for (const RuleSet &rules : territory_.sets) {
+            for (const RuleSet &rules : landlock) {
                 rulesets.push_back(TRY(landlock_ruleset(plan_.layers.landlock_abi, rules)));
             }
         }
         if (plan_.agent) {
-            TRY(bind_through_agent());
+            TRY(bind_through_agent(confinement));
         }
         for (const os::Fd &ruleset : rulesets) {
             TRY(landlock_restrict(ruleset));
@@ -240,11 +210,9 @@ class Launch {
 
     const Options &options_;
     Plan &plan_;
-    Territory territory_; // the project's set, if it has one here, and then the sandbox's
-    bool has_project_set_ = false;
-    Entries own_;
-    std::vector<Alias> views_;
-    std::set<std::string> private_paths_;
+    Draft draft_{plan_.project};
+    policy::Mounts node_mounts_; // read only where the mounts enforce
+    policy::Node node_{plan_.owners, node_mounts_, bare_node().agent_files};
 };
 
 Result<> confine(const Options &options, Plan &plan) {
@@ -271,7 +239,7 @@ Result<> confine(const Options &options, Plan &plan) {
 
 } // namespace
 
-Result<> confine_self(const Options &options, const std::function<void(std::string_view)> &notice) {
+Result<> confine_self(const Options &options, const Notice &notice) {
     Plan plan;
     auto result = confine(options, plan);
     std::ranges::for_each(plan.notes, notice);

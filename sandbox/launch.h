@@ -4,11 +4,9 @@
 
 #include "sandbox/plan.h"
 
-#include <functional>
-
 namespace bulkhead::sandbox {
 
 // After an error the process may be confined in part, and must not run the command.
-Result<> confine_self(const Options &options, const std::function<void(std::string_view)> &notice);
+Result<> confine_self(const Options &options, const Notice &notice);
 
 } // namespace bulkhead::sandbox

@@ -1,6 +1,8 @@
 #include "sandbox/mount_plan.h"
 
 #include "base/text.h"
+#include "policy/decision/decide.h"
+#include "sandbox/landlock.h"
 
 #include <sys/stat.h>
 
@@ -22,66 +24,56 @@ struct Planner {
     const std::function<mode_t(const std::string &)> &type_of;
     MountPlan plan;
 
-    // What all rule sets agree on. A restriction holds if any has it.
-    template <typename Rights> [[nodiscard]] unsigned agreed(Rights rights_in) const {
-        unsigned all = ~0U;
-        unsigned any = 0;
-        for (const policy::RuleSet &rules : goals.territory.sets) {
-            all &= rights_in(rules);
-            any |= rights_in(rules);
-        }
-        return (all & ~unsigned{BH_OWN_TERMINALS}) | (any & BH_OWN_TERMINALS);
+    [[nodiscard]] policy::Verdict ask(const std::string &path) const {
+        return decide(goals.node, goals.subject, {policy::Action::inspect, path});
     }
 
-    [[nodiscard]] unsigned rights_at(const std::string &path) const {
-        return agreed([&](const auto &rules) { return policy::rights_at(rules, path); });
+    // True of another project's root, and of a directory in which every name that is no root is hidden.
+    [[nodiscard]] bool hides_contents(const std::string &path, const policy::Verdict &verdict) const {
+        const std::string_view no_ones_name("\0", 1);
+        return verdict.refuses() ||
+               (!goals.node.owners.partitions().empty() && ask(child_of(path, no_ones_name)).refuses());
     }
 
-    [[nodiscard]] bool landlock_shows(const std::string &path) const {
-        const auto added_up = [&](const auto &rules) {
-            return rights_above(rules, path) | policy::rights_at(rules, path);
-        };
-        return (agreed(added_up) & BH_READ) != 0;
+    [[nodiscard]] bool is_declared(const std::string &path) const {
+        return std::ranges::any_of(goals.landlock, [&](const policy::RuleSet &rules) { return rules.contains(path); });
     }
 
-    [[nodiscard]] bool is_denied(const std::string &path) const {
-        return std::ranges::any_of(goals.territory.sets, [&](const policy::RuleSet &rules) {
-            const auto *rule = policy::nearest(rules, path);
-            const unsigned rights = rule != nullptr ? rule->second.rights : unsigned{BH_READ};
-            return rights == 0 || (rights == BH_CONNECT && landlock_shows(path) && type_of(path) != S_IFSOCK);
-        });
+    // A rule for a socket grants nothing else, but Landlock adds the rights of the tree around it.
+    [[nodiscard]] bool must_cover(const std::string &path, const policy::Standing &standing) const {
+        return standing.is_denied ||
+               ((standing.rights & BH_READ) == 0 && landlock_shows(goals.landlock, path) && type_of(path) != S_IFSOCK);
     }
 
     // What the path must show, unless that is what `above` gives it.
     [[nodiscard]] std::optional<PlannedMount> wanted(const std::string &path, const PlannedMount &above) const {
-        const auto *zone = policy::nearest(goals.territory.zones, path);
-        const bool is_own_root = zone != nullptr && zone->first == path && zone->second == Zone::own;
-        if (zone != nullptr && zone->second != Zone::own) {
-            const bool is_hidden = above.kind != Kind::real || zone->first != path;
-            return is_hidden ? std::nullopt : std::optional(PlannedMount{Kind::absent, true});
+        const policy::Verdict verdict = ask(path);
+        const policy::Standing &standing = verdict.standing;
+        if (hides_contents(path, verdict)) {
+            return above.kind == Kind::real ? std::optional(PlannedMount{Kind::absent, true}) : std::nullopt;
         }
-        if (const auto found = goals.private_paths.find(path); found != goals.private_paths.end()) {
-            return with_rights(Kind::fresh, found->second);
+        if (const auto found = goals.private_directories.find(path); found != goals.private_directories.end()) {
+            return with_rights(Kind::fresh, found->second.rights);
         }
-        const unsigned rights = rights_at(path);
-        const PlannedMount real = goals.enforces ? with_rights(Kind::real, rights) : PlannedMount();
+        const PlannedMount real = goals.enforces ? with_rights(Kind::real, standing.rights) : PlannedMount();
         if (above.kind != Kind::real) {
-            const bool is_used = (rights & (BH_READ | BH_CONNECT)) != 0 && !is_denied(path);
-            return is_used ? std::optional(real) : std::nullopt;
+            const bool is_used = (standing.rights & (BH_READ | BH_CONNECT)) != 0 && !must_cover(path, standing);
+            return is_used && (above.kind != Kind::fresh || is_declared(path)) ? std::optional(real) : std::nullopt;
         }
         if (!goals.enforces) {
             return std::nullopt;
         }
-        if (is_denied(path)) {
+        if (must_cover(path, standing)) {
             return PlannedMount{Kind::refused, true};
         }
         // A mount keeps a root's name, and makes a move across its edge fail with EXDEV.
+        const bool is_root = standing.owner && standing.owner->path == path;
         const bool differs = real.is_read_only != above.is_read_only || real.is_no_execute != above.is_no_execute;
-        return differs || (is_own_root && !above.is_read_only) ? std::optional(real) : std::nullopt;
+        return differs || (is_root && !above.is_read_only) ? std::optional(real) : std::nullopt;
     }
 
     [[nodiscard]] std::string origin_of(const std::string &path) const {
-        for (const policy::RuleSet &rules : goals.territory.sets) {
+        for (const policy::RuleSet &rules : goals.landlock) {
             if (const auto rule = rules.find(path); rule != rules.end()) {
                 return rule->second.origin + ": ";
             }
@@ -90,14 +82,14 @@ struct Planner {
     }
 
     void visit(const std::string &path) {
-        const auto &[above_path, above] = *policy::nearest(plan.mounts, path);
+        const auto &[above_path, above] = *nearest(plan.mounts, path);
         std::optional<PlannedMount> mount = wanted(path, above);
         const mode_t type = mount ? type_of(path) : 0;
         if (type == 0) {
             const bool narrows = mount && (mount->kind != Kind::real || mount->is_no_execute || !above.is_read_only);
             if (mount && mount->kind == Kind::fresh) {
                 plan.gaps.push_back(fmt::format("{} does not exist, so it cannot be private", inert(path)));
-            } else if (narrows && above.kind == Kind::real && landlock_shows(path)) {
+            } else if (narrows && above.kind == Kind::real && landlock_shows(goals.landlock, path)) {
                 plan.gaps.push_back(fmt::format("{}without the agent, {} is not guarded: a mount needs it to exist",
                                                 origin_of(path), inert(path)));
             }
@@ -110,31 +102,48 @@ struct Planner {
         }
         mount->is_directory = type == S_IFDIR;
         if (goals.enforces && above.kind == Kind::real && !above.is_read_only) {
-            for (auto way = policy::parent_of(path); way != above_path; way = policy::parent_of(way)) {
-                plan.pins.emplace(way);
+            for (auto way = parent_of(path); way != above_path; way = parent_of(way)) {
+                plan.protected_names.emplace(way);
             }
         }
         plan.mounts[path] = *mount;
     }
 };
 
+// Where the decision's answer may differ from that for the directory above.
+std::set<std::string> turning_points(const MountGoals &goals) {
+    const policy::Subject &subject = goals.subject;
+    const policy::Mounts &seen = subject.mount_table ? *subject.mount_table : goals.node.mounts;
+    std::set<std::string> paths;
+    const auto add = [&](const auto &declared, const policy::Mounts &spelled) {
+        for (const auto &[path, unused] : declared) {
+            paths.insert(path);
+            for (policy::Alias &alias : seen.aliases_of(spelled.trails_to(path).front())) {
+                paths.insert(std::move(alias.path));
+            }
+        }
+    };
+    add(goals.private_directories, seen);
+    for (const policy::RuleSet &rules : goals.landlock) {
+        add(rules, seen);
+    }
+    if (subject.project_rules && subject.mount_table) { // a view may hide the path of a rule, and not its file
+        add(*subject.project_rules, goals.node.mounts);
+    }
+    add(goals.node.owners.roots(), goals.node.mounts);
+    add(goals.node.owners.partitions(), goals.node.mounts);
+    std::ranges::move(seen.points(), std::inserter(paths, paths.end()));
+    paths.erase("/");
+    return paths;
+}
+
 } // namespace
 
 MountPlan plan_mounts(const MountGoals &goals, const std::function<mode_t(const std::string &)> &type_of) {
-    std::set<std::string> paths;
-    const auto add = [&](const auto &map) {
-        for (const auto &[path, unused] : map) {
-            paths.insert(path);
-        }
-    };
-    std::ranges::for_each(goals.territory.sets, add);
-    add(goals.territory.zones);
-    add(goals.private_paths);
-    paths.erase("/");
-
     Planner planner{goals, type_of};
-    planner.plan.mounts["/"] = goals.enforces ? with_rights(Kind::real, planner.rights_at("/")) : PlannedMount();
-    for (const std::string &path : paths) { // a directory sorts before what it holds
+    planner.plan.mounts["/"] =
+        goals.enforces ? with_rights(Kind::real, planner.ask("/").standing.rights) : PlannedMount();
+    for (const std::string &path : turning_points(goals)) { // a directory sorts before what it holds
         planner.visit(path);
     }
     return std::move(planner.plan);

@@ -1,7 +1,7 @@
-// Which mounts add to Landlock what it cannot do.
+// Which mounts add to Landlock what it cannot do. It asks the decision about each path where the answer may change.
 #pragma once
 
-#include "sandbox/territory.h"
+#include "policy/decision/subject.h"
 
 #include <sys/types.h>
 
@@ -23,15 +23,17 @@ struct PlannedMount {
 };
 
 struct MountPlan {
-    policy::PathMap<PlannedMount> mounts; // "/" is always there, and real
-    std::set<std::string> pins;           // writable directories above mounts, which must keep their names
+    PathMap<PlannedMount> mounts;          // "/" is always there, and real
+    std::set<std::string> protected_names; // writable directories above mounts (rule 5)
     std::vector<std::string> gaps;
 };
 
 struct MountGoals {
-    Territory territory;
-    policy::PathMap<unsigned> private_paths; // to the rights that the workload has there
-    bool enforces = true;                    // false beside the agent, which records what it refuses
+    policy::Node node;
+    policy::Subject subject;               // with its views, and not yet its private directories
+    std::vector<policy::RuleSet> landlock; // the same rules, all by the paths that the workload sees
+    policy::RuleSet private_directories;
+    bool enforces = true; // false beside the agent, which records what it refuses
 };
 
 // `type_of` gives a path's S_IFMT bits, or 0 if it cannot be reached.

@@ -31,7 +31,7 @@ Result<> make_place(const os::Fd &top, const std::string &path, bool is_director
 // The trees to attach, by path. They are taken before anything is covered or made read-only.
 class Trees {
   public:
-    static Result<policy::PathMap<os::Fd>> prepare(const MountPlan &plan) {
+    static Result<PathMap<os::Fd>> prepare(const MountPlan &plan) {
         Trees trees;
         const mode_t mask = umask(0);
         Result<> result;
@@ -49,7 +49,7 @@ class Trees {
 
   private:
     Result<> add(const MountPlan &plan, const std::string &path, const PlannedMount &mount) {
-        const auto &[above_path, above] = *policy::nearest(plan.mounts, policy::parent_of(path));
+        const auto &[above_path, above] = *nearest(plan.mounts, parent_of(path));
         const std::string beneath = path.substr(above_path.size());
         if (above.kind == Kind::fresh) {
             TRY(make_place(trees_.at(above_path), beneath.substr(1), mount.is_directory, 0755));
@@ -88,9 +88,9 @@ class Trees {
         return {};
     }
 
-    policy::PathMap<os::Fd> trees_;
+    PathMap<os::Fd> trees_;
     os::Fd covers_; // one tmpfs holds them all
-    policy::PathMap<std::string> cover_names_;
+    PathMap<std::string> cover_names_;
     std::set<std::string> passable_;
 };
 
@@ -103,10 +103,10 @@ mode_t type_on_disk(const std::string &path) {
 }
 
 Result<> apply_mounts(const MountPlan &plan) {
-    const policy::PathMap<os::Fd> trees = TRY(Trees::prepare(plan));
+    const PathMap<os::Fd> trees = TRY(Trees::prepare(plan));
     // A name cannot be renamed while any mount of the namespace sits on it, even a covered one.
     // These get covered, so they cause no EXDEV.
-    for (const std::string &path : plan.pins) {
+    for (const std::string &path : plan.protected_names) {
         TRY(attach(TRY(clone_tree(TRY(os::open_resolved(path)), 0)), path));
     }
     if (const uint64_t attributes = attributes_of(plan.mounts.at("/")); attributes != 0) {

@@ -2,7 +2,6 @@
 
 #include "base/cgroups.h"
 #include "base/text.h"
-#include "policy/folder/site.h"
 #include "sandbox/landlock.h"
 
 #include <sys/prctl.h>
@@ -77,7 +76,7 @@ Result<> read_project(const Options &options, Plan &plan) {
         return fail("user {} is not among the members of project {} ({})", geteuid(), project.name, project.origin);
     }
     policy::Site site = TRY(policy::resolve_site(config));
-    plan.project = {project.name, project.audit, site.entries_of(project), project.views};
+    plan.project = describe_project(site, project);
     plan.owners = std::move(site.owners);
     return {};
 }
@@ -116,7 +115,7 @@ Result<> add_flag(policy::Entries &entries, policy::Kind kind, const std::string
     if (error) {
         return fail_with(error.value(), "{}", origin);
     }
-    entries.push_back({kind, TRY(policy::normal_path(whole.native())), origin});
+    entries.push_back({kind, TRY(normal_path(whole.native())), origin});
     return {};
 }
 
@@ -146,13 +145,16 @@ Result<> add_flags(const Options &options, Plan &plan) {
 
 } // namespace
 
-Result<policy::RuleSet> rules_of_policy(Options options) {
+Result<policy::Entries> entries_of_policy(Options options) {
     Plan plan{.project = {options.project}};
     options.user = geteuid() == 0 ? "" : "self";
     TRY(read_policy(options, plan));
     TRY(add_flags(options, plan));
-    return policy::compile_rules(policy::with_private_mounted(
-        TRY(policy::resolve_for_sandbox(plan.policy.filesystem.with_presets(), false)).entries));
+    return plan.policy.filesystem.with_presets();
+}
+
+control::ProjectInfo describe_project(const policy::Site &site, const policy::Project &project) {
+    return {project.name, project.mode == policy::Mode::audit, site.entries_of(project), project.views};
 }
 
 Result<> make_plan(const Options &options, Plan &plan) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "agent/control/client.h"
+#include "policy/folder/site.h"
 #include "sandbox/gaps.h"
 #include "sandbox/identity.h"
 
@@ -27,8 +28,10 @@ struct Plan {
     std::vector<std::string> missing_layers; // why each is
 };
 
-// The rules that the policy file and the flags would give a sandbox now.
-Result<policy::RuleSet> rules_of_policy(Options options);
+// The policy that the file and the flags would give a sandbox now.
+Result<policy::Entries> entries_of_policy(Options options);
+
+control::ProjectInfo describe_project(const policy::Site &site, const policy::Project &project);
 
 // On an error `plan` holds what was found before it, the agent included.
 Result<> make_plan(const Options &options, Plan &plan);

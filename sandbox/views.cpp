@@ -10,9 +10,9 @@ namespace bulkhead::sandbox {
 namespace {
 
 // Empty if the path is missing.
-Result<std::string> real_path(const std::string &path, const policy::RuleSet &rules, const std::string &origin,
-                              std::vector<std::string> &gaps) {
-    const policy::Resolved place = policy::resolve(path);
+Result<std::string> real_path(const std::string &path, const policy::OnDisk &on_disk, const policy::RuleSet &rules,
+                              const std::string &origin, std::vector<std::string> &gaps) {
+    const policy::Resolved place = policy::resolve(path, on_disk);
     if (const std::string *link = policy::replaceable_link(place, rules)) {
         return fail("{}: {} leads through the symlink {}, which a workload may replace", origin, inert(path),
                     inert(*link));
@@ -29,30 +29,53 @@ Result<std::string> real_path(const std::string &path, const policy::RuleSet &ru
 
 } // namespace
 
-Result<std::vector<Alias>> mount_views(std::vector<policy::View> views, const policy::RuleSet &project_rules,
-                                       std::vector<std::string> &gaps) {
+Result<std::vector<policy::View>> resolve_views(std::vector<policy::View> views, const policy::RuleSet &project_rules,
+                                                std::vector<std::string> &gaps) {
     std::ranges::stable_sort(views, {}, &policy::View::target);
-    std::vector<os::Fd> trees;
+    std::vector<policy::View> resolved;
+    const auto behind_earlier = [&](const std::string &path) { return behind_views(path, resolved); };
     for (policy::View &view : views) {
-        view.source = TRY(real_path(view.source, project_rules, view.origin, gaps));
-        trees.push_back(view.source.empty() ? os::Fd() : TRY(clone_tree(TRY(os::open_resolved(view.source)), 0)));
-    }
-    Territory seen{{project_rules}};
-    std::vector<Alias> mounted;
-    for (size_t index = 0; index < views.size(); index++) {
-        const policy::View &view = views[index];
-        const std::string target = trees[index] ? TRY(real_path(view.target, seen.sets[0], view.origin, gaps)) : "";
-        if (target.empty()) {
+        view.source = TRY(real_path(view.source, policy::as_written, project_rules, view.origin, gaps));
+        if (view.source.empty()) {
             continue;
         }
-        if (const auto attached = attach(trees[index], target); !attached) {
-            return fail("{}: {}", view.origin, attached.error().message);
+        view.target =
+            TRY(real_path(view.target, behind_earlier, rules_in_views(project_rules, resolved), view.origin, gaps));
+        if (!view.target.empty()) {
+            resolved.push_back(std::move(view));
         }
-        mounted.push_back({view.source, target});
-        seen = {{project_rules}};
-        apply_views(seen, mounted);
     }
-    return mounted;
+    return resolved;
+}
+
+Result<> mount_views(const std::vector<policy::View> &views) {
+    std::vector<os::Fd> trees;
+    trees.reserve(views.size());
+    for (const policy::View &view : views) {
+        trees.push_back(TRY(clone_tree(TRY(os::open_resolved(view.source)), 0)));
+    }
+    for (size_t index = 0; index < views.size(); index++) {
+        if (const auto attached = attach(trees[index], views[index].target); !attached) {
+            return fail("{}: {}", views[index].origin, attached.error().message);
+        }
+    }
+    return {};
+}
+
+policy::RuleSet rules_in_views(const policy::RuleSet &rules, const std::vector<policy::View> &views) {
+    policy::RuleSet seen = rules;
+    for (const policy::View &view : views) {
+        std::erase_if(seen, [&](const auto &rule) { return is_within(rule.first, view.target); });
+        if (const auto *above = nearest(rules, view.source)) {
+            seen[view.target] = above->second;
+        }
+        for (const auto &[path, rule] : rules) {
+            if (is_within(path, view.source)) {
+                seen[rebased(path, view.source, view.target)] = rule;
+            }
+        }
+    }
+    return seen;
 }
 
 } // namespace bulkhead::sandbox

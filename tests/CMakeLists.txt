@@ -5,7 +5,9 @@ find_program(PYTHON python3 PATHS /usr/bin NO_DEFAULT_PATH REQUIRED) # Debian's,
 file(GLOB sources CONFIGURE_DEPENDS unit/*.cpp)
 add_library(unit_objects OBJECT ${sources})
 target_compile_options(unit_objects PRIVATE -O0)
-set(parts bulkhead_agent)
+set(parts bulkhead_kubernetes bulkhead_requests bulkhead_sandbox)
+target_link_libraries(unit_objects PRIVATE ${parts})
+expose_headers(unit_objects PRIVATE)
 foreach(suffix "" _sanitized)
     list(TRANSFORM parts APPEND "${suffix}" OUTPUT_VARIABLE libraries)
     add_executable(unit${suffix} $<TARGET_OBJECTS:unit_objects>)
@@ -15,7 +17,7 @@ foreach(suffix "" _sanitized)
 endforeach()
 
 add_library(walk MODULE kernel/walk.cpp)
-target_link_libraries(walk PRIVATE bulkhead_policy)
+target_link_libraries(walk PRIVATE bulkhead_sandbox)
 
 set(pytest env BULKHEAD_BUILD=${PROJECT_BINARY_DIR} ${PYTHON} -B -m pytest -q)
 add_test(NAME cli COMMAND ${pytest} tests/cli WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
@@ -50,8 +52,9 @@ set_tests_properties(alerts PROPERTIES LABELS sites)
 
 # scripts/fuzz links them. Here they are compiled, so that they neither rot nor escape the linter.
 add_library(fuzz_objects OBJECT fuzz/policy.cpp fuzz/protocol.cpp)
+target_link_libraries(fuzz_objects PRIVATE bulkhead_control)
 
 add_executable(measure bench/measure.cpp)
 add_executable(fill_store bench/fill_store.cpp)
-target_link_libraries(fill_store PRIVATE bulkhead_agent)
+target_link_libraries(fill_store PRIVATE bulkhead_audit)
 add_custom_target(bench_programs DEPENDS bulkhead measure fill_store)

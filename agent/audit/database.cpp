@@ -2,7 +2,7 @@
 
 #include <sqlite3.h>
 
-namespace bulkhead::audit {
+namespace bulkhead::denials {
 namespace {
 
 Failure failure_of(sqlite3 *handle) {
@@ -91,4 +91,4 @@ int64_t Database::last_id() const {
     return sqlite3_last_insert_rowid(handle_.get());
 }
 
-} // namespace bulkhead::audit
+} // namespace bulkhead::denials

@@ -10,7 +10,7 @@
 struct sqlite3;
 struct sqlite3_stmt;
 
-namespace bulkhead::audit {
+namespace bulkhead::denials {
 
 using Values = std::vector<std::variant<int64_t, std::string_view>>;
 
@@ -44,4 +44,4 @@ class Database {
     std::shared_ptr<sqlite3> handle_;
 };
 
-} // namespace bulkhead::audit
+} // namespace bulkhead::denials

@@ -8,8 +8,14 @@
 #include <algorithm>
 #include <cstring>
 
-namespace bulkhead::audit {
+namespace bulkhead::denials {
 namespace {
+
+constexpr std::array operations = {
+    "traverse", "open",     "exec",    "mmap",  "mknod",  "mkdir",    "unlink",   "rmdir", "symlink",  "link",
+    "rename",   "truncate", "chmod",   "chown", "utimes", "setxattr", "getxattr", "stat",  "readlink", "watch",
+    "ioctl",    "receive",  "connect", "mount", "ptrace", "clone",    "signal",   "bpf",   "io_uring"};
+static_assert(operations.size() == BH_OPERATIONS);
 
 std::string path_from(std::string_view names) {
     auto components = split(names, '\0');
@@ -35,6 +41,10 @@ std::string node_name() {
 
 } // namespace
 
+std::string_view operation_name(unsigned operation) {
+    return operation < operations.size() ? operations.at(operation) : "unknown";
+}
+
 bool changes_directory(const Denial &denial) {
     return denial.access == "write" &&
            std::ranges::any_of(
@@ -53,26 +63,26 @@ Time time_since_boot(uint64_t nanoseconds) {
            std::chrono::microseconds((static_cast<int64_t>(nanoseconds) - uptime.tv_nsec) / 1000);
 }
 
-Denial decode(const bh_event &event, std::string_view texts, const Labels &labels) {
+Denial decode(const bh_event &event, std::string_view texts, const maps::Registry &registry) {
     static const std::string node = node_name();
     const Time time = time_since_boot(event.boot_ns);
-    const auto sandbox = labels.sandbox(event.cgroup);
+    const auto workload = registry.workload(event.cgroup);
     Denial denial{.time = time,
                   .last_time = time,
                   .node = node,
-                  .project = labels.project(event.project),
-                  .owner_project = labels.project(event.owner),
+                  .project = registry.project(event.project),
+                  .owner_project = registry.project(event.owner),
                   .reason = std::string(policy::reason_name(event.reason)),
                   .operation = std::string(operation_name(event.operation)),
                   .access = access_of(event),
                   .layer = (event.flags & BH_EVENT_LANDLOCK) != 0 ? "landlock" : "bpf",
-                  .rule = labels.rule(event),
+                  .rule = registry.rule(event),
                   .comm = std::string(event.comm, strnlen(event.comm, sizeof(event.comm))),
-                  .job = sandbox->job,
-                  .pod = sandbox->pod,
-                  .session = sandbox->session,
-                  .name_space = sandbox->name_space,
-                  .container = sandbox->container,
+                  .job = workload->job,
+                  .pod = workload->pod,
+                  .session = workload->session,
+                  .name_space = workload->name_space,
+                  .container = workload->container,
                   .enforced = (event.flags & BH_EVENT_AUDITED) == 0,
                   .pid = event.pid,
                   .uid = event.uid,
@@ -82,7 +92,7 @@ Denial decode(const bh_event &event, std::string_view texts, const Labels &label
         denial.partial = (event.flags & BH_EVENT_PARTIAL) != 0;
         const std::string_view rest = texts.substr(event.path_end, event.rest_end - event.path_end);
         for (const auto &name : split(rest.substr(0, rest.find('\0')), '/')) {
-            denial.path = name == "." ? denial.path : policy::child_of(denial.path, name);
+            denial.path = name == "." ? denial.path : child_of(denial.path, name);
         }
     }
     if (event.exe_end > event.rest_end) {
@@ -91,4 +101,4 @@ Denial decode(const bh_event &event, std::string_view texts, const Labels &label
     return denial;
 }
 
-} // namespace bulkhead::audit
+} // namespace bulkhead::denials

@@ -1,12 +1,13 @@
 // One denial, or a run of equal ones.
 #pragma once
 
-#include "agent/audit/names.h"
+#include "agent/maps/registry.h"
 
 #include <array>
 #include <chrono>
+#include <span>
 
-namespace bulkhead::audit {
+namespace bulkhead::denials {
 
 using Time = std::chrono::sys_time<std::chrono::microseconds>;
 
@@ -41,12 +42,17 @@ inline constexpr std::array<std::pair<const char *, std::string Denial::*>, 16> 
      {"namespace", &Denial::name_space},
      {"container", &Denial::container}}};
 
+// Returns how many it wrote.
+using Log = std::function<size_t(std::span<const Denial>)>;
+
+std::string_view operation_name(unsigned operation);
+
 // Whether what was refused is a change of the directory that holds the path.
 bool changes_directory(const Denial &denial);
 
 Time now();
 Time time_since_boot(uint64_t nanoseconds);
 
-Denial decode(const bh_event &event, std::string_view texts, const Labels &labels);
+Denial decode(const bh_event &event, std::string_view texts, const maps::Registry &registry);
 
-} // namespace bulkhead::audit
+} // namespace bulkhead::denials

@@ -5,7 +5,7 @@
 #include <fmt/chrono.h>
 #include <nlohmann/json.hpp>
 
-namespace bulkhead::audit {
+namespace bulkhead::denials {
 
 using namespace std::chrono;
 
@@ -81,4 +81,4 @@ std::optional<Denial> parse_json_line(std::string_view line) {
     }
 }
 
-} // namespace bulkhead::audit
+} // namespace bulkhead::denials

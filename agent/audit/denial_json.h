@@ -6,7 +6,7 @@
 
 #include <optional>
 
-namespace bulkhead::audit {
+namespace bulkhead::denials {
 
 // Valid JSON in ASCII, whatever bytes the names hold. Ends in a newline.
 std::string json_line(const Denial &denial);
@@ -19,4 +19,4 @@ std::string format_time(Time time); // RFC 3339, in UTC
 // RFC 3339, or its leading part down to the date. Without a zone it is local time.
 std::optional<Time> parse_time(std::string_view text);
 
-} // namespace bulkhead::audit
+} // namespace bulkhead::denials

@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "base/units.h"
 
-namespace bulkhead::audit {
+namespace bulkhead::denials {
 
 bool Filter::matches(const Denial &denial) const {
     const auto fits = [](const std::string &wanted, const std::string &value) {
@@ -14,11 +14,11 @@ bool Filter::matches(const Denial &denial) const {
     return fits(project, denial.project) && fits(reason, denial.reason) && fits(job, denial.job) &&
            fits(pod, denial.pod) && fits(name_space, denial.name_space) && (id == 0 || id == denial.id) &&
            denial.last_time >= since && denial.time <= until &&
-           (path.empty() || (!denial.path.empty() && policy::is_within(denial.path, path)));
+           (path.empty() || (!denial.path.empty() && is_within(denial.path, path)));
 }
 
 Result<Time> parse_moment(std::string_view text) {
-    if (const auto age = policy::parse_duration(text)) {
+    if (const auto age = parse_duration(text)) {
         return now() - *age;
     }
     if (const auto time = parse_time(text)) {
@@ -27,4 +27,4 @@ Result<Time> parse_moment(std::string_view text) {
     return fail("{} is neither an age like 15m, 1h or 2d, nor a time like 2030-01-31 14:00", inert(text));
 }
 
-} // namespace bulkhead::audit
+} // namespace bulkhead::denials

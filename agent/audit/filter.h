@@ -4,7 +4,7 @@
 #include "agent/audit/denial.h"
 #include "base/result.h"
 
-namespace bulkhead::audit {
+namespace bulkhead::denials {
 
 // Empty text and 0 match everything.
 struct Filter {
@@ -19,4 +19,4 @@ struct Filter {
 // A time, or a length of time before now.
 Result<Time> parse_moment(std::string_view text);
 
-} // namespace bulkhead::audit
+} // namespace bulkhead::denials

@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 
-namespace bulkhead::audit {
+namespace bulkhead::denials {
 namespace {
 
 constexpr int64_t schema_version = 1;
@@ -225,4 +225,4 @@ Result<int64_t> read_store(const std::string &path, const Filter &filter, IdRang
                                    reached.error().code});
 }
 
-} // namespace bulkhead::audit
+} // namespace bulkhead::denials

@@ -9,7 +9,7 @@
 #include <span>
 #include <unordered_map>
 
-namespace bulkhead::audit {
+namespace bulkhead::denials {
 
 std::string store_path(const std::string &state_directory);
 
@@ -43,4 +43,4 @@ Result<int64_t> first_stored_id(const std::string &path);
 Result<int64_t> read_store(const std::string &path, const Filter &filter, IdRange range,
                            const std::function<void(Denial)> &visit);
 
-} // namespace bulkhead::audit
+} // namespace bulkhead::denials

@@ -11,7 +11,7 @@ namespace bulkhead::control {
 
 Result<Client> Client::connect() {
     const std::string path = socket_path();
-    const sockaddr_un address = TRY(socket_address(path));
+    const sockaddr_un address = TRY(os::socket_address(path));
     Client client;
     client.socket_ = os::Fd(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
     const int fd = client.socket_.get();

@@ -1,50 +1,70 @@
 #include "agent/control/protocol.h"
 
+#include "agent/control/json.h"
 #include "base/text.h"
-
-#include <nlohmann/json.hpp>
-#include <sys/socket.h>
+#include "policy/decision/explain.h"
 
 #include <algorithm>
 #include <climits>
 
 namespace bulkhead::policy {
-void to_json(nlohmann::json &value, const Origin &origin) {
-    value = origin.text();
-}
-
-void from_json(const nlohmann::json &value, Origin &origin) {
-    origin = value.get<std::string>();
-}
-
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Entry, kind, path, origin, from_preset)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(View, source, target, origin)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Rule, rights, origin)
-
-// Not as an object: its keys would have to be Unicode.
-void to_json(nlohmann::json &value, const RuleSet &rules) {
-    value = std::vector<std::pair<std::string, Rule>>(rules.begin(), rules.end());
-}
-
-void from_json(const nlohmann::json &value, RuleSet &rules) {
-    const auto pairs = value.get<std::vector<std::pair<std::string, Rule>>>();
-    rules = {pairs.begin(), pairs.end()};
-}
-
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Question, project, access, path, exists, sandboxes)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Explanation, project, path, allowed, enforced, reason, owner_project, rules, remedy)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Inquiry, access, path, exists, type)
 } // namespace bulkhead::policy
 
 namespace bulkhead::control {
 
 using nlohmann::json;
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(HeldRule, fd, beneath, rights, pinned, origin, is_private, path)
+// Launchers, gateways and Slurm steps of an earlier release outlive an upgrade. So no key is renamed, and a new one
+// may be left out.
+void to_json(json &value, const HeldRule &rule) {
+    value = {{"fd", rule.fd},         {"beneath", rule.beneath},
+             {"rights", rule.rights}, {"pinned", rule.is_protected},
+             {"origin", rule.origin}, {"is_private", rule.is_private},
+             {"path", rule.path}};
+}
+
+void from_json(const json &value, HeldRule &rule) {
+    rule = {value.at("fd"),     value.at("beneath"),    value.at("rights"), value.at("pinned"),
+            value.at("origin"), value.at("is_private"), value.at("path")};
+}
+
+void to_json(json &value, const ConfineRequest &request) {
+    value = {{"project", request.project},
+             {"session", request.session},
+             {"has_rules", request.has_rules},
+             {"rules", request.rules},
+             {"mounts", request.mounts}};
+}
+
+void from_json(const json &value, ConfineRequest &request) {
+    request = {value.at("project"), value.at("session"), value.at("has_rules"), value.at("rules"),
+               value.value("mounts", policy::OwnMounts())};
+}
+
+void to_json(json &value, const WhyRequest &request) {
+    value = {{"question", request.inquiry}, {"pid", request.pid}};
+    value["question"].update(
+        {{"project", request.project}, {"sandboxes", request.sandboxes}, {"mounts", request.mounts}});
+}
+
+void from_json(const json &value, WhyRequest &request) {
+    const json &question = value.at("question");
+    request = {{question.at("access"), question.at("path"), question.at("exists"),
+                question.value("type", policy::FileType::ordinary)},
+               question.at("project"),
+               question.at("sandboxes"),
+               question.value("mounts", policy::OwnMounts()),
+               value.at("pid")};
+}
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Explanation, project, path, allowed, enforced, reason, owner_project, rules, remedy)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(AuthorizeRequest, inquiry)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Status, enforcing, version, hooks, projects, bindings, conceal, metrics_address,
                                    problems, notes, config_directory, state_directory, reload_error)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(ProjectInfo, name, audit, entries, views, partitions, caller_is_bound,
                                                 caller_is_nested, job, job_entries, object_prefixes)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CallerInfo, is_confined, project, sandboxes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(CallerInfo, is_confined, project, sandboxes, grants, mounts)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CallerRequest, cgroup, socket)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(JobInfo, needs_account, project)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(JobRequest, job, uid, has_account, account, has_tasks, is_extern, read_only,
@@ -54,22 +74,21 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(AddRootRequest, project, path, is_written)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BindRequest, project, cgroup)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(UnbindRequest, cgroup)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProjectRequest, project)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ConfineRequest, project, session, has_rules, rules)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(NoteRequest, lines)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ReloadRequest, is_forced)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DenialsRequest, after)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DenialPage, lines, reached, is_last)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WhyRequest, question, pid)
 
 namespace {
 
 // In the variants' order.
 constexpr std::array request_types = {"status", "detach",  "bind", "unbind",   "project", "confine", "note",
-                                      "reload", "denials", "why",  "add-root", "job",     "caller"};
+                                      "reload", "denials", "why",  "add-root", "job",     "caller",  "authorize"};
 constexpr std::array reply_types = {"done", "status", "project", "denials", "why", "job", "caller"};
 
 constexpr int max_depth = 6;
-constexpr size_t max_label_size = 512;
+constexpr size_t max_views = 1024;
+constexpr size_t max_text_size = 512;
 
 // Paths are bytes and JSON is Unicode, so each byte travels as the code point of its value.
 std::string as_code_points(std::string_view bytes) {
@@ -154,7 +173,26 @@ Result<Variant> decode_variant(std::string_view line, const std::array<const cha
     }
 }
 
+Result<> check(const policy::OwnMounts &mounts) {
+    if (mounts.views.size() > max_views || mounts.private_directories.size() + mounts.kept.size() > max_sandbox_rules) {
+        return fail("a sandbox has at most {} views, and {} mounts for its private directories", max_views,
+                    max_sandbox_rules);
+    }
+    std::vector<std::string> paths(mounts.kept.begin(), mounts.kept.end());
+    for (const auto &[path, rule] : mounts.private_directories) {
+        paths.push_back(path);
+    }
+    for (const policy::View &view : mounts.views) {
+        paths.insert(paths.end(), {view.source, view.target});
+    }
+    const auto is_plain = [](const std::string &path) {
+        return path != "/" && normal_path(path).value_or("/") == path;
+    };
+    return std::ranges::all_of(paths, is_plain) ? Result<>() : fail("bad message: the path of a mount is not plain");
+}
+
 Result<> check(const ConfineRequest &request) {
+    TRY(check(request.mounts));
     if (request.rules.size() > max_sandbox_rules) {
         return fail("a sandbox has {} rules; the limit is {}", request.rules.size(), max_sandbox_rules);
     }
@@ -162,11 +200,11 @@ Result<> check(const ConfineRequest &request) {
         return !name.empty() && name.size() <= NAME_MAX && name.find('\0') == std::string::npos;
     };
     const auto is_sound = [&](const HeldRule &rule) {
-        return rule.fd >= 0 && rule.path.size() < PATH_MAX && rule.origin.size() <= max_label_size &&
+        return rule.fd >= 0 && rule.path.size() < PATH_MAX && rule.origin.size() <= max_text_size &&
                std::ranges::all_of(rule.beneath, is_name);
     };
-    if (request.session.size() > max_label_size || !std::ranges::all_of(request.rules, is_sound)) {
-        return fail("bad message: a descriptor, a name or a label of over {} bytes", max_label_size);
+    if (request.session.size() > max_text_size || !std::ranges::all_of(request.rules, is_sound)) {
+        return fail("bad message: a descriptor, a name, an origin or a session of over {} bytes", max_text_size);
     }
     return {};
 }
@@ -178,12 +216,16 @@ std::string socket_path() {
     return path != nullptr && *path != '\0' ? path : "/run/bulkhead/agent.sock";
 }
 
-Result<sockaddr_un> socket_address(const std::string &path) {
-    sockaddr_un address{.sun_family = AF_UNIX};
-    if (path.copy(address.sun_path, sizeof(address.sun_path) - 1) != path.size()) {
-        return fail("the socket's path {} is longer than {} bytes", inert(path), sizeof(address.sun_path) - 1);
-    }
-    return address;
+Explanation explain(const policy::Node &node, const policy::Subject &subject, const policy::Inquiry &inquiry) {
+    policy::Verdict verdict = decide(node, subject, inquiry.question());
+    return {.project = subject.project,
+            .path = inquiry.path,
+            .allowed = !verdict.refuses(),
+            .enforced = subject.mode == policy::Mode::enforce,
+            .reason = verdict.refuses() ? std::string(policy::reason_name(verdict.reason)) : "",
+            .owner_project = verdict.reason == BH_CROSS_PROJECT ? verdict.standing.owner->project : "",
+            .rules = std::move(verdict.rules),
+            .remedy = std::move(verdict.remedy)};
 }
 
 std::string encode(const Request &request) {
@@ -201,13 +243,17 @@ Result<Request> decode_request(std::string_view line) {
         TRY(check(*confine));
     }
     if (auto *addition = std::get_if<AddRootRequest>(&request)) {
-        addition->path = TRY(policy::normal_path(addition->path));
+        addition->path = TRY(normal_path(addition->path));
     }
     if (auto *why = std::get_if<WhyRequest>(&request)) {
-        why->question.path = TRY(policy::normal_path(why->question.path));
-        if (why->question.sandboxes.size() > 1) {
+        why->inquiry.path = TRY(normal_path(why->inquiry.path));
+        TRY(check(why->mounts));
+        if (why->sandboxes.size() > 1) {
             return fail("bad message: more than one policy");
         }
+    }
+    if (auto *authorize = std::get_if<AuthorizeRequest>(&request)) {
+        authorize->inquiry.path = TRY(normal_path(authorize->inquiry.path));
     }
     return request;
 }

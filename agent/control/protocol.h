@@ -1,9 +1,7 @@
 // The agent's socket: one JSON object a line, each request answered by one reply.
 #pragma once
 
-#include "policy/decision/explain.h"
-
-#include <sys/un.h>
+#include "policy/folder/inquiry.h"
 
 #include <variant>
 
@@ -13,7 +11,6 @@ inline constexpr size_t max_request_size = size_t{2} << 20;
 inline constexpr size_t max_sandbox_rules = 4096;
 
 std::string socket_path(); // BULKHEAD_SOCKET, or the default
-Result<sockaddr_un> socket_address(const std::string &path);
 
 // A rule whose place is a descriptor that the caller holds open. The agent looks at it through
 // the kernel, so it needs no right to the path, and no descriptor changes hands.
@@ -21,10 +18,10 @@ struct HeldRule {
     int fd = -1;
     std::vector<std::string> beneath;
     unsigned rights = 0;
-    bool pinned = false;
+    bool is_protected = false;
     std::string origin;
     bool is_private = false;
-    std::string path; // only to explain the rule
+    std::string path; // as the caller sees it, for `why` and the gateway
 };
 
 struct Status {
@@ -57,7 +54,21 @@ struct CallerInfo {
     bool is_confined = false;
     std::string project; // empty if it has none that can be used
     std::vector<policy::RuleSet> sandboxes;
+    policy::RuleSet grants;
+    policy::OwnMounts mounts;
 };
+
+// A verdict in words.
+struct Explanation {
+    std::string project, path;
+    bool allowed = true;
+    bool enforced = true; // false in audit mode
+    std::string reason, owner_project;
+    std::vector<std::string> rules;
+    std::string remedy;
+};
+
+Explanation explain(const policy::Node &node, const policy::Subject &subject, const policy::Inquiry &inquiry);
 
 struct JobInfo {
     bool needs_account = false; // the node has not met the job: ask again
@@ -98,6 +109,7 @@ struct ConfineRequest {
     std::string project, session;
     bool has_rules = false;
     std::vector<HeldRule> rules;
+    policy::OwnMounts mounts; // what it has mounted for itself
 };
 
 // What a launcher has told its user, for the agent's log.
@@ -127,10 +139,20 @@ struct DenialsRequest {
     int64_t after = 0;
 };
 
+// About a running process, or else about a workload of the project with these mounts. The sandboxes narrow either.
 struct WhyRequest {
-    using Reply = policy::Explanation;
-    policy::Question question;
-    pid_t pid = 0; // adds its project and sandboxes
+    using Reply = Explanation;
+    policy::Inquiry inquiry;
+    std::string project;
+    std::vector<policy::RuleSet> sandboxes;
+    policy::OwnMounts mounts;
+    pid_t pid = 0;
+};
+
+// From a workload, about itself. The reply names no other project.
+struct AuthorizeRequest {
+    using Reply = Explanation;
+    policy::Inquiry inquiry;
 };
 
 // From slurmstepd, for the step that it runs: once before it opens the job's files, and again when
@@ -153,10 +175,10 @@ struct CallerRequest {
     int socket = -1;
 };
 
-using Request =
-    std::variant<StatusRequest, DetachRequest, BindRequest, UnbindRequest, ProjectRequest, ConfineRequest, NoteRequest,
-                 ReloadRequest, DenialsRequest, WhyRequest, AddRootRequest, JobRequest, CallerRequest>;
-using Reply = std::variant<Done, Status, ProjectInfo, DenialPage, policy::Explanation, JobInfo, CallerInfo>;
+using Request = std::variant<StatusRequest, DetachRequest, BindRequest, UnbindRequest, ProjectRequest, ConfineRequest,
+                             NoteRequest, ReloadRequest, DenialsRequest, WhyRequest, AddRootRequest, JobRequest,
+                             CallerRequest, AuthorizeRequest>;
+using Reply = std::variant<Done, Status, ProjectInfo, DenialPage, Explanation, JobInfo, CallerInfo>;
 
 std::string encode(const Request &request);
 std::string encode(const Result<Reply> &reply);

@@ -10,12 +10,12 @@
 #include <array>
 #include <climits>
 
-namespace bulkhead::daemon {
+namespace bulkhead::control {
 namespace {
 
 constexpr size_t max_connections = 2048;
 constexpr ptrdiff_t max_connections_per_user = 256;
-constexpr size_t max_buffered_per_user = 4 * control::max_request_size;
+constexpr size_t max_buffered_per_user = 4 * max_request_size;
 constexpr auto connection_lifetime = std::chrono::seconds(60);
 
 Result<Caller> identify(int socket) {
@@ -35,8 +35,8 @@ Result<Caller> identify(int socket) {
 Result<Server> Server::listen(const std::string &path) {
     // The last agent's socket is replaced in one step: while there is none, a gateway takes no caller for confined.
     const std::string fresh = path + "~";
-    const sockaddr_un address = TRY(control::socket_address(fresh));
-    const std::string directory(policy::parent_of(path));
+    const sockaddr_un address = TRY(os::socket_address(fresh));
+    const std::string directory(parent_of(path));
     if (mkdir(directory.c_str(), 0755) == 0) {
         chmod(directory.c_str(), 0755); // whatever the umask
     }
@@ -98,7 +98,7 @@ bool Server::advance(Connection &connection, const Handler &handler) const {
         return size < 0 && errno == EAGAIN;
     }
     connection.input.append(block.data(), size);
-    if (connection.input.size() > control::max_request_size) {
+    if (connection.input.size() > max_request_size) {
         return false;
     }
     if (connection.input.ends_with('\n')) {
@@ -125,4 +125,4 @@ void Server::serve(const std::vector<pollfd> &ready, const Handler &handler) {
     std::erase_if(connections_, [&](const auto &entry) { return entry.second.deadline < now; });
 }
 
-} // namespace bulkhead::daemon
+} // namespace bulkhead::control

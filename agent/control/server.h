@@ -10,7 +10,7 @@
 #include <functional>
 #include <map>
 
-namespace bulkhead::daemon {
+namespace bulkhead::control {
 
 // As the kernel recorded it when the caller connected.
 struct Caller {
@@ -43,4 +43,4 @@ class Server {
     std::map<int, Connection> connections_;
 };
 
-} // namespace bulkhead::daemon
+} // namespace bulkhead::control

@@ -1,73 +1,80 @@
-#include "agent/kernel/bindings.h"
-
+#include "agent/kernel/maps.h"
 #include "agent/kernel/skeleton.h"
 #include "base/text.h"
 
 namespace bulkhead::kernel {
 namespace {
 
-Result<CgroupState> act(const Programs &programs, const os::Cgroup &cgroup, bh_cgroup_action action,
-                        const bh_binding &binding) {
-    bh_cgroup_query &query = programs.skeleton().bss->cgroup_query;
-    query = {.fd = cgroup.fd.get(), .action = action, .binding = binding};
-    cgroup.path.copy(query.path, sizeof(query.path) - 1);
-    switch (const int code = ask(programs.skeleton().progs.query_cgroup)) {
-    case 0:
-        return CgroupState{query.binding, query.subject};
-    case ENOSPC:
-        return fail("cannot bind {}: the node has {} bindings already", inert(cgroup.path), int{BH_MAX_BINDINGS});
-    case ELOOP:
-        return fail("cannot bind {}: it is {} or more levels deep", inert(cgroup.path), int{BH_MAX_CGROUP_LEVEL});
-    default:
-        return fail_with(code, "cannot reach the cgroup {}", inert(cgroup.path));
-    }
-}
+using maps::CgroupState;
 
-Result<Peer> ask_of_peer(const Programs &programs, const bh_peer_query &question) {
-    bh_peer_query &query = programs.skeleton().bss->peer_query;
-    query = question;
-    if (const int code = ask(programs.skeleton().progs.query_peer); code != 0) {
-        return fail_with(code, "cannot identify the caller");
+class KernelBindings final : public maps::Bindings {
+  public:
+    explicit KernelBindings(bulkhead_bpf &skeleton) : skeleton_(skeleton) {}
+
+    Result<CgroupState> read(const os::Cgroup &cgroup) const override { return act(cgroup, BH_CGROUP_READ, {}); }
+
+    Result<> write(const os::Cgroup &cgroup, const bh_binding &binding) override {
+        TRY(act(cgroup, BH_CGROUP_WRITE, binding));
+        if (!maps::is_bound(binding) && binding.flags == 0) {
+            erase(skeleton_.maps.bindings, cgroup.id);
+        }
+        return {};
     }
-    return Peer{query.cgroup, query.subject};
-}
+
+    Result<> match_patterns(const os::Cgroup &cgroup) override {
+        TRY(act(cgroup, BH_CGROUP_MATCH, {}));
+        return {};
+    }
+
+    [[nodiscard]] bool contains(uint64_t cgroup) const override {
+        bh_binding binding{};
+        return bpf_map_lookup_elem(bpf_map__fd(skeleton_.maps.bindings), &cgroup, &binding) == 0 || errno != ENOENT;
+    }
+
+    [[nodiscard]] std::map<uint64_t, bh_binding> all() const override {
+        const auto entries = entries_of<uint64_t, bh_binding>(skeleton_.maps.bindings);
+        return {entries.begin(), entries.end()};
+    }
+
+    Result<maps::Peer> peer_of(int socket) const override { return ask_of_peer({.fd = socket}); }
+
+    Result<uint64_t> cgroup_behind(int socket, int held) const override {
+        return TRY(ask_of_peer({.fd = socket, .through = static_cast<__u32>(held) + 1})).cgroup;
+    }
+
+  private:
+    Result<CgroupState> act(const os::Cgroup &cgroup, bh_cgroup_action action, const bh_binding &binding) const {
+        bh_cgroup_query &query = skeleton_.bss->cgroup_query;
+        query = {.fd = cgroup.fd.get(), .action = action, .binding = binding};
+        cgroup.path.copy(query.path, sizeof(query.path) - 1);
+        switch (const int code = ask(skeleton_.progs.query_cgroup)) {
+        case 0:
+            return CgroupState{query.binding, query.subject};
+        case ENOSPC:
+            return fail("cannot bind {}: the node has {} bindings already", inert(cgroup.path), int{BH_MAX_BINDINGS});
+        case ELOOP:
+            return fail("cannot bind {}: it is {} or more levels deep", inert(cgroup.path), int{BH_MAX_CGROUP_LEVEL});
+        default:
+            return fail_with(code, "cannot reach the cgroup {}", inert(cgroup.path));
+        }
+    }
+
+    Result<maps::Peer> ask_of_peer(const bh_peer_query &question) const {
+        bh_peer_query &query = skeleton_.bss->peer_query;
+        query = question;
+        if (const int code = ask(skeleton_.progs.query_peer); code != 0) {
+            return fail_with(code, "cannot identify the caller");
+        }
+        return maps::Peer{query.cgroup, query.subject};
+    }
+
+    bulkhead_bpf &skeleton_;
+};
 
 } // namespace
 
-Result<CgroupState> read_binding(const Programs &programs, const os::Cgroup &cgroup) {
-    return act(programs, cgroup, BH_CGROUP_READ, {});
-}
-
-Result<> write_binding(const Programs &programs, const os::Cgroup &cgroup, const bh_binding &binding) {
-    TRY(act(programs, cgroup, BH_CGROUP_WRITE, binding));
-    if (!is_bound(binding) && binding.flags == 0) {
-        erase(programs.skeleton().maps.bindings, cgroup.id);
-    }
-    return {};
-}
-
-Result<> match_patterns(const Programs &programs, const os::Cgroup &cgroup) {
-    TRY(act(programs, cgroup, BH_CGROUP_MATCH, {}));
-    return {};
-}
-
-bool has_binding(const Programs &programs, uint64_t cgroup) {
-    bh_binding binding{};
-    return bpf_map_lookup_elem(bpf_map__fd(programs.skeleton().maps.bindings), &cgroup, &binding) == 0 ||
-           errno != ENOENT;
-}
-
-std::map<uint64_t, bh_binding> all_bindings(const Programs &programs) {
-    const auto entries = entries_of<uint64_t, bh_binding>(programs.skeleton().maps.bindings);
-    return {entries.begin(), entries.end()};
-}
-
-Result<Peer> identify_peer(const Programs &programs, int socket) {
-    return ask_of_peer(programs, {.fd = socket});
-}
-
-Result<uint64_t> cgroup_behind(const Programs &programs, int socket, int held) {
-    return TRY(ask_of_peer(programs, {.fd = socket, .through = static_cast<__u32>(held) + 1})).cgroup;
+std::unique_ptr<maps::Bindings> open_bindings(const Programs &programs) {
+    return std::make_unique<KernelBindings>(programs.skeleton());
 }
 
 } // namespace bulkhead::kernel

@@ -1,38 +1,52 @@
-#include "agent/kernel/handover.h"
-
+#include "agent/kernel/maps.h"
 #include "agent/kernel/skeleton.h"
 
 #include <algorithm>
 
 namespace bulkhead::kernel {
+namespace {
 
-Result<> write_note(const Programs &programs, Note kind, uint64_t id, std::string_view text) {
-    for (bh_note_key key{id, static_cast<uint32_t>(kind), 0}; !text.empty(); key.piece++) {
-        bh_note note{};
-        note.size = text.copy(note.text, sizeof(note.text));
-        text.remove_prefix(note.size);
-        TRY(store(programs.skeleton().maps.notes, key, note));
+class KernelHandover final : public maps::Handover {
+  public:
+    explicit KernelHandover(const bpf_map *map) : map_(map) {}
+
+    Result<> write(Kind kind, uint64_t id, std::string_view record) override {
+        for (bh_piece_key key{id, static_cast<uint32_t>(kind), 0}; !record.empty(); key.piece++) {
+            bh_piece piece{};
+            piece.size = record.copy(piece.text, sizeof(piece.text));
+            record.remove_prefix(piece.size);
+            TRY(store(map_, key, piece));
+        }
+        return {};
     }
-    return {};
-}
 
-void erase_note(const Programs &programs, Note kind, uint64_t id) {
-    bh_note_key key{id, static_cast<uint32_t>(kind), 0};
-    while (bpf_map__delete_elem(programs.skeleton().maps.notes, &key, sizeof(key), 0) == 0) {
-        key.piece++;
-    }
-}
-
-std::map<uint64_t, std::string> read_notes(const Programs &programs, Note kind) {
-    auto pieces = entries_of<bh_note_key, bh_note>(programs.skeleton().maps.notes);
-    std::ranges::sort(pieces, {}, [](const auto &entry) { return entry.first.piece; });
-    std::map<uint64_t, std::string> notes;
-    for (const auto &[key, note] : pieces) {
-        if (key.kind == static_cast<uint32_t>(kind)) {
-            notes[key.id].append(note.text, note.size);
+    void erase(Kind kind, uint64_t id) override {
+        bh_piece_key key{id, static_cast<uint32_t>(kind), 0};
+        while (bpf_map__delete_elem(map_, &key, sizeof(key), 0) == 0) {
+            key.piece++;
         }
     }
-    return notes;
+
+    [[nodiscard]] std::map<uint64_t, std::string> read(Kind kind) const override {
+        auto pieces = entries_of<bh_piece_key, bh_piece>(map_);
+        std::ranges::sort(pieces, {}, [](const auto &entry) { return entry.first.piece; });
+        std::map<uint64_t, std::string> records;
+        for (const auto &[key, piece] : pieces) {
+            if (key.kind == static_cast<uint32_t>(kind)) {
+                records[key.id].append(piece.text, piece.size);
+            }
+        }
+        return records;
+    }
+
+  private:
+    const bpf_map *map_;
+};
+
+} // namespace
+
+std::unique_ptr<maps::Handover> open_handover(const Programs &programs) {
+    return std::make_unique<KernelHandover>(programs.skeleton().maps.handover);
 }
 
 } // namespace bulkhead::kernel

@@ -39,7 +39,7 @@ Failure load_failure(int code) {
 Result<> share_maps(bulkhead_bpf &skeleton, const Pins &pins) {
     const auto &maps = skeleton.maps;
     for (bpf_map *map : {maps.bindings, maps.patterns, maps.projects, maps.edges, maps.filesystems, maps.terminals,
-                         maps.counters, maps.notes, maps.events, maps.bss}) {
+                         maps.counters, maps.handover, maps.events, maps.bss}) {
         const std::string path = pins.map_path(map == maps.bss ? Pins::globals : bpf_map__name(map));
         if (bpf_map__set_pin_path(map, path.c_str()) != 0) {
             return fail_errno("cannot pin {}", path);
@@ -96,7 +96,7 @@ Result<> Programs::attach() {
             return fail_with(code, "cannot attach to {}", bpf_program__section_name(program));
         }
     }
-    shared(skeleton_->bss->cache_epoch)++; // a memo made so far may have missed what outdates it
+    shared(skeleton_->bss->cache_epoch)++; // what was cached so far may have missed what outdates it
     return {};
 }
 
@@ -107,7 +107,7 @@ Result<> Programs::take_over(const Pins &pins) {
             return fail_errno("cannot pin a program in {}", directory);
         }
     }
-    return pins.drop_links_except(directory);
+    return pins.drop_all_but(directory);
 }
 
 Result<> Programs::wait_for_readers() const {

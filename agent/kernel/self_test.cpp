@@ -1,6 +1,6 @@
 #include "agent/kernel/self_test.h"
 
-#include "agent/kernel/bindings.h"
+#include "agent/kernel/maps.h"
 #include "agent/kernel/skeleton.h"
 
 #include <sys/wait.h>
@@ -20,7 +20,7 @@ Outcome try_open(int procs) {
 
 Result<> provoke(const Programs &programs, const os::Cgroup &cgroup) {
     const uint32_t empty_tree = ++programs.skeleton().bss->last_node;
-    TRY(write_binding(programs, cgroup, {.rules = empty_tree, .flags = BH_QUIET}));
+    TRY(open_bindings(programs)->write(cgroup, {.rules = empty_tree, .flags = BH_QUIET}));
     const os::Fd procs = TRY(os::open_file("cgroup.procs", O_WRONLY, cgroup.fd.get()));
     const pid_t child = fork();
     if (child == 0) {
@@ -41,7 +41,7 @@ Result<> provoke(const Programs &programs, const os::Cgroup &cgroup) {
 
 } // namespace
 
-Result<> self_test(const Programs &programs, const os::Cgroups &cgroups) {
+Result<> self_test(const Programs &programs, os::Cgroups &cgroups) {
     const os::Cgroup cgroup = TRY(cgroups.make_child(TRY(os::cgroup_of_process(getpid()))));
     auto result = provoke(programs, cgroup);
     const auto removed = cgroups.remove(cgroup.path);

@@ -7,6 +7,6 @@
 namespace bulkhead::kernel {
 
 // Has a child process open `/`, before and after it is bound to a rule set that grants nothing.
-Result<> self_test(const Programs &programs, const os::Cgroups &cgroups);
+Result<> self_test(const Programs &programs, os::Cgroups &cgroups);
 
 } // namespace bulkhead::kernel

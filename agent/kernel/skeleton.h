@@ -52,6 +52,26 @@ template <typename Key, typename Value> auto entries_of(const bpf_map *map) {
     return entries_of<Key, Value, std::pair<Key, Value>>(bpf_map__fd(map));
 }
 
+inline Result<bpf_map_info> info_of(int map) {
+    bpf_map_info info{};
+    __u32 size = sizeof(info);
+    return bpf_obj_get_info_by_fd(map, &info, &size) == 0 ? Result<bpf_map_info>(info)
+                                                          : fail_errno("cannot describe a map");
+}
+
+inline constexpr __u32 only_slot = 0;
+
+// The map in a map of one map. No descriptor if it holds none.
+inline Result<os::Fd> inner_map(int outer) {
+    __u32 id = 0;
+    const bool is_held = bpf_map_lookup_elem(outer, &only_slot, &id) == 0;
+    os::Fd inner(is_held ? bpf_map_get_fd_by_id(id) : -1);
+    if (!inner && (is_held || errno != ENOENT)) {
+        return fail_errno("cannot open the kernel's map of edges");
+    }
+    return inner;
+}
+
 // Runs one of bpf/queries.h's programs and returns its errno.
 inline int ask(const bpf_program *program) {
     bpf_test_run_opts options{.sz = sizeof(options)};

@@ -9,7 +9,7 @@ namespace bulkhead::kernel {
 namespace {
 
 Result<> attempt() {
-    const auto cgroups = TRY(os::Cgroups::find(TRY(os::read_mounts())));
+    auto cgroups = TRY(os::MountedCgroups::find(TRY(os::read_mounts())));
     Programs programs = TRY(Programs::load({}));
     TRY(programs.attach());
     return self_test(programs, cgroups);

@@ -12,13 +12,14 @@ template <typename Key, typename Value> MapUse use_of(const bpf_map *map) {
 } // namespace
 
 std::vector<MapUse> map_use(const Programs &programs, size_t edges) {
+    // The handover keeps the label that it was released under.
     const auto &maps = programs.skeleton().maps;
     return {use_of<uint64_t, bh_binding>(maps.bindings),
             use_of<bh_project_key, bh_project>(maps.projects),
             use_of<bh_pattern_key, bh_pattern>(maps.patterns),
             use_of<uint32_t, uint64_t>(maps.filesystems),
             use_of<bh_counter_key, uint64_t>(maps.counters),
-            use_of<bh_note_key, bh_note>(maps.notes),
+            {"notes", entries_of<bh_piece_key, bh_piece>(maps.handover).size(), BH_MAX_PIECES},
             {"edges", edges, BH_MAX_EDGES}};
 }
 

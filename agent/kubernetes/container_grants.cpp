@@ -1,6 +1,5 @@
 #include "agent/kubernetes/container_grants.h"
 
-#include "agent/kernel/locate.h"
 #include "agent/kubernetes/container_rules.h"
 #include "base/text.h"
 #include "policy/folder/config_files.h"
@@ -15,16 +14,15 @@ namespace {
 
 enum class Volume { own, other, shared };
 
-Result<kernel::Location> in_own_filesystem(const kernel::Programs &programs, int fd,
-                                           const std::vector<std::string> &beneath) {
-    return kernel::Location{TRY(kernel::locate(programs, kernel::own_descriptor, fd, beneath)).front()};
+Result<maps::Location> in_own_filesystem(maps::Locator &locator, int fd, const std::vector<std::string> &beneath) {
+    return maps::Location{TRY(locator.of_descriptor(maps::own_descriptor, fd, beneath)).front()};
 }
 
 // The workload can change its image's symlinks, so only a rule that takes away follows them.
 policy::Filesystem with_links_followed(policy::Filesystem filesystem, const std::string &root) {
     for (policy::Entry entry : policy::Entries(filesystem.entries)) {
         if (entry.kind == policy::Kind::deny || entry.kind == policy::Kind::no_execute) {
-            entry.path = policy::resolve(entry.path, root).path;
+            entry.path = policy::resolve(entry.path, policy::beneath_root(root)).path;
             filesystem.entries.push_back(std::move(entry));
         }
     }
@@ -32,12 +30,12 @@ policy::Filesystem with_links_followed(policy::Filesystem filesystem, const std:
 }
 
 // runc opens a pipe in the node's /run as its last step, with its capabilities already dropped.
-Result<> grant_start_pipe(const ContainerSources &sources, NewWorkload &container) {
+Result<> grant_start_pipe(const ContainerSources &sources, NewScheduled &container) {
     for (const auto &entry : TRY(policy::list_directory(fmt::format("/proc/{}/fd", sources.pid)))) {
         std::error_code closed;
         if (const auto target = std::filesystem::read_symlink(entry, closed); target.filename() == "exec.fifo") {
             const os::Fd pipe = TRY(os::open_file(entry.path(), O_PATH));
-            container.grant(TRY(in_own_filesystem(sources.programs, pipe.get(), {})), target,
+            container.grant(TRY(in_own_filesystem(sources.locator, pipe.get(), {})), target,
                             {BH_READ | BH_WRITE | BH_THIS_FILESYSTEM, "the runtime's own"});
         }
     }
@@ -46,7 +44,7 @@ Result<> grant_start_pipe(const ContainerSources &sources, NewWorkload &containe
 
 } // namespace
 
-Result<> add_container_grants(const ContainerSources &sources, NewWorkload &container) {
+Result<> add_container_grants(const ContainerSources &sources, NewScheduled &container) {
     const std::string process = fmt::format("/proc/{}", sources.pid);
     const os::Fd root = TRY(os::open_file(process + "/root", O_PATH | O_DIRECTORY));
     const auto node = os::parse_mountinfo(TRY(os::read_file("/proc/1/mountinfo")));
@@ -75,7 +73,7 @@ Result<> add_container_grants(const ContainerSources &sources, NewWorkload &cont
         // On the shared volume a project's paths are the agent's: a pod's author could mount any part of it anywhere.
         const Volume volume = volumes.try_emplace(std::to_string(status.stx_mnt_id), Volume::shared).first->second;
         if (const auto rule = rules.at(path, volume == Volume::own); rule && volume != Volume::shared) {
-            container.grant(TRY(in_own_filesystem(sources.programs, fd.get(), beneath)), path, *rule);
+            container.grant(TRY(in_own_filesystem(sources.locator, fd.get(), beneath)), path, *rule);
         }
     }
     return sources.is_waiting ? grant_start_pipe(sources, container) : Result<>();

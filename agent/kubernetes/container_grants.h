@@ -2,13 +2,13 @@
 #pragma once
 
 #include "agent/kubernetes/pod.h"
-#include "agent/workloads/workloads.h"
+#include "agent/workloads/scheduled.h"
 #include "policy/decision/owners.h"
 
 namespace bulkhead::daemon {
 
 struct ContainerSources {
-    const kernel::Programs &programs;
+    maps::Locator &locator;
     const policy::Owners &owners;
     const policy::Filesystem &project;
     const kubernetes::Pod &pod;
@@ -16,6 +16,6 @@ struct ContainerSources {
     bool is_waiting; // the process is still the runtime's
 };
 
-Result<> add_container_grants(const ContainerSources &sources, NewWorkload &container);
+Result<> add_container_grants(const ContainerSources &sources, NewScheduled &container);
 
 } // namespace bulkhead::daemon

@@ -31,8 +31,8 @@ bool is_pods_own(const os::Mount &mount, const Pod &pod, const std::vector<os::M
 
 bool shows_shared_volume(const os::Mount &mount, const std::vector<os::Mount> &agents, const policy::Owners &owners) {
     return std::ranges::any_of(agents, [&](const os::Mount &other) {
-        return other.device == mount.device && (owners.is_pinned(other.point) || owners.root_of(other.point)) &&
-               (policy::is_within(mount.root, other.root) || policy::is_within(other.root, mount.root));
+        return other.device == mount.device && (owners.is_protected(other.point) || owners.root_of(other.point)) &&
+               (is_within(mount.root, other.root) || is_within(other.root, mount.root));
     });
 }
 
@@ -56,12 +56,12 @@ std::vector<std::string> ContainerRules::paths() const {
 }
 
 std::optional<policy::Rule> ContainerRules::at(const std::string &path, bool is_own) const {
-    const auto *nearest = policy::nearest(is_own ? on_own_ : on_others_, path);
-    if (nearest == nullptr) {
+    const auto *found = nearest(is_own ? on_own_ : on_others_, path);
+    if (found == nullptr) {
         return std::nullopt;
     }
-    policy::Rule rule = nearest->second;
-    rule.pinned &= nearest->first == path && !rule.from_preset;
+    policy::Rule rule = found->second;
+    rule.is_protected &= found->first == path && !rule.from_preset;
     // What the project says of a file where the agent sees it holds wherever a pod mounts it.
     rule.rights |= BH_THIS_FILESYSTEM | (is_own ? 0 : BH_WHERE_UNDECLARED);
     return rule;

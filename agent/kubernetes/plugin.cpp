@@ -1,6 +1,5 @@
 #include "agent/kubernetes/plugin.h"
 
-#include "agent/control/protocol.h"
 #include "base/text.h"
 
 #include <arpa/inet.h>
@@ -81,7 +80,7 @@ Result<std::string> on_event(int event, const nri::Pod &pod, const nri::Containe
 } // namespace
 
 Result<Plugin> Plugin::connect(const std::string &socket_path) {
-    const sockaddr_un address = TRY(control::socket_address(socket_path));
+    const sockaddr_un address = TRY(os::socket_address(socket_path));
     os::Fd fd(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
     if (::connect(fd.get(), reinterpret_cast<const sockaddr *>(&address), sizeof(address)) != 0) {
         return fail_errno("no runtime answers at {}", inert(socket_path));

@@ -20,13 +20,13 @@ Result<std::string> cgroup_of(const Pod &pod) {
     if (pod.uid.empty() || (!path.ends_with("/pod" + pod.uid) && !path.ends_with("-pod" + in_slice + ".slice"))) {
         return fail("its cgroup {} is not its own; the kubelet needs cgroupsPerQOS", inert(path));
     }
-    return policy::normal_path(path.starts_with('/') ? path : "/" + path);
+    return normal_path(path.starts_with('/') ? path : "/" + path);
 }
 
 Result<std::string> cgroup_of(const Pod &pod, const Container &container, std::string_view of_process) {
     const std::string parent = TRY(cgroup_of(pod));
-    for (auto path = of_process; !path.empty(); path = policy::parent_of(path)) {
-        if (policy::parent_of(path) == parent && path.find(container.id, parent.size()) != std::string_view::npos) {
+    for (auto path = of_process; !path.empty(); path = parent_of(path)) {
+        if (parent_of(path) == parent && path.find(container.id, parent.size()) != std::string_view::npos) {
             return std::string(path);
         }
     }

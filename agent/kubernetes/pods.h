@@ -4,38 +4,26 @@
 
 #include "agent/kubernetes/plugin.h"
 #include "agent/projects/configuration.h"
-#include "agent/workloads/workloads.h"
+#include "agent/workloads/scheduled.h"
 
 namespace bulkhead::daemon {
 
-// Leaves a pod's own cgroup and UTS namespaces for the node's. Call it before any thread starts.
-Result<> join_node_namespaces();
-
 class Pods {
   public:
-    struct Parts {
-        const Options &options;
-        const kernel::Programs &programs;
-        const os::Cgroups &cgroups;
-        Projects &projects;
-        Workloads &workloads;
-        Configuration &configuration;
-        const audit::Labels &labels;
-        const metrics::Health &health;
-    };
-
-    explicit Pods(const Parts &parts) : parts_(parts) {}
+    Pods(const os::Cgroups &cgroups, maps::Locator &locator, const maps::Registry &registry, Projects &projects,
+         Configuration &configuration, ScheduledWorkloads &scheduled, Notice notice);
 
     // The agent's own pod lies beneath the guard.
-    Result<> release_agent() const;
+    Result<> release_agent();
 
-    [[nodiscard]] int fd() const { return plugin_ ? plugin_->fd() : -1; }
-    void on_readable();
+    // What the runtime's events do.
+    kubernetes::Events events();
+
+    void follow_configuration(); // binds every pod anew, if the configuration has changed
     void on_tick();
-    void follow_reload();
 
-    // Why some pod may lack its project or its rules.
-    [[nodiscard]] std::vector<std::string> problems() const;
+    // Each running container that could not be bound, and why.
+    [[nodiscard]] const std::vector<std::string> &problems() const { return unbound_; }
 
   private:
     struct Running {
@@ -43,19 +31,24 @@ class Pods {
         std::optional<policy::Entries> rules; // the project's, when the container was last bound to them
     };
 
-    void adopt_all();
-    void disconnect(const Error &error);
+    void take_inventory(const std::vector<kubernetes::Pod> &pods, const std::vector<kubernetes::Container> &containers);
+    void bind_all();
     Result<uint32_t> bind_pod(const kubernetes::Pod &pod, bool is_new);
     Result<> bind_container(const kubernetes::Pod &pod, uint32_t project, Running &running, bool is_waiting);
     Result<> on_container(const kubernetes::Pod &pod, const kubernetes::Container &container, bool is_waiting);
+    [[nodiscard]] bool is_alive(const kubernetes::Container &container) const;
 
-    Parts parts_;
-    std::optional<kubernetes::Plugin> plugin_;
-    std::string connection_error_;
+    const os::Cgroups &cgroups_;
+    maps::Locator &locator_;
+    const maps::Registry &registry_;
+    Projects &projects_;
+    Configuration &configuration_;
+    ScheduledWorkloads &scheduled_;
+    Notice notice_;
     std::map<std::string, kubernetes::Pod> pods_; // by id
     std::map<std::string, Running> containers_;
-    std::vector<std::string> unbound_; // each running container that could not be bound, and why
-    uint64_t reloads_followed_ = 0;
+    std::vector<std::string> unbound_;
+    bool is_outdated_ = false;
 };
 
 } // namespace bulkhead::daemon

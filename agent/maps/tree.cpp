@@ -1,6 +1,6 @@
 #include "agent/maps/tree.h"
 
-namespace bulkhead::kernel {
+namespace bulkhead::maps {
 
 namespace {
 
@@ -10,9 +10,9 @@ std::string text_of(const bh_top &top) {
 
 } // namespace
 
-std::vector<std::string> texts_of(const View &view) {
-    std::vector<std::string> texts = {text_of(view.top)};
-    for (const std::string &name : view.names) {
+std::vector<std::string> texts_of(const Trail &trail) {
+    std::vector<std::string> texts = {text_of(trail.top)};
+    for (const std::string &name : trail.names) {
         for (size_t offset = 0; offset <= name.size(); offset += BH_CHUNK) {
             texts.push_back(name.substr(offset, BH_CHUNK));
         }
@@ -20,10 +20,15 @@ std::vector<std::string> texts_of(const View &view) {
     return texts;
 }
 
-// Makes the nodes that spell the view, each with `flags`, and returns the last.
-Tree::Node &Tree::reach(const View &view, uint16_t flags) {
+Mark mark_of(unsigned rights, bool is_protected, size_t value) {
+    return {static_cast<uint16_t>(BH_EDGE_VALUE | (is_protected ? BH_EDGE_PROTECTED : 0)),
+            static_cast<uint16_t>(rights), static_cast<uint32_t>(value)};
+}
+
+// Makes the nodes that spell the trail, each with `flags`, and returns the last.
+Tree::Node &Tree::reach(const Trail &trail, uint16_t flags) {
     Node *node = nullptr;
-    for (std::string &text : texts_of(view)) {
+    for (std::string &text : texts_of(trail)) {
         const Node fresh{static_cast<uint32_t>(nodes_.size() + 1)};
         if (node != nullptr) {
             node->is_leaf = false;
@@ -37,8 +42,8 @@ Tree::Node &Tree::reach(const View &view, uint16_t flags) {
 uint32_t Tree::add(const Location &location, const Mark &mark) {
     const uint16_t on_the_way = mark.flags & BH_EDGE_PROTECTED;
     uint32_t met = mark.value;
-    for (const View &view : location) {
-        Mark &held = reach(view, on_the_way).mark;
+    for (const Trail &trail : location) {
+        Mark &held = reach(trail, on_the_way).mark;
         const bool had_value = (held.flags & BH_EDGE_VALUE) != 0;
         if ((mark.flags & BH_EDGE_VALUE) != 0) {
             met = had_value && held.value != mark.value ? held.value : met;
@@ -53,10 +58,10 @@ uint32_t Tree::add(const Location &location, const Mark &mark) {
 }
 
 uint32_t owner_in(uint32_t tree, const FindEdge &find, const Location &location) {
-    for (const View &view : location) {
+    for (const Trail &trail : location) {
         uint32_t node = tree;
         bool is_partitioned = false;
-        for (const std::string &text : texts_of(view)) {
+        for (const std::string &text : texts_of(trail)) {
             const auto edge = find(node, text);
             if (!edge && is_partitioned) {
                 return BH_UNCLAIMED;
@@ -109,4 +114,4 @@ std::vector<Edge> Tree::edges() const {
     return edges;
 }
 
-} // namespace bulkhead::kernel
+} // namespace bulkhead::maps

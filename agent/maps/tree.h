@@ -10,19 +10,19 @@
 #include <string>
 #include <vector>
 
-namespace bulkhead::kernel {
+namespace bulkhead::maps {
 
 // The names that lead from the top of one filesystem to an object, across any mounts between.
-struct View {
+struct Trail {
     bh_top top;
     std::vector<std::string> names;
 };
 
-// The texts of the edges that spell a view.
-std::vector<std::string> texts_of(const View &view);
+// The texts of the edges that spell a trail.
+std::vector<std::string> texts_of(const Trail &trail);
 
-// View 0 first: the object's own filesystem, then one for each mount above it.
-using Location = std::vector<View>;
+// First the trail in the object's own filesystem, then one for each mount above it.
+using Location = std::vector<Trail>;
 
 struct Edge {
     bh_edge_key key;
@@ -34,6 +34,9 @@ struct Mark {
     uint16_t rights = 0;
     uint32_t value = 0;
 };
+
+// For a rule, whose `value` is its number, or for a root, whose `value` is its project.
+Mark mark_of(unsigned rights, bool is_protected, size_t value);
 
 using FindEdge = std::function<std::optional<bh_edge>(uint32_t node, const std::string &text)>;
 
@@ -58,9 +61,9 @@ class Tree {
         bool is_leaf = true;
     };
 
-    Node &reach(const View &view, uint16_t flags);
+    Node &reach(const Trail &trail, uint16_t flags);
 
     std::map<std::pair<uint32_t, std::string>, Node> nodes_; // by their parent's index and their text
 };
 
-} // namespace bulkhead::kernel
+} // namespace bulkhead::maps

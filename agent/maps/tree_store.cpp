@@ -1,11 +1,10 @@
 #include "agent/maps/tree_store.h"
 
-#include "agent/kernel/skeleton.h"
-
 #include <algorithm>
+#include <array>
 #include <cstring>
 
-namespace bulkhead::kernel {
+namespace bulkhead::maps {
 namespace {
 
 // The bytes are those of a vector or of a string on the heap, so they are aligned.
@@ -17,18 +16,6 @@ bh_edge_key key_of(uint32_t node, const std::string &text) {
     bh_edge_key key{.node = node};
     text.copy(key.text, BH_CHUNK);
     return key;
-}
-
-void add_to_filter(bulkhead_bpf &skeleton, uint32_t slot) {
-    skeleton.bss->name_filter[slot / 8] |= 1U << (slot % 8);
-}
-
-template <typename Key, typename Value> void erase_others(const bpf_map *map, uint32_t generation) {
-    for (const auto &[key, value] : entries_of<Key, Value>(map)) {
-        if (key.owners != generation) {
-            erase(map, key);
-        }
-    }
 }
 
 } // namespace
@@ -48,17 +35,8 @@ void TreeStore::remember(uint32_t id, std::string_view bytes, size_t references)
     ids_.emplace(stored.bytes, id);
 }
 
-// The first of `count` + 1 numbers.
-Result<uint32_t> TreeStore::new_nodes(size_t count) {
-    __u32 &last = programs_->skeleton().bss->last_node;
-    if (UINT32_MAX - last <= count) {
-        return fail("the node has run out of rule ids; drain it, then detach and start the agent");
-    }
-    return std::exchange(last, last + count + 1) + 1;
-}
-
 Result<uint32_t> TreeStore::insert(std::string_view bytes) {
-    const uint32_t id = TRY(new_nodes(bytes.size() / sizeof(Edge)));
+    const uint32_t id = TRY(edges_.new_nodes(bytes.size() / sizeof(Edge)));
     const auto inserted = edges_.insert(edges_in(bytes), id);
     remember(id, bytes, 1); // afterwards, as a growing map also takes memory
     if (!inserted) {
@@ -121,27 +99,22 @@ void TreeStore::adopt(const std::multiset<uint32_t> &sandboxes) {
 }
 
 Result<> TreeStore::fill(const Generation &generation, std::vector<uint32_t> &held) {
-    bulkhead_bpf &skeleton = programs_->skeleton();
     // Never shared, as its id names the generation.
     const uint32_t owners = held.emplace_back(TRY(insert(bytes_of(generation.owners))));
     for (const auto &project : generation.projects) {
-        const bh_project entry{held.emplace_back(TRY(acquire(project.rules))), project.audit ? unsigned{BH_AUDIT} : 0U};
-        TRY(store(skeleton.maps.projects, bh_project_key{owners, project.id}, entry));
+        const bh_project entry{held.emplace_back(TRY(acquire(project.rules))),
+                               project.is_audited ? unsigned{BH_AUDIT} : 0U};
+        TRY(generations_.add_project({owners, project.id}, entry));
     }
     for (uint32_t index = 0; index < generation.patterns.size(); index++) {
-        TRY(store(skeleton.maps.patterns, bh_pattern_key{owners, index}, generation.patterns[index]));
+        TRY(generations_.add_pattern({owners, index}, generation.patterns[index]));
     }
-    for (const uint32_t slot : generation.filter_slots) {
-        add_to_filter(skeleton, slot);
-    }
-    skeleton.bss->has_partitions |= generation.has_partitions ? 1 : 0;
+    generations_.add_to_filter(generation.filter_slots, generation.has_partitions);
     return {};
 }
 
 void TreeStore::drop_other_generations(const std::vector<uint32_t> &held) {
-    bulkhead_bpf &skeleton = programs_->skeleton();
-    erase_others<bh_project_key, bh_project>(skeleton.maps.projects, skeleton.bss->current_owners);
-    erase_others<bh_pattern_key, bh_pattern>(skeleton.maps.patterns, skeleton.bss->current_owners);
+    generations_.drop_others();
     for (const uint32_t id : held) {
         release(id);
     }
@@ -157,9 +130,9 @@ Result<> TreeStore::publish(const Generation &generation) {
         drop_other_generations(held);
         return filled;
     }
-    shared(programs_->skeleton().bss->current_owners) = held.front();
+    generations_.switch_to(held.front());
     held.swap(published_);
-    TRY(programs_->wait_for_readers());
+    TRY(generations_.wait_for_readers());
     drop_other_generations(held);
     for (const bh_edge_key &key : std::exchange(leftovers_, {})) {
         edges_.erase(key);
@@ -167,9 +140,9 @@ Result<> TreeStore::publish(const Generation &generation) {
     return {};
 }
 
-std::pair<bh_edge, std::vector<std::string>> TreeStore::descend(const View &view) const {
-    std::vector<std::string> texts = texts_of(view);
-    bh_edge last{.node = programs_->skeleton().bss->current_owners};
+std::pair<bh_edge, std::vector<std::string>> TreeStore::descend(const Trail &trail) const {
+    std::vector<std::string> texts = texts_of(trail);
+    bh_edge last{.node = generations_.current()};
     while (const auto next = texts.empty() ? std::nullopt : edges_.find(key_of(last.node, texts.front()))) {
         last = *next;
         texts.erase(texts.begin());
@@ -179,24 +152,23 @@ std::pair<bh_edge, std::vector<std::string>> TreeStore::descend(const View &view
 
 uint32_t TreeStore::owner_at(const Location &location) const {
     const auto find = [&](uint32_t node, const std::string &text) { return edges_.find(key_of(node, text)); };
-    return owner_in(programs_->skeleton().bss->current_owners, find, location);
+    return owner_in(generations_.current(), find, location);
 }
 
 bool TreeStore::can_graft(const Location &root) const {
-    return std::ranges::all_of(root, [&](const View &view) {
-        const auto [last, rest] = descend(view);
-        return !view.names.empty() && !rest.empty() && rest.size() <= view.names.back().size() / BH_CHUNK + 1 &&
+    return std::ranges::all_of(root, [&](const Trail &trail) {
+        const auto [last, rest] = descend(trail);
+        return !trail.names.empty() && !rest.empty() && rest.size() <= trail.names.back().size() / BH_CHUNK + 1 &&
                (last.flags & (BH_EDGE_PROTECTED | BH_EDGE_LEAF | BH_EDGE_VALUE)) == BH_EDGE_PROTECTED;
     });
 }
 
 Result<> TreeStore::graft(const Location &root, const Mark &mark) {
-    bulkhead_bpf &skeleton = programs_->skeleton();
-    add_to_filter(skeleton, filter_slot(root.front().names.back(), false));
+    generations_.add_to_filter(std::array{filter_slot(root.front().names.back(), false)}, false);
     Result<> result;
-    for (auto view = root.begin(); result && view != root.end(); ++view) {
-        const auto [last, rest] = descend(*view);
-        const uint32_t first = TRY(new_nodes(rest.size())); // no edge arrives at it, as adopt() expects
+    for (auto trail = root.begin(); result && trail != root.end(); ++trail) {
+        const auto [last, rest] = descend(*trail);
+        const uint32_t first = TRY(edges_.new_nodes(rest.size())); // no edge arrives at it, as adopt() expects
         const auto on_the_way = static_cast<uint16_t>((last.flags & BH_EDGE_PARTITION) | BH_EDGE_PROTECTED);
         std::vector<Edge> edges;
         for (const std::string &text : rest) {
@@ -204,14 +176,14 @@ Result<> TreeStore::graft(const Location &root, const Mark &mark) {
             edges.push_back({key, {.node = static_cast<uint32_t>(first + edges.size() + 1), .flags = on_the_way}});
             leftovers_.push_back(key);
         }
-        if (!edges.empty()) { // two views can be one, through a bind mount of a directory onto itself
+        if (!edges.empty()) { // two trails can be one, through a bind mount of a directory onto itself
             bh_edge &end = edges.back().value;
             end = {end.node, mark.value, mark.rights, static_cast<uint16_t>(on_the_way | mark.flags | BH_EDGE_LEAF)};
         }
-        result = edges_.insert(edges);
-        shared(skeleton.bss->cache_epoch)++;
+        result = edges_.insert(edges, 0);
+        generations_.outdate_cache();
     }
     return result;
 }
 
-} // namespace bulkhead::kernel
+} // namespace bulkhead::maps

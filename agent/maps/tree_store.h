@@ -1,12 +1,12 @@
 // The trees that are in the kernel, and the generation of projects that uses them.
 #pragma once
 
-#include "agent/kernel/edge_map.h"
+#include "agent/maps/maps.h"
 
 #include <set>
 #include <unordered_map>
 
-namespace bulkhead::kernel {
+namespace bulkhead::maps {
 
 struct Generation {
     std::vector<Edge> owners;
@@ -14,7 +14,7 @@ struct Generation {
     struct Project {
         uint32_t id;
         std::string_view rules; // one of those
-        bool audit;
+        bool is_audited;
     };
     std::vector<Project> projects;
     std::vector<bh_pattern> patterns;
@@ -30,7 +30,7 @@ std::string_view bytes_of(const std::vector<Edge> &edges);
 // Equal trees are stored once, and none changes but by a graft onto the owners.
 class TreeStore {
   public:
-    TreeStore(const Programs &programs, EdgeMap edges) : programs_(&programs), edges_(std::move(edges)) {}
+    TreeStore(Edges &edges, Generations &generations) : edges_(edges), generations_(generations) {}
 
     // Returns the tree's id. Sandboxes, which any user can start, may fill only half the map.
     Result<uint32_t> acquire_for_sandbox(const std::vector<Edge> &edges);
@@ -46,7 +46,7 @@ class TreeStore {
     // Among the owners in force: the project that holds the location, BH_UNCLAIMED, or 0.
     [[nodiscard]] uint32_t owner_at(const Location &location) const;
 
-    // Whether each view only adds a name to a directory that already leads to a root.
+    // Whether each trail only adds a name to a directory that already leads to a root.
     [[nodiscard]] bool can_graft(const Location &root) const;
     // Adds such a root to the owners in force, at a cost that does not grow with them.
     Result<> graft(const Location &root, const Mark &mark);
@@ -59,21 +59,20 @@ class TreeStore {
         size_t references = 0;
     };
 
-    // The last edge of the owners on the way along a view, and the texts that lie beyond it.
-    [[nodiscard]] std::pair<bh_edge, std::vector<std::string>> descend(const View &view) const;
-    Result<uint32_t> new_nodes(size_t count);
+    // The last edge of the owners on the way along a trail, and the texts that lie beyond it.
+    [[nodiscard]] std::pair<bh_edge, std::vector<std::string>> descend(const Trail &trail) const;
     Result<uint32_t> acquire(std::string_view bytes);
     Result<uint32_t> insert(std::string_view bytes);
     Result<> fill(const Generation &generation, std::vector<uint32_t> &held);
     void remember(uint32_t id, std::string_view bytes, size_t references);
     void drop_other_generations(const std::vector<uint32_t> &held);
 
-    const Programs *programs_;
-    EdgeMap edges_;
+    Edges &edges_;
+    Generations &generations_;
     std::map<uint32_t, Stored> trees_;
     std::unordered_map<std::string_view, uint32_t> ids_;
     std::vector<uint32_t> published_;
     std::vector<bh_edge_key> leftovers_; // of no stored tree, and in force until the next publish()
 };
 
-} // namespace bulkhead::kernel
+} // namespace bulkhead::maps

@@ -1,6 +1,6 @@
 #include "agent/metrics/families.h"
 
-#include "agent/kernel/bindings.h"
+#include "agent/audit/denial.h"
 #include "agent/kernel/denials.h"
 #include "agent/kernel/usage.h"
 #include "policy/decision/explain.h"
@@ -35,7 +35,7 @@ void add_denials(Families &families, const Sources &sources) {
     // Each route is there from the start, so that its first denial is an increase.
     auto cross = counter("cross_project_access_denied_total", "Refused accesses to another project's files.");
     for (unsigned operation = 0; operation <= BH_OP_CONNECT; operation++) {
-        add(cross, {{"route", std::string(audit::operation_name(operation))}, {"reason", "cross_project"}},
+        add(cross, {{"route", std::string(denials::operation_name(operation))}, {"reason", "cross_project"}},
             counts.cross_project.at(operation));
     }
     auto denials = counter("bulkhead_denials_total", "Refused accesses.");
@@ -43,8 +43,8 @@ void add_denials(Families &families, const Sources &sources) {
     // Guarded cgroups and those that two projects match both have no name, and a series may appear only once.
     std::map<std::tuple<bool, std::string, std::string, std::string>, uint64_t> series;
     for (const auto &[key, count] : counts.denials) {
-        series[{key.audited != 0, sources.labels.project(key.project), std::string(policy::reason_name(key.reason)),
-                std::string(audit::operation_name(key.operation))}] += count;
+        series[{key.audited != 0, sources.registry.project(key.project), std::string(policy::reason_name(key.reason)),
+                std::string(denials::operation_name(key.operation))}] += count;
     }
     for (const auto &[labels, count] : series) {
         const auto &[is_audited, project, reason, operation] = labels;
@@ -73,8 +73,7 @@ void add_state(Families &families, const Sources &sources) {
     single("bulkhead_hooks_attached", "Attached BPF programs.", health.hooks);
     single("bulkhead_projects", "Projects in force.", health.projects);
     single("bulkhead_bindings", "Cgroups that are tied to a project or a sandbox.",
-           std::ranges::count_if(kernel::all_bindings(sources.programs),
-                                 [](const auto &each) { return kernel::is_bound(each.second); }));
+           std::ranges::count_if(sources.bindings.all(), [](const auto &each) { return maps::is_bound(each.second); }));
     single("bulkhead_config_last_reload_successful", "Whether the config folder is what is in force.",
            health.is_config_current ? 1 : 0);
     single("bulkhead_store_up", "Whether the denial store took its last write.", health.is_store_up ? 1 : 0);

@@ -1,15 +1,17 @@
 // The metrics. Every scrape reads the kernel's counters, so no count passes through the ring.
 #pragma once
 
-#include "agent/audit/names.h"
 #include "agent/kernel/programs.h"
+#include "agent/maps/maps.h"
+#include "agent/maps/registry.h"
 #include "agent/metrics/health.h"
 
 namespace bulkhead::metrics {
 
 struct Sources {
     const kernel::Programs &programs;
-    const audit::Labels &labels;
+    const maps::Bindings &bindings;
+    const maps::Registry &registry;
     const Health &health;
 };
 

@@ -1,65 +1,71 @@
 // Keeps what is in force in step with the config folder and with the filesystems.
 #pragma once
 
-#include "agent/daemon.h"
-#include "agent/metrics/health.h"
 #include "agent/projects/projects.h"
 #include "agent/projects/watcher.h"
-#include "agent/workloads/sandboxes.h"
+#include "policy/folder/follower.h"
+#include "policy/format/membership.h"
 
 namespace bulkhead::daemon {
 
-// The folder's configuration, or else the last good one.
-Result<policy::Config> read_config_to_start(const Options &options);
+// What the agent's flags add to agent.yaml.
+struct Overrides {
+    std::vector<std::string> guard; // where there is one, the agent has released its own cgroup from every guard
+    std::string metrics_address;
+};
+
+// The folder's settings, or else the last good configuration's.
+Result<policy::Settings> read_settings_to_start(const policy::AgentPaths &paths, const Overrides &overrides);
 
 class Configuration {
   public:
-    struct Parts {
-        const Options &options;
-        const kernel::Programs &programs;
-        const os::Cgroups &cgroups;
-        Projects &projects;
-        const Sandboxes &sandboxes;
-        metrics::Health &health;
-    };
-
-    explicit Configuration(const Parts &parts) : parts_(parts) {}
+    // `match_cgroups` tries changed patterns on the cgroups that exist.
+    Configuration(Projects &projects, const os::Cgroups &cgroups, Overrides overrides,
+                  std::function<Result<>()> match_cgroups, Notice notice);
 
     // Puts the folder in force or, failing that, the last good configuration.
     Result<> start();
-    Result<> match_existing_cgroups() const;
 
     // On an error what was in force stays.
-    Result<> reload();
-    Result<> reload_if_changed();
+    Result<> reload() { return follower_.reload(); }
+    Result<> reload_if_changed() { return follower_.reload_if_changed(); }
+
+    // Before either gives up, it looks at the folder: another node may have just added the project.
+    Result<const policy::Project *> find(const std::string &name);
+    Result<const policy::Project *> match(const policy::Matcher &matches); // null if none matches
 
     // The two steps of control::AddRootRequest.
     Result<> expect_root(const std::string &project, const std::string &path);
     Result<> add_root(const std::string &project, const std::string &path);
 
+    // Has `listener` called after each change of the projects in force, from within the call that made it.
+    void on_change(std::function<void()> listener) { listeners_.push_back(std::move(listener)); }
+
     [[nodiscard]] int mounts_fd() const { return watcher_.mounts_fd(); }
     void on_mounts();
     void on_tick();
 
-    [[nodiscard]] const std::string &reload_error() const { return reload_error_; }
+    [[nodiscard]] policy::Follower::Tally reloads() const { return follower_.tally(); }
     // Why the rules may not match the filesystems or the cgroups as they are now.
     [[nodiscard]] const std::string &anchor_error() const { return anchor_error_; }
 
   private:
     Result<> apply(const policy::ConfigFiles &files);
+    Result<> check_agent_is_free(const policy::Config &config) const;
     void anchor_again();
-    void keep_for_restart(const Result<> &saved) const;
-    [[nodiscard]] policy::Fingerprint fingerprint() const;
-    [[nodiscard]] std::string names_version() const;
+    void announce(const Result<> &saved) const;
 
-    Parts parts_;
+    Projects &projects_;
+    const os::Cgroups &cgroups_;
+    Overrides overrides_;
+    std::function<Result<>()> match_cgroups_;
+    Notice notice_;
+    policy::Follower follower_;
     Watcher watcher_;
+    std::vector<std::function<void()>> listeners_;
     bool is_running_ = false, must_match_ = false;
-    policy::Fingerprint read_, pending_; // at the last reload, and at the last look
-    std::string names_read_;             // the version of projects/ when `read_` was last seen to hold
-    policy::ConfigFiles expected_;       // one file, as it will be with the expected root
-    std::chrono::steady_clock::time_point next_look_;
-    std::string reload_error_, anchor_error_;
+    policy::ConfigFiles expected_; // one file, as it will be with the expected root
+    std::string anchor_error_;
 };
 
 } // namespace bulkhead::daemon

@@ -1,6 +1,5 @@
 #include "agent/projects/generation.h"
 
-#include "agent/kernel/locate.h"
 #include "base/mounts.h"
 #include "base/text.h"
 #include "policy/format/glob.h"
@@ -9,17 +8,17 @@ namespace bulkhead::daemon {
 namespace {
 
 struct Builder : GenerationSources {
-    kernel::Generation generation;
-    kernel::Tree owners;
-    policy::PathMap<std::string> mounts;
+    maps::Generation generation;
+    maps::Tree owners;
+    PathMap<std::string> mounts;
     std::set<const policy::Owners::Claim *> granting; // the roots that stand for their own rule
-    std::map<std::string, kernel::Location> located;  // projects have most rules in common
+    std::map<std::string, maps::Location> located;    // projects have most rules in common
 
     // An object has one name of its own, and one where a filesystem is mounted in its place.
-    void add_names(const kernel::Location &location, bool partition) {
-        for (const kernel::View &view : location) {
+    void add_names(const maps::Location &location, bool partition) {
+        for (const maps::Trail &trail : location) {
             generation.filter_slots.push_back(
-                kernel::filter_slot(view.names.empty() ? "/" : view.names.back(), partition));
+                maps::filter_slot(trail.names.empty() ? "/" : trail.names.back(), partition));
         }
         generation.has_partitions |= partition;
     }
@@ -37,7 +36,7 @@ struct Builder : GenerationSources {
     // that lives beneath a root that tree ends before it reaches the root, so such a project keeps them.
     Result<> add_project(const policy::Project &project, bool owns_mount) {
         const uint32_t id = ids.at(project.name);
-        kernel::Tree tree;
+        maps::Tree tree;
         for (const auto &[path, rule] : policy::compile_rules(site.entries_of(project))) {
             const auto root = site.owners.roots().find(path);
             if (!owns_mount && rule.rights == policy::read_write_rights && root != site.owners.roots().end() &&
@@ -46,24 +45,24 @@ struct Builder : GenerationSources {
                 continue;
             }
             if (!located.contains(path)) {
-                located.emplace(path, TRY(kernel::locate(programs, path)));
+                located.emplace(path, TRY(locator.of_path(path)));
             }
-            const uint32_t number =
-                rule.from_preset ? labels.add_preset_rule(rule.origin) : labels.add_project_rule(id, path, rule.origin);
-            tree.add(located.at(path), mark_of(rule.rights, rule.pinned, number));
+            const uint32_t number = rule.from_preset ? registry.add_preset_rule(rule.origin)
+                                                     : registry.add_project_rule(id, path, rule.origin);
+            tree.add(located.at(path), maps::mark_of(rule.rights, rule.is_protected, number));
         }
-        const std::string &rules = *generation.rule_trees.emplace(kernel::bytes_of(tree.edges())).first;
-        generation.projects.push_back({id, rules, project.audit});
+        const std::string &rules = *generation.rule_trees.emplace(maps::bytes_of(tree.edges())).first;
+        generation.projects.push_back({id, rules, project.mode == policy::Mode::audit});
         return add_patterns(project.match.cgroups, id, 0);
     }
 
     Result<> add_roots() {
         for (const auto &[path, root] : site.owners.roots()) {
             const uint32_t id = ids.at(root.project);
-            const kernel::Location location = TRY(kernel::locate(programs, path));
+            const maps::Location location = TRY(locator.of_path(path));
             const uint32_t holder = owners.owner_at(location);
             const unsigned rights = granting.contains(&root) ? policy::read_write_rights : 0;
-            if (owners.add(location, mark_of(rights, true, id)) != id || (holder != 0 && holder != id)) {
+            if (owners.add(location, maps::mark_of(rights, true, id)) != id || (holder != 0 && holder != id)) {
                 return fail("{}: through a mount, the root {} overlaps a root of another project", root.origin,
                             inert(path));
             }
@@ -74,32 +73,29 @@ struct Builder : GenerationSources {
 
     Result<> add_partitions() {
         for (const auto &[path, unused] : site.owners.partitions()) {
-            const kernel::Location location = TRY(kernel::locate(programs, path));
+            const maps::Location location = TRY(locator.of_path(path));
             owners.add(location, {.flags = BH_EDGE_PARTITION | BH_EDGE_PROTECTED});
             add_names(location, true);
         }
         for (const auto &[path, root] : site.owners.roots()) {
-            for (auto way = policy::parent_of(path); policy::nearest(site.owners.partitions(), way) != nullptr;
-                 way = policy::parent_of(way)) {
-                generation.filter_slots.push_back(
-                    kernel::filter_slot(std::string(way.substr(way.rfind('/') + 1)), true));
+            for (auto way = parent_of(path); nearest(site.owners.partitions(), way) != nullptr; way = parent_of(way)) {
+                generation.filter_slots.push_back(maps::filter_slot(std::string(way.substr(way.rfind('/') + 1)), true));
             }
         }
         return {};
     }
 
-    Result<> mark(const std::string &path, const kernel::Mark &mark) {
-        owners.add(TRY(kernel::locate(programs, policy::resolve(path).path)), mark);
+    Result<> mark(const std::string &path, const maps::Mark &mark) {
+        owners.add(TRY(locator.of_path(policy::resolve(path).path)), mark);
         return {};
     }
 
-    Result<> add_own_files() {
+    Result<> add_agent_files() {
         constexpr uint16_t own = BH_EDGE_AGENT_FILE | BH_EDGE_PROTECTED;
-        for (const std::string &path : own_files.paths) {
-            TRY(mark(path, {.flags = own}));
+        for (const auto &[path, kind] : agent.files()) {
+            TRY(mark(path, {.flags = kind == policy::AgentFile::secret ? uint16_t{own | BH_EDGE_AGENT_STATE} : own}));
         }
-        TRY(mark(own_files.state_directory, {.flags = own | BH_EDGE_AGENT_STATE}));
-        return mark(own_files.socket, {.flags = own | BH_EDGE_AGENT_SOCKET});
+        return mark(agent.socket, {.flags = BH_EDGE_AGENT_SOCKET});
     }
 
     Result<> build() {
@@ -118,24 +114,19 @@ struct Builder : GenerationSources {
         for (const auto &[point, project] : mounts) { // they are the project's wherever else they are mounted
             TRY(mark(point, {.flags = BH_EDGE_VALUE, .value = project.empty() ? BH_UNCLAIMED : ids.at(project)}));
         }
-        return add_own_files();
+        return add_agent_files();
     }
 };
 
 } // namespace
 
-kernel::Mark mark_of(unsigned rights, bool pinned, size_t number) {
-    return {static_cast<uint16_t>(BH_EDGE_VALUE | (pinned ? BH_EDGE_PROTECTED : 0)), static_cast<uint16_t>(rights),
-            static_cast<uint32_t>(number)};
-}
-
-Result<policy::PathMap<std::string>> owned_mounts(const policy::Owners &owners) {
+Result<PathMap<std::string>> owned_mounts(const policy::Owners &owners) {
     const std::vector<os::Mount> mounts = TRY(os::read_mounts());
     std::map<std::string, os::Mount> on_top;
     for (const os::Mount &mount : mounts) {
         on_top[mount.point] = mount;
     }
-    policy::PathMap<std::string> owned;
+    PathMap<std::string> owned;
     for (const os::Mount &mount : os::home_mounts(mounts)) {
         const auto root = owners.root_of(mount.point);
         if (root && !owners.roots().contains(mount.point) && on_top.at(mount.point) == mount &&
@@ -146,7 +137,7 @@ Result<policy::PathMap<std::string>> owned_mounts(const policy::Owners &owners) 
     return owned;
 }
 
-Result<kernel::Generation> make_generation(const GenerationSources &sources) {
+Result<maps::Generation> make_generation(const GenerationSources &sources) {
     Builder builder{sources};
     TRY(builder.build());
     builder.granting.clear();

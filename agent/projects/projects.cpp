@@ -1,7 +1,5 @@
 #include "agent/projects/projects.h"
 
-#include "agent/kernel/handover.h"
-#include "agent/kernel/locate.h"
 #include "base/mounts.h"
 #include "base/text.h"
 
@@ -9,19 +7,19 @@
 
 namespace bulkhead::daemon {
 
-Projects::Projects(const kernel::Programs &programs, kernel::TreeStore &trees, audit::Labels &labels,
-                   OwnFiles own_files)
-    : programs_(&programs), trees_(&trees), labels_(&labels), own_files_(std::move(own_files)) {
-    for (const auto &[id, name] : kernel::read_notes(programs, kernel::Note::project_name)) {
+Projects::Projects(maps::Locator &locator, maps::Handover &handover, maps::TreeStore &trees, maps::Registry &registry,
+                   policy::AgentPaths agent)
+    : locator_(locator), handover_(handover), trees_(trees), registry_(registry), agent_(std::move(agent)) {
+    for (const auto &[id, name] : handover.read(maps::Handover::Kind::project_name)) {
         ids_[name] = id;
-        labels.set_project(id, name);
+        registry.set_project(id, name);
     }
 }
 
 Result<uint32_t> Projects::id_of(const std::string &name) {
     if (!ids_.contains(name)) {
-        TRY(kernel::write_note(*programs_, kernel::Note::project_name, ids_.size() + 1, name));
-        labels_->set_project(ids_.size() + 1, name);
+        TRY(handover_.write(maps::Handover::Kind::project_name, ids_.size() + 1, name));
+        registry_.set_project(ids_.size() + 1, name);
         ids_.emplace(name, ids_.size() + 1);
     }
     return ids_.at(name);
@@ -40,19 +38,19 @@ Result<> Projects::anchor() {
     for (const auto &[name, project] : config_.projects) {
         TRY(id_of(name));
     }
-    TRY(trees_->publish(TRY(make_generation({*programs_, config_, site, ids_, own_files_, *labels_}))));
+    TRY(trees_.publish(TRY(make_generation({locator_, config_, site, ids_, agent_, registry_}))));
     site_ = std::move(site);
     return {};
 }
 
-Result<kernel::Location> Projects::find_room(const std::string &project, const std::string &path) const {
+Result<maps::Location> Projects::find_room(const std::string &project, const std::string &path) const {
     const auto owns = [&](const auto &mount) { return mount.second == project; };
-    const auto holds = [&](const std::string &other) { return policy::is_within(path, other); };
-    const auto is_inside = [&](const os::Mount &mount) { return policy::is_within(mount.point, path); };
+    const auto holds = [&](const std::string &other) { return is_within(path, other); };
+    const auto is_inside = [&](const os::Mount &mount) { return is_within(mount.point, path); };
     TRY(find(project));
-    kernel::Location location = TRY(kernel::locate(*programs_, path));
+    maps::Location location = TRY(locator_.of_path(path));
     const uint32_t owner = owner_at(location);
-    if (!site_.is_vacant(path) || (owner != 0 && owner != BH_UNCLAIMED) || !trees_->can_graft(location) ||
+    if (!site_.is_vacant(path) || (owner != 0 && owner != BH_UNCLAIMED) || !trees_.can_graft(location) ||
         std::ranges::any_of(config_.discovered, holds) || std::ranges::any_of(TRY(os::read_mounts()), is_inside) ||
         std::ranges::any_of(TRY(owned_mounts(site_.owners)), owns)) {
         return fail("{} bears on more than its own name", inert(path));
@@ -62,16 +60,16 @@ Result<kernel::Location> Projects::find_room(const std::string &project, const s
 
 Result<> Projects::add_root(policy::Project grown) {
     const policy::Entry root = grown.roots.back();
-    const kernel::Location location = TRY(find_room(grown.name, root.path));
-    const kernel::Mark mark = mark_of(policy::read_write_rights, true, ids_.at(grown.name));
+    const maps::Location location = TRY(find_room(grown.name, root.path));
+    const maps::Mark mark = maps::mark_of(policy::read_write_rights, true, ids_.at(grown.name));
     TRY(site_.add_root(grown.name, root));
     policy::Project &project = config_.projects.at(grown.name) = std::move(grown);
     for (const auto &[path, rule] : policy::compile_rules(site_.entries_of(project))) {
         if (!rule.from_preset) { // its line may have moved
-            labels_->add_project_rule(mark.value, path, rule.origin);
+            registry_.add_project_rule(mark.value, path, rule.origin);
         }
     }
-    return trees_->graft(location, mark);
+    return trees_.graft(location, mark);
 }
 
 Result<> Projects::switch_to(policy::Config config) {

@@ -7,14 +7,15 @@ namespace bulkhead::daemon {
 
 class Projects {
   public:
-    Projects(const kernel::Programs &programs, kernel::TreeStore &trees, audit::Labels &labels, OwnFiles own_files);
+    Projects(maps::Locator &locator, maps::Handover &handover, maps::TreeStore &trees, maps::Registry &registry,
+             policy::AgentPaths agent);
 
     // Resolves every path again and switches to the result, or leaves the last one in force.
     Result<> anchor();
     Result<> switch_to(policy::Config config);
 
     // Succeeds if the path can become a root of the project without a new generation.
-    Result<kernel::Location> find_room(const std::string &project, const std::string &path) const;
+    Result<maps::Location> find_room(const std::string &project, const std::string &path) const;
     // `grown` is a project in force, with one more root at its end. After an error, anchor() again.
     Result<> add_root(policy::Project grown);
 
@@ -22,16 +23,18 @@ class Projects {
     Result<uint32_t> id_of(const std::string &name);
     Result<const policy::Project *> find(const std::string &name) const;
 
-    [[nodiscard]] uint32_t owner_at(const kernel::Location &location) const { return trees_->owner_at(location); }
+    [[nodiscard]] uint32_t owner_at(const maps::Location &location) const { return trees_.owner_at(location); }
     [[nodiscard]] const policy::Config &config() const { return config_; }
     [[nodiscard]] const policy::Site &site() const { return site_; }
+    [[nodiscard]] const policy::AgentPaths &agent() const { return agent_; }
 
   private:
-    const kernel::Programs *programs_;
-    kernel::TreeStore *trees_;
-    audit::Labels *labels_;
+    maps::Locator &locator_;
+    maps::Handover &handover_;
+    maps::TreeStore &trees_;
+    maps::Registry &registry_;
     policy::Config config_;
-    OwnFiles own_files_;
+    policy::AgentPaths agent_;
     std::map<std::string, uint32_t> ids_;
     policy::Site site_;
 };

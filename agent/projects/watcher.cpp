@@ -8,7 +8,7 @@ namespace {
 constexpr size_t paths_per_call = 256;
 
 // Goes on from `last`, and around.
-template <typename T> bool has_changed(const policy::PathMap<T> &paths, std::string &last, const policy::Site &site) {
+template <typename T> bool has_changed(const PathMap<T> &paths, std::string &last, const policy::Site &site) {
     for (size_t count = 0; count < std::min(paths_per_call, paths.size()); count++) {
         const auto next = paths.upper_bound(last);
         last = (next == paths.end() ? paths.begin() : next)->first;
@@ -41,7 +41,7 @@ bool Watcher::mounts_changed(const policy::Site &anchored) {
     mounts_ = std::move(now);
     return changed.empty() || std::ranges::any_of(changed, [&](const os::Mount &mount) {
                const auto meets = [&](const std::string &path) {
-                   return policy::is_within(path, mount.point) || policy::is_within(mount.point, path);
+                   return is_within(path, mount.point) || is_within(mount.point, path);
                };
                return std::ranges::any_of(anchored.owners.roots(),
                                           [&](const auto &root) { return meets(root.first); }) ||

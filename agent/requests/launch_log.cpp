@@ -10,7 +10,7 @@ constexpr size_t max_line_size = 1024;
 
 } // namespace
 
-void LaunchLog::add(const Caller &caller, std::string_view line) {
+void LaunchLog::add(const control::Caller &caller, std::string_view line) {
     if (const auto now = std::chrono::steady_clock::now(); now >= window_end_) {
         window_end_ = now + std::chrono::minutes(1);
         lines_in_window_.clear();

@@ -7,12 +7,12 @@ namespace bulkhead::daemon {
 
 class LaunchLog {
   public:
-    explicit LaunchLog(std::function<void(std::string_view)> notice) : notice_(std::move(notice)) {}
+    explicit LaunchLog(Notice notice) : notice_(std::move(notice)) {}
 
-    void add(const Caller &caller, std::string_view line);
+    void add(const control::Caller &caller, std::string_view line);
 
   private:
-    std::function<void(std::string_view)> notice_;
+    Notice notice_;
     std::chrono::steady_clock::time_point window_end_;
     std::map<uid_t, unsigned> lines_in_window_;
 };

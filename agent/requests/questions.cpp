@@ -1,147 +1,106 @@
 #include "agent/requests/questions.h"
 
-#include "agent/audit/denial_json.h"
 #include "agent/workloads/record.h"
+#include "policy/decision/explain.h"
+
+#include <algorithm>
 
 namespace bulkhead::daemon {
 namespace {
 
-constexpr int64_t rows_per_page = 2000; // searched, so that no caller holds the agent for long
-
-void add_rule_sets(const audit::SandboxLabels &labels, const bh_subject &subject, policy::Question &question) {
-    for (const auto &set : labels.sets) {
-        const bool is_grants = (subject.flags & BH_GRANTS) != 0 && &set == labels.sets.data();
-        policy::RuleSet &rules = is_grants ? question.grants : question.sandboxes.emplace_back();
-        for (const auto &[origin, path, rights] : set) {
-            rules[path] = {rights, origin};
-        }
+policy::RuleSet rule_set_of(const std::vector<maps::NumberedRule> &numbered) {
+    policy::RuleSet rules;
+    for (const auto &[origin, path, rights] : numbered) {
+        rules[path] = {rights, origin};
     }
-}
-
-Result<> add_process(const Node &node, pid_t pid, policy::Question &question) {
-    const os::Cgroup cgroup = TRY(node.cgroups.open(TRY(os::cgroup_of_process(pid))));
-    const bh_subject subject = TRY(kernel::read_binding(node.programs, cgroup)).effective;
-    const std::string project = node.labels.project(subject.project);
-    if ((subject.flags & (BH_BOUND | BH_GUARD)) == 0) {
-        return fail("process {} is not confined", pid);
-    }
-    if ((subject.flags & BH_BROKEN) != 0) {
-        return fail("process {} is denied everything: {}", pid, policy::remedy("bad_binding", "", "", "", ""));
-    }
-    if (!question.project.empty() && question.project != project) {
-        return fail("process {} is not in that project", pid);
-    }
-    question.project = project;
-    const auto labels = node.labels.sandbox(TRY(holder_of(node, pid)));
-    if (!labels->pod.empty()) {
-        return fail("process {} is in a pod, whose paths are its own; use `why --denial`", pid);
-    }
-    if ((subject.flags & BH_BOUND) == 0 && !project.empty()) {
-        return fail("process {} is Slurm's own, and is kept only out of other projects' roots", pid);
-    }
-    add_rule_sets(*labels, subject, question);
-    return {};
+    return rules;
 }
 
 } // namespace
 
-Result<uint64_t> holder_of(const Node &node, pid_t pid) {
-    return labelled_ancestor(node.labels, node.cgroups, TRY(os::cgroup_of_process(pid)));
-}
+// The cgroup must still exist afterwards: one that has ended has lost its binding, and would pass for unconfined.
+Result<Questions::Confined> Questions::look_at(uint64_t id) const {
+    const os::Cgroup cgroup = TRY(cgroups_.open_by_id(id));
+    const maps::Peer peer{id, TRY(bindings_.read(cgroup)).effective};
+    const auto workload = registry_.workload(holder_of(registry_, cgroups_, cgroup.path));
+    TRY(cgroups_.open_by_id(id));
 
-std::vector<std::string> problems_of(const Node &node) {
-    std::vector<std::string> problems = node.pods.problems();
-    if (const uint64_t lost = kernel::read_losses(node.programs)[BH_LOST_BINDING]; lost != 0) {
-        problems.push_back(fmt::format("{} matched cgroups found no room in the map of bindings", lost));
-    }
-    if (!node.configuration.anchor_error().empty()) {
-        problems.push_back(node.configuration.anchor_error());
-    }
-    return problems;
-}
-
-control::Status brief_status_of(const Node &node) {
-    control::Status status{.version = BULKHEAD_VERSION,
-                           .hooks = node.programs.hooks(),
-                           .projects = node.projects.config().projects.size(),
-                           .conceal = node.started_with.conceal,
-                           .metrics_address = node.metrics_address,
-                           .problems = problems_of(node),
-                           .config_directory = node.options.config_directory,
-                           .state_directory = node.options.state_directory,
-                           .reload_error = node.configuration.reload_error()};
-    status.enforcing = status.problems.empty();
-    return status;
-}
-
-control::Status status_of(const Node &node, bool is_for_root) {
-    const policy::Config &config = node.projects.config();
-    control::Status status = brief_status_of(node);
-    if (is_for_root) { // they name every project's paths
-        status.notes = node.projects.site().notes;
-    }
-    size_t conflicts = 0;
-    for (const auto &[cgroup, binding] : kernel::all_bindings(node.programs)) {
-        status.bindings += kernel::is_bound(binding) ? 1 : 0;
-        conflicts += binding.matched == BH_CONFLICT ? 1 : 0;
-    }
-    if (conflicts != 0) {
-        status.notes.push_back(fmt::format("{} cgroups match two projects, and are denied everything", conflicts));
-    }
-    if (config.settings.conceal != status.conceal ||
-        config.settings.metrics_address != node.started_with.metrics_address) {
-        status.notes.emplace_back("the change of conceal or metrics_address takes a restart of the agent");
-    }
-    if (std::string error = node.recorder.store_error(); !error.empty()) {
-        status.notes.push_back(std::move(error));
-    }
-    return status;
-}
-
-Result<control::DenialPage> own_denials(const Node &node, const Caller &caller, const kernel::Peer &peer,
-                                        int64_t after) {
-    const bool is_root = caller.credentials.uid == 0 && !peer.is_confined();
-    node.recorder.catch_up(std::chrono::milliseconds(is_root ? 2000 : 20));
-    control::DenialPage page{.reached = after};
-    if (after < 0 || after > INT64_MAX - rows_per_page) {
-        return page;
-    }
-    // Cgroup ids start again with each boot.
-    const audit::Filter filter{.since = peer.is_confined() ? audit::time_since_boot(0) : audit::Time()};
-    const uint64_t cgroup = (peer.subject.flags & BH_OWNERSHIP) != 0 ? TRY(holder_of(node, caller.pid)) : peer.cgroup;
-    const auto add = [&](audit::Denial denial) {
-        if (peer.is_confined() ? denial.cgroup == cgroup : denial.uid == caller.credentials.uid) {
-            denial.owner_project.clear();
-            page.lines.push_back(audit::json_line(denial));
+    Confined confined{.peer = peer,
+                      .project = registry_.project(peer.subject.project),
+                      .is_pod = !workload->pod.empty(),
+                      .is_known = !peer.has(BH_BROKEN) && workload->sets.size() == peer.subject.sandboxes};
+    for (const auto &set : workload->sets) {
+        if (!peer.has(BH_GRANTS) || &set != workload->sets.data()) {
+            confined.confinement.sandboxes.push_back(rule_set_of(set));
+        } else if (!confined.is_pod) { // a container's grants name its own mounts, and nothing of the node's
+            confined.confinement.grants = rule_set_of(set);
         }
-    };
-    const std::string path = audit::store_path(node.options.state_directory);
-    after = std::max(after, TRY(audit::first_stored_id(path)) - 1);
-    page.reached = TRY(audit::read_store(path, filter, {after, after + rows_per_page}, add));
-    page.is_last = page.reached < after + rows_per_page;
-    return page;
+    }
+    const auto project = projects_.find(confined.project);
+    confined.confinement.mounts =
+        workload->mounts.value_or(project ? policy::OwnMounts{(*project)->views} : policy::OwnMounts());
+    return confined;
 }
 
-// The cgroup must still exist: one that has ended has lost its binding, and would pass for unconfined.
-Result<control::CallerInfo> describe_cgroup(const Node &node, uint64_t id) {
-    const os::Cgroup cgroup = TRY(node.cgroups.open(id));
-    const kernel::Peer peer{id, TRY(kernel::read_binding(node.programs, cgroup)).effective};
-    const auto labels = node.labels.sandbox(labelled_ancestor(node.labels, node.cgroups, cgroup.path));
-    TRY(node.cgroups.open(id));
-    if (!peer.is_confined() || (peer.subject.flags & BH_BROKEN) != 0 || labels->sets.size() != peer.subject.sandboxes) {
-        return control::CallerInfo{.is_confined = peer.is_confined()};
+Result<Questions::Confined> Questions::look_at_process(pid_t pid, const std::string &project) const {
+    Confined process = TRY(look_at(TRY(cgroups_.open(TRY(cgroups_.of_process(pid)))).id));
+    if (!process.peer.is_confined()) {
+        return fail("process {} is not confined", pid);
     }
-    policy::Question question;
-    add_rule_sets(*labels, peer.subject, question);
-    return control::CallerInfo{true, node.labels.project(peer.subject.project), std::move(question.sandboxes)};
+    if (process.peer.has(BH_BROKEN)) {
+        return fail("process {} is denied everything: {}", pid, policy::remedy("bad_binding", "", "", "", ""));
+    }
+    if (!project.empty() && project != process.project) {
+        return fail("process {} is not in that project", pid);
+    }
+    if (process.is_pod) {
+        return fail("process {} is in a pod, whose paths are its own; use `why --denial`", pid);
+    }
+    if (!process.peer.has(BH_BOUND) && !process.project.empty()) {
+        return fail("process {} is Slurm's own, and is kept only out of other projects' roots", pid);
+    }
+    return process;
 }
 
-Result<policy::Explanation> explain(const Node &node, const control::WhyRequest &request) {
-    policy::Question question = request.question;
-    if (request.pid != 0) {
-        TRY(add_process(node, request.pid, question));
+Result<control::Explanation> Questions::explain(const std::string &project, policy::Confinement confinement,
+                                                const policy::Inquiry &inquiry) const {
+    const policy::Site &site = projects_.site();
+    const policy::Mounts mounts(TRY(os::read_mounts()));
+    const auto terms = project.empty() ? policy::ProjectTerms() : site.terms_of(*TRY(projects_.find(project)));
+    return control::explain({site.owners, mounts, projects_.agent().files()},
+                            policy::make_subject(terms, std::move(confinement), mounts), inquiry);
+}
+
+Result<control::Explanation> Questions::why(const control::WhyRequest &request) const {
+    Confined asked = request.pid != 0 ? TRY(look_at_process(request.pid, request.project))
+                                      : Confined{.project = request.project, .confinement = {.mounts = request.mounts}};
+    std::ranges::copy(request.sandboxes, std::back_inserter(asked.confinement.sandboxes));
+    return explain(asked.project, std::move(asked.confinement), request.inquiry);
+}
+
+Result<control::Explanation> Questions::authorize(const Asker &asker, const policy::Inquiry &inquiry) const {
+    Confined self = TRY(look_at(asker.peer.cgroup));
+    if (!self.peer.has(BH_BOUND) || !self.is_known) {
+        return fail("the caller is no workload whose rules the agent knows");
     }
-    return policy::explain(node.projects.config(), node.projects.site(), question);
+    control::Explanation answer = TRY(explain(self.project, std::move(self.confinement), inquiry));
+    answer.rules.clear();
+    if (answer.reason == policy::reason_name(BH_CROSS_PROJECT)) { // nor whether any project owns it yet
+        answer.owner_project.clear();
+        answer.remedy = policy::remedy(answer.reason, "", "", "", "");
+    }
+    return answer;
+}
+
+Result<control::CallerInfo> Questions::describe_caller(const Asker &gateway,
+                                                       const control::CallerRequest &request) const {
+    Confined caller = TRY(look_at(
+        request.socket < 0 ? request.cgroup : TRY(bindings_.cgroup_behind(gateway.caller.socket, request.socket))));
+    if (!caller.peer.is_confined() || !caller.is_known) {
+        return control::CallerInfo{.is_confined = caller.peer.is_confined()};
+    }
+    auto &[grants, mounts, sandboxes] = caller.confinement;
+    return control::CallerInfo{true, caller.project, std::move(sandboxes), std::move(grants), std::move(mounts)};
 }
 
 } // namespace bulkhead::daemon

@@ -1,23 +1,39 @@
-// The answers that change nothing.
+// Answers `why`, `authorize` and the gateway, from what is in force.
 #pragma once
 
-#include "agent/control/protocol.h"
-#include "agent/kernel/bindings.h"
-#include "agent/node.h"
+#include "agent/requests/permissions.h"
 
 namespace bulkhead::daemon {
 
-// The cgroup whose labels hold for the process, or 0.
-Result<uint64_t> holder_of(const Node &node, pid_t pid);
+class Questions {
+  public:
+    Questions(const os::Cgroups &cgroups, const maps::Bindings &bindings, const maps::Registry &registry,
+              const Projects &projects)
+        : cgroups_(cgroups), bindings_(bindings), registry_(registry), projects_(projects) {}
 
-// Why some rule may not be enforced.
-std::vector<std::string> problems_of(const Node &node);
+    Result<control::Explanation> why(const control::WhyRequest &request) const;
+    Result<control::Explanation> authorize(const Asker &asker, const policy::Inquiry &inquiry) const;
+    Result<control::CallerInfo> describe_caller(const Asker &gateway, const control::CallerRequest &request) const;
 
-control::Status brief_status_of(const Node &node);
-control::Status status_of(const Node &node, bool is_for_root);
-Result<control::DenialPage> own_denials(const Node &node, const Caller &caller, const kernel::Peer &peer,
-                                        int64_t after);
-Result<control::CallerInfo> describe_cgroup(const Node &node, uint64_t id);
-Result<policy::Explanation> explain(const Node &node, const control::WhyRequest &request);
+  private:
+    // What the agent knows of the processes in one cgroup.
+    struct Confined {
+        maps::Peer peer;
+        std::string project;
+        policy::Confinement confinement;
+        bool is_pod = false;
+        bool is_known = false; // the agent has every rule that the kernel holds it to
+    };
+
+    Result<Confined> look_at(uint64_t id) const;
+    Result<Confined> look_at_process(pid_t pid, const std::string &project) const;
+    Result<control::Explanation> explain(const std::string &project, policy::Confinement confinement,
+                                         const policy::Inquiry &inquiry) const;
+
+    const os::Cgroups &cgroups_;
+    const maps::Bindings &bindings_;
+    const maps::Registry &registry_;
+    const Projects &projects_;
+};
 
 } // namespace bulkhead::daemon

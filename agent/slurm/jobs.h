@@ -2,17 +2,38 @@
 // files, and each step's `user` cgroup to the project's rules.
 #pragma once
 
-#include "agent/requests/questions.h"
+#include "agent/control/protocol.h"
+#include "agent/projects/configuration.h"
+#include "agent/workloads/scheduled.h"
 
 namespace bulkhead::daemon {
 
-Result<control::JobInfo> bind_job(Node &node, const Caller &caller, const kernel::Peer &peer,
-                                  const control::JobRequest &request);
+class Jobs {
+  public:
+    Jobs(const os::Cgroups &cgroups, maps::Locator &locator, const maps::Registry &registry, Projects &projects,
+         Configuration &configuration, ScheduledWorkloads &scheduled)
+        : cgroups_(cgroups), locator_(locator), registry_(registry), projects_(projects), configuration_(configuration),
+          scheduled_(scheduled) {}
+
+    // `pid` is slurmstepd's, and `cgroup` is where the kernel says that it runs.
+    Result<control::JobInfo> bind(pid_t pid, uint64_t cgroup, const control::JobRequest &request);
+
+  private:
+    Result<std::string> step_of(pid_t pid, uint64_t cgroup) const;
+    Result<NewScheduled> place(const control::JobRequest &request);
+    Result<> bind_tasks(const std::string &step, uint32_t project, const control::JobRequest &request);
+
+    const os::Cgroups &cgroups_;
+    maps::Locator &locator_;
+    const maps::Registry &registry_;
+    Projects &projects_;
+    Configuration &configuration_;
+    ScheduledWorkloads &scheduled_;
+};
+
+bool is_job_cgroup(std::string_view path);
 
 // What a launcher in the job needs to know of it.
-void describe_job(const audit::SandboxLabels &labels, control::ProjectInfo &info);
-
-// Slurm gives up on removing a job's cgroups while a sandbox's is still among them.
-void sweep_jobs(const Node &node);
+void describe_job(const maps::Workload &step, control::ProjectInfo &info);
 
 } // namespace bulkhead::daemon

@@ -1,47 +1,63 @@
 #include "agent/workloads/record.h"
 
-#include "base/path.h"
+#include "agent/control/json.h"
 
-#include <nlohmann/json.hpp>
+namespace bulkhead::maps {
+
+static void to_json(nlohmann::json &value, const NumberedRule &rule) {
+    value = {rule.origin, rule.path, rule.rights};
+}
+
+static void from_json(const nlohmann::json &value, NumberedRule &rule) {
+    rule = {value.at(0), value.at(1), value.at(2)};
+}
+
+} // namespace bulkhead::maps
 
 namespace bulkhead::daemon {
 
+using Kind = maps::Handover::Kind;
 using nlohmann::json;
 
-Result<> write_label_note(const kernel::Programs &programs, kernel::Note kind, uint64_t cgroup, const LabelNote &note) {
+Result<> write_record(maps::Handover &handover, Kind kind, uint64_t cgroup, const Record &record) {
+    const maps::Workload &workload = record.workload;
+    json fields = {{"path", record.path}, {"parent", record.parent},        {"session", workload.session},
+                   {"job", workload.job}, {"sets", workload.sets},          {"namespace", workload.name_space},
+                   {"pod", workload.pod}, {"container", workload.container}};
+    if (workload.mounts) {
+        fields["mounts"] = *workload.mounts;
+    }
     std::string bytes;
-    json::to_cbor({{"path", note.path},
-                   {"parent", note.parent},
-                   {"session", note.labels.session},
-                   {"job", note.labels.job},
-                   {"sets", note.labels.sets},
-                   {"namespace", note.labels.name_space},
-                   {"pod", note.labels.pod},
-                   {"container", note.labels.container}},
-                  bytes);
-    kernel::erase_note(programs, kind, cgroup);
-    return kernel::write_note(programs, kind, cgroup, bytes);
+    json::to_cbor(fields, bytes);
+    handover.erase(kind, cgroup);
+    return handover.write(kind, cgroup, bytes);
 }
 
-std::map<uint64_t, LabelNote> read_label_notes(const kernel::Programs &programs, kernel::Note kind) {
-    std::map<uint64_t, LabelNote> notes;
-    for (const auto &[cgroup, bytes] : kernel::read_notes(programs, kind)) {
-        const json note = json::from_cbor(bytes, true, false);
-        if (note.is_discarded()) { // its writer died halfway
-            kernel::erase_note(programs, kind, cgroup);
+std::map<uint64_t, Record> read_records(maps::Handover &handover, Kind kind) {
+    std::map<uint64_t, Record> records;
+    for (const auto &[cgroup, bytes] : handover.read(kind)) {
+        const json fields = json::from_cbor(bytes, true, false);
+        if (fields.is_discarded()) { // its writer died halfway
+            handover.erase(kind, cgroup);
             continue;
         }
-        notes[cgroup] = {note.at("path"),
-                         note.at("parent"),
-                         {note.at("session"), note.at("job"), note.at("sets"), note.value("namespace", ""),
-                          note.value("pod", ""), note.value("container", "")}};
+        Record &record =
+            records[cgroup] = {fields.at("path"),
+                               fields.at("parent"),
+                               {fields.at("session"), fields.at("job"), fields.value("namespace", ""),
+                                fields.value("pod", ""), fields.value("container", ""), fields.at("sets")}};
+        if (fields.contains("mounts")) {
+            record.workload.mounts = fields["mounts"].get<policy::OwnMounts>();
+        } else if (kind == Kind::sandbox) {
+            record.workload.mounts.reset();
+        }
     }
-    return notes;
+    return records;
 }
 
-uint64_t labelled_ancestor(const audit::Labels &labels, const os::Cgroups &cgroups, std::string_view path) {
-    for (; !path.empty(); path = policy::parent_of(path)) {
-        if (const auto cgroup = cgroups.open(std::string(path)); cgroup && labels.has_sandbox(cgroup->id)) {
+uint64_t holder_of(const maps::Registry &registry, const os::Cgroups &cgroups, std::string_view path) {
+    for (; !path.empty(); path = parent_of(path)) {
+        if (const auto cgroup = cgroups.open(std::string(path)); cgroup && registry.has_workload(cgroup->id)) {
             return cgroup->id;
         }
     }

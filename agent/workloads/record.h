@@ -1,27 +1,26 @@
-// The labels of a sandbox, a job or a pod, as one agent leaves them for the next.
+// A workload, as one agent leaves it for the next.
 #pragma once
 
-#include "agent/audit/names.h"
-#include "agent/kernel/handover.h"
-#include "base/cgroups.h"
+#include "agent/maps/maps.h"
+#include "agent/maps/registry.h"
 
 #include <chrono>
 
 namespace bulkhead::daemon {
 
-// An ended workload's last denials may still be in the ring.
-inline constexpr auto label_lifetime = std::chrono::seconds(30);
+// An ended workload's last denials may still be in the ring, so the registry keeps it this long.
+inline constexpr auto time_to_forget = std::chrono::seconds(30);
 
-struct LabelNote {
+struct Record {
     std::string path; // of its cgroup
     uint64_t parent = 0;
-    audit::SandboxLabels labels;
+    maps::Workload workload;
 };
 
-Result<> write_label_note(const kernel::Programs &programs, kernel::Note kind, uint64_t cgroup, const LabelNote &note);
-std::map<uint64_t, LabelNote> read_label_notes(const kernel::Programs &programs, kernel::Note kind);
+Result<> write_record(maps::Handover &handover, maps::Handover::Kind kind, uint64_t cgroup, const Record &record);
+std::map<uint64_t, Record> read_records(maps::Handover &handover, maps::Handover::Kind kind);
 
-// The cgroup itself or its closest ancestor that has labels, or 0.
-uint64_t labelled_ancestor(const audit::Labels &labels, const os::Cgroups &cgroups, std::string_view path);
+// The cgroup itself or its closest ancestor that is a workload of the registry's, or 0.
+uint64_t holder_of(const maps::Registry &registry, const os::Cgroups &cgroups, std::string_view path);
 
 } // namespace bulkhead::daemon

@@ -1,27 +1,26 @@
 #include "agent/workloads/sandboxes.h"
 
-#include "agent/kernel/bindings.h"
-#include "agent/workloads/record.h"
-
 #include <sys/inotify.h>
 
 namespace bulkhead::daemon {
 
-Sandboxes::Sandboxes(const kernel::Programs &programs, kernel::TreeStore &trees, audit::Labels &labels,
-                     os::Cgroups cgroups)
-    : programs_(&programs), trees_(&trees), labels_(&labels), cgroups_(std::move(cgroups)),
+constexpr auto record_kind = maps::Handover::Kind::sandbox;
+
+Sandboxes::Sandboxes(os::Cgroups &cgroups, maps::Bindings &bindings, maps::Handover &handover, maps::TreeStore &trees,
+                     maps::Registry &registry)
+    : cgroups_(cgroups), bindings_(bindings), handover_(handover), trees_(trees), registry_(registry),
       inotify_(inotify_init1(IN_NONBLOCK | IN_CLOEXEC)) {
-    const auto bindings = kernel::all_bindings(programs);
+    const auto bound = bindings.all();
     std::multiset<uint32_t> in_use;
-    for (const auto &[cgroup, binding] : bindings) {
+    for (const auto &[cgroup, binding] : bound) {
         if (binding.rules != 0) {
             in_use.insert(binding.rules);
         }
     }
     trees.adopt(in_use);
-    for (auto &[cgroup, note] : read_label_notes(programs, kernel::Note::sandbox)) {
-        labels.set_sandbox(cgroup, std::move(note.labels));
-        track(cgroup, {note.path, bindings.contains(cgroup) ? bindings.at(cgroup).rules : 0, note.parent});
+    for (auto &[cgroup, record] : read_records(handover, record_kind)) {
+        registry.set_workload(cgroup, std::move(record.workload));
+        track(cgroup, {record.path, bound.contains(cgroup) ? bound.at(cgroup).rules : 0, record.parent});
     }
 }
 
@@ -33,37 +32,51 @@ void Sandboxes::track(uint64_t cgroup, Sandbox sandbox) {
     running_[cgroup] = std::move(sandbox);
 }
 
-Result<> Sandboxes::enter(const os::Cgroup &cgroup, pid_t pid, uint32_t project, const audit::SandboxLabels &labels) {
+Result<> Sandboxes::enter(const os::Cgroup &cgroup, pid_t pid, uint32_t project, const maps::Workload &workload) {
     const Sandbox &sandbox = running_.at(cgroup.id);
-    TRY(write_label_note(*programs_, kernel::Note::sandbox, cgroup.id, {sandbox.path, sandbox.parent, labels}));
-    labels_->set_sandbox(cgroup.id, labels);
+    TRY(write_record(handover_, record_kind, cgroup.id, {sandbox.path, sandbox.parent, workload}));
+    registry_.set_workload(cgroup.id, workload);
     // This also clears what a pattern made of the new name, which must give the caller nothing.
-    TRY(kernel::write_binding(*programs_, cgroup, {.project = project, .rules = sandbox.rules}));
+    TRY(bindings_.write(cgroup, {.project = project, .rules = sandbox.rules}));
     // Slurm signals, kills and accounts only the processes that its own cgroups list.
-    TRY(labels.job.empty() ? Result<>() : cgroup.make_threaded());
-    return cgroup.add_process(pid);
+    TRY(workload.job.empty() ? Result<>() : cgroups_.make_threaded(cgroup));
+    return cgroups_.add_process(cgroup, pid);
 }
 
 Result<> Sandboxes::start(const os::Cgroup &parent, pid_t pid, const NewSandbox &sandbox) {
-    audit::SandboxLabels labels = *labels_->sandbox(labelled_ancestor(*labels_, cgroups_, parent.path));
-    labels.job = labels.job.empty() ? os::job_of_cgroup(parent.path) : labels.job;
-    labels.session = sandbox.session.empty() ? labels.session : sandbox.session;
+    maps::Workload workload = *registry_.workload(holder_of(registry_, cgroups_, parent.path));
+    workload.job = workload.job.empty() ? os::job_of_cgroup(parent.path) : workload.job;
+    workload.session = sandbox.session.empty() ? workload.session : sandbox.session;
+    workload.mounts = sandbox.mounts ? sandbox.mounts : workload.mounts;
     uint32_t rules = 0;
-    if (sandbox.rules) {
-        rules = TRY(trees_->acquire_for_sandbox(sandbox.rules->edges()));
-        labels.sets.push_back(sandbox.labels);
+    if (sandbox.tree) {
+        rules = TRY(trees_.acquire_for_sandbox(sandbox.tree->edges()));
+        workload.sets.push_back(sandbox.rules);
     }
     const auto cgroup = cgroups_.make_child(parent.path);
     if (!cgroup) {
-        trees_->release(rules);
+        trees_.release(rules);
         return Failure(cgroup.error());
     }
     track(cgroup->id, {cgroup->path, rules, parent.id});
-    auto entered = enter(*cgroup, pid, sandbox.project, labels);
+    auto entered = enter(*cgroup, pid, sandbox.project, workload);
     if (!entered) {
         remove_if_empty(cgroup->id);
     }
     return entered;
+}
+
+Result<> Sandboxes::match_other_cgroups() {
+    for (const std::string &path : cgroups_.descendants("/")) {
+        const auto cgroup = cgroups_.open(path);
+        if (!cgroup || contains(cgroup->id)) {
+            continue;
+        }
+        if (auto matched = bindings_.match_patterns(*cgroup); !matched && matched.error().code != ENOENT) {
+            return matched;
+        }
+    }
+    return {};
 }
 
 // The kernel refuses to remove a cgroup that is in use, and unbinds one that it removes.
@@ -71,15 +84,16 @@ void Sandboxes::remove_if_empty(uint64_t cgroup) {
     for (auto found = running_.find(cgroup); found != running_.end(); found = running_.find(cgroup)) {
         const Sandbox sandbox = found->second;
         const auto removed = cgroups_.remove(sandbox.path);
-        if (!removed && (removed.error().code != ENOENT || kernel::has_binding(*programs_, cgroup))) {
+        if (!removed && (removed.error().code != ENOENT || bindings_.contains(cgroup))) {
             return;
         }
         inotify_rm_watch(inotify_.get(), sandbox.watch);
         watched_.erase(sandbox.watch);
-        trees_->release(sandbox.rules);
-        kernel::erase_note(*programs_, kernel::Note::sandbox, cgroup);
+        trees_.release(sandbox.rules);
+        handover_.erase(record_kind, cgroup);
         ended_.emplace_back(std::chrono::steady_clock::now(), cgroup);
         running_.erase(found);
+        listener_(sandbox.path);
         cgroup = sandbox.parent;
     }
 }
@@ -102,9 +116,9 @@ void Sandboxes::on_tick() {
     for (const uint64_t cgroup : cgroups) {
         remove_if_empty(cgroup);
     }
-    for (; !ended_.empty() && ended_.front().first + label_lifetime < std::chrono::steady_clock::now();
+    for (; !ended_.empty() && ended_.front().first + time_to_forget < std::chrono::steady_clock::now();
          ended_.pop_front()) {
-        labels_->forget_sandbox(ended_.front().second);
+        registry_.forget_workload(ended_.front().second);
     }
 }
 

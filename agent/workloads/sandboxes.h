@@ -1,35 +1,40 @@
 // The cgroups that the agent makes for `bulkhead run`, from their start to their removal.
 #pragma once
 
-#include "agent/audit/names.h"
 #include "agent/maps/tree_store.h"
-#include "base/cgroups.h"
+#include "agent/workloads/record.h"
 
-#include <chrono>
 #include <deque>
-#include <optional>
 
 namespace bulkhead::daemon {
 
 struct NewSandbox {
     uint32_t project = 0;
     std::string session;
-    std::optional<kernel::Tree> rules;
-    std::vector<audit::RuleLabel> labels;
+    std::optional<maps::Tree> tree; // none where the project's rules stand alone
+    std::vector<maps::NumberedRule> rules;
+    std::optional<policy::OwnMounts> mounts; // none where it could not mount, and sees what its parent does
 };
 
 class Sandboxes {
   public:
-    // Adopts those of the previous agent.
-    Sandboxes(const kernel::Programs &programs, kernel::TreeStore &trees, audit::Labels &labels, os::Cgroups cgroups);
+    // Adopts those of the previous agent, and the trees of every binding.
+    Sandboxes(os::Cgroups &cgroups, maps::Bindings &bindings, maps::Handover &handover, maps::TreeStore &trees,
+              maps::Registry &registry);
 
     // The new cgroup lies beneath the process's own, so that its job's limits and clean-up hold.
     Result<> start(const os::Cgroup &parent, pid_t pid, const NewSandbox &sandbox);
+
+    // Tries the patterns on every other cgroup. A sandbox's name must give its user nothing.
+    Result<> match_other_cgroups();
 
     [[nodiscard]] bool contains(uint64_t cgroup) const { return running_.contains(cgroup); }
     [[nodiscard]] int events_fd() const { return inotify_.get(); }
     void on_events();
     void on_tick();
+
+    // Has `listener` called with the path of each cgroup that is removed.
+    void on_removal(std::function<void(const std::string &)> listener) { listener_ = std::move(listener); }
 
   private:
     struct Sandbox {
@@ -40,13 +45,15 @@ class Sandboxes {
     };
 
     void track(uint64_t cgroup, Sandbox sandbox);
-    Result<> enter(const os::Cgroup &cgroup, pid_t pid, uint32_t project, const audit::SandboxLabels &labels);
+    Result<> enter(const os::Cgroup &cgroup, pid_t pid, uint32_t project, const maps::Workload &workload);
     void remove_if_empty(uint64_t cgroup);
 
-    const kernel::Programs *programs_;
-    kernel::TreeStore *trees_;
-    audit::Labels *labels_;
-    os::Cgroups cgroups_;
+    os::Cgroups &cgroups_;
+    maps::Bindings &bindings_;
+    maps::Handover &handover_;
+    maps::TreeStore &trees_;
+    maps::Registry &registry_;
+    std::function<void(const std::string &)> listener_ = [](const std::string &) {};
     os::Fd inotify_;
     std::map<uint64_t, Sandbox> running_;
     std::map<int, uint64_t> watched_;

@@ -7,6 +7,6 @@ endif()
 
 add_library(spank_bulkhead MODULE spank.cpp)
 target_include_directories(spank_bulkhead SYSTEM PRIVATE ${SLURM_INCLUDE_DIR})
-target_link_libraries(spank_bulkhead PRIVATE bulkhead_agent)
+target_link_libraries(spank_bulkhead PRIVATE bulkhead_sandbox)
 target_link_options(spank_bulkhead PRIVATE -Wl,--exclude-libs,ALL)
 set_target_properties(spank_bulkhead PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

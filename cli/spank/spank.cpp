@@ -50,7 +50,7 @@ Result<std::chrono::seconds> patience_of(std::span<char *> arguments) {
         if (!argument.starts_with("wait=")) {
             return fail("plugstack.conf: unknown argument {}; the only one is like wait=30s", inert(argument));
         }
-        patience = TRY(policy::parse_duration(argument.substr(5)));
+        patience = TRY(parse_duration(argument.substr(5)));
     }
     return patience;
 }
@@ -108,7 +108,7 @@ Result<> bind_step(spank_t handle, std::span<char *> arguments, bool has_tasks) 
         answer = TRY(ask_patiently(request, deadline));
     }
     store(outcome->project, answer.project);
-    store(outcome->cgroup, policy::child_of(policy::parent_of(TRY(os::cgroup_of_process(getpid()))), "user"));
+    store(outcome->cgroup, child_of(parent_of(TRY(os::cgroup_of_process(getpid()))), "user"));
     outcome->is_bound = has_tasks;
     return {};
 }
@@ -142,7 +142,7 @@ Result<> admit_task(spank_t handle) {
     if (outcome == nullptr || !outcome->is_bound) {
         return fail("{}", outcome != nullptr ? outcome->error.data() : "slurmstepd is out of memory");
     }
-    if (!policy::is_within(TRY(os::cgroup_of_process(getpid())), outcome->cgroup.data())) {
+    if (!is_within(TRY(os::cgroup_of_process(getpid())), outcome->cgroup.data())) {
         return fail("the task is not in its step's cgroup; set ProctrackType=proctrack/cgroup");
     }
     if (outcome->project[0] != 0) {

@@ -1,57 +1,194 @@
 #include "policy/decision/decide.h"
 
+#include "base/text.h"
+#include "policy/decision/explain.h"
+#include "policy/decision/place.h"
+
 #include <algorithm>
 
 namespace bulkhead::policy {
 namespace {
 
-struct Judge {
-    const Owners &owners;
-    const Workload &workload;
+constexpr unsigned every_right = read_write_rights | BH_CONNECT;
+constexpr const char *sandbox_file = "the sandbox's policy";
 
-    // Rules 1 to 4.
-    [[nodiscard]] Verdict object(std::string_view path, unsigned need) const {
-        if (owners.is_foreign(workload.project, path)) {
-            return {BH_CROSS_PROJECT, std::string(path)};
+// What one rule set says of a file.
+struct Say : NearestRule {
+    std::string file; // where a rule could be added
+    bool protects = false;
+};
+
+// All that the rules need to know of one path.
+struct Facts {
+    std::string path;
+    Standing standing;
+    std::vector<Say> says; // the project's, and then each sandbox's
+    std::optional<AgentFile> agent_file;
+    bool is_control = false; // in a filesystem of cgroups or of BPF objects
+    bool is_protected = false;
+};
+
+bool moves_names(Action action) {
+    return action >= Action::symlink;
+}
+
+std::string_view access_of(unsigned need) {
+    if ((need & BH_WRITE) != 0) {
+        return "write";
+    }
+    return (need & BH_EXECUTE) != 0 ? "execute" : "read";
+}
+
+std::string citation(const Say &say) {
+    return say.path.empty()
+               ? "none in " + say.file
+               : fmt::format("{}: {} {}", say.rule.origin, describe_rights(say.rule.rights), inert(say.path));
+}
+
+Standing standing_of(std::optional<Owners::Root> owner, const std::vector<Say> &says) {
+    Standing standing{std::move(owner), every_right};
+    for (const Say &say : says) {
+        standing.rights &= say.rule.rights | BH_OWN_TERMINALS;
+        standing.rights |= say.rule.rights & BH_OWN_TERMINALS;
+        standing.is_denied |= !say.path.empty() && say.rule.rights == 0;
+    }
+    return standing;
+}
+
+class Judge {
+  public:
+    Judge(const Node &node, const Subject &subject, const Question &question)
+        : node_(node), subject_(subject), question_(question) {}
+
+    [[nodiscard]] Facts facts_of(const std::string &path) const {
+        const Mounts &seen = subject_.mount_table ? *subject_.mount_table : node_.mounts;
+        const Mounts &spelled = question_.is_nodes_path ? node_.mounts : seen;
+        const std::vector<Trail> trails = spelled.trails_to(path);
+        const Place on_node(trails, node_.mounts);
+        const std::string &type = spelled.type_at(path);
+        Facts facts{.path = path,
+                    .agent_file = on_node.agent_file(node_.agent_files),
+                    .is_control = type == "cgroup" || type == "cgroup2" || type == "bpf",
+                    .is_protected = moves_names(question_.action) && on_node.is_protected(node_)};
+        if (const auto say = private_say(path)) {
+            facts.says.push_back(*say);
+        } else if (subject_.project_rules) {
+            facts.says.push_back(say_of(*subject_.project_rules, on_node, subject_.project_file));
         }
-        for (const RuleSet &set : workload.sets) {
-            const auto *rule = nearest(set, path);
-            if (rule == nullptr && need != 0) {
-                return {BH_UNDECLARED, std::string(path)};
-            }
-            if (const bh_reason reason = bh_shortfall(rights_at(set, path), need); reason != BH_ALLOWED) {
-                return {reason, std::string(path), rule->second.origin};
-            }
+        const Place in_sandbox = subject_.mount_table ? Place(trails, seen) : on_node;
+        for (const RuleSet &rules : subject_.sandboxes) {
+            facts.says.push_back(say_of(rules, in_sandbox, sandbox_file));
         }
-        return {};
+        facts.standing = standing_of(on_node.owner(node_.owners), facts.says);
+        return facts;
     }
 
-    [[nodiscard]] Verdict name(std::string_view path) const {
-        const Verdict verdict = object(path, BH_WRITE);
-        return verdict.refuses() || path == "/" ? verdict : object(parent_of(path), BH_WRITE);
+    // Rules 1 to 4, and 6.
+    [[nodiscard]] Verdict object(const Facts &facts, unsigned need) const { return object(facts, need, facts.path); }
+
+    // Making or removing a name changes its directory too.
+    [[nodiscard]] Verdict name(const Facts &facts) const {
+        const std::string directory(facts.path == "/" ? "/" : parent_of(facts.path));
+        Verdict of_name = object(facts, BH_WRITE, directory);
+        const Verdict of_directory = of_name.refuses() ? of_name : object(facts_of(directory), BH_WRITE);
+        return of_directory.refuses() ? of_directory : of_name;
     }
 
-    [[nodiscard]] Verdict unpin(std::string_view path) const {
-        const auto pins = [&](const RuleSet &set) {
-            return any_within(set, path, [](const Rule &rule) { return rule.pinned; });
-        };
-        const bool is_pinned = owners.is_pinned(path) || std::ranges::any_of(workload.sets, pins);
-        return is_pinned ? Verdict{BH_PROTECTED, std::string(path)} : Verdict{};
+    // Rule 5.
+    [[nodiscard]] Verdict replacement(const Facts &facts) const {
+        const bool is_protected = facts.is_protected || std::ranges::any_of(facts.says, &Say::protects);
+        return is_protected && is_bound() ? refused(BH_PROTECTED, facts) : Verdict();
     }
 
-    [[nodiscard]] Verdict gain(std::string_view from, std::string_view to) const {
-        const auto gains = [&](const RuleSet &set) {
-            return (rights_at(set, to) & ~rights_at(set, from) & ~unsigned{BH_OWN_TERMINALS}) != 0;
-        };
-        const bool changes_owner = owners.root_of(from).has_value() != owners.root_of(to).has_value();
-        return changes_owner || std::ranges::any_of(workload.sets, gains) ? Verdict{BH_GAINS_RIGHTS, std::string(from)}
-                                                                          : Verdict{};
+    // Rule 5.
+    [[nodiscard]] Verdict move(const Facts &from, const Facts &to) const {
+        bool gains = from.standing.owner.has_value() != to.standing.owner.has_value();
+        for (size_t set = 0; set < std::min(from.says.size(), to.says.size()); set++) {
+            gains |= (to.says[set].rule.rights & ~from.says[set].rule.rights & every_right) != 0;
+        }
+        return gains && is_bound() ? refused(BH_GAINS_RIGHTS, from) : Verdict();
     }
+
+  private:
+    [[nodiscard]] bool is_bound() const { return subject_.project_rules || !subject_.sandboxes.empty(); }
+
+    [[nodiscard]] Say say_of(const RuleSet &rules, const Place &place, const std::string &file) const {
+        return {place.nearest_rule(rules), file, moves_names(question_.action) && place.is_protected(rules)};
+    }
+
+    // A private directory takes the project's place. What it hides of the node is out of the workload's reach.
+    [[nodiscard]] std::optional<Say> private_say(const std::string &path) const {
+        const OwnMounts &own = subject_.mounts;
+        const auto *directory = own.private_at(question_.is_nodes_path ? through_views(path, own.views) : path);
+        if (directory == nullptr) {
+            return std::nullopt;
+        }
+        const Rule hidden{0, directory->second.origin};
+        return Say{{directory->first, question_.is_nodes_path ? hidden : directory->second}, sandbox_file};
+    }
+
+    // `to_list` is the path that a rule would have to name.
+    [[nodiscard]] Verdict object(const Facts &facts, unsigned need, const std::string &to_list) const {
+        if (const auto &owner = facts.standing.owner; owner && owner->is_foreign_to(subject_.project)) { // rule 1
+            return foreign(facts);
+        }
+        Verdict allowed{.standing = facts.standing};
+        if (need == 0) {
+            return allowed;
+        }
+        for (const Say &say : facts.says) { // rule 4
+            const bh_reason reason = say.path.empty() ? BH_UNDECLARED : bh_shortfall(say.rule.rights, need);
+            if (reason != BH_ALLOWED) { // rules 2 and 3
+                return {reason,
+                        facts.standing,
+                        {citation(say)},
+                        remedy(reason_name(reason), access_of(need), to_list, say.rule.origin, say.file)};
+            }
+            allowed.rules.push_back(citation(say));
+        }
+        if (leads_out(facts, need)) { // rule 6
+            return refused(BH_ESCAPE, facts);
+        }
+        if (question_.type == FileType::others_terminal && (facts.standing.rights & BH_OWN_TERMINALS) != 0) {
+            return {BH_UNDECLARED, facts.standing, allowed.rules,
+                    remedy("undeclared", access_of(need), to_list, "", facts.says.back().file)};
+        }
+        return allowed;
+    }
+
+    [[nodiscard]] bool leads_out(const Facts &facts, unsigned need) const {
+        if ((need & BH_WRITE) != 0 && (facts.is_control || facts.agent_file)) {
+            return true;
+        }
+        const bool is_listed = std::ranges::all_of(facts.says, &Say::is_exact);
+        return is_bound() &&
+               (facts.agent_file == AgentFile::secret || (question_.type == FileType::block_device && !is_listed));
+    }
+
+    [[nodiscard]] static Verdict refused(bh_reason reason, const Facts &facts) {
+        return {reason, facts.standing, {}, remedy(reason_name(reason), "", facts.path, "", "")};
+    }
+
+    [[nodiscard]] Verdict foreign(const Facts &facts) const {
+        const Owners::Root &root = *facts.standing.owner;
+        Verdict verdict = refused(BH_CROSS_PROJECT, facts);
+        verdict.rules = {fmt::format("{}: {} belongs to {}", root.origin, inert(root.path),
+                                     root.project.empty() ? "no project yet" : root.project)};
+        if (root.project.empty()) {
+            verdict.remedy = fmt::format("bulkhead project add-root {} {}",
+                                         subject_.project.empty() ? "PROJECT" : subject_.project, inert(root.path));
+        }
+        return verdict;
+    }
+
+    const Node &node_;
+    const Subject &subject_;
+    const Question &question_;
 };
 
 Verdict first_refusal(std::initializer_list<Verdict> verdicts) {
     const auto *found = std::ranges::find_if(verdicts, &Verdict::refuses);
-    return found == verdicts.end() ? Verdict{} : *found;
+    return found == verdicts.end() ? *verdicts.begin() : *found;
 }
 
 } // namespace
@@ -70,33 +207,34 @@ int Verdict::error() const {
     }
 }
 
-Verdict decide(const Owners &owners, const Workload &workload, Action action, std::string_view path,
-               std::string_view new_path) {
-    const Judge judge{owners, workload};
-    switch (action) {
+Verdict decide(const Node &node, const Subject &subject, const Question &question) {
+    const Judge judge(node, subject, question);
+    const Facts file = judge.facts_of(question.path);
+    switch (question.action) {
     case Action::inspect:
-        return judge.object(path, 0);
+        return judge.object(file, 0);
     case Action::read:
-        return judge.object(path, BH_READ);
+        return judge.object(file, BH_READ);
     case Action::write:
-        return judge.object(path, BH_WRITE);
+        return judge.object(file, BH_WRITE);
     case Action::execute:
-        return judge.object(path, BH_READ | BH_EXECUTE);
+        return judge.object(file, BH_READ | BH_EXECUTE);
     case Action::create:
-        return judge.name(path);
+        return judge.name(file);
     case Action::symlink:
     case Action::remove:
-        return first_refusal({judge.name(path), judge.unpin(path)});
+        return first_refusal({judge.name(file), judge.replacement(file)});
     case Action::link:
-        return first_refusal({judge.object(path, 0), judge.object(new_path, 0), judge.object(path, BH_READ),
-                              judge.name(new_path), judge.unpin(new_path), judge.gain(path, new_path)});
     case Action::rename:
     case Action::exchange:
         break;
     }
-    return first_refusal({judge.object(path, 0), judge.object(new_path, 0), judge.name(path), judge.name(new_path),
-                          judge.unpin(path), judge.unpin(new_path), judge.gain(path, new_path),
-                          action == Action::exchange ? judge.gain(new_path, path) : Verdict{}});
+    const Facts target = judge.facts_of(question.new_path);
+    const bool is_link = question.action == Action::link;
+    return first_refusal(
+        {judge.object(file, 0), judge.object(target, 0), is_link ? judge.object(file, BH_READ) : judge.name(file),
+         judge.name(target), is_link ? Verdict() : judge.replacement(file), judge.replacement(target),
+         judge.move(file, target), question.action == Action::exchange ? judge.move(target, file) : Verdict()});
 }
 
 } // namespace bulkhead::policy

@@ -1,15 +1,10 @@
-// Decision rules 1 to 5 over paths without symlinks. bpf/decide.h is the kernel's form of them.
+// The one decision, with the rules as docs/policy.md numbers them. bpf/decide.h is the kernel's form of it,
+// and a test holds the two against each other.
 #pragma once
 
-#include "policy/decision/owners.h"
-#include "policy/decision/rules.h"
+#include "policy/decision/subject.h"
 
 namespace bulkhead::policy {
-
-struct Workload {
-    std::string project;       // may be empty
-    std::vector<RuleSet> sets; // all must agree
-};
 
 enum class Action {
     inspect, // stat, readlink
@@ -24,17 +19,35 @@ enum class Action {
     exchange,
 };
 
+// As far as rule 6 tells files apart.
+enum class FileType { ordinary, block_device, others_terminal };
+
+struct Question {
+    Action action = Action::read;
+    std::string path;     // without symlinks, as the workload sees it
+    std::string new_path; // for link, rename and exchange
+    FileType type = FileType::ordinary;
+    bool is_nodes_path = false; // instead, for a service that opens the file on the workload's behalf
+};
+
+// What holds at a path, whatever is asked.
+struct Standing {
+    std::optional<Owners::Root> owner;
+    unsigned rights = 0;    // that every rule set gives, and the restrictions of any
+    bool is_denied = false; // a `deny` holds in some set
+};
+
 struct Verdict {
     bh_reason reason = BH_ALLOWED;
-    std::string path;
-    std::string rule; // its origin, where one rule refused
+    Standing standing;              // of the path that is refused, or else of the question's
+    std::vector<std::string> rules; // the one that refuses, or else each that allows, with its file and line
+    std::string remedy;             // the change that would allow it
 
     [[nodiscard]] bool refuses() const { return reason != BH_ALLOWED; }
     [[nodiscard]] int error() const;
 };
 
-// `new_path` is for link, rename and exchange.
-Verdict decide(const Owners &owners, const Workload &workload, Action action, std::string_view path,
-               std::string_view new_path = {});
+// The verdict is the same in audit mode. Only its enforcement differs.
+Verdict decide(const Node &node, const Subject &subject, const Question &question);
 
 } // namespace bulkhead::policy

@@ -25,39 +25,36 @@ std::optional<Owners::Root> Owners::root_of(std::string_view path) const {
         return Root{root->second, root->first};
     }
     // The directories that lead to a root must stay passable.
-    if (nearest(partitions_, path) == nullptr || is_pinned(path)) {
+    if (nearest(partitions_, path) == nullptr || is_protected(path)) {
         return std::nullopt;
     }
-    while (!is_pinned(parent_of(path))) {
+    while (!is_protected(parent_of(path))) {
         path = parent_of(path);
     }
     return Root{{"", "partitioned"}, std::string(path)};
 }
 
-bool Owners::is_foreign(std::string_view project, std::string_view path) const {
-    const auto root = root_of(path);
-    return root && (root->project.empty() || root->project != project);
-}
-
-bool Owners::is_pinned(std::string_view path) const {
+bool Owners::is_protected(std::string_view path) const {
     const auto any = [](const auto & /*entry*/) { return true; };
     return any_within(roots_, path, any) || any_within(partitions_, path, any);
 }
 
 Result<> Owners::check_entries(std::string_view project, const Entries &entries) const {
     for (const Entry &entry : entries) {
-        const auto root = root_of(entry.path);
-        if (entry.from_preset || !root || !is_foreign(project, entry.path)) {
-            continue;
+        if (const auto root = root_of(entry.path); !entry.from_preset && root && root->is_foreign_to(project)) {
+            return points_into(entry, *root);
         }
-        if (root->project.empty()) {
-            return fail("{}: {} lies in a partitioned directory, where only a project's roots can be used",
-                        entry.origin, inert(entry.path));
-        }
-        return fail("{}: {} points into the root {} of project {}", entry.origin, inert(entry.path), inert(root->path),
-                    root->project);
     }
     return {};
+}
+
+Failure points_into(const Entry &entry, const Owners::Root &root) {
+    if (root.project.empty()) {
+        return fail("{}: {} lies in a partitioned directory, where only a project's roots can be used", entry.origin,
+                    inert(entry.path));
+    }
+    return fail("{}: {} points into the root {} of project {}", entry.origin, inert(entry.path), inert(root.path),
+                root.project);
 }
 
 } // namespace bulkhead::policy

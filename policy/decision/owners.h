@@ -16,6 +16,8 @@ class Owners {
     };
     struct Root : Claim {
         std::string path;
+
+        [[nodiscard]] bool is_foreign_to(std::string_view other) const { return project.empty() || project != other; }
     };
 
     // Refuses a root that nests or coincides with another project's.
@@ -23,11 +25,10 @@ class Owners {
     void add_partition(const std::string &directory);
 
     [[nodiscard]] std::optional<Root> root_of(std::string_view path) const;
-    [[nodiscard]] bool is_foreign(std::string_view project, std::string_view path) const;
     // Whether the path is a root, a partitioned directory, or a directory above one.
-    [[nodiscard]] bool is_pinned(std::string_view path) const;
+    [[nodiscard]] bool is_protected(std::string_view path) const;
 
-    // Refuses a grant that points into another project's root.
+    // Refuses a rule that points into another project's root.
     Result<> check_entries(std::string_view project, const Entries &entries) const;
 
     [[nodiscard]] const PathMap<Claim> &roots() const { return roots_; }
@@ -37,5 +38,8 @@ class Owners {
     PathMap<Claim> roots_;
     PathMap<bool> partitions_;
 };
+
+// The error for a rule that points into such a root.
+Failure points_into(const Entry &entry, const Owners::Root &root);
 
 } // namespace bulkhead::policy

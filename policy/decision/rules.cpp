@@ -90,7 +90,7 @@ RuleSet compile_rules(const Entries &entries) {
             }
         }
         if (rule) {
-            rule->pinned = ((rule->rights ^ around) & (rule->from_preset ? read_write_rights : ~0U)) != 0;
+            rule->is_protected = ((rule->rights ^ around) & (rule->from_preset ? read_write_rights : ~0U)) != 0;
             rules.emplace(path, std::move(*rule));
         }
     }

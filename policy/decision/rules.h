@@ -7,13 +7,15 @@
 
 namespace bulkhead::policy {
 
+static_assert(max_path_depth == BH_MAX_DECLARED_DEPTH);
+
 inline constexpr unsigned read_only_rights = BH_READ | BH_EXECUTE;
 inline constexpr unsigned read_write_rights = BH_READ | BH_WRITE | BH_EXECUTE;
 
 struct Rule {
     unsigned rights = 0; // bh_right
     std::string origin;
-    bool pinned = false; // its rights differ from those around it, so its name must stay (rule 5)
+    bool is_protected = false; // its rights differ from those around it, so its name must stay (rule 5)
     bool from_preset = false;
 
     bool operator==(const Rule &) const = default;

@@ -8,6 +8,9 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
+#include <fstream>
+#include <iostream>
 
 namespace bulkhead::policy {
 namespace {
@@ -37,6 +40,25 @@ Result<> add_projects(ConfigFiles &files) {
 
 } // namespace
 
+Result<std::string> read_text(const std::string &file) {
+    std::ifstream opened(file, std::ios::binary);
+    std::istream &stream = file == "-" ? std::cin : opened;
+    std::string text;
+    std::array<char, 65536> block{};
+    while (stream && text.size() <= max_file_size) {
+        stream.read(block.data(), block.size());
+        text.append(block.data(), stream.gcount());
+    }
+    if (!stream.eof() && !stream) {
+        return fail_errno("cannot read {}", inert(file));
+    }
+    return text;
+}
+
+Result<Document> read_yaml(const std::string &file) {
+    return parse_yaml(TRY(read_text(file)), file);
+}
+
 Result<std::vector<fs::directory_entry>> list_directory(const std::string &directory) {
     std::error_code error;
     std::vector<fs::directory_entry> entries;
@@ -65,6 +87,22 @@ Result<ConfigFiles> read_config_files(const std::string &directory) {
         }
     }
     return files;
+}
+
+Result<Config> parse_config(const ConfigFiles &files) {
+    return parse_config(files, [](const std::string &directory) -> Result<std::vector<std::string>> {
+        std::vector<std::string> names;
+        for (const auto &child : TRY(list_directory(directory))) {
+            if (std::error_code gone; fs::is_directory(child.symlink_status(gone))) {
+                names.push_back(child.path().filename());
+            }
+        }
+        return names;
+    });
+}
+
+Result<Config> load_config(const std::string &directory) {
+    return parse_config(TRY(read_config_files(directory)));
 }
 
 // Opening a file makes an NFS client ask the server, where stat alone answers from its cache.

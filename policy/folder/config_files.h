@@ -1,7 +1,7 @@
-// The bytes of a config folder, so that they can be kept, or changed and checked before they are written.
+// Reads files and config folders from this machine.
 #pragma once
 
-#include "base/result.h"
+#include "policy/format/config.h"
 
 #include <filesystem>
 #include <map>
@@ -9,19 +9,15 @@
 
 namespace bulkhead::policy {
 
-struct ConfigFiles {
-    std::string directory;
-    std::map<std::string, std::string> texts; // by name: agent.yaml, projects/p.yaml
-    std::vector<std::string> warnings;
-
-    bool operator==(const ConfigFiles &) const = default;
-    [[nodiscard]] std::string path_of(const std::string &name) const { return std::filesystem::path(directory) / name; }
-};
+Result<std::string> read_text(const std::string &file); // "-" is stdin. Stops soon after max_file_size
+Result<Document> read_yaml(const std::string &file);
 
 // In order, without the hidden names that editors and Kubernetes volumes leave.
 Result<std::vector<std::filesystem::directory_entry>> list_directory(const std::string &directory);
 
 Result<ConfigFiles> read_config_files(const std::string &directory);
+Result<Config> parse_config(const ConfigFiles &files); // with this machine's instances of its templates
+Result<Config> load_config(const std::string &directory);
 
 // Differs whenever the file, or the names in the directory, may have changed.
 std::string version_of(const std::string &path);

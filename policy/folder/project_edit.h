@@ -1,7 +1,7 @@
 // Changes to a config folder's project files. Comments and layout stay as they were typed.
 #pragma once
 
-#include "policy/format/config.h"
+#include "policy/folder/config_files.h"
 
 namespace bulkhead::policy {
 

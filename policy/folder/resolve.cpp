@@ -23,10 +23,10 @@ Entries at_resolved_paths(Entries entries, const std::vector<Resolved> &resolved
     return entries;
 }
 
-std::vector<Resolved> resolve_all(const Entries &entries) {
+std::vector<Resolved> resolve_all(const Entries &entries, const OnDisk &on_disk) {
     std::vector<Resolved> resolved;
     std::ranges::transform(entries, std::back_inserter(resolved),
-                           [](const Entry &entry) { return resolve(entry.path); });
+                           [&](const Entry &entry) { return resolve(entry.path, on_disk); });
     return resolved;
 }
 
@@ -51,7 +51,11 @@ bool is_unusable_preset(const Entry &entry, const Resolved &resolved, const Rule
 
 } // namespace
 
-Resolved resolve(std::string_view path, const std::string &root) {
+OnDisk beneath_root(std::string root) {
+    return [root = std::move(root)](const std::string &path) { return root + path; };
+}
+
+Resolved resolve(std::string_view path, const OnDisk &on_disk) {
     Resolved result{.path = "/", .reached = 1};
     const auto names = split(path, '/');
     std::deque<std::string> rest(names.begin(), names.end());
@@ -68,7 +72,7 @@ Resolved resolve(std::string_view path, const std::string &root) {
             continue;
         }
         std::array<char, PATH_MAX> target{};
-        const ssize_t size = readlink((root + result.path).c_str(), target.data(), target.size());
+        const ssize_t size = readlink(on_disk(result.path).c_str(), target.data(), target.size());
         if (size < 0 && errno == EINVAL) {
             result.reached = result.path.size();
         } else if (size < 0 || result.links.size() == max_links) {
@@ -90,8 +94,8 @@ const std::string *replaceable_link(const Resolved &resolved, const RuleSet &rul
     return link == resolved.links.end() ? nullptr : &*link;
 }
 
-Result<> check_case_sensitive(const Resolved &resolved, const Origin &origin) {
-    std::string path = resolved.path.substr(0, resolved.reached);
+Result<> check_case_sensitive(const Resolved &resolved, const Origin &origin, const OnDisk &on_disk) {
+    std::string path = on_disk(resolved.path.substr(0, resolved.reached));
     const auto letter = std::find_if(path.rbegin(), path.rend(), [](unsigned char byte) { return std::isalpha(byte); });
     if (letter == path.rend()) {
         return {};
@@ -109,8 +113,8 @@ Result<> check_case_sensitive(const Resolved &resolved, const Origin &origin) {
     return {};
 }
 
-Result<ResolvedEntries> resolve_for_sandbox(const Entries &entries, bool hard_requirement) {
-    const std::vector<Resolved> resolved = resolve_all(entries);
+Result<ResolvedEntries> resolve_for_sandbox(const Entries &entries, bool hard_requirement, const OnDisk &on_disk) {
+    const std::vector<Resolved> resolved = resolve_all(entries, on_disk);
     const Entries moved = at_resolved_paths(entries, resolved);
     const RuleSet rules = compile_rules(moved);
     ResolvedEntries result;
@@ -131,10 +135,11 @@ Result<ResolvedEntries> resolve_for_sandbox(const Entries &entries, bool hard_re
         }
         const bool is_narrower = narrows(rules, place.path);
         if (is_narrower) {
-            TRY(check_case_sensitive(place, entry.origin));
+            TRY(check_case_sensitive(place, entry.origin, on_disk));
         }
         const bool is_grant = entry.kind != Kind::deny && entry.kind != Kind::no_execute && entry.kind != Kind::socket;
-        if (is_grant && place.error == 0 && !is_narrower && entry.kind != Kind::private_tmp && !can_enter(place.path)) {
+        if (is_grant && place.error == 0 && !is_narrower && entry.kind != Kind::private_tmp &&
+            !can_enter(on_disk(place.path))) {
             return fail_with(EACCES, "{}: cannot reach {}", entry.origin, inert(entry.path));
         }
         if (is_grant && place.error != 0) {

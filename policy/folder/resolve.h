@@ -16,11 +16,17 @@ struct Resolved {
     bool operator==(const Resolved &) const = default;
 };
 
-// With `root`, as a process would see it whose root directory that is.
-Resolved resolve(std::string_view path, const std::string &root = "");
+// For the paths of a process with other mounts than this one's: where this one finds the same file, or nothing.
+using OnDisk = std::function<std::string(const std::string &path)>;
+inline std::string as_written(const std::string &path) {
+    return path;
+}
+OnDisk beneath_root(std::string root); // for a process whose root directory that is
+
+Resolved resolve(std::string_view path, const OnDisk &on_disk = as_written);
 
 // Rules hold for names as they are spelled, so they cannot keep a path that has other spellings.
-Result<> check_case_sensitive(const Resolved &resolved, const Origin &origin);
+Result<> check_case_sensitive(const Resolved &resolved, const Origin &origin, const OnDisk &on_disk = as_written);
 
 // The first symlink on the way that the rules let a workload replace, or null.
 const std::string *replaceable_link(const Resolved &resolved, const RuleSet &rules);
@@ -32,7 +38,8 @@ struct ResolvedEntries {
 
 // For a sandbox that starts now, as the user it runs as. A missing grant is skipped with a note,
 // or is an error under `hard_requirement`.
-Result<ResolvedEntries> resolve_for_sandbox(const Entries &entries, bool hard_requirement);
+Result<ResolvedEntries> resolve_for_sandbox(const Entries &entries, bool hard_requirement,
+                                            const OnDisk &on_disk = as_written);
 
 // Where each declared path of a configuration led, and the symlinks that some project may replace.
 struct Resolutions {

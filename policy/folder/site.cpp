@@ -79,11 +79,23 @@ Entries Site::entries_of(const Project &project) const {
     return resolve_for_project(project.entries(), resolutions).entries;
 }
 
+ProjectTerms Site::terms_of(const Project &project) const {
+    return {project.name, project.mode, entries_of(project), project.origin.substr(0, project.origin.rfind(':'))};
+}
+
+PathMap<AgentFile> AgentPaths::files() const {
+    const auto real = [](const std::string &path) { return resolve(std::filesystem::absolute(path).native()).path; };
+    return {{real(state_directory), AgentFile::secret},
+            {real(config_directory + "/agent.yaml"), AgentFile::read_only},
+            {real(config_directory + "/projects"), AgentFile::read_only},
+            {real(socket), AgentFile::read_only}};
+}
+
 bool Site::is_vacant(const std::string &path) const {
     const auto any = [](const auto & /*entry*/) { return true; };
     const Resolved place = resolve(path);
-    return place.links.empty() && nearest(owners.roots(), path) == nullptr && owners.is_pinned(parent_of(path)) &&
-           !owners.is_pinned(path) && !any_within(resolutions.places, path, any) &&
+    return place.links.empty() && nearest(owners.roots(), path) == nullptr && owners.is_protected(parent_of(path)) &&
+           !owners.is_protected(path) && !any_within(resolutions.places, path, any) &&
            !any_within(reached_indirectly, path, any) && check_case_sensitive(place, "");
 }
 

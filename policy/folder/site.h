@@ -1,8 +1,8 @@
 // A configuration as it comes out on this machine, with symlinks followed.
 #pragma once
 
+#include "policy/folder/config_files.h"
 #include "policy/folder/resolve.h"
-#include "policy/format/config.h"
 
 namespace bulkhead::policy {
 
@@ -14,6 +14,7 @@ struct Site {
 
     // Worked out on demand: most of them are presets, which thousands of projects would each hold.
     [[nodiscard]] Entries entries_of(const Project &project) const;
+    [[nodiscard]] ProjectTerms terms_of(const Project &project) const;
 
     // Whether the path can become a root and change nothing else: it has no symlink and no owner,
     // nothing declared lies in it, and its directory already leads to a root.
@@ -23,5 +24,12 @@ struct Site {
 };
 
 Result<Site> resolve_site(const Config &config);
+
+// Where the agent keeps its files. No workload may change them, whatever its rules say.
+struct AgentPaths {
+    std::string config_directory, state_directory, socket;
+
+    [[nodiscard]] PathMap<AgentFile> files() const; // with symlinks followed
+};
 
 } // namespace bulkhead::policy

@@ -9,8 +9,6 @@
 namespace bulkhead::policy {
 namespace {
 
-namespace fs = std::filesystem;
-
 Result<> add_project(Config &config, Project project) {
     if (const auto other = config.projects.find(project.name); other != config.projects.end()) {
         return fail("{}: project {} is also defined at {}", project.origin, project.name, other->second.origin);
@@ -22,33 +20,32 @@ Result<> add_project(Config &config, Project project) {
     return {};
 }
 
-Result<> add_instances(Config &config, const Config &named, const Document &document, const std::string &directory) {
+Result<> add_instances(Config &config, const Config &named, const Document &document, const std::string &directory,
+                       const ListInstances &list) {
     TRY(parse_project(document, "example"));
     config.settings.partitioned.push_back(directory);
     config.discovered.push_back(directory);
-    const auto children = list_directory(directory);
+    const auto children = list(directory);
     if (!children) {
         config.is_incomplete |= children.error().code != ENOENT;
         config.warnings.push_back(fmt::format("{}: {}", inert(document.file), children.error().message));
         return {};
     }
-    for (const auto &child : *children) {
-        const std::string name = child.path().filename();
-        std::error_code ignored;
-        if (!fs::is_directory(child.symlink_status(ignored)) || named.projects.contains(name)) {
+    for (const std::string &name : *children) {
+        if (named.projects.contains(name)) {
             continue;
         }
         if (is_valid_name(name)) {
             TRY(add_project(config, TRY(parse_project(document, name))));
         } else {
             config.warnings.push_back(
-                fmt::format("{} is no project: its name is not valid", inert(child.path().native())));
+                fmt::format("{} is no project: its name is not valid", inert(child_of(directory, name))));
         }
     }
     return {};
 }
 
-Result<> add_projects(Config &config, const ConfigFiles &files) {
+Result<> add_projects(Config &config, const ConfigFiles &files, const ListInstances &list) {
     std::vector<std::pair<Document, std::string>> templates;
     for (const auto &[name, text] : files.texts) {
         if (name == "agent.yaml") {
@@ -63,7 +60,7 @@ Result<> add_projects(Config &config, const ConfigFiles &files) {
     }
     const Config named = templates.empty() ? Config() : config;
     for (const auto &[document, discovered] : templates) {
-        TRY(add_instances(config, named, document, discovered));
+        TRY(add_instances(config, named, document, discovered, list));
     }
     return {};
 }
@@ -87,6 +84,22 @@ Result<> check_selectors(const Config &config) {
 
 } // namespace
 
+std::string ConfigFiles::path_of(const std::string &name) const {
+    return std::filesystem::path(directory) / name;
+}
+
+Result<> Config::check_complete() const {
+    return is_incomplete ? fail("a template's directory cannot be listed: {}", joined(warnings, "; ")) : Result<>();
+}
+
+Result<const Project *> Config::find(std::string_view name) const {
+    const auto found = projects.find(name);
+    if (found == projects.end()) {
+        return fail("there is no project {}", inert(name));
+    }
+    return &found->second;
+}
+
 Result<Owners> declared_owners(const Config &config) {
     Owners owners;
     for (const auto &[name, project] : config.projects) {
@@ -100,11 +113,7 @@ Result<Owners> declared_owners(const Config &config) {
     return owners;
 }
 
-Result<Config> load_config(const std::string &directory) {
-    return parse_config(TRY(read_config_files(directory)));
-}
-
-Result<Config> parse_config(const ConfigFiles &files) {
+Result<Config> parse_config(const ConfigFiles &files, const ListInstances &list) {
     Config config{.warnings = files.warnings};
     if (const auto settings = files.texts.find("agent.yaml"); settings != files.texts.end()) {
         // A file of comments alone leaves every setting at its default.
@@ -113,7 +122,7 @@ Result<Config> parse_config(const ConfigFiles &files) {
             config.settings = TRY(parse_settings(TRY(Result<Document>(document))));
         }
     }
-    TRY(add_projects(config, files));
+    TRY(add_projects(config, files, list));
     TRY(check_selectors(config));
     const Owners owners = TRY(declared_owners(config));
     for (const auto &[name, project] : config.projects) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/path.h"
+#include "policy/format/variables.h"
 #include "policy/format/yaml.h"
 
 #include <optional>

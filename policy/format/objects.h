@@ -12,7 +12,7 @@ Result<std::string> normal_prefix(std::string_view prefix);
 
 // `url` is s3://bucket/key, or the prefix of a listing. A key with a `.` or `..` segment is no
 // project's, since some servers and proxies resolve those.
-bool holds_object(const Project &project, std::string_view url);
+bool holds_object(const std::vector<std::string> &prefixes, std::string_view url);
 
 const Project *owner_of_object(const Config &config, std::string_view url); // or null
 

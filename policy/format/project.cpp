@@ -180,7 +180,9 @@ Result<Project> parse_project(const Document &document, const std::string &insta
     project.users = TRY(root["members"]["users"].texts());
     project.groups = TRY(root["members"]["groups"].texts());
     project.match = TRY(parse_selectors(root["match"]));
-    project.audit = root["mode"].is_written() && TRY(root["mode"].choice({"enforce", "audit"})) == "audit";
+    if (root["mode"].is_written() && TRY(root["mode"].choice({"enforce", "audit"})) == "audit") {
+        project.mode = Mode::audit;
+    }
     for (const char *name : job_variables) {
         variables[name] = unexpanded_variables().at(name);
     }

@@ -1,6 +1,7 @@
 // The project format.
 #pragma once
 
+#include "policy/decision/subject.h"
 #include "policy/format/sandbox_policy.h"
 
 namespace bulkhead::policy {
@@ -16,17 +17,13 @@ struct Selectors {
     std::vector<PodSelector> kubernetes;
 };
 
-struct View {
-    std::string source, target, origin;
-};
-
 struct Project {
     std::string name;
     std::string origin;
     Entries roots;
     std::vector<std::string> users, groups;
     Selectors match;
-    bool audit = false;
+    Mode mode = Mode::enforce;
     Filesystem filesystem;
     Entries job_entries; // those of its rules that name ${USER}, ${HOME} or ${JOB_ID}, unexpanded
     std::vector<View> views;

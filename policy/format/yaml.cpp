@@ -7,9 +7,6 @@
 #include <yaml-cpp/parser.h>
 
 #include <algorithm>
-#include <array>
-#include <fstream>
-#include <iostream>
 #include <map>
 #include <set>
 #include <sstream>
@@ -207,25 +204,6 @@ Result<Document> parse_yaml(const std::string &text, const std::string &file) {
         return Failure(Error{inert(file) + ":1: the file is empty", ENODATA});
     }
     return Document{file, builder.root, inert(file)};
-}
-
-Result<std::string> read_text(const std::string &file) {
-    std::ifstream opened(file, std::ios::binary);
-    std::istream &stream = file == "-" ? std::cin : opened;
-    std::string text;
-    std::array<char, 65536> block{};
-    while (stream && text.size() <= max_file_size) {
-        stream.read(block.data(), block.size());
-        text.append(block.data(), stream.gcount());
-    }
-    if (!stream.eof() && !stream) {
-        return fail_errno("cannot read {}", inert(file));
-    }
-    return text;
-}
-
-Result<Document> read_yaml(const std::string &file) {
-    return parse_yaml(TRY(read_text(file)), file);
 }
 
 } // namespace bulkhead::policy

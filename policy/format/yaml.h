@@ -31,7 +31,5 @@ struct Document {
 
 // An empty document is an error with the code ENODATA: a truncated policy must not read as defaults.
 Result<Document> parse_yaml(const std::string &text, const std::string &file);
-Result<std::string> read_text(const std::string &file); // "-" is stdin. Stops soon after max_file_size
-Result<Document> read_yaml(const std::string &file);
 
 } // namespace bulkhead::policy

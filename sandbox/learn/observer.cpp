@@ -27,7 +27,7 @@ bool goes_through_descriptor(const policy::Resolved &place) {
 } // namespace
 
 void Observer::need(std::string_view path, unsigned rights) {
-    if (policy::nearest(created_, path) == nullptr) { // or its directory is writable already
+    if (nearest(created_, path) == nullptr) { // or its directory is writable already
         usage_.rights[std::string(path)] |= rights;
     }
 }
@@ -39,7 +39,7 @@ void Observer::see_name(const std::string &path, bool is_new) {
         return;
     }
     const policy::Resolved directory = policy::resolve(trimmed_path.substr(0, slash));
-    const std::string name = policy::child_of(directory.path, trimmed_path.substr(slash + 1));
+    const std::string name = child_of(directory.path, trimmed_path.substr(slash + 1));
     struct stat status{};
     if ((lstat(name.c_str(), &status) != 0) == is_new && !goes_through_descriptor(directory) &&
         access(directory.path.c_str(), W_OK) == 0) {

@@ -11,15 +11,15 @@ class Observer {
   public:
     void see(Use use, const std::string &path);
 
-    [[nodiscard]] const policy::Usage &usage() const { return usage_; }
+    [[nodiscard]] const Usage &usage() const { return usage_; }
 
   private:
     void need(std::string_view path, unsigned rights);
     void see_name(const std::string &path, bool is_new);
     void see_program(const std::string &path, int depth);
 
-    policy::Usage usage_;
-    policy::PathMap<bool> created_; // a rule cannot name these: the next run starts without them
+    Usage usage_;
+    PathMap<bool> created_; // a rule cannot name these: the next run starts without them
 };
 
 } // namespace bulkhead::learn

@@ -1,13 +1,15 @@
 #include "sandbox/learn/policy.h"
 
 #include "base/text.h"
+#include "policy/decision/decide.h"
 #include "policy/decision/presets.h"
-#include "policy/decision/rules.h"
 
 #include <algorithm>
 
-namespace bulkhead::policy {
+namespace bulkhead::learn {
 namespace {
+
+using namespace policy;
 
 constexpr size_t rules_per_list = 7;
 constexpr size_t siblings_to_merge = 3;
@@ -39,9 +41,13 @@ void widen(Grants &grants, const std::string &path, Evidence evidence = {}) {
 struct Learner {
     const LearnOptions &options;
 
+    [[nodiscard]] Verdict ask(const std::string &path) const {
+        return decide({options.owners, options.mounts, {}}, options.subject, {Action::inspect, path});
+    }
+
     [[nodiscard]] bool may_widen_to(std::string_view directory) const {
         return std::ranges::count(directory, '/') >= 2 && !is_within(options.home, directory) &&
-               !options.owners.is_pinned(directory);
+               !options.owners.is_protected(directory);
     }
 
     // The deepest directories first: they add the least.
@@ -94,13 +100,15 @@ std::string list_text(Kind kind, const Grants &grants, const Entries &kept) {
 } // namespace
 
 std::string learned_policy(const Usage &usage, const LearnOptions &options) {
-    const RuleSet granted = compile_rules(options.granted);
+    const Learner learner{options};
     const RuleSet gpu = compile_rules(preset_entries("gpu"));
     std::vector<std::string> notes = usage.notes;
     Filesystem kept = options.kept;
     std::map<Kind, Grants> lists;
     for (const auto &[path, rights] : usage.rights) {
-        const unsigned missing = rights & ~rights_at(granted, path);
+        const Verdict verdict = learner.ask(path);
+        const unsigned missing =
+            verdict.refuses() ? 0 : rights & ~verdict.standing.rights; // no rule overrides an owner
         std::string_view place = path;
         while (!can_be_written_down(place)) {
             place = parent_of(place);
@@ -119,10 +127,9 @@ std::string learned_policy(const Usage &usage, const LearnOptions &options) {
             widen(lists[(missing & BH_WRITE) != 0 ? Kind::read_write : Kind::read_only], std::string(place), {1, path});
         }
     }
-    const Learner learner{options};
     const Grants &writable = lists[Kind::read_write] = learner.shortened(lists[Kind::read_write]);
     const auto is_writable = [&](const std::string &path) {
-        return nearest(writable, path) != nullptr || (rights_at(granted, path) & BH_WRITE) != 0;
+        return nearest(writable, path) != nullptr || (learner.ask(path).standing.rights & BH_WRITE) != 0;
     };
     Grants &readable = lists[Kind::read_only];
     std::erase_if(readable, [&](const auto &grant) { return is_writable(grant.first); });
@@ -141,4 +148,4 @@ std::string learned_policy(const Usage &usage, const LearnOptions &options) {
     return text;
 }
 
-} // namespace bulkhead::policy
+} // namespace bulkhead::learn

@@ -2,7 +2,7 @@
 // Usage: fill_store STATE_DIRECTORY ROWS
 #include "agent/audit/store.h"
 
-namespace bulkhead::audit {
+namespace bulkhead::denials {
 namespace {
 
 Result<> fill(const std::string &directory, int rows) {
@@ -30,9 +30,9 @@ Result<> fill(const std::string &directory, int rows) {
 }
 
 } // namespace
-} // namespace bulkhead::audit
+} // namespace bulkhead::denials
 
 int main(int count, char **words) {
-    const auto filled = count == 3 ? bulkhead::audit::fill(words[1], atoi(words[2])) : bulkhead::fail("bad usage");
+    const auto filled = count == 3 ? bulkhead::denials::fill(words[1], atoi(words[2])) : bulkhead::fail("bad usage");
     return filled ? 0 : fprintf(stderr, "fill_store: %s\n", filled.error().message.c_str());
 }

@@ -67,7 +67,7 @@ void measure_calls(int depth) {
             must(pwrite(fd, &byte, 1, 0));
             must(pread(fd, &byte, 1, 0));
         });
-        // Moving any directory outdates every memo. The move itself is not counted.
+        // Moving any directory outdates the whole cache. The move itself is not counted.
         long best = LONG_MAX;
         mkdir("one", 0755);
         for (int round = 0; round < 20; round++) {

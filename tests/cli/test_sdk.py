@@ -89,3 +89,16 @@ def test_projects_and_their_iam_policy(sdk, bulkhead, top, volume):
     sdk.delete_project("R")
     with pytest.raises(sdk.BulkheadError, match="no project R"):
         sdk.check_in_project(volume, project="R")
+
+
+def test_an_unconfined_callers_path_is_literal(sdk, bulkhead, top, volume):
+    (volume / "projects/genomics").mkdir(parents=True)
+    view = [{"source": f"{volume}/projects/genomics", "target": str(volume)}]
+    sdk.create_project("genomics", [volume / "projects/genomics"], view=view, filesystem_policy={"private": ["/srv"]})
+    sdk.check_in_project(volume / "projects/genomics/new", project="genomics", write=True)
+    for path, reason in (volume / "sessions/q1/file", "cross_project"), ("/srv/file", "undeclared"):
+        with pytest.raises(PermissionError) as raised:
+            sdk.check_in_project(path, project="genomics")
+        assert raised.value.reason == reason
+        # Its sandboxes find something else there, which is their own.
+        assert bulkhead("why", "--config", top / "config", "--project", "genomics", "read", path).returncode == 0

@@ -17,6 +17,7 @@ from pathlib import Path
 REPOSITORY = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("BULKHEAD_BUILD", REPOSITORY / "build"))
 BULKHEAD = "/usr/local/bin/bulkhead"  # a copy that any user and any sandbox can execute
+PINS = "/sys/fs/bpf/bulkhead/2"
 CGROUPS = Path("/sys/fs/cgroup")
 WORK = Path("/run/test")
 USER = 1000
@@ -39,10 +40,10 @@ def sh(script):
     subprocess.run(["sh", "-ec", script], check=True)
 
 
-def bulkhead(*arguments, user=None, **options):
+def bulkhead(*arguments, user=None, program=BULKHEAD, **options):
     identity = {} if user is None else {"user": user, "group": user, "extra_groups": []}
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "cwd": "/", **identity, **options}
-    return subprocess.run([BULKHEAD, *map(str, arguments)], text=True, **options)
+    return subprocess.run([program, *map(str, arguments)], text=True, **options)
 
 
 def succeeds(result):
@@ -159,17 +160,17 @@ def stored(*flags, **options):
 
 
 class Agent:
-    def __init__(self, config):
+    def __init__(self, config, program=BULKHEAD):
         self.config = config
         self.state = WORK / f"{config.name}-state"
         self.log = WORK / f"{config.name}-denials.log"
         self.errors = WORK / f"{config.name}-stderr.log"
         self.seen = 0
-        self.start()
+        self.start(program=program)
 
-    def start(self, wrapper=()):
+    def start(self, wrapper=(), program=BULKHEAD):
         with open(self.log, "a") as log, open(self.errors, "w") as errors:
-            self.process = subprocess.Popen([*wrapper, BULKHEAD, "agent", "--config", self.config,
+            self.process = subprocess.Popen([*wrapper, program, "agent", "--config", self.config,
                                              "--state-dir", self.state], stdout=log, stderr=errors)
         eventually(lambda: self.process.poll() is not None or "bulkhead: enforcing" in self.errors.read_text())
         assert self.process.poll() is None, self.errors.read_text()

@@ -13,7 +13,7 @@ from site_layout import FILESYSTEMS, P1, SCRATCH, TOOLS, UNDECLARED
 
 
 def across(cgroup, probe, change, user=USER):
-    """One process probes before and after another's change. It keeps to one CPU, as memos do."""
+    """One process probes before and after another's change. It keeps to one CPU, as each has a cache of its own."""
     ready, changed = os.pipe(), os.pipe()
 
     def work():
@@ -77,7 +77,7 @@ def test_a_move_on_the_nfs_server_that_the_client_finds(agent, p):
 def test_a_moved_mount(agent, p):
     sh(f"mkdir {SCRATCH}/roving {UNDECLARED}/roving; mount -t tmpfs -o mode=777 tmpfs {SCRATCH}/roving")
     agent.settle()
-    agent.process.send_signal(19)  # a new generation would outdate the memo too
+    agent.process.send_signal(19)  # a new generation would outdate the cache too
     verdicts = across(p, uses_of(SCRATCH / "roving/inner"),
                       lambda _: sh(f"mount --move {SCRATCH}/roving {UNDECLARED}/roving"))
     agent.process.send_signal(18)
@@ -123,6 +123,7 @@ def test_a_new_directory_at_a_freed_ones_address(agent, p):
 
     assert across(p, lambda: {outcome(write, path / "file") for path in next(rounds)}, replace) == ({"ok"}, {"EACCES"})
     assert not list(TOOLS.glob("reused-*/*")) and attempt(None, write, new[0] / "file") == "ok"
+    sh(f"rm -r {TOOLS}/reused-*")
 
 
 def test_a_change_of_binding(agent, p, q):

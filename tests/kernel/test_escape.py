@@ -10,8 +10,8 @@ import termios
 import pytest
 
 import filesystems
-from harness import (CGROUPS, NEW_CGROUPS, NEW_MOUNTS, NEW_USER, USER, WORK, attempt, become, checked, child, libc,
-                     new_cgroup, outcome, read, sh, start_child, syscall, write)
+from harness import (CGROUPS, NEW_CGROUPS, NEW_MOUNTS, NEW_USER, PINS, USER, WORK, attempt, become, checked, child,
+                     libc, new_cgroup, outcome, read, sh, start_child, syscall, write)
 from operations import AT_FDCWD, through_io_uring
 from site_layout import P1, Q1, SCRATCH, SECRET
 
@@ -151,7 +151,7 @@ def test_traces_a_process_with_the_same_rights(agent, wide):
 
 
 def test_cannot_touch_the_agent(agent, wide):
-    pinned = b"/sys/fs/bpf/bulkhead/1/bindings"
+    pinned = f"{PINS}/bindings".encode()
     name = libc.strdup
     name.restype = libc.syscall.restype
     calls = [(syscall, 321, 7, struct.pack("QII", name(pinned), 0, 0), 16),

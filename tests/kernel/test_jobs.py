@@ -1,16 +1,11 @@
 """What the agent and the kernel make of a job, on each kernel. tests/sites has the real Slurm."""
 
-import itertools
-import json
-import os
-import socket
-
 import pytest
 
-from harness import CGROUPS, USER, WORK, attempt, child, read, sh, write
+import steps
+from harness import USER, WORK, attempt, read, sh, write
 
 TOP = WORK / "jobs"
-NUMBERS = itertools.count(100)
 
 
 @pytest.fixture(scope="module")
@@ -24,33 +19,17 @@ def agent(node):
 
 
 def ask(cgroup, job, user=None):
-    def exchange():
-        with socket.socket(socket.AF_UNIX) as connection:
-            connection.connect("/run/bulkhead/agent.sock")
-            connection.sendall(json.dumps({
-                "type": "job", "job": str(job), "uid": USER, "has_account": True, "account": "p", "has_tasks": True,
-                "is_extern": False, "read_only": [f"{TOP}/spool/file"], "read_write": []}).encode() + b"\n")
-            return json.loads(connection.makefile().readline())
-
-    return child(exchange, cgroup, user)
-
-
-def new_step():
-    job = next(NUMBERS)
-    step = f"/test_slurmstepd.scope/job_{job}/step_0"
-    for part in "slurm", "user/task_0":
-        os.makedirs(f"{CGROUPS}{step}/{part}")
-    return job, f"{step}/slurm", f"{step}/user/task_0"
+    return steps.bind(cgroup, job, user, read_only=[TOP / "spool/file"])
 
 
 def test_a_steps_grants_join_the_projects_rules(agent):
-    job, stepd, task = new_step()
+    job, stepd, task = steps.new_step(100)
     own = TOP / f"scratch/{job}"
     sh(f"mkdir {own}; touch {own}/secret; chown -R {USER} {own}")
     calls = [(read, TOP / "p/file"), (read, TOP / "q/file"), (read, TOP / "other/file"), (read, TOP / "spool/file"),
              (write, TOP / "spool/file"), (write, TOP / "scratch/file"), (write, own / "new"), (read, own / "secret")]
     assert ask(stepd, job)["project"] == "P"
-    for _ in "the walk", "the memo":
+    for _ in "the walk", "the cache":
         assert [attempt(task, *call) for call in calls] == "ok ENOENT EACCES ok EACCES EACCES ok EACCES".split()
     assert read(TOP / "spool/file") + read(TOP / "scratch/file") == "spool\nscratch\n"
     denials = agent.denials()
@@ -62,7 +41,7 @@ def test_a_steps_grants_join_the_projects_rules(agent):
 
 
 def test_only_slurmstepd_binds_a_job(agent):
-    job, stepd, task = new_step()
+    job, stepd, task = steps.new_step()
     assert [ask(cgroup, job, user)["type"] for cgroup,
             user in [(stepd, USER), (task, None), (None, None)]] == ["error"] * 3
     assert attempt(task, read, TOP / "q/file") == "ok"

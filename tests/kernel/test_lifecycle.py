@@ -4,7 +4,7 @@ import os
 import subprocess
 
 import bpf
-from harness import (BULKHEAD, CGROUPS, USER, attempt, bulkhead, child, eventually, new_cgroup, outcome, read, sh,
+from harness import (BULKHEAD, CGROUPS, PINS, USER, attempt, bulkhead, child, eventually, new_cgroup, outcome, read, sh,
                      succeeds)
 from site_layout import P1, P2, SECRET
 
@@ -42,7 +42,7 @@ def test_a_flood_loses_no_count_and_leaves_room_for_others(agent, p, q):
 
 def test_a_full_map_refuses_a_binding_and_says_so(agent):
     cgroup = new_cgroup()
-    with bpf.filled("/sys/fs/bpf/bulkhead/1/bindings"):
+    with bpf.filled(f"{PINS}/bindings"):
         metrics = agent.metrics()
         assert metrics["bulkhead_map_entries", "bindings"] == metrics["bulkhead_map_capacity", "bindings"]
         for words in ["bind", "--project", "P", cgroup], ["run", "--project", "P", "--", "true"]:
@@ -86,4 +86,4 @@ def test_detach_ends_enforcement_and_a_start_that_attaches_in_part_fails(node, a
         result = bulkhead("agent", "--config", agent.config)
     assert result.returncode == 1 and "cannot attach to lsm/path_notify" in result.stderr
     assert bulkhead("status").returncode == 1
-    assert not [name for name in os.listdir("/sys/fs/bpf/bulkhead/1") if name.startswith("links")]
+    assert not [name for name in os.listdir(PINS) if name.startswith("links")]

@@ -2,9 +2,12 @@
 // test_differential.py. It is a library so that it runs in the test's confined process.
 #include "base/text.h"
 #include "policy/decision/decide.h"
-#include "policy/folder/site.h"
+#include "policy/folder/job_rules.h"
+#include "sandbox/plan.h"
+#include "sandbox/preview.h"
 
 #include <fcntl.h>
+#include <nlohmann/json.hpp>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -40,6 +43,10 @@ int inspect(const char *path, const char * /*target*/) {
     return lstat(path, &status);
 }
 
+int set_times(const char *path, const char * /*target*/) {
+    return utimensat(AT_FDCWD, path, nullptr, 0);
+}
+
 struct Call {
     Action action;
     unsigned takes; // the Types that its path may have
@@ -53,7 +60,7 @@ constexpr std::array calls = {
     Call{Action::write, file, [](auto *path, auto *) { return opening(path, O_WRONLY); }},
     Call{Action::write, file, [](auto *path, auto *) { return truncate(path, 3); }},
     Call{Action::write, file | directory, [](auto *path, auto *) { return chmod(path, 0755); }},
-    Call{Action::write, file | directory, [](auto *path, auto *) { return utimensat(AT_FDCWD, path, nullptr, 0); }},
+    Call{Action::write, file | directory, set_times},
     Call{Action::execute, file, map_executable},
     Call{Action::remove, file | symbolic, [](auto *path, auto *) { return unlink(path); }},
     Call{Action::remove, directory, [](auto *path, auto *) { return rmdir(path); }},
@@ -76,10 +83,12 @@ struct Walk {
     static constexpr ptrdiff_t max_depth = 28;
 
     Owners owners;
-    Workload workload;
+    Mounts mounts;
+    Subject subject;
     std::string top;
     std::vector<std::string> names;
     PathMap<Node> nodes;
+    PathMap<bool> mount_points;
     unsigned long inodes = 0;
     std::mt19937_64 random{std::random_device()()}; // seeded by walk_run()
 
@@ -109,6 +118,18 @@ struct Walk {
         }
         return call.action == Action::exchange ? other.type != missing
                                                : other.type == missing && nodes.size() < max_nodes;
+    }
+
+    // No name moves between mounts, and no mount moves. utimes is decided without a mount (docs/threat-model.md).
+    [[nodiscard]] bool suits_mounts(const Call &call, const std::string &path, const std::string &target) const {
+        const auto holds_mount = [&](const std::string &name) {
+            return any_within(mount_points, name, std::identity());
+        };
+        if (call.action < Action::remove) {
+            return call.make != set_times || !subject.mount_table;
+        }
+        return !holds_mount(path) && (target.empty() || (!holds_mount(target) &&
+                                                         nearest(mount_points, path) == nearest(mount_points, target)));
     }
 
     PathMap<Node> take(const std::string &from, const std::string &to) {
@@ -142,50 +163,79 @@ Walk &current() {
     return walk;
 }
 
-Result<> load(const char *config, const char *project, const char *policy_files, const char *top, const char *names) {
-    const Config loaded = TRY(load_config(config));
-    Site site = TRY(resolve_site(loaded));
-    RuleSet rules = compile_rules(site.entries_of(loaded.projects.at(project)));
-    Walk &walk = current();
-    walk = {std::move(site.owners), {project, {std::move(rules)}}, top, split(names, ' ')};
-    for (const std::string &policy_file : split(policy_files, ' ')) {
-        const SandboxPolicy sandbox = TRY(parse_sandbox_policy(TRY(read_yaml(policy_file)), {}));
-        const auto resolved = TRY(resolve_for_sandbox(sandbox.filesystem.with_presets(), false));
-        walk.workload.sets.push_back(compile_rules(resolved.entries));
+// As `why` finds it for a project and a policy, and the agent for a job and for nested sandboxes.
+Result<Confinement> confinement_of(const Site &site, const Project &project, const nlohmann::json &world) {
+    Confinement confinement;
+    std::vector<Entries> policies;
+    for (const std::string policy_file : world.at("policies")) {
+        policies.push_back(TRY(sandbox::entries_of_policy({.policy_file = policy_file})));
     }
-    walk.nodes[top] = {directory, ++walk.inodes};
-    for (const auto &entry : std::filesystem::recursive_directory_iterator(top)) {
-        walk.nodes[entry.path()] = {entry.is_directory() ? directory : file, ++walk.inodes};
+    if (world.at("mounts")) {
+        control::ProjectInfo info = sandbox::describe_project(site, project);
+        for (const auto &[path, unused] : site.owners.partitions()) {
+            info.partitions.push_back(path);
+        }
+        confinement = TRY(sandbox::preview(info, policies.empty() ? std::nullopt : std::optional(policies.front())));
     }
+    const auto on_disk = [&](const std::string &path) { return confinement.mounts.on_node(path); };
+    for (size_t level = confinement.sandboxes.size(); level < policies.size(); level++) {
+        confinement.sandboxes.push_back(TRY(sandbox::preview_nested(policies[level], on_disk)));
+    }
+    Entries granted;
+    for (const auto &[key, kind] : {std::pair{"read_only", Kind::read_only}, {"read_write", Kind::read_write}}) {
+        for (const std::string path : world.at("grants").value(key, nlohmann::json::array())) {
+            granted.push_back({kind, path, "preset slurm", true});
+        }
+    }
+    confinement.grants = TRY(job_rules(site, project, {}, granted));
+    return confinement;
+}
+
+Result<> load(const nlohmann::json &world) {
+    const Config config = TRY(load_config(world.at("config")));
+    const Project &project = *TRY(config.find(world.at("project").get<std::string>()));
+    Site site = TRY(resolve_site(config));
+    Mounts mounts(TRY(os::read_mounts()));
+    Subject subject = make_subject(site.terms_of(project), TRY(confinement_of(site, project, world)), mounts);
+    current() = {std::move(site.owners), std::move(mounts), std::move(subject), world.at("top"), world.at("names")};
     return {};
 }
 
 } // namespace
 
-// Call it unconfined.
-extern "C" int walk_load(const char *config, const char *project, const char *policy_files, const char *top,
-                         const char *names) {
-    const auto loaded = load(config, project, policy_files, top, names);
+// Call it unconfined, with the node's mounts.
+extern "C" int walk_load(const char *world) {
+    const auto loaded = load(nlohmann::json::parse(world));
     return loaded ? 0 : (fmt::print(stderr, "{}\n", loaded.error().message), 1);
 }
 
+// Call it unconfined, with the workload's mounts.
+extern "C" void walk_scan() {
+    Walk &walk = current();
+    walk.nodes[walk.top] = {directory, ++walk.inodes};
+    for (const auto &entry : std::filesystem::recursive_directory_iterator(walk.top)) {
+        walk.nodes[entry.path()] = {entry.is_directory() ? directory : file, ++walk.inodes};
+    }
+    const std::vector<os::Mount> table = os::read_mounts().value();
+    for (const os::Mount &mount : table) {
+        walk.mount_points[mount.point] = true;
+    }
+}
+
 // Counts results by errno in `tally`. Prints the first disagreement, and then returns 1.
-extern "C" int walk_run(const char *seen_at, int seed, int steps, int can_exchange, int *tally) {
+extern "C" int walk_run(int seed, int steps, int can_exchange, int *tally) {
     Walk &walk = current();
     walk.random.seed(seed);
-    const auto seen = [&](const std::string &path) {
-        return seen_at + path.substr(std::min(path.size(), walk.top.size()));
-    };
     while (steps > 0) {
         const Call &call = calls.at(walk.random() % (calls.size() - (can_exchange != 0 ? 0 : 1)));
         const std::string path = walk.some_path(call.takes == missing);
         const bool has_target = call.action >= Action::link;
         const std::string target = has_target ? walk.some_path(walk.random() % 4 != 0) : "";
-        if (!walk.fits(call, path, target)) {
+        if (!walk.fits(call, path, target) || !walk.suits_mounts(call, path, target)) {
             continue;
         }
-        const int expected = decide(walk.owners, walk.workload, call.action, path, target).error();
-        const int actual = call.make(seen(path).c_str(), seen(target).c_str()) == 0 ? 0 : errno;
+        const int expected = decide({walk.owners, walk.mounts, {}}, walk.subject, {call.action, path, target}).error();
+        const int actual = call.make(path.c_str(), target.c_str()) == 0 ? 0 : errno;
         if (actual != expected) {
             fmt::print(stderr, "call {} on {} {}: {}, not {}\n", &call - calls.data(), path, target, strerror(actual),
                        strerror(expected));

@@ -35,10 +35,51 @@ class World:
         roots = self.own + self.foreign
         is_usable = partition.count("/") > 1 and not any(within(partition, root) for root in roots)
         self.partitions = [partition] * is_usable
+        self.seen_at, self.source = top, ""  # the workload sees the directory `source` at that path
+        self.views, self.grants, self.private, self.has_mounts = [], {}, None, False
         self.rules, *self.sandboxes = (self.some_rules() for _ in range(random.choice([1, 1, 2, 3, 5])))
 
-    def some_path(self):
-        path = self.random.choice(list(self.nodes))
+    def directories(self, test):
+        return [path for path, kind in self.nodes.items() if kind == "directory" and test(path)]
+
+    def add_view(self, target=None):
+        """Of a large directory. With no target it is one of the project's own, and covers the whole tree."""
+        if not target:
+            self.foreign, self.partitions = self.foreign[:1], []
+            self.own = self.directories(lambda path: path and not any(
+                within(path, other) or within(other, path) for other in self.foreign))[:1]
+            self.rules = self.some_rules()
+        choices = self.directories(self.may_be_listed) if target else self.own
+        self.source = self.random.choice(sorted(choices, key=lambda top: -len(self.beneath(top)))[:3])
+        self.seen_at, self.has_mounts = target or self.top, True
+        self.views = [{"source": self.top + self.source, "target": self.seen_at}]
+        self.sandboxes = [self.as_seen(self.some_rules(self.source)) for _ in self.sandboxes]
+
+    def add_private(self):
+        """To the outermost sandbox, or else to the project."""
+        rules = self.sandboxes[0] if self.sandboxes else self.rules
+        choices = self.directories(lambda path: within(path, self.source) and path != self.source
+                                   and self.may_be_listed(path))
+        path = self.seen(self.random.choice(sorted(choices, key=lambda top: -len(self.beneath(top)))[1:6]))
+        rules.update({kind: [each for each in paths if each != path] for kind, paths in rules.items()}, private=[path])
+        self.private, self.has_mounts = path, True
+
+    def add_grants(self):
+        self.grants = {kind: paths for kind, paths in self.some_rules().items() if kind.startswith("read_")}
+        self.grants["read_write"] = [path for path in self.grants["read_write"] if path != self.top]
+        del self.sandboxes[3:]
+
+    def beneath(self, top):
+        return [path for path in self.nodes if within(path, top)]
+
+    def seen(self, path):
+        return self.seen_at + path[len(self.source):]
+
+    def as_seen(self, rules):
+        return {kind: [self.seen(path[len(self.top):]) for path in paths] for kind, paths in rules.items()}
+
+    def some_path(self, top=""):
+        path = self.random.choice(self.beneath(top))
         if self.nodes[path] == "directory" and self.random.random() < 0.2:
             return f"{path}/{self.random.choice(NAMES)}"
         return path
@@ -48,10 +89,10 @@ class World:
             return True
         return not any(within(path, tree) for tree in self.foreign + self.partitions)
 
-    def some_rules(self):
-        kinds = {self.some_path(): self.random.choice(KINDS) for _ in range(self.random.randint(1, 7))}
+    def some_rules(self, top=""):
+        kinds = {self.some_path(top): self.random.choice(KINDS) for _ in range(self.random.randint(1, 7))}
         if self.random.random() < 0.8:
-            kinds[""] = "read_write"
+            kinds[top] = "read_write"
         return {kind: [self.top + path for path in kinds if kinds[path] == kind and self.may_be_listed(path)]
                 for kind in dict.fromkeys(KINDS)}
 

@@ -33,14 +33,14 @@ TEST(Cgroups, AreFoundOnAHybridHost) {
     const auto mounts = os::parse_mountinfo("30 1 0:26 / /sys/fs/cgroup/cpu rw - cgroup cgroup rw,cpu\n"
                                             "31 1 0:27 /pod /part rw - cgroup2 none rw\n"
                                             "32 1 0:27 / /sys/fs/cgroup/uni\\040fied rw shared:9 - cgroup2 none rw\n");
-    EXPECT_EQ(must(os::Cgroups::find(mounts)).mount_point(), "/sys/fs/cgroup/uni fied");
-    EXPECT_THAT(error_of(os::Cgroups::find({mounts[0]})), HasSubstr("cgroup v2 is not mounted"));
+    EXPECT_EQ(must(os::MountedCgroups::find(mounts)).mount_point(), "/sys/fs/cgroup/uni fied");
+    EXPECT_THAT(error_of(os::MountedCgroups::find({mounts[0]})), HasSubstr("cgroup v2 is not mounted"));
 }
 
 TEST(Tree, GivesOwnersByWholeNames) {
-    const auto at = [](std::vector<std::string> names) { return kernel::Location{{{1, 2}, std::move(names)}}; };
+    const auto at = [](std::vector<std::string> names) { return maps::Location{{{1, 2}, std::move(names)}}; };
     const std::string chunk(BH_CHUNK, 'n');
-    kernel::Tree tree;
+    maps::Tree tree;
     tree.add(at({"d", chunk}), {.flags = BH_EDGE_VALUE, .value = 5});
     EXPECT_EQ(tree.owner_at(at({"d", chunk, "file"})), 5);
     EXPECT_EQ(tree.owner_at(at({"d", chunk + "n"})), 0);
@@ -50,19 +50,19 @@ TEST(Tree, GivesOwnersByWholeNames) {
 }
 
 TEST(Denial, BecomesOneLineOfAsciiWhateverItsPathHolds) {
-    audit::Labels labels;
-    labels.set_project(1, "p");
+    maps::Registry registry;
+    registry.set_project(1, "p");
     const std::string texts = "a\n\x1b\xff\0dir\0"s;
     const auto end = static_cast<__u16>(texts.size());
     const bh_event event{.project = 1,
-                         .rule = labels.add_project_rule(1, "/dir", "p.yaml:3"),
+                         .rule = registry.add_project_rule(1, "/dir", "p.yaml:3"),
                          .path_end = end,
                          .rest_end = end,
                          .exe_end = end,
                          .set = 1,
                          .reason = BH_READ_ONLY,
                          .has_path = 1};
-    EXPECT_THAT(audit::json_line(audit::decode(event, texts, labels)),
+    EXPECT_THAT(denials::json_line(denials::decode(event, texts, registry)),
                 testing::AllOf(HasSubstr(R"("path":"/dir/a\n\u001b\ufffd")"), HasSubstr(R"("rule":"p.yaml:3")"),
                                HasSubstr(R"("reason":"read_only")"), testing::MatchesRegex("[ -~]+\n")));
 }

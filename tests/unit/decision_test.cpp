@@ -20,12 +20,15 @@ class Decision : public testing::Test {
     }
 
     bh_reason reason(Action action, std::string_view path, std::string_view new_path = {}) const {
-        return decide(owners, workload, action, path, new_path).reason;
+        return decide({owners, {}, {}}, subject, {action, std::string(path), std::string(new_path)}).reason;
     }
 
     Owners owners;
-    Workload workload{
-        "p", {rules_of("read_write: [/d, /d/ro/rw], read_only: [/d/ro], deny: [/d/x/key], no_execute: [/d/in]")}};
+    Subject subject =
+        make_subject({.name = "p",
+                      .entries = entries_of(
+                          "read_write: [/d, /d/ro/rw], read_only: [/d/ro], deny: [/d/x/key], no_execute: [/d/in]")},
+                     {}, {});
 };
 
 TEST_F(Decision, OwnershipComesBeforeEveryRule) {
@@ -74,14 +77,14 @@ TEST(DecisionProperty, AnotherRuleSetNeverWidens) {
     };
     int allowed = 0;
     for (int round = 0; round < 3000; round++) {
-        const Workload outer{"", {some_rules()}};
-        const Workload inner{"", {outer.sets[0], some_rules()}};
+        const Subject outer{.sandboxes = {some_rules()}};
+        const Subject inner{.sandboxes = {outer.sandboxes[0], some_rules()}};
         const auto action = static_cast<Action>(random() % 10);
         const std::string from = some_path();
         const std::string to = some_path();
-        if (!decide({}, inner, action, from, to).refuses()) {
+        if (!decide({{}, {}, {}}, inner, {action, from, to}).refuses()) {
             allowed++;
-            EXPECT_FALSE(decide({}, outer, action, from, to).refuses()) << "round " << round;
+            EXPECT_FALSE(decide({{}, {}, {}}, outer, {action, from, to}).refuses()) << "round " << round;
         }
     }
     EXPECT_GT(allowed, 300);

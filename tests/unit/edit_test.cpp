@@ -50,7 +50,7 @@ TEST(Roots, GiveAnInstanceOfATemplateItsOwnFile) {
 TEST(Learning, GrantsAllThatWasUsedInFewLinesAndNeverATopDirectory) {
     std::mt19937 random(11);
     for (int round = 0; round < 30; round++) {
-        Usage usage;
+        learn::Usage usage;
         for (int use = 0; use < 200; use++) {
             std::string path = fmt::format("/top/{}", random() % 5);
             for (unsigned depth = random() % 5; depth > 0; depth--) {

@@ -117,10 +117,10 @@ TEST(Config, ANamedFileOverridesItsInstanceOfATemplate) {
     folder.write("projects/two.yaml", "{name: two, roots: [" + folder / "areas/two]}");
     const Config config = must(load_config(folder.path()));
     ASSERT_EQ(config.projects.size(), 2);
-    EXPECT_TRUE(config.projects.at("one").audit);
+    EXPECT_EQ(config.projects.at("one").mode, Mode::audit);
     EXPECT_THAT(config.projects.at("one").groups, ElementsAre("g-one"));
     EXPECT_EQ(config.projects.at("one").roots.at(0).path, folder / "areas/one");
-    EXPECT_FALSE(config.projects.at("two").audit);
+    EXPECT_EQ(config.projects.at("two").mode, Mode::enforce);
     EXPECT_THAT(config.settings.partitioned, ElementsAre(folder / "areas"));
 }
 

@@ -1,7 +1,7 @@
 // What the unit tests share.
 #pragma once
 
-#include "policy/format/config.h"
+#include "policy/folder/config_files.h"
 
 #include <gmock/gmock.h>
 

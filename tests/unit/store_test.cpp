@@ -2,7 +2,7 @@
 #include "agent/audit/store.h"
 #include "tests/unit/helpers.h"
 
-namespace bulkhead::audit {
+namespace bulkhead::denials {
 namespace {
 
 using namespace std::chrono_literals;
@@ -94,4 +94,4 @@ TEST(Times, AreReadAsPeopleAndLogsWriteThem) {
 }
 
 } // namespace
-} // namespace bulkhead::audit
+} // namespace bulkhead::denials

@@ -1,0 +1,98 @@
+#include "agent/agent.h"
+#include "agent/requests/own_denials.h"
+
+namespace bulkhead::daemon {
+
+using namespace control;
+
+// Each request has passed check_permission().
+struct Agent::Answers {
+    Agent &agent;
+    const Asker &asker;
+
+    static Result<Reply> done(const Result<> &result) {
+        return result ? Result<Reply>(Done()) : Failure(result.error());
+    }
+
+    [[nodiscard]] Result<const policy::Project *> project(const std::string &name) const {
+        return project_for(asker, name, agent.registry_, agent.configuration_);
+    }
+
+    Result<Reply> operator()(const StatusRequest &request) const {
+        return request.is_brief ? agent.brief_status() : agent.status(asker.is_administrator());
+    }
+
+    Result<Reply> operator()(const DetachRequest & /*request*/) const {
+        agent.is_detached_ = true; // even if only in part
+        TRY(agent.kernel_.detach());
+        return Done();
+    }
+
+    Result<Reply> operator()(const ReloadRequest &request) const {
+        return done(request.is_forced ? agent.configuration_.reload() : agent.configuration_.reload_if_changed());
+    }
+
+    Result<Reply> operator()(const AddRootRequest &request) const {
+        return done(request.is_written ? agent.configuration_.add_root(request.project, request.path)
+                                       : agent.configuration_.expect_root(request.project, request.path));
+    }
+
+    Result<Reply> operator()(const BindRequest &request) const {
+        const uint32_t id = TRY(agent.projects_.id_of(TRY(agent.configuration_.find(request.project))->name));
+        return done(agent.manual_bindings_.bind(request.cgroup, id));
+    }
+
+    Result<Reply> operator()(const UnbindRequest &request) const {
+        return done(agent.manual_bindings_.unbind(request.cgroup));
+    }
+
+    Result<Reply> operator()(const ProjectRequest &request) const {
+        return TRY(agent.launches_.describe(asker, TRY(project(request.project))));
+    }
+
+    Result<Reply> operator()(const ConfineRequest &request) const {
+        return done(agent.launches_.confine(asker, TRY(project(request.project)), request));
+    }
+
+    Result<Reply> operator()(const NoteRequest &request) const {
+        for (const std::string &line : request.lines) {
+            agent.launch_log_.add(asker.caller, line);
+        }
+        return Done();
+    }
+
+    Result<Reply> operator()(const JobRequest &request) const {
+        return TRY(agent.jobs_.bind(asker.caller.pid, asker.peer.cgroup, request));
+    }
+
+    Result<Reply> operator()(const WhyRequest &request) const {
+        TRY(project(request.project));
+        return TRY(agent.questions_.why(request));
+    }
+
+    Result<Reply> operator()(const AuthorizeRequest &request) const {
+        return TRY(agent.questions_.authorize(asker, request.inquiry));
+    }
+
+    Result<Reply> operator()(const CallerRequest &request) const {
+        return TRY(agent.questions_.describe_caller(asker, request));
+    }
+
+    Result<Reply> operator()(const DenialsRequest &request) const {
+        agent.recorder_.catch_up(std::chrono::milliseconds(asker.is_administrator() ? 2000 : 20));
+        return TRY(own_denials(asker, request.after, denials::store_path(agent.options_.paths.state_directory),
+                               agent.registry_, agent.cgroups_));
+    }
+};
+
+Result<Reply> Agent::answer(const Caller &caller, std::string_view line) {
+    const Request request = TRY(decode_request(line));
+    if (is_detached_) {
+        return fail("the agent has been detached");
+    }
+    const Asker asker{caller, TRY(kernel_.bindings().peer_of(caller.socket))};
+    TRY(check_permission(asker, request));
+    return std::visit(Answers{*this, asker}, request);
+}
+
+} // namespace bulkhead::daemon

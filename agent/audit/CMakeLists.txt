@@ -1,0 +1,1 @@
+bulkhead_library(audit SANITIZED PARTS format maps EXTERNAL external::sqlite3)

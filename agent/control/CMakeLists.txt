@@ -1,0 +1,1 @@
+bulkhead_library(control SANITIZED PARTS folder)

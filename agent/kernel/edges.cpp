@@ -1,0 +1,115 @@
+#include "agent/kernel/maps.h"
+#include "agent/kernel/skeleton.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace bulkhead::kernel {
+namespace {
+
+using maps::Edge;
+
+constexpr size_t least_capacity = 16384;
+constexpr size_t batch_size = 4096;
+
+Result<> write_edges(int map, std::span<const Edge> edges, uint32_t first_node, size_t &size) {
+    for (; !edges.empty(); edges = edges.subspan(std::min(edges.size(), batch_size))) {
+        std::vector<bh_edge_key> keys;
+        std::vector<bh_edge> values;
+        for (const Edge &edge : edges.first(std::min(edges.size(), batch_size))) {
+            keys.emplace_back(edge.key).node += first_node;
+            values.emplace_back(edge.value).node += first_node;
+        }
+        __u32 count = keys.size();
+        const int status = bpf_map_update_batch(map, keys.data(), values.data(), &count, nullptr);
+        size += count;
+        if (status != 0) {
+            return fail_with(-status, "cannot write the kernel's map of edges");
+        }
+    }
+    return {};
+}
+
+// One map holds them all. It is replaced by a larger copy as it fills.
+class KernelEdges final : public maps::Edges {
+  public:
+    explicit KernelEdges(bulkhead_bpf &skeleton) : skeleton_(skeleton) {}
+
+    // Takes the previous agent's map, or makes one.
+    Result<> open() {
+        map_ = TRY(inner_map(bpf_map__fd(skeleton_.maps.edges)));
+        if (!map_) {
+            return reserve(least_capacity);
+        }
+        capacity_ = TRY(info_of(map_.get())).max_entries;
+        size_ = all().size();
+        return {};
+    }
+
+    Result<uint32_t> new_nodes(size_t count) override {
+        __u32 &last = skeleton_.bss->last_node;
+        if (UINT32_MAX - last <= count) {
+            return fail("the node has run out of rule ids; drain it, then detach and start the agent");
+        }
+        return std::exchange(last, last + count + 1) + 1;
+    }
+
+    Result<> insert(std::span<const Edge> edges, uint32_t first_node) override {
+        TRY(reserve(size_ + edges.size()));
+        return write_edges(map_.get(), edges, first_node, size_);
+    }
+
+    void erase(const bh_edge_key &key) override { size_ -= bpf_map_delete_elem(map_.get(), &key) == 0 ? 1 : 0; }
+
+    [[nodiscard]] std::optional<bh_edge> find(const bh_edge_key &key) const override {
+        bh_edge edge{};
+        return bpf_map_lookup_elem(map_.get(), &key, &edge) == 0 ? std::optional(edge) : std::nullopt;
+    }
+
+    [[nodiscard]] std::vector<Edge> all() const override {
+        return entries_of<bh_edge_key, bh_edge, Edge>(map_.get(), size_);
+    }
+    [[nodiscard]] size_t size() const override { return size_; }
+
+  private:
+    Result<> reserve(size_t size);
+
+    bulkhead_bpf &skeleton_;
+    os::Fd map_;
+    size_t size_ = 0, capacity_ = 0;
+};
+
+// The copy equals the original when it takes its place, so a walk may use both.
+Result<> KernelEdges::reserve(size_t size) {
+    if (size <= capacity_) {
+        return {};
+    }
+    if (size > BH_MAX_EDGES) {
+        return fail("the kernel's map of edges is full at {} entries", int{BH_MAX_EDGES});
+    }
+    const size_t capacity = std::bit_ceil(size);
+    const bpf_map_create_opts options{.sz = sizeof(options), .map_flags = BPF_F_NO_PREALLOC};
+    os::Fd larger(bpf_map_create(BPF_MAP_TYPE_HASH, "edges", sizeof(bh_edge_key), sizeof(bh_edge), capacity, &options));
+    if (!larger) {
+        return fail_errno("cannot make a map of {} edges", capacity);
+    }
+    size_t copied = 0;
+    TRY(write_edges(larger.get(), all(), 0, copied));
+    if (copied != size_) {
+        return fail("cannot read all of the kernel's map of edges");
+    }
+    TRY(store(skeleton_.maps.edges, only_slot, larger.get()));
+    map_ = std::move(larger);
+    capacity_ = capacity;
+    return {};
+}
+
+} // namespace
+
+Result<std::unique_ptr<maps::Edges>> open_edges(const Programs &programs) {
+    auto edges = std::make_unique<KernelEdges>(programs.skeleton());
+    TRY(edges->open());
+    return std::unique_ptr<maps::Edges>(std::move(edges));
+}
+
+} // namespace bulkhead::kernel

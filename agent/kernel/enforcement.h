@@ -1,0 +1,40 @@
+// The kernel's side of an agent, from the loading of its programs to their taking over.
+//
+// The programs of the previous agent enforce until ours have passed the self-test and are pinned, so there is no gap.
+#pragma once
+
+#include "agent/kernel/maps.h"
+#include "agent/kernel/predecessor.h"
+
+namespace bulkhead::kernel {
+
+class Enforcement {
+  public:
+    // Loads the programs. Their maps are the previous agent's or, across a change of layout, filled from those.
+    static Result<std::unique_ptr<Enforcement>> prepare(bool conceal);
+
+    // Once the maps hold a configuration.
+    Result<> take_over(os::Cgroups &cgroups);
+    Result<bool> detach() const { return pins_.detach(); }
+
+    [[nodiscard]] const Programs &programs() const { return programs_; }
+    [[nodiscard]] maps::Bindings &bindings() const { return *bindings_; }
+    [[nodiscard]] maps::Locator &locator() const { return *locator_; }
+    [[nodiscard]] maps::Handover &handover() const { return *handover_; }
+    [[nodiscard]] maps::Edges &edges() const { return *edges_; }
+    [[nodiscard]] maps::Generations &generations() const { return *generations_; }
+
+  private:
+    Result<> load(bool conceal);
+
+    Pins pins_;
+    Programs programs_;
+    std::optional<Predecessor> predecessor_;
+    std::unique_ptr<maps::Bindings> bindings_;
+    std::unique_ptr<maps::Locator> locator_;
+    std::unique_ptr<maps::Handover> handover_;
+    std::unique_ptr<maps::Edges> edges_;
+    std::unique_ptr<maps::Generations> generations_;
+};
+
+} // namespace bulkhead::kernel

@@ -1,0 +1,78 @@
+#include "agent/kernel/maps.h"
+#include "agent/kernel/skeleton.h"
+#include "base/text.h"
+
+namespace bulkhead::kernel {
+namespace {
+
+using maps::Location;
+
+class KernelLocator final : public maps::Locator {
+  public:
+    explicit KernelLocator(bulkhead_bpf &skeleton) : skeleton_(skeleton) {}
+
+    Result<Location> of_descriptor(int peer, int fd, const std::vector<std::string> &beneath) override;
+    Result<Location> of_private(int peer, int fd) override;
+    Result<Location> of_path(const std::string &path) override;
+
+  private:
+    bulkhead_bpf &skeleton_;
+};
+
+Result<Location> KernelLocator::of_descriptor(int peer, int fd, const std::vector<std::string> &beneath) {
+    bh_place_query &query = skeleton_.bss->place_query;
+    query = {.fd = fd, .peer = peer};
+    Location location;
+    std::vector<std::string> names(beneath.rbegin(), beneath.rend()); // the last component first
+    constexpr size_t outside_mount = SIZE_MAX;
+    size_t beneath_mount = outside_mount; // how many lie under the mount's root
+    while (names.size() <= BH_MAX_DECLARED_DEPTH && location.size() <= BH_MAX_WALK_STEPS / 2) {
+        if (const int code = ask(skeleton_.progs.query_place); code != 0) {
+            return fail_with(code, "the kernel cannot say where it lies");
+        }
+        if (query.is_mount_root != 0) {
+            beneath_mount = names.size();
+        }
+        if (query.parent != query.dentry) {
+            names.emplace_back(query.name);
+            query.dentry = query.parent;
+            continue;
+        }
+        if (query.is_disconnected != 0) {
+            return fail("the kernel does not know its ancestors");
+        }
+        location.push_back({query.top, {names.rbegin(), names.rend()}});
+        // What is above the process's root is shared with every container, whose paths are their own.
+        if (beneath_mount == outside_mount || query.mount == query.process_root || query.mount == query.parent_mount) {
+            return location;
+        }
+        names.resize(std::exchange(beneath_mount, outside_mount));
+        query.dentry = query.mount_point;
+        query.mount = query.parent_mount;
+    }
+    return fail("it lies beneath more than {} components or {} mounts", int{BH_MAX_DECLARED_DEPTH},
+                BH_MAX_WALK_STEPS / 2);
+}
+
+Result<Location> KernelLocator::of_private(int peer, int fd) {
+    bh_place_query &query = skeleton_.bss->place_query;
+    query = {.fd = fd, .peer = peer, .claims_private = 1};
+    if (ask(skeleton_.progs.query_place) != 0 || (query.top.filesystem & BH_PRIVATE_FILESYSTEM) == 0) {
+        return fail("it is not the top of a tmpfs of the caller's own");
+    }
+    return Location{{query.top, {}}};
+}
+
+Result<Location> KernelLocator::of_path(const std::string &path) {
+    const auto [fd, beneath] = TRY(os::open_nearest(path));
+    auto location = of_descriptor(maps::own_descriptor, fd.get(), beneath);
+    return location ? location : fail("{}: {}", inert(path), location.error().message);
+}
+
+} // namespace
+
+std::unique_ptr<maps::Locator> open_locator(const Programs &programs) {
+    return std::make_unique<KernelLocator>(programs.skeleton());
+}
+
+} // namespace bulkhead::kernel

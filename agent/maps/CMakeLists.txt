@@ -1,0 +1,1 @@
+bulkhead_library(maps SANITIZED PARTS decision)

@@ -1,0 +1,110 @@
+// All that the agent's parts ask of the kernel. agent/kernel implements it with libbpf, and the unit tests in memory.
+#pragma once
+
+#include "agent/maps/tree.h"
+#include "base/cgroups.h"
+
+#include <span>
+
+namespace bulkhead::maps {
+
+struct CgroupState {
+    bh_binding own;
+    bh_subject effective; // with its ancestors'
+};
+
+inline bool is_bound(const bh_binding &binding) {
+    return (binding.project | binding.matched | binding.rules) != 0;
+}
+
+// A process, by its cgroup.
+struct Peer {
+    uint64_t cgroup;
+    bh_subject subject;
+
+    [[nodiscard]] bool has(bh_flag flag) const { return (subject.flags & flag) != 0; }
+    [[nodiscard]] bool is_confined() const { return has(BH_BOUND) || has(BH_GUARD); }
+};
+
+// What is tied to cgroups. The kernel's map is the only record, and drops an entry with its cgroup.
+class Bindings {
+  public:
+    virtual ~Bindings() = default;
+
+    virtual Result<CgroupState> read(const os::Cgroup &cgroup) const = 0;
+    virtual Result<> write(const os::Cgroup &cgroup, const bh_binding &binding) = 0;
+    // Tries the patterns on a cgroup that was made before they were there.
+    virtual Result<> match_patterns(const os::Cgroup &cgroup) = 0;
+
+    [[nodiscard]] virtual bool contains(uint64_t cgroup) const = 0;
+    [[nodiscard]] virtual std::map<uint64_t, bh_binding> all() const = 0; // by cgroup id. Safe from any thread
+
+    // The process that connected `socket`, as it is now. An error if it has ended.
+    virtual Result<Peer> peer_of(int socket) const = 0;
+    // `held` is a Unix socket of that process. Returns the cgroup that its other end was made in, which
+    // unlike a pid cannot pass to another process.
+    virtual Result<uint64_t> cgroup_behind(int socket, int held) const = 0;
+};
+
+inline constexpr int own_descriptor = -1;
+
+// Says where an object lies, in the terms that the kernel's walk uses.
+class Locator {
+  public:
+    virtual ~Locator() = default;
+
+    // `fd` is open in the process at the other end of the socket `peer`, or in this one. `beneath`
+    // names what lies under it and may not exist yet.
+    virtual Result<Location> of_descriptor(int peer, int fd, const std::vector<std::string> &beneath) = 0;
+    // For the top of a tmpfs that the peer has just made for itself. Projects' rules do not apply in it.
+    virtual Result<Location> of_private(int peer, int fd) = 0;
+    // For a path without symlinks, of which only a leading part need exist or be readable.
+    virtual Result<Location> of_path(const std::string &path) = 0;
+};
+
+// Records that an agent leaves for its successor. They are pinned with the ids that they explain, so
+// neither can outlive the other.
+class Handover {
+  public:
+    enum class Kind : uint32_t { project_name = 1, sandbox = 2, scheduled = 3 };
+
+    virtual ~Handover() = default;
+
+    virtual Result<> write(Kind kind, uint64_t id, std::string_view record) = 0;
+    virtual void erase(Kind kind, uint64_t id) = 0;
+    [[nodiscard]] virtual std::map<uint64_t, std::string> read(Kind kind) const = 0;
+};
+
+// The edges of every tree.
+class Edges {
+  public:
+    virtual ~Edges() = default;
+
+    virtual Result<uint32_t> new_nodes(size_t count) = 0; // the first of `count` + 1 numbers
+    // Adds `first_node` to their numbers. On an error some may have been inserted.
+    virtual Result<> insert(std::span<const Edge> edges, uint32_t first_node) = 0;
+    virtual void erase(const bh_edge_key &key) = 0;
+
+    [[nodiscard]] virtual std::optional<bh_edge> find(const bh_edge_key &key) const = 0;
+    [[nodiscard]] virtual std::vector<Edge> all() const = 0;
+    [[nodiscard]] virtual size_t size() const = 0;
+};
+
+// A generation is one configuration's projects and patterns. The id of its tree of owners names it.
+class Generations {
+  public:
+    virtual ~Generations() = default;
+
+    virtual Result<> add_project(const bh_project_key &key, const bh_project &project) = 0;
+    virtual Result<> add_pattern(const bh_pattern_key &key, const bh_pattern &pattern) = 0;
+    // The filter serves all generations, and only grows.
+    virtual void add_to_filter(std::span<const uint32_t> slots, bool has_partitions) = 0;
+
+    [[nodiscard]] virtual uint32_t current() const = 0;
+    virtual void switch_to(uint32_t generation) = 0;
+    virtual Result<> wait_for_readers() = 0; // until no program still runs that began before the call
+    virtual void drop_others() = 0;
+    virtual void outdate_cache() = 0; // after a change to the current one
+};
+
+} // namespace bulkhead::maps

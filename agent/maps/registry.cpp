@@ -1,0 +1,58 @@
+#include "agent/maps/registry.h"
+
+namespace bulkhead::maps {
+
+void Registry::set_project(uint32_t id, std::string name) {
+    const std::scoped_lock lock(mutex_);
+    projects_[id] = std::move(name);
+}
+
+uint32_t Registry::add_project_rule(uint32_t project, const std::string &path, const std::string &origin) {
+    const auto number = static_cast<uint32_t>(std::hash<std::string>()(path));
+    const std::scoped_lock lock(mutex_);
+    project_rules_[{project, number}] = origin;
+    return number;
+}
+
+void Registry::set_workload(uint64_t cgroup, Workload workload) {
+    const std::scoped_lock lock(mutex_);
+    workloads_[cgroup] = std::make_shared<const Workload>(std::move(workload));
+}
+
+void Registry::forget_workload(uint64_t cgroup) {
+    const std::scoped_lock lock(mutex_);
+    workloads_.erase(cgroup);
+}
+
+std::string Registry::project(uint32_t id) const {
+    const std::scoped_lock lock(mutex_);
+    const auto found = projects_.find(id);
+    return found == projects_.end() ? "" : found->second;
+}
+
+std::shared_ptr<const Workload> Registry::workload(uint64_t cgroup) const {
+    static const auto none = std::make_shared<const Workload>();
+    const std::scoped_lock lock(mutex_);
+    const auto found = workloads_.find(cgroup);
+    return found == workloads_.end() ? none : found->second;
+}
+
+bool Registry::has_workload(uint64_t cgroup) const {
+    const std::scoped_lock lock(mutex_);
+    return workloads_.contains(cgroup);
+}
+
+std::string Registry::rule(const bh_event &event) const {
+    if (event.set > 1) {
+        const auto holder = workload(event.cgroup);
+        const size_t set = event.set - 2;
+        return set < holder->sets.size() && event.rule < holder->sets[set].size() ? holder->sets[set][event.rule].origin
+                                                                                  : "";
+    }
+    const std::scoped_lock lock(mutex_);
+    auto found = project_rules_.find({event.project, event.rule});
+    found = found != project_rules_.end() ? found : project_rules_.find({0, event.rule});
+    return event.set == 0 || found == project_rules_.end() ? "" : found->second;
+}
+
+} // namespace bulkhead::maps

@@ -1,0 +1,49 @@
+// What the kernel's numbers stand for: projects, rules and workloads. The agent's main thread writes; any thread reads.
+#pragma once
+
+#include "policy/decision/subject.h"
+
+#include <memory>
+#include <mutex>
+
+namespace bulkhead::maps {
+
+struct NumberedRule {
+    std::string origin, path;
+    unsigned rights = 0;
+};
+
+// A sandbox, a job, a step, a pod or a container.
+struct Workload {
+    std::string session, job, name_space, pod, container;
+    // A step's or a container's grants, and then each sandbox's rules, the outermost first. A rule's number is its
+    // index.
+    std::vector<std::vector<NumberedRule>> sets;
+    std::optional<policy::OwnMounts> mounts = policy::OwnMounts(); // none if it began under layout 1, which kept none
+};
+
+class Registry {
+  public:
+    void set_project(uint32_t id, std::string name);
+    // Returns a number that depends on the path alone, so an event keeps its meaning across reloads
+    // and restarts, and projects with the same rules have the same tree.
+    uint32_t add_project_rule(uint32_t project, const std::string &path, const std::string &origin);
+    uint32_t add_preset_rule(const std::string &origin) { return add_project_rule(0, origin, origin); }
+    void set_workload(uint64_t cgroup, Workload workload);
+    void forget_workload(uint64_t cgroup);
+
+    // Each is empty where there is none.
+    [[nodiscard]] std::string project(uint32_t id) const;
+    [[nodiscard]] std::shared_ptr<const Workload> workload(uint64_t cgroup) const;
+    [[nodiscard]] std::string rule(const bh_event &event) const;
+
+    [[nodiscard]] bool has_workload(uint64_t cgroup) const;
+
+  private:
+    mutable std::mutex mutex_;
+    std::map<uint32_t, std::string> projects_;
+    std::map<std::pair<uint32_t, uint32_t>, std::string> project_rules_;
+    std::map<uint64_t, std::shared_ptr<const Workload>> workloads_;
+};
+
+} // namespace bulkhead::maps

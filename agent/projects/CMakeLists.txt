@@ -1,0 +1,1 @@
+bulkhead_library(projects SANITIZED PARTS folder maps)

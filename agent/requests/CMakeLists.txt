@@ -1,0 +1,1 @@
+bulkhead_library(requests SANITIZED PARTS audit slurm)

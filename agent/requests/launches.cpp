@@ -1,0 +1,84 @@
+#include "agent/requests/launches.h"
+
+#include "agent/slurm/jobs.h"
+#include "base/text.h"
+
+namespace bulkhead::daemon {
+
+Result<control::ProjectInfo> Launches::describe(const Asker &asker, const policy::Project *project) const {
+    const maps::Peer &peer = asker.peer;
+    control::ProjectInfo info{.caller_is_bound = peer.has(BH_BOUND),
+                              .caller_is_nested = sandboxes_.contains(peer.cgroup) || peer.has(BH_GRANTS)};
+    if (peer.has(BH_OWNERSHIP)) {
+        describe_job(*registry_.workload(holder_of(registry_, cgroups_, TRY(cgroups_.of_process(asker.caller.pid)))),
+                     info);
+    }
+    if (project == nullptr) {
+        return info;
+    }
+    const policy::Site &site = projects_.site();
+    info.name = project->name;
+    info.audit = project->mode == policy::Mode::audit;
+    info.entries = site.entries_of(*project);
+    info.views = project->views;
+    info.object_prefixes = project->object_prefixes;
+    for (const auto &[path, unused] : site.owners.partitions()) {
+        info.partitions.push_back(path);
+    }
+    return info;
+}
+
+Result<> Launches::add_rule(const Asker &asker, const control::HeldRule &rule, policy::Mode mode, NewSandbox &sandbox) {
+    const std::string origin = is_utf8(rule.origin) ? rule.origin : inert(rule.origin);
+    const int socket = asker.caller.socket;
+    const auto location = rule.is_private && !asker.peer.has(BH_BOUND)
+                              ? locator_.of_private(socket, rule.fd)
+                              : locator_.of_descriptor(socket, rule.fd, rule.beneath);
+    if (!location) {
+        return fail("{}: {}", origin, location.error().message);
+    }
+    const uint32_t owner = projects_.owner_at(*location);
+    if (owner != 0 && owner != sandbox.project && rule.rights != 0 && mode != policy::Mode::audit) {
+        if (owner == BH_UNCLAIMED) {
+            return fail("{}: the path lies in a partitioned directory, and no project owns it", origin);
+        }
+        return fail("{}: the path lies in {}", origin,
+                    asker.peer.is_confined() ? "another project's root"
+                                             : "a root of project " + registry_.project(owner) + "; see --project");
+    }
+    sandbox.tree->add(*location, maps::mark_of(rule.rights & BH_RIGHTS, rule.is_protected, sandbox.rules.size()));
+    sandbox.rules.push_back({origin, rule.path, rule.rights & BH_RIGHTS});
+    return {};
+}
+
+Result<> Launches::confine(const Asker &asker, const policy::Project *project, const control::ConfineRequest &request) {
+    const auto &[caller, peer] = asker;
+    NewSandbox sandbox{project == nullptr ? 0 : TRY(projects_.id_of(project->name)), request.session};
+    if (!peer.has(BH_BOUND)) {
+        sandbox.mounts = request.mounts;
+    }
+    if (request.has_rules) {
+        if (peer.subject.sandboxes >= BH_MAX_SANDBOXES) {
+            return fail("sandboxes nest at most {} deep{}", int{BH_MAX_SANDBOXES},
+                        peer.has(BH_GRANTS) ? ", and a job or a pod counts as one" : "");
+        }
+        sandbox.tree.emplace();
+        for (const control::HeldRule &rule : request.rules) {
+            TRY(add_rule(asker, rule, project != nullptr ? project->mode : policy::Mode::enforce, sandbox));
+        }
+    } else if (peer.is_confined() && !request.rules.empty()) {
+        return fail("a confined process can only narrow itself");
+    } else {
+        for (const control::HeldRule &rule : request.rules) { // the project's `private` paths
+            TRY(locator_.of_private(caller.socket, rule.fd));
+        }
+    }
+    // The pid is trusted only while the process that connected still has it.
+    const os::Cgroup parent = TRY(cgroups_.open(TRY(cgroups_.of_process(caller.pid))));
+    if (TRY(bindings_.peer_of(caller.socket)).cgroup != parent.id || parent.id != peer.cgroup) {
+        return fail("the caller has changed cgroup, or is outside the agent's cgroup namespace");
+    }
+    return sandboxes_.start(parent, caller.pid, sandbox);
+}
+
+} // namespace bulkhead::daemon

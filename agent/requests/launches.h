@@ -1,0 +1,31 @@
+// Answers `bulkhead run`: tells it of its project, and then confines it.
+#pragma once
+
+#include "agent/requests/permissions.h"
+#include "agent/workloads/sandboxes.h"
+
+namespace bulkhead::daemon {
+
+// `project` is what project_for() gives the asker.
+class Launches {
+  public:
+    Launches(const os::Cgroups &cgroups, const maps::Bindings &bindings, maps::Locator &locator,
+             const maps::Registry &registry, Projects &projects, Sandboxes &sandboxes)
+        : cgroups_(cgroups), bindings_(bindings), locator_(locator), registry_(registry), projects_(projects),
+          sandboxes_(sandboxes) {}
+
+    Result<control::ProjectInfo> describe(const Asker &asker, const policy::Project *project) const;
+    Result<> confine(const Asker &asker, const policy::Project *project, const control::ConfineRequest &request);
+
+  private:
+    Result<> add_rule(const Asker &asker, const control::HeldRule &rule, policy::Mode mode, NewSandbox &sandbox);
+
+    const os::Cgroups &cgroups_;
+    const maps::Bindings &bindings_;
+    maps::Locator &locator_;
+    const maps::Registry &registry_;
+    Projects &projects_;
+    Sandboxes &sandboxes_;
+};
+
+} // namespace bulkhead::daemon

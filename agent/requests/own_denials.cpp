@@ -1,0 +1,34 @@
+#include "agent/requests/own_denials.h"
+
+#include "agent/audit/denial_json.h"
+#include "agent/audit/store.h"
+#include "agent/workloads/record.h"
+
+namespace bulkhead::daemon {
+
+constexpr int64_t rows_per_page = 2000; // searched, so that no caller holds the agent for long
+
+Result<control::DenialPage> own_denials(const Asker &asker, int64_t after, const std::string &store,
+                                        const maps::Registry &registry, const os::Cgroups &cgroups) {
+    const maps::Peer &peer = asker.peer;
+    control::DenialPage page{.reached = after};
+    if (after < 0 || after > INT64_MAX - rows_per_page) {
+        return page;
+    }
+    // Cgroup ids start again with each boot.
+    const denials::Filter filter{.since = peer.is_confined() ? denials::time_since_boot(0) : denials::Time()};
+    const uint64_t cgroup =
+        peer.has(BH_OWNERSHIP) ? holder_of(registry, cgroups, TRY(cgroups.of_process(asker.caller.pid))) : peer.cgroup;
+    const auto add = [&](denials::Denial denial) {
+        if (peer.is_confined() ? denial.cgroup == cgroup : denial.uid == asker.caller.credentials.uid) {
+            denial.owner_project.clear();
+            page.lines.push_back(denials::json_line(denial));
+        }
+    };
+    after = std::max(after, TRY(denials::first_stored_id(store)) - 1);
+    page.reached = TRY(denials::read_store(store, filter, {after, after + rows_per_page}, add));
+    page.is_last = page.reached < after + rows_per_page;
+    return page;
+}
+
+} // namespace bulkhead::daemon

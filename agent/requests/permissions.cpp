@@ -1,0 +1,68 @@
+#include "agent/requests/permissions.h"
+
+namespace bulkhead::daemon {
+namespace {
+
+using namespace control;
+
+enum class Who { anyone, unconfined, administrator, slurmstepd };
+
+// There is no default, so a new request does not compile until it is here.
+struct WhoMayAsk {
+    Who operator()(const ProjectRequest & /*request*/) const { return Who::anyone; }
+    Who operator()(const ConfineRequest & /*request*/) const { return Who::anyone; }
+    Who operator()(const NoteRequest & /*request*/) const { return Who::anyone; }
+    Who operator()(const DenialsRequest & /*request*/) const { return Who::anyone; }
+    Who operator()(const AuthorizeRequest & /*request*/) const { return Who::anyone; }
+
+    Who operator()(const StatusRequest & /*request*/) const { return Who::unconfined; }
+    Who operator()(const CallerRequest & /*request*/) const { return Who::unconfined; }
+    Who operator()(const ReloadRequest &request) const {
+        return request.is_forced ? Who::administrator : Who::unconfined;
+    }
+    Who operator()(const WhyRequest &request) const { return request.pid != 0 ? Who::administrator : Who::unconfined; }
+
+    Who operator()(const BindRequest & /*request*/) const { return Who::administrator; }
+    Who operator()(const UnbindRequest & /*request*/) const { return Who::administrator; }
+    Who operator()(const AddRootRequest & /*request*/) const { return Who::administrator; }
+    Who operator()(const DetachRequest & /*request*/) const { return Who::administrator; }
+
+    Who operator()(const JobRequest & /*request*/) const { return Who::slurmstepd; }
+};
+
+} // namespace
+
+Result<> check_permission(const Asker &asker, const Request &request) {
+    const Who who = std::visit(WhoMayAsk(), request);
+    const bool is_root = asker.caller.credentials.uid == 0;
+    if (who == Who::slurmstepd) { // which a guard or its job's binding may hold, but no project's rules
+        return is_root && !asker.peer.has(BH_BOUND)
+                   ? Result<>()
+                   : fail("only slurmstepd may bind a job, and only where no match.cgroups covers it");
+    }
+    if (who != Who::anyone && asker.peer.is_confined()) {
+        return fail("a confined process can only narrow itself");
+    }
+    return who == Who::administrator && !is_root ? fail("only root may do this") : Result<>();
+}
+
+Result<const policy::Project *> project_for(const Asker &asker, const std::string &name, const maps::Registry &registry,
+                                            Configuration &configuration) {
+    if (asker.peer.has(BH_BROKEN)) {
+        return fail("the caller's cgroup matches two projects, or one that no longer exists");
+    }
+    const std::string current = registry.project(asker.peer.subject.project);
+    if (name.empty() || name == current) {
+        return current.empty() ? nullptr : configuration.find(current);
+    }
+    if (asker.peer.is_confined()) {
+        return fail("a confined process cannot {} project", current.empty() ? "join a" : "change");
+    }
+    const policy::Project *project = TRY(configuration.find(name));
+    if (const os::Credentials &who = asker.caller.credentials; !os::is_member(who, project->users, project->groups)) {
+        return fail("user {} is not among the members of project {} ({})", who.uid, name, project->origin);
+    }
+    return project;
+}
+
+} // namespace bulkhead::daemon

@@ -1,0 +1,25 @@
+// Who may ask the agent for what.
+#pragma once
+
+#include "agent/control/protocol.h"
+#include "agent/control/server.h"
+#include "agent/projects/configuration.h"
+
+namespace bulkhead::daemon {
+
+// Who sent a request: its credentials as of its connection, and its binding as of now.
+struct Asker {
+    control::Caller caller;
+    maps::Peer peer;
+
+    [[nodiscard]] bool is_administrator() const { return caller.credentials.uid == 0 && !peer.is_confined(); }
+};
+
+// Every request passes this before anything answers it.
+Result<> check_permission(const Asker &asker, const control::Request &request);
+
+// The project that the asker would be in after asking for `name`: that one, or with no name its own. Null for none.
+Result<const policy::Project *> project_for(const Asker &asker, const std::string &name, const maps::Registry &registry,
+                                            Configuration &configuration);
+
+} // namespace bulkhead::daemon

@@ -1,0 +1,1 @@
+bulkhead_library(slurm SANITIZED PARTS projects workloads)

@@ -1,0 +1,23 @@
+// Slurm gives up on removing a job's cgroups while a sandbox's is still among them. This finishes that work, for
+// such jobs alone: any other job's cgroups are Slurm's business, even while they are empty.
+#pragma once
+
+#include "agent/workloads/sandboxes.h"
+#include "agent/workloads/scheduled.h"
+
+namespace bulkhead::daemon {
+
+class Sweeper {
+  public:
+    Sweeper(os::Cgroups &cgroups, Sandboxes &sandboxes, const ScheduledWorkloads &scheduled);
+
+    void on_tick();
+
+  private:
+    void sweep(const std::string &job);
+
+    os::Cgroups &cgroups_;
+    std::set<std::string> jobs_; // the cgroups of those that have held a sandbox
+};
+
+} // namespace bulkhead::daemon

@@ -1,0 +1,1 @@
+bulkhead_library(workloads SANITIZED PARTS control maps)

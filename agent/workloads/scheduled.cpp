@@ -1,0 +1,85 @@
+#include "agent/workloads/scheduled.h"
+
+#include "base/text.h"
+
+namespace bulkhead::daemon {
+
+using std::chrono::steady_clock;
+
+constexpr auto record_kind = maps::Handover::Kind::scheduled;
+constexpr uint32_t agents_flags = BH_OWNERSHIP | BH_RELEASED | BH_GRANTS; // each of these workloads has at least one
+
+void NewScheduled::grant(const maps::Location &location, const std::string &path, const policy::Rule &rule) {
+    workload.sets.resize(1);
+    grants.add(location, maps::mark_of(rule.rights, rule.is_protected, workload.sets[0].size()));
+    workload.sets[0].push_back({rule.origin, path, rule.rights & BH_RIGHTS});
+}
+
+ScheduledWorkloads::ScheduledWorkloads(maps::Bindings &bindings, maps::Handover &handover, maps::TreeStore &trees,
+                                       maps::Registry &registry)
+    : bindings_(bindings), handover_(handover), trees_(trees), registry_(registry) {
+    const auto bound = bindings.all();
+    for (auto &[cgroup, record] : read_records(handover, record_kind)) {
+        registry.set_workload(cgroup, std::move(record.workload));
+        // Without these flags the cgroup has ended, or the last agent died before it bound it.
+        if (const auto found = bound.find(cgroup); found != bound.end() && (found->second.flags & agents_flags) != 0) {
+            running_[cgroup] = {record.path, found->second};
+        } else {
+            handover.erase(record_kind, cgroup);
+            retired_.push_back({steady_clock::now(), cgroup, 0});
+        }
+    }
+}
+
+Result<> ScheduledWorkloads::bind(const os::Cgroup &cgroup, const NewScheduled &scheduled) {
+    const auto [own, effective] = TRY(bindings_.read(cgroup));
+    if (scheduled.project != 0 && effective.project != 0 && effective.project != scheduled.project) {
+        return fail("{} already belongs to project {}", inert(cgroup.path),
+                    inert(registry_.project(effective.project)));
+    }
+    if ((own.project != 0 || own.rules != 0) && (own.flags & agents_flags) == 0) {
+        return fail("{} is bound by `bind` or `run`, and would lose those rules", inert(cgroup.path));
+    }
+    maps::Workload workload = scheduled.workload;
+    bh_binding binding{scheduled.project, own.matched, 0, (own.flags & (BH_GUARD | BH_EXEMPT)) | scheduled.flags};
+    if ((scheduled.flags & BH_GRANTS) != 0) {
+        workload.sets.resize(1);
+        binding.rules = TRY(trees_.acquire_for_sandbox(scheduled.grants.edges()));
+    }
+    auto bound = write_record(handover_, record_kind, cgroup.id, {cgroup.path, 0, workload});
+    bound = bound ? bindings_.write(cgroup, binding) : bound;
+    if (!bound) {
+        trees_.release(binding.rules);
+        if (!contains(cgroup.id)) {
+            handover_.erase(record_kind, cgroup.id);
+        }
+        return bound;
+    }
+    registry_.set_workload(cgroup.id, std::move(workload));
+    retired_.push_back({steady_clock::now(), 0, own.rules});
+    running_[cgroup.id] = {cgroup.path, binding};
+    return {};
+}
+
+bh_binding ScheduledWorkloads::binding_of(uint64_t cgroup) const {
+    return contains(cgroup) ? running_.at(cgroup).binding : bh_binding{};
+}
+
+void ScheduledWorkloads::on_tick() {
+    std::erase_if(running_, [&](const auto &entry) {
+        if (bindings_.contains(entry.first)) {
+            return false;
+        }
+        handover_.erase(record_kind, entry.first);
+        retired_.push_back({steady_clock::now(), entry.first, entry.second.binding.rules});
+        return true;
+    });
+    for (; !retired_.empty() && retired_.front().since + time_to_forget < steady_clock::now(); retired_.pop_front()) {
+        trees_.release(retired_.front().rules);
+        if (!contains(retired_.front().cgroup)) {
+            registry_.forget_workload(retired_.front().cgroup);
+        }
+    }
+}
+
+} // namespace bulkhead::daemon

@@ -1,0 +1,1 @@
+bulkhead_library(base SANITIZED EXTERNAL fmt::fmt)

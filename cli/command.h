@@ -1,0 +1,66 @@
+// How a command declares its options. It hides CLI11, whose header takes longer to compile than any command.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace CLI {
+class App;
+class Option;
+} // namespace CLI
+
+namespace bulkhead::cli {
+
+enum Exit { success = 0, failure = 1, bad_input = 2, refused = 125, cannot_execute = 126, not_found = 127 };
+
+class Option {
+  public:
+    explicit Option(CLI::Option *option) : option_(option) {}
+
+    Option required();
+    Option needs(Option other);
+    Option excludes(std::initializer_list<Option> others);
+    Option one_of(const std::vector<std::string> &choices);
+    Option between(int64_t least, int64_t most);
+    Option positive();
+    Option with_commas();
+    Option with_many_values(); // after one flag, for a list
+
+  private:
+    CLI::Option *option_;
+};
+
+class Command {
+  public:
+    // The action gets the options once they are parsed, and returns the exit status.
+    template <typename Options>
+    std::pair<Command, Options &> add(const char *name, int (*action)(const Options &), const char *help) {
+        const auto options = std::make_shared<Options>();
+        return {add(name, std::function([=] { return action(*options); }), help), *options};
+    }
+    Command add(const char *name, std::function<int()> action, const char *help);
+    Command add_group(const char *name, const char *help);
+
+    Option text(const char *name, std::string &value, const char *type, const char *help);
+    Option list(const char *name, std::vector<std::string> &values, const char *type, const char *help);
+    Option number(const char *name, int64_t &value, const char *type, const char *help);
+    Option flag(const char *name, bool &value, const char *help);
+    void json(bool &value) { flag("--json", value, "Print JSON"); }
+    // All after `--`, untouched.
+    void rest(std::vector<std::string> &words);
+
+    // Returns the exit status of the command that the words name, among those that `declare` adds.
+    static int dispatch(std::vector<std::string> words, const std::function<void(Command &)> &declare);
+
+  private:
+    struct Program;
+
+    Command(Program &program, CLI::App &app) : program_(&program), app_(&app) {}
+
+    Program *program_;
+    CLI::App *app_;
+};
+
+} // namespace bulkhead::cli

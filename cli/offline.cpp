@@ -1,0 +1,22 @@
+#include "cli/offline.h"
+
+namespace bulkhead::cli {
+
+Result<Offline> Offline::load(const Folders &folders, bool may_be_missing) {
+    const bool is_left_out = may_be_missing && !std::filesystem::exists(folders.config());
+    policy::Config config = is_left_out ? policy::Config() : TRY(policy::load_config(folders.config()));
+    policy::Site site = TRY(policy::resolve_site(config));
+    return Offline{std::move(config), std::move(site), policy::Mounts(TRY(os::read_mounts())),
+                   folders.agent_paths().files()};
+}
+
+Result<policy::Subject> Offline::subject(const std::string &project, policy::Confinement confinement) const {
+    const auto terms = project.empty() ? policy::ProjectTerms() : site.terms_of(*TRY(config.find(project)));
+    return policy::make_subject(terms, std::move(confinement), mounts);
+}
+
+control::Explanation Offline::explain(const policy::Subject &subject, const policy::Inquiry &inquiry) const {
+    return control::explain({site.owners, mounts, agent_files}, subject, inquiry);
+}
+
+} // namespace bulkhead::cli

@@ -1,0 +1,22 @@
+// Decides from the config folder and this machine's mounts, where no agent is asked.
+#pragma once
+
+#include "agent/control/protocol.h"
+#include "cli/folders.h"
+
+namespace bulkhead::cli {
+
+struct Offline {
+    policy::Config config;
+    policy::Site site;
+    policy::Mounts mounts;
+    PathMap<policy::AgentFile> agent_files;
+
+    // A missing folder is an error unless `may_be_missing`.
+    static Result<Offline> load(const Folders &folders, bool may_be_missing);
+
+    Result<policy::Subject> subject(const std::string &project, policy::Confinement confinement) const;
+    [[nodiscard]] control::Explanation explain(const policy::Subject &subject, const policy::Inquiry &inquiry) const;
+};
+
+} // namespace bulkhead::cli

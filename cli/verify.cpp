@@ -1,0 +1,50 @@
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/migration.h"
+#include "cli/output.h"
+#include "migrate/survey.h"
+
+#include <nlohmann/json.hpp>
+
+namespace bulkhead::cli {
+namespace {
+
+Result<Lines> verify_migration(const Migration &migration) {
+    const migrate::Plan plan = TRY(read_plan(migration));
+    migrate::Progress progress;
+    Lines problems = TRY(with_bar(migration, plan, progress, migrate::compare_sessions));
+    const policy::ConfigFiles before = TRY(read_folder(migration));
+    if (policy::ConfigFiles files = before; !add_projects(plan, files) || files != before) {
+        problems.push_back(inert(before.directory) + ": a project lacks its new root or its view");
+    }
+    return problems;
+}
+
+Result<Lines> verify_site(const Migration &migration) {
+    return migrate::survey_site(TRY(policy::resolve_site(TRY(policy::load_config(migration.folders.config())))));
+}
+
+int verify(const Migration &migration) {
+    const auto problems = migration.map.empty() ? verify_site(migration) : verify_migration(migration);
+    if (!problems) {
+        return report(problems.error(), bad_input);
+    }
+    if (migration.json) {
+        print_json({{"passed", problems->empty()}, {"problems", *problems}});
+    } else {
+        fmt::print("{}\n", problems->empty() ? "passed" : joined(*problems, "\n"));
+    }
+    return problems->empty() ? success : failure;
+}
+
+} // namespace
+
+void add_verify(Command &program) {
+    auto [command, migration] = program.add(
+        "verify", verify, "Compare a migration with its source or, with no map, search the projects' roots");
+    command.json(migration.json);
+    migration.folders.add_config_option(command);
+    migration.add_options(command);
+}
+
+} // namespace bulkhead::cli

@@ -1,0 +1,46 @@
+// The configuration and the mounts that a request is judged by. A bad folder leaves the last good one in force.
+#pragma once
+
+#include "base/fd.h"
+#include "policy/folder/follower.h"
+#include "policy/folder/site.h"
+
+namespace bulkhead::gateway {
+
+struct Taken {
+    policy::Config config;
+    policy::Site site;
+    PathMap<policy::AgentFile> agent_files;
+};
+
+struct Snapshot {
+    std::shared_ptr<const Taken> taken = std::make_shared<Taken>();
+    std::shared_ptr<const policy::Mounts> mounts;
+
+    [[nodiscard]] policy::Node node() const { return {taken->site.owners, *mounts, taken->agent_files}; }
+};
+
+class Snapshots {
+  public:
+    Snapshots(policy::AgentPaths paths, Notice notice);
+
+    Result<> start();
+    // Safe from any thread. What a `project` command, a new directory of a template or a mount has changed is seen at
+    // once.
+    Result<Snapshot> current();
+    void on_tick() { follower_.on_tick(); }
+
+  private:
+    Result<> take(const policy::ConfigFiles &files);
+    std::vector<std::string> discovered();
+
+    policy::AgentPaths paths_;
+    Notice notice_;
+    bool is_started_ = false; // before, an error is the caller's to report
+    policy::Follower follower_;
+    os::Fd mountinfo_;
+    std::mutex mutex_;
+    Snapshot snapshot_;
+};
+
+} // namespace bulkhead::gateway

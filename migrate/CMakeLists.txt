@@ -1,0 +1,1 @@
+bulkhead_library(migrate PARTS folder EXTERNAL ${libcsv} Threads::Threads)

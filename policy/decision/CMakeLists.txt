@@ -1,0 +1,1 @@
+bulkhead_library(decision SANITIZED PARTS base EXTERNAL bulkhead_shared)

@@ -1,0 +1,57 @@
+// A mount table as the decision needs it: which paths show the same files.
+//
+// A rule holds for a file, by whichever path it is reached. So the decision goes by trails, as bpf/walk.h does.
+// A trail is the path of a file from the top of one filesystem. The first stays in the file's own filesystem,
+// and each further one crosses one more mount.
+#pragma once
+
+#include "base/mounts.h"
+#include "base/path.h"
+
+#include <vector>
+
+namespace bulkhead::policy {
+
+struct Trail {
+    std::string device, path;
+
+    bool operator==(const Trail &) const = default;
+};
+
+// A path that spells a trail.
+struct Alias {
+    std::string path;
+    std::string point;    // of the mount that it goes through. What is declared above that is on another trail
+    bool is_home = false; // the filesystem lives at that mount, and is not merely bound there
+};
+
+class Mounts {
+  public:
+    Mounts(); // one filesystem at /
+    explicit Mounts(const std::vector<os::Mount> &table);
+
+    // Shows at `target` what `from` shows at `source`, with the mounts beneath it.
+    void bind(const Mounts &from, const std::string &source, const std::string &target);
+    void mount_empty(const std::string &point);
+
+    [[nodiscard]] std::vector<Trail> trails_to(std::string_view path) const;
+    [[nodiscard]] std::vector<Alias> aliases_of(const Trail &trail) const;
+    // The mount points that show something from beneath the end of the trail.
+    [[nodiscard]] std::vector<std::string> points_beneath(const Trail &trail) const;
+
+    [[nodiscard]] const std::string &type_at(std::string_view path) const;
+    [[nodiscard]] std::vector<std::string> points() const;
+
+  private:
+    struct Tree {
+        Trail top;
+        std::string type;
+        bool is_home = false;
+    };
+
+    void mount(const std::string &point, Tree tree);
+
+    PathMap<std::vector<Tree>> stacks_; // by mount point. The last covers the others, and the mounts that they had
+};
+
+} // namespace bulkhead::policy

@@ -1,0 +1,36 @@
+// What is declared for one file, whichever path reaches it. bpf/rules.h is the kernel's form of this.
+#pragma once
+
+#include "policy/decision/subject.h"
+
+namespace bulkhead::policy {
+
+// The rule of one rule set that holds for a file.
+struct NearestRule {
+    std::string path; // of the rule; empty if the set has none
+    Rule rule;
+    bool is_exact = false; // it names the file itself
+};
+
+// A file, by all the paths that one mount table has for it.
+class Place {
+  public:
+    Place(std::vector<Trail> trails, const Mounts &mounts);
+
+    [[nodiscard]] std::optional<Owners::Root> owner(const Owners &owners) const;
+    [[nodiscard]] std::optional<AgentFile> agent_file(const PathMap<AgentFile> &files) const;
+    [[nodiscard]] NearestRule nearest_rule(const RuleSet &rules) const;
+
+    // Rule 5: whether the file is something that must keep its name, or a directory above such.
+    [[nodiscard]] bool is_protected(const Node &node) const;
+    [[nodiscard]] bool is_protected(const RuleSet &rules) const;
+
+  private:
+    template <typename Find, typename Test> bool protects(Find is_decided, Test is_protected) const;
+
+    const Mounts *mounts_;
+    std::vector<Trail> trails_;
+    std::vector<std::vector<Alias>> aliases_; // of each trail
+};
+
+} // namespace bulkhead::policy

@@ -1,0 +1,1 @@
+bulkhead_library(folder SANITIZED PARTS format)

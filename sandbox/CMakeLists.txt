@@ -1,0 +1,1 @@
+bulkhead_library(sandbox SANITIZED SUBFOLDERS learn PARTS control EXTERNAL Threads::Threads)

@@ -1,0 +1,96 @@
+#include "sandbox/draft.h"
+
+#include "sandbox/views.h"
+
+namespace bulkhead::sandbox {
+namespace {
+
+policy::RuleSet with_private(const policy::Entries &entries) {
+    return policy::compile_rules(policy::with_private_mounted(entries));
+}
+
+// A Landlock ruleset cannot grow. Beside the agent it takes in the partitioned directories
+// whole, so that a root made later is reachable, and leaves the projects in them to bpf.
+void add_partitions(const control::ProjectInfo &project, policy::RuleSet &rules) {
+    for (const std::string &directory : project.partitions) {
+        rules[directory] = {policy::read_write_rights, "partitioned"};
+    }
+}
+
+} // namespace
+
+const policy::Node &bare_node() {
+    static const policy::Owners owners;
+    static const policy::Mounts mounts;
+    static const PathMap<policy::AgentFile> agent_files;
+    static const policy::Node node{owners, mounts, agent_files};
+    return node;
+}
+
+policy::Subject Draft::subject(const policy::Mounts &node) const {
+    policy::ProjectTerms terms{project.name, project.audit ? policy::Mode::audit : policy::Mode::enforce};
+    policy::Confinement confinement{.mounts = {views}};
+    if (has_project_rules) {
+        terms.entries = project.entries;
+        add_partitions(project, confinement.grants);
+    }
+    if (own) {
+        confinement.sandboxes.push_back(policy::compile_rules(*own));
+    }
+    return make_subject(terms, std::move(confinement), node);
+}
+
+std::vector<policy::RuleSet> Draft::landlock_sets() const {
+    policy::Subject unmounted = subject(bare_node().mounts);
+    if (unmounted.project_rules) {
+        unmounted.sandboxes.insert(unmounted.sandboxes.begin(), rules_in_views(*unmounted.project_rules, views));
+    }
+    return std::move(unmounted.sandboxes);
+}
+
+// A project grants its sandboxes any private tmpfs. A sandbox must list the project's.
+policy::RuleSet Draft::private_directories() const {
+    policy::RuleSet directories;
+    for (const policy::Entries &entries : {project.entries, own.value_or(policy::Entries())}) {
+        for (const policy::Entry &entry : entries) {
+            if (entry.kind == policy::Kind::private_tmp) {
+                directories.emplace(entry.path, policy::Rule{policy::read_write_rights, entry.origin.text()})
+                    .first->second.rights &= policy::rights_at(with_private(entries), entry.path);
+            }
+        }
+    }
+    return directories;
+}
+
+MountPlan Draft::plan_mounts(const policy::Node *node,
+                             const std::function<mode_t(const std::string &)> &type_of) const {
+    const policy::Node &known = node != nullptr ? *node : bare_node();
+    MountGoals goals{known, subject(known.mounts), landlock_sets(), private_directories(), node != nullptr};
+    for (auto &[path, rule] : goals.private_directories) {
+        rule.rights &= own && goals.enforces ? policy::rights_at(with_private(*own), path) : ~0U;
+    }
+    return sandbox::plan_mounts(goals, type_of);
+}
+
+policy::Confinement Draft::confinement(const MountPlan &mounts) const {
+    policy::Confinement confinement{.mounts = {views}};
+    const policy::RuleSet declared = mounts.mounts.empty() ? policy::RuleSet() : private_directories();
+    for (const auto &[path, mount] : mounts.mounts) {
+        const auto *above = nearest(mounts.mounts, parent_of(path));
+        if (mount.kind == PlannedMount::Kind::fresh) {
+            confinement.mounts.private_directories.insert(*declared.find(path));
+        } else if (above != nullptr && above->second.kind == PlannedMount::Kind::fresh) {
+            confinement.mounts.kept.insert(path);
+        }
+    }
+    if (own) {
+        policy::RuleSet &rules = confinement.sandboxes.emplace_back(mounts.mounts.empty() ? policy::compile_rules(*own)
+                                                                                          : with_private(*own));
+        for (const auto &[path, unused] : confinement.mounts.private_directories) {
+            rules.emplace(path, policy::Rule{policy::rights_at(rules, path), "private"});
+        }
+    }
+    return confinement;
+}
+
+} // namespace bulkhead::sandbox

@@ -1,0 +1,31 @@
+"""Plays slurmstepd to the agent. tests/sites has the real Slurm."""
+
+import itertools
+import json
+import os
+import socket
+
+from harness import CGROUPS, USER, child
+
+NUMBERS = itertools.count(1000)
+
+
+def new_step(job=None):
+    """The job's number, slurmstepd's cgroup and a task's."""
+    job = job or next(NUMBERS)
+    step = f"/test_slurmstepd.scope/job_{job}/step_0"
+    for part in "slurm", "user/task_0":
+        os.makedirs(f"{CGROUPS}{step}/{part}")
+    return job, f"{step}/slurm", f"{step}/user/task_0"
+
+
+def bind(cgroup, job, user=None, account="p", read_only=(), read_write=()):
+    def exchange():
+        with socket.socket(socket.AF_UNIX) as connection:
+            connection.connect("/run/bulkhead/agent.sock")
+            connection.sendall(json.dumps({
+                "type": "job", "job": str(job), "uid": USER, "has_account": True, "account": account, "has_tasks": True,
+                "is_extern": False, "read_only": read_only, "read_write": read_write}, default=str).encode() + b"\n")
+            return json.loads(connection.makefile().readline())
+
+    return child(exchange, cgroup, user)

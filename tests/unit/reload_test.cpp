@@ -1,0 +1,64 @@
+#include "tests/unit/fake_node.h"
+
+namespace bulkhead::daemon {
+namespace {
+
+using Reloads = FakeNode;
+
+TEST_F(Reloads, MoveARootInOneStepAndLeaveNothingBehind) {
+    const size_t edges = kernel.edges.size();
+    folder.write("config/projects/q.yaml", "{name: q, roots: [/d/r], filesystem_policy: {include: []}}");
+    EXPECT_EQ(owner_of("/d/q/f"), "q");
+    must(agent->configuration.reload());
+    EXPECT_EQ(owner_of("/d/q/f") + "," + owner_of("/d/r/f"), ",q");
+    EXPECT_EQ(kernel.edges.size(), edges);
+    EXPECT_EQ(kernel.generations.projects.size(), 2);
+}
+
+TEST_F(Reloads, OfABadFolderLeaveTheLastGoodOneAcrossARestart) {
+    folder.write("config/projects/q.yaml", "name: q\nrots: []");
+    EXPECT_THAT(error_of(agent->configuration.reload()), HasSubstr("q.yaml:2"));
+    EXPECT_EQ(owner_of("/d/q"), "q");
+    restart();
+    EXPECT_EQ(owner_of("/d/q"), "q");
+    EXPECT_THAT(agent->configuration.reloads().error, HasSubstr("q.yaml:2"));
+}
+
+TEST_F(Reloads, FindAProjectThatWasJustAdded) {
+    int changes = 0;
+    agent->configuration.on_change([&] { changes++; });
+    EXPECT_THAT(error_of(agent->configuration.find("r")), HasSubstr("no project r"));
+    EXPECT_EQ(changes, 0);
+    folder.write("config/projects/r.yaml", "{name: r, match: {slurm_accounts: [r]}}");
+    EXPECT_EQ(must(agent->configuration.match(policy::account_matcher("R")))->name, "r");
+    EXPECT_EQ(changes, 1);
+}
+
+TEST_F(Reloads, TryOnlyChangedPatternsOnTheCgroupsThatExist) {
+    kernel.cgroups.make("/late.service");
+    must(agent->configuration.reload());
+    EXPECT_THAT(kernel.bindings.matched, IsEmpty());
+    folder.write("config/projects/r.yaml", "{name: r, match: {cgroups: [/late*]}}");
+    must(agent->configuration.reload());
+    EXPECT_THAT(kernel.bindings.matched, ElementsAre("/late.service"));
+}
+
+TEST_F(Reloads, NeverConfineTheAgentItself) {
+    kernel.cgroups.processes[getpid()] = "/system.slice/bulkhead.service";
+    folder.write("config/projects/r.yaml", "{name: r, match: {cgroups: [/system.slice]}}");
+    EXPECT_THAT(error_of(agent->configuration.reload()), HasSubstr("the agent's own cgroup"));
+}
+
+TEST_F(Reloads, AreSparedForARootThatIsAddedAsExpected) {
+    const uint32_t generation = kernel.generations.current();
+    must(agent->configuration.expect_root("q", "/d/new"));
+    folder.write("config/projects/q.yaml", "{name: q, roots: [/d/q, /d/new], filesystem_policy: {include: []}}");
+    must(agent->configuration.add_root("q", "/d/new"));
+    must(agent->configuration.reload_if_changed());
+    EXPECT_EQ(owner_of("/d/new"), "q");
+    EXPECT_EQ(kernel.generations.current(), generation);
+    EXPECT_FALSE(agent->configuration.expect_root("q", "/d/p/inside"));
+}
+
+} // namespace
+} // namespace bulkhead::daemon

@@ -1,0 +1,94 @@
+#include "tests/unit/fake_node.h"
+
+namespace bulkhead::daemon {
+namespace {
+
+using namespace control;
+
+struct Requests : FakeNode {
+    Asker bound_process(uid_t uid) {
+        const Asker asker = process_in("/bound", uid);
+        must(agent->manual.bind("/bound", must(agent->projects.id_of("p"))));
+        return again(asker);
+    }
+
+    std::string project(const Asker &asker, const std::string &name) {
+        const auto found = project_for(asker, name, agent->registry, agent->configuration);
+        return found && *found != nullptr ? (*found)->name : error_of(found);
+    }
+
+    static HeldRule rule(const std::string &path) {
+        return {.beneath = split(path, '/'), .rights = policy::read_write_rights, .origin = "f:1", .path = path};
+    }
+};
+
+TEST_F(Requests, AreOpenOnlyToThoseWhoMayMakeThem) {
+    const std::array askers = {process_in("/free"), process_in("/free", 1000), bound_process(0), bound_process(1000)};
+    const std::vector<std::pair<Request, std::string>> table = {
+        // root, a user, and each of them confined
+        {ProjectRequest(), "++++"},    {ConfineRequest(), "++++"},     {NoteRequest(), "++++"},
+        {DenialsRequest(), "++++"},    {AuthorizeRequest(), "++++"},   {StatusRequest(), "++--"},
+        {CallerRequest(), "++--"},     {ReloadRequest(), "++--"},      {WhyRequest(), "++--"},
+        {ReloadRequest{true}, "+---"}, {WhyRequest{.pid = 1}, "+---"}, {BindRequest(), "+---"},
+        {UnbindRequest(), "+---"},     {AddRootRequest(), "+---"},     {DetachRequest(), "+---"},
+        {JobRequest(), "+---"}};
+    std::set<size_t> types;
+    for (const auto &[request, expected] : table) {
+        std::string permitted;
+        for (const Asker &asker : askers) {
+            permitted += check_permission(asker, request) ? '+' : '-';
+        }
+        EXPECT_EQ(permitted, expected) << encode(request);
+        types.insert(request.index());
+    }
+    EXPECT_EQ(types.size(), std::variant_size_v<Request>);
+}
+
+TEST_F(Requests, NameOnlyAProjectThatTheAskerMayJoin) {
+    EXPECT_EQ(project(process_in("/free", 1000), "p"), "p");
+    EXPECT_THAT(project(process_in("/free", 1000), "q"), HasSubstr("not among the members"));
+    EXPECT_EQ(project(process_in("/free"), "q"), "q");
+    EXPECT_EQ(project(bound_process(2000), ""), "p");
+    EXPECT_THAT(project(bound_process(0), "q"), HasSubstr("cannot change project"));
+}
+
+TEST_F(Requests, GiveNoSandboxARuleInAnotherProjectsRoot) {
+    const Asker asker = process_in("/free", 1000);
+    const auto refused =
+        agent->launches.confine(asker, must(agent->projects.find("p")), {.has_rules = true, .rules = {rule("/d/q/x")}});
+    EXPECT_THAT(error_of(refused), HasSubstr("a root of project q"));
+    EXPECT_FALSE(again(asker).peer.is_confined());
+}
+
+TEST_F(Requests, OfANestedSandboxCannotChangeWhatIsKnownOfItsMounts) {
+    Asker asker = process_in("/free", 1000);
+    const policy::Project *p = must(agent->projects.find("p"));
+    must(agent->launches.confine(asker, p, {.mounts = {{{"/d/p", "/d"}}}}));
+    must(agent->launches.confine(again(asker), p,
+                                 {.has_rules = true, .rules = {rule("/d/x")}, .mounts = {{{"/d/q", "/d"}}}}));
+    restart();
+    asker = again(asker);
+    EXPECT_EQ(must(agent->questions.describe_caller({}, {.cgroup = asker.peer.cgroup})).mounts.views.at(0).source,
+              "/d/p");
+    EXPECT_TRUE(must(agent->questions.authorize(asker, {"write", "/d/x/f"})).allowed);
+    EXPECT_EQ(must(agent->questions.authorize(asker, {"write", "/d/y"})).reason, "undeclared");
+}
+
+TEST_F(Requests, TellAWorkloadNothingOfTheOwner) {
+    const Explanation answer = must(agent->questions.authorize(bound_process(1000), {"read", "/d/q/f"}));
+    EXPECT_EQ(answer.reason, "cross_project");
+    EXPECT_EQ(answer.owner_project, "");
+    EXPECT_THAT(answer.rules, IsEmpty());
+}
+
+TEST_F(Requests, WithAMountAtAPathThatIsNotPlainAreRefused) {
+    for (const char *path : {"relative", "/", "/a/../b", "/a/"}) {
+        EXPECT_THAT(error_of(decode_request(
+                        encode(Request(WhyRequest{.inquiry = {"read", "/a"}, .mounts = {.kept = {path}}})))),
+                    HasSubstr("not plain"))
+            << path;
+    }
+}
+
+} // namespace
+} // namespace bulkhead::daemon

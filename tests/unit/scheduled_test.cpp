@@ -1,0 +1,106 @@
+// The binding of jobs and pods.
+#include "tests/unit/fake_node.h"
+
+namespace bulkhead::daemon {
+namespace {
+
+struct Slurm : FakeNode {
+    const std::string job = "/slurmstepd.scope/job_7";
+    const std::string tasks = job + "/step_0/user";
+    const Asker stepd = process_in(job + "/step_0/slurm");
+
+    Result<control::JobInfo> start(const std::string &account) {
+        kernel.cgroups.make(tasks);
+        return agent->jobs.bind(stepd.caller.pid, stepd.peer.cgroup,
+                                {.job = "7", .has_account = !account.empty(), .account = account, .has_tasks = true});
+    }
+};
+
+TEST_F(Slurm, BindsAJobForOwnershipAndItsTasksToTheRules) {
+    EXPECT_TRUE(must(start("")).needs_account);
+    EXPECT_EQ(must(start("P")).project, "p");
+    EXPECT_EQ(binding_of(job).flags, BH_OWNERSHIP);
+    EXPECT_EQ(binding_of(tasks).flags, BH_GRANTS);
+    restart();
+    EXPECT_EQ(must(start("")).project, "p");
+    const auto caller = must(agent->questions.describe_caller({}, {.cgroup = kernel.cgroups.make(tasks)}));
+    EXPECT_EQ(policy::rights_at(caller.grants, "/scratch/7"), policy::read_write_rights);
+    EXPECT_THAT(caller.sandboxes, IsEmpty());
+}
+
+TEST_F(Slurm, GuardsAJobOfNoProject) {
+    EXPECT_EQ(must(start("other")).project, "");
+    EXPECT_EQ(binding_of(job).flags, BH_OWNERSHIP);
+    EXPECT_FALSE(kernel.bindings.contains(kernel.cgroups.make(tasks)));
+}
+
+TEST_F(Slurm, StillGuardsTheStepOfAJobThatItRefuses) {
+    folder.write("config/agent.yaml", "unmatched_jobs: refused");
+    EXPECT_THAT(error_of(start("other")), HasSubstr("this site refuses"));
+    EXPECT_EQ(binding_of(job + "/step_0").flags, BH_OWNERSHIP);
+}
+
+TEST_F(Slurm, TakesNoJobFromOutsideAStep) {
+    const Asker other = process_in("/elsewhere/slurm");
+    EXPECT_THAT(error_of(agent->jobs.bind(other.caller.pid, other.peer.cgroup, {})), HasSubstr("no step's cgroup"));
+}
+
+TEST_F(Slurm, KeepsItsEmptyCgroupsUnlessASandboxWasAmongThem) {
+    must(start("p"));
+    kernel.cgroups.processes.erase(stepd.caller.pid);
+    agent->sweeper.on_tick();
+    ASSERT_EQ(project_of(tasks), "p");
+
+    const Asker task = process_in(tasks);
+    must(agent->launches.confine(task, must(agent->projects.find("p")), {.has_rules = true}));
+    kernel.cgroups.processes.erase(task.caller.pid);
+    agent->sandboxes.on_tick();
+    agent->sweeper.on_tick();
+    EXPECT_FALSE(kernel.cgroups.open(job));
+}
+
+struct Kubernetes : FakeNode {
+    const std::string cgroup = "/kubepods/poda";
+
+    kubernetes::Pod pod_in(const std::string &name_space) {
+        kernel.cgroups.make(cgroup);
+        return {"sandbox", "a", "web", {name_space}, cgroup};
+    }
+};
+
+TEST_F(Kubernetes, BindsAPodForOwnershipAndKeepsItsProject) {
+    must(agent->pods.events().on_pod(pod_in("p")));
+    EXPECT_EQ(project_of(cgroup), "p");
+    EXPECT_EQ(binding_of(cgroup).flags, BH_OWNERSHIP);
+    folder.write("config/projects/p.yaml", "name: p");
+    folder.write("config/projects/r.yaml", "{name: r, match: {kubernetes: [{namespace: p}]}}");
+    must(agent->configuration.reload());
+    agent->pods.follow_configuration();
+    EXPECT_EQ(project_of(cgroup), "p");
+}
+
+TEST_F(Kubernetes, BindsAGuardedPodOnceAProjectMatches) {
+    agent->pods.events().on_inventory({pod_in("later")}, {});
+    EXPECT_EQ(project_of(cgroup), "");
+    EXPECT_EQ(binding_of(cgroup).flags, BH_OWNERSHIP);
+    folder.write("config/projects/r.yaml", "{name: r, match: {kubernetes: [{namespace: later}]}}");
+    must(agent->configuration.reload());
+    agent->pods.follow_configuration();
+    EXPECT_EQ(project_of(cgroup), "r");
+}
+
+TEST_F(Kubernetes, ReleasesAnExemptPod) {
+    folder.write("config/agent.yaml", "exempt: {kubernetes: [{namespace: platform}]}");
+    must(agent->pods.events().on_pod(pod_in("platform")));
+    EXPECT_EQ(binding_of(cgroup).flags, BH_RELEASED);
+}
+
+TEST_F(Kubernetes, RefusesAContainerThatItCannotBind) {
+    const Asker process = process_in("/somewhere/else");
+    EXPECT_THAT(
+        error_of(agent->pods.events().on_container(pod_in("p"), {"c1", "sandbox", "main", process.caller.pid}, true)),
+        HasSubstr("not in a cgroup of its own"));
+}
+
+} // namespace
+} // namespace bulkhead::daemon

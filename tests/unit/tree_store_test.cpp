@@ -1,0 +1,66 @@
+#include "agent/maps/tree_store.h"
+#include "tests/unit/fake_kernel.h"
+#include "tests/unit/helpers.h"
+
+namespace bulkhead::maps {
+namespace {
+
+std::vector<Edge> tree_of(const PathMap<uint32_t> &values) {
+    Tree tree;
+    for (const auto &[path, value] : values) {
+        tree.add(FakeLocator::at(path), mark_of(BH_READ, true, value));
+    }
+    return tree.edges();
+}
+
+struct Trees : testing::Test {
+    FakeKernel kernel;
+    TreeStore store{kernel.edges, kernel.generations};
+};
+
+TEST_F(Trees, ThatAreEqualAreStoredOnceUntilTheLastIsReleased) {
+    const auto edges = tree_of({{"/a/b", 1}});
+    const uint32_t id = must(store.acquire_for_sandbox(edges));
+    EXPECT_EQ(must(store.acquire_for_sandbox(edges)), id);
+    store.release(id);
+    EXPECT_EQ(kernel.edges.size(), edges.size());
+    store.release(id);
+    EXPECT_EQ(kernel.edges.size(), 0);
+}
+
+TEST_F(Trees, OfOneGenerationReplaceThoseOfTheLast) {
+    must(store.publish({.owners = tree_of({{"/d/old", 1}})}));
+    must(store.publish({.owners = tree_of({{"/d/new", 2}})}));
+    EXPECT_EQ(store.owner_at(FakeLocator::at("/d/old/f")), 0);
+    EXPECT_EQ(store.owner_at(FakeLocator::at("/d/new/f")), 2);
+    EXPECT_EQ(kernel.edges.size(), 3);
+}
+
+TEST_F(Trees, TakeARootInPlaceOnlyBesideAnother) {
+    must(store.publish({.owners = tree_of({{"/d/p", 1}})}));
+    const Location root = FakeLocator::at("/d/" + std::string(BH_CHUNK + 1, 'n'));
+    EXPECT_FALSE(store.can_graft(FakeLocator::at("/d/p/inside")));
+    EXPECT_FALSE(store.can_graft(FakeLocator::at("/e/p")));
+    ASSERT_TRUE(store.can_graft(root));
+    must(store.graft(root, mark_of(BH_READ, true, 2)));
+    EXPECT_EQ(store.owner_at(root), 2);
+    must(store.publish({}));
+    EXPECT_EQ(kernel.edges.size(), 0);
+}
+
+TEST_F(Trees, OfSandboxesPassToTheNextAgentAndTheRestGo) {
+    const auto edges = tree_of({{"/a/b", 1}, {"/c", 2}});
+    must(store.publish({.owners = tree_of({{"/d/p", 1}})}));
+    const uint32_t id = must(store.acquire_for_sandbox(edges));
+    must(store.acquire_for_sandbox(tree_of({{"/ended", 1}})));
+
+    TreeStore next(kernel.edges, kernel.generations);
+    next.adopt({id});
+    EXPECT_EQ(next.owner_at(FakeLocator::at("/d/p")), 1);
+    must(next.publish({}));
+    EXPECT_EQ(kernel.edges.size(), edges.size());
+    EXPECT_EQ(must(next.acquire_for_sandbox(edges)), id);
+}
+
+} // namespace
+} // namespace bulkhead::maps
