@@ -14,7 +14,7 @@ static __always_inline bool has_rule_set(const struct bh_subject *who, __u32 set
 
 // Unrolled, the loop takes more stack than Linux 6.1 has left.
 #define FOR_EACH_RULE_SET(set, who) \
-    _Pragma("nounroll") for (__u32 set = 0; set < BH_MAX_SETS; set++) if (has_rule_set(who, set))
+    _Pragma("nounroll") for (__u32 set = 0; (set) < BH_MAX_SETS; (set)++) if (has_rule_set(who, set))
 
 struct rule {
     struct found found; // its `value` is the rule's number

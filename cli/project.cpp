@@ -140,7 +140,7 @@ void add_apply(Command &group) {
 }
 
 std::pair<Command, ProjectOptions &> add_change(Command &group, const char *name, int (*action)(const ProjectOptions &),
-                                         const char *help) {
+                                                const char *help) {
     auto [command, options] = group.add(name, action, help);
     options.folders.add_config_option(command);
     command.text("project", options.project, "NAME", "The project").required();

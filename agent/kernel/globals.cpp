@@ -14,7 +14,8 @@ Result<Globals> Globals::open(const std::string &pinned_map) {
     }
     const bpf_map_info info = TRY(info_of(map.get()));
     const std::unique_ptr<btf, decltype(&btf__free)> types(btf__load_from_kernel_by_id(info.btf_id), &btf__free);
-    void *memory = types ? mmap(nullptr, info.value_size, PROT_READ | PROT_WRITE, MAP_SHARED, map.get(), 0) : MAP_FAILED;
+    void *memory =
+        types ? mmap(nullptr, info.value_size, PROT_READ | PROT_WRITE, MAP_SHARED, map.get(), 0) : MAP_FAILED;
     if (memory == MAP_FAILED) {
         return fail_errno("cannot read the earlier release's globals");
     }

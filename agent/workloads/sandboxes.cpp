@@ -4,7 +4,7 @@
 
 namespace bulkhead::daemon {
 
-constexpr auto record_kind = maps::Handover::Kind::sandbox;
+constexpr auto sandbox_record = maps::Handover::Kind::sandbox;
 
 Sandboxes::Sandboxes(os::Cgroups &cgroups, maps::Bindings &bindings, maps::Handover &handover, maps::TreeStore &trees,
                      maps::Registry &registry)
@@ -18,7 +18,7 @@ Sandboxes::Sandboxes(os::Cgroups &cgroups, maps::Bindings &bindings, maps::Hando
         }
     }
     trees.adopt(in_use);
-    for (auto &[cgroup, record] : read_records(handover, record_kind)) {
+    for (auto &[cgroup, record] : read_records(handover, sandbox_record)) {
         registry.set_workload(cgroup, std::move(record.workload));
         track(cgroup, {record.path, bound.contains(cgroup) ? bound.at(cgroup).rules : 0, record.parent});
     }
@@ -34,7 +34,7 @@ void Sandboxes::track(uint64_t cgroup, Sandbox sandbox) {
 
 Result<> Sandboxes::enter(const os::Cgroup &cgroup, pid_t pid, uint32_t project, const maps::Workload &workload) {
     const Sandbox &sandbox = running_.at(cgroup.id);
-    TRY(write_record(handover_, record_kind, cgroup.id, {sandbox.path, sandbox.parent, workload}));
+    TRY(write_record(handover_, sandbox_record, cgroup.id, {sandbox.path, sandbox.parent, workload}));
     registry_.set_workload(cgroup.id, workload);
     // This also clears what a pattern made of the new name, which must give the caller nothing.
     TRY(bindings_.write(cgroup, {.project = project, .rules = sandbox.rules}));
@@ -90,7 +90,7 @@ void Sandboxes::remove_if_empty(uint64_t cgroup) {
         inotify_rm_watch(inotify_.get(), sandbox.watch);
         watched_.erase(sandbox.watch);
         trees_.release(sandbox.rules);
-        handover_.erase(record_kind, cgroup);
+        handover_.erase(sandbox_record, cgroup);
         ended_.emplace_back(std::chrono::steady_clock::now(), cgroup);
         running_.erase(found);
         listener_(sandbox.path);

@@ -6,7 +6,7 @@ namespace bulkhead::daemon {
 
 using std::chrono::steady_clock;
 
-constexpr auto record_kind = maps::Handover::Kind::scheduled;
+constexpr auto scheduled_record = maps::Handover::Kind::scheduled;
 constexpr uint32_t agents_flags = BH_OWNERSHIP | BH_RELEASED | BH_GRANTS; // each of these workloads has at least one
 
 void NewScheduled::grant(const maps::Location &location, const std::string &path, const policy::Rule &rule) {
@@ -19,13 +19,13 @@ ScheduledWorkloads::ScheduledWorkloads(maps::Bindings &bindings, maps::Handover 
                                        maps::Registry &registry)
     : bindings_(bindings), handover_(handover), trees_(trees), registry_(registry) {
     const auto bound = bindings.all();
-    for (auto &[cgroup, record] : read_records(handover, record_kind)) {
+    for (auto &[cgroup, record] : read_records(handover, scheduled_record)) {
         registry.set_workload(cgroup, std::move(record.workload));
         // Without these flags the cgroup has ended, or the last agent died before it bound it.
         if (const auto found = bound.find(cgroup); found != bound.end() && (found->second.flags & agents_flags) != 0) {
             running_[cgroup] = {record.path, found->second};
         } else {
-            handover.erase(record_kind, cgroup);
+            handover.erase(scheduled_record, cgroup);
             retired_.push_back({steady_clock::now(), cgroup, 0});
         }
     }
@@ -46,12 +46,12 @@ Result<> ScheduledWorkloads::bind(const os::Cgroup &cgroup, const NewScheduled &
         workload.sets.resize(1);
         binding.rules = TRY(trees_.acquire_for_sandbox(scheduled.grants.edges()));
     }
-    auto bound = write_record(handover_, record_kind, cgroup.id, {cgroup.path, 0, workload});
+    auto bound = write_record(handover_, scheduled_record, cgroup.id, {cgroup.path, 0, workload});
     bound = bound ? bindings_.write(cgroup, binding) : bound;
     if (!bound) {
         trees_.release(binding.rules);
         if (!contains(cgroup.id)) {
-            handover_.erase(record_kind, cgroup.id);
+            handover_.erase(scheduled_record, cgroup.id);
         }
         return bound;
     }
@@ -70,7 +70,7 @@ void ScheduledWorkloads::on_tick() {
         if (bindings_.contains(entry.first)) {
             return false;
         }
-        handover_.erase(record_kind, entry.first);
+        handover_.erase(scheduled_record, entry.first);
         retired_.push_back({steady_clock::now(), entry.first, entry.second.binding.rules});
         return true;
     });

@@ -65,6 +65,7 @@ enum class AgentFile {
     secret,    // its state, which names every project's paths
 };
 
+// NOLINTNEXTLINE(bugprone-forward-declaration-namespace): yaml-cpp declares a Node of its own
 struct Node {
     const Owners &owners;
     const Mounts &mounts;

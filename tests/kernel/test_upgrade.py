@@ -4,7 +4,6 @@ import collections
 import json
 import mmap
 import os
-import pty
 import shutil
 import subprocess
 import time
@@ -42,7 +41,7 @@ def rows(run):
 
 
 def use_a_new_terminal():
-    leader, follower = pty.openpty()
+    leader, follower = os.openpty()
     os.close(os.open(os.ttyname(follower), os.O_RDWR | os.O_NOCTTY))
     os.close(follower)
     os.close(leader)

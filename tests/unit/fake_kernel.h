@@ -14,7 +14,11 @@ namespace bulkhead {
 struct Faults {
     int countdown = 0; // 0 fails none
 
-    Result<> step() { return countdown > 0 && --countdown == 0 ? fail_with(ENOMEM, "an injected fault") : Result<>(); }
+    Result<> step() {
+        const bool is_due = countdown == 1;
+        countdown = std::max(countdown - 1, 0);
+        return is_due ? fail_with(ENOMEM, "an injected fault") : Result<>();
+    }
 };
 
 struct FakeCgroups final : os::Cgroups {
