@@ -12,6 +12,7 @@ using std::chrono::steady_clock;
 constexpr size_t batch_size = 512;
 constexpr size_t rounds_to_drain = BH_RING_SIZE / (sizeof(bh_event) + BH_SHORT_TEXT + BH_NAME_SIZE) / batch_size + 1;
 constexpr auto idle_check = std::chrono::seconds(10);
+constexpr auto whole_check = std::chrono::hours(6); // a write finds only the damage that it touches
 
 } // namespace
 
@@ -19,7 +20,8 @@ Result<> Recorder::start(const kernel::Programs &programs) {
     reader_ = TRY(kernel::EventReader::open(programs, [this](const bh_event &event, std::string_view texts) {
         batch_.push_back(denials::decode(event, texts, registry_));
     }));
-    record(); // opens the store before anyone asks about it
+    record();        // opens the store before anyone asks about it
+    is_busy_ = true; // until its first check
     thread_ = std::jthread([this](const std::stop_token &stop) { work(stop); });
     return {};
 }
@@ -43,7 +45,12 @@ void Recorder::catch_up(std::chrono::milliseconds patience) const {
 
 void Recorder::work(const std::stop_token &stop) {
     auto next_check = steady_clock::now();
+    auto next_whole_check = next_check;
     while (!stop.stop_requested()) {
+        if (steady_clock::now() >= next_whole_check) {
+            check_store();
+            next_whole_check = steady_clock::now() + whole_check;
+        }
         if (reader_->wait(200) || steady_clock::now() >= next_check) {
             record();
             next_check = steady_clock::now() + idle_check;
@@ -73,7 +80,7 @@ void Recorder::record() {
     is_busy_ = false;
 }
 
-Result<> Recorder::store_batch() {
+Result<> Recorder::open_store() {
     const std::string path = denials::store_path(state_directory_);
     if (struct stat status{}; !store_ || stat(path.c_str(), &status) != 0) {
         store_.reset();
@@ -81,6 +88,11 @@ Result<> Recorder::store_batch() {
         mknod(path.c_str(), S_IFREG | 0600, 0); // it names every project's paths
         store_ = TRY(denials::StoreWriter::open(path));
     }
+    return {};
+}
+
+Result<> Recorder::store_batch() {
+    TRY(open_store());
     return batch_.empty() ? Result<>() : store_->add(batch_);
 }
 
@@ -92,17 +104,35 @@ Result<> Recorder::trim() {
     return {};
 }
 
+void Recorder::check_store() {
+    is_busy_ = true;
+    if (const auto checked = store_ ? store_->check() : Result<>(); !checked && checked.error().code == EBADMSG) {
+        judge_store(checked);
+        judge_store(store_batch());
+    }
+    is_busy_ = false;
+}
+
+// Returns the end of a sentence that says what became of it.
+std::string Recorder::set_store_aside() {
+    const std::string path = denials::store_path(state_directory_);
+    const std::string aside = fmt::format("{}.damaged-{}", path, denials::now().time_since_epoch().count());
+    store_.reset();
+    for (const char *suffix : {"", "-wal", "-shm"}) {
+        rename((path + suffix).c_str(), (aside + suffix).c_str());
+    }
+    const auto opened = open_store();
+    const auto saved = opened ? store_->salvage(aside) : Failure(opened.error());
+    store_.reset(); // which undoes a copy that failed halfway
+    return fmt::format("; it is kept as {}, and {} rows were saved from it", inert(aside), saved.value_or(0));
+}
+
 void Recorder::judge_store(const Result<> &result) {
     const std::string path = denials::store_path(state_directory_);
     std::string error =
         result ? "" : fmt::format("denials are not stored in {}: {}", inert(path), result.error().message);
     if (!result && result.error().code == EBADMSG) {
-        const std::string aside = fmt::format("{}.damaged-{}", path, denials::now().time_since_epoch().count());
-        for (const char *suffix : {"", "-wal", "-shm"}) {
-            rename((path + suffix).c_str(), (aside + suffix).c_str());
-        }
-        store_.reset();
-        error += "; it is kept as " + inert(aside);
+        error += set_store_aside();
     }
     health_.is_store_up = result.has_value();
     std::unique_lock lock(mutex_);

@@ -29,8 +29,11 @@ class Recorder {
   private:
     void work(const std::stop_token &stop);
     void record();
+    Result<> open_store();
     Result<> store_batch();
     Result<> trim();
+    void check_store();
+    std::string set_store_aside();
     void judge_store(const Result<> &result);
 
     std::string state_directory_;

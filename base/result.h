@@ -14,6 +14,9 @@ namespace bulkhead {
 struct Error {
     std::string message;
     int code = 0; // an errno, where one was the cause
+
+    // Nothing has been done, and the same call may succeed in a moment. The loop waits for nothing: it calls again.
+    [[nodiscard]] bool is_pending() const { return code == EINPROGRESS; }
 };
 
 template <typename T = void> class [[nodiscard]] Result : public tl::expected<T, Error> {
@@ -28,6 +31,11 @@ using Failure = tl::unexpected<Error>;
 
 template <typename... Args> Failure fail(fmt::format_string<Args...> format, Args &&...args) {
     return Failure(Error{fmt::format(format, std::forward<Args>(args)...)});
+}
+
+// With a code for the caller to act on, which the message leaves out.
+template <typename... Args> Failure fail_as(int code, fmt::format_string<Args...> format, Args &&...args) {
+    return Failure(Error{fmt::format(format, std::forward<Args>(args)...), code});
 }
 
 template <typename... Args> Failure fail_with(int code, fmt::format_string<Args...> format, Args &&...args) {

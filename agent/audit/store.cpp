@@ -213,6 +213,50 @@ Result<int64_t> StoreWriter::trim(const policy::Retention &retention) {
     return lost;
 }
 
+Result<> StoreWriter::check() const {
+    Statement findings = TRY(database_.prepare("PRAGMA integrity_check(1)"));
+    TRY(findings.step());
+    return findings.text(0) == "ok" ? Result<>() : fail_as(EBADMSG, "it is damaged: {}", inert(findings.text(0)));
+}
+
+// A scan ends at the first bad page. A search by id comes down from the top again, and so gets past it.
+Result<int64_t> StoreWriter::salvage(const std::string &damaged) {
+    constexpr int64_t single_steps = 1024; // more ids than a page holds. After them the steps grow
+    const Database old = TRY(Database::open(damaged, false));
+    TRY(old.run("PRAGMA writable_schema = ON")); // or a file that was cut short is refused whole
+    const int64_t last_given = old.number("SELECT seq FROM sqlite_sequence").value_or(0);
+    Statement rows = TRY(old.prepare(fmt::format("SELECT {}, {}, id FROM denials WHERE id >= ? ORDER BY id", columns,
+                                                 TRY(has_pod_columns(old)) ? pod_columns : "'', ''")));
+    const std::vector<std::string> marks(values_of({}).size() + 1, "?");
+    Statement copy = TRY(database_.prepare(fmt::format("INSERT OR IGNORE INTO denials ({}, {}, id) VALUES ({})",
+                                                       columns, pod_columns, joined(marks, ","))));
+    TRY(database_.run("BEGIN"));
+    int64_t copied = 0;
+    Result<bool> has_row = fail("");
+    for (int64_t next = 0, skipped = 0; !has_row && next < INT64_MAX / 4;) {
+        for (rows.start({next}); (has_row = rows.step()).value_or(false); skipped = 0) {
+            const Denial denial = denial_of(rows);
+            if (denial.id < next || (last_given != 0 && denial.id > last_given)) {
+                has_row = fail("the id itself is damaged");
+                break;
+            }
+            Values values = values_of(denial);
+            values.emplace_back(denial.id);
+            TRY(copy.run(values));
+            next = denial.id + 1;
+            copied++;
+        }
+        const int64_t step = skipped < single_steps ? 1 : skipped / 16;
+        next += step;
+        skipped += step;
+    }
+    // The log has shown the lost ids, so they are not given again.
+    TRY(database_.run("DELETE FROM sqlite_sequence"));
+    TRY(database_.run("INSERT INTO sqlite_sequence VALUES ('denials', ?)", {last_given}));
+    TRY(database_.run("COMMIT"));
+    return copied;
+}
+
 Result<int64_t> first_stored_id(const std::string &path) {
     return TRY(Database::open(path, false)).number("SELECT min(id) FROM denials");
 }

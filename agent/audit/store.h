@@ -23,6 +23,11 @@ class StoreWriter {
     // Returns how many denials went to make room, before their time.
     Result<int64_t> trim(const policy::Retention &retention);
 
+    // Reads every page. Damage is an error with the code EBADMSG.
+    Result<> check() const;
+    // Copies what can still be read of a damaged store into this one, with the same ids. Returns how many rows.
+    Result<int64_t> salvage(const std::string &damaged);
+
   private:
     Result<> add_one(Denial &denial);
     Result<int64_t> evict();
