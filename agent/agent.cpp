@@ -1,5 +1,8 @@
 #include "agent/agent.h"
 
+#include "base/storage.h"
+#include "base/text.h"
+
 #include <sys/signalfd.h>
 
 #include <algorithm>
@@ -9,12 +12,49 @@ namespace bulkhead::daemon {
 
 constexpr auto tick = std::chrono::seconds(2);
 
+// SQLite's shared memory and locks do not hold across a network, and the loop would wait for that storage.
+static std::string judge_state_directory(const std::string &directory) {
+    const os::Mount mount = os::mount_at(os::read_mounts().value_or(std::vector<os::Mount>()),
+                                         os::watched([&] { return policy::resolve(directory); }).path);
+    return os::is_remote(mount) ? fmt::format("the state directory {} is on {}, which is unsafe: the denial store may "
+                                              "be damaged, and the agent hangs "
+                                              "with the server; put it on a local disk",
+                                              inert(directory), inert(mount.type))
+                                : "";
+}
+
+// With no room for that, the agent is guarded like any pod until there is some.
+void Agent::release_own_pod() {
+    const auto released = options_.nri_socket.empty() ? Result<>() : pods_.release_agent();
+    own_pod_error_ = released ? "" : "the agent's own pod is guarded, so it sees no root: " + released.error().message;
+}
+
+void Agent::follow_stalls() {
+    const std::vector<std::string> before = std::exchange(stalled_, os::stalled_places());
+    for (const auto &[these, others, news] :
+         {std::tuple(&std::as_const(stalled_), &before, "does not answer; its rules stay as they are"),
+          std::tuple(&before, &std::as_const(stalled_), "answers again")}) {
+        for (const std::string &place : *these) {
+            if (!std::ranges::binary_search(*others, place)) {
+                options_.notice(fmt::format("the storage at {} {}", inert(place), news));
+            }
+        }
+    }
+}
+
 Result<> Agent::start() {
+    state_warning_ = judge_state_directory(options_.paths.state_directory);
+    if (!state_warning_.empty()) {
+        options_.notice(state_warning_);
+    }
     endpoint_ = TRY(metrics::Endpoint::listen(started_with_.metrics_address,
                                               {kernel_.programs(), kernel_.bindings(), registry_, health_}));
-    TRY(options_.nri_socket.empty() ? Result<>() : pods_.release_agent());
+    release_own_pod();
     TRY(configuration_.start());
     TRY(kernel_.take_over(cgroups_));
+    if (const auto marked = os::set_enforcement_mark(true); !marked) {
+        options_.notice("a gateway that misses the socket will not know of this agent: " + marked.error().message);
+    }
     TRY(sandboxes_.match_other_cgroups());
     publish_health();
     TRY(recorder_.start(kernel_.programs()));
@@ -28,6 +68,10 @@ Result<> Agent::start() {
 
 void Agent::on_tick() {
     sandboxes_.on_tick();
+    sandboxes_.retry_overflowed();
+    if (!own_pod_error_.empty()) {
+        release_own_pod();
+    }
     sweeper_.on_tick();
     scheduled_.on_tick();
     configuration_.on_tick();
@@ -41,12 +85,13 @@ Result<> Agent::serve(const os::Fd &signals) {
     enum { signal_slot, mounts_slot, sandboxes_slot, runtime_slot, slots };
     const auto settle = [this] {
         pods_.follow_configuration();
+        follow_stalls();
         publish_health();
     };
-    const auto handler = [&](const control::Caller &caller, std::string_view line) {
-        std::string reply = control::encode(answer(caller, line));
+    const auto handler = [&](const control::Caller &caller, std::string_view line, bool may_wait) {
+        const auto reply = answer(caller, line, may_wait);
         settle();
-        return reply;
+        return may_wait && !reply && reply.error().is_pending() ? std::nullopt : std::optional(control::encode(reply));
     };
     auto next_tick = std::chrono::steady_clock::now();
     while (!is_detached_) {
@@ -55,7 +100,7 @@ Result<> Agent::serve(const os::Fd &signals) {
                                  {configuration_.mounts_fd(), POLLPRI},
                                  {sandboxes_.events_fd(), POLLIN},
                                  {runtime_.fd(), POLLIN}});
-        if (poll(fds.data(), fds.size(), std::chrono::milliseconds(tick).count()) < 0 && errno != EINTR) {
+        if (poll(fds.data(), fds.size(), server_.time_to_wait(tick).count()) < 0 && errno != EINTR) {
             return fail_errno("cannot wait for events");
         }
         // All this comes before any answer, so that a command that follows a mount sees its effect.

@@ -12,6 +12,7 @@
 #include "agent/requests/launches.h"
 #include "agent/requests/manual_bindings.h"
 #include "agent/requests/questions.h"
+#include "agent/requests/turns.h"
 #include "agent/slurm/jobs.h"
 #include "agent/slurm/sweeper.h"
 
@@ -30,10 +31,13 @@ class Agent {
     struct Answers;
 
     void on_tick();
-    Result<control::Reply> answer(const control::Caller &caller, std::string_view line);
+    void follow_stalls();
+    void release_own_pod();
+    Result<control::Reply> answer(const control::Caller &caller, std::string_view line, bool may_wait);
 
     void publish_health();
     [[nodiscard]] std::vector<std::string> problems() const; // why some rule may not be enforced
+    [[nodiscard]] std::vector<std::string> describe_stalls(bool is_for_root) const;
     [[nodiscard]] control::Status brief_status() const;
     [[nodiscard]] control::Status status(bool is_for_root) const;
 
@@ -59,12 +63,15 @@ class Agent {
     ManualBindings manual_bindings_{cgroups_, kernel_.bindings(), registry_, sandboxes_, scheduled_};
     Questions questions_{cgroups_, kernel_.bindings(), registry_, projects_};
     LaunchLog launch_log_{options_.notice};
+    Turns turns_;
 
     metrics::Health health_{};
     Recorder recorder_{options_.paths.state_directory, registry_, health_, options_.log, options_.notice};
     metrics::Endpoint endpoint_;
     control::Server server_;
     bool is_detached_ = false;
+    std::string own_pod_error_, state_warning_;
+    std::vector<std::string> stalled_;
 };
 
 } // namespace bulkhead::daemon

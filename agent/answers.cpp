@@ -38,7 +38,8 @@ struct Agent::Answers {
     }
 
     Result<Reply> operator()(const BindRequest &request) const {
-        const uint32_t id = TRY(agent.projects_.id_of(TRY(agent.configuration_.find(request.project))->name));
+        const uint32_t id =
+            TRY(agent.projects_.id_of(TRY(agent.configuration_.find(request.project, asker.may_wait))->name));
         return done(agent.manual_bindings_.bind(request.cgroup, id));
     }
 
@@ -62,7 +63,7 @@ struct Agent::Answers {
     }
 
     Result<Reply> operator()(const JobRequest &request) const {
-        return TRY(agent.jobs_.bind(asker.caller.pid, asker.peer.cgroup, request));
+        return TRY(agent.jobs_.bind(asker.caller.pid, asker.peer.cgroup, request, asker.may_wait));
     }
 
     Result<Reply> operator()(const WhyRequest &request) const {
@@ -85,14 +86,26 @@ struct Agent::Answers {
     }
 };
 
-Result<Reply> Agent::answer(const Caller &caller, std::string_view line) {
-    const Request request = TRY(decode_request(line));
+Result<Reply> Agent::answer(const Caller &caller, std::string_view line, bool may_wait) {
     if (is_detached_) {
         return fail("the agent has been detached");
     }
-    const Asker asker{caller, TRY(kernel_.bindings().peer_of(caller.socket))};
-    TRY(check_permission(asker, request));
-    return std::visit(Answers{*this, asker}, request);
+    const Asker asker{caller, TRY(kernel_.bindings().peer_of(caller.socket)), may_wait};
+    const auto respond = [&]() -> Result<Reply> {
+        const Request request = TRY(decode_request(line));
+        TRY(check_permission(asker, request));
+        return std::visit(Answers{*this, asker}, request);
+    };
+    const uid_t user = caller.credentials.uid;
+    if (user == 0 && !asker.peer.has(BH_BOUND)) { // slurmstepd too
+        return respond();
+    }
+    const uint64_t share = projects_.config().settings.quotas.time;
+    const auto start = Turns::Clock::now();
+    TRY(turns_.admit(user, share, start));
+    auto reply = respond();
+    turns_.charge(user, share, start, Turns::Clock::now());
+    return reply;
 }
 
 } // namespace bulkhead::daemon

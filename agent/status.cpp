@@ -1,4 +1,7 @@
 #include "agent/agent.h"
+#include "base/text.h"
+
+#include <algorithm>
 
 namespace bulkhead::daemon {
 
@@ -7,13 +10,38 @@ std::vector<std::string> Agent::problems() const {
     if (const auto problem = runtime_.problem()) {
         problems.insert(problems.begin(), *problem);
     }
-    if (const uint64_t lost = kernel::read_losses(kernel_.programs())[BH_LOST_BINDING]; lost != 0) {
-        problems.push_back(fmt::format("{} matched cgroups found no room in the map of bindings", lost));
+    if (const uint64_t cgroups = kernel_.bindings().overflowed(); cgroups != 0) {
+        problems.push_back(fmt::format("{} matched cgroups are guarded and not bound: the map of bindings is full, or "
+                                       "they are {} or more levels deep",
+                                       cgroups, int{BH_MAX_CGROUP_LEVEL}));
     }
-    if (!configuration_.anchor_error().empty()) {
-        problems.push_back(configuration_.anchor_error());
+    for (const std::string &error : {configuration_.anchor_error(), own_pod_error_}) {
+        if (!error.empty()) {
+            problems.push_back(error);
+        }
     }
+    std::ranges::move(projects_.problems(), std::back_inserter(problems));
     return problems;
+}
+
+std::vector<std::string> Agent::describe_stalls(bool is_for_root) const {
+    constexpr size_t most_named = 10;
+    std::vector<std::string> lines;
+    for (const std::string &place : stalled_) {
+        std::vector<std::string> roots;
+        const PathMap<policy::Owners::Claim> &all = projects_.site().owners.roots();
+        if (const auto *above = nearest(all, place)) {
+            roots.push_back(inert(above->first));
+        }
+        for (auto root = all.lower_bound(place + "/");
+             root != all.end() && is_within(root->first, place) && roots.size() <= most_named; ++root) {
+            roots.push_back(roots.size() < most_named ? inert(root->first) : "and more");
+        }
+        lines.push_back(fmt::format("the storage at {} does not answer", inert(place)));
+        lines.back() +=
+            is_for_root && !roots.empty() ? "; these roots keep the rules that they had: " + joined(roots, ", ") : "";
+    }
+    return lines;
 }
 
 void Agent::publish_health() {
@@ -26,6 +54,7 @@ void Agent::publish_health() {
     health_.is_attached = !is_detached_;
     health_.hooks = kernel_.programs().hooks();
     health_.projects = projects_.config().projects.size();
+    health_.set_stalled(stalled_);
     health_.edges = trees_.edge_count();
     recorder_.set_retention(projects_.config().settings.retention);
 }
@@ -49,6 +78,14 @@ control::Status Agent::status(bool is_for_root) const {
     control::Status status = brief_status();
     if (is_for_root) { // they name every project's paths
         status.notes = projects_.site().notes;
+        std::ranges::copy(projects_.site().flaws, std::back_inserter(status.notes));
+    }
+    std::ranges::move(describe_stalls(is_for_root), std::back_inserter(status.notes));
+    if (const std::string pending = configuration_.reloads().pending; !pending.empty()) {
+        status.notes.push_back("the config folder is not taken yet: " + pending);
+    }
+    if (!state_warning_.empty()) {
+        status.notes.push_back(state_warning_);
     }
     size_t conflicts = 0;
     for (const auto &[cgroup, binding] : kernel_.bindings().all()) {

@@ -1,1 +1,1 @@
-bulkhead_library(base SANITIZED EXTERNAL fmt::fmt)
+bulkhead_library(base SANITIZED EXTERNAL fmt::fmt Threads::Threads)

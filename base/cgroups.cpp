@@ -5,8 +5,10 @@
 
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 
 #include <algorithm>
+#include <array>
 #include <filesystem>
 
 namespace bulkhead::os {
@@ -47,8 +49,8 @@ Result<Cgroup> MountedCgroups::open_by_id(uint64_t id) const {
     return cgroup && cgroup->id == id ? std::move(cgroup) : fail("the cgroup {} has ended", id);
 }
 
-Result<Cgroup> MountedCgroups::make_child(const std::string &parent) {
-    std::string directory = mount_point_ + child_of(parent, "bulkhead-XXXXXX");
+Result<Cgroup> MountedCgroups::make_child(const std::string &parent, const std::string &prefix) {
+    std::string directory = mount_point_ + child_of(parent, prefix + "XXXXXX");
     if (mkdtemp(directory.data()) == nullptr) {
         return fail_errno("cannot make a cgroup in {}", inert(parent));
     }
@@ -111,6 +113,20 @@ Result<std::string> cgroup_of_process(pid_t pid) {
         }
     }
     return fail("process {} is in no cgroup v2", pid);
+}
+
+constexpr const char *enforcement_mark = "user.bulkhead.enforcing";
+
+Result<> set_enforcement_mark(bool is_set) {
+    const std::string top = TRY(MountedCgroups::find(TRY(read_mounts()))).mount_point();
+    const int status =
+        is_set ? setxattr(top.c_str(), enforcement_mark, "1", 1, 0) : removexattr(top.c_str(), enforcement_mark);
+    return status == 0 || errno == ENODATA ? Result<>() : fail_errno("cannot change the mark on {}", inert(top));
+}
+
+bool has_enforcement_mark() {
+    return std::ranges::any_of(std::array{"/sys/fs/cgroup", "/sys/fs/cgroup/unified"},
+                               [](const char *top) { return getxattr(top, enforcement_mark, nullptr, 0) >= 0; });
 }
 
 std::string job_of_cgroup(std::string_view path) {

@@ -26,7 +26,7 @@ class Cgroups {
     [[nodiscard]] virtual std::vector<std::string> descendants(const std::string &path) const = 0; // parents first
     [[nodiscard]] virtual bool is_empty(const std::string &path) const = 0; // of processes, beneath it too
 
-    virtual Result<Cgroup> make_child(const std::string &parent) = 0;
+    virtual Result<Cgroup> make_child(const std::string &parent, const std::string &prefix) = 0; // of a new name
     virtual Result<> remove(const std::string &path) = 0;
     virtual Result<> add_process(const Cgroup &cgroup, pid_t pid) = 0;
     // Its processes then show in the cgroup.procs of the nearest ancestor that is not threaded.
@@ -47,7 +47,7 @@ class MountedCgroups final : public Cgroups {
     [[nodiscard]] std::vector<std::string> descendants(const std::string &path) const override;
     [[nodiscard]] bool is_empty(const std::string &path) const override;
 
-    Result<Cgroup> make_child(const std::string &parent) override;
+    Result<Cgroup> make_child(const std::string &parent, const std::string &prefix) override;
     Result<> remove(const std::string &path) override;
     Result<> add_process(const Cgroup &cgroup, pid_t pid) override;
     Result<> make_threaded(const Cgroup &cgroup) override;
@@ -58,6 +58,11 @@ class MountedCgroups final : public Cgroups {
 };
 
 Result<std::string> cgroup_of_process(pid_t pid);
+
+// A mark on the top cgroup says that programs enforce on this node. Unlike the pins, anyone can read it, and like them
+// it ends with the boot.
+Result<> set_enforcement_mark(bool is_set);
+bool has_enforcement_mark();
 
 // The Slurm job that a cgroup lies in, or nothing. The scheduler names it, not the job's user.
 std::string job_of_cgroup(std::string_view path);

@@ -1,6 +1,7 @@
 #include "base/fd.h"
 
 #include "base/path.h"
+#include "base/storage.h"
 #include "base/text.h"
 
 #include <dirent.h>
@@ -24,7 +25,7 @@ Result<Fd> open_file(const std::string &path, int flags, int directory) {
     return fd;
 }
 
-Result<Fd> open_resolved(const std::string &path, int root) {
+static Result<Fd> open_without_links(const std::string &path, int root) {
     open_how how{.flags = O_PATH | O_CLOEXEC | O_NOFOLLOW | O_DIRECTORY, .resolve = RESOLVE_NO_SYMLINKS};
     how.resolve |= root != AT_FDCWD ? RESOLVE_IN_ROOT : 0;
     const auto open = [&] { return Fd(static_cast<int>(syscall(SYS_openat2, root, path.c_str(), &how, sizeof(how)))); };
@@ -39,21 +40,31 @@ Result<Fd> open_resolved(const std::string &path, int root) {
     return fd;
 }
 
-Result<std::pair<Fd, std::vector<std::string>>> open_nearest(const std::string &path, int root) {
+Result<Fd> open_resolved(const std::string &path) {
+    return on_storage(path, Touch::name, [](const std::string &own) { return open_without_links(own, AT_FDCWD); });
+}
+
+Result<std::pair<Fd, std::vector<std::string>>> open_nearest(const std::string &path, const std::string &root) {
+    const Fd top = root.empty() ? Fd() : TRY(open_file(root, O_PATH | O_DIRECTORY));
+    const auto open_beneath = [directory = top.get(), skipped = root.size()](const std::string &whole) {
+        return open_without_links(whole.substr(skipped), directory);
+    };
     for (std::string_view part = path;; part = parent_of(part)) {
-        auto fd = open_resolved(std::string(part), root);
+        auto fd =
+            top ? on_storage(root + std::string(part), Touch::name, open_beneath) : open_resolved(std::string(part));
         if (fd) {
             return std::pair(std::move(*fd), split(std::string_view(path).substr(part.size()), '/'));
         }
-        if (part == "/" || fd.error().code == EMFILE || fd.error().code == ENFILE) {
+        if (part == "/" || fd.error().code == EMFILE || fd.error().code == ENFILE ||
+            (top && fd.error().code == ETIMEDOUT)) {
             return Failure(fd.error());
         }
     }
 }
 
 bool is_directory(int fd) {
-    struct stat status{};
-    return fstat(fd, &status) == 0 && S_ISDIR(status.st_mode);
+    struct statx status{};
+    return statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE, &status) == 0 && S_ISDIR(status.stx_mode);
 }
 
 Result<std::vector<std::string>> names_in(int directory) {
@@ -89,17 +100,21 @@ std::vector<int> inherited_descriptors() {
     return fds;
 }
 
-Result<std::string> read_file(const std::string &path, int directory) {
-    const Fd fd = TRY(open_file(path, O_RDONLY, directory));
+Result<std::string> read_all(int fd, size_t limit) {
     std::string text;
     std::array<char, 4096> block{};
-    for (ssize_t size = 0; (size = read(fd.get(), block.data(), block.size())) != 0;) {
+    for (ssize_t size = 0; text.size() <= limit && (size = read(fd, block.data(), block.size())) != 0;) {
         if (size < 0) {
-            return fail_errno("cannot read {}", inert(path));
+            return fail_errno("cannot read");
         }
         text.append(block.data(), size);
     }
     return text;
+}
+
+Result<std::string> read_file(const std::string &path, int directory) {
+    auto text = read_all(TRY(open_file(path, O_RDONLY, directory)).get());
+    return text ? std::move(text) : fail_with(text.error().code, "cannot read {}", inert(path));
 }
 
 Result<> write_file(const std::string &path, std::string_view text, int directory) {
@@ -128,6 +143,15 @@ Result<> replace_file(const std::string &path, std::string_view text, mode_t mod
         return fail_with(code, "cannot write {}", inert(path));
     }
     return {};
+}
+
+void remove_unfinished_replacements(const std::string &directory) {
+    std::error_code missing;
+    for (const auto &entry : std::filesystem::directory_iterator(directory, missing)) {
+        if (entry.path().filename().native().starts_with(".new-")) {
+            unlink(entry.path().c_str());
+        }
+    }
 }
 
 Result<sockaddr_un> socket_address(const std::string &path) {

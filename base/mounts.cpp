@@ -5,6 +5,7 @@
 #include "base/text.h"
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 
 namespace bulkhead::os {
@@ -41,6 +42,23 @@ std::vector<Mount> parse_mountinfo(std::string_view text) {
 
 Result<std::vector<Mount>> read_mounts() {
     return parse_mountinfo(TRY(read_file("/proc/self/mountinfo")));
+}
+
+Mount mount_at(const std::vector<Mount> &mounts, std::string_view path) {
+    Mount found;
+    for (const Mount &mount : mounts) {
+        if (is_within(path, mount.point) && mount.point.size() >= found.point.size()) {
+            found = mount;
+        }
+    }
+    return found;
+}
+
+bool is_remote(const Mount &mount) {
+    constexpr std::array<std::string_view, 15> types = {"nfs",    "nfs4",  "cifs",   "smb3",  "ceph",
+                                                        "lustre", "gpfs",  "beegfs", "afs",   "panfs",
+                                                        "wekafs", "pvfs2", "gfs2",   "ocfs2", "fuse"};
+    return mount.point != "/" && std::ranges::count(types, mount.type.substr(0, mount.type.find('.'))) != 0;
 }
 
 std::vector<Mount> home_mounts(const std::vector<Mount> &mounts) {

@@ -21,11 +21,24 @@ std::optional<uint32_t> as_id(const std::string &text) {
     return parsed.ec == std::errc() && parsed.ptr == end && id != UINT32_MAX ? std::optional(id) : std::nullopt;
 }
 
+// Calls one of the getXXX_r functions, with as much room as it needs.
+template <typename Key, typename Entry>
+const Entry *look_up(int (*get)(Key, Entry *, char *, size_t, Entry **), Key key, Entry &entry,
+                     std::vector<char> &room) {
+    Entry *found = nullptr;
+    for (room.resize(1024); get(key, &entry, room.data(), room.size(), &found) == ERANGE;) {
+        room.resize(room.size() * 4);
+    }
+    return found;
+}
+
 } // namespace
 
 Result<User> find_user(const std::string &user) {
     const auto id = as_id(user);
-    const passwd *entry = id ? getpwuid(*id) : getpwnam(user.c_str());
+    passwd fields{};
+    std::vector<char> room;
+    const passwd *entry = id ? look_up(getpwuid_r, *id, fields, room) : look_up(getpwnam_r, user.c_str(), fields, room);
     if (entry == nullptr) {
         return id ? Result<User>(User{{*id, *id}}) : fail("there is no user {}", inert(user));
     }
@@ -46,7 +59,9 @@ Result<gid_t> find_group(const std::string &group) {
     if (const auto id = as_id(group)) {
         return *id;
     }
-    const struct group *entry = getgrnam(group.c_str());
+    struct group fields{};
+    std::vector<char> room;
+    const struct group *entry = look_up(getgrnam_r, group.c_str(), fields, room);
     return entry != nullptr ? Result<gid_t>(entry->gr_gid) : fail("there is no group {}", inert(group));
 }
 
@@ -58,6 +73,9 @@ Credentials own_credentials() {
 
 bool is_member(const Credentials &who, const std::vector<std::string> &users, const std::vector<std::string> &groups) {
     const auto is_user = [&](const std::string &name) {
+        if (const auto id = as_id(name)) {
+            return *id == who.uid;
+        }
         const auto user = find_user(name);
         return user && user->credentials.uid == who.uid;
     };

@@ -1,4 +1,4 @@
-// The password and group databases.
+// The password and group databases. Each function is safe from any thread.
 #pragma once
 
 #include "base/result.h"

@@ -2,7 +2,7 @@
 // can join it, so there is no moment in which a matched workload runs unbound.
 #pragma once
 
-#include "maps.h"
+#include "overflow.h"
 
 struct glob {
     const char *path;
@@ -84,7 +84,8 @@ static __always_inline struct bh_binding *binding_for(struct cgroup *cgroup) {
     return bpf_map_lookup_elem(&bindings, &id);
 }
 
-static __always_inline int match_cgroup(struct cgroup *cgroup, const char *path) {
+// Returns false if the cgroup matches, and is guarded for want of a binding.
+static __always_inline bool match_cgroup(struct cgroup *cgroup, const char *path) {
     struct matching matching = {.path = path, .owners = *(volatile __u32 *)&current_owners};
     FORGET(matching);
     bpf_loop(BH_MAX_PATTERNS, try_pattern, &matching, 0);
@@ -92,13 +93,15 @@ static __always_inline int match_cgroup(struct cgroup *cgroup, const char *path)
     const bool matches = matching.project || matching.flags;
     struct bh_binding *binding = matches ? binding_for(cgroup) : bpf_map_lookup_elem(&bindings, &id);
     if (!binding) {
-        __sync_fetch_and_add(&losses[BH_LOST_BINDING], matches);
-        return matches ? ENOSPC : 0;
+        if (matches) {
+            note_overflow(id, matching.project || !(matching.flags & BH_EXEMPT));
+        }
+        return !matches;
     }
     // A workload stays in its project when the pattern that put it there is taken away.
     binding->matched = matching.project ? matching.project : binding->matched;
     binding->flags = (binding->flags & ~(BH_GUARD | BH_EXEMPT)) | matching.flags;
-    return 0;
+    return true;
 }
 
 // Both tracepoints also fire for cgroup v1, whose ids are unrelated.
@@ -108,8 +111,9 @@ static __always_inline bool is_unified(struct cgroup *cgroup) {
 
 SEC("tp_btf/cgroup_mkdir")
 int on_cgroup_mkdir(const __u64 *arguments) {
-    if (is_unified((struct cgroup *)arguments[0])) {
-        match_cgroup((struct cgroup *)arguments[0], (const char *)arguments[1]);
+    struct cgroup *cgroup = (struct cgroup *)arguments[0];
+    if (is_unified(cgroup) && !match_cgroup(cgroup, (const char *)arguments[1])) {
+        __sync_fetch_and_add(&losses[BH_LOST_BINDING], 1);
     }
     return 0;
 }

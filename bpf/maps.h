@@ -88,6 +88,9 @@ __u64 cache_epoch;                   // grows when a directory moves or a bindin
 __u64 binding_epoch;                 // grows in steps above any cgroup id
 __u64 free_cgroups[BH_FREE_CGROUPS]; // the id of one that no rule applies to, plus binding_epoch
 __u32 births[1 << BH_BIRTH_ORDER];   // directories' dentries made, by a hash of their address
+struct bh_overflow overflow[2];
+__u32 overflow_half;    // the one that is being filled
+__u64 self_test_cgroup; // bound without an entry, while `bindings` is full
 __u64 losses[BH_LOSSES];
 // Preallocated, unlike `counters`, so that the count that alerts rest on cannot be lost.
 __u64 cross_project_denials[BH_OPERATIONS];

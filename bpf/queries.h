@@ -32,8 +32,8 @@ static __always_inline bool could_be_private(struct mount *mount) {
 
 static __always_inline __u64 serial_of(struct dentry *dentry, bool is_private) {
     const __u32 device = READ(dentry, d_sb, s_dev);
-    const __u64 fresh = ++last_filesystem | (is_private ? BH_PRIVATE_FILESYSTEM : 0);
-    bpf_map_update_elem(&filesystems, &device, &fresh, BPF_NOEXIST);
+    const __u64 fresh = (last_filesystem + 1) | (is_private ? BH_PRIVATE_FILESYSTEM : 0);
+    last_filesystem += bpf_map_update_elem(&filesystems, &device, &fresh, BPF_NOEXIST) == 0;
     const __u64 *serial = bpf_map_lookup_elem(&filesystems, &device);
     return serial ? *serial : 0;
 }
@@ -92,10 +92,14 @@ int query_cgroup(void *context) {
     if (!cgroup) {
         return ENOENT;
     }
-    if (query->action == BH_CGROUP_MATCH) {
-        const int status = match_cgroup(cgroup, query->path);
+    const __u64 id = READ(node, id);
+    if (query->action == BH_CGROUP_RETRY && bpf_map_lookup_elem(&bindings, &id)) {
+        return 0;
+    }
+    if (query->action == BH_CGROUP_MATCH || query->action == BH_CGROUP_RETRY) {
+        match_cgroup(cgroup, query->path);
         outdate_caches();
-        return status;
+        return 0;
     }
     if (query->action == BH_CGROUP_WRITE) {
         struct bh_binding *binding = binding_for(cgroup);
@@ -109,7 +113,6 @@ int query_cgroup(void *context) {
         fields->matched = query->binding.matched;
         outdate_caches();
     }
-    const __u64 id = READ(node, id);
     const struct bh_binding *binding = bpf_map_lookup_elem(&bindings, &id);
     query->binding = binding ? *binding : (struct bh_binding){};
     identify((__u64)cgroup, &query->subject);

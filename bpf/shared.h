@@ -18,6 +18,7 @@ enum bh_limit {
     BH_MAX_SETS = BH_MAX_SANDBOXES + 1,
     BH_MAX_CGROUP_LEVEL = 32, // of a bound cgroup; its descendants may be deeper
     BH_MAX_BINDINGS = 16384,
+    BH_OVERFLOW_WORDS = 4096, // of each half of the filter in overflow.h
     BH_MAX_PROJECTS = 16384,
     BH_MAX_EDGES = 1 << 20,
     BH_MAX_FILESYSTEMS = 4096,
@@ -108,6 +109,8 @@ enum bh_operation {
 #define BH_UNCLAIMED 0xffffffffU // owner of a partitioned directory's child that no project lists
 #define BH_CONFLICT 0xfffffffeU  // project of a cgroup that two projects match
 
+#define BH_EMPTY_TREE 0xffffffffU // no node has this number
+
 // In a filesystem's serial number: a tmpfs that one sandbox made for itself, which its project cannot name.
 #define BH_PRIVATE_FILESYSTEM (1ULL << 63)
 
@@ -160,6 +163,12 @@ struct bh_binding {
     __u32 matched; // by `match.cgroups`
     __u32 rules;   // a sandbox's tree
     __u32 flags;
+};
+
+// One half of the record of matched cgroups that could not be bound.
+struct bh_overflow {
+    __u64 cgroups;
+    __u64 bits[BH_OVERFLOW_WORDS];
 };
 
 // The tree of owners doubles as the generation, so that one store switches both.
@@ -255,7 +264,8 @@ struct bh_place_query {
     char name[BH_NAME_SIZE];
 };
 
-enum bh_cgroup_action { BH_CGROUP_READ, BH_CGROUP_WRITE, BH_CGROUP_MATCH };
+// BH_CGROUP_RETRY matches only a cgroup that has no binding.
+enum bh_cgroup_action { BH_CGROUP_READ, BH_CGROUP_WRITE, BH_CGROUP_MATCH, BH_CGROUP_RETRY };
 
 struct bh_cgroup_query {
     __s32 fd;

@@ -1,7 +1,7 @@
 // From a cgroup to the project and rule sets that hold for it.
 #pragma once
 
-#include "maps.h"
+#include "overflow.h"
 
 struct ancestry {
     struct cgroup *cgroup; // null for the current task's
@@ -39,15 +39,20 @@ static long add_level(__u32 level, struct ancestry *ancestry) {
     if (!id) {
         return LOOP_END;
     }
+    struct bh_subject *subject = &ancestry->subject;
     const volatile struct bh_binding *binding = bpf_map_lookup_elem(&bindings, &id);
     if (!binding) {
+        if (id == self_test_cgroup) {
+            subject->sets[1] = BH_EMPTY_TREE;
+            subject->sandboxes = 1;
+            subject->flags |= BH_BOUND | BH_QUIET;
+        }
         return LOOP_AGAIN;
     }
     // In the reverse order of their writing, so that no field is seen without those that qualify it.
     const __u32 project = binding->project;
     const __u32 rules = binding->rules;
     const __u32 flags = binding->flags;
-    struct bh_subject *subject = &ancestry->subject;
     subject->flags |= flags | ((flags & BH_OWNERSHIP) ? BH_GUARD : 0);
     subject->flags |= ((flags & BH_GRANTS) && subject->sandboxes) ? BH_BROKEN : 0; // grants are the first set
     join_project(subject, project, (flags & BH_OWNERSHIP) ? 0 : BH_BOUND);
@@ -64,6 +69,14 @@ static long add_level(__u32 level, struct ancestry *ancestry) {
         subject->flags |= BH_BOUND;
     }
     return LOOP_AGAIN;
+}
+
+static long guard_overflowed_level(__u32 level, struct ancestry *ancestry) {
+    const __u64 id = ancestor_id(ancestry->cgroup, level + 1); // no pattern matches the top
+    if (id && has_overflowed(id)) {
+        ancestry->subject.flags |= BH_GUARD;
+    }
+    return id ? LOOP_AGAIN : LOOP_END;
 }
 
 // Spares the processes that no rule applies to the search through their ancestors.
@@ -87,10 +100,13 @@ GLOBAL int identify(__u64 cgroup, struct bh_subject *subject) {
     const __u64 epoch = *(volatile __u64 *)&binding_epoch;
     FORGET(ancestry);
     bpf_loop(BH_MAX_CGROUP_LEVEL, add_level, &ancestry, 0);
-    *subject = ancestry.subject;
-    if (subject->flags & (BH_EXEMPT | BH_RELEASED)) {
-        subject->flags &= ~BH_GUARD;
+    if (ancestry.subject.flags & (BH_EXEMPT | BH_RELEASED)) {
+        ancestry.subject.flags &= ~BH_GUARD;
     }
+    if (has_any_overflowed()) {
+        bpf_loop(BH_PATTERN_TOKENS, guard_overflowed_level, &ancestry, 0);
+    }
+    *subject = ancestry.subject;
     if (!(subject->flags & (BH_BOUND | BH_GUARD))) {
         if (!cgroup) {
             const __u64 id = bpf_get_current_cgroup_id();

@@ -6,6 +6,8 @@
 #include "cli/folders.h"
 #include "cli/output.h"
 
+#include <malloc.h>
+
 namespace bulkhead::cli {
 namespace {
 
@@ -32,6 +34,7 @@ int agent(const AgentOptions &options) {
     if (const auto loaded = os::load_systemd(); !loaded) {
         return report(loaded.error(), failure);
     }
+    mallopt(M_ARENA_MAX, 1); // or what the workers allocate could not reuse what the loop has freed
     const auto settings = daemon::read_settings_to_start(agent.paths, agent.overrides());
     return settings ? status_of(daemon::run(agent, *settings)) : report(settings.error(), bad_input);
 }

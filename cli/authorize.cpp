@@ -20,7 +20,7 @@ struct AuthorizeOptions {
 // The project in question, and who decides on its paths.
 struct Judge {
     std::string project;
-    std::vector<std::string> object_prefixes;
+    std::vector<std::string> object_prefixes, contested_prefixes;
     std::function<Result<control::Explanation>(const policy::Inquiry &)> explain;
 };
 
@@ -30,14 +30,15 @@ Result<Judge> for_own_workload(const std::string &name) {
     if (info.name.empty()) {
         return fail("this sandbox has no project");
     }
-    return Judge{info.name, info.object_prefixes,
+    return Judge{info.name, info.object_prefixes, info.contested_prefixes,
                  [](const policy::Inquiry &inquiry) { return ask(control::AuthorizeRequest{inquiry}); }};
 }
 
 // The caller has no view and no private directory: it will open the path as it is written.
 Result<Judge> for_project(const AuthorizeOptions &options, const std::string &name) {
     const auto offline = std::make_shared<const Offline>(TRY(Offline::load(options.folders, false)));
-    return Judge{name, TRY(offline->config.find(name))->object_prefixes,
+    const policy::Project &project = *TRY(offline->config.find(name));
+    return Judge{name, project.object_prefixes, project.contested_prefixes,
                  [offline, subject = TRY(offline->subject(name, {}))](const policy::Inquiry &inquiry)
                      -> Result<control::Explanation> { return offline->explain(subject, inquiry); }};
 }
@@ -55,8 +56,14 @@ Result<control::Explanation> explain(const Judge &judge, const std::string &targ
     if (!target.starts_with(policy::object_scheme)) {
         return judge.explain(policy::inquire(is_write ? "write" : "read", target, policy::as_written, getpid()));
     }
+    if (policy::holds_object(judge.object_prefixes, {}, target)) {
+        return control::Explanation{
+            .allowed = policy::holds_object(judge.object_prefixes, judge.contested_prefixes, target),
+            .reason = "cross_project",
+            .remedy = "another project claims these keys too; `bulkhead check` names the two prefixes"};
+    }
     return control::Explanation{
-        .allowed = policy::holds_object(judge.object_prefixes, target),
+        .allowed = false,
         .reason = "cross_project",
         .remedy = fmt::format(
             "use a key beneath one of its prefixes ({}), or add one with `bulkhead project add-prefix {} PREFIX`",

@@ -1,7 +1,10 @@
 #include "agent/control/client.h"
+#include "agent/projects/limits.h"
+#include "base/storage.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "policy/decision/exposure.h"
 #include "policy/folder/config_files.h"
 #include "sandbox/gaps.h"
 #include "sandbox/landlock.h"
@@ -72,14 +75,39 @@ Section describe(const policy::Settings &settings) {
              {"exempt", joined(settings.exempt.cgroups, " ")},
              {"unmatched_jobs", policy::unmatched_choices().at(static_cast<size_t>(settings.unmatched_jobs))},
              {"max_age", fmt::format("{}s", settings.retention.max_age.count())},
-             {"max_size", std::to_string(settings.retention.max_size)}}};
+             {"max_size", std::to_string(settings.retention.max_size)},
+             {"quota_sandboxes", std::to_string(settings.quotas.sandboxes)},
+             {"quota_components", std::to_string(settings.quotas.components)},
+             {"quota_records", std::to_string(settings.quotas.records)},
+             {"quota_filesystems", std::to_string(settings.quotas.filesystems)},
+             {"quota_time", fmt::format("{}%", settings.quotas.time)},
+             {"quota_connections", std::to_string(settings.quotas.connections)}}};
+}
+
+// All that the agent would say of it.
+Result<std::vector<std::string>> judge(const policy::Config &config) {
+    const policy::Site site = TRY(policy::resolve_site(config));
+    std::vector<std::string> warnings = TRY(daemon::check_limits(config, site));
+    std::ranges::copy(config.warnings, std::back_inserter(warnings));
+    std::ranges::copy(site.flaws, std::back_inserter(warnings));
+    for (const auto &[name, project] : config.projects) {
+        std::ranges::move(find_spanning_rules(site.owners, name, project.filesystem.entries),
+                          std::back_inserter(warnings));
+    }
+    for (const std::string &place : os::stalled_places()) {
+        warnings.push_back(fmt::format(
+            "the storage at {} does not answer, so its paths are checked as they are written", inert(place)));
+    }
+    return warnings;
 }
 
 Result<Findings> examine(const std::string &path) {
     Findings findings;
     if (std::error_code unreadable; std::filesystem::is_directory(path, unreadable)) {
-        policy::Config config = TRY(policy::load_config(path));
-        findings = {{describe(config.settings)}, std::move(config.warnings)};
+        os::probe_remote_mounts();
+        os::insist_on(std::filesystem::weakly_canonical(path, unreadable).native());
+        const policy::Config config = TRY(policy::load_config(path));
+        findings = {{describe(config.settings)}, TRY(judge(config))};
         for (const auto &[name, project] : config.projects) {
             findings.sections.push_back(describe(project));
         }
@@ -91,10 +119,15 @@ Result<Findings> examine(const std::string &path) {
     } else if (policy::is_project(document)) {
         TRY(policy::discover_directory(document));
         const auto project = TRY(policy::parse_project(document, "${PROJECT}"));
-        findings.sections.push_back(describe(project));
+        findings = {{describe(project)}, TRY(judge({.projects = {{project.name, project}}}))};
     } else {
         const auto sandbox = TRY(policy::parse_sandbox_policy(document, policy::unexpanded_variables()));
         findings = {{describe(sandbox, path)}, sandbox.warnings};
+        if (const size_t rules = policy::compile_rules(findings.sections[0].entries).size();
+            rules > control::max_sandbox_rules) {
+            return fail("{}: the policy has {} rules with its presets; the agent's limit is {}", inert(path), rules,
+                        control::max_sandbox_rules);
+        }
     }
     return findings;
 }

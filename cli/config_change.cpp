@@ -1,14 +1,18 @@
 #include "cli/config_change.h"
 
 #include "agent/control/client.h"
+#include "agent/projects/limits.h"
+#include "base/storage.h"
 #include "base/text.h"
 #include "cli/folders.h"
 #include "cli/output.h"
 #include "policy/folder/project_edit.h"
+#include "policy/folder/receipts.h"
 
 #include <sys/file.h>
 
 #include <algorithm>
+#include <set>
 
 namespace bulkhead::cli {
 namespace {
@@ -27,11 +31,64 @@ Result<os::Fd> lock_projects(const std::string &directory) {
 
 Result<> write_one(const policy::ConfigFiles &files, const std::string &name) {
     const std::string path = files.path_of(name);
+    const policy::Version before = TRY(policy::version_of(path));
     if (files.texts.contains(name)) {
-        return os::replace_file(policy::resolve(std::filesystem::absolute(path).native()).path, files.texts.at(name),
-                                0644);
+        TRY(os::replace_file(policy::resolve(std::filesystem::absolute(path).native()).path, files.texts.at(name),
+                             0644));
+    } else if (unlink(path.c_str()) != 0) {
+        return fail_errno("cannot remove {}", inert(path));
     }
-    return unlink(path.c_str()) == 0 ? Result<>() : fail_errno("cannot remove {}", inert(path));
+    policy::add_receipt(files.directory, name, before, TRY(policy::version_of(path)));
+    return {};
+}
+
+// A command writes back what it has read, and vouches for it. So it must not read half of a file either.
+Result<policy::ConfigFiles> read_whole_files(const std::string &directory) {
+    policy::ConfigFiles files = TRY(policy::list_config_files(directory));
+    for (auto &[name, text] : files.texts) {
+        policy::VersionedText file = TRY(policy::read_version(files.path_of(name), policy::Version()));
+        if (file.writers == policy::Writers::some) {
+            return fail("{} is being written; try again", inert(files.path_of(name)));
+        }
+        text = std::move(file.text);
+    }
+    return files;
+}
+
+// By their causes, which stay the same when a line moves.
+std::set<std::string> flaws_of(const policy::Site &site) {
+    std::set<std::string> causes;
+    for (const std::string &flaw : site.flaws) {
+        causes.insert(flaw.substr(flaw.find(": ") + 2));
+    }
+    return causes;
+}
+
+// Who can now read what was a root.
+std::vector<std::string> find_exposures(const policy::Site &before, const policy::Config &config,
+                                        const policy::Site &after) {
+    std::vector<std::string> warnings;
+    for (const auto &[path, claim] : before.owners.roots()) {
+        if (after.owners.root_of(path)) {
+            continue;
+        }
+        std::vector<std::string> readers;
+        for (const auto &[name, project] : config.projects) {
+            const auto spans = [&, &path = path](const policy::Entry &entry) {
+                return is_within(path, after.resolutions.of(entry.path).path);
+            };
+            if (name != claim.project && std::ranges::any_of(project.filesystem.entries, spans) &&
+                (policy::rights_at(policy::compile_rules(after.entries_of(project)), path) & BH_READ) != 0) {
+                readers.push_back(name);
+            }
+        }
+        if (!readers.empty()) {
+            warnings.push_back(fmt::format("{} is no root any more, so these projects can now read it: {}; to keep it "
+                                           "hidden, list {} under `partitioned` in agent.yaml",
+                                           inert(path), joined(readers, ", "), inert(parent_of(path))));
+        }
+    }
+    return warnings;
 }
 
 // Turns a folder that holds `from` into one that holds `to`.
@@ -46,18 +103,32 @@ Result<> write_changes(const policy::ConfigFiles &from, const policy::ConfigFile
 
 } // namespace
 
-Result<> try_edit(policy::ConfigFiles &files, const Edit &edit) {
+Result<std::vector<std::string>> try_edit(policy::ConfigFiles &files, const Edit &edit) {
+    os::probe_remote_mounts();
+    os::insist_on(policy::resolve(std::filesystem::absolute(files.directory).native()).path);
+    const auto earlier = policy::parse_config(files);
+    const policy::Site before =
+        earlier ? policy::resolve_site(*earlier).value_or(policy::Site{.flaws = earlier->flaws}) : policy::Site();
     TRY(edit(files));
-    TRY(policy::resolve_site(TRY(policy::parse_config(files))));
-    return {};
+    const policy::Config config = TRY(policy::parse_config(files));
+    const policy::Site site = TRY(policy::resolve_site(config));
+    const std::set<std::string> known = flaws_of(before);
+    for (const std::string &flaw : site.flaws) {
+        if (earlier && !known.contains(flaw.substr(flaw.find(": ") + 2))) {
+            return fail("the change is refused: {}", flaw);
+        }
+    }
+    std::vector<std::string> warnings = TRY(daemon::check_limits(config, site));
+    std::ranges::move(find_exposures(before, config, site), std::back_inserter(warnings));
+    return warnings;
 }
 
 Result<> add_root_quickly(const std::string &directory, const std::string &project, const std::string &path) {
     const os::Fd lock = TRY(lock_projects(directory));
+    TRY(ask(control::AddRootRequest{project, path})); // first, since it finds the file whole and in force
     const policy::ConfigFiles before = TRY(policy::read_own_file(directory, project));
     policy::ConfigFiles files = before;
     const std::string name = TRY(add_root(files, project, path));
-    TRY(ask(control::AddRootRequest{project, path}));
     TRY(write_one(files, name));
     const auto taken = ask(control::AddRootRequest{project, path, true});
     if (!taken) {
@@ -69,17 +140,19 @@ Result<> add_root_quickly(const std::string &directory, const std::string &proje
 
 int change_config(const std::string &directory, const Edit &edit) {
     const auto lock = lock_projects(directory);
-    const auto before = lock ? policy::read_config_files(directory) : Failure(lock.error());
+    const auto before = lock ? read_whole_files(directory) : Failure(lock.error());
     if (!before) {
         return report(before.error(), failure);
     }
     policy::ConfigFiles files = *before;
-    if (const auto edited = try_edit(files, edit); !edited) {
-        return report(edited.error(), bad_input);
+    const auto warnings = try_edit(files, edit);
+    if (!warnings) {
+        return report(warnings.error(), bad_input);
     }
     if (const auto written = write_changes(*before, files); !written) {
         return report(written.error(), failure);
     }
+    std::ranges::for_each(*warnings, notice);
     if (!agent_follows(directory)) {
         notice("written; no agent on this node follows " + inert(directory));
         return success;

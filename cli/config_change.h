@@ -9,8 +9,8 @@ namespace bulkhead::cli {
 
 using Edit = std::function<Result<>(policy::ConfigFiles &)>;
 
-// Applies the edit to `files`, and checks the folder as a whole.
-Result<> try_edit(policy::ConfigFiles &files, const Edit &edit);
+// Applies the edit to `files`, and checks the folder as a whole. Returns warnings.
+Result<std::vector<std::string>> try_edit(policy::ConfigFiles &files, const Edit &edit);
 
 // Returns the exit status.
 int change_config(const std::string &directory, const Edit &edit);

@@ -52,6 +52,11 @@ Result<Json> iam_policy(const ExportOptions &options) {
             statement["Condition"]["StringLike"]["s3:prefix"] = prefixes;
         }
     }
+    for (const std::string &prefix : std::set(project.contested_prefixes.begin(), project.contested_prefixes.end())) {
+        const std::string place = iam_literal(prefix.substr(policy::object_scheme.size()));
+        statements.push_back({{"Effect", "Deny"}, {"Action", {"s3:*"}}, {"Resource", {"arn:aws:s3:::" + place + "*"}}});
+        notice(fmt::format("another project claims {} too, so the policy denies those objects", inert(prefix)));
+    }
     return Json{{"Version", "2012-10-17"}, {"Statement", statements}};
 }
 

@@ -19,7 +19,8 @@ Result<> check_before_copy(const MigrateOptions &options, const migrate::Plan &p
         return fail("an earlier run had another map; move or remove these:\n  {}", joined(misplaced, "\n  "));
     }
     policy::ConfigFiles files = TRY(read_folder(options));
-    return try_edit(files, edit);
+    TRY(try_edit(files, edit));
+    return {};
 }
 
 void print_summary(const MigrateOptions &options, const migrate::Plan &plan, const migrate::Progress &progress) {

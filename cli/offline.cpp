@@ -3,7 +3,8 @@
 namespace bulkhead::cli {
 
 Result<Offline> Offline::load(const Folders &folders, bool may_be_missing) {
-    const bool is_left_out = may_be_missing && !std::filesystem::exists(folders.config());
+    const bool is_left_out =
+        may_be_missing && folders.given_config.empty() && !std::filesystem::exists(folders.config());
     policy::Config config = is_left_out ? policy::Config() : TRY(policy::load_config(folders.config()));
     policy::Site site = TRY(policy::resolve_site(config));
     return Offline{std::move(config), std::move(site), policy::Mounts(TRY(os::read_mounts())),

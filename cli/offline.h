@@ -12,7 +12,7 @@ struct Offline {
     policy::Mounts mounts;
     PathMap<policy::AgentFile> agent_files;
 
-    // A missing folder is an error unless `may_be_missing`.
+    // A missing folder is an error unless `may_be_missing`, and nobody has named it.
     static Result<Offline> load(const Folders &folders, bool may_be_missing);
 
     Result<policy::Subject> subject(const std::string &project, policy::Confinement confinement) const;

@@ -23,6 +23,7 @@ int run(const RunOptions &options) {
     sandbox::Options wanted = options.sandbox;
     const std::string &given = options.folders.given_config; // the folder is read only where there is no agent to ask
     wanted.config_directory = given.empty() ? default_config_directory : given;
+    wanted.is_config_named = !given.empty();
     if (const auto confined = sandbox::confine_self(wanted, notice); !confined) {
         return report(confined.error(), refused);
     }

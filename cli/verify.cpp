@@ -21,7 +21,11 @@ Result<Lines> verify_migration(const Migration &migration) {
 }
 
 Result<Lines> verify_site(const Migration &migration) {
-    return migrate::survey_site(TRY(policy::resolve_site(TRY(policy::load_config(migration.folders.config())))));
+    const policy::Config config = TRY(policy::load_config(migration.folders.config()));
+    if (config.projects.empty()) {
+        return fail("{} defines no project, so there is nothing to verify", inert(migration.folders.config()));
+    }
+    return migrate::survey_site(TRY(policy::resolve_site(config)));
 }
 
 int verify(const Migration &migration) {

@@ -20,6 +20,9 @@ tl::unexpected<Refusal> refusal_of(int code) {
     if (code == ENOENT || code == ENOTDIR || code == ENAMETOOLONG) {
         return refuse(404, "not_found");
     }
+    if (code == ETIMEDOUT) {
+        return refuse(504, "stalled", "the storage does not answer");
+    }
     return code == ELOOP ? refuse(403, "symlink") : refuse(500, "unreadable", std::generic_category().message(code));
 }
 
@@ -124,7 +127,7 @@ Checked<std::string> Access::place_of(const std::string &path, Action action, bo
 }
 
 Checked<void> Access::check_object(const std::string &url) const {
-    if (policy::holds_object(project_->object_prefixes, url)) {
+    if (policy::holds_object(project_->object_prefixes, project_->contested_prefixes, url)) {
         return {};
     }
     const policy::Project *owner = policy::owner_of_object(snapshot_.taken->config, url);

@@ -1,11 +1,13 @@
 #include "gateway/caller.h"
 
 #include "agent/control/client.h"
+#include "base/cgroups.h"
 #include "gateway/listener.h"
 
 #include <linux/inet_diag.h>
 #include <linux/rtnetlink.h>
 #include <linux/sock_diag.h>
+#include <netdb.h>
 #include <netinet/in.h>
 
 #include <cstring>
@@ -22,8 +24,33 @@ void fill_end(const sockaddr_storage &address, __be16 &port, __be32 *host) {
     }
 }
 
+struct Ends {
+    sockaddr_storage own, peer;
+};
+
+struct Maker {
+    uid_t user;
+    uint64_t cgroup;
+};
+
+Result<Ends> ends_of(int socket) {
+    Ends ends{};
+    socklen_t own_size = sizeof(ends.own);
+    socklen_t peer_size = sizeof(ends.peer);
+    if (getsockname(socket, reinterpret_cast<sockaddr *>(&ends.own), &own_size) != 0 ||
+        getpeername(socket, reinterpret_cast<sockaddr *>(&ends.peer), &peer_size) != 0) {
+        return fail_errno("the caller has gone");
+    }
+    return ends;
+}
+
+// The socket's absence alone proves nothing: it may be deleted, or elsewhere.
+bool is_unenforced() {
+    return access(control::socket_path().c_str(), F_OK) != 0 && errno == ENOENT && !os::has_enforcement_mark();
+}
+
 // The error's code is ENOENT if this network namespace has no such socket.
-Result<uint64_t> cgroup_of_tcp_peer(const sockaddr_storage &own, const sockaddr_storage &peer) {
+Result<Maker> maker_of_tcp_peer(const sockaddr_storage &own, const sockaddr_storage &peer) {
     struct {
         nlmsghdr header;
         inet_diag_req_v2 body;
@@ -58,7 +85,7 @@ Result<uint64_t> cgroup_of_tcp_peer(const sockaddr_storage &own, const sockaddr_
          attribute = RTA_NEXT(attribute, left)) {
         if (uint64_t cgroup = 0; attribute->rta_type == INET_DIAG_CGROUP_ID) {
             std::memcpy(&cgroup, RTA_DATA(attribute), sizeof(cgroup));
-            return cgroup;
+            return Maker{answer.socket.idiag_uid, cgroup};
         }
     }
     return fail("the caller has closed its socket");
@@ -67,26 +94,43 @@ Result<uint64_t> cgroup_of_tcp_peer(const sockaddr_storage &own, const sockaddr_
 } // namespace
 
 Result<control::CallerInfo> identify_caller(int socket) {
-    if (access(control::socket_path().c_str(), F_OK) != 0 && errno == ENOENT) {
+    if (is_unenforced()) {
         return control::CallerInfo();
     }
-    sockaddr_storage own{};
-    sockaddr_storage peer{};
-    socklen_t own_size = sizeof(own);
-    socklen_t peer_size = sizeof(peer);
-    if (getsockname(socket, reinterpret_cast<sockaddr *>(&own), &own_size) != 0 ||
-        getpeername(socket, reinterpret_cast<sockaddr *>(&peer), &peer_size) != 0) {
-        return fail_errno("the caller has gone");
-    }
+    const auto [own, peer] = TRY(ends_of(socket));
     if (own.ss_family == AF_UNIX) {
         return control::ask(control::CallerRequest{.socket = socket});
     }
-    const auto cgroup = cgroup_of_tcp_peer(own, peer);
-    if (!cgroup) {
-        return cgroup.error().code == ENOENT && !is_loopback(peer) ? Result<control::CallerInfo>()
-                                                                   : Failure(cgroup.error());
+    const auto maker = maker_of_tcp_peer(own, peer);
+    if (!maker) {
+        return maker.error().code == ENOENT && !is_loopback(peer) ? Result<control::CallerInfo>()
+                                                                  : Failure(maker.error());
     }
-    return control::ask(control::CallerRequest{.cgroup = *cgroup});
+    return control::ask(control::CallerRequest{.cgroup = maker->cgroup});
+}
+
+Result<> check_agent() {
+    if (!is_unenforced()) {
+        TRY(control::Client::connect());
+    }
+    return {};
+}
+
+std::string party_of(int socket) {
+    const Ends ends = ends_of(socket).value_or(Ends());
+    ucred local{};
+    if (socklen_t size = sizeof(local);
+        ends.own.ss_family == AF_UNIX && getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &local, &size) == 0) {
+        return fmt::format("user {}", local.uid);
+    }
+    if (const auto maker = maker_of_tcp_peer(ends.own, ends.peer)) {
+        return fmt::format("user {}", maker->user);
+    }
+    std::array<char, NI_MAXHOST> host{};
+    getnameinfo(reinterpret_cast<const sockaddr *>(&ends.peer), sizeof(ends.peer), host.data(), host.size(), nullptr, 0,
+                NI_NUMERICHOST);
+    return is_loopback(ends.peer) ? "this machine"
+                                  : fmt::format("the address {}", host.data()); // which has many addresses
 }
 
 } // namespace bulkhead::gateway

@@ -1,12 +1,18 @@
-// Who is at the other end of a connection: by the cgroup that its socket was made in.
+// Who is at the other end of a connection.
 #pragma once
 
 #include "agent/control/protocol.h"
 
 namespace bulkhead::gateway {
 
-// A caller on another machine, or on a node that never had an agent, is not confined. While the agent
-// is down its programs may still confine the caller, so that is an error.
+// By the cgroup that its socket was made in. A caller on another machine, or on a node where nothing enforces, is not
+// confined. While the agent is down its programs may still confine the caller, so that is an error.
 Result<control::CallerInfo> identify_caller(int socket);
+
+Result<> check_agent(); // whether a local caller could be identified
+
+// Whose quota the connection counts against: a local user's, or another machine's.
+std::string party_of(int socket);
+inline constexpr std::string_view root_party = "user 0";
 
 } // namespace bulkhead::gateway

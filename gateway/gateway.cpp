@@ -1,26 +1,25 @@
 #include "gateway/gateway.h"
 
+#include "base/storage.h"
 #include "base/text.h"
+#include "gateway/caller.h"
 #include "gateway/listener.h"
 #include "gateway/routes.h"
-#include "gateway/trees.h"
 
-#include <poll.h>
+#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <csignal>
-#include <semaphore>
 #include <thread>
 
 namespace bulkhead::gateway {
 namespace {
 
-constexpr int max_connections = 1024; // more wait in the socket's queue
+constexpr size_t max_connections = 4096;
+constexpr size_t kept_for_root = 512;
 constexpr timeval send_patience{.tv_sec = 60};
 
-using Slots = std::counting_semaphore<max_connections>;
-
-void serve_one(Gateway &gateway, os::Fd socket, Slots &slots) {
+void serve_one(Gateway &gateway, os::Fd socket, const Shares::Share & /*held*/) {
     setsockopt(socket.get(), SOL_SOCKET, SO_SNDTIMEO, &send_patience, sizeof(send_patience));
     try {
         Connection connection(std::move(socket));
@@ -28,21 +27,35 @@ void serve_one(Gateway &gateway, os::Fd socket, Slots &slots) {
     } catch (const std::exception &error) {
         gateway.options.notice(fmt::format("a request failed: {}", inert(error.what())));
     }
-    slots.release();
 }
 
-void accept_forever(Gateway &gateway, const Listener &listener, Slots &slots) {
+// The refusal is small and the socket is new, so writing it does not wait.
+void admit(Gateway &gateway, os::Fd socket) {
+    const std::string party = party_of(socket.get());
+    const size_t quota = gateway.snapshots.quotas().connections;
+    if (auto share =
+            gateway.connections.take(party, quota, max_connections - (party == root_party ? 0 : kept_for_root))) {
+        std::thread(serve_one, std::ref(gateway), std::move(socket), std::move(share)).detach();
+        return;
+    }
+    Connection(std::move(socket))
+        .turn_away(429,
+                   {{"error", "quota"},
+                    {"detail",
+                     fmt::format("{} has {} connections, or the gateway is full; see quotas.connections in agent.yaml",
+                                 party, quota)}});
+}
+
+void accept_forever(Gateway &gateway, const Listener &listener) {
     while (true) {
-        slots.acquire();
         try {
             os::Fd socket(accept4(listener.socket.get(), nullptr, nullptr, SOCK_CLOEXEC));
             if (!socket) {
                 throw std::system_error(errno, std::generic_category());
             }
-            std::thread(serve_one, std::ref(gateway), std::move(socket), std::ref(slots)).detach();
+            admit(gateway, std::move(socket));
         } catch (const std::system_error &error) {
             gateway.options.notice(fmt::format("cannot take a connection: {}", error.what()));
-            slots.release();
             std::this_thread::sleep_for(std::chrono::milliseconds(100));
         }
     }
@@ -51,12 +64,13 @@ void accept_forever(Gateway &gateway, const Listener &listener, Slots &slots) {
 } // namespace
 
 Result<> run(Options options) {
-    options.root = policy::resolve(std::filesystem::absolute(options.root).native()).path;
-    TRY(os::open_file(options.root, O_PATH | O_DIRECTORY));
+    options.root = os::watched([&] { return policy::resolve(std::filesystem::absolute(options.root).native()); }).path;
+    if (const auto found = check_root(options.root); !found && found.error().code != ETIMEDOUT) {
+        return found;
+    }
     std::ranges::transform(options.project_header, options.project_header.begin(), tolower);
     Gateway gateway{options, {options.agent, options.notice}, Refusals(options.log_refusal)};
     TRY(gateway.snapshots.start());
-    TRY(load_libarchive());
     std::vector<Listener> listeners;
     for (const std::string &address : options.addresses) {
         if (!listeners.emplace_back(TRY(Listener::open(address))).is_local && options.token.empty()) {
@@ -68,9 +82,8 @@ Result<> run(Options options) {
     }
     signal(SIGPIPE, SIG_IGN);
     os::allow_many_descriptors();
-    Slots slots(max_connections);
     for (const Listener &listener : listeners) {
-        std::thread(accept_forever, std::ref(gateway), std::cref(listener), std::ref(slots)).detach();
+        std::thread(accept_forever, std::ref(gateway), std::cref(listener)).detach();
         options.notice(fmt::format("serving {} on {}", inert(options.root), inert(listener.address)));
     }
     while (true) {

@@ -134,4 +134,13 @@ void Connection::reply(int status, const nlohmann::json &body, Fields headers) {
     finish();
 }
 
+// Closing with a request unread would reset the connection, and the reply might be lost.
+void Connection::turn_away(int status, const nlohmann::json &body) {
+    keeps_alive_ = false;
+    reply(status, body);
+    shutdown(fd(), SHUT_WR);
+    std::array<char, max_head_size> unread{};
+    recv(fd(), unread.data(), unread.size(), MSG_DONTWAIT);
+}
+
 } // namespace bulkhead::gateway

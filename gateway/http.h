@@ -39,6 +39,7 @@ class Connection {
     void abort() { is_open_ = false; } // so that a part does not pass for the whole
 
     void reply(int status, const nlohmann::json &body, Fields headers = {});
+    void turn_away(int status, const nlohmann::json &body); // whatever it asks, and without waiting for that
 
   private:
     bool send(std::string_view bytes);

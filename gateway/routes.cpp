@@ -1,5 +1,6 @@
 #include "gateway/routes.h"
 
+#include "base/storage.h"
 #include "base/text.h"
 #include "gateway/caller.h"
 #include "gateway/files.h"
@@ -152,6 +153,15 @@ struct Exchange {
         if (attempt.path.empty()) {
             return refuse(400, "bad_request", "the path is missing");
         }
+        // Or the requests of one project, whose storage hangs, would take all of a proxy's connections.
+        const size_t quota = (snapshot->taken->config.settings.quotas.connections + 1) / 2;
+        const auto share = gateway.requests.take(attempt.project, quota);
+        if (!share) {
+            return refuse(
+                429, "quota",
+                fmt::format("the project has {} requests in progress, half of quotas.connections in agent.yaml",
+                            quota));
+        }
         const Access access(gateway.options.root, *snapshot, attempt.project, *caller);
         if (attempt.route == "authorize") {
             return authorize(access).map([&] { connection.start(204, {}, 0); });
@@ -162,22 +172,40 @@ struct Exchange {
     }
 };
 
+// Storage that hangs costs only its own projects, so it is no reason to send the others away.
+Result<> check_health(Gateway &gateway) {
+    TRY(gateway.snapshots.current());
+    const auto root = check_root(gateway.options.root);
+    return root || root.error().code == ETIMEDOUT ? check_agent() : root;
+}
+
+void send_text(Connection &connection, int status, const std::string &text) {
+    connection.start(status, {{"Content-Type", "text/plain; version=0.0.4; charset=utf-8"}}, text.size());
+    connection.write(text);
+    connection.finish();
+}
+
 } // namespace
 
+Result<> check_root(const std::string &root) {
+    return os::watched([&] {
+        return os::on_storage(root, os::Touch::contents, [](const std::string &path) -> Result<> {
+            return access((path + "/.").c_str(), F_OK) == 0 ? Result<>() : fail_errno("cannot open {}", inert(path));
+        });
+    });
+}
+
 void serve(Gateway &gateway, Connection &connection) {
-    Result<control::CallerInfo> caller = fail("");
     while (const auto request = connection.next_request()) {
         if (request->method != "GET" && request->method != "HEAD") {
             connection.reply(405, {{"error", "method_not_allowed"}}, {{"Allow", "GET, HEAD"}});
-        } else if (request->path == "/metrics" || request->path == "/healthz") {
-            const std::string text = request->path == "/metrics" ? gateway.refusals.metrics() : "serving\n";
-            connection.start(200, {{"Content-Type", "text/plain; version=0.0.4; charset=utf-8"}}, text.size());
-            connection.write(text);
-            connection.finish();
+        } else if (request->path == "/metrics") {
+            send_text(connection, 200, gateway.refusals.metrics());
+        } else if (request->path == "/healthz") {
+            const auto healthy = check_health(gateway);
+            send_text(connection, healthy ? 200 : 503, healthy ? "serving\n" : healthy.error().message + "\n");
         } else {
-            if (!caller) {
-                caller = identify_caller(connection.fd());
-            }
+            const auto caller = identify_caller(connection.fd()); // each time: its cgroup may have been bound since
             Exchange exchange{gateway, connection, *request, caller};
             if (const auto answered = exchange.answer(); !answered) {
                 gateway.refusals.answer(connection, exchange.attempt, answered.error());

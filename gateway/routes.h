@@ -3,6 +3,7 @@
 
 #include "gateway/access.h"
 #include "gateway/gateway.h"
+#include "gateway/shares.h"
 
 namespace bulkhead::gateway {
 
@@ -10,7 +11,11 @@ struct Gateway {
     const Options &options; // `root` has no symlinks, and `project_header` is in lower case
     Snapshots snapshots;
     Refusals refusals;
+    Shares connections; // by party
+    Shares requests;    // in progress, by project
 };
+
+Result<> check_root(const std::string &root);
 
 // Answers each request until the connection ends.
 void serve(Gateway &gateway, Connection &connection);

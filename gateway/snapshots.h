@@ -28,11 +28,13 @@ class Snapshots {
     // Safe from any thread. What a `project` command, a new directory of a template or a mount has changed is seen at
     // once.
     Result<Snapshot> current();
-    void on_tick() { follower_.on_tick(); }
+    void on_tick();
+
+    [[nodiscard]] policy::Quotas quotas() { return taken()->config.settings.quotas; }
 
   private:
-    Result<> take(const policy::ConfigFiles &files);
-    std::vector<std::string> discovered();
+    std::shared_ptr<const Taken> taken();
+    Result<> take(policy::Config config);
 
     policy::AgentPaths paths_;
     Notice notice_;

@@ -11,8 +11,6 @@ inline constexpr int max_tree_depth = 256;
 void send_tree(Connection &connection, const Access &access, const Opened &directory, const std::string &path,
                int depth);
 
-Result<> load_libarchive(); // before the first archive
-
 // As a zip, without symlinks. `top` may be a file.
 void send_archive(Connection &connection, const Access &access, const Opened &top);
 

@@ -148,7 +148,7 @@ class Launch {
     Result<> judge_gaps(const std::vector<RuleSet> &landlock) {
         append(plan_.gaps, find_ownership_gaps(plan_.layers, plan_.owners, plan_.project.name, landlock));
         if (plan_.project.audit) {
-            (plan_.agent ? plan_.notes : plan_.gaps)
+            (plan_.agent && !plan_.policy.hard_requirement ? plan_.notes : plan_.gaps)
                 .push_back(fmt::format("project {} is in audit mode: nothing is refused", plan_.project.name));
         }
         if (plan_.policy.hard_requirement && !plan_.gaps.empty()) {

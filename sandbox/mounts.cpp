@@ -97,9 +97,13 @@ class Trees {
 } // namespace
 
 mode_t type_on_disk(const std::string &path) {
-    struct stat status{};
+    struct statx status{};
     const auto fd = os::open_resolved(path);
-    return fd && fstat(fd->get(), &status) == 0 && !S_ISLNK(status.st_mode) ? status.st_mode & S_IFMT : 0;
+    // A type never changes, so no server need be asked.
+    return fd && statx(fd->get(), "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE, &status) == 0 &&
+                   !S_ISLNK(status.stx_mode)
+               ? status.stx_mode & S_IFMT
+               : 0;
 }
 
 Result<> apply_mounts(const MountPlan &plan) {

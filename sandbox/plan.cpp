@@ -1,7 +1,9 @@
 #include "sandbox/plan.h"
 
 #include "base/cgroups.h"
+#include "base/storage.h"
 #include "base/text.h"
+#include "policy/decision/exposure.h"
 #include "sandbox/landlock.h"
 
 #include <sys/prctl.h>
@@ -47,38 +49,106 @@ std::string outer_project() {
     return name != nullptr && prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 1 ? name : "";
 }
 
-// A sandbox of no project is kept out of every project's roots.
-void read_owners(const Options &options, Plan &plan) {
+Result<policy::Config> load_without_waiting(const std::string &directory) {
+    const std::string real = policy::resolve(std::filesystem::absolute(directory).native()).path;
+    os::probe_remote_mounts();
+    os::insist_on(real);
+    return policy::load_config(directory);
+}
+
+Result<> check_member(const policy::Project &project) {
+    if (!os::is_member(os::own_credentials(), project.users, project.groups)) {
+        return fail("user {} is not among the members of project {} ({})", geteuid(), project.name, project.origin);
+    }
+    return {};
+}
+
+// A sandbox of no project is kept out of every project's roots. The variable is anyone's to set, so it opens only those
+// of a project that the user could name.
+Result<> read_owners(const Options &options, Plan &plan) {
     plan.project.name = outer_project();
-    if (!plan.project.name.empty() || (access(options.config_directory.c_str(), F_OK) != 0 && errno == ENOENT)) {
-        return;
+    const bool is_missing = access(options.config_directory.c_str(), F_OK) != 0 && errno == ENOENT;
+    if (is_missing && !options.is_config_named && plan.project.name.empty()) {
+        return {};
     }
-    const auto config = policy::load_config(options.config_directory);
+    const auto config = load_without_waiting(options.config_directory);
     auto site = config ? policy::resolve_site(*config) : Failure(config.error());
-    if (site) {
-        plan.owners = std::move(site->owners);
-    } else {
-        plan.gaps.push_back("projects' roots are not hidden: " + site.error().message);
+    if (!site && options.is_config_named && plan.project.name.empty()) {
+        return Failure(site.error());
     }
+    if (!site) {
+        plan.gaps.push_back("projects' roots are not hidden: " + site.error().message);
+        return {};
+    }
+    if (const auto outer = config->find(plan.project.name); !outer || !check_member(**outer)) {
+        plan.project.name.clear();
+    }
+    plan.owners = std::move(site->owners);
+    return {};
 }
 
 Result<> read_project(const Options &options, Plan &plan) {
     if (const std::string outer = outer_project(); !outer.empty() && outer != options.project) {
         return fail("a confined process cannot change project");
     }
-    const policy::Config config = TRY(policy::load_config(options.config_directory));
+    const policy::Config config = TRY(load_without_waiting(options.config_directory));
     const auto found = config.projects.find(options.project);
     if (found == config.projects.end()) {
         return fail("there is no project {} in {}", inert(options.project), inert(options.config_directory));
     }
     const policy::Project &project = found->second;
-    if (!os::is_member(os::own_credentials(), project.users, project.groups)) {
-        return fail("user {} is not among the members of project {} ({})", geteuid(), project.name, project.origin);
+    TRY(check_member(project));
+    for (const policy::Entry &entry : project.entries()) { // its own storage is worth waiting for
+        os::insist_on(policy::resolve(entry.path).path);
     }
     policy::Site site = TRY(policy::resolve_site(config));
     plan.project = describe_project(site, project);
     plan.owners = std::move(site.owners);
+    std::ranges::move(policy::resolve_for_project(project.entries(), site.resolutions).flaws,
+                      std::back_inserter(plan.notes));
     return {};
+}
+
+// Nothing can be mounted on a root whose storage hangs, so the whole of that mount is hidden in its place.
+Result<> hide_stalled_roots(Plan &plan) {
+    for (const policy::Entry &entry : plan.policy.filesystem.entries) {
+        os::insist_on(policy::resolve(entry.path).path);
+    }
+    PathMap<bool> stalled;
+    for (const std::string &point : os::stalled_places()) {
+        if (plan.owners.is_protected(point) && !plan.owners.root_of(point)) {
+            stalled[point] = true;
+            plan.gaps.push_back(fmt::format(
+                "the storage at {} does not answer, so all of it is hidden, and no root's symlink in it is followed",
+                inert(point)));
+        }
+    }
+    if (stalled.empty()) {
+        return {};
+    }
+    policy::Owners owners;
+    for (const auto &[path, claim] : plan.owners.roots()) {
+        TRY(nearest(stalled, path) != nullptr
+                ? Result<>()
+                : owners.add_root(claim.project, {policy::Kind::read_write, path, claim.origin}));
+    }
+    for (const auto &[path, unused] : stalled) {
+        TRY(owners.add_root("", {policy::Kind::read_write, path, "stalled"}));
+    }
+    for (const auto &[path, unused] : plan.owners.partitions()) {
+        if (nearest(stalled, path) == nullptr) {
+            owners.add_partition(path);
+        }
+    }
+    plan.owners = std::move(owners);
+    return {};
+}
+
+void warn_of_spanning_rules(Plan &plan) {
+    for (const policy::Entries *entries : {&plan.project.entries, &plan.policy.filesystem.entries}) {
+        std::ranges::move(find_spanning_rules(plan.owners, plan.project.name, *entries),
+                          std::back_inserter(plan.notes));
+    }
 }
 
 Result<> read_policy(const Options &options, Plan &plan) {
@@ -164,14 +234,15 @@ Result<> make_plan(const Options &options, Plan &plan) {
     } else if (!options.project.empty()) {
         TRY(read_project(options, plan));
     } else {
-        read_owners(options, plan);
+        TRY(read_owners(options, plan));
     }
     TRY(read_policy(options, plan));
     TRY(add_flags(options, plan));
     if (options.is_job_step || std::ranges::count(plan.policy.filesystem.presets, "slurm") != 0) {
         std::ranges::copy(plan.project.job_entries, std::back_inserter(plan.policy.filesystem.entries));
     }
-    return {};
+    warn_of_spanning_rules(plan);
+    return plan.agent ? Result<>() : hide_stalled_roots(plan);
 }
 
 } // namespace bulkhead::sandbox

@@ -13,6 +13,7 @@ struct Options {
     std::vector<std::string> read_only, read_write;
     std::vector<std::string> layers; // empty: whichever are there
     std::string config_directory;    // read only if there is no agent
+    bool is_config_named = false;    // so it must be there
     bool is_job_step = false;        // its batch script and PMIx files are granted, whatever the policy includes
 };
 

@@ -34,6 +34,8 @@ foreach(series 6.1 6.12)
     guest_test(programs sites ${series} quiet tests/kernel/site_programs.py)
 endforeach()
 guest_test(endurance sites 6.12 quiet -s tests/kernel/site_endurance.py)
+guest_test(neighbours sites 6.12 quiet tests/kernel/site_neighbours.py)
+guest_test(stalls sites 6.12 quiet tests/kernel/site_stalls.py)
 guest_test(without-bpf kernel 6.12 lsm=landlock tests/kernel/boot_without_bpf.py)
 guest_test(without-landlock kernel 6.1 lsm=bpf tests/kernel/boot_without_landlock.py)
 

@@ -3,6 +3,7 @@
 #include "agent/control/json.h"
 #include "base/text.h"
 #include "policy/decision/explain.h"
+#include "policy/format/project.h"
 
 #include <algorithm>
 #include <climits>
@@ -63,7 +64,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(AuthorizeRequest, inquiry)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Status, enforcing, version, hooks, projects, bindings, conceal, metrics_address,
                                    problems, notes, config_directory, state_directory, reload_error)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(ProjectInfo, name, audit, entries, views, partitions, caller_is_bound,
-                                                caller_is_nested, job, job_entries, object_prefixes)
+                                                caller_is_nested, job, job_entries, object_prefixes, contested_prefixes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(CallerInfo, is_confined, project, sandboxes, grants, mounts)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CallerRequest, cgroup, socket)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(JobInfo, needs_account, project)
@@ -87,7 +88,6 @@ constexpr std::array request_types = {"status", "detach",  "bind", "unbind",   "
 constexpr std::array reply_types = {"done", "status", "project", "denials", "why", "job", "caller"};
 
 constexpr int max_depth = 6;
-constexpr size_t max_views = 1024;
 constexpr size_t max_text_size = 512;
 
 // Paths are bytes and JSON is Unicode, so each byte travels as the code point of its value.
@@ -174,8 +174,9 @@ Result<Variant> decode_variant(std::string_view line, const std::array<const cha
 }
 
 Result<> check(const policy::OwnMounts &mounts) {
-    if (mounts.views.size() > max_views || mounts.private_directories.size() + mounts.kept.size() > max_sandbox_rules) {
-        return fail("a sandbox has at most {} views, and {} mounts for its private directories", max_views,
+    if (mounts.views.size() > policy::max_views ||
+        mounts.private_directories.size() + mounts.kept.size() > max_sandbox_rules) {
+        return fail("a sandbox has at most {} views, and {} mounts for its private directories", policy::max_views,
                     max_sandbox_rules);
     }
     std::vector<std::string> paths(mounts.kept.begin(), mounts.kept.end());

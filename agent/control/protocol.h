@@ -47,7 +47,7 @@ struct ProjectInfo {
     bool caller_is_nested = false; // in a sandbox whose launcher has seen to the project, or in a job or pod
     std::string job;
     policy::Entries job_entries; // what the `slurm` preset stands for in this step
-    std::vector<std::string> object_prefixes;
+    std::vector<std::string> object_prefixes, contested_prefixes;
 };
 
 struct CallerInfo {

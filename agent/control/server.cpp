@@ -17,6 +17,11 @@ constexpr size_t max_connections = 2048;
 constexpr ptrdiff_t max_connections_per_user = 256;
 constexpr size_t max_buffered_per_user = 4 * max_request_size;
 constexpr auto connection_lifetime = std::chrono::seconds(60);
+constexpr auto request_patience =
+    std::chrono::seconds(15); // longer than a loss from the config folder takes to be believed
+constexpr auto retry_pause = std::chrono::milliseconds(200);
+
+using std::chrono::steady_clock;
 
 Result<Caller> identify(int socket) {
     ucred peer{};
@@ -33,7 +38,7 @@ Result<Caller> identify(int socket) {
 } // namespace
 
 Result<Server> Server::listen(const std::string &path) {
-    // The last agent's socket is replaced in one step: while there is none, a gateway takes no caller for confined.
+    // The last agent's socket is replaced in one step: while there is none, `run` takes it that no agent was started.
     const std::string fresh = path + "~";
     const sockaddr_un address = TRY(os::socket_address(fresh));
     const std::string directory(parent_of(path));
@@ -55,14 +60,51 @@ Result<Server> Server::listen(const std::string &path) {
 }
 
 std::vector<pollfd> Server::wanted() const {
-    std::vector<pollfd> wanted;
-    if (connections_.size() < max_connections) {
-        wanted.push_back({listener_.get(), POLLIN});
-    }
+    std::vector<pollfd> wanted = {{listener_.get(), POLLIN}};
     for (const auto &[fd, connection] : connections_) {
-        wanted.push_back({fd, static_cast<short>(connection.output.empty() ? POLLIN : POLLOUT)});
+        const int events = connection.output.empty() ? POLLIN : POLLOUT;
+        wanted.push_back({fd, static_cast<short>(connection.next_try ? 0 : events)});
     }
     return wanted;
+}
+
+std::chrono::milliseconds Server::time_to_wait(std::chrono::milliseconds longest) const {
+    const auto now = steady_clock::now();
+    for (const auto &[fd, connection] : connections_) {
+        if (connection.next_try) {
+            longest = std::clamp(std::chrono::ceil<std::chrono::milliseconds>(*connection.next_try - now), {}, longest);
+        }
+    }
+    return longest;
+}
+
+// The oldest yields: were the newest refused, a workload with uid 0 could lock root out.
+void Server::make_room_for(uid_t user) {
+    std::map<uid_t, ptrdiff_t> counts;
+    for (const auto &[fd, connection] : connections_) {
+        counts[connection.caller.credentials.uid]++;
+    }
+    if (counts[user] < max_connections_per_user) {
+        if (connections_.size() < max_connections) {
+            return;
+        }
+        user = std::ranges::max_element(counts, {}, [](const auto &each) { return each.second; })->first;
+    }
+    connections_.erase(std::ranges::min_element(connections_, {}, [&](const auto &other) {
+        return std::pair(other.second.caller.credentials.uid != user, other.second.deadline);
+    }));
+}
+
+void Server::ask(Connection &connection, const Handler &handler) {
+    connection.asked = connection.asked.value_or(steady_clock::now());
+    const auto last_try = std::min(*connection.asked + request_patience, connection.deadline - 2 * retry_pause);
+    if (auto reply = handler(connection.caller, connection.input, steady_clock::now() < last_try)) {
+        connection.output = std::move(*reply);
+        connection.input = {};
+        connection.asked = connection.next_try = std::nullopt;
+    } else {
+        connection.next_try = steady_clock::now() + retry_pause;
+    }
 }
 
 void Server::accept_one() {
@@ -71,15 +113,7 @@ void Server::accept_one() {
     if (!caller) {
         return;
     }
-    const auto is_same_user = [&](const auto &other) {
-        return other.second.caller.credentials.uid == caller->credentials.uid;
-    };
-    if (std::ranges::count_if(connections_, is_same_user) >= max_connections_per_user) {
-        // The oldest yields: were the newest refused, a workload with uid 0 could lock root out.
-        connections_.erase(std::ranges::min_element(connections_, {}, [&](const auto &other) {
-            return std::pair(!is_same_user(other), other.second.deadline);
-        }));
-    }
+    make_room_for(caller->credentials.uid);
     const int fd = socket.get();
     connections_[fd] = {std::move(socket), std::move(*caller), "", "",
                         std::chrono::steady_clock::now() + connection_lifetime};
@@ -102,8 +136,10 @@ bool Server::advance(Connection &connection, const Handler &handler) const {
         return false;
     }
     if (connection.input.ends_with('\n')) {
-        connection.output = handler(connection.caller, std::exchange(connection.input, {}));
-        return advance(connection, handler);
+        ask(connection, handler);
+        if (!connection.output.empty()) {
+            return advance(connection, handler);
+        }
     }
     size_t buffered = 0;
     for (const auto &[fd, other] : connections_) {
@@ -117,8 +153,14 @@ void Server::serve(const std::vector<pollfd> &ready, const Handler &handler) {
         const auto found = connections_.find(event.fd);
         if (event.revents != 0 && event.fd == listener_.get()) {
             accept_one();
-        } else if (event.revents != 0 && found != connections_.end() && !advance(found->second, handler)) {
-            connections_.erase(found);
+        } else if (event.revents != 0 && found != connections_.end() &&
+                   (found->second.next_try || !advance(found->second, handler))) {
+            connections_.erase(found); // one that waits hears only of its caller's end
+        }
+    }
+    for (auto &[fd, connection] : connections_) {
+        if (connection.next_try && *connection.next_try <= steady_clock::now()) {
+            ask(connection, handler);
         }
     }
     const auto now = std::chrono::steady_clock::now();

@@ -9,6 +9,7 @@
 #include <chrono>
 #include <functional>
 #include <map>
+#include <optional>
 
 namespace bulkhead::control {
 
@@ -21,11 +22,14 @@ struct Caller {
 
 class Server {
   public:
-    using Handler = std::function<std::string(const Caller &caller, std::string_view line)>;
+    // With no reply, the request is put again in a moment. Once `may_wait` is false there must be one.
+    using Handler =
+        std::function<std::optional<std::string>(const Caller &caller, std::string_view line, bool may_wait)>;
 
     static Result<Server> listen(const std::string &path);
 
     [[nodiscard]] std::vector<pollfd> wanted() const;
+    [[nodiscard]] std::chrono::milliseconds time_to_wait(std::chrono::milliseconds longest) const;
     void serve(const std::vector<pollfd> &ready, const Handler &handler);
 
   private:
@@ -34,9 +38,12 @@ class Server {
         Caller caller;
         std::string input, output;
         std::chrono::steady_clock::time_point deadline;
+        std::optional<std::chrono::steady_clock::time_point> asked, next_try; // of a request that waits
     };
 
     void accept_one();
+    void make_room_for(uid_t user);
+    static void ask(Connection &connection, const Handler &handler);
     bool advance(Connection &connection, const Handler &handler) const; // false to close it
 
     os::Fd listener_;

@@ -9,7 +9,7 @@ using maps::CgroupState;
 
 class KernelBindings final : public maps::Bindings {
   public:
-    explicit KernelBindings(bulkhead_bpf &skeleton) : skeleton_(skeleton) {}
+    explicit KernelBindings(const Programs &programs) : programs_(programs), skeleton_(programs.skeleton()) {}
 
     Result<CgroupState> read(const os::Cgroup &cgroup) const override { return act(cgroup, BH_CGROUP_READ, {}); }
 
@@ -23,6 +23,24 @@ class KernelBindings final : public maps::Bindings {
 
     Result<> match_patterns(const os::Cgroup &cgroup) override {
         TRY(act(cgroup, BH_CGROUP_MATCH, {}));
+        return {};
+    }
+
+    [[nodiscard]] uint64_t overflowed() const override {
+        auto &halves = skeleton_.bss->overflow;
+        return shared(halves[0].cgroups) + shared(halves[1].cgroups);
+    }
+
+    Result<> retry_overflowed(const std::function<Result<>(const Visit &)> &each_cgroup) override {
+        auto &globals = *skeleton_.bss;
+        bh_overflow &emptied = globals.overflow[shared(globals.overflow_half).fetch_xor(1) & 1];
+        TRY(programs_.wait_for_readers()); // for a mkdir that still writes to it
+        TRY(each_cgroup([&](const os::Cgroup &cgroup) -> Result<> {
+            TRY(act(cgroup, BH_CGROUP_RETRY, {}));
+            return {};
+        }));
+        TRY(programs_.wait_for_readers()); // for a call that missed both the binding and the other half
+        emptied = {};
         return {};
     }
 
@@ -51,7 +69,8 @@ class KernelBindings final : public maps::Bindings {
         case 0:
             return CgroupState{query.binding, query.subject};
         case ENOSPC:
-            return fail("cannot bind {}: the node has {} bindings already", inert(cgroup.path), int{BH_MAX_BINDINGS});
+            return fail_as(ENOSPC, "cannot bind {}: the node has {} bindings already", inert(cgroup.path),
+                           int{BH_MAX_BINDINGS});
         case ELOOP:
             return fail("cannot bind {}: it is {} or more levels deep", inert(cgroup.path), int{BH_MAX_CGROUP_LEVEL});
         default:
@@ -68,13 +87,14 @@ class KernelBindings final : public maps::Bindings {
         return maps::Peer{query.cgroup, query.subject};
     }
 
+    const Programs &programs_;
     bulkhead_bpf &skeleton_;
 };
 
 } // namespace
 
 std::unique_ptr<maps::Bindings> open_bindings(const Programs &programs) {
-    return std::make_unique<KernelBindings>(programs.skeleton());
+    return std::make_unique<KernelBindings>(programs);
 }
 
 } // namespace bulkhead::kernel

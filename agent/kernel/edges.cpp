@@ -24,7 +24,7 @@ Result<> write_edges(int map, std::span<const Edge> edges, uint32_t first_node, 
         const int status = bpf_map_update_batch(map, keys.data(), values.data(), &count, nullptr);
         size += count;
         if (status != 0) {
-            return fail_with(-status, "cannot write the kernel's map of edges");
+            return fail_with(status == -E2BIG ? ENOSPC : -status, "cannot write the kernel's map of edges");
         }
     }
     return {};
@@ -46,12 +46,11 @@ class KernelEdges final : public maps::Edges {
         return {};
     }
 
-    Result<uint32_t> new_nodes(size_t count) override {
-        __u32 &last = skeleton_.bss->last_node;
-        if (UINT32_MAX - last <= count) {
-            return fail("the node has run out of rule ids; drain it, then detach and start the agent");
-        }
-        return std::exchange(last, last + count + 1) + 1;
+    [[nodiscard]] uint32_t last_node() const override { return skeleton_.bss->last_node; }
+
+    Result<> set_last_node(uint32_t node) override {
+        skeleton_.bss->last_node = node;
+        return {};
     }
 
     Result<> insert(std::span<const Edge> edges, uint32_t first_node) override {
@@ -85,7 +84,7 @@ Result<> KernelEdges::reserve(size_t size) {
         return {};
     }
     if (size > BH_MAX_EDGES) {
-        return fail("the kernel's map of edges is full at {} entries", int{BH_MAX_EDGES});
+        return fail_as(ENOSPC, "the kernel's map of edges is full at {} entries", int{BH_MAX_EDGES});
     }
     const size_t capacity = std::bit_ceil(size);
     const bpf_map_create_opts options{.sz = sizeof(options), .map_flags = BPF_F_NO_PREALLOC};

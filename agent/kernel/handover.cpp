@@ -15,7 +15,10 @@ class KernelHandover final : public maps::Handover {
             bh_piece piece{};
             piece.size = record.copy(piece.text, sizeof(piece.text));
             record.remove_prefix(piece.size);
-            TRY(store(map_, key, piece));
+            if (auto stored = store(map_, key, piece); !stored) {
+                erase(kind, id);
+                return stored;
+            }
         }
         return {};
     }

@@ -1,5 +1,6 @@
 #include "agent/kernel/maps.h"
 #include "agent/kernel/skeleton.h"
+#include "base/storage.h"
 #include "base/text.h"
 
 namespace bulkhead::kernel {
@@ -9,11 +10,22 @@ using maps::Location;
 
 class KernelLocator final : public maps::Locator {
   public:
-    explicit KernelLocator(bulkhead_bpf &skeleton) : skeleton_(skeleton) {}
+    explicit KernelLocator(bulkhead_bpf &skeleton) : skeleton_(skeleton) {
+        os::share_with_workers(bpf_program__fd(skeleton.progs.query_place));
+    }
 
     Result<Location> of_descriptor(int peer, int fd, const std::vector<std::string> &beneath) override;
     Result<Location> of_private(int peer, int fd) override;
     Result<Location> of_path(const std::string &path) override;
+
+    [[nodiscard]] std::set<uint64_t> filesystems() const override {
+        std::set<uint64_t> serials;
+        for (const auto &[device, serial] : entries_of<uint32_t, uint64_t>(skeleton_.maps.filesystems)) {
+            serials.insert(serial & ~BH_PRIVATE_FILESYSTEM);
+        }
+        return serials;
+    }
+    [[nodiscard]] uint64_t last_filesystem() const override { return skeleton_.bss->last_filesystem; }
 
   private:
     bulkhead_bpf &skeleton_;
@@ -28,7 +40,8 @@ Result<Location> KernelLocator::of_descriptor(int peer, int fd, const std::vecto
     size_t beneath_mount = outside_mount; // how many lie under the mount's root
     while (names.size() <= BH_MAX_DECLARED_DEPTH && location.size() <= BH_MAX_WALK_STEPS / 2) {
         if (const int code = ask(skeleton_.progs.query_place); code != 0) {
-            return fail_with(code, "the kernel cannot say where it lies");
+            return code == ENOSPC ? fail_as(code, "rules lie on {} filesystems already", int{BH_MAX_FILESYSTEMS})
+                                  : fail_with(code, "the kernel cannot say where it lies");
         }
         if (query.is_mount_root != 0) {
             beneath_mount = names.size();
@@ -66,7 +79,7 @@ Result<Location> KernelLocator::of_private(int peer, int fd) {
 Result<Location> KernelLocator::of_path(const std::string &path) {
     const auto [fd, beneath] = TRY(os::open_nearest(path));
     auto location = of_descriptor(maps::own_descriptor, fd.get(), beneath);
-    return location ? location : fail("{}: {}", inert(path), location.error().message);
+    return location ? location : fail_as(location.error().code, "{}: {}", inert(path), location.error().message);
 }
 
 } // namespace

@@ -1,6 +1,7 @@
 #include "agent/kernel/pins.h"
 
 #include "agent/kernel/skeleton.h"
+#include "base/cgroups.h"
 
 #include <linux/magic.h>
 #include <sys/file.h>
@@ -144,6 +145,7 @@ Result<bool> Pins::detach() const {
         TRY(make_idle(directory));
         TRY(unpin(directory));
     }
+    static_cast<void>(os::set_enforcement_mark(false)); // where it cannot be removed, it could not be set
     return was_attached;
 }
 

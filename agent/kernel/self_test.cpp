@@ -8,6 +8,8 @@
 namespace bulkhead::kernel {
 namespace {
 
+constexpr const char *cgroup_prefix = "bulkhead-self-test-";
+
 enum Outcome { denied, cannot_try, allowed };
 
 Outcome try_open(int procs) {
@@ -19,8 +21,9 @@ Outcome try_open(int procs) {
 }
 
 Result<> provoke(const Programs &programs, const os::Cgroup &cgroup) {
-    const uint32_t empty_tree = ++programs.skeleton().bss->last_node;
-    TRY(open_bindings(programs)->write(cgroup, {.rules = empty_tree, .flags = BH_QUIET}));
+    const auto bound = open_bindings(programs)->write(cgroup, {.rules = BH_EMPTY_TREE, .flags = BH_QUIET});
+    TRY(bound || bound.error().code != ENOSPC ? bound : Result<>());
+    shared(programs.skeleton().bss->self_test_cgroup) = bound ? 0 : cgroup.id;
     const os::Fd procs = TRY(os::open_file("cgroup.procs", O_WRONLY, cgroup.fd.get()));
     const pid_t child = fork();
     if (child == 0) {
@@ -39,10 +42,20 @@ Result<> provoke(const Programs &programs, const os::Cgroup &cgroup) {
     return {};
 }
 
+// Of an agent that was killed during its test. It may have run in another cgroup, as each of a DaemonSet's pods does.
+void remove_leftovers(os::Cgroups &cgroups) {
+    for (const std::string &path : cgroups.descendants("/")) {
+        if (path.substr(path.rfind('/') + 1).starts_with(cgroup_prefix)) {
+            static_cast<void>(cgroups.remove(path)); // the next start tries again
+        }
+    }
+}
+
 } // namespace
 
 Result<> self_test(const Programs &programs, os::Cgroups &cgroups) {
-    const os::Cgroup cgroup = TRY(cgroups.make_child(TRY(os::cgroup_of_process(getpid()))));
+    remove_leftovers(cgroups);
+    const os::Cgroup cgroup = TRY(cgroups.make_child(TRY(os::cgroup_of_process(getpid())), cgroup_prefix));
     auto result = provoke(programs, cgroup);
     const auto removed = cgroups.remove(cgroup.path);
     return result ? removed : result;

@@ -21,7 +21,8 @@ template <typename Key, typename Value> Result<> store(const bpf_map *map, const
         return {};
     }
     if (errno == E2BIG) {
-        return fail("the kernel's map of {} is full at {} entries", bpf_map__name(map), bpf_map__max_entries(map));
+        return fail_as(ENOSPC, "the kernel's map of {} is full at {} entries", bpf_map__name(map),
+                       bpf_map__max_entries(map));
     }
     return fail_errno("cannot write the kernel's map of {}", bpf_map__name(map));
 }

@@ -46,14 +46,15 @@ Result<> grant_start_pipe(const ContainerSources &sources, NewScheduled &contain
 
 Result<> add_container_grants(const ContainerSources &sources, NewScheduled &container) {
     const std::string process = fmt::format("/proc/{}", sources.pid);
-    const os::Fd root = TRY(os::open_file(process + "/root", O_PATH | O_DIRECTORY));
     const auto node = os::parse_mountinfo(TRY(os::read_file("/proc/1/mountinfo")));
     const auto agents = TRY(os::read_mounts());
     std::map<std::string, Volume> volumes; // by the mount's id
     std::vector<std::string> own_points;
     std::set<std::string> paths;
+    PathMap<std::string> on_top; // the id of the mount at each point
     for (const os::Mount &mount : os::parse_mountinfo(TRY(os::read_file(process + "/mountinfo")))) {
         paths.insert(mount.point);
+        on_top[mount.point] = mount.id;
         if (kubernetes::is_pods_own(mount, sources.pod, node)) {
             volumes[mount.id] = Volume::own;
             own_points.push_back(mount.point);
@@ -65,7 +66,11 @@ Result<> add_container_grants(const ContainerSources &sources, NewScheduled &con
     const kubernetes::ContainerRules rules(with_links_followed(sources.project, process + "/root"), own_points);
     std::ranges::move(rules.paths(), std::inserter(paths, paths.end()));
     for (const std::string &path : paths) {
-        const auto [fd, beneath] = TRY(os::open_nearest(path, root.get()));
+        if (const auto *mount = nearest(on_top, path);
+            mount != nullptr && volumes.at(mount->second) == Volume::shared) {
+            continue; // without a call on it, so that the container starts while it hangs
+        }
+        const auto [fd, beneath] = TRY(os::open_nearest(path, process + "/root"));
         struct statx status{};
         if (statx(fd.get(), "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, 0, &status) != 0) {
             return fail_errno("cannot find the mount of {}", inert(path));

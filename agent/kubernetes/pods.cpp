@@ -1,6 +1,7 @@
 #include "agent/kubernetes/pods.h"
 
 #include "agent/kubernetes/container_grants.h"
+#include "base/storage.h"
 #include "base/text.h"
 
 namespace bulkhead::daemon {
@@ -48,6 +49,21 @@ Result<uint32_t> Pods::bind_pod(const Pod &pod, bool is_new) {
     return project ? Result<uint32_t>(bound.project) : Failure(project.error());
 }
 
+// Its pod has no cgroup of its own that could hold the guard.
+Result<> Pods::guard_stray(const Pod &pod, const Container &container, NewScheduled bound) {
+    const std::string process = TRY(cgroups_.of_process(container.pid));
+    const size_t name = process.find(container.id);
+    const bool is_exempt = policy::pod_matcher(pod.selector)(projects_.config().settings.exempt);
+    if (name == std::string::npos) {
+        return is_exempt ? Result<>() : fail("neither it nor its pod has a cgroup of its own, so it cannot be guarded");
+    }
+    const os::Cgroup cgroup = TRY(cgroups_.open(process.substr(0, process.find('/', name))));
+    if (is_exempt || is_within(TRY(cgroups_.of_process(getpid())), cgroup.path)) {
+        bound.flags = BH_RELEASED;
+    }
+    return (scheduled_.binding_of(cgroup.id).flags & bound.flags) != 0 ? Result<>() : scheduled_.bind(cgroup, bound);
+}
+
 Result<> Pods::bind_container(const Pod &pod, uint32_t project, Running &running, bool is_waiting) {
     const Container &container = running.container;
     const auto cgroup = [&]() -> Result<os::Cgroup> {
@@ -55,6 +71,9 @@ Result<> Pods::bind_container(const Pod &pod, uint32_t project, Running &running
     }();
     NewScheduled bound{
         project, BH_OWNERSHIP, {.name_space = pod.selector.name_space, .pod = pod.name, .container = container.name}};
+    if (project == 0 && !kubernetes::cgroup_of(pod)) {
+        return guard_stray(pod, container, bound);
+    }
     if (project == 0) { // only so that its denials name it
         return !cgroup || scheduled_.contains(cgroup->id) ? Result<>() : scheduled_.bind(*cgroup, bound);
     }
@@ -66,8 +85,12 @@ Result<> Pods::bind_container(const Pod &pod, uint32_t project, Running &running
         return {};
     }
     bound.flags = BH_GRANTS | BH_HOSTED;
-    TRY(add_container_grants({locator_, projects_.site().owners, filesystem, pod, container.pid, is_waiting}, bound));
-    TRY(scheduled_.bind(*cgroup, bound));
+    TRY(scheduled_.bind(*cgroup, TRY(os::watched([&]() -> Result<NewScheduled> {
+        NewScheduled granted = bound;
+        TRY(add_container_grants({locator_, projects_.site().owners, filesystem, pod, container.pid, is_waiting},
+                                 granted));
+        return granted;
+    }))));
     running.rules = filesystem.with_presets();
     return {};
 }

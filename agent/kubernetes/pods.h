@@ -34,6 +34,7 @@ class Pods {
     void take_inventory(const std::vector<kubernetes::Pod> &pods, const std::vector<kubernetes::Container> &containers);
     void bind_all();
     Result<uint32_t> bind_pod(const kubernetes::Pod &pod, bool is_new);
+    Result<> guard_stray(const kubernetes::Pod &pod, const kubernetes::Container &container, NewScheduled bound);
     Result<> bind_container(const kubernetes::Pod &pod, uint32_t project, Running &running, bool is_waiting);
     Result<> on_container(const kubernetes::Pod &pod, const kubernetes::Container &container, bool is_waiting);
     [[nodiscard]] bool is_alive(const kubernetes::Container &container) const;

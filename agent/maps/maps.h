@@ -1,9 +1,11 @@
 // All that the agent's parts ask of the kernel. agent/kernel implements it with libbpf, and the unit tests in memory.
+// An error's code is ENOSPC where a map is full.
 #pragma once
 
 #include "agent/maps/tree.h"
 #include "base/cgroups.h"
 
+#include <set>
 #include <span>
 
 namespace bulkhead::maps {
@@ -36,6 +38,12 @@ class Bindings {
     // Tries the patterns on a cgroup that was made before they were there.
     virtual Result<> match_patterns(const os::Cgroup &cgroup) = 0;
 
+    // A cgroup that matches and cannot be bound has overflowed: it is guarded instead. Some may have ended since.
+    [[nodiscard]] virtual uint64_t overflowed() const = 0;
+    // Binds those that now fit, and forgets those that have ended. `each_cgroup` must call its argument on every one.
+    using Visit = std::function<Result<>(const os::Cgroup &)>;
+    virtual Result<> retry_overflowed(const std::function<Result<>(const Visit &)> &each_cgroup) = 0;
+
     [[nodiscard]] virtual bool contains(uint64_t cgroup) const = 0;
     [[nodiscard]] virtual std::map<uint64_t, bh_binding> all() const = 0; // by cgroup id. Safe from any thread
 
@@ -60,17 +68,22 @@ class Locator {
     virtual Result<Location> of_private(int peer, int fd) = 0;
     // For a path without symlinks, of which only a leading part need exist or be readable.
     virtual Result<Location> of_path(const std::string &path) = 0;
+
+    // Each filesystem on a location takes an entry of a table, and keeps it until it is unmounted. These are their
+    // serial numbers, without BH_PRIVATE_FILESYSTEM.
+    [[nodiscard]] virtual std::set<uint64_t> filesystems() const = 0;
+    [[nodiscard]] virtual uint64_t last_filesystem() const = 0; // the next entry gets the next number
 };
 
 // Records that an agent leaves for its successor. They are pinned with the ids that they explain, so
 // neither can outlive the other.
 class Handover {
   public:
-    enum class Kind : uint32_t { project_name = 1, sandbox = 2, scheduled = 3 };
+    enum class Kind : uint32_t { project_name = 1, sandbox = 2, scheduled = 3, memory = 4 };
 
     virtual ~Handover() = default;
 
-    virtual Result<> write(Kind kind, uint64_t id, std::string_view record) = 0;
+    virtual Result<> write(Kind kind, uint64_t id, std::string_view record) = 0; // all of it, or nothing
     virtual void erase(Kind kind, uint64_t id) = 0;
     [[nodiscard]] virtual std::map<uint64_t, std::string> read(Kind kind) const = 0;
 };
@@ -80,7 +93,9 @@ class Edges {
   public:
     virtual ~Edges() = default;
 
-    virtual Result<uint32_t> new_nodes(size_t count) = 0; // the first of `count` + 1 numbers
+    // The number that was last given to a node. It lasts as long as the edges do.
+    [[nodiscard]] virtual uint32_t last_node() const = 0;
+    virtual Result<> set_last_node(uint32_t node) = 0;
     // Adds `first_node` to their numbers. On an error some may have been inserted.
     virtual Result<> insert(std::span<const Edge> edges, uint32_t first_node) = 0;
     virtual void erase(const bh_edge_key &key) = 0;

@@ -51,6 +51,8 @@ class Tree {
 
     [[nodiscard]] uint32_t owner_at(const Location &location) const;
 
+    [[nodiscard]] size_t size() const { return nodes_.size(); }
+
     // Nodes count from 0, the tree's own. Equal trees give equal bytes.
     [[nodiscard]] std::vector<Edge> edges() const;
 

@@ -30,13 +30,72 @@ std::string_view bytes_of(const std::vector<Edge> &edges) {
     return {reinterpret_cast<const char *>(edges.data()), edges.size() * sizeof(Edge)};
 }
 
+size_t Generation::edge_count() const {
+    size_t count = owners.size();
+    for (const std::string &tree : rule_trees) {
+        count += edges_in(tree).size();
+    }
+    return count;
+}
+
+Result<> Generation::check_limits() const {
+    if (patterns.size() > BH_MAX_PATTERNS) {
+        return fail("there are {} cgroup patterns; the limit is {}", patterns.size(), int{BH_MAX_PATTERNS});
+    }
+    if (edge_count() > BH_MAX_EDGES) {
+        return fail("the roots and rules have {} path components; the limit is {}", edge_count(), int{BH_MAX_EDGES});
+    }
+    return {};
+}
+
+// In order, and with both ends of the range of numbers.
+std::vector<uint32_t> TreeStore::nodes_in_use() const {
+    std::vector<uint32_t> nodes = {0, BH_EMPTY_TREE};
+    for (const Edge &edge : edges_.all()) {
+        nodes.insert(nodes.end(), {edge.key.node, edge.value.node});
+    }
+    for (const auto &[id, tree] : trees_) { // an empty one has no edge
+        nodes.push_back(id);
+    }
+    std::ranges::sort(nodes);
+    return nodes;
+}
+
+// Numbers count up, so that none comes back soon. At the end they go on in the widest gap.
+Result<uint32_t> TreeStore::new_nodes(size_t count) {
+    if (uint64_t{edges_.last_node()} + count + 1 >= next_in_use_) {
+        const std::vector<uint32_t> nodes = nodes_in_use();
+        size_t widest = 0;
+        for (size_t index = 1; index + 1 < nodes.size(); index++) {
+            widest = nodes[index + 1] - nodes[index] > nodes[widest + 1] - nodes[widest] ? index : widest;
+        }
+        if (nodes[widest] + count + 1 >= nodes[widest + 1]) {
+            return fail_as(ENOSPC, "the node has no {} free rule ids in a row", count);
+        }
+        TRY(edges_.set_last_node(nodes[widest]));
+        next_in_use_ = nodes[widest + 1];
+    }
+    const uint32_t first = edges_.last_node() + 1;
+    TRY(edges_.set_last_node(first + count));
+    return first;
+}
+
+uint32_t TreeStore::id_of(const std::vector<Edge> &edges) const {
+    const auto found = ids_.find(bytes_of(edges));
+    return found != ids_.end() ? found->second : 0;
+}
+
+size_t TreeStore::edges_of(uint32_t id) const {
+    return trees_.contains(id) ? edges_in(trees_.at(id).bytes).size() : 0;
+}
+
 void TreeStore::remember(uint32_t id, std::string_view bytes, size_t references) {
     const Stored &stored = trees_[id] = {std::string(bytes), references};
     ids_.emplace(stored.bytes, id);
 }
 
 Result<uint32_t> TreeStore::insert(std::string_view bytes) {
-    const uint32_t id = TRY(edges_.new_nodes(bytes.size() / sizeof(Edge)));
+    const uint32_t id = TRY(new_nodes(bytes.size() / sizeof(Edge)));
     const auto inserted = edges_.insert(edges_in(bytes), id);
     remember(id, bytes, 1); // afterwards, as a growing map also takes memory
     if (!inserted) {
@@ -56,8 +115,8 @@ Result<uint32_t> TreeStore::acquire(std::string_view bytes) {
 }
 
 Result<uint32_t> TreeStore::acquire_for_sandbox(const std::vector<Edge> &edges) {
-    if (!ids_.contains(bytes_of(edges)) && edges_.size() + edges.size() > BH_MAX_EDGES / 2) {
-        return fail("the kernel's map of rules is too full for another sandbox");
+    if (!ids_.contains(bytes_of(edges)) && edges_.size() + edges.size() > BH_MAX_EDGES / 4 * 3) {
+        return fail_as(ENOSPC, "the kernel's map of rules is too full for another sandbox");
     }
     return acquire(bytes_of(edges));
 }
@@ -96,6 +155,8 @@ void TreeStore::adopt(const std::multiset<uint32_t> &sandboxes) {
     for (const auto &[node, edge] : arriving_at) {
         leftovers_.push_back(edge.key);
     }
+    const std::vector<uint32_t> nodes = nodes_in_use();
+    next_in_use_ = *std::ranges::upper_bound(nodes, std::min(edges_.last_node(), BH_EMPTY_TREE - 1));
 }
 
 Result<> TreeStore::fill(const Generation &generation, std::vector<uint32_t> &held) {
@@ -121,19 +182,20 @@ void TreeStore::drop_other_generations(const std::vector<uint32_t> &held) {
 }
 
 Result<> TreeStore::publish(const Generation &generation) {
-    if (generation.patterns.size() > BH_MAX_PATTERNS) {
-        return fail("there are {} cgroup patterns; the limit is {}", generation.patterns.size(), int{BH_MAX_PATTERNS});
-    }
-    drop_other_generations({}); // one that an agent was killed while filling
+    TRY(generation.check_limits());
+    TRY(replaced_.empty() ? Result<>() : generations_.wait_for_readers());
+    drop_other_generations(std::exchange(replaced_, {})); // also one that an agent was killed while filling
     std::vector<uint32_t> held;
     if (auto filled = fill(generation, held); !filled) {
         drop_other_generations(held);
         return filled;
     }
     generations_.switch_to(held.front());
-    held.swap(published_);
-    TRY(generations_.wait_for_readers());
-    drop_other_generations(held);
+    replaced_ = std::exchange(published_, std::move(held));
+    if (!generations_.wait_for_readers()) {
+        return {}; // the new one is in force, and the next call clears the old one away
+    }
+    drop_other_generations(std::exchange(replaced_, {}));
     for (const bh_edge_key &key : std::exchange(leftovers_, {})) {
         edges_.erase(key);
     }
@@ -168,7 +230,7 @@ Result<> TreeStore::graft(const Location &root, const Mark &mark) {
     Result<> result;
     for (auto trail = root.begin(); result && trail != root.end(); ++trail) {
         const auto [last, rest] = descend(*trail);
-        const uint32_t first = TRY(edges_.new_nodes(rest.size())); // no edge arrives at it, as adopt() expects
+        const uint32_t first = TRY(new_nodes(rest.size())); // no edge arrives at it, as adopt() expects
         const auto on_the_way = static_cast<uint16_t>((last.flags & BH_EDGE_PARTITION) | BH_EDGE_PROTECTED);
         std::vector<Edge> edges;
         for (const std::string &text : rest) {

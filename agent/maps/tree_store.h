@@ -20,6 +20,9 @@ struct Generation {
     std::vector<bh_pattern> patterns;
     std::vector<uint32_t> filter_slots; // repeats do no harm
     bool has_partitions = false;
+
+    [[nodiscard]] size_t edge_count() const;
+    Result<> check_limits() const; // those that hold however empty the maps are
 };
 
 // Of a root's name, or of a directory's whose children are partitioned.
@@ -32,7 +35,7 @@ class TreeStore {
   public:
     TreeStore(Edges &edges, Generations &generations) : edges_(edges), generations_(generations) {}
 
-    // Returns the tree's id. Sandboxes, which any user can start, may fill only half the map.
+    // Returns the tree's id. The last quarter of the map is kept for configurations.
     Result<uint32_t> acquire_for_sandbox(const std::vector<Edge> &edges);
     void release(uint32_t id);
 
@@ -52,6 +55,9 @@ class TreeStore {
     Result<> graft(const Location &root, const Mark &mark);
 
     [[nodiscard]] size_t edge_count() const { return edges_.size(); }
+    [[nodiscard]] uint32_t id_of(const std::vector<Edge> &edges) const; // 0 if it is not stored
+    [[nodiscard]] size_t edges_of(uint32_t id) const;
+    [[nodiscard]] bool has_generation() const { return generations_.current() != 0; }
 
   private:
     struct Stored {
@@ -61,6 +67,8 @@ class TreeStore {
 
     // The last edge of the owners on the way along a trail, and the texts that lie beyond it.
     [[nodiscard]] std::pair<bh_edge, std::vector<std::string>> descend(const Trail &trail) const;
+    Result<uint32_t> new_nodes(size_t count); // the first of `count` + 1 numbers
+    [[nodiscard]] std::vector<uint32_t> nodes_in_use() const;
     Result<uint32_t> acquire(std::string_view bytes);
     Result<uint32_t> insert(std::string_view bytes);
     Result<> fill(const Generation &generation, std::vector<uint32_t> &held);
@@ -71,8 +79,9 @@ class TreeStore {
     Generations &generations_;
     std::map<uint32_t, Stored> trees_;
     std::unordered_map<std::string_view, uint32_t> ids_;
-    std::vector<uint32_t> published_;
-    std::vector<bh_edge_key> leftovers_; // of no stored tree, and in force until the next publish()
+    uint32_t next_in_use_ = BH_EMPTY_TREE;       // the numbers between the last one given and this are free
+    std::vector<uint32_t> published_, replaced_; // programs may still walk the latter
+    std::vector<bh_edge_key> leftovers_;         // of no stored tree, and in force until the next publish()
 };
 
 } // namespace bulkhead::maps

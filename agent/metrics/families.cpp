@@ -3,6 +3,7 @@
 #include "agent/audit/denial.h"
 #include "agent/kernel/denials.h"
 #include "agent/kernel/usage.h"
+#include "base/text.h"
 #include "policy/decision/explain.h"
 
 #include <prometheus/metric_family.h>
@@ -78,6 +79,11 @@ void add_state(Families &families, const Sources &sources) {
            health.is_config_current ? 1 : 0);
     single("bulkhead_store_up", "Whether the denial store took its last write.", health.is_store_up ? 1 : 0);
 
+    auto stalled = gauge("bulkhead_storage_stalled", "Whether a call of the agent hangs on this mount.");
+    for (const std::string &place : health.stalled()) {
+        add(stalled, {{"mount", inert(place)}}, 1);
+    }
+
     auto reloads = counter("bulkhead_reloads_total", "Readings of the config folder.");
     add(reloads, {{"result", "success"}}, health.reloads);
     add(reloads, {{"result", "failure"}}, health.failed_reloads);
@@ -87,7 +93,7 @@ void add_state(Families &families, const Sources &sources) {
         add(entries, {{"map", map.name}}, map.entries);
         add(capacity, {{"map", map.name}}, map.capacity);
     }
-    families.insert(families.end(), {reloads, entries, capacity});
+    families.insert(families.end(), {stalled, reloads, entries, capacity});
 }
 
 } // namespace

@@ -1,6 +1,7 @@
 // Keeps what is in force in step with the config folder and with the filesystems.
 #pragma once
 
+#include "agent/projects/name_service.h"
 #include "agent/projects/projects.h"
 #include "agent/projects/watcher.h"
 #include "policy/folder/follower.h"
@@ -21,7 +22,7 @@ class Configuration {
   public:
     // `match_cgroups` tries changed patterns on the cgroups that exist.
     Configuration(Projects &projects, const os::Cgroups &cgroups, Overrides overrides,
-                  std::function<Result<>()> match_cgroups, Notice notice);
+                  std::function<Result<>()> match_cgroups, Notice notice, policy::Follower::Patience patience = {});
 
     // Puts the folder in force or, failing that, the last good configuration.
     Result<> start();
@@ -30,9 +31,14 @@ class Configuration {
     Result<> reload() { return follower_.reload(); }
     Result<> reload_if_changed() { return follower_.reload_if_changed(); }
 
-    // Before either gives up, it looks at the folder: another node may have just added the project.
-    Result<const policy::Project *> find(const std::string &name);
-    Result<const policy::Project *> match(const policy::Matcher &matches); // null if none matches
+    // Before either gives up, it looks at the folder: another node may have just added the project. If `may_wait`, the
+    // answer is pending for as long as that look is.
+    Result<const policy::Project *> find(const std::string &name, bool may_wait = false);
+    Result<const policy::Project *> match(const policy::Matcher &matches,
+                                          bool may_wait = false); // null if none matches
+
+    [[nodiscard]] NameService &names() { return names_; } // of the users and groups that it lists
+    void guard_jobs_in(const std::string &scope);
 
     // The two steps of control::AddRootRequest.
     Result<> expect_root(const std::string &project, const std::string &path);
@@ -50,7 +56,11 @@ class Configuration {
     [[nodiscard]] const std::string &anchor_error() const { return anchor_error_; }
 
   private:
-    Result<> apply(const policy::ConfigFiles &files);
+    Result<> apply(const policy::ConfigFiles &files, policy::Config config);
+    Result<policy::Config> parse(const policy::ConfigFiles &files) const;
+    [[nodiscard]] std::vector<std::string> find_losses(const policy::ConfigFiles &files,
+                                                       const policy::Config &config) const;
+    Result<> look_again(bool may_wait);
     Result<> check_agent_is_free(const policy::Config &config) const;
     void anchor_again();
     void announce(const Result<> &saved) const;
@@ -62,8 +72,10 @@ class Configuration {
     Notice notice_;
     policy::Follower follower_;
     Watcher watcher_;
+    NameService names_;
+    std::optional<policy::ConfigFiles> last_good_; // during the start
     std::vector<std::function<void()>> listeners_;
-    bool is_running_ = false, must_match_ = false;
+    bool is_running_ = false, must_match_ = false, must_anchor_ = false;
     policy::ConfigFiles expected_; // one file, as it will be with the expected root
     std::string anchor_error_;
 };

@@ -13,6 +13,7 @@ struct Builder : GenerationSources {
     PathMap<std::string> mounts;
     std::set<const policy::Owners::Claim *> granting; // the roots that stand for their own rule
     std::map<std::string, maps::Location> located;    // projects have most rules in common
+    size_t rule_edges = 0;
 
     // An object has one name of its own, and one where a filesystem is mounted in its place.
     void add_names(const maps::Location &location, bool partition) {
@@ -51,8 +52,13 @@ struct Builder : GenerationSources {
                                                      : registry.add_project_rule(id, path, rule.origin);
             tree.add(located.at(path), maps::mark_of(rule.rights, rule.is_protected, number));
         }
+        const size_t known_trees = generation.rule_trees.size();
         const std::string &rules = *generation.rule_trees.emplace(maps::bytes_of(tree.edges())).first;
         generation.projects.push_back({id, rules, project.mode == policy::Mode::audit});
+        rule_edges += generation.rule_trees.size() > known_trees ? rules.size() / sizeof(maps::Edge) : 0;
+        if (rule_edges > BH_MAX_EDGES) { // before it costs more
+            return generation.check_limits();
+        }
         return add_patterns(project.match.cgroups, id, 0);
     }
 
@@ -105,6 +111,7 @@ struct Builder : GenerationSources {
             mount_owners.insert(project);
         }
         TRY(add_patterns(config.settings.guard, 0, BH_GUARD));
+        TRY(add_patterns(more_guards, 0, BH_GUARD));
         TRY(add_patterns(config.settings.exempt.cgroups, 0, BH_EXEMPT));
         for (const auto &[name, project] : config.projects) {
             TRY(add_project(project, mount_owners.contains(name)));

@@ -14,6 +14,7 @@ struct GenerationSources {
     const std::map<std::string, uint32_t> &ids; // of every project
     const policy::AgentPaths &agent;
     maps::Registry &registry;
+    std::vector<std::string> more_guards;
 };
 
 Result<maps::Generation> make_generation(const GenerationSources &sources);

@@ -1,6 +1,7 @@
 #include "agent/projects/projects.h"
 
 #include "base/mounts.h"
+#include "base/storage.h"
 #include "base/text.h"
 
 #include <algorithm>
@@ -9,7 +10,8 @@ namespace bulkhead::daemon {
 
 Projects::Projects(maps::Locator &locator, maps::Handover &handover, maps::TreeStore &trees, maps::Registry &registry,
                    policy::AgentPaths agent)
-    : locator_(locator), handover_(handover), trees_(trees), registry_(registry), agent_(std::move(agent)) {
+    : locator_(locator), handover_(handover), trees_(trees), registry_(registry), agent_(std::move(agent)),
+      memory_(read_memory(handover)), job_scopes_(memory_.job_scopes) {
     for (const auto &[id, name] : handover.read(maps::Handover::Kind::project_name)) {
         ids_[name] = id;
         registry.set_project(id, name);
@@ -33,24 +35,104 @@ Result<const policy::Project *> Projects::find(const std::string &name) const {
     return &found->second;
 }
 
+Result<> Projects::resolve(policy::Site &site) {
+    return os::watched([&]() -> Result<> {
+        site = TRY(policy::resolve_site(config_, memory_.links));
+        agent_files_ = agent_.files();
+        return {};
+    });
+}
+
+// Such a root may be a symlink, whose target nothing guards. A stalled one that was followed before is as it was. Nor
+// does a root count whose way is closed inside another root, as any workload can close it.
+Result<std::set<std::string>> Projects::find_unfollowed_roots(const policy::Site &site) const {
+    std::set<std::string> unfollowed;
+    for (const auto &[path, error] : site.in_doubt) {
+        const policy::Resolved place = site.resolutions.of(path);
+        const auto root = site.owners.roots().find(place.path);
+        if (root == site.owners.roots().end() || nearest(site.owners.roots(), parent_of(place.path)) != nullptr) {
+            continue;
+        }
+        const auto is_as_it_was = [&]() -> Result<bool> {
+            return owner_at(TRY(os::watched([&] { return locator_.of_path(place.path); }))) ==
+                   ids_.at(root->second.project);
+        };
+        if (error != ETIMEDOUT || memory_.unfollowed_roots.contains(path) || !TRY(is_as_it_was())) {
+            unfollowed.insert(path);
+        }
+    }
+    return unfollowed;
+}
+
+// A job that the plugin cannot bind, as when the agent is down, still runs its epilog and adopts SSH sessions.
+std::vector<std::string> Projects::job_guards() const {
+    std::vector<std::string> guards;
+    for (const std::string &scope : job_scopes_) {
+        if (config_.settings.unmatched_jobs != policy::Unmatched::left_alone) {
+            guards.push_back(scope + "/job_*");
+        }
+    }
+    return guards;
+}
+
+// Only the next agent suffers from a record that does not fit, and each call tries again.
+void Projects::remember(Memory memory) {
+    if (memory != memory_ || !is_memory_written_) {
+        memory_ = std::move(memory);
+        is_memory_written_ = write_memory(handover_, memory_).has_value();
+    }
+}
+
 Result<> Projects::anchor() {
-    policy::Site site = TRY(policy::resolve_site(config_));
+    policy::Site site;
+    TRY(resolve(site));
     for (const auto &[name, project] : config_.projects) {
         TRY(id_of(name));
     }
-    TRY(trees_.publish(TRY(make_generation({locator_, config_, site, ids_, agent_, registry_}))));
+    Memory memory{site.places_with_links(), config_.discovered, TRY(find_unfollowed_roots(site)), job_scopes_};
+    const GenerationSources sources{locator_, config_, site, ids_, agent_, registry_, job_guards()};
+    TRY(trees_.publish(TRY(os::watched([&] { return make_generation(sources); }))));
     site_ = std::move(site);
+    remember(std::move(memory));
     return {};
+}
+
+Result<> Projects::keep_generation(policy::Config config) {
+    if (!trees_.has_generation()) {
+        return fail("no configuration is in force");
+    }
+    config_ = std::move(config);
+    return resolve(site_);
+}
+
+std::vector<std::string> Projects::problems() const {
+    std::vector<std::string> problems;
+    if (const auto &roots = memory_.unfollowed_roots; !roots.empty() && site_.in_doubt.contains(*roots.begin())) {
+        problems.push_back(fail_with(site_.in_doubt.at(*roots.begin()),
+                                     "the root {}{} holds only as it is written, since the agent cannot reach it",
+                                     inert(*roots.begin()),
+                                     roots.size() > 1 ? fmt::format(", like {} more,", roots.size() - 1) : "")
+                               .value()
+                               .message);
+    }
+    for (const auto &[directory, instances] : config_.discovered) {
+        if (!instances.is_known() || (instances.is_remembered && instances.error != ETIMEDOUT)) {
+            problems.push_back(
+                fail_with(instances.error, "the projects in {} cannot be listed", inert(directory)).value().message);
+        }
+    }
+    return problems;
 }
 
 Result<maps::Location> Projects::find_room(const std::string &project, const std::string &path) const {
     const auto owns = [&](const auto &mount) { return mount.second == project; };
-    const auto holds = [&](const std::string &other) { return is_within(path, other); };
+    const auto holds = [&](const auto &discovered) { return is_within(path, discovered.first); };
     const auto is_inside = [&](const os::Mount &mount) { return is_within(mount.point, path); };
     TRY(find(project));
-    maps::Location location = TRY(locator_.of_path(path));
+    maps::Location location = TRY(os::watched(
+        [&] { return site_.is_vacant(path) ? locator_.of_path(path) : fail("{} is not vacant", inert(path)); }));
     const uint32_t owner = owner_at(location);
-    if (!site_.is_vacant(path) || (owner != 0 && owner != BH_UNCLAIMED) || !trees_.can_graft(location) ||
+    if ((owner != 0 && owner != BH_UNCLAIMED) || !trees_.can_graft(location) ||
         std::ranges::any_of(config_.discovered, holds) || std::ranges::any_of(TRY(os::read_mounts()), is_inside) ||
         std::ranges::any_of(TRY(owned_mounts(site_.owners)), owns)) {
         return fail("{} bears on more than its own name", inert(path));
@@ -62,7 +144,7 @@ Result<> Projects::add_root(policy::Project grown) {
     const policy::Entry root = grown.roots.back();
     const maps::Location location = TRY(find_room(grown.name, root.path));
     const maps::Mark mark = maps::mark_of(policy::read_write_rights, true, ids_.at(grown.name));
-    TRY(site_.add_root(grown.name, root));
+    TRY(os::watched([&] { return site_.add_root(grown.name, root); }));
     policy::Project &project = config_.projects.at(grown.name) = std::move(grown);
     for (const auto &[path, rule] : policy::compile_rules(site_.entries_of(project))) {
         if (!rule.from_preset) { // its line may have moved

@@ -1,5 +1,7 @@
 #include "agent/projects/watcher.h"
 
+#include "base/storage.h"
+
 #include <algorithm>
 
 namespace bulkhead::daemon {
@@ -12,7 +14,7 @@ template <typename T> bool has_changed(const PathMap<T> &paths, std::string &las
     for (size_t count = 0; count < std::min(paths_per_call, paths.size()); count++) {
         const auto next = paths.upper_bound(last);
         last = (next == paths.end() ? paths.begin() : next)->first;
-        if (policy::resolve(last) != site.resolutions.of(last)) {
+        if (!site.is_current(last)) {
             return true;
         }
     }
@@ -51,8 +53,13 @@ bool Watcher::mounts_changed(const policy::Site &anchored) {
 }
 
 bool Watcher::paths_changed(const policy::Site &anchored) {
-    return has_changed(anchored.resolutions.places, last_place_, anchored) ||
-           has_changed(anchored.owners.roots(), last_root_, anchored);
+    // After a stall the rest waits for the next call, so that each costs the loop one deadline at most.
+    return os::watched_once([&] {
+               return has_changed(anchored.in_doubt, last_doubt_, anchored) ||
+                      has_changed(anchored.resolutions.places, last_place_, anchored) ||
+                      has_changed(anchored.owners.roots(), last_root_, anchored);
+           })
+        .value_or(false);
 }
 
 } // namespace bulkhead::daemon

@@ -25,7 +25,7 @@ class Watcher {
   private:
     os::Fd mountinfo_;
     std::set<os::Mount> mounts_;
-    std::string last_place_, last_root_;
+    std::string last_doubt_, last_place_, last_root_;
 };
 
 } // namespace bulkhead::daemon

@@ -22,18 +22,26 @@ Result<control::ProjectInfo> Launches::describe(const Asker &asker, const policy
     info.entries = site.entries_of(*project);
     info.views = project->views;
     info.object_prefixes = project->object_prefixes;
+    info.contested_prefixes = project->contested_prefixes;
     for (const auto &[path, unused] : site.owners.partitions()) {
         info.partitions.push_back(path);
     }
     return info;
 }
 
+Result<maps::Location> Launches::locate(const Asker &asker, const control::HeldRule &rule, bool is_private,
+                                        const NewSandbox &sandbox) {
+    const int socket = asker.caller.socket;
+    const auto ask = [&] {
+        return is_private ? locator_.of_private(socket, rule.fd)
+                          : locator_.of_descriptor(socket, rule.fd, rule.beneath);
+    };
+    return sandbox.payer ? sandboxes_.ledger().locate_for(*sandbox.payer, sandbox.quotas, locator_, ask) : ask();
+}
+
 Result<> Launches::add_rule(const Asker &asker, const control::HeldRule &rule, policy::Mode mode, NewSandbox &sandbox) {
     const std::string origin = is_utf8(rule.origin) ? rule.origin : inert(rule.origin);
-    const int socket = asker.caller.socket;
-    const auto location = rule.is_private && !asker.peer.has(BH_BOUND)
-                              ? locator_.of_private(socket, rule.fd)
-                              : locator_.of_descriptor(socket, rule.fd, rule.beneath);
+    const auto location = locate(asker, rule, rule.is_private && !asker.peer.has(BH_BOUND), sandbox);
     if (!location) {
         return fail("{}: {}", origin, location.error().message);
     }
@@ -52,8 +60,12 @@ Result<> Launches::add_rule(const Asker &asker, const control::HeldRule &rule, p
 }
 
 Result<> Launches::confine(const Asker &asker, const policy::Project *project, const control::ConfineRequest &request) {
-    const auto &[caller, peer] = asker;
+    const control::Caller &caller = asker.caller;
+    const maps::Peer &peer = asker.peer;
     NewSandbox sandbox{project == nullptr ? 0 : TRY(projects_.id_of(project->name)), request.session};
+    sandbox.payer = sandboxes_.payer_in(peer.cgroup, asker.is_administrator() ? std::nullopt
+                                                                              : std::optional(caller.credentials.uid));
+    sandbox.quotas = projects_.config().settings.quotas;
     if (!peer.has(BH_BOUND)) {
         sandbox.mounts = request.mounts;
     }
@@ -65,12 +77,16 @@ Result<> Launches::confine(const Asker &asker, const policy::Project *project, c
         sandbox.tree.emplace();
         for (const control::HeldRule &rule : request.rules) {
             TRY(add_rule(asker, rule, project != nullptr ? project->mode : policy::Mode::enforce, sandbox));
+            if (sandbox.payer && sandbox.tree->size() > sandbox.quotas.components) { // before it costs more
+                return sandboxes_.ledger().admit({.user = *sandbox.payer, .components = sandbox.tree->size()},
+                                                 sandbox.quotas);
+            }
         }
     } else if (peer.is_confined() && !request.rules.empty()) {
         return fail("a confined process can only narrow itself");
     } else {
         for (const control::HeldRule &rule : request.rules) { // the project's `private` paths
-            TRY(locator_.of_private(caller.socket, rule.fd));
+            TRY(locate(asker, rule, true, sandbox));
         }
     }
     // The pid is trusted only while the process that connected still has it.

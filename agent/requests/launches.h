@@ -18,6 +18,8 @@ class Launches {
     Result<> confine(const Asker &asker, const policy::Project *project, const control::ConfineRequest &request);
 
   private:
+    Result<maps::Location> locate(const Asker &asker, const control::HeldRule &rule, bool is_private,
+                                  const NewSandbox &sandbox);
     Result<> add_rule(const Asker &asker, const control::HeldRule &rule, policy::Mode mode, NewSandbox &sandbox);
 
     const os::Cgroups &cgroups_;

@@ -53,13 +53,13 @@ Result<const policy::Project *> project_for(const Asker &asker, const std::strin
     }
     const std::string current = registry.project(asker.peer.subject.project);
     if (name.empty() || name == current) {
-        return current.empty() ? nullptr : configuration.find(current);
+        return current.empty() ? nullptr : configuration.find(current, asker.may_wait);
     }
     if (asker.peer.is_confined()) {
         return fail("a confined process cannot {} project", current.empty() ? "join a" : "change");
     }
-    const policy::Project *project = TRY(configuration.find(name));
-    if (const os::Credentials &who = asker.caller.credentials; !os::is_member(who, project->users, project->groups)) {
+    const policy::Project *project = TRY(configuration.find(name, asker.may_wait));
+    if (const os::Credentials &who = asker.caller.credentials; !TRY(configuration.names().is_member(who, *project))) {
         return fail("user {} is not among the members of project {} ({})", who.uid, name, project->origin);
     }
     return project;

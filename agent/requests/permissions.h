@@ -11,6 +11,7 @@ namespace bulkhead::daemon {
 struct Asker {
     control::Caller caller;
     maps::Peer peer;
+    bool may_wait = false; // for an answer that is pending
 
     [[nodiscard]] bool is_administrator() const { return caller.credentials.uid == 0 && !peer.is_confined(); }
 };

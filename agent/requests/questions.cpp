@@ -67,7 +67,7 @@ Result<control::Explanation> Questions::explain(const std::string &project, poli
     const policy::Site &site = projects_.site();
     const policy::Mounts mounts(TRY(os::read_mounts()));
     const auto terms = project.empty() ? policy::ProjectTerms() : site.terms_of(*TRY(projects_.find(project)));
-    return control::explain({site.owners, mounts, projects_.agent().files()},
+    return control::explain({site.owners, mounts, projects_.agent_files()},
                             policy::make_subject(terms, std::move(confinement), mounts), inquiry);
 }
 

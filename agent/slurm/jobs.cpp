@@ -1,7 +1,7 @@
 #include "agent/slurm/jobs.h"
 
+#include "base/storage.h"
 #include "base/text.h"
-#include "base/users.h"
 #include "policy/folder/job_rules.h"
 
 namespace bulkhead::daemon {
@@ -26,11 +26,12 @@ Result<std::string> Jobs::step_of(pid_t pid, uint64_t cgroup) const {
     return std::string(parent_of(path));
 }
 
-Result<NewScheduled> Jobs::place(const JobRequest &request) {
+Result<NewScheduled> Jobs::place(const JobRequest &request, bool may_wait) {
     const policy::Matcher matches = policy::account_matcher(request.account);
-    const auto project = configuration_.match(matches);
+    const auto project = configuration_.match(matches, may_wait);
     if (!project) {
-        return fail("the account {} is refused: {}", inert(request.account), project.error().message);
+        return fail_as(project.error().code, "the account {} is refused: {}", inert(request.account),
+                       project.error().message);
     }
     const policy::Settings &settings = projects_.config().settings;
     NewScheduled job{.flags = BH_OWNERSHIP, .workload = {.job = request.job}};
@@ -49,7 +50,7 @@ Result<> Jobs::bind_tasks(const std::string &step, uint32_t project, const JobRe
     const policy::Project &terms = *TRY(projects_.find(registry_.project(project)));
     policy::Variables variables = {{"JOB_ID", request.job}};
     if (!terms.job_entries.empty()) { // or nothing needs the name service, which may be far away
-        const os::User user = TRY(os::find_user(std::to_string(request.uid)));
+        const os::User user = TRY(configuration_.names().find_user(request.uid));
         variables.insert({{"USER", user.name}, {"HOME", user.home}});
     }
     policy::Entries own;
@@ -59,21 +60,28 @@ Result<> Jobs::bind_tasks(const std::string &step, uint32_t project, const JobRe
             own.push_back({kind, path, step_files, true});
         }
     }
-    NewScheduled tasks{project, BH_GRANTS | (request.is_extern ? unsigned{BH_HOSTED} : 0U), {.job = request.job}};
-    for (const auto &[path, rule] : TRY(policy::job_rules(projects_.site(), terms, variables, own))) {
-        tasks.grant(TRY(locator_.of_path(path)), path, rule);
-    }
+    const NewScheduled tasks = TRY(os::watched([&]() -> Result<NewScheduled> {
+        NewScheduled granted{project, BH_GRANTS | (request.is_extern ? unsigned{BH_HOSTED} : 0U), {.job = request.job}};
+        for (const auto &[path, rule] : TRY(policy::job_rules(projects_.site(), terms, variables, own))) {
+            granted.grant(TRY(locator_.of_path(path)), path, rule);
+        }
+        return granted;
+    }));
     return scheduled_.bind(TRY(cgroups_.open(step + "/user")), tasks);
 }
 
-Result<control::JobInfo> Jobs::bind(pid_t pid, uint64_t cgroup, const JobRequest &request) {
+Result<control::JobInfo> Jobs::bind(pid_t pid, uint64_t cgroup, const JobRequest &request, bool may_wait) {
     const std::string step = TRY(step_of(pid, cgroup));
     const os::Cgroup job = TRY(cgroups_.open(std::string(parent_of(step))));
     if (!scheduled_.contains(job.id)) {
+        configuration_.guard_jobs_in(std::string(parent_of(job.path)));
         if (!request.has_account) {
             return control::JobInfo{.needs_account = true};
         }
-        const auto placed = place(request);
+        const auto placed = place(request, may_wait);
+        if (!placed && placed.error().is_pending()) {
+            return Failure(placed.error());
+        }
         if (!placed) { // slurmstepd still opens the refused step's files, and runs its --task-epilog
             TRY(scheduled_.bind(TRY(cgroups_.open(step)), {.flags = BH_OWNERSHIP, .workload = {.job = request.job}}));
             return Failure(placed.error());

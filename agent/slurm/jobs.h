@@ -16,11 +16,12 @@ class Jobs {
           scheduled_(scheduled) {}
 
     // `pid` is slurmstepd's, and `cgroup` is where the kernel says that it runs.
-    Result<control::JobInfo> bind(pid_t pid, uint64_t cgroup, const control::JobRequest &request);
+    Result<control::JobInfo> bind(pid_t pid, uint64_t cgroup, const control::JobRequest &request,
+                                  bool may_wait = false);
 
   private:
     Result<std::string> step_of(pid_t pid, uint64_t cgroup) const;
-    Result<NewScheduled> place(const control::JobRequest &request);
+    Result<NewScheduled> place(const control::JobRequest &request, bool may_wait);
     Result<> bind_tasks(const std::string &step, uint32_t project, const control::JobRequest &request);
 
     const os::Cgroups &cgroups_;

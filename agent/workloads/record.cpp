@@ -19,7 +19,7 @@ namespace bulkhead::daemon {
 using Kind = maps::Handover::Kind;
 using nlohmann::json;
 
-Result<> write_record(maps::Handover &handover, Kind kind, uint64_t cgroup, const Record &record) {
+std::string bytes_of(const Record &record) {
     const maps::Workload &workload = record.workload;
     json fields = {{"path", record.path}, {"parent", record.parent},        {"session", workload.session},
                    {"job", workload.job}, {"sets", workload.sets},          {"namespace", workload.name_space},
@@ -27,10 +27,17 @@ Result<> write_record(maps::Handover &handover, Kind kind, uint64_t cgroup, cons
     if (workload.mounts) {
         fields["mounts"] = *workload.mounts;
     }
+    if (record.payer) {
+        fields["payer"] = *record.payer;
+    }
     std::string bytes;
     json::to_cbor(fields, bytes);
+    return bytes;
+}
+
+Result<> write_record(maps::Handover &handover, Kind kind, uint64_t cgroup, const Record &record) {
     handover.erase(kind, cgroup);
-    return handover.write(kind, cgroup, bytes);
+    return handover.write(kind, cgroup, bytes_of(record));
 }
 
 std::map<uint64_t, Record> read_records(maps::Handover &handover, Kind kind) {
@@ -46,6 +53,9 @@ std::map<uint64_t, Record> read_records(maps::Handover &handover, Kind kind) {
                                fields.at("parent"),
                                {fields.at("session"), fields.at("job"), fields.value("namespace", ""),
                                 fields.value("pod", ""), fields.value("container", ""), fields.at("sets")}};
+        if (fields.contains("payer")) {
+            record.payer = fields["payer"].get<uid_t>();
+        }
         if (fields.contains("mounts")) {
             record.workload.mounts = fields["mounts"].get<policy::OwnMounts>();
         } else if (kind == Kind::sandbox) {

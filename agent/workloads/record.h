@@ -15,7 +15,10 @@ struct Record {
     std::string path; // of its cgroup
     uint64_t parent = 0;
     maps::Workload workload;
+    std::optional<uid_t> payer; // of a sandbox
 };
+
+std::string bytes_of(const Record &record);
 
 Result<> write_record(maps::Handover &handover, maps::Handover::Kind kind, uint64_t cgroup, const Record &record);
 std::map<uint64_t, Record> read_records(maps::Handover &handover, maps::Handover::Kind kind);

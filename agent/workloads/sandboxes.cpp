@@ -19,8 +19,12 @@ Sandboxes::Sandboxes(os::Cgroups &cgroups, maps::Bindings &bindings, maps::Hando
     }
     trees.adopt(in_use);
     for (auto &[cgroup, record] : read_records(handover, sandbox_record)) {
+        Sandbox sandbox{record.path, bound.contains(cgroup) ? bound.at(cgroup).rules : 0, record.parent};
+        if (record.payer) {
+            sandbox.holding = {*record.payer, sandbox.rules, trees.edges_of(sandbox.rules), bytes_of(record).size()};
+        }
         registry.set_workload(cgroup, std::move(record.workload));
-        track(cgroup, {record.path, bound.contains(cgroup) ? bound.at(cgroup).rules : 0, record.parent});
+        track(cgroup, std::move(sandbox));
     }
 }
 
@@ -29,12 +33,16 @@ void Sandboxes::track(uint64_t cgroup, Sandbox sandbox) {
     const std::string events = cgroups_.mount_point() + sandbox.path + "/cgroup.events";
     sandbox.watch = inotify_add_watch(inotify_.get(), events.c_str(), IN_MODIFY);
     watched_[sandbox.watch] = cgroup;
+    if (sandbox.holding) {
+        ledger_.charge(*sandbox.holding);
+    }
     running_[cgroup] = std::move(sandbox);
 }
 
-Result<> Sandboxes::enter(const os::Cgroup &cgroup, pid_t pid, uint32_t project, const maps::Workload &workload) {
+Result<> Sandboxes::enter(const os::Cgroup &cgroup, pid_t pid, uint32_t project, const Record &record) {
+    const maps::Workload &workload = record.workload;
     const Sandbox &sandbox = running_.at(cgroup.id);
-    TRY(write_record(handover_, sandbox_record, cgroup.id, {sandbox.path, sandbox.parent, workload}));
+    TRY(write_record(handover_, sandbox_record, cgroup.id, record));
     registry_.set_workload(cgroup.id, workload);
     // This also clears what a pattern made of the new name, which must give the caller nothing.
     TRY(bindings_.write(cgroup, {.project = project, .rules = sandbox.rules}));
@@ -44,39 +52,67 @@ Result<> Sandboxes::enter(const os::Cgroup &cgroup, pid_t pid, uint32_t project,
 }
 
 Result<> Sandboxes::start(const os::Cgroup &parent, pid_t pid, const NewSandbox &sandbox) {
-    maps::Workload workload = *registry_.workload(holder_of(registry_, cgroups_, parent.path));
+    Record record{parent.path, parent.id, *registry_.workload(holder_of(registry_, cgroups_, parent.path)),
+                  sandbox.payer};
+    maps::Workload &workload = record.workload;
     workload.job = workload.job.empty() ? os::job_of_cgroup(parent.path) : workload.job;
     workload.session = sandbox.session.empty() ? workload.session : sandbox.session;
     workload.mounts = sandbox.mounts ? sandbox.mounts : workload.mounts;
-    uint32_t rules = 0;
+    const std::vector<maps::Edge> edges = sandbox.tree ? sandbox.tree->edges() : std::vector<maps::Edge>();
     if (sandbox.tree) {
-        rules = TRY(trees_.acquire_for_sandbox(sandbox.tree->edges()));
         workload.sets.push_back(sandbox.rules);
     }
-    const auto cgroup = cgroups_.make_child(parent.path);
+    std::optional<Ledger::Holding> holding;
+    if (sandbox.payer) {
+        holding = {*sandbox.payer, trees_.id_of(edges), edges.size(), bytes_of(record).size()};
+        TRY(ledger_.admit(*holding, sandbox.quotas));
+    }
+    const uint32_t rules = sandbox.tree ? TRY(trees_.acquire_for_sandbox(edges)) : 0;
+    const auto cgroup = cgroups_.make_child(parent.path, "bulkhead-");
     if (!cgroup) {
         trees_.release(rules);
         return Failure(cgroup.error());
     }
-    track(cgroup->id, {cgroup->path, rules, parent.id});
-    auto entered = enter(*cgroup, pid, sandbox.project, workload);
+    if (holding) {
+        holding->tree = rules;
+    }
+    record.path = cgroup->path;
+    track(cgroup->id, {cgroup->path, rules, parent.id, holding});
+    auto entered = enter(*cgroup, pid, sandbox.project, record);
     if (!entered) {
         remove_if_empty(cgroup->id);
     }
     return entered;
 }
 
-Result<> Sandboxes::match_other_cgroups() {
+std::optional<uid_t> Sandboxes::payer_in(uint64_t cgroup, std::optional<uid_t> caller) const {
+    return contains(cgroup) && running_.at(cgroup).holding ? running_.at(cgroup).holding->user : caller;
+}
+
+Result<> Sandboxes::for_other_cgroups(const maps::Bindings::Visit &visit) const {
     for (const std::string &path : cgroups_.descendants("/")) {
         const auto cgroup = cgroups_.open(path);
         if (!cgroup || contains(cgroup->id)) {
             continue;
         }
-        if (auto matched = bindings_.match_patterns(*cgroup); !matched && matched.error().code != ENOENT) {
+        if (auto matched = visit(*cgroup); !matched && matched.error().code != ENOENT) {
             return matched;
         }
     }
     return {};
+}
+
+Result<> Sandboxes::match_other_cgroups() {
+    return for_other_cgroups([this](const os::Cgroup &cgroup) { return bindings_.match_patterns(cgroup); });
+}
+
+void Sandboxes::retry_overflowed() {
+    constexpr int rest_per_retry = 5;
+    if (const auto start = std::chrono::steady_clock::now(); start >= next_retry_ && bindings_.overflowed() != 0) {
+        // After an error they stay guarded, and counted.
+        static_cast<void>(bindings_.retry_overflowed(std::bind_front(&Sandboxes::for_other_cgroups, this)));
+        next_retry_ = start + (std::chrono::steady_clock::now() - start) * rest_per_retry;
+    }
 }
 
 // The kernel refuses to remove a cgroup that is in use, and unbinds one that it removes.
@@ -90,6 +126,9 @@ void Sandboxes::remove_if_empty(uint64_t cgroup) {
         inotify_rm_watch(inotify_.get(), sandbox.watch);
         watched_.erase(sandbox.watch);
         trees_.release(sandbox.rules);
+        if (sandbox.holding) {
+            ledger_.refund(*sandbox.holding);
+        }
         handover_.erase(sandbox_record, cgroup);
         ended_.emplace_back(std::chrono::steady_clock::now(), cgroup);
         running_.erase(found);

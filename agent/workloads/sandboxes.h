@@ -2,6 +2,7 @@
 #pragma once
 
 #include "agent/maps/tree_store.h"
+#include "agent/workloads/ledger.h"
 #include "agent/workloads/record.h"
 
 #include <deque>
@@ -14,6 +15,8 @@ struct NewSandbox {
     std::optional<maps::Tree> tree; // none where the project's rules stand alone
     std::vector<maps::NumberedRule> rules;
     std::optional<policy::OwnMounts> mounts; // none where it could not mount, and sees what its parent does
+    std::optional<uid_t> payer;
+    policy::Quotas quotas;
 };
 
 class Sandboxes {
@@ -27,6 +30,12 @@ class Sandboxes {
 
     // Tries the patterns on every other cgroup. A sandbox's name must give its user nothing.
     Result<> match_other_cgroups();
+    // Binds the matched cgroups that found no room, if there is some now. Call it often: it rests by itself.
+    void retry_overflowed();
+
+    // Whose quotas a sandbox in that cgroup counts against: a nested one's are those of the one around it.
+    [[nodiscard]] std::optional<uid_t> payer_in(uint64_t cgroup, std::optional<uid_t> caller) const;
+    [[nodiscard]] Ledger &ledger() { return ledger_; }
 
     [[nodiscard]] bool contains(uint64_t cgroup) const { return running_.contains(cgroup); }
     [[nodiscard]] int events_fd() const { return inotify_.get(); }
@@ -41,11 +50,13 @@ class Sandboxes {
         std::string path;
         uint32_t rules = 0;
         uint64_t parent = 0;
+        std::optional<Ledger::Holding> holding;
         int watch = -1;
     };
 
     void track(uint64_t cgroup, Sandbox sandbox);
-    Result<> enter(const os::Cgroup &cgroup, pid_t pid, uint32_t project, const maps::Workload &workload);
+    Result<> enter(const os::Cgroup &cgroup, pid_t pid, uint32_t project, const Record &record);
+    Result<> for_other_cgroups(const maps::Bindings::Visit &visit) const;
     void remove_if_empty(uint64_t cgroup);
 
     os::Cgroups &cgroups_;
@@ -55,6 +66,8 @@ class Sandboxes {
     maps::Registry &registry_;
     std::function<void(const std::string &)> listener_ = [](const std::string &) {};
     os::Fd inotify_;
+    Ledger ledger_;
+    std::chrono::steady_clock::time_point next_retry_;
     std::map<uint64_t, Sandbox> running_;
     std::map<int, uint64_t> watched_;
     std::deque<std::pair<std::chrono::steady_clock::time_point, uint64_t>> ended_;

@@ -50,8 +50,10 @@ Result<> ScheduledWorkloads::bind(const os::Cgroup &cgroup, const NewScheduled &
     bound = bound ? bindings_.write(cgroup, binding) : bound;
     if (!bound) {
         trees_.release(binding.rules);
-        if (!contains(cgroup.id)) {
-            handover_.erase(scheduled_record, cgroup.id);
+        handover_.erase(scheduled_record, cgroup.id);
+        if (contains(cgroup.id)) { // it fitted a moment ago
+            static_cast<void>(
+                write_record(handover_, scheduled_record, cgroup.id, {cgroup.path, 0, *registry_.workload(cgroup.id)}));
         }
         return bound;
     }

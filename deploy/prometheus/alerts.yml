@@ -31,3 +31,11 @@ groups:
         annotations:
           summary: "The agent on {{ $labels.instance }} lost records at the stage {{ $labels.stage }}"
           command: bulkhead status; bulkhead denials --since 15m --by project,comm
+
+      - alert: BulkheadStorageStalled
+        expr: max by (instance, mount) (bulkhead_storage_stalled) == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "The storage at {{ $labels.mount }} does not answer the agent on {{ $labels.instance }}"
+          command: bulkhead status

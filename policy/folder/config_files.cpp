@@ -1,35 +1,57 @@
 #include "policy/folder/config_files.h"
 
+#include "base/fd.h"
+#include "base/storage.h"
 #include "base/text.h"
 #include "policy/format/yaml.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <array>
-#include <fstream>
-#include <iostream>
 
 namespace bulkhead::policy {
 namespace {
 
 namespace fs = std::filesystem;
 
-Result<> add_file(ConfigFiles &files, const std::string &name) {
-    if (std::error_code missing; fs::is_other(files.path_of(name), missing)) { // reading a pipe may never end
-        return fail("{} is not a regular file", inert(files.path_of(name)));
+using Listing = std::vector<fs::directory_entry>;
+
+Result<Listing> list_unwatched(const std::string &directory) {
+    std::error_code error;
+    Listing entries;
+    for (fs::directory_iterator entry(directory, error); !error && entry != fs::end(entry); entry.increment(error)) {
+        if (!entry->path().filename().string().starts_with('.')) {
+            entries.push_back(*entry);
+        }
     }
-    files.texts[name] = TRY(read_text(files.path_of(name)));
-    return {};
+    if (error) {
+        return fail_with(error.value(), "cannot list {}", inert(directory));
+    }
+    return entries;
+}
+
+// It asks the storage only where the listing has no types.
+Result<bool> is_plain_directory(const fs::directory_entry &entry) {
+    return os::on_storage(entry.path(), os::Touch::name, [entry](const std::string & /*path*/) -> Result<bool> {
+        std::error_code gone;
+        return !entry.is_symlink(gone) && entry.is_directory(gone);
+    });
+}
+
+Result<std::vector<std::string>> directories_in(const std::string &directory) {
+    std::vector<std::string> names;
+    for (const auto &child : TRY(list_directory(directory))) {
+        if (TRY(is_plain_directory(child))) {
+            names.push_back(child.path().filename());
+        }
+    }
+    return names;
 }
 
 Result<> add_projects(ConfigFiles &files) {
+    files.has_projects_directory = true;
     for (const auto &file : TRY(list_directory(files.path_of("projects")))) {
         const fs::path extension = file.path().extension();
         if (extension == ".yaml" || extension == ".yml") {
-            TRY(add_file(files, "projects" / file.path().filename()));
+            files.texts["projects/" + file.path().filename().native()];
         } else {
             files.warnings.push_back(
                 fmt::format("{} is ignored: its name ends in neither .yaml nor .yml", inert(file.path().native())));
@@ -41,45 +63,28 @@ Result<> add_projects(ConfigFiles &files) {
 } // namespace
 
 Result<std::string> read_text(const std::string &file) {
-    std::ifstream opened(file, std::ios::binary);
-    std::istream &stream = file == "-" ? std::cin : opened;
-    std::string text;
-    std::array<char, 65536> block{};
-    while (stream && text.size() <= max_file_size) {
-        stream.read(block.data(), block.size());
-        text.append(block.data(), stream.gcount());
-    }
-    if (!stream.eof() && !stream) {
-        return fail_errno("cannot read {}", inert(file));
-    }
-    return text;
+    const os::Fd opened(file == "-" ? dup(STDIN_FILENO) : open(file.c_str(), O_RDONLY | O_CLOEXEC));
+    auto text = opened ? os::read_all(opened.get(), max_file_size) : fail_errno("");
+    return text ? std::move(text) : fail_with(text.error().code, "cannot read {}", inert(file));
 }
 
 Result<Document> read_yaml(const std::string &file) {
-    return parse_yaml(TRY(read_text(file)), file);
+    return parse_yaml(TRY(read_text(file)), file, single_file_limits);
 }
 
-Result<std::vector<fs::directory_entry>> list_directory(const std::string &directory) {
-    std::error_code error;
-    std::vector<fs::directory_entry> entries;
-    for (fs::directory_iterator entry(directory, error); !error && entry != fs::end(entry); entry.increment(error)) {
-        if (!entry->path().filename().string().starts_with('.')) {
-            entries.push_back(*entry);
-        }
-    }
-    if (error) {
-        return fail_with(error.value(), "cannot list {}", inert(directory));
-    }
-    std::sort(entries.begin(), entries.end());
+Result<Listing> list_directory(const std::string &directory) {
+    Listing entries = TRY(os::on_storage(directory, os::Touch::contents, list_unwatched));
+    std::ranges::sort(entries, {},
+                      [](const fs::directory_entry &entry) -> const std::string & { return entry.path().native(); });
     return entries;
 }
 
-Result<ConfigFiles> read_config_files(const std::string &directory) {
+Result<ConfigFiles> list_config_files(const std::string &directory) {
     ConfigFiles files{directory};
     for (const auto &file : TRY(list_directory(directory))) {
         const fs::path name = file.path().filename();
         if (name == "agent.yaml") {
-            TRY(add_file(files, name));
+            files.texts[name];
         } else if (name == "agent.yml") {
             return fail("{}: name this file agent.yaml", inert(file.path().native()));
         } else if (name == "projects") {
@@ -89,47 +94,37 @@ Result<ConfigFiles> read_config_files(const std::string &directory) {
     return files;
 }
 
-Result<Config> parse_config(const ConfigFiles &files) {
-    return parse_config(files, [](const std::string &directory) -> Result<std::vector<std::string>> {
-        std::vector<std::string> names;
-        for (const auto &child : TRY(list_directory(directory))) {
-            if (std::error_code gone; fs::is_directory(child.symlink_status(gone))) {
-                names.push_back(child.path().filename());
-            }
-        }
-        return names;
-    });
+Result<ConfigFiles> read_config_files(const std::string &directory) {
+    ConfigFiles files = TRY(list_config_files(directory));
+    for (auto &[name, text] : files.texts) {
+        text = TRY(read_version(files.path_of(name), std::nullopt)).text;
+    }
+    return files;
+}
+
+Instances list_instances(const std::string &directory, const Discovered &earlier) {
+    auto names = directories_in(directory);
+    if (names) {
+        return {std::move(*names)};
+    }
+    const int error = names.error().code;
+    const auto known = earlier.find(directory);
+    return error != ENOENT && known != earlier.end() && known->second.is_known()
+               ? Instances{known->second.names, error, true}
+               : Instances{.error = error};
+}
+
+Result<Config> parse_config(const ConfigFiles &files, const Discovered &earlier) {
+    return parse_config(
+        files, ListInstances([&](const std::string &directory) { return list_instances(directory, earlier); }));
 }
 
 Result<Config> load_config(const std::string &directory) {
-    return parse_config(TRY(read_config_files(directory)));
-}
-
-// Opening a file makes an NFS client ask the server, where stat alone answers from its cache.
-std::string version_of(const std::string &path) {
-    struct stat status{};
-    if (const int fd = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK); fd >= 0) {
-        fstat(fd, &status);
-        close(fd);
+    const ConfigFiles files = TRY(read_config_files(directory));
+    if (files.texts.empty() && !files.has_projects_directory) {
+        return fail("{} is no config folder: it has neither agent.yaml nor projects/", inert(directory));
     }
-    return fmt::format("{} {} {}.{}", status.st_ino, status.st_size, status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
-}
-
-Fingerprint config_fingerprint(const std::string &directory, const std::vector<std::string> &listed) {
-    const std::vector<fs::directory_entry> none;
-    Fingerprint versions;
-    for (const fs::path top = directory; const char *name : {"agent.yaml", "agent.yml"}) {
-        versions[top / name] = version_of(top / name);
-    }
-    for (const auto &file : list_directory(fs::path(directory) / "projects").value_or(none)) {
-        versions[file.path()] = version_of(file.path());
-    }
-    for (const std::string &parent : listed) {
-        for (const auto &child : list_directory(parent).value_or(none)) {
-            versions.emplace(child.path(), "");
-        }
-    }
-    return versions;
+    return parse_config(files);
 }
 
 } // namespace bulkhead::policy

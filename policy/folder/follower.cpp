@@ -1,34 +1,116 @@
 #include "policy/folder/follower.h"
 
+#include "base/storage.h"
+#include "base/text.h"
+
 #include <malloc.h>
 
+#include <algorithm>
+#include <thread>
 #include <utility>
 
 namespace bulkhead::policy {
 namespace {
 
 constexpr int rest_per_look = 20; // a large or remote folder takes at most this share of the time
+constexpr int misses_to_be_sure = 16;
+constexpr int tries_at_start = 50;
+constexpr auto pause_at_start = std::chrono::milliseconds(100);
+
+std::vector<std::string> directories_of(const Discovered &discovered) {
+    std::vector<std::string> directories;
+    std::ranges::transform(discovered, std::back_inserter(directories), [](const auto &each) { return each.first; });
+    return directories;
+}
+
+std::string first_few(const std::vector<std::string> &losses) {
+    return losses.size() == 1 ? losses[0] : fmt::format("{}, and {} more", losses[0], losses.size() - 1);
+}
 
 } // namespace
 
-std::string Follower::names_version() const {
-    std::string version = version_of(directory_ + "/projects");
-    for (const std::string &directory : taker_.discovered()) {
-        version += version_of(directory);
+Result<Follower::Sight> Follower::look(const Discovered &discovered) const {
+    return os::watched([&]() -> Result<Sight> {
+        const size_t names = TRY(digest_of_names(directory_, directories_of(discovered)));
+        return Sight{names, TRY(digest_of_folder(directory_, discovered))};
+    });
+}
+
+// A file that is missed twice may have been back in between, unless its directory is as it was. But others' changes
+// must not put a deletion off for ever.
+void Follower::follow_changes(const Reading &reading) {
+    std::erase_if(unchanged_, [&](const auto &each) { return !reading.changes.contains(each.first); });
+    for (const auto &[name, change] : reading.changes) {
+        Unchanged &met = unchanged_[name];
+        met.times_missed = change.has_gone ? met.times_missed + 1 : 0;
+        if (std::exchange(met.version, change.version) != change.version && met.times_missed < misses_to_be_sure) {
+            met.since = Clock::now() - change.age;
+        }
     }
-    return version;
 }
 
-Fingerprint Follower::fingerprint() const {
-    return config_fingerprint(directory_, taker_.discovered());
+// A change that has stayed the same for long enough is whole.
+Result<> Follower::wait_for(const Reading &reading, bool has_losses) {
+    const auto now = Clock::now();
+    const auto for_losses = is_ordered_ || is_starting_ ? patience_.for_writers : patience_.for_losses;
+    for (const auto &[name, change] : reading.changes) {
+        auto patience = change.writers == Writers::unknown ? patience_.for_writers : std::chrono::milliseconds();
+        patience = has_losses ? for_losses : patience;
+        const bool is_open = change.writers == Writers::some;
+        if (const auto until = unchanged_.at(name).since + patience; is_open || now < until) {
+            pending_until_ = is_open ? now : until;
+            return fail_as(EINPROGRESS, "{} {}", inert(reading.files.path_of(name)),
+                           is_open ? "is being written" : "has just changed, and may not be whole");
+        }
+    }
+    return {};
 }
 
-Result<> Follower::take() {
-    names_read_ = names_version();
-    read_ = pending_ = fingerprint(); // first, so that a change made during the reload is seen
-    auto result = [&]() -> Result<> { return taker_.take(TRY(read_config_files(directory_))); }();
-    malloc_trim(0); // two configurations were in memory
-    (result ? tally_.taken : tally_.refused)++;
+Result<> Follower::read_and_take() {
+    const auto directories = directories_of(taker_.discovered());
+    Reading reading = TRY(os::watched([&]() -> Result<Reading> {
+        seen_.names = TRY(digest_of_names(directory_, directories)); // first, so that a change made meanwhile is seen
+        return read_changes(directory_, in_force_);
+    }));
+    follow_changes(reading);
+    TRY(wait_for(reading, false));
+    if (!reading.files.has_projects_directory && !is_ordered_ &&
+        in_force_.upper_bound("projects/") != in_force_.end()) {
+        return fail("{} has lost its projects/; if it is mounted, and all are meant to go, run `bulkhead reload`",
+                    inert(directory_));
+    }
+    Config config = TRY(os::watched([&] { return parse_config(reading.files, taker_.discovered()); }));
+    const auto losses = reading.changes.empty() ? std::vector<std::string>() : taker_.losses(reading.files, config);
+    if (auto waited = wait_for(reading, !losses.empty()); !waited) {
+        if (!is_ordered_ && std::exchange(announced_loss_, losses.at(0)) != losses.at(0)) {
+            notice_(fmt::format("the config folder lacks {}; that takes effect once it has stayed so for {} s, or with "
+                                "`bulkhead reload`",
+                                first_few(losses), patience_.for_losses / std::chrono::seconds(1)));
+        }
+        return waited;
+    }
+    size_t digest = digest_of(config.discovered);
+    for (const auto &[name, version] : reading.versions) {
+        digest += digest_of(name, version);
+    }
+    reading.changes.clear();
+    unchanged_.clear();
+    TRY(taker_.take(reading.files, std::move(config)));
+    if (!losses.empty()) {
+        notice_(fmt::format("no `project` command removed {}, which is no longer in force", first_few(losses)));
+    }
+    in_force_ = std::move(reading.versions);
+    judged_ = digest;
+    announced_loss_.clear();
+    return {};
+}
+
+Result<> Follower::report(Result<> result) {
+    tally_.pending = !result && result.error().is_pending() ? result.error().message : "";
+    if (!tally_.pending.empty()) {
+        return result;
+    }
+    is_ordered_ = false;
     const std::string error = result ? "" : result.error().message;
     if (std::exchange(tally_.error, error) != error) {
         notice_(result ? "the config folder is in force again" : "the config folder is not taken: " + error);
@@ -36,54 +118,107 @@ Result<> Follower::take() {
     return result;
 }
 
-Result<> Follower::take_if_changed() {
-    std::string names = names_version();
-    if (fingerprint() != read_) {
-        return take();
+Result<> Follower::take() {
+    judged_.reset();
+    pending_until_ = {};
+    auto result = read_and_take();
+    malloc_trim(0); // two configurations were in memory
+    tally_.taken += result ? 1 : 0;
+    tally_.refused += !result && !result.error().is_pending() ? 1 : 0;
+    return report(std::move(result));
+}
+
+Result<> Follower::take_if_changed(const Result<Sight> &sight) {
+    if (!sight) {
+        judged_.reset();
+        return report(Failure(sight.error()));
     }
-    names_read_ = std::move(names);
-    return tally_.error.empty() ? Result<>() : fail("{}", tally_.error);
+    const bool is_as_before = std::exchange(seen_, *sight) == *sight;
+    if (sight->folder == judged_) {
+        return tally_.error.empty() ? Result<>() : fail("{}", tally_.error);
+    }
+    if (is_as_before && Clock::now() < pending_until_) {
+        return fail_as(EINPROGRESS, "{}", tally_.pending);
+    }
+    auto result = take();
+    if (!result && (result.error().code == 0 ||
+                    result.error().code == ENODATA)) { // another errno is the storage's or the kernel's, and may pass
+        judged_ = sight->folder;
+    }
+    return result;
+}
+
+Result<> Follower::start(const ConfigFiles &earlier) {
+    const std::scoped_lock lock(mutex_);
+    for (const auto &[name, text] : earlier.texts) {
+        in_force_[name].inode = UINT64_MAX; // so that it has changed, whether it is there or not
+    }
+    is_starting_ = true;
+    auto result = take();
+    for (int tries = 1; !result && result.error().is_pending() && tries < tries_at_start; tries++) {
+        std::this_thread::sleep_for(pause_at_start);
+        result = Clock::now() < pending_until_ ? result : take();
+    }
+    is_starting_ = false;
+    return result;
 }
 
 Result<> Follower::reload() {
     const std::scoped_lock lock(mutex_);
+    if (std::exchange(is_ordered_, true) && Clock::now() < pending_until_) {
+        return fail_as(EINPROGRESS, "{}", tally_.pending);
+    }
     return take();
 }
 
 Result<> Follower::reload_if_changed() {
     const std::scoped_lock lock(mutex_);
-    return take_if_changed();
+    return take_if_changed(look(taker_.discovered()));
 }
 
 Result<> Follower::reload_if_names_changed() {
-    const std::scoped_lock lock(mutex_);
-    return names_version() == names_read_ ? Result<>() : take_if_changed();
+    std::unique_lock lock(mutex_);
+    const auto directories = directories_of(taker_.discovered());
+    lock.unlock();
+    const size_t names = TRY(os::watched([&] { return digest_of_names(directory_, directories); }));
+    lock.lock();
+    return names == seen_.names ? Result<>() : take_if_changed(look(taker_.discovered()));
 }
 
 void Follower::on_tick() {
-    const auto start = std::chrono::steady_clock::now();
+    const auto start = Clock::now();
+    std::unique_lock lock(mutex_);
     if (start < next_look_) {
         return;
     }
-    const Fingerprint seen = fingerprint();
-    next_look_ = start + (std::chrono::steady_clock::now() - start) * rest_per_look;
-    const std::scoped_lock lock(mutex_);
-    // It must look the same twice: half of a file can be valid, and allow more than the whole.
-    if (std::exchange(pending_, seen) == seen && seen != read_) {
-        static_cast<void>(take()); // it reports for itself
+    const Discovered discovered = taker_.discovered();
+    lock.unlock();
+    const auto sight = look(discovered);
+    lock.lock();
+    next_look_ = sight ? start + (Clock::now() - start) * rest_per_look : start;
+    if (const auto taken = take_if_changed(sight); !taken && sight && !judged_ && !taken.error().is_pending()) {
+        next_look_ = start + (Clock::now() - start) * rest_per_look; // it will be tried again
     }
 }
 
-bool Follower::is_in_force(const std::string &path) const {
+void Follower::take_again() {
     const std::scoped_lock lock(mutex_);
-    const auto read = read_.find(path);
-    return tally_.error.empty() && read != read_.end() && read->second == version_of(path);
+    judged_.reset();
 }
 
-void Follower::took(const std::string &path, const std::string &version) {
+bool Follower::is_in_force(const std::string &name, const Version &version) const {
     const std::scoped_lock lock(mutex_);
-    read_[path] = pending_[path] = version;
-    names_read_ = names_version();
+    return tally_.error.empty() && judged_ && in_force_.contains(name) && in_force_.at(name) == version;
+}
+
+void Follower::took(const std::string &name, const Version &version) {
+    const std::scoped_lock lock(mutex_);
+    if (judged_) {
+        *judged_ += digest_of(name, version) - digest_of(name, in_force_[name]);
+    }
+    in_force_[name] = version;
+    const auto directories = directories_of(taker_.discovered());
+    seen_.names = os::watched([&] { return digest_of_names(directory_, directories); }).value_or(0);
     tally_.taken++;
 }
 

@@ -1,30 +1,44 @@
 // Follows a config folder, for the agent and for the gateway. It polls, since inotify hears nothing of another
-// machine's writes. Each function is safe from any thread.
+// machine's writes. Each function is safe from any thread, and none waits for storage.
+//
+// Half of a file can be valid, and allow more than the whole. So whoever asks, a reading is pending while a file is
+// open for writing, and while it has changed too recently to be sure of that. docs/agent.md has the rules.
 #pragma once
 
-#include "policy/folder/config_files.h"
+#include "policy/folder/reading.h"
 
-#include <chrono>
 #include <mutex>
 
 namespace bulkhead::policy {
 
 class Follower {
   public:
-    // Whoever puts the folder in force. Neither function may call the follower.
+    // Whoever puts the folder in force. None of these may call the follower.
     struct Taker {
-        std::function<Result<>(const ConfigFiles &)> take;    // after an error, what was in force stays
-        std::function<std::vector<std::string>()> discovered; // the directories of the templates in force
+        std::function<Result<>(const ConfigFiles &, Config)> take; // after an error, what was in force stays
+        std::function<const Discovered &()> discovered;            // as it is in force
+        std::function<std::vector<std::string>(const ConfigFiles &, const Config &)> losses; // against what is in force
+    };
+
+    // For how long a changed file must have stayed the same.
+    struct Patience {
+        std::chrono::milliseconds for_writers = std::chrono::seconds(1); // where they cannot be seen
+        std::chrono::milliseconds for_losses = std::chrono::seconds(10); // unless a reload was ordered
     };
 
     struct Tally {
         uint64_t taken = 0, refused = 0;
-        std::string error; // why the folder is not what is in force
+        std::string error;   // why the folder is not what is in force
+        std::string pending; // why it is not yet
     };
 
-    Follower(std::string directory, Taker taker, Notice notice)
-        : directory_(std::move(directory)), taker_(std::move(taker)), notice_(std::move(notice)) {}
+    Follower(std::string directory, Taker taker, Notice notice, Patience patience)
+        : directory_(std::move(directory)), taker_(std::move(taker)), notice_(std::move(notice)), patience_(patience) {}
 
+    // The first reload, which alone waits for one that is pending. `earlier` is what was in force before this process.
+    Result<> start(const ConfigFiles &earlier);
+
+    // An order. If it is pending, it stands until the folder is taken or refused.
     Result<> reload();
     Result<> reload_if_changed();
     // Sees what a `project` command or a template's new directory changes, at a cost that does not grow with the
@@ -33,26 +47,52 @@ class Follower {
     // Call it every second or two. It finds edits in place.
     void on_tick();
 
+    // Has the next look take the folder even if it is unchanged.
+    void take_again();
+
     // Whether this file of the folder is as it was taken.
-    [[nodiscard]] bool is_in_force(const std::string &path) const;
+    [[nodiscard]] bool is_in_force(const std::string &name, const Version &version) const;
     // For a change to that one file, which the taker has put in force by itself.
-    void took(const std::string &path, const std::string &version);
+    void took(const std::string &name, const Version &version);
 
     [[nodiscard]] Tally tally() const;
 
   private:
-    [[nodiscard]] std::string names_version() const;
-    [[nodiscard]] Fingerprint fingerprint() const;
+    using Clock = std::chrono::steady_clock;
+
+    // What one look at the folder gives.
+    struct Sight {
+        size_t names = 0, folder = 0;
+
+        bool operator==(const Sight &) const = default;
+    };
+
+    struct Unchanged {
+        Version version;
+        Clock::time_point since;
+        int times_missed = 0; // in a row
+    };
+
+    Result<Sight> look(const Discovered &discovered) const;
+    Result<> take_if_changed(const Result<Sight> &sight);
     Result<> take();
-    Result<> take_if_changed();
+    Result<> read_and_take();
+    void follow_changes(const Reading &reading);
+    Result<> wait_for(const Reading &reading, bool has_losses);
+    Result<> report(Result<> result);
 
     std::string directory_;
     Taker taker_;
     Notice notice_;
+    Patience patience_;
     mutable std::mutex mutex_;
-    Fingerprint read_, pending_; // at the last reload, and at the last look
-    std::string names_read_;     // when `read_` was last seen to hold
-    std::chrono::steady_clock::time_point next_look_;
+    Versions in_force_;
+    std::map<std::string, Unchanged> unchanged_; // of the files that differ from those
+    std::optional<size_t> judged_; // the digest of the folder that was last taken, or refused for its own faults
+    Sight seen_;
+    Clock::time_point pending_until_, next_look_;
+    bool is_starting_ = false, is_ordered_ = false;
+    std::string announced_loss_;
     Tally tally_;
 };
 

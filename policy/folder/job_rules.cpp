@@ -1,7 +1,5 @@
 #include "policy/folder/job_rules.h"
 
-#include <sys/stat.h>
-
 #include <algorithm>
 
 namespace bulkhead::policy {
@@ -18,8 +16,8 @@ Result<RuleSet> job_rules(const Site &site, const Project &project, const Variab
     for (Entry &entry : own) {
         entry.path = TRY(normal_path(entry.path));
         for (const std::string &link :
-             resolutions.places.emplace(entry.path, resolve(entry.path)).first->second.links) {
-            if (struct stat status{}; lstat(link.c_str(), &status) != 0 || status.st_uid != 0) {
+             resolutions.places.emplace(entry.path, resolve_for_others(entry.path)).first->second.links) {
+            if (!is_roots_link(link)) {
                 resolutions.replaceable.insert(link);
             }
         }

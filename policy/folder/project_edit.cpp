@@ -40,7 +40,7 @@ Result<std::string> own_file(ConfigFiles &files, const std::string &project) {
     if (auto name = file_of(files, project)) {
         return *name;
     }
-    for (const std::string &directory : TRY(parse_config(files)).discovered) {
+    for (const auto &[directory, instances] : TRY(parse_config(files)).discovered) {
         std::error_code missing;
         const std::string place = child_of(directory, project);
         if (is_valid_name(project) && is_directory(std::filesystem::symlink_status(place, missing))) {
@@ -150,9 +150,8 @@ Result<std::string> add_prefix(ConfigFiles &files, const std::string &project, c
 Result<ConfigFiles> read_own_file(const std::string &directory, const std::string &project) {
     ConfigFiles files{directory};
     const std::string name = unused_name(files, project);
-    if (std::error_code missing;
-        is_valid_name(project) && std::filesystem::is_regular_file(files.path_of(name), missing)) {
-        files.texts[name] = TRY(read_text(files.path_of(name)));
+    if (is_valid_name(project)) {
+        files.texts[name] = TRY(read_version(files.path_of(name), std::nullopt)).text;
         if (TRY(subject_of(files.texts[name], name)) == project) {
             return files;
         }

@@ -1,5 +1,6 @@
 #include "policy/folder/resolve.h"
 
+#include "base/storage.h"
 #include "base/text.h"
 
 #include <fcntl.h>
@@ -15,6 +16,26 @@ namespace bulkhead::policy {
 namespace {
 
 constexpr size_t max_links = 40; // as in the kernel
+
+// Empty for what is no symlink.
+Result<std::string> read_link(const std::string &path) {
+    std::array<char, PATH_MAX> target; // clearing it would cost as much as the call
+    const ssize_t size = readlink(path.c_str(), target.data(), target.size());
+    if (size < 0 && errno != EINVAL) {
+        return Failure(Error{.code = errno});
+    }
+    return std::string(target.data(), std::max<ssize_t>(size, 0));
+}
+
+Result<struct stat> status_of(const std::string &path) {
+    return os::on_storage(path, os::Touch::contents, [](const std::string &own) -> Result<struct stat> {
+        struct stat status{};
+        if (fstatat(AT_FDCWD, own.c_str(), &status, AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT) != 0) {
+            return Failure(Error{.code = errno});
+        }
+        return status;
+    });
+}
 
 Entries at_resolved_paths(Entries entries, const std::vector<Resolved> &resolved) {
     for (size_t index = 0; index < entries.size(); index++) {
@@ -67,25 +88,43 @@ Resolved resolve(std::string_view path, const OnDisk &on_disk) {
             result.reached = std::min(result.reached, result.path.size());
             continue;
         }
-        result.path = child_of(result.path, name);
+        result.path += result.path == "/" ? name : '/' + name;
         if (result.error != 0) {
             continue;
         }
-        std::array<char, PATH_MAX> target{};
-        const ssize_t size = readlink(on_disk(result.path).c_str(), target.data(), target.size());
-        if (size < 0 && errno == EINVAL) {
+        const auto target = os::on_storage(on_disk(result.path), os::Touch::name, read_link);
+        if (target && target->empty()) {
             result.reached = result.path.size();
-        } else if (size < 0 || result.links.size() == max_links) {
-            result.error = size < 0 ? errno : ELOOP;
+        } else if (!target || result.links.size() == max_links) {
+            result.error = !target ? target.error().code : ELOOP;
         } else {
             result.links.push_back(result.path);
-            result.reached = target[0] == '/' ? 1 : result.reached;
+            result.reached = target->starts_with('/') ? 1 : result.reached;
             result.path.resize(result.reached);
-            const auto more = split({target.data(), static_cast<size_t>(size)}, '/');
+            const auto more = split(*target, '/');
             rest.insert(rest.begin(), more.begin(), more.end());
         }
     }
     return result;
+}
+
+bool Resolved::is_in_doubt() const {
+    return error != 0 && error != ENOENT && error != ENOTDIR && error != ELOOP && error != ENAMETOOLONG;
+}
+
+bool Resolved::is_per_process() const {
+    return std::ranges::any_of(
+        links, [](const std::string &link) { return link == "/proc/self" || link == "/proc/thread-self"; });
+}
+
+Resolved resolve_for_others(const std::string &path) {
+    Resolved place = resolve(path);
+    return place.is_per_process() ? Resolved{.path = path, .links = {"/proc/self"}} : place;
+}
+
+bool is_roots_link(const std::string &link) {
+    const auto status = status_of(link);
+    return status && status->st_uid == 0;
 }
 
 const std::string *replaceable_link(const Resolved &resolved, const RuleSet &rules) {
@@ -100,13 +139,11 @@ Result<> check_case_sensitive(const Resolved &resolved, const Origin &origin, co
     if (letter == path.rend()) {
         return {};
     }
-    struct stat one{};
-    struct stat other{};
-    constexpr int flags = AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT;
-    const bool exists = fstatat(AT_FDCWD, path.c_str(), &one, flags) == 0;
+    const auto one = status_of(path);
     *letter = static_cast<char>(*letter ^ ('a' ^ 'A'));
-    if (exists && fstatat(AT_FDCWD, path.c_str(), &other, flags) == 0 && one.st_dev == other.st_dev &&
-        one.st_ino == other.st_ino && (S_ISDIR(one.st_mode) || one.st_nlink == 1)) {
+    if (const auto other = one ? status_of(path) : one; other && one->st_dev == other->st_dev &&
+                                                        one->st_ino == other->st_ino &&
+                                                        (S_ISDIR(one->st_mode) || one->st_nlink == 1)) {
         return fail("{}: {} is on a filesystem that ignores letter case, where another spelling would pass the rule",
                     origin, inert(resolved.path));
     }
@@ -176,8 +213,14 @@ ResolvedEntries resolve_for_project(const Entries &entries, const Resolutions &r
         for (const std::string &candidate : place.links) {
             link = link == nullptr && resolutions.replaceable.contains(candidate) ? &candidate : link;
         }
-        if (entry.from_preset) {
-            if (link == nullptr && !is_unusable_preset(entry, place, rules)) {
+        if (place.is_per_process()) {
+            result.flaws.push_back(fmt::format(
+                "{}: {} is another file in each process, so the rule is left out; a workload can use its own "
+                "standard streams without one",
+                entry.origin, inert(entry.path)));
+        } else if (entry.from_preset) {
+            if (link == nullptr &&
+                (!is_unusable_preset(entry, place, rules) || (place.is_in_doubt() && place.error != EACCES))) {
                 result.entries.push_back(moved[index]);
             }
         } else if (link != nullptr) {

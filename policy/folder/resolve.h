@@ -14,6 +14,8 @@ struct Resolved {
     std::vector<std::string> links; // the symlinks on the way
 
     bool operator==(const Resolved &) const = default;
+    [[nodiscard]] bool is_in_doubt() const;    // the rest may exist, and be a symlink
+    [[nodiscard]] bool is_per_process() const; // it leads through /proc/self
 };
 
 // For the paths of a process with other mounts than this one's: where this one finds the same file, or nothing.
@@ -25,6 +27,11 @@ OnDisk beneath_root(std::string root); // for a process whose root directory tha
 
 Resolved resolve(std::string_view path, const OnDisk &on_disk = as_written);
 
+// For a rule of other processes than this one, so it does not enter /proc/self.
+Resolved resolve_for_others(const std::string &path);
+
+bool is_roots_link(const std::string &link);
+
 // Rules hold for names as they are spelled, so they cannot keep a path that has other spellings.
 Result<> check_case_sensitive(const Resolved &resolved, const Origin &origin, const OnDisk &on_disk = as_written);
 
@@ -34,6 +41,7 @@ const std::string *replaceable_link(const Resolved &resolved, const RuleSet &rul
 struct ResolvedEntries {
     Entries entries;
     std::vector<std::string> notes;
+    std::vector<std::string> flaws; // see Site
 };
 
 // For a sandbox that starts now, as the user it runs as. A missing grant is skipped with a note,

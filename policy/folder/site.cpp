@@ -1,5 +1,8 @@
 #include "policy/folder/site.h"
 
+#include "base/text.h"
+#include "policy/decision/presets.h"
+
 #include <algorithm>
 
 namespace bulkhead::policy {
@@ -7,17 +10,34 @@ namespace {
 
 using Places = PathMap<Resolved>;
 
-void resolve_once(Places &places, const std::string &path) {
-    if (!places.contains(path)) {
-        places.emplace(path, resolve(path));
-    }
-}
+struct Resolver {
+    Site &site;
+    const Places &earlier;
 
-void resolve_root(Places &places, const std::string &path) {
-    if (Resolved place = resolve(path); place.error != 0 || !place.links.empty()) {
-        places.emplace(path, std::move(place));
+    Resolved follow(const std::string &path) const {
+        Resolved place = resolve_for_others(path);
+        if (!place.is_in_doubt()) {
+            return place;
+        }
+        site.in_doubt[path] = place.error;
+        const auto known = earlier.find(path);
+        const bool continues = known != earlier.end() && known->second.links.size() > place.links.size() &&
+                               std::equal(place.links.begin(), place.links.end(), known->second.links.begin());
+        return continues ? known->second : place;
     }
-}
+
+    void add(const std::string &path) const {
+        if (!site.resolutions.places.contains(path)) {
+            site.resolutions.places.emplace(path, follow(path));
+        }
+    }
+
+    void add_root(const std::string &path) const {
+        if (Resolved place = follow(path); place.error != 0 || !place.links.empty()) {
+            site.resolutions.places.emplace(path, std::move(place));
+        }
+    }
+};
 
 // The symlinks on declared paths that lie where some project's workloads may write.
 std::set<std::string> replaceable_links(const Config &config, const Resolutions &resolutions) {
@@ -49,23 +69,23 @@ std::set<std::string> replaceable_links(const Config &config, const Resolutions 
     return links;
 }
 
-void resolve_paths(const Config &config, Site &site) {
-    Places &places = site.resolutions.places;
+void resolve_paths(const Config &config, const Resolver &resolver) {
+    Site &site = resolver.site;
     for (const std::string &directory : config.settings.partitioned) {
-        resolve_once(places, directory);
+        resolver.add(directory);
     }
     for (const auto &[name, project] : config.projects) {
         for (const Entry &root : project.roots) {
-            resolve_root(places, root.path);
+            resolver.add_root(root.path);
         }
         for (const Entry &entry : project.filesystem.with_presets()) {
-            resolve_once(places, entry.path);
+            resolver.add(entry.path);
         }
         for (const View &view : project.views) {
             site.reached_indirectly.emplace(view.source, true);
         }
     }
-    for (const auto &[path, place] : places) {
+    for (const auto &[path, place] : site.resolutions.places) {
         for (const std::string &link : place.links) {
             site.reached_indirectly.insert({{link, true}, {place.path, true}});
         }
@@ -73,7 +93,47 @@ void resolve_paths(const Config &config, Site &site) {
     site.resolutions.replaceable = replaceable_links(config, site.resolutions);
 }
 
+// Rule 1 would hide it from every other workload.
+void find_roots_over_presets(const Config &config, Site &site) {
+    std::map<std::string, std::set<std::string_view>> users = {{"system", {""}}}; // any sandbox may have that one
+    for (const auto &[name, project] : config.projects) {
+        for (const std::string &preset : project.filesystem.presets) {
+            if (std::set<std::string_view> &names = users[preset]; names.size() < 2) {
+                names.insert(name);
+            }
+        }
+    }
+    std::set<std::string> reported;
+    for (const auto &[preset, names] : users) {
+        for (const Entry &entry : preset_entries(preset)) {
+            const auto *root = nearest(site.owners.roots(), site.resolutions.of(entry.path).path);
+            if (root != nullptr && names.size() > names.count(root->second.project) &&
+                reported.insert(root->first).second) {
+                site.flaws.push_back(
+                    fmt::format("{}: the root {} would take {} of the preset {} from all other workloads",
+                                root->second.origin, inert(root->first), entry.path, preset));
+            }
+        }
+    }
+}
+
 } // namespace
+
+PathMap<Resolved> Site::places_with_links() const {
+    Places places;
+    std::ranges::copy_if(resolutions.places, std::inserter(places, places.end()),
+                         [](const auto &place) { return !place.second.links.empty(); });
+    return places;
+}
+
+bool Site::is_current(const std::string &path) const {
+    const Resolved now = resolve_for_others(path);
+    const auto doubt = in_doubt.find(path);
+    if (now.is_in_doubt()) {
+        return now.error == ETIMEDOUT || (doubt != in_doubt.end() && doubt->second == now.error);
+    }
+    return doubt == in_doubt.end() && now == resolutions.of(path);
+}
 
 Entries Site::entries_of(const Project &project) const {
     return resolve_for_project(project.entries(), resolutions).entries;
@@ -94,22 +154,24 @@ PathMap<AgentFile> AgentPaths::files() const {
 bool Site::is_vacant(const std::string &path) const {
     const auto any = [](const auto & /*entry*/) { return true; };
     const Resolved place = resolve(path);
-    return place.links.empty() && nearest(owners.roots(), path) == nullptr && owners.is_protected(parent_of(path)) &&
-           !owners.is_protected(path) && !any_within(resolutions.places, path, any) &&
-           !any_within(reached_indirectly, path, any) && check_case_sensitive(place, "");
+    return place.links.empty() && !place.is_in_doubt() && nearest(owners.roots(), path) == nullptr &&
+           owners.is_protected(parent_of(path)) && !owners.is_protected(path) &&
+           !any_within(resolutions.places, path, any) && !any_within(reached_indirectly, path, any) &&
+           check_case_sensitive(place, "");
 }
 
 Result<> Site::add_root(const std::string &project, const Entry &root) {
-    resolve_root(resolutions.places, root.path);
+    Resolver{*this, {}}.add_root(root.path);
     auto resolved = resolve_for_project({root}, resolutions);
     std::ranges::move(resolved.notes, std::back_inserter(notes));
     return owners.add_root(project, root);
 }
 
-Result<Site> resolve_site(const Config &config) {
-    Site site;
-    resolve_paths(config, site);
-    Places &places = site.resolutions.places;
+Result<Site> resolve_site(const Config &config, const Places &earlier) {
+    Site site{.flaws = config.flaws};
+    const Resolver resolver{site, earlier};
+    resolve_paths(config, resolver);
+    const Places &places = site.resolutions.places;
     for (const auto &directory : config.settings.partitioned) {
         TRY(check_case_sensitive(places.at(directory), "partitioned"));
         site.owners.add_partition(places.at(directory).path);
@@ -120,7 +182,7 @@ Result<Site> resolve_site(const Config &config) {
         for (size_t index = 0; index < roots.size(); index++) {
             const Entry &root = roots[index];
             if (root.path != project.roots[index].path) {
-                resolve_root(places, root.path);
+                resolver.add_root(root.path);
             }
             TRY(check_case_sensitive(site.resolutions.of(root.path), root.origin));
             TRY(site.owners.add_root(name, root));
@@ -131,7 +193,9 @@ Result<Site> resolve_site(const Config &config) {
         TRY(check_for_project(resolved.entries));
         TRY(site.owners.check_entries(name, resolved.entries));
         std::ranges::move(resolved.notes, std::back_inserter(site.notes));
+        std::ranges::move(resolved.flaws, std::back_inserter(site.flaws));
     }
+    find_roots_over_presets(config, site);
     return site;
 }
 

@@ -11,10 +11,16 @@ struct Site {
     Resolutions resolutions;
     PathMap<bool> reached_indirectly; // symlinks on declared paths, where they lead, and views' sources
     std::vector<std::string> notes;   // paths that are missing or not followed
+    PathMap<int> in_doubt;            // the declared paths that could not be followed to their end, and the errno
+    // What an earlier release took, and so still loads, though no `project` command adds it.
+    std::vector<std::string> flaws;
 
     // Worked out on demand: most of them are presets, which thousands of projects would each hold.
     [[nodiscard]] Entries entries_of(const Project &project) const;
     [[nodiscard]] ProjectTerms terms_of(const Project &project) const;
+    [[nodiscard]] PathMap<Resolved> places_with_links() const;
+    // Whether following this declared path again would give what it gave. One on a stalled mount is as it was.
+    [[nodiscard]] bool is_current(const std::string &path) const;
 
     // Whether the path can become a root and change nothing else: it has no symlink and no owner,
     // nothing declared lies in it, and its directory already leads to a root.
@@ -23,7 +29,8 @@ struct Site {
     Result<> add_root(const std::string &project, const Entry &root);
 };
 
-Result<Site> resolve_site(const Config &config);
+// A path that is in doubt keeps the symlinks that it has in `earlier`, which is what places_with_links() gave.
+Result<Site> resolve_site(const Config &config, const PathMap<Resolved> &earlier = {});
 
 // Where the agent keeps its files. No workload may change them, whatever its rules say.
 struct AgentPaths {

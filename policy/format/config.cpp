@@ -2,9 +2,11 @@
 
 #include "base/text.h"
 #include "bpf/shared.h"
+#include "policy/format/objects.h"
 
 #include <algorithm>
 #include <filesystem>
+#include <set>
 
 namespace bulkhead::policy {
 namespace {
@@ -20,19 +22,17 @@ Result<> add_project(Config &config, Project project) {
     return {};
 }
 
-Result<> add_instances(Config &config, const Config &named, const Document &document, const std::string &directory,
-                       const ListInstances &list) {
+Result<> add_instances(Config &config, const std::set<std::string> &named, const Document &document,
+                       const std::string &directory, const ListInstances &list) {
     TRY(parse_project(document, "example"));
     config.settings.partitioned.push_back(directory);
-    config.discovered.push_back(directory);
-    const auto children = list(directory);
-    if (!children) {
-        config.is_incomplete |= children.error().code != ENOENT;
-        config.warnings.push_back(fmt::format("{}: {}", inert(document.file), children.error().message));
-        return {};
+    const Instances &instances = config.discovered[directory] = list(directory);
+    if (instances.error != 0) {
+        config.warnings.push_back(
+            fail_with(instances.error, "{}: cannot list {}", inert(document.file), inert(directory)).value().message);
     }
-    for (const std::string &name : *children) {
-        if (named.projects.contains(name)) {
+    for (const std::string &name : instances.names) {
+        if (named.contains(name)) {
             continue;
         }
         if (is_valid_name(name)) {
@@ -58,7 +58,10 @@ Result<> add_projects(Config &config, const ConfigFiles &files, const ListInstan
             TRY(add_project(config, TRY(parse_project(document))));
         }
     }
-    const Config named = templates.empty() ? Config() : config;
+    std::set<std::string> named;
+    for (const auto &[name, project] : config.projects) {
+        named.insert(named.end(), name);
+    }
     for (const auto &[document, discovered] : templates) {
         TRY(add_instances(config, named, document, discovered, list));
     }
@@ -86,10 +89,6 @@ Result<> check_selectors(const Config &config) {
 
 std::string ConfigFiles::path_of(const std::string &name) const {
     return std::filesystem::path(directory) / name;
-}
-
-Result<> Config::check_complete() const {
-    return is_incomplete ? fail("a template's directory cannot be listed: {}", joined(warnings, "; ")) : Result<>();
 }
 
 Result<const Project *> Config::find(std::string_view name) const {
@@ -124,6 +123,7 @@ Result<Config> parse_config(const ConfigFiles &files, const ListInstances &list)
     }
     TRY(add_projects(config, files, list));
     TRY(check_selectors(config));
+    mark_contested_prefixes(config);
     const Owners owners = TRY(declared_owners(config));
     for (const auto &[name, project] : config.projects) {
         TRY(owners.check_entries(name, project.filesystem.entries));

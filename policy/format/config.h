@@ -11,24 +11,34 @@ struct ConfigFiles {
     std::string directory;
     std::map<std::string, std::string> texts; // by name: agent.yaml, projects/p.yaml
     std::vector<std::string> warnings;
+    bool has_projects_directory = false;
 
     bool operator==(const ConfigFiles &) const = default;
     [[nodiscard]] std::string path_of(const std::string &name) const;
 };
 
+// What a template's directory holds.
+struct Instances {
+    std::vector<std::string> names;
+    int error = 0;              // why it could not be listed
+    bool is_remembered = false; // the names are then those of an earlier listing
+
+    bool operator==(const Instances &) const = default;
+    [[nodiscard]] bool is_known() const { return error == 0 || error == ENOENT || is_remembered; }
+};
+using Discovered = PathMap<Instances>; // by the directory
+
 struct Config {
     Settings settings; // `partitioned` includes the directories of templates
     std::map<std::string, Project, std::less<>> projects;
     std::vector<std::string> warnings;
-    std::vector<std::string> discovered; // the directories of templates
-    bool is_incomplete = false;          // one of them exists, and could not be listed
+    std::vector<std::string> flaws; // see Site
+    Discovered discovered;
 
-    Result<> check_complete() const;
     Result<const Project *> find(std::string_view name) const;
 };
 
-// Names the directories in a directory: the instances of a template.
-using ListInstances = std::function<Result<std::vector<std::string>>(const std::string &directory)>;
+using ListInstances = std::function<Instances(const std::string &directory)>;
 
 Result<Config> parse_config(const ConfigFiles &files, const ListInstances &list);
 

@@ -14,7 +14,12 @@ Result<std::string> normal_prefix(std::string_view prefix) {
     return std::string(prefix) + (prefix.ends_with('/') ? "" : "/");
 }
 
-bool holds_object(const std::vector<std::string> &prefixes, std::string_view url) {
+bool holds_object(const std::vector<std::string> &prefixes, const std::vector<std::string> &contested,
+                  std::string_view url) {
+    if (std::ranges::any_of(
+            contested, [&](const std::string &prefix) { return url.starts_with(prefix) || prefix.starts_with(url); })) {
+        return false;
+    }
     std::string slashed(url);
     std::ranges::replace(slashed, '\\', '/');
     return std::ranges::none_of(split(slashed, '/'),
@@ -23,9 +28,36 @@ bool holds_object(const std::vector<std::string> &prefixes, std::string_view url
                prefixes, [&](const std::string &prefix) { return url.starts_with(normal_prefix(prefix).value()); });
 }
 
+void mark_contested_prefixes(Config &config) {
+    std::multimap<std::string, Project *> claims;
+    for (auto &[name, project] : config.projects) {
+        for (const std::string &prefix : project.object_prefixes) {
+            claims.emplace(normal_prefix(prefix).value(), &project);
+        }
+    }
+    // Of the claims around the one at hand, the outermost first. Equal ones are one, so that none is met too often.
+    std::vector<std::pair<std::string_view, Project *>> around;
+    for (const auto &[prefix, project] : claims) {
+        std::erase_if(around, [&, &prefix = prefix](const auto &outer) { return !prefix.starts_with(outer.first); });
+        for (const auto &[outer, rival] : around) {
+            if (rival != project) {
+                project->contested_prefixes.push_back(prefix);
+                rival->contested_prefixes.push_back(prefix);
+                config.flaws.push_back(
+                    fmt::format("{}: the prefix {} of {} overlaps {} of {}, so neither may use those keys",
+                                project->origin, inert(prefix), project->name, inert(outer), rival->name));
+            }
+        }
+        if (around.empty() || around.back().first != prefix) {
+            around.emplace_back(prefix, project);
+        }
+    }
+}
+
 const Project *owner_of_object(const Config &config, std::string_view url) {
-    const auto found = std::ranges::find_if(
-        config.projects, [&](const auto &each) { return holds_object(each.second.object_prefixes, url); });
+    const auto found = std::ranges::find_if(config.projects, [&](const auto &each) {
+        return holds_object(each.second.object_prefixes, each.second.contested_prefixes, url);
+    });
     return found == config.projects.end() ? nullptr : &found->second;
 }
 

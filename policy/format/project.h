@@ -6,6 +6,8 @@
 
 namespace bulkhead::policy {
 
+inline constexpr size_t max_views = 1024;
+
 struct PodSelector {
     std::string name_space;
     std::map<std::string, std::string> labels;
@@ -28,6 +30,7 @@ struct Project {
     Entries job_entries; // those of its rules that name ${USER}, ${HOME} or ${JOB_ID}, unexpanded
     std::vector<View> views;
     std::vector<std::string> object_prefixes;
+    std::vector<std::string> contested_prefixes; // the parts of those that another project claims too
 
     // Its rules, its presets, and each root as read_write unless a rule names that path.
     [[nodiscard]] Entries entries() const;

@@ -30,6 +30,32 @@ template <typename T> Result<> parse_amount(const Field &field, Result<T> (*pars
     return {};
 }
 
+Result<uint64_t> parse_count(std::string_view text) {
+    uint64_t count = 0;
+    const auto parsed = std::from_chars(text.begin(), text.end(), count);
+    if (parsed.ec != std::errc() || parsed.ptr != text.end()) {
+        return fail("{} is not a whole number, like 1000", inert(text));
+    }
+    return count;
+}
+
+Result<uint64_t> parse_percent(std::string_view text) {
+    const auto share = parse_count(trimmed(text.substr(0, text.size() - (text.ends_with('%') ? 1 : 0))));
+    return share && *share >= 1 && *share <= 100 ? share : fail("{} is not a share from 1% to 100%", inert(text));
+}
+
+Result<Quotas> parse_quotas(const Field &section) {
+    TRY(section.has_only({"sandboxes", "components", "records", "filesystems", "time", "connections"}));
+    Quotas quotas;
+    TRY(parse_amount(section["sandboxes"], parse_count, quotas.sandboxes));
+    TRY(parse_amount(section["components"], parse_count, quotas.components));
+    TRY(parse_amount(section["records"], parse_size, quotas.records));
+    TRY(parse_amount(section["filesystems"], parse_count, quotas.filesystems));
+    TRY(parse_amount(section["time"], parse_percent, quotas.time));
+    TRY(parse_amount(section["connections"], parse_count, quotas.connections));
+    return quotas;
+}
+
 } // namespace
 
 const std::vector<std::string> &unmatched_choices() {
@@ -40,8 +66,8 @@ const std::vector<std::string> &unmatched_choices() {
 Result<Settings> parse_settings(const Document &document) {
     const Variables none;
     const Field root(document, none);
-    TRY(root.has_only(
-        {"version", "metrics_address", "conceal", "partitioned", "guard", "exempt", "unmatched_jobs", "retention"}));
+    TRY(root.has_only({"version", "metrics_address", "conceal", "partitioned", "guard", "exempt", "unmatched_jobs",
+                       "retention", "quotas"}));
     TRY(check_version(root));
 
     Settings settings;
@@ -64,6 +90,7 @@ Result<Settings> parse_settings(const Document &document) {
     TRY(root["retention"].has_only({"max_age", "max_size"}));
     TRY(parse_amount(root["retention"]["max_age"], parse_duration, settings.retention.max_age));
     TRY(parse_amount(root["retention"]["max_size"], parse_size, settings.retention.max_size));
+    settings.quotas = TRY(parse_quotas(root["quotas"]));
     return settings;
 }
 

@@ -12,6 +12,16 @@ struct Retention {
     uint64_t max_size = uint64_t{256} << 20;
 };
 
+// What one user may hold of all that a node shares. docs/agent.md explains each.
+struct Quotas {
+    uint64_t sandboxes = 1024;
+    uint64_t components = 65536;
+    uint64_t records = uint64_t{3} << 20;
+    uint64_t filesystems = 1024;
+    uint64_t time = 50; // percent
+    uint64_t connections = 1024;
+};
+
 enum class Unmatched { guarded, refused, left_alone };
 const std::vector<std::string> &unmatched_choices(); // in that order
 
@@ -23,6 +33,7 @@ struct Settings {
     Selectors exempt;
     Unmatched unmatched_jobs = Unmatched::guarded;
     Retention retention;
+    Quotas quotas;
 };
 
 Result<Settings> parse_settings(const Document &document);

@@ -29,6 +29,7 @@ using Type = YamlNode::Type;
 // yaml-cpp reads a whole bracketed value before its first event, at 100 bytes of memory a bracket.
 void check_brackets(std::string_view text) {
     int depth = 0;
+    int dashes = 0; // in a row, each of which begins a list
     int line = 1;
     char closer = 0; // of the comment or quoted text that we are in
     char previous = '\n';
@@ -43,8 +44,31 @@ void check_brackets(std::string_view text) {
         } else if ((byte == ']' || byte == '}') && depth > 0) {
             depth--;
         }
+        dashes = byte == ' ' && closer == 0 ? dashes + (previous == '-' ? 1 : 0)
+                                            : (byte == '-' && previous == ' ' ? dashes : 0);
+        if (dashes > max_nesting) {
+            refuse_nesting(line);
+        }
         line += byte == '\n' ? 1 : 0;
         previous = byte;
+    }
+}
+
+[[noreturn]] void refuse_values(int line, const YamlLimits &limits) {
+    refuse(line, fmt::format("the file has more than {} values{}", limits.values, limits.advice));
+}
+
+// For the same reason. Each of these can begin a token, and no value needs more than a few.
+void check_size(std::string_view text, const YamlLimits &limits) {
+    if (text.size() > limits.size) {
+        refuse(1, fmt::format("the file is larger than {} MiB{}", limits.size >> 20, limits.advice));
+    }
+    const auto is_mark = [](char byte) {
+        return std::string_view(",:?[]{}&*!\"'").find(byte) != std::string_view::npos;
+    };
+    if (text.size() > 6 * limits.values &&
+        static_cast<size_t>(std::ranges::count_if(text, is_mark)) > 6 * limits.values) {
+        refuse_values(1, limits);
     }
 }
 
@@ -68,6 +92,8 @@ std::string_view likely_cause(std::string_view text, int line) {
 
 class Builder : public YAML::EventHandler {
   public:
+    explicit Builder(const YamlLimits &limits) : limits_(limits) {}
+
     std::shared_ptr<const YamlNode> root;
 
     void OnDocumentStart(const YAML::Mark & /*mark*/) override {}
@@ -131,6 +157,9 @@ class Builder : public YAML::EventHandler {
         if (static_cast<int>(open_.size()) + height > max_nesting) {
             refuse_nesting(mark.line + 1);
         }
+        if (++values_ > limits_.values) {
+            refuse_values(mark.line + 1, limits_);
+        }
         open_.push_back({std::make_shared<YamlNode>(YamlNode{type, mark.line + 1, mark.pos}), anchor, 1, height});
     }
 
@@ -170,6 +199,8 @@ class Builder : public YAML::EventHandler {
         }
     }
 
+    const YamlLimits &limits_;
+    size_t values_ = 0;
     std::vector<Value> open_;
     std::map<YAML::anchor_t, Value> anchors_;
     size_t expansion_ = 0;
@@ -177,17 +208,18 @@ class Builder : public YAML::EventHandler {
 
 } // namespace
 
-Result<Document> parse_yaml(const std::string &text, const std::string &file) {
+Result<Document> parse_yaml(const std::string &text, const std::string &file, const YamlLimits &limits) {
     if (text.size() > max_file_size) {
         return fail("{}: the file is larger than {} MiB", inert(file), max_file_size >> 20);
     }
-    Builder builder;
+    Builder builder(limits);
     try {
         std::string lines = text;
         if (text.find('\n') == std::string::npos && is_utf8(text)) { // yaml-cpp takes a lone CR for text
             std::ranges::replace(lines, '\r', '\n');
         }
         check_brackets(lines);
+        check_size(lines, limits);
         std::istringstream stream(std::move(lines));
         YAML::Parser parser(stream);
         // On some stray tokens yaml-cpp yields empty documents for ever.

@@ -32,7 +32,8 @@ def calls(binary, execute, top):
             (top / "policy.yaml").write_text(json.dumps(policy))
             launcher[2:2] = ["--policy", top / "policy.yaml"]
         result = execute(*around, *launcher, "/usr/bin/python3", "-c", CALL, *codes)
-        assert (result.returncode, result.stderr) == (0, "")
+        said = [line for line in result.stderr.splitlines() if "spans other projects' roots" not in line]
+        assert (result.returncode, said) == (0, [])
         return dict(zip(codes, result.stdout.split()))
     return run
 

@@ -17,12 +17,12 @@ def call(command, layout, *fields):
 
 @contextlib.contextmanager
 def filled(pinned_map):
-    """For a map with keys of 8 bytes."""
+    """For a map with keys of up to 16 bytes."""
     fd, keys = call(7, "Q", pinned_map.encode()), []
     with contextlib.suppress(OSError):
         while True:
-            key = struct.pack("Q", 2**60 + len(keys))
-            call(2, "IQQQ", fd, key, bytes(64), 0)
+            key = struct.pack("QQ", 2**60 + 2**31 + len(keys), 0)
+            call(2, "IQQQ", fd, key, bytes(256), 0)
             keys.append(key)
     try:
         yield

@@ -1,11 +1,13 @@
 """The gateway beside the agent, which tells it who a local caller is."""
 
+import http.client
 import json
+import os
 
 import pytest
 
 from gateway_client import Gateway, fetch
-from harness import BULKHEAD, USER, WORK, bulkhead, child, new_cgroup, sh, succeeds
+from harness import BULKHEAD, CGROUPS, USER, WORK, bulkhead, child, new_cgroup, sh, succeeds, write
 
 VOLUME = WORK / "served"
 SOCKET = "/run/test-gateway/socket"
@@ -67,3 +69,32 @@ def test_no_local_caller_is_served_while_the_agent_is_down(served, p):
     finally:
         served.start()
     assert ask(p, ADDRESSES[0], "p1") == "p1\n"
+
+
+def test_a_missing_socket_is_not_an_absent_agent(served, p):
+    os.rename("/run/bulkhead/agent.sock", "/run/bulkhead/aside")
+    try:
+        assert ask(p, ADDRESSES[0], "q1", "Q")["error"] == "caller_unknown"
+        assert fetch(ADDRESSES[0], "/healthz").status == 503
+    finally:
+        os.rename("/run/bulkhead/aside", "/run/bulkhead/agent.sock")
+    assert fetch(ADDRESSES[0], "/healthz").status == 200
+
+
+def test_a_connection_follows_its_cgroup_into_a_project(served):
+    cgroup, connection = new_cgroup(), http.client.HTTPConnection(ADDRESSES[0])
+
+    def status():
+        connection.request("GET", "/p/Q/raw/sessions/q1/file")
+        with connection.getresponse() as response:
+            response.read()
+            return response.status
+
+    def connect_from_the_cgroup():
+        write(f"{CGROUPS}{cgroup}/cgroup.procs", "0")
+        before = status()
+        write(f"{CGROUPS}/cgroup.procs", "0")
+        succeeds(bulkhead("bind", "--project", "P", cgroup))
+        return before, status()
+
+    assert child(connect_from_the_cgroup, user=None) == (200, 403)

@@ -13,11 +13,13 @@ namespace bulkhead {
 // Fails one chosen change of the kernel's state.
 struct Faults {
     int countdown = 0; // 0 fails none
+    int code = ENOMEM;
+    bool is_lasting = false; // fails every one
 
     Result<> step() {
-        const bool is_due = countdown == 1;
+        const bool is_due = countdown == 1 || is_lasting;
         countdown = std::max(countdown - 1, 0);
-        return is_due ? fail_with(ENOMEM, "an injected fault") : Result<>();
+        return is_due ? fail_with(code, "an injected fault") : Result<>();
     }
 };
 
@@ -60,8 +62,8 @@ struct FakeCgroups final : os::Cgroups {
     [[nodiscard]] bool is_empty(const std::string &path) const override {
         return std::ranges::none_of(processes, [&](const auto &process) { return is_within(process.second, path); });
     }
-    Result<os::Cgroup> make_child(const std::string &parent) override {
-        return open_by_id(make(child_of(parent, fmt::format("child-{}", last_id))));
+    Result<os::Cgroup> make_child(const std::string &parent, const std::string &prefix) override {
+        return open_by_id(make(child_of(parent, fmt::format("{}{}", prefix, last_id))));
     }
     Result<> remove(const std::string &path) override {
         const uint64_t id = TRY(open(path)).id;
@@ -114,9 +116,12 @@ struct FakeBindings final : maps::Bindings {
         return {};
     }
     Result<> match_patterns(const os::Cgroup &cgroup) override {
+        TRY(faults.step());
         matched.push_back(cgroup.path);
-        return faults.step();
+        return {};
     }
+    [[nodiscard]] uint64_t overflowed() const override { return 0; }
+    Result<> retry_overflowed(const std::function<Result<>(const Visit &)> & /*each_cgroup*/) override { return {}; }
     [[nodiscard]] bool contains(uint64_t cgroup) const override { return entries.contains(cgroup); }
     [[nodiscard]] std::map<uint64_t, bh_binding> all() const override { return entries; }
     Result<maps::Peer> peer_of(int socket) const override {
@@ -126,16 +131,22 @@ struct FakeBindings final : maps::Bindings {
     Result<uint64_t> cgroup_behind(int /*socket*/, int held) const override { return TRY(peer_of(held)).cgroup; }
 };
 
-// Everything lies on one filesystem, and every descriptor is of its top.
+// Everything but a private directory lies on one filesystem, and every descriptor is of its top.
 struct FakeLocator final : maps::Locator {
+    std::set<uint64_t> mounted = {1};
+    uint64_t last = 1;
+
     static maps::Location at(const std::string &path) { return {{{1, 2}, split(path, '/')}}; }
 
     Result<maps::Location> of_descriptor(int /*peer*/, int /*fd*/, const std::vector<std::string> &beneath) override {
         return at(joined(beneath, "/"));
     }
     Result<maps::Location> of_private(int /*peer*/, int /*fd*/) override {
-        return maps::Location{{{BH_PRIVATE_FILESYSTEM, 1}, {}}};
+        mounted.insert(++last);
+        return maps::Location{{{BH_PRIVATE_FILESYSTEM | last, 1}, {}}};
     }
+    [[nodiscard]] std::set<uint64_t> filesystems() const override { return mounted; }
+    [[nodiscard]] uint64_t last_filesystem() const override { return last; }
     Result<maps::Location> of_path(const std::string &path) override { return at(path); }
 };
 
@@ -161,13 +172,15 @@ struct FakeEdges final : maps::Edges {
 
     Faults &faults;
     std::map<std::string, maps::Edge> entries;
-    uint32_t last_node = 0;
+    uint32_t last = 0;
 
     static std::string bytes(const bh_edge_key &key) { return {reinterpret_cast<const char *>(&key), sizeof(key)}; }
 
-    Result<uint32_t> new_nodes(size_t count) override {
+    [[nodiscard]] uint32_t last_node() const override { return last; }
+    Result<> set_last_node(uint32_t node) override {
         TRY(faults.step());
-        return std::exchange(last_node, last_node + count + 1) + 1;
+        last = node;
+        return {};
     }
     Result<> insert(std::span<const maps::Edge> edges, uint32_t first_node) override {
         for (maps::Edge edge : edges) {

@@ -15,15 +15,17 @@ namespace bulkhead::daemon {
 struct Parts {
     FakeKernel &kernel;
     policy::AgentPaths paths;
-    Notice notice = [](std::string_view /*line*/) {};
+    policy::Follower::Patience patience;
+    std::vector<std::string> log;
+    Notice notice = [this](std::string_view line) { log.emplace_back(line); };
 
     maps::Registry registry;
     maps::TreeStore trees{kernel.edges, kernel.generations};
     Sandboxes sandboxes{kernel.cgroups, kernel.bindings, kernel.handover, trees, registry};
     ScheduledWorkloads scheduled{kernel.bindings, kernel.handover, trees, registry};
     Projects projects{kernel.locator, kernel.handover, trees, registry, paths};
-    Configuration configuration{
-        projects, kernel.cgroups, {}, [this] { return sandboxes.match_other_cgroups(); }, notice};
+    Configuration configuration{projects, kernel.cgroups, {}, [this] { return sandboxes.match_other_cgroups(); },
+                                notice,   patience};
     Jobs jobs{kernel.cgroups, kernel.locator, registry, projects, configuration, scheduled};
     Sweeper sweeper{kernel.cgroups, sandboxes, scheduled};
     Pods pods{kernel.cgroups, kernel.locator, registry, projects, configuration, scheduled, notice};
@@ -37,7 +39,8 @@ struct FakeNode : testing::Test {
 
     void restart() {
         agent.reset();
-        agent.reset(new Parts{kernel, {folder / "config", folder / "state", folder / "socket"}}); // an aggregate
+        agent.reset(
+            new Parts{kernel, {folder / "config", folder / "state", folder / "socket"}, patience}); // an aggregate
         must(agent->configuration.start());
     }
 
@@ -65,6 +68,7 @@ struct FakeNode : testing::Test {
                                              "match: {slurm_accounts: [p], kubernetes: [{namespace: p}]}\n"
                                              "filesystem_policy: {include: [], read_write: ['/scratch/${JOB_ID}']}"},
                   {"config/projects/q.yaml", "{name: q, roots: [/d/q], filesystem_policy: {include: []}}"}};
+    policy::Follower::Patience patience{{}, {}};
     FakeKernel kernel;
     std::unique_ptr<Parts> agent;
     pid_t last_pid = 1 << 24; // above any real one

@@ -10,6 +10,7 @@
 
 namespace bulkhead {
 
+using testing::Contains;
 using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::IsEmpty;

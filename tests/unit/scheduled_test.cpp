@@ -95,6 +95,15 @@ TEST_F(Kubernetes, ReleasesAnExemptPod) {
     EXPECT_EQ(binding_of(cgroup).flags, BH_RELEASED);
 }
 
+TEST_F(Kubernetes, GuardsTheContainerOfAPodWithNoCgroupOfItsOwnOrSaysThatItCannot) {
+    const kubernetes::Pod pod{"sandbox", "a", "web", {"other"}, "/system.slice"};
+    const Asker process = process_in("/system.slice/cri-c1.scope/init");
+    must(agent->pods.events().on_container(pod, {"c1", "sandbox", "main", process.caller.pid}, true));
+    EXPECT_EQ(binding_of("/system.slice/cri-c1.scope").flags, BH_OWNERSHIP);
+    EXPECT_THAT(error_of(agent->pods.events().on_container(pod, {"c2", "sandbox", "side", process.caller.pid}, true)),
+                HasSubstr("cannot be guarded"));
+}
+
 TEST_F(Kubernetes, RefusesAContainerThatItCannotBind) {
     const Asker process = process_in("/somewhere/else");
     EXPECT_THAT(

@@ -62,5 +62,19 @@ TEST_F(Trees, OfSandboxesPassToTheNextAgentAndTheRestGo) {
     EXPECT_EQ(must(next.acquire_for_sandbox(edges)), id);
 }
 
+TEST_F(Trees, GetIdsThatAreFreeAgainOnceAllHaveBeenGiven) {
+    const auto edges = tree_of({{"/a/b", 1}});
+    const uint32_t low = must(store.acquire_for_sandbox(edges));
+    kernel.edges.last = UINT32_MAX - 8;
+    const uint32_t high = must(store.acquire_for_sandbox(tree_of({{"/c", 2}})));
+    for (uint32_t round = 0; round < 5; round++) {
+        must(store.publish({.owners = tree_of({{"/d/p", round + 1}})}));
+        EXPECT_EQ(store.owner_at(FakeLocator::at("/d/p")), round + 1);
+    }
+    EXPECT_GT(kernel.generations.current(), low + edges.size());
+    EXPECT_LT(kernel.generations.current(), high);
+    EXPECT_EQ(kernel.edges.size(), edges.size() + 2 + 3);
+}
+
 } // namespace
 } // namespace bulkhead::maps

@@ -1,0 +1,11 @@
+// The agent's limits on a configuration, for a command that has no kernel to ask.
+#pragma once
+
+#include "policy/folder/site.h"
+
+namespace bulkhead::daemon {
+
+// It builds the generation that an agent on this machine would. Returns warnings.
+Result<std::vector<std::string>> check_limits(const policy::Config &config, const policy::Site &site);
+
+} // namespace bulkhead::daemon

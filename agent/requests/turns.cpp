@@ -1,0 +1,21 @@
+#include "agent/requests/turns.h"
+
+namespace bulkhead::daemon {
+
+constexpr auto credit = std::chrono::milliseconds(500); // so that a few requests at once need not wait
+
+Result<> Turns::admit(uid_t user, uint64_t percent, Clock::time_point now) const {
+    if (const auto paid = paid_at_.find(user); paid != paid_at_.end() && paid->second > now + credit) {
+        return fail_as(EINPROGRESS,
+                       "user {} is over the quota of {}% of the agent's time; it is quotas.time in agent.yaml", user,
+                       percent);
+    }
+    return {};
+}
+
+void Turns::charge(uid_t user, uint64_t percent, Clock::time_point start, Clock::time_point end) {
+    std::erase_if(paid_at_, [&](const auto &each) { return each.second < start; });
+    paid_at_.try_emplace(user, start).first->second += (end - start) * 100 / static_cast<Clock::rep>(percent);
+}
+
+} // namespace bulkhead::daemon

@@ -1,0 +1,87 @@
+#include "policy/folder/reading.h"
+
+#include "base/text.h"
+#include "policy/folder/receipts.h"
+
+namespace bulkhead::policy {
+namespace {
+
+// A file that has gone went no later than the last change of its directory.
+Result<Reading::Change> disappearance(const std::string &path) {
+    const std::string directory = std::filesystem::path(path).parent_path();
+    const Version version = TRY(version_of(directory));
+    return Reading::Change{version, Writers::none, age_of(directory, version), true};
+}
+
+} // namespace
+
+Result<Reading> read_changes(const std::string &directory, const Versions &known) {
+    Reading reading{TRY(list_config_files(directory))};
+    const auto known_version = [&](const std::string &name) {
+        return known.contains(name) ? known.at(name) : Version();
+    };
+    for (auto &[name, text] : reading.files.texts) {
+        const std::string path = reading.files.path_of(name);
+        auto file = read_version(path, known_version(name));
+        if (!file) {
+            const bool has_just_gone = file.error().code == ENOENT || file.error().code == ESTALE;
+            return has_just_gone && !TRY(list_config_files(directory)).texts.contains(name)
+                       ? fail_as(EINPROGRESS, "{} is being replaced", inert(path))
+                       : Failure(file.error());
+        }
+        text = std::move(file->text);
+        reading.versions[name] = file->version;
+        if (file->version != known_version(name) || file->writers == Writers::some) {
+            reading.changes[name] = {file->version, file->writers, age_of(path, file->version)};
+        }
+    }
+    for (const auto &[name, version] : known) {
+        if (!reading.versions.contains(name)) {
+            reading.changes[name] = TRY(disappearance(reading.files.path_of(name)));
+        }
+    }
+    const Receipts receipts = reading.changes.empty() ? Receipts() : Receipts::read(directory);
+    std::erase_if(reading.changes, [&](const auto &change) {
+        return change.second.writers != Writers::some &&
+               receipts.vouch_for(change.first, known_version(change.first),
+                                  change.second.has_gone ? Version() : change.second.version);
+    });
+    return reading;
+}
+
+size_t digest_of(const std::string &name, const Version &version) {
+    return std::hash<std::string>()(name + version.text());
+}
+
+size_t digest_of(const Discovered &discovered) {
+    size_t digest = 0;
+    for (const auto &[directory, instances] : discovered) {
+        digest +=
+            std::hash<std::string>()(fmt::format("{} {} {}", directory, instances.error, joined(instances.names, "/")));
+    }
+    return digest;
+}
+
+Result<size_t> digest_of_folder(const std::string &directory, const Discovered &discovered) {
+    const ConfigFiles files = TRY(list_config_files(directory));
+    Discovered listed;
+    for (const auto &[parent, unused] : discovered) {
+        listed[parent] = list_instances(parent, discovered);
+    }
+    size_t digest = digest_of(listed);
+    for (const auto &[name, text] : files.texts) {
+        digest += digest_of(name, TRY(version_of(files.path_of(name))));
+    }
+    return digest;
+}
+
+Result<size_t> digest_of_names(const std::string &directory, const std::vector<std::string> &discovered) {
+    size_t digest = digest_of("", TRY(version_of(directory + "/projects"))) +
+                    digest_of("", TRY(version_of(receipts_path(directory))));
+    for (const std::string &parent : discovered) {
+        digest += digest_of(parent, version_of(parent).value_or(Version()));
+    }
+    return digest;
+}
+
+} // namespace bulkhead::policy

@@ -1,0 +1,35 @@
+// One reading of a config folder, with what shows whether its files are whole.
+#pragma once
+
+#include "policy/folder/config_files.h"
+
+namespace bulkhead::policy {
+
+using Versions = std::map<std::string, Version>; // by the file's name in the folder
+
+struct Reading {
+    // A file that differs from the known one, or has gone, and that no receipt vouches for.
+    struct Change {
+        Version version; // of its directory, if it has gone
+        Writers writers;
+        std::chrono::nanoseconds age; // at least
+        bool has_gone = false;
+    };
+
+    ConfigFiles files;
+    Versions versions;
+    std::map<std::string, Change> changes;
+};
+
+Result<Reading> read_changes(const std::string &directory, const Versions &known);
+
+// A number that differs whenever a reading may. It is a sum over the files, so one file's part can be replaced.
+size_t digest_of(const std::string &name, const Version &version);
+size_t digest_of(const Discovered &discovered);
+Result<size_t> digest_of_folder(const std::string &directory, const Discovered &discovered);
+
+// The same for only what a `project` command or a template's new directory changes. Its cost does not grow with the
+// folder.
+Result<size_t> digest_of_names(const std::string &directory, const std::vector<std::string> &discovered);
+
+} // namespace bulkhead::policy

@@ -1,0 +1,47 @@
+#include "policy/folder/receipts.h"
+
+#include "base/fd.h"
+#include "base/text.h"
+
+#include <sys/stat.h>
+
+namespace bulkhead::policy {
+
+constexpr off_t max_receipts_size = 128 << 10;
+
+std::string receipts_path(const std::string &config_directory) {
+    return config_directory + "/projects/.receipts";
+}
+
+void add_receipt(const std::string &config_directory, const std::string &name, const Version &before,
+                 const Version &after) {
+    const std::string path = receipts_path(config_directory);
+    const std::string line = fmt::format("{}\t{}\t{}\n", before.text(), after.text(), inert(name));
+    const os::Fd file(open(path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
+    if (struct stat status{}; fstat(file.get(), &status) == 0 && status.st_size < max_receipts_size) {
+        static_cast<void>(os::write_all(file.get(), line));
+        return;
+    }
+    const std::string earlier = file ? os::read_file(path).value_or("") : "";
+    static_cast<void>(os::replace_file(path, earlier.substr(earlier.find('\n', earlier.size() / 2) + 1) + line, 0644));
+}
+
+Receipts Receipts::read(const std::string &config_directory) {
+    Receipts receipts;
+    const auto file = read_version(receipts_path(config_directory), std::nullopt);
+    for (const std::string &line : split(file ? file->text : "", '\n')) {
+        if (const auto fields = split(line, '\t'); fields.size() == 3) {
+            receipts.files_[fields[2]].replaced.insert(fields[0]);
+            receipts.files_[fields[2]].last = fields[1];
+        }
+    }
+    return receipts;
+}
+
+bool Receipts::vouch_for(const std::string &name, const Version &before, const Version &now) const {
+    const auto found = files_.find(inert(name));
+    return found != files_.end() && found->second.last == now.text() &&
+           (now != Version() || found->second.replaced.contains(before.text()));
+}
+
+} // namespace bulkhead::policy

@@ -1,0 +1,33 @@
+// A `project` command leaves a receipt for each file that it changes. It tells every node that the file is whole, and
+// that what it lacks is meant. They are the lines of projects/.receipts; a change without one only takes longer.
+#pragma once
+
+#include "policy/folder/version.h"
+
+#include <map>
+#include <set>
+
+namespace bulkhead::policy {
+
+std::string receipts_path(const std::string &config_directory);
+
+// Under the folder's lock, after the change. `name` is like projects/p.yaml.
+void add_receipt(const std::string &config_directory, const std::string &name, const Version &before,
+                 const Version &after);
+
+class Receipts {
+  public:
+    static Receipts read(const std::string &config_directory);
+
+    // Whether commands made `now` of the file. A missing file has no version of its own, so it must come from `before`.
+    [[nodiscard]] bool vouch_for(const std::string &name, const Version &before, const Version &now) const;
+
+  private:
+    struct History {
+        std::set<std::string> replaced;
+        std::string last;
+    };
+    std::map<std::string, History> files_;
+};
+
+} // namespace bulkhead::policy

@@ -1,0 +1,11 @@
+// What one configuration lacks of another. Half of a file can be valid, and that is how it differs from the whole.
+#pragma once
+
+#include "policy/format/config.h"
+
+namespace bulkhead::policy {
+
+// Each is a phrase, like "the root /data/q of project q". Roots come first.
+std::vector<std::string> find_losses(const Config &before, const Config &after);
+
+} // namespace bulkhead::policy

@@ -1,0 +1,102 @@
+"""What cannot be bound, reached or known is closed, and health says so."""
+
+import json
+import os
+
+import pytest
+
+import bpf
+import steps
+from harness import (CGROUPS, PINS, USER, attempt, bulkhead, child, eventually, get, outcome, read, sh, succeeds, write)
+from site_layout import P1, SECRET, UNDECLARED
+
+
+def sees(cgroup):
+    return child(lambda: [outcome(read, path) for path in (P1 / "file", SECRET, UNDECLARED / "file")], cgroup)
+
+
+def problems():
+    return json.loads(bulkhead("status", "--json").stdout)["problems"]
+
+
+def test_a_matched_cgroup_without_room_is_guarded_until_there_is_some(agent):
+    late, other, leftover = "/jobs/p-404.scope/task", "/jobs/other.scope", CGROUPS / "bulkhead-self-test-abcdef"
+    with bpf.filled(f"{PINS}/bindings"):
+        for cgroup in late, other:
+            os.makedirs(f"{CGROUPS}{cgroup}")
+        assert (sees(late), sees(other)) == (["ENOENT", "ENOENT", "ok"], ["ok"] * 3)
+        assert attempt(late, write, f"{CGROUPS}/cgroup.procs", "0", user=0) == "EACCES"
+        agent.denials()
+        agent.kill()
+        leftover.mkdir()
+        agent.start()
+        assert sees(late) == ["ENOENT", "ENOENT", "ok"] and not leftover.exists()
+        assert "guarded and not bound" in problems()[0] and get("/healthz")[0] == 503
+    eventually(lambda: get("/healthz")[0] == 200)
+    assert sees(late) == ["ok", "ENOENT", "EACCES"]
+    agent.denials()
+
+
+@pytest.fixture
+def extra(agent):
+    """Writes one more project, by hand."""
+    def put(**fields):
+        (agent.config / "projects/extra.yaml").write_text(json.dumps({"name": "extra", **fields}, default=str))
+        succeeds(bulkhead("reload"))
+
+    yield put
+    succeeds(bulkhead("project", "delete", "extra"))
+
+
+def test_a_matched_cgroup_that_is_too_deep_is_guarded_while_it_lasts(agent, extra):
+    deep = "/d" * 33
+    extra(match={"cgroups": [deep]})
+    os.makedirs(f"{CGROUPS}{deep}")
+    assert sees(deep) == ["ENOENT", "ENOENT", "ok"] and "levels deep" in problems()[0]
+    os.rmdir(f"{CGROUPS}{deep}")
+    eventually(lambda: not problems())
+    agent.denials()
+
+
+def test_a_project_that_lists_its_stdout_does_not_get_the_agents(agent, extra):
+    extra(filesystem_policy={"read_write": ["/dev/stdout"]})
+    assert "another file in each process" in succeeds(bulkhead("status"))
+    assert bulkhead("run", "--project", "extra", "--layers", "bpf", "--", "cat", agent.log).stderr.endswith("Permission denied\n")
+    succeeds(bulkhead("run", "--project", "extra", "--", "sh", "-c", "echo own > /dev/stdout"))
+
+
+def test_a_root_or_a_template_that_cannot_be_reached_is_bad_health(agent, extra):
+    sh(f"modprobe fuse; install -d -o {USER} /run/closed /run/source/root; chmod 666 /dev/fuse")
+    extra(roots=["/run/closed/root"])
+    template = agent.config / "projects/all.yaml"
+    # Without allow_other, FUSE gives root EACCES.
+    succeeds(bulkhead("--no-allow-other", "/run/source", "/run/closed", program="bindfs", user=USER))
+    try:
+        assert problems() == ["the root /run/closed/root holds only as it is written, since the agent cannot reach it: Permission denied"]
+        template.write_text("discover: /run/closed/areas/${PROJECT}")
+        succeeds(bulkhead("reload"))
+        assert "cannot be listed" in problems()[1] and get("/healthz")[0] == 503
+    finally:
+        template.unlink(missing_ok=True)
+        sh("umount /run/closed")
+    eventually(lambda: not problems())
+
+
+def test_a_job_that_no_agent_binds_is_guarded_once_slurm_is_known(agent):
+    job, stepd, _ = steps.new_step()
+    assert steps.bind(stepd, job)["type"] == "job"
+    eventually(lambda: attempt(steps.new_step()[1], read, SECRET) == "ENOENT")
+    agent.denials()
+    agent.kill()
+    try:
+        assert attempt(steps.new_step()[1], read, SECRET) == "ENOENT"
+    finally:
+        agent.start()
+    assert attempt(steps.new_step()[2], read, SECRET) == "ENOENT"
+    agent.denials()
+
+
+def test_a_hard_requirement_does_not_start_under_audit(agent, tmp_path):
+    (tmp_path / "p.yaml").write_text("{filesystem_policy: {}, landlock: {compatibility: hard_requirement}}")
+    result = bulkhead("run", "--project", "trial", "--policy", tmp_path / "p.yaml", "--", "cat", SECRET)
+    assert (result.returncode, result.stdout) == (125, "") and "audit mode" in result.stderr
