@@ -2,8 +2,8 @@ rule_files: [alerts.yml]
 tests:
   - interval: 1m
     input_series:
-      - {series: 'cross_project_access_denied_total{instance="a",route="open"}', values: 0 0 0 1 1 1}
-      - {series: 'cross_project_access_denied_total{instance="quiet",route="open"}', values: 7x5}
+      - {series: 'cross_project_access_denied_total{instance="a",route="open",reason="cross_project"}', values: 0 0 0 1 1 1}
+      - {series: 'cross_project_access_denied_total{instance="quiet",route="open",reason="cross_project"}', values: 7x5}
       - {series: 'up{instance="b",job="bulkhead"}', values: 1 0 0 0 0 0}
       - {series: 'up{instance="c",job="bulkhead"}', values: 1x5}
       - {series: 'bulkhead_enforcing{instance="c",job="bulkhead"}', values: 1 0 0 0 0 0}
@@ -13,6 +13,8 @@ tests:
       - {series: 'bulkhead_config_last_reload_successful{instance="quiet"}', values: 1x5}
       - {series: 'bulkhead_lost_total{instance="e",stage="store"}', values: 0 0 0 9 9 9}
       - {series: 'bulkhead_lost_total{instance="quiet",stage="retention"}', values: 0+100x5}
+      - {series: 'bulkhead_storage_stalled{instance="f",mount="/data"}', values: 1x5}
+      - {series: 'bulkhead_storage_stalled{instance="quiet",mount="/data"}', values: _ _ _ _ 1 1}
     alert_rule_test:
       - eval_time: 5m
         alertname: BulkheadCrossProjectDenial
@@ -46,3 +48,10 @@ tests:
             exp_annotations:
               summary: The agent on e lost records at the stage store
               command: bulkhead status; bulkhead denials --since 15m --by project,comm
+      - eval_time: 5m
+        alertname: BulkheadStorageStalled
+        exp_alerts:
+          - exp_labels: {instance: f, mount: /data, severity: warning}
+            exp_annotations:
+              summary: The storage at /data does not answer the agent on f
+              command: bulkhead status

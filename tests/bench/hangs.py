@@ -39,8 +39,8 @@ def measure(kind):
         write_config(config, {"P": {"roots": [P1]}, "S": {"roots": [point / "root"]}})
         agent = Agent(config)
         run = ["--project", "P", "--", "true"]
-        times = [longest(hung, "status"), longest(hung, "run", *run), longest(hung, "run", "--config", config, *run, env=NO_AGENT),
-                 longest(hung, "reload")]
+        times = [longest(hung, "status"), longest(hung, "run", *run),
+                 longest(hung, "run", "--config", config, *run, env=NO_AGENT), longest(hung, "reload")]
         with hung():
             agent.kill()
             times.append(seconds(agent.start))
@@ -52,6 +52,7 @@ if __name__ == "__main__":
     shutil.copy(BUILD / "bulkhead", BULKHEAD)
     WORK.mkdir()
     site_layout.make_volume()
-    print("| Seconds, at most | `status` | `run` | `run` without the agent | `reload` | a restart |\n|---|---|---|---|---|---|")
+    print("| Seconds, at most | `status` | `run` | `run` without the agent | `reload` | a restart |")
+    print("|---|---|---|---|---|---|")
     for name in stalls.SERVERS:
         measure(name)

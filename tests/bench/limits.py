@@ -45,7 +45,8 @@ def measure_files(work):
         result = subprocess.run(["time", "-f", "%e %M", BULKHEAD, "check", f"{work}/f.yaml"], text=True,
                                 stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
         seconds, kib = result.stderr.split()[-2:]
-        print(f"| {name} | {'refuses' if result.returncode else 'loads'} | {seconds} | {int(kib) / 1024:.0f} |", flush=True)
+        verdict = "refuses" if result.returncode else "loads"
+        print(f"| {name} | {verdict} | {seconds} | {int(kib) / 1024:.0f} |", flush=True)
 
 
 def measure_gateway(work):
@@ -58,9 +59,11 @@ def measure_gateway(work):
     Path(work, "projects/p.yaml").write_text(f"{{name: p, roots: [{root}]}}")
     print("\n| 20 requests at once | Seconds | The gateway's peak, MiB |\n|---|---|---|")
     for route in "tree", "archive":
-        gateway = Gateway([BULKHEAD, "gateway", "--root", root.parent, "--config", work, "--listen", "127.0.0.1:0"], Path(work, "log"))
+        gateway = Gateway([BULKHEAD, "gateway", "--root", root.parent, "--config", work, "--listen", "127.0.0.1:0"],
+                          Path(work, "log"))
         start = time.monotonic()
-        clients = [subprocess.Popen(["curl", "-sf", "-o", "/dev/null", "-w", "%{size_download}", f"{gateway.address}/files/{route}?path=/p&project_id=p"],
+        url = f"{gateway.address}/files/{route}?path=/p&project_id=p"
+        clients = [subprocess.Popen(["curl", "-sf", "-o", "/dev/null", "-w", "%{size_download}", url],
                                     stdout=subprocess.PIPE) for _ in range(20)]
         assert all(int(client.communicate()[0]) > 100_000_000 and client.returncode == 0 for client in clients)
         peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{gateway.process.pid}/status").read_text())[1]

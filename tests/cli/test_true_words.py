@@ -76,7 +76,8 @@ def test_a_rule_that_spans_others_roots_is_named_until_they_are_partitioned(proj
     (top / "config/agent.yaml").unlink()
     for words in commands:
         result = bulkhead(*words)
-        assert result.returncode == 0 and f"roots in {volume}/sessions" in result.stderr and "partitioned" in result.stderr
+        assert result.returncode == 0
+        assert f"roots in {volume}/sessions" in result.stderr and "partitioned" in result.stderr
     assert "sessions/q1 is no root any more, so these projects can now read it: R;" in project("delete", "Q").stderr
 
 

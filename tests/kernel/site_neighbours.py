@@ -14,8 +14,9 @@ import pytest
 import bpf
 import filesystems
 import steps
-from harness import (BULKHEAD, CGROUPS, NEW_MOUNTS, NEW_USER, PINS, USER, WORK, Agent, attempt, bulkhead, checked, child, eventually, get, libc,
-                     new_cgroup, outcome, read, sh, start_child, stored, succeeds, write, write_config)
+from harness import (BULKHEAD, CGROUPS, NEW_MOUNTS, NEW_USER, PINS, USER, WORK, Agent, attempt, bulkhead, checked,
+                     child, eventually, get, libc, new_cgroup, outcome, read, sh, start_child, stored, succeeds, write,
+                     write_config)
 from site_layout import P1, Q1, SECRET, VOLUME
 
 OTHER = 2000
@@ -38,7 +39,8 @@ def call(**request):
 
 def confine(rules):
     return call(type="confine", project="", session="", has_rules=True, rules=[
-        {"fd": 0, "beneath": [], "rights": 1, "pinned": False, "origin": "o", "is_private": False, "path": "/", **each} for each in rules])
+        {"fd": 0, "beneath": [], "rights": 1, "pinned": False, "origin": "o", "is_private": False, "path": "/", **each}
+        for each in rules])
 
 
 def start_without_end(rules_of):

@@ -1,4 +1,4 @@
-"""Storage or the name service hangs, and costs only its own projects. scripts/bench has how soon the others get answers."""
+"""Storage or the name service hangs, and costs only its own projects. scripts/bench times the others."""
 
 import json
 import os
@@ -9,7 +9,8 @@ import pytest
 import stalls
 import steps
 from gateway_client import Gateway
-from harness import (BULKHEAD, USER, WORK, Agent, attempt, bulkhead, eventually, get, new_cgroup, read, sh, succeeds, write_config)
+from harness import (BULKHEAD, USER, WORK, Agent, attempt, bulkhead, eventually, get, new_cgroup, read, sh, succeeds,
+                     write_config)
 from site_layout import P1, SECRET, Q1, VOLUME
 
 ENOUGH = {"timeout": 120}  # only ends a test that has failed
@@ -34,7 +35,8 @@ def status():
 def test_a_hung_root_keeps_its_rules_and_stops_nobody_else(node, slow):
     point, hung = slow
     sh(f"cd {point}; mkdir root; echo secret > root/file; ln -s {Q1} link")
-    jobs = {"match": {"slurm_accounts": ["p"]}, "filesystem_policy": {"read_only": [VOLUME], "read_write": [point / "${JOB_ID}"]}}
+    jobs = {"match": {"slurm_accounts": ["p"]},
+            "filesystem_policy": {"read_only": [VOLUME], "read_write": [point / "${JOB_ID}"]}}
     agent = node.use({"P": {**P, **jobs}, "S": {"roots": [point / "root", point / "link"]}})
     p, added = new_cgroup(project="P"), VOLUME / f"{point.name}-added"
     gateway = Gateway([BULKHEAD, "gateway", "--root", VOLUME], WORK / "refusals")
@@ -58,8 +60,10 @@ def test_a_hung_root_keeps_its_rules_and_stops_nobody_else(node, slow):
         gateway = Gateway([BULKHEAD, "gateway", "--root", VOLUME], WORK / "refusals")
         assert gateway.get("/files/read?path=/sessions/p1/file").body == b"data"
 
-        alone = bulkhead("run", "--config", agent.config, "--project", "P", "--", "cat", P1 / "file", point / "root/file", **NO_AGENT, **ENOUGH)
-        assert alone.stdout == "data" and "does not answer" in alone.stderr and "root/file: No such file" in alone.stderr
+        alone = bulkhead("run", "--config", agent.config, "--project", "P", "--", "cat", P1 / "file",
+                         point / "root/file", **NO_AGENT, **ENOUGH)
+        assert alone.stdout == "data"
+        assert "does not answer" in alone.stderr and "root/file: No such file" in alone.stderr
     eventually(lambda: not any("does not answer" in note for note in status()["notes"]))
     assert attempt(p, read, point / "root/file") == "ENOENT" and attempt(None, read, point / "root/file") == "ok"
     eventually(lambda: gateway.get(f"/files/read?path=/{point.name}/root/file", "S").body == b"secret\n")
@@ -88,7 +92,8 @@ def test_a_hung_name_service_delays_only_who_needs_it(node, mounts):
     node.use({"P": P, "named": {"members": {"groups": ["late"]}}})
     os.mkfifo(WORK / "group")
     mounts(f"--bind {WORK}/group", "/etc/group")
-    with subprocess.Popen([BULKHEAD, "run", "--project", "named", "--", "true"], user=USER, group=USER, stderr=subprocess.PIPE, text=True) as waiting:
+    with subprocess.Popen([BULKHEAD, "run", "--project", "named", "--", "true"], user=USER, group=USER,
+                          stderr=subprocess.PIPE, text=True) as waiting:
         succeeds(bulkhead("run", "--project", "P", "--", "true", user=USER, **ENOUGH))
         assert status()["enforcing"]
         assert "the name service does not answer" in waiting.communicate()[1]

@@ -37,7 +37,7 @@ def fuse(point):
 def nfs(point):
     sh(f"mkdir -p {point}; mount -o noac,hard,timeo=20 {filesystems.export(point.name)} {point}")
     os.chmod(filesystems.EXPORT / point.name, 0o777)
-    sh("ip rule add priority 2 lookup local || true; ip rule delete priority 0 || true")  # so that another can come first
+    sh("ip rule add priority 2 lookup local || true; ip rule delete priority 0 || true")  # so that LOSS comes first
 
     @contextlib.contextmanager
     def hung():

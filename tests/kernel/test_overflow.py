@@ -61,7 +61,8 @@ def test_a_matched_cgroup_that_is_too_deep_is_guarded_while_it_lasts(agent, extr
 def test_a_project_that_lists_its_stdout_does_not_get_the_agents(agent, extra):
     extra(filesystem_policy={"read_write": ["/dev/stdout"]})
     assert "another file in each process" in succeeds(bulkhead("status"))
-    assert bulkhead("run", "--project", "extra", "--layers", "bpf", "--", "cat", agent.log).stderr.endswith("Permission denied\n")
+    result = bulkhead("run", "--project", "extra", "--layers", "bpf", "--", "cat", agent.log)
+    assert result.stderr.endswith("Permission denied\n")
     succeeds(bulkhead("run", "--project", "extra", "--", "sh", "-c", "echo own > /dev/stdout"))
 
 
@@ -72,7 +73,8 @@ def test_a_root_or_a_template_that_cannot_be_reached_is_bad_health(agent, extra)
     # Without allow_other, FUSE gives root EACCES.
     succeeds(bulkhead("--no-allow-other", "/run/source", "/run/closed", program="bindfs", user=USER))
     try:
-        assert problems() == ["the root /run/closed/root holds only as it is written, since the agent cannot reach it: Permission denied"]
+        assert problems() == ["the root /run/closed/root holds only as it is written, since the agent cannot reach it: "
+                              "Permission denied"]
         template.write_text("discover: /run/closed/areas/${PROJECT}")
         succeeds(bulkhead("reload"))
         assert "cannot be listed" in problems()[1] and get("/healthz")[0] == 503
