@@ -59,6 +59,7 @@ Result<> Agent::start() {
     publish_health();
     TRY(recorder_.start(kernel_.programs()));
     server_ = TRY(control::Server::listen(options_.paths.socket));
+    std::ranges::for_each(kernel_.programs().fit().notes(), options_.notice);
     std::ranges::for_each(projects_.site().notes, options_.notice);
     options_.notice(
         fmt::format("enforcing {} projects; metrics on {}", projects_.config().projects.size(), endpoint_.address()));

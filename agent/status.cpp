@@ -78,6 +78,7 @@ control::Status Agent::status(bool is_for_root) const {
     control::Status status = brief_status();
     if (is_for_root) { // they name every project's paths
         status.notes = projects_.site().notes;
+        std::ranges::copy(projects_.site().unjoined, std::back_inserter(status.notes));
         std::ranges::copy(projects_.site().flaws, std::back_inserter(status.notes));
     }
     std::ranges::move(describe_stalls(is_for_root), std::back_inserter(status.notes));
@@ -87,6 +88,11 @@ control::Status Agent::status(bool is_for_root) const {
     if (!state_warning_.empty()) {
         status.notes.push_back(state_warning_);
     }
+    const kernel::Fit &fit = kernel_.programs().fit();
+    status.fast_paths = fit.fast_paths;
+    status.absent_hooks = fit.absent_hooks;
+    status.unknown_hooks = fit.unknown_hooks;
+    std::ranges::move(fit.notes(), std::back_inserter(status.notes));
     size_t conflicts = 0;
     for (const auto &[cgroup, binding] : kernel_.bindings().all()) {
         status.bindings += maps::is_bound(binding) ? 1 : 0;

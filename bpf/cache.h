@@ -108,7 +108,7 @@ static __always_inline __u32 recall(struct asker asker, struct dentry *directory
     // The map is this CPU's, so only a task that preempts this one can be in the way.
     const __u64 sequence = entry->sequence & ~1ULL;
     if (is_about(entry, directory_number, mount_number, asker.cgroup) && entry->epoch == current_epoch() &&
-        entry->birth == *birth && entry->space == space->seq && entry->space_event == space->event) {
+        entry->birth == *birth && entry->space == id_of_namespace(space) && entry->space_event == space->event) {
         const __u32 answer = entry->answer;
         return entry->sequence == sequence ? answer : 0;
     }
@@ -121,7 +121,7 @@ static __always_inline __u32 recall(struct asker asker, struct dentry *directory
     entry->cgroup = asker.cgroup;
     entry->epoch = current_epoch();
     entry->birth = *birth;
-    entry->space = space->seq;
+    entry->space = id_of_namespace(space);
     entry->space_event = space->event;
     *asker.call = (struct call){.place = {directory, (struct mount *)mount}};
     const __u32 answer = survey(asker.call);

@@ -9,36 +9,24 @@
 #include "objects.h"
 
 static __always_inline bool passes_filter(struct dentry *dentry, bool partition) {
-    const __u32 length = dentry->d_name.len;
-    __u64 first_bytes;
-    if (bpf_core_field_exists(dentry->d_iname) && length < INLINE_NAME_SIZE) {
-        __u64 offset = OFFSET_OF(struct dentry, d_iname);
-        barrier_var(offset); // or libbpf takes this for a load of the whole array, whose size varies
-        first_bytes = *(__u64 *)((char *)dentry + offset);
-    } else {
-        __u64 copy;
-        bpf_probe_read_kernel(&copy, sizeof(copy), dentry->d_name.name);
-        first_bytes = copy;
-    }
-    const __u32 slot = bh_filter_slot(first_bytes, length, partition);
+    const __u32 slot = bh_filter_slot(first_bytes_of_name(dentry), dentry->d_name.len, partition);
     return name_filter[(slot / 8) % sizeof(name_filter)] & (1 << (slot % 8));
 }
 
 static __always_inline bool may_enter_root(struct nameidata *lookup) {
     struct dentry *dentry = lookup->path.dentry;
     if (lookup->state & ND_JUMPED) {
-        return lookup->last_type != LAST_DOTDOT;
+        return last_type_of(lookup) != LAST_DOTDOT;
     }
     return passes_filter(dentry, false) || (has_partitions && passes_filter(dentry->d_parent, true));
 }
 
 // A lookup does not know what it is for, but the system call does.
 static __always_inline int current_operation(void) {
-    if (!bpf_core_field_exists(((struct pt_regs___x86 *)0)->orig_ax) || (READ(current_task(), flags) & PF_IO_WORKER)) {
+    if (READ(current_task(), flags) & PF_IO_WORKER) {
         return BH_OP_TRAVERSE;
     }
-    struct pt_regs___x86 *registers = (void *)bpf_task_pt_regs(bpf_get_current_task_btf());
-    __u64 number = READ(registers, orig_ax);
+    __u64 number = current_system_call();
     barrier_var(number);
     return number < BH_SYSCALLS ? operation_of_syscall[number] : BH_OP_TRAVERSE;
 }

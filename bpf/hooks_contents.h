@@ -38,8 +38,18 @@ SHORTCUT(open) {
            recalls_for(asker, file->f_path.dentry, 0, CACHED_VISIBLE);
 }
 
+// A namespace's file handle is only its id, and opens without the check that /proc/PID/ns makes.
+static __always_inline bool opens_namespace_by_handle(struct file *file) {
+    return READ(file, f_path.dentry, d_sb, s_magic) == NSFS_MAGIC &&
+           (READ(current_task(), nameidata, state) & ND_ROOT_PRESET);
+}
+
 CHECK(file_open) {
     struct file *file = ARGUMENT(struct file *, 0);
+    if (opens_namespace_by_handle(file) && is_bound(&call->subject)) {
+        call->operation = BH_OP_PTRACE;
+        return BH_ESCAPE;
+    }
     const __u32 flags = READ(file, f_flags);
     call->flags |= MAY_BE_HELD;
     const enum bh_reason reason =
@@ -66,11 +76,13 @@ CHECK(file_receive) {
 HOOK(file_receive)
 
 SHORTCUT(map) {
-    return recalls_for_file(asker, ARGUMENT(struct file *, 0), BH_EXECUTE);
+    const struct file *file = ARGUMENT(struct file *, 0);
+    return file && recalls_for_file(asker, file, BH_EXECUTE);
 }
 
 CHECK(mmap_file) {
-    return judge_file(call, ARGUMENT(struct file *, 0), BH_OP_MMAP, BH_EXECUTE);
+    struct file *file = ARGUMENT(struct file *, 0); // the verifier forgets that it was found not to be null
+    return file ? judge_file(call, file, BH_OP_MMAP, BH_EXECUTE) : BH_ALLOWED;
 }
 PROGRAM(mmap_file, arguments[0] && (arguments[2] & PROT_EXEC), map, mmap_file)
 
@@ -82,7 +94,7 @@ CHECK(file_mprotect) {
     }
     const struct path *path = &file->f_path;
     struct mount *mount = place_of(path).mount;
-    if (bpf_core_field_exists(((struct backing_file *)0)->user_path) && !(READ(mount, mnt.mnt_flags) & MNT_INTERNAL) &&
+    if (HAS_FIELD(struct backing_file, user_path) && !(READ(mount, mnt.mnt_flags) & MNT_INTERNAL) &&
         (long)READ(mount, mnt_ns) == MNT_NS_INTERNAL) {
         path = &((struct backing_file *)file)->user_path;
     }

@@ -56,6 +56,19 @@ HOOK_IF(inode_removexattr, true, write_attribute)
 HOOK_IF(inode_set_acl, true, write_attribute)
 HOOK_IF(inode_remove_acl, true, write_attribute)
 
+// Flags and project ids, by file_setattr(2). Their ioctls have been here before, and pass again.
+CHECK(inode_file_setattr) {
+    call->flags |= MAY_BE_HELD;
+    return judge_dentry(call, ARGUMENT(struct dentry *, 0), BH_OP_SETXATTR, BH_WRITE);
+}
+HOOK(inode_file_setattr)
+
+CHECK(inode_file_getattr) {
+    call->flags |= MAY_BE_HELD;
+    return judge_dentry(call, ARGUMENT(struct dentry *, 0), BH_OP_GETXATTR, 0);
+}
+HOOK(inode_file_getattr)
+
 // `ls -l` reads labels and ACLs wherever it may stat, but user attributes are contents.
 CHECK(inode_getxattr) {
     char prefix[6];

@@ -1,5 +1,5 @@
 // The kernel fields that the programs read. CO-RE finds their offsets at load time, so the build
-// needs no kernel's BTF.
+// needs no kernel's BTF. agent/kernel/fields.cpp checks each of them first, and the constants that BTF has.
 #pragma once
 
 #include <asm-generic/errno.h>
@@ -32,10 +32,8 @@ enum {
     MNT_INTERNAL = 0x4000,
     MNT_NS_INTERNAL = -EINVAL,
     DCACHE_DISCONNECTED = 0x20,
+    ND_ROOT_PRESET = 1,
     ND_JUMPED = 4,
-    LAST_NORM = 0,
-    LAST_ROOT = 1,
-    LAST_DOTDOT = 3,
     ATTR_TIMES_SET = 1 << 16,
     ATTR_TOUCH = 1 << 17,
     RENAME_EXCHANGE = 2,
@@ -47,6 +45,7 @@ enum {
     PTY_SLAVE_MAJOR = 136,
     FS_CONTEXT_FOR_SUBMOUNT = 1,
 };
+enum last_type { LAST_NORM = 0, LAST_ROOT = 1, LAST_DOTDOT = 3 };
 #define SB_NOUSER (1UL << 31)
 #define CLONE_INTO_CGROUP 0x200000000ULL
 
@@ -130,12 +129,23 @@ struct sock { struct sock_common __sk_common; struct sock_cgroup_data sk_cgrp_da
 struct socket { struct sock *sk; };
 struct unix_sock { struct path path; struct sock *peer; };
 
+// Where kernels differ. The suffix names the architecture, or the release that brought the change.
 struct pt_regs___x86 { unsigned long orig_ax; };
+struct pt_regs___arm64 { int syscallno; };
+union shortname_store { unsigned long words[1]; };
+struct dentry___6_14 { union shortname_store d_shortname; };
+struct super_block___6_18 { struct mount *s_mounts; };
+struct mount___6_18 { struct mount *mnt_next_for_sb; };
+struct ns_common { __u64 ns_id; };
+struct mnt_namespace___6_18 { struct ns_common ns; };
+struct dentry___7_1 { struct hlist_node d_alias; };
+struct nameidata___7_2 { enum last_type last_type; };
 // clang-format on
 
 #pragma clang attribute pop
 
 #define OFFSET_OF(type, field) bpf_core_field_offset(((type *)0)->field)
+#define HAS_FIELD(type, field) bpf_core_field_exists(((type *)0)->field)
 #define CONTAINER_OF(pointer, type, field) ((type *)((char *)(pointer) - OFFSET_OF(type, field)))
 #define READ BPF_CORE_READ
 
@@ -184,5 +194,45 @@ static __always_inline struct place place_of(const struct path *path) {
 
 static __always_inline struct place place_of_inode(struct inode *inode) {
     struct hlist_node *alias = READ(inode, i_dentry.first);
-    return (struct place){alias ? CONTAINER_OF(alias, struct dentry, d_u.d_alias) : 0, 0};
+    const __u32 offset = HAS_FIELD(struct dentry___7_1, d_alias) ? OFFSET_OF(struct dentry___7_1, d_alias)
+                                                                 : OFFSET_OF(struct dentry, d_u.d_alias);
+    return (struct place){alias ? (struct dentry *)((char *)alias - offset) : 0, 0};
+}
+
+// These three take pointers that the verifier knows the types of.
+static __always_inline int last_type_of(const struct nameidata *lookup) {
+    if (HAS_FIELD(struct nameidata___7_2, last_type)) {
+        return (int)((const struct nameidata___7_2 *)lookup)->last_type;
+    }
+    barrier(); // or the compiler chooses between two offsets, and the verifier takes neither
+    return lookup->last_type;
+}
+
+static __always_inline __u64 id_of_namespace(const struct mnt_namespace *space) {
+    if (HAS_FIELD(struct mnt_namespace, seq)) {
+        return space->seq;
+    }
+    barrier();
+    return ((const struct mnt_namespace___6_18 *)space)->ns.ns_id;
+}
+
+static __always_inline __u64 first_bytes_of_name(const struct dentry *dentry) {
+    const bool is_old = HAS_FIELD(struct dentry, d_iname);
+    if ((is_old || HAS_FIELD(struct dentry___6_14, d_shortname)) && dentry->d_name.len < INLINE_NAME_SIZE) {
+        __u64 offset = is_old ? OFFSET_OF(struct dentry, d_iname) : OFFSET_OF(struct dentry___6_14, d_shortname);
+        barrier_var(offset); // or libbpf takes this for a load of the whole array, whose size varies
+        return *(const __u64 *)((const char *)dentry + offset);
+    }
+    __u64 copy;
+    bpf_probe_read_kernel(&copy, sizeof(copy), dentry->d_name.name);
+    return copy;
+}
+
+// The number of the system call that the current task is in.
+static __always_inline __u64 current_system_call(void) {
+    void *registers = (void *)bpf_task_pt_regs(bpf_get_current_task_btf());
+    if (HAS_FIELD(struct pt_regs___x86, orig_ax)) {
+        return READ((struct pt_regs___x86 *)registers, orig_ax);
+    }
+    return HAS_FIELD(struct pt_regs___arm64, syscallno) ? READ((struct pt_regs___arm64 *)registers, syscallno) : -1;
 }

@@ -72,6 +72,7 @@ struct {
     __array(values, typeof(grace_token));
 } grace SEC(".maps");
 
+const volatile __u64 instance; // tells these programs from those of the previous agent, which share the globals
 const volatile __u32 setattr_has_idmap;
 const volatile __u32 can_cache; // the kernel shows every event that outdates the cache
 const volatile __u8 operation_of_syscall[BH_SYSCALLS];
@@ -89,9 +90,10 @@ __u64 binding_epoch;                 // grows in steps above any cgroup id
 __u64 free_cgroups[BH_FREE_CGROUPS]; // the id of one that no rule applies to, plus binding_epoch
 __u32 births[1 << BH_BIRTH_ORDER];   // directories' dentries made, by a hash of their address
 struct bh_overflow overflow[2];
-__u32 overflow_half;    // the one that is being filled
-__u64 self_test_cgroup; // bound without an entry, while `bindings` is full
+__u32 overflow_half; // the one that is being filled
+struct bh_self_test self_test;
 __u64 losses[BH_LOSSES];
 // Preallocated, unlike `counters`, so that the count that alerts rest on cannot be lost.
 __u64 cross_project_denials[BH_OPERATIONS];
+__u64 snapshot_initials[4]; // a bit for each byte that the name of a snapshot directory starts with
 __u8 name_filter[(1 << BH_FILTER_ORDER) / 8];

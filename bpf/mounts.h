@@ -16,20 +16,29 @@ static long approach_root(__u32 turn, struct descent *descent) {
     return descent->dentry == dentry ? LOOP_END : LOOP_AGAIN;
 }
 
+// The mount of the filesystem that follows `mount`, or its first. Null at the end.
+static __always_inline struct mount *mount_after(struct super_block *filesystem, struct mount *mount) {
+    if (HAS_FIELD(struct mount___6_18, mnt_next_for_sb)) {
+        return mount ? READ((struct mount___6_18 *)mount, mnt_next_for_sb)
+                     : READ((struct super_block___6_18 *)filesystem, s_mounts);
+    }
+    struct list_head *link = mount ? READ(mount, mnt_instance.next) : READ(filesystem, s_mounts.next);
+    return link && link != &filesystem->s_mounts ? CONTAINER_OF(link, struct mount, mnt_instance) : 0;
+}
+
 struct mount_search {
-    struct list_head *link, *end;
+    struct super_block *filesystem;
+    struct mount *mount;
     struct mnt_namespace *space;
     struct dentry *dentry;
     __u64 found;
 };
 
 static long try_mount(__u32 turn, struct mount_search *search) {
-    struct list_head *link = search->link;
-    link = search->link = READ(link, next);
-    if (!link || link == search->end) {
+    struct mount *mount = search->mount = mount_after(search->filesystem, search->mount);
+    if (!mount) {
         return LOOP_END;
     }
-    struct mount *mount = CONTAINER_OF(link, struct mount, mnt_instance);
     if (READ(mount, mnt_ns) != search->space) {
         return LOOP_AGAIN;
     }
@@ -42,21 +51,20 @@ static long try_mount(__u32 turn, struct mount_search *search) {
 
 // Moves `place` on to the next mount in the task's namespace that shows its name.
 GLOBAL int next_mount(struct place *place) {
-    if (!place || !bpf_core_field_exists(((struct mount *)0)->mnt_instance)) {
+    if (!place) {
         return false;
     }
     struct dentry *dentry = place->dentry;
-    struct super_block *filesystem = READ(dentry, d_sb);
     struct mount_search search = {
-        .link = place->mount ? &place->mount->mnt_instance : &filesystem->s_mounts,
-        .end = &filesystem->s_mounts,
+        .filesystem = READ(dentry, d_sb),
+        .mount = place->mount,
         .space = READ(current_task(), nsproxy, mnt_ns),
         .dentry = dentry,
     };
     FORGET(search);
     bpf_loop(BH_MAX_MOUNTS_SEARCHED, try_mount, &search, 0);
     if (search.found) {
-        place->mount = CONTAINER_OF(search.link, struct mount, mnt_instance);
+        place->mount = search.mount;
     }
     return (int)search.found;
 }

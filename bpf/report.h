@@ -61,11 +61,11 @@ static __always_inline void spell(struct writer *writer, struct place place, __u
 
 // The part of the path that a refused lookup had yet to walk.
 static __always_inline const void *unwalked_rest(const struct call *call) {
-    struct nameidata *lookup = READ(current_task(), nameidata);
-    if (!(call->flags & IN_LOOKUP)) {
+    struct nameidata *lookup = bpf_get_current_task_btf()->nameidata;
+    if (!(call->flags & IN_LOOKUP) || !lookup) {
         return 0;
     }
-    if (READ(lookup, last_type) == LAST_ROOT) {
+    if (last_type_of(lookup) == LAST_ROOT) {
         return READ(lookup, name, name);
     }
     return READ(lookup, last.name) + READ(lookup, last.len);

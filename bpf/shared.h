@@ -109,13 +109,16 @@ enum bh_operation {
 #define BH_UNCLAIMED 0xffffffffU // owner of a partitioned directory's child that no project lists
 #define BH_CONFLICT 0xfffffffeU  // project of a cgroup that two projects match
 
-#define BH_EMPTY_TREE 0xffffffffU // no node has this number
+#define BH_SELF_TEST_NODES 0xffff0000U // the numbers from here on are kept for the self-test
+#define BH_EMPTY_TREE 0xffffffffU      // no node has this one
 
 // In a filesystem's serial number: a tmpfs that one sandbox made for itself, which its project cannot name.
 #define BH_PRIVATE_FILESYSTEM (1ULL << 63)
 
 // An edge of a tree of names. A tree's id is its first node, and the edges out of that node name
 // filesystems (bh_top). A name continues on another edge for as long as it fills `text`.
+// Out of the first node of the owners go also the names of snapshot directories. The value of such an edge is the
+// number of names, its own included, that a snapshot adds to the live path, or 0 if that path cannot be known.
 struct bh_edge_key {
     __u32 node;
     char text[BH_CHUNK + 1];
@@ -169,6 +172,13 @@ struct bh_binding {
 struct bh_overflow {
     __u64 cgroups;
     __u64 bits[BH_OVERFLOW_WORDS];
+};
+
+// The self-test's workload, whose binding has BH_QUIET.
+struct bh_self_test {
+    __u64 instance;       // of the programs under test. Others leave it alone
+    __u64 unbound_cgroup; // stands in for the binding, while that map is full
+    __u32 rules, owners;
 };
 
 // The tree of owners doubles as the generation, so that one store switches both.

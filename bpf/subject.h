@@ -42,8 +42,8 @@ static long add_level(__u32 level, struct ancestry *ancestry) {
     struct bh_subject *subject = &ancestry->subject;
     const volatile struct bh_binding *binding = bpf_map_lookup_elem(&bindings, &id);
     if (!binding) {
-        if (id == self_test_cgroup) {
-            subject->sets[1] = BH_EMPTY_TREE;
+        if (id == self_test.unbound_cgroup) {
+            subject->sets[1] = self_test.rules;
             subject->sandboxes = 1;
             subject->flags |= BH_BOUND | BH_QUIET;
         }
@@ -113,6 +113,10 @@ GLOBAL int identify(__u64 cgroup, struct bh_subject *subject) {
             free_cgroups[id % BH_FREE_CGROUPS] = id + epoch;
         }
         return false;
+    }
+    if (subject->flags & BH_QUIET) {
+        subject->owners = self_test.owners;
+        return self_test.instance == instance;
     }
     subject->owners = *(volatile __u32 *)&current_owners;
     if (subject->project) {

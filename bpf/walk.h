@@ -3,11 +3,17 @@
 // A trail is the names that lead from the top of one filesystem to an object. The first trail stays in
 // the object's own filesystem, so no bind mount changes it. Each further one crosses one more mount.
 // The first trail on which the tree has a value decides.
+//
+// Where the descent leaves the tree at a snapshot directory, it passes over the snapshot's names and goes on as along
+// the live path. What it finds beyond gives no right but to read.
 #pragma once
 
 #include "maps.h"
 
 enum { WINDOW = 8 }; // names kept from one climb; a deeper declared path takes another
+
+// Beside the bh_edge_flag of a descent.
+enum { IN_SNAPSHOT = 1 << 8, UNKNOWN_LIVE_PATH = 1 << 9 };
 
 // What a tree holds at an object, or nearest above it. The bit-fields travel in one register: Linux 6.1
 // has no stack to spare for them.
@@ -31,7 +37,8 @@ struct search {
     __u32 node;  // 0 at the start of a trail
     __u16 below; // names between `matched` and the object, the object's included
     __u16 trail;
-    __u16 partition; // BH_EDGE_PARTITION, if `matched` has it
+    __u16 last_flags; // of the edge to `node`, with IN_SNAPSHOT
+    __u8 skips;
     struct found found;
 };
 
@@ -52,7 +59,11 @@ struct climb {
         };
     };
     __u16 depth, limit, value_depth;
-    __u8 crossings, end;
+    union {
+        __u8 crossings; // going up
+        __u8 skips;     // coming down: the snapshot's names that are yet to pass
+    };
+    __u8 end;
 };
 
 static __always_inline const struct bh_edge *edge_at(const struct bh_edge_key *key) {
@@ -86,6 +97,33 @@ static long step_up(__u32 turn, struct climb *climb) {
     return LOOP_AGAIN;
 }
 
+static __always_inline long pass_over(struct climb *climb, struct dentry *dentry) {
+    climb->skips--;
+    climb->dentry = dentry;
+    climb->depth--;
+    return LOOP_AGAIN;
+}
+
+// For a name that the tree lacks, which is in `key`.
+static __always_inline long enter_snapshot(struct climb *climb, struct dentry *dentry, struct bh_edge_key *key) {
+    const __u8 initial = key->text[0];
+    if (climb->offset || !(snapshot_initials[initial / 64] >> (initial % 64) & 1)) {
+        return LOOP_END;
+    }
+    key->node = current_owners;
+    const struct bh_edge *snapshot = edge_at(key);
+    if (!snapshot) {
+        return LOOP_END;
+    }
+    climb->skips = snapshot->value;
+    if (!climb->skips) {
+        climb->flags |= climb->depth > 1 ? UNKNOWN_LIVE_PATH : 0;
+        return LOOP_END;
+    }
+    climb->flags |= IN_SNAPSHOT;
+    return pass_over(climb, dentry);
+}
+
 // Follows the edge of one name, or of one chunk of it. `limit` is the depth where the window ends.
 static long step_down(__u32 turn, struct climb *climb) {
     if (climb->depth == climb->limit) {
@@ -96,12 +134,15 @@ static long step_down(__u32 turn, struct climb *climb) {
         return LOOP_END;
     }
     struct dentry *dentry = climb->names[(__u16)(climb->depth - 1) % WINDOW];
+    if (climb->skips) {
+        return pass_over(climb, dentry);
+    }
     const unsigned char *name = READ(dentry, d_name.name);
     struct bh_edge_key key = {.node = climb->edge.node};
     const long size = bpf_probe_read_kernel_str(key.text, sizeof(key.text), name + climb->offset);
     const struct bh_edge *edge = edge_at(&key);
     if (!edge) {
-        return LOOP_END;
+        return enter_snapshot(climb, dentry, &key);
     }
     climb->edge.node = edge->node;
     if (size == sizeof(key.text)) {
@@ -111,6 +152,7 @@ static long step_down(__u32 turn, struct climb *climb) {
     if (edge->flags & BH_EDGE_VALUE) {
         climb->edge = *edge;
         climb->value_depth = climb->depth - 1;
+        climb->edge.rights &= (climb->flags & IN_SNAPSHOT) ? ~(BH_WRITE | BH_EXECUTE | BH_CONNECT) : ~0;
     }
     climb->edge.flags = edge->flags;
     climb->flags |= edge->flags;
@@ -155,6 +197,9 @@ static __noinline const struct bh_edge *top_edge(__u32 tree, __u64 filesystem, _
 static __always_inline int end_descent(struct search *search, const struct climb *climb) {
     struct found *found = &search->found;
     const __u16 last = climb->edge.flags;
+    if (climb->flags & UNKNOWN_LIVE_PATH) {
+        return give_up(search, BH_UNKNOWN_LOCATION);
+    }
     found->marks |= climb->flags & (BH_EDGE_AGENT_FILE | BH_EDGE_AGENT_STATE);
     if (climb->flags & BH_EDGE_VALUE) {
         found->has_value = true;
@@ -164,13 +209,17 @@ static __always_inline int end_descent(struct search *search, const struct climb
         found->distance = climb->value_depth;
     }
     if (climb->depth == 0) {
-        found->marks |= last & (BH_EDGE_PROTECTED | BH_EDGE_AGENT_SOCKET);
+        struct dentry *object = search->object.dentry;
+        // A plain file in a directory that merely has such a name leads to nothing that must stay.
+        const bool is_stray = (climb->flags & IN_SNAPSHOT) && (READ(object, d_inode, i_mode) & S_IFMT) != S_IFDIR;
+        found->marks |= is_stray ? 0 : last & (BH_EDGE_PROTECTED | BH_EDGE_AGENT_SOCKET);
         found->has_names_inside |= (last & (BH_EDGE_LEAF | BH_EDGE_PARTITION)) != BH_EDGE_LEAF;
     } else if (climb->end == AT_LIMIT) {
         search->node = climb->edge.node;
         search->below = climb->depth;
         search->matched = climb->dentry;
-        search->partition = last & BH_EDGE_PARTITION;
+        search->last_flags = (last & (BH_EDGE_PARTITION | BH_EDGE_PROTECTED)) | (climb->flags & IN_SNAPSHOT);
+        search->skips = climb->skips;
         return LOOP_AGAIN;
     } else if ((last & BH_EDGE_PARTITION) && !found->has_value) {
         found->has_value = true;
@@ -210,7 +259,7 @@ GLOBAL int search_window(struct search *search) {
         if (climb.end != AT_LIMIT || top != search->matched) {
             return give_up(search, BH_UNKNOWN_LOCATION);
         }
-        climb.edge = (struct bh_edge){.node = search->node, .flags = search->partition};
+        climb.edge = (struct bh_edge){.node = search->node, .flags = search->last_flags};
     } else if (READ(top, d_flags) & DCACHE_DISCONNECTED) {
         return give_up(search, BH_UNKNOWN_LOCATION);
     } else if (climb.end == NO_SUCH_TRAIL) {
@@ -223,6 +272,7 @@ GLOBAL int search_window(struct search *search) {
         climb.edge = *edge;
     }
     climb.flags = climb.edge.flags;
+    climb.skips = search->node ? search->skips : 0;
     climb.offset = 0;
     climb.value_depth = climb.depth;
     climb.limit = climb.depth > WINDOW ? climb.depth - WINDOW : 0;

@@ -1,5 +1,6 @@
 #include "agent/control/protocol.h"
 #include "agent/daemon.h"
+#include "agent/kernel/programs.h"
 #include "base/systemd.h"
 #include "cli/commands.h"
 #include "cli/denial_log.h"
@@ -14,6 +15,7 @@ namespace {
 struct AgentOptions {
     Folders folders;
     std::string nri_socket, metrics_address;
+    bool shows_log = false;
 };
 
 std::string absolute(const std::string &given, const std::string &fallback) {
@@ -36,7 +38,14 @@ int agent(const AgentOptions &options) {
     }
     mallopt(M_ARENA_MAX, 1); // or what the workers allocate could not reuse what the loop has freed
     const auto settings = daemon::read_settings_to_start(agent.paths, agent.overrides());
-    return settings ? status_of(daemon::run(agent, *settings)) : report(settings.error(), bad_input);
+    if (!settings) {
+        return report(settings.error(), bad_input);
+    }
+    const auto ended = daemon::run(agent, *settings);
+    if (options.shows_log) {
+        fmt::print(stderr, "{}", kernel::verifier_log());
+    }
+    return status_of(ended);
 }
 
 } // namespace
@@ -47,6 +56,7 @@ void add_agent(Command &program) {
     options.folders.add_state_option(command);
     command.text("--nri", options.nri_socket, "SOCKET", "Guard all pods, and bind them through this NRI socket");
     command.text("--metrics-address", options.metrics_address, "ADDRESS", "Overrides agent.yaml");
+    command.flag("--verifier-log", options.shows_log, "If the kernel refuses the programs, also print why");
 }
 
 } // namespace bulkhead::cli

@@ -89,6 +89,7 @@ Result<std::vector<std::string>> judge(const policy::Config &config) {
     const policy::Site site = TRY(policy::resolve_site(config));
     std::vector<std::string> warnings = TRY(daemon::check_limits(config, site));
     std::ranges::copy(config.warnings, std::back_inserter(warnings));
+    std::ranges::copy(site.unjoined, std::back_inserter(warnings));
     std::ranges::copy(site.flaws, std::back_inserter(warnings));
     for (const auto &[name, project] : config.projects) {
         std::ranges::move(find_spanning_rules(site.owners, name, project.filesystem.entries),

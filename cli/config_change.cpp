@@ -118,7 +118,9 @@ Result<std::vector<std::string>> try_edit(policy::ConfigFiles &files, const Edit
             return fail("the change is refused: {}", flaw);
         }
     }
-    std::vector<std::string> warnings = TRY(daemon::check_limits(config, site));
+    // An agent applies its limits itself.
+    auto warnings =
+        agent_follows(files.directory) ? std::vector<std::string>() : TRY(daemon::check_limits(config, site));
     std::ranges::move(find_exposures(before, config, site), std::back_inserter(warnings));
     return warnings;
 }

@@ -1,6 +1,8 @@
 #include "agent/control/client.h"
+#include "agent/kernel/programs.h"
 #include "agent/kernel/support.h"
 #include "base/cgroups.h"
+#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "sandbox/landlock.h"
@@ -12,17 +14,18 @@ namespace bulkhead::cli {
 namespace {
 
 struct DoctorOptions {
-    bool json = false;
+    bool json = false, shows_log = false;
 };
 
-Result<std::string> try_agent() {
+Result<kernel::Fit> try_agent() {
     const control::Status status = TRY(ask(control::StatusRequest()));
-    return status.enforcing ? Result<std::string>("enforcing") : fail("{}", status.problems.at(0));
+    return status.enforcing
+               ? Result<kernel::Fit>(kernel::Fit{status.fast_paths, status.absent_hooks, status.unknown_hooks})
+               : fail("{}", status.problems.at(0));
 }
 
-Result<std::string> try_bpf() {
-    TRY(kernel::try_enforcing());
-    return "the programs load, and refuse a forbidden open";
+Result<std::string> described(const Result<kernel::Fit> &result, const char *success) {
+    return result ? Result<std::string>(success) : Failure(result.error());
 }
 
 Result<std::string> try_landlock() {
@@ -42,8 +45,14 @@ Result<std::string> try_cgroups() {
 }
 
 int doctor(const DoctorOptions &options) {
-    const auto agent = try_agent();
-    const auto bpf = agent ? Result<std::string>("the agent has passed its self-test") : try_bpf();
+    const auto running = try_agent();
+    const auto fit = running ? running : kernel::try_enforcing();
+    const auto agent = described(running, "enforcing");
+    const auto bpf =
+        described(fit, running ? "the agent has passed its self-test" : "the programs load, and pass their self-test");
+    if (options.shows_log) {
+        fmt::print(stderr, "{}", kernel::verifier_log());
+    }
     const auto landlock = try_landlock();
     nlohmann::ordered_json object;
     std::vector<std::vector<std::string>> rows;
@@ -56,6 +65,19 @@ int doctor(const DoctorOptions &options) {
         object[name] = {{"available", result.has_value()}, {"detail", detail}};
         rows.push_back({name, result ? "available" : "not available", detail});
     }
+    if (fit) {
+        object["bpf"].update({{"fast_paths", fit->fast_paths},
+                              {"absent_hooks", fit->absent_hooks},
+                              {"unknown_hooks", fit->unknown_hooks}});
+        if (!fit->absent_hooks.empty()) {
+            rows.push_back(
+                {"note", "",
+                 "this kernel lacks these hooks, and needs none of them: " + joined(fit->absent_hooks, ", ")});
+        }
+        for (const std::string &note : fit->notes()) {
+            rows.push_back({"warning", "", note});
+        }
+    }
     options.json ? print_json(object) : print_table(rows);
     return bpf || landlock ? success : failure;
 }
@@ -65,6 +87,7 @@ int doctor(const DoctorOptions &options) {
 void add_doctor(Command &program) {
     auto [command, options] = program.add("doctor", doctor, "Try what this machine supports");
     command.json(options.json);
+    command.flag("--verifier-log", options.shows_log, "Also print why the kernel refuses the programs");
 }
 
 } // namespace bulkhead::cli

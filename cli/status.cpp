@@ -31,6 +31,7 @@ int status(const StatusOptions &options) {
                     {"state_directory", status.state_directory},
                     {"reload_error", status.reload_error.empty() ? nlohmann::ordered_json()
                                                                  : nlohmann::ordered_json(status.reload_error)},
+                    {"fast_paths", status.fast_paths},
                     {"notes", status.notes}});
     } else if (!answer) {
         notice(answer.error().message);

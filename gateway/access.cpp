@@ -77,7 +77,8 @@ Checked<void> Access::check(const std::string &place, Action action) const {
     const policy::Verdict verdict =
         decide(snapshot_.node(), subject_, {.action = action, .path = place, .is_nodes_path = true});
     if (verdict.reason == BH_CROSS_PROJECT) {
-        const auto by_name = snapshot_.taken->site.owners.root_of(place);
+        const policy::Owners &owners = snapshot_.taken->site.owners;
+        const auto by_name = owners.root_of(owners.live_path_of(place).value_or(policy::LivePath{place}).path);
         return by_name && by_name->is_foreign_to(subject_.project) ? mismatch(by_name->project)
                                                                    : refuse(403, "bind_mount");
     }

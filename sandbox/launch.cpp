@@ -6,6 +6,7 @@
 #include "sandbox/landlock.h"
 #include "sandbox/mounts.h"
 #include "sandbox/namespace.h"
+#include "sandbox/snapshots.h"
 #include "sandbox/views.h"
 
 #include <sys/resource.h>
@@ -185,6 +186,19 @@ class Launch {
         return {};
     }
 
+    // So that a file can be restored from a snapshot above its tree.
+    void open_snapshots_to_bpf(RuleSet &rules) const {
+        std::vector<std::string> writable;
+        for (const auto &[path, rule] : rules) {
+            if (plan_.agent && !rule.from_preset && (rule.rights & BH_WRITE) != 0) {
+                writable.push_back(path);
+            }
+        }
+        for (const std::string &directory : snapshot_directories_above(writable, plan_.project.snapshots)) {
+            rules.emplace(directory, policy::Rule{BH_READ, "snapshots"});
+        }
+    }
+
     Result<> restrict(std::vector<RuleSet> landlock, const policy::Confinement &confinement) {
         for (const auto &[path, rule] : draft_.has_project_rules ? confinement.mounts.private_directories : RuleSet()) {
             landlock.front()[path] = {policy::read_write_rights, rule.origin};
@@ -195,7 +209,8 @@ class Launch {
         // Opened before the binding, which would record a look at a partitioned directory.
         std::vector<os::Fd> rulesets;
         if (plan_.layers.landlock_abi != 0 && !plan_.project.audit) {
-            for (const RuleSet &rules : landlock) {
+            for (RuleSet &rules : landlock) {
+                open_snapshots_to_bpf(rules);
                 rulesets.push_back(TRY(landlock_ruleset(plan_.layers.landlock_abi, rules)));
             }
         }

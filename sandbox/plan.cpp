@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "policy/decision/exposure.h"
 #include "sandbox/landlock.h"
+#include "sandbox/snapshots.h"
 
 #include <sys/prctl.h>
 
@@ -127,13 +128,14 @@ Result<> hide_stalled_roots(Plan &plan) {
         return {};
     }
     policy::Owners owners;
+    owners.set_snapshot_names(plan.owners.snapshot_names());
     for (const auto &[path, claim] : plan.owners.roots()) {
         TRY(nearest(stalled, path) != nullptr
                 ? Result<>()
                 : owners.add_root(claim.project, {policy::Kind::read_write, path, claim.origin}));
     }
     for (const auto &[path, unused] : stalled) {
-        TRY(owners.add_root("", {policy::Kind::read_write, path, "stalled"}));
+        owners.hide(path, "stalled");
     }
     for (const auto &[path, unused] : plan.owners.partitions()) {
         if (nearest(stalled, path) == nullptr) {
@@ -142,6 +144,38 @@ Result<> hide_stalled_roots(Plan &plan) {
     }
     plan.owners = std::move(owners);
     return {};
+}
+
+// A mount cannot cover a name in each snapshot, so it covers their directory. On a local disk, one beside a denied path
+// is more likely a program's own.
+void hide_snapshots(Plan &plan) {
+    std::vector<std::string> hidden;
+    for (const auto &[path, claim] : plan.owners.roots()) {
+        if (claim.project.empty() || claim.project != plan.project.name) {
+            hidden.push_back(path);
+        }
+    }
+    for (const auto &[path, unused] : plan.owners.partitions()) {
+        hidden.push_back(path);
+    }
+    std::vector<os::Mount> mounts;
+    for (const policy::Entries *entries : {&plan.project.entries, &plan.policy.filesystem.entries}) {
+        for (const policy::Entry &entry : *entries) {
+            if (entry.kind != policy::Kind::deny) {
+                continue;
+            }
+            if (mounts.empty()) {
+                mounts = os::read_mounts().value_or(mounts);
+            }
+            const std::string path = policy::resolve(entry.path).path;
+            if (const os::Mount mount = os::mount_at(mounts, path); os::is_remote(mount) || mount.type == "zfs") {
+                hidden.push_back(path);
+            }
+        }
+    }
+    for (const std::string &directory : snapshot_directories_above(hidden, plan.owners.snapshot_names())) {
+        plan.owners.hide(directory, "snapshots");
+    }
 }
 
 void warn_of_spanning_rules(Plan &plan) {
@@ -242,7 +276,11 @@ Result<> make_plan(const Options &options, Plan &plan) {
         std::ranges::copy(plan.project.job_entries, std::back_inserter(plan.policy.filesystem.entries));
     }
     warn_of_spanning_rules(plan);
-    return plan.agent ? Result<>() : hide_stalled_roots(plan);
+    if (!plan.agent) {
+        TRY(hide_stalled_roots(plan));
+        hide_snapshots(plan);
+    }
+    return {};
 }
 
 } // namespace bulkhead::sandbox

@@ -23,14 +23,30 @@ set(pytest env BULKHEAD_BUILD=${PROJECT_BINARY_DIR} ${PYTHON} -B -m pytest -q)
 add_test(NAME cli COMMAND ${pytest} tests/cli WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 set_tests_properties(cli PROPERTIES LABELS cli)
 
-function(guest_test name label series kernel_arguments)
-    add_test(NAME ${name}-${series} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
-             COMMAND scripts/vm --kernel ${series} --append ${kernel_arguments} -- ${pytest} ${ARGN})
-    set_tests_properties(${name}-${series} PROPERTIES LABELS ${label} TIMEOUT 3600)
+# `guest` is a series of Linux, or arm64.
+function(guest_test name labels guest kernel_arguments)
+    set(machine --kernel ${guest})
+    if(guest STREQUAL arm64)
+        set(machine --arch arm64)
+        list(TRANSFORM pytest REPLACE "^BULKHEAD_BUILD=.*" "\\0/arm64")
+    endif()
+    add_test(NAME ${name}-${guest} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+             COMMAND scripts/vm ${machine} --append ${kernel_arguments} -- ${pytest} ${ARGN})
+    set_tests_properties(${name}-${guest} PROPERTIES LABELS "${labels}" TIMEOUT 3600)
 endfunction()
 
+# The first release runs only on 6.1 and 6.12 for x86-64, so there is nothing to upgrade from on the others.
+set(all_but_upgrade tests/kernel --ignore=tests/kernel/test_upgrade.py)
+guest_test(kernel "kernel;kernels" 6.12 quiet tests/kernel)
+set_tests_properties(kernel-6.12 PROPERTIES COST 1000) # the longest, so that it starts first
+guest_test(kernel kernels 6.1 quiet tests/kernel)
+foreach(guest 6.18 newest arm64)
+    guest_test(kernel kernels ${guest} quiet ${all_but_upgrade})
+endforeach()
+foreach(guest 6.1 newest)
+    guest_test(core kernel ${guest} quiet -m core ${all_but_upgrade})
+endforeach()
 foreach(series 6.1 6.12)
-    guest_test(kernel kernel ${series} quiet tests/kernel)
     guest_test(programs sites ${series} quiet tests/kernel/site_programs.py)
 endforeach()
 guest_test(endurance sites 6.12 quiet -s tests/kernel/site_endurance.py)

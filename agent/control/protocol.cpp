@@ -61,10 +61,12 @@ void from_json(const json &value, WhyRequest &request) {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Explanation, project, path, allowed, enforced, reason, owner_project, rules, remedy)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(AuthorizeRequest, inquiry)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Status, enforcing, version, hooks, projects, bindings, conceal, metrics_address,
-                                   problems, notes, config_directory, state_directory, reload_error)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Status, enforcing, version, hooks, projects, bindings, conceal,
+                                                metrics_address, problems, notes, config_directory, state_directory,
+                                                reload_error, fast_paths, absent_hooks, unknown_hooks)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(ProjectInfo, name, audit, entries, views, partitions, caller_is_bound,
-                                                caller_is_nested, job, job_entries, object_prefixes, contested_prefixes)
+                                                caller_is_nested, job, job_entries, object_prefixes, contested_prefixes,
+                                                snapshots)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(CallerInfo, is_confined, project, sandboxes, grants, mounts)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CallerRequest, cgroup, socket)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(JobInfo, needs_account, project)

@@ -33,7 +33,9 @@ struct Status {
     std::vector<std::string> problems; // why it is not enforcing
     std::vector<std::string> notes;
     std::string config_directory, state_directory;
-    std::string reload_error; // why an earlier configuration is in force
+    std::string reload_error;               // why an earlier configuration is in force
+    std::map<std::string, bool> fast_paths; // these three as in kernel::Fit
+    std::vector<std::string> absent_hooks, unknown_hooks;
 };
 
 // What a launcher needs to know of the project that it runs in.
@@ -48,6 +50,7 @@ struct ProjectInfo {
     std::string job;
     policy::Entries job_entries; // what the `slurm` preset stands for in this step
     std::vector<std::string> object_prefixes, contested_prefixes;
+    policy::SnapshotNames snapshots;
 };
 
 struct CallerInfo {

@@ -36,7 +36,7 @@ Result<> Enforcement::load(bool conceal) {
 Result<> Enforcement::take_over(os::Cgroups &cgroups) {
     TRY(advised(programs_.attach()));
     TRY(predecessor_ ? predecessor_->catch_up(programs_) : Result<>());
-    TRY(advised(self_test(programs_, cgroups)));
+    TRY(advised(self_test(programs_, *edges_, cgroups)));
     TRY(programs_.take_over(pins_));
     TRY(predecessor_ ? predecessor_->retire(programs_) : Result<>());
     predecessor_.reset(); // which detaches its programs and frees its maps

@@ -31,6 +31,12 @@ class KernelGenerations final : public maps::Generations {
         skeleton_.bss->has_partitions |= has_partitions ? 1 : 0;
     }
 
+    void add_snapshot_initials(std::string_view initials) override {
+        for (const unsigned char initial : initials) {
+            skeleton_.bss->snapshot_initials[initial / 64] |= 1ULL << (initial % 64);
+        }
+    }
+
     [[nodiscard]] uint32_t current() const override { return skeleton_.bss->current_owners; }
     void switch_to(uint32_t generation) override { shared(skeleton_.bss->current_owners) = generation; }
     Result<> wait_for_readers() override { return programs_.wait_for_readers(); }

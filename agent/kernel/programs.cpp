@@ -2,7 +2,6 @@
 
 #include "agent/kernel/pins.h"
 #include "agent/kernel/skeleton.h"
-#include "base/text.h"
 
 #include <sys/mman.h>
 
@@ -25,15 +24,12 @@ int collect_warning(libbpf_print_level level, const char *format, va_list argume
     return 0;
 }
 
-// The verifier's verdict is at the end of a long log.
 Failure load_failure(int code) {
-    constexpr size_t shown = 3000;
-    const std::string &log = libbpf_warnings();
-    Failure failure = fail_with(code, "cannot load the BPF programs");
-    if (code != EPERM) {
-        failure.value().message += "\n" + std::string(trimmed(log.substr(log.size() - std::min(log.size(), shown))));
+    if (code == EPERM) {
+        return fail_with(code, "cannot load the BPF programs");
     }
-    return failure;
+    return fail_as(code, "this kernel refuses the BPF programs ({}); --verifier-log shows why",
+                   std::generic_category().message(code));
 }
 
 Result<> share_maps(bulkhead_bpf &skeleton, const Pins &pins) {
@@ -49,6 +45,10 @@ Result<> share_maps(bulkhead_bpf &skeleton, const Pins &pins) {
 }
 
 } // namespace
+
+const std::string &verifier_log() {
+    return libbpf_warnings();
+}
 
 void Programs::Destroy::operator()(bulkhead_bpf *skeleton) const {
     bulkhead_bpf__destroy(skeleton);
@@ -66,7 +66,7 @@ Result<Programs> Programs::load(const LoadOptions &options) {
         return load_failure(errno);
     }
     bulkhead_bpf &skeleton = *programs.skeleton_;
-    TRY(choose_variants(skeleton, options.conceal));
+    programs.fit_ = TRY(choose_variants(skeleton, options.conceal));
     if (options.pins != nullptr) {
         TRY(share_maps(skeleton, *options.pins));
     }
@@ -93,6 +93,9 @@ Result<> Programs::attach() {
         if (!links_.emplace_back(bpf_program__attach(program))) {
             const int code = errno;
             links_.clear();
+            if (code == 524) { // the kernel's own ENOTSUPP
+                return fail("this kernel cannot attach BPF programs to its functions; on arm64 that takes Linux 6.4");
+            }
             return fail_with(code, "cannot attach to {}", bpf_program__section_name(program));
         }
     }

@@ -1,6 +1,7 @@
 // The loaded BPF object: its programs, and the maps that the rest of this folder fills.
 #pragma once
 
+#include "agent/kernel/fit.h"
 #include "base/result.h"
 #include "bpf/shared.h"
 
@@ -19,6 +20,9 @@ struct LoadOptions {
     const Pins *pins = nullptr; // adopt the maps pinned there, or pin new ones
 };
 
+// What libbpf and the verifier have said so far. An error holds only its one sentence.
+const std::string &verifier_log();
+
 class Programs {
   public:
     static Result<Programs> load(const LoadOptions &options);
@@ -31,6 +35,7 @@ class Programs {
     // Returns once no program still runs that began before the call.
     Result<> wait_for_readers() const;
 
+    [[nodiscard]] const Fit &fit() const { return fit_; }
     [[nodiscard]] size_t hooks() const { return links_.size(); }
     [[nodiscard]] bulkhead_bpf &skeleton() const { return *skeleton_; }
 
@@ -40,6 +45,7 @@ class Programs {
         void operator()(bpf_link *link) const;
     };
 
+    Fit fit_;
     std::unique_ptr<bulkhead_bpf, Destroy> skeleton_;
     std::vector<std::unique_ptr<bpf_link, Destroy>> links_;
 };

@@ -2,63 +2,173 @@
 
 #include "agent/kernel/maps.h"
 #include "agent/kernel/skeleton.h"
+#include "agent/maps/tree_store.h"
 
+#include <sys/stat.h>
 #include <sys/wait.h>
+
+#include <array>
+#include <csignal>
 
 namespace bulkhead::kernel {
 namespace {
 
+// The test's files are those of its own cgroup, since the agent may be unable to write or mount anywhere else.
 constexpr const char *cgroup_prefix = "bulkhead-self-test-";
+constexpr const char *granted = "cgroup.type";
+constexpr const char *undeclared = "cgroup.events";
+constexpr const char *foreign = "bulkhead-foreign";
+constexpr const char *in_foreign = "bulkhead-foreign/cgroup.type";
 
-enum Outcome { denied, cannot_try, allowed };
-
-Outcome try_open(int procs) {
-    const auto open_root = [] { return open("/", O_RDONLY | O_DIRECTORY | O_CLOEXEC) < 0 ? errno : 0; };
-    if (open_root() != 0 || write(procs, "0", 1) != 1) {
-        return cannot_try;
-    }
-    return open_root() == EACCES ? denied : allowed;
+// A file that it still held could be opened again.
+int open_and_close(int directory, const char *name, int flags) {
+    const int fd = openat(directory, name, flags);
+    return fd < 0 ? fd : close(fd);
 }
 
-Result<> provoke(const Programs &programs, const os::Cgroup &cgroup) {
-    const auto bound = open_bindings(programs)->write(cgroup, {.rules = BH_EMPTY_TREE, .flags = BH_QUIET});
-    TRY(bound || bound.error().code != ENOSPC ? bound : Result<>());
-    shared(programs.skeleton().bss->self_test_cgroup) = bound ? 0 : cgroup.id;
+struct Trial {
+    const char *call;
+    int (*make)(int directory);
+    int error; // once it is bound
+    bool needs_rules = false;
+};
+
+constexpr std::array trials = {
+    Trial{"a forbidden open", [](int at) { return open_and_close(at, undeclared, O_RDONLY); }, EACCES},
+    Trial{"a forbidden mkdir",
+          [](int at) { return mkdirat(at, "made", 0700) == 0 ? unlinkat(at, "made", AT_REMOVEDIR) : -1; }, EACCES},
+    Trial{"a forbidden chmod", [](int at) { return fchmodat(at, undeclared, 0444, 0); }, EACCES},
+    Trial{"a signal to the agent", [](int /*at*/) { return kill(getppid(), SIGURG); }, EPERM},
+    Trial{"a permitted open", [](int at) { return open_and_close(at, granted, O_RDONLY); }, 0, true},
+    Trial{"a stat in a foreign root",
+          [](int at) {
+              struct stat status{};
+              return fstatat(at, in_foreign, &status, 0);
+          },
+          ENOENT, true},
+    Trial{"a lookup in a foreign root", [](int at) { return open_and_close(at, in_foreign, O_PATH); }, ENOENT,
+          true}, // last: only with `conceal`
+};
+
+constexpr int cannot_try = 100;
+
+// The exit status: 0, cannot_try, or one more than the index of the trial that went wrong.
+int run_trials(int directory, int procs, size_t count, bool has_rules) {
+    const auto error_of = [&](const Trial &trial) { return trial.make(directory) < 0 ? errno : 0; };
+    for (size_t index = 0; index < count; index++) {
+        if (error_of(trials.at(index)) != 0) {
+            return cannot_try;
+        }
+    }
+    if (write(procs, "0", 1) != 1) {
+        return cannot_try;
+    }
+    for (size_t index = 0; index < count; index++) {
+        if (const Trial &trial = trials.at(index);
+            (has_rules || !trial.needs_rules) && error_of(trial) != trial.error) {
+            return static_cast<int>(index) + 1;
+        }
+    }
+    return 0;
+}
+
+// Its edges last as long as this does.
+class TestTrees {
+  public:
+    explicit TestTrees(maps::Edges &edges) : edges_(edges) {}
+    TestTrees(const TestTrees &) = delete;
+    TestTrees &operator=(const TestTrees &) = delete;
+    ~TestTrees() {
+        for (const bh_edge_key &key : keys_) {
+            edges_.erase(key);
+        }
+    }
+
+    Result<uint32_t> add(const maps::Location &location, const maps::Mark &mark) {
+        maps::Tree tree;
+        tree.add({location.front()}, mark);
+        const std::vector<maps::Edge> edges = tree.edges();
+        const uint32_t id = std::exchange(next_, next_ + edges.size() + 1);
+        for (const maps::Edge &edge : edges) {
+            keys_.emplace_back(edge.key).node += id;
+        }
+        TRY(edges_.insert(edges, id));
+        return id;
+    }
+
+  private:
+    maps::Edges &edges_;
+    uint32_t next_ = BH_SELF_TEST_NODES;
+    std::vector<bh_edge_key> keys_;
+};
+
+Result<> add_rules(const Programs &programs, const os::Cgroup &cgroup, TestTrees &trees, bh_self_test &test) {
+    const auto locate = [&](const char *name) {
+        return open_locator(programs)->of_descriptor(maps::own_descriptor, cgroup.fd.get(), {name});
+    };
+    const uint32_t rules = TRY(trees.add(TRY(locate(granted)), maps::mark_of(BH_READ, false, 0)));
+    test.owners = TRY(trees.add(TRY(locate(foreign)), maps::mark_of(0, false, 1)));
+    test.rules = rules;
+    open_generations(programs)->add_to_filter(std::array{maps::filter_slot(foreign, false)}, false);
+    return {};
+}
+
+// A full map must not keep the agent from starting. The trials that need room are then left out.
+Result<> or_no_room(Result<> result) {
+    return result || result.error().code != ENOSPC ? std::move(result) : Result<>();
+}
+
+Result<> provoke(const Programs &programs, maps::Edges &edges, const os::Cgroup &cgroup) {
+    bulkhead_bpf &skeleton = programs.skeleton();
+    if (mkdirat(cgroup.fd.get(), foreign, 0700) != 0) {
+        return fail_errno("the self-test cannot make a cgroup");
+    }
+    TestTrees trees(edges);
+    bh_self_test &test = skeleton.bss->self_test = {skeleton.rodata->instance, cgroup.id, BH_EMPTY_TREE, BH_EMPTY_TREE};
+    TRY(or_no_room(add_rules(programs, cgroup, trees, test)));
+    const auto bound = open_bindings(programs)->write(cgroup, {.rules = test.rules, .flags = BH_QUIET});
+    TRY(or_no_room(bound));
+    test.unbound_cgroup = bound ? 0 : cgroup.id;
+
     const os::Fd procs = TRY(os::open_file("cgroup.procs", O_WRONLY, cgroup.fd.get()));
+    const size_t count = trials.size() - (bpf_program__autoload(skeleton.progs.on_inode_permission) ? 0 : 1);
     const pid_t child = fork();
     if (child == 0) {
-        _exit(try_open(procs.get()));
+        _exit(run_trials(cgroup.fd.get(), procs.get(), count, test.rules != BH_EMPTY_TREE));
     }
     int status = 0;
     if (child < 0 || waitpid(child, &status, 0) < 0) {
         return fail_errno("the self-test cannot run a process");
     }
     if (!WIFEXITED(status) || WEXITSTATUS(status) == cannot_try) {
-        return fail("the self-test's process could not open / and join its cgroup");
+        return fail("the self-test's process could not make its calls unconfined, and join its cgroup");
     }
-    if (WEXITSTATUS(status) == allowed) {
-        return fail("the self-test failed: the programs are attached, but a forbidden open succeeded");
+    if (WEXITSTATUS(status) != 0) {
+        const Trial &trial = trials.at(WEXITSTATUS(status) - 1);
+        return fail("the self-test failed: the programs are attached, but {} {}", trial.call,
+                    trial.error != 0 ? "succeeded" : "failed");
     }
     return {};
 }
 
-// Of an agent that was killed during its test. It may have run in another cgroup, as each of a DaemonSet's pods does.
-void remove_leftovers(os::Cgroups &cgroups) {
-    for (const std::string &path : cgroups.descendants("/")) {
-        if (path.substr(path.rfind('/') + 1).starts_with(cgroup_prefix)) {
-            static_cast<void>(cgroups.remove(path)); // the next start tries again
+// Also those of an agent that was killed during its test. It may have run in another cgroup, as each of a DaemonSet's
+// pods does.
+void remove_test_cgroups(os::Cgroups &cgroups) {
+    const std::vector<std::string> paths = cgroups.descendants("/");
+    for (auto path = paths.rbegin(); path != paths.rend(); ++path) {
+        if (path->find(fmt::format("/{}", cgroup_prefix)) != std::string::npos) {
+            static_cast<void>(cgroups.remove(*path)); // the next start tries again
         }
     }
 }
 
 } // namespace
 
-Result<> self_test(const Programs &programs, os::Cgroups &cgroups) {
-    remove_leftovers(cgroups);
+Result<> self_test(const Programs &programs, maps::Edges &edges, os::Cgroups &cgroups) {
     const os::Cgroup cgroup = TRY(cgroups.make_child(TRY(os::cgroup_of_process(getpid())), cgroup_prefix));
-    auto result = provoke(programs, cgroup);
-    const auto removed = cgroups.remove(cgroup.path);
-    return result ? removed : result;
+    auto result = provoke(programs, edges, cgroup);
+    remove_test_cgroups(cgroups);
+    return result;
 }
 
 } // namespace bulkhead::kernel

@@ -2,11 +2,11 @@
 #pragma once
 
 #include "agent/kernel/programs.h"
-#include "base/cgroups.h"
+#include "agent/maps/maps.h"
 
 namespace bulkhead::kernel {
 
-// Has a child process open `/`, before and after it is bound to a rule set that grants nothing.
-Result<> self_test(const Programs &programs, os::Cgroups &cgroups);
+// Has a child process make one call of each family of hooks, before and after it is bound.
+Result<> self_test(const Programs &programs, maps::Edges &edges, os::Cgroups &cgroups);
 
 } // namespace bulkhead::kernel

@@ -79,7 +79,7 @@ inline int ask(const bpf_program *program) {
     return bpf_prog_test_run_opts(bpf_program__fd(program), &options) != 0 ? errno : static_cast<int>(options.retval);
 }
 
-// Chooses among the programs by the running kernel's BTF.
-Result<> choose_variants(bulkhead_bpf &skeleton, bool conceal);
+// Checks the programs against the running kernel's BTF, and chooses among them.
+Result<Fit> choose_variants(bulkhead_bpf &skeleton, bool conceal);
 
 } // namespace bulkhead::kernel

@@ -1,5 +1,6 @@
 #include "agent/kernel/support.h"
 
+#include "agent/kernel/maps.h"
 #include "agent/kernel/self_test.h"
 #include "base/text.h"
 
@@ -8,16 +9,17 @@
 namespace bulkhead::kernel {
 namespace {
 
-Result<> attempt() {
+Result<Fit> attempt() {
     auto cgroups = TRY(os::MountedCgroups::find(TRY(os::read_mounts())));
     Programs programs = TRY(Programs::load({}));
     TRY(programs.attach());
-    return self_test(programs, cgroups);
+    TRY(self_test(programs, *TRY(open_edges(programs)), cgroups));
+    return programs.fit();
 }
 
 } // namespace
 
-Result<> try_enforcing() {
+Result<Fit> try_enforcing() {
     auto result = attempt();
     return result ? result : Failure(with_advice(result.error()));
 }

@@ -114,6 +114,7 @@ class Generations {
     virtual Result<> add_pattern(const bh_pattern_key &key, const bh_pattern &pattern) = 0;
     // The filter serves all generations, and only grows.
     virtual void add_to_filter(std::span<const uint32_t> slots, bool has_partitions) = 0;
+    virtual void add_snapshot_initials(std::string_view initials) = 0;
 
     [[nodiscard]] virtual uint32_t current() const = 0;
     virtual void switch_to(uint32_t generation) = 0;

@@ -57,6 +57,10 @@ uint32_t Tree::add(const Location &location, const Mark &mark) {
     return met;
 }
 
+void Tree::add_snapshot_name(const std::string &name, unsigned count) {
+    nodes_.try_emplace({0, name}, Node{static_cast<uint32_t>(nodes_.size() + 1), {.value = count}});
+}
+
 uint32_t owner_in(uint32_t tree, const FindEdge &find, const Location &location) {
     for (const Trail &trail : location) {
         uint32_t node = tree;

@@ -49,6 +49,8 @@ class Tree {
     // Returns the value that the mark met, or its own.
     uint32_t add(const Location &location, const Mark &mark);
 
+    void add_snapshot_name(const std::string &name, unsigned count); // to the owners
+
     [[nodiscard]] uint32_t owner_at(const Location &location) const;
 
     [[nodiscard]] size_t size() const { return nodes_.size(); }

@@ -50,13 +50,14 @@ Result<> Generation::check_limits() const {
 
 // In order, and with both ends of the range of numbers.
 std::vector<uint32_t> TreeStore::nodes_in_use() const {
-    std::vector<uint32_t> nodes = {0, BH_EMPTY_TREE};
+    std::vector<uint32_t> nodes = {0, BH_SELF_TEST_NODES};
     for (const Edge &edge : edges_.all()) {
         nodes.insert(nodes.end(), {edge.key.node, edge.value.node});
     }
     for (const auto &[id, tree] : trees_) { // an empty one has no edge
         nodes.push_back(id);
     }
+    std::erase_if(nodes, [](uint32_t node) { return node > BH_SELF_TEST_NODES; });
     std::ranges::sort(nodes);
     return nodes;
 }
@@ -156,7 +157,7 @@ void TreeStore::adopt(const std::multiset<uint32_t> &sandboxes) {
         leftovers_.push_back(edge.key);
     }
     const std::vector<uint32_t> nodes = nodes_in_use();
-    next_in_use_ = *std::ranges::upper_bound(nodes, std::min(edges_.last_node(), BH_EMPTY_TREE - 1));
+    next_in_use_ = *std::ranges::upper_bound(nodes, std::min(edges_.last_node(), BH_SELF_TEST_NODES - 1));
 }
 
 Result<> TreeStore::fill(const Generation &generation, std::vector<uint32_t> &held) {
@@ -171,6 +172,7 @@ Result<> TreeStore::fill(const Generation &generation, std::vector<uint32_t> &he
         TRY(generations_.add_pattern({owners, index}, generation.patterns[index]));
     }
     generations_.add_to_filter(generation.filter_slots, generation.has_partitions);
+    generations_.add_snapshot_initials(generation.snapshot_initials);
     return {};
 }
 

@@ -20,6 +20,7 @@ struct Generation {
     std::vector<bh_pattern> patterns;
     std::vector<uint32_t> filter_slots; // repeats do no harm
     bool has_partitions = false;
+    std::string snapshot_initials;
 
     [[nodiscard]] size_t edge_count() const;
     Result<> check_limits() const; // those that hold however empty the maps are
@@ -79,7 +80,7 @@ class TreeStore {
     Generations &generations_;
     std::map<uint32_t, Stored> trees_;
     std::unordered_map<std::string_view, uint32_t> ids_;
-    uint32_t next_in_use_ = BH_EMPTY_TREE;       // the numbers between the last one given and this are free
+    uint32_t next_in_use_ = BH_SELF_TEST_NODES;  // the numbers between the last one given and this are free
     std::vector<uint32_t> published_, replaced_; // programs may still walk the latter
     std::vector<bh_edge_key> leftovers_;         // of no stored tree, and in force until the next publish()
 };

@@ -84,6 +84,10 @@ void add_state(Families &families, const Sources &sources) {
         add(stalled, {{"mount", inert(place)}}, 1);
     }
 
+    auto fast_paths = gauge("bulkhead_fast_path", "Whether this kernel allows a fast path.");
+    for (const auto &[name, is_on] : sources.programs.fit().fast_paths) {
+        add(fast_paths, {{"name", name}}, is_on ? 1 : 0);
+    }
     auto reloads = counter("bulkhead_reloads_total", "Readings of the config folder.");
     add(reloads, {{"result", "success"}}, health.reloads);
     add(reloads, {{"result", "failure"}}, health.failed_reloads);
@@ -93,7 +97,7 @@ void add_state(Families &families, const Sources &sources) {
         add(entries, {{"map", map.name}}, map.entries);
         add(capacity, {{"map", map.name}}, map.capacity);
     }
-    families.insert(families.end(), {stalled, reloads, entries, capacity});
+    families.insert(families.end(), {stalled, fast_paths, reloads, entries, capacity});
 }
 
 } // namespace

@@ -4,6 +4,8 @@
 #include "base/text.h"
 #include "policy/format/glob.h"
 
+#include <algorithm>
+
 namespace bulkhead::daemon {
 namespace {
 
@@ -34,13 +36,18 @@ struct Builder : GenerationSources {
     }
 
     // A plain root is left to the tree of owners, so that projects share their trees. In a filesystem
-    // that lives beneath a root that tree ends before it reaches the root, so such a project keeps them.
+    // that lives beneath a root that tree ends before it reaches the root, so such a project keeps them. So does
+    // one with a rule in a snapshot directory, which must win over the root's snapshot.
     Result<> add_project(const policy::Project &project, bool owns_mount) {
         const uint32_t id = ids.at(project.name);
+        const bool keeps_roots =
+            owns_mount || std::ranges::any_of(project.filesystem.entries, [&](const policy::Entry &entry) {
+                return policy::names_a_snapshot(site.resolutions.of(entry.path).path, config.settings.snapshots);
+            });
         maps::Tree tree;
         for (const auto &[path, rule] : policy::compile_rules(site.entries_of(project))) {
             const auto root = site.owners.roots().find(path);
-            if (!owns_mount && rule.rights == policy::read_write_rights && root != site.owners.roots().end() &&
+            if (!keeps_roots && rule.rights == policy::read_write_rights && root != site.owners.roots().end() &&
                 root->second.project == project.name) {
                 granting.insert(&root->second);
                 continue;
@@ -120,6 +127,10 @@ struct Builder : GenerationSources {
         TRY(add_partitions());
         for (const auto &[point, project] : mounts) { // they are the project's wherever else they are mounted
             TRY(mark(point, {.flags = BH_EDGE_VALUE, .value = project.empty() ? BH_UNCLAIMED : ids.at(project)}));
+        }
+        for (const auto &[name, count] : config.settings.snapshots) {
+            owners.add_snapshot_name(name, count);
+            generation.snapshot_initials += name.front();
         }
         return add_agent_files();
     }

@@ -3,6 +3,7 @@
 #include "base/mounts.h"
 #include "base/storage.h"
 #include "base/text.h"
+#include "policy/folder/second_mounts.h"
 
 #include <algorithm>
 
@@ -125,15 +126,18 @@ std::vector<std::string> Projects::problems() const {
 }
 
 Result<maps::Location> Projects::find_room(const std::string &project, const std::string &path) const {
+    const std::vector<os::Mount> mounts = TRY(os::read_mounts());
     const auto owns = [&](const auto &mount) { return mount.second == project; };
     const auto holds = [&](const auto &discovered) { return is_within(path, discovered.first); };
-    const auto is_inside = [&](const os::Mount &mount) { return is_within(mount.point, path); };
+    const auto is_in_the_way = [&, home = os::mount_at(mounts, path)](const os::Mount &mount) {
+        return is_within(mount.point, path) || policy::may_be_one_export(home, mount);
+    };
     TRY(find(project));
     maps::Location location = TRY(os::watched(
         [&] { return site_.is_vacant(path) ? locator_.of_path(path) : fail("{} is not vacant", inert(path)); }));
     const uint32_t owner = owner_at(location);
     if ((owner != 0 && owner != BH_UNCLAIMED) || !trees_.can_graft(location) ||
-        std::ranges::any_of(config_.discovered, holds) || std::ranges::any_of(TRY(os::read_mounts()), is_inside) ||
+        std::ranges::any_of(config_.discovered, holds) || std::ranges::any_of(mounts, is_in_the_way) ||
         std::ranges::any_of(TRY(owned_mounts(site_.owners)), owns)) {
         return fail("{} bears on more than its own name", inert(path));
     }

@@ -1,6 +1,7 @@
 #include "agent/projects/watcher.h"
 
 #include "base/storage.h"
+#include "policy/folder/second_mounts.h"
 
 #include <algorithm>
 
@@ -41,11 +42,18 @@ bool Watcher::mounts_changed(const policy::Site &anchored) {
     std::vector<os::Mount> changed;
     std::ranges::set_symmetric_difference(now, mounts_, std::back_inserter(changed));
     mounts_ = std::move(now);
+    const auto may_show_root_again = [&](const os::Mount &mount) {
+        return std::ranges::any_of(*mounts, [&](const os::Mount &other) {
+            return policy::may_be_one_export(mount, other) &&
+                   (anchored.owners.is_protected(other.point) || anchored.owners.root_of(other.point));
+        });
+    };
     return changed.empty() || std::ranges::any_of(changed, [&](const os::Mount &mount) {
                const auto meets = [&](const std::string &path) {
                    return is_within(path, mount.point) || is_within(mount.point, path);
                };
-               return std::ranges::any_of(anchored.owners.roots(),
+               return may_show_root_again(mount) ||
+                      std::ranges::any_of(anchored.owners.roots(),
                                           [&](const auto &root) { return meets(root.first); }) ||
                       std::ranges::any_of(anchored.resolutions.places,
                                           [&](const auto &place) { return meets(place.second.path); });

@@ -9,6 +9,7 @@ Result<control::ProjectInfo> Launches::describe(const Asker &asker, const policy
     const maps::Peer &peer = asker.peer;
     control::ProjectInfo info{.caller_is_bound = peer.has(BH_BOUND),
                               .caller_is_nested = sandboxes_.contains(peer.cgroup) || peer.has(BH_GRANTS)};
+    info.snapshots = projects_.site().owners.snapshot_names();
     if (peer.has(BH_OWNERSHIP)) {
         describe_job(*registry_.workload(holder_of(registry_, cgroups_, TRY(cgroups_.of_process(asker.caller.pid)))),
                      info);

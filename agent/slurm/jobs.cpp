@@ -74,7 +74,10 @@ Result<control::JobInfo> Jobs::bind(pid_t pid, uint64_t cgroup, const JobRequest
     const std::string step = TRY(step_of(pid, cgroup));
     const os::Cgroup job = TRY(cgroups_.open(std::string(parent_of(step))));
     if (!scheduled_.contains(job.id)) {
-        configuration_.guard_jobs_in(std::string(parent_of(job.path)));
+        if (const std::string_view scope = parent_of(job.path);
+            parent_of(scope).ends_with(".slice")) { // as slurmd's is
+            configuration_.guard_jobs_in(std::string(scope));
+        }
         if (!request.has_account) {
             return control::JobInfo{.needs_account = true};
         }

@@ -26,6 +26,7 @@ struct Facts {
     std::optional<AgentFile> agent_file;
     bool is_control = false; // in a filesystem of cgroups or of BPF objects
     bool is_protected = false;
+    bool is_unknown = false; // its live path
 };
 
 bool moves_names(Action action) {
@@ -64,18 +65,19 @@ class Judge {
         const Mounts &seen = subject_.mount_table ? *subject_.mount_table : node_.mounts;
         const Mounts &spelled = question_.is_nodes_path ? node_.mounts : seen;
         const std::vector<Trail> trails = spelled.trails_to(path);
-        const Place on_node(trails, node_.mounts);
+        const Place on_node(trails, node_.mounts, node_.owners.snapshot_names());
         const std::string &type = spelled.type_at(path);
         Facts facts{.path = path,
                     .agent_file = on_node.agent_file(node_.agent_files),
                     .is_control = type == "cgroup" || type == "cgroup2" || type == "bpf",
-                    .is_protected = moves_names(question_.action) && on_node.is_protected(node_)};
+                    .is_protected = moves_names(question_.action) && on_node.is_protected(node_),
+                    .is_unknown = on_node.has_unknown_live_path(node_.owners)};
         if (const auto say = private_say(path)) {
             facts.says.push_back(*say);
         } else if (subject_.project_rules) {
             facts.says.push_back(say_of(*subject_.project_rules, on_node, subject_.project_file));
         }
-        const Place in_sandbox = subject_.mount_table ? Place(trails, seen) : on_node;
+        const Place in_sandbox = subject_.mount_table ? Place(trails, seen, node_.owners.snapshot_names()) : on_node;
         for (const RuleSet &rules : subject_.sandboxes) {
             facts.says.push_back(say_of(rules, in_sandbox, sandbox_file));
         }
@@ -129,6 +131,9 @@ class Judge {
 
     // `to_list` is the path that a rule would have to name.
     [[nodiscard]] Verdict object(const Facts &facts, unsigned need, const std::string &to_list) const {
+        if (facts.is_unknown || (need != 0 && std::ranges::any_of(facts.says, &Say::is_unknown))) { // rule 8
+            return refused(BH_UNKNOWN_LOCATION, facts);
+        }
         if (const auto &owner = facts.standing.owner; owner && owner->is_foreign_to(subject_.project)) { // rule 1
             return foreign(facts);
         }

@@ -20,6 +20,11 @@ void Owners::add_partition(const std::string &directory) {
     partitions_.emplace(directory, true);
 }
 
+std::optional<LivePath> Owners::live_path_of(const std::string &path) const {
+    return live_path(path, snapshots_,
+                     [&](std::string_view part) { return leads_into(roots_, part) || leads_into(partitions_, part); });
+}
+
 std::optional<Owners::Root> Owners::root_of(std::string_view path) const {
     if (const auto *root = nearest(roots_, path)) {
         return Root{root->second, root->first};

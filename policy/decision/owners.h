@@ -3,6 +3,7 @@
 
 #include "base/path.h"
 #include "policy/decision/entry.h"
+#include "policy/decision/snapshots.h"
 
 #include <optional>
 
@@ -23,6 +24,12 @@ class Owners {
     // Refuses a root that nests or coincides with another project's.
     Result<> add_root(const std::string &project, const Entry &root);
     void add_partition(const std::string &directory);
+    // Makes it a root of no project, even inside another.
+    void hide(const std::string &directory, const Origin &origin) { roots_.emplace(directory, Claim{"", origin}); }
+
+    void set_snapshot_names(SnapshotNames names) { snapshots_ = std::move(names); }
+    [[nodiscard]] const SnapshotNames &snapshot_names() const { return snapshots_; }
+    [[nodiscard]] std::optional<LivePath> live_path_of(const std::string &path) const;
 
     [[nodiscard]] std::optional<Root> root_of(std::string_view path) const;
     // Whether the path is a root, a partitioned directory, or a directory above one.
@@ -37,6 +44,7 @@ class Owners {
   private:
     PathMap<Claim> roots_;
     PathMap<bool> partitions_;
+    SnapshotNames snapshots_ = usual_snapshot_names();
 };
 
 // The error for a rule that points into such a root.

@@ -8,9 +8,9 @@ namespace {
 // A filesystem that lives in a root is its project's, wherever else it is mounted.
 std::optional<Owners::Root> owner_on(const std::vector<Alias> &aliases, const Owners &owners) {
     for (const Alias &alias : aliases) {
-        auto root = owners.root_of(alias.path);
-        if (root &&
-            (alias.is_home || is_within(root->project.empty() ? parent_of(root->path) : root->path, alias.point))) {
+        auto root = owners.root_of(owners.live_path_of(alias.path).value_or(LivePath{alias.path}).path);
+        if (root && (alias.is_home || names_a_snapshot(alias.point, owners.snapshot_names()) ||
+                     is_within(root->project.empty() ? parent_of(root->path) : root->path, alias.point))) {
             return root;
         }
     }
@@ -23,17 +23,24 @@ template <typename T> const typename PathMap<T>::value_type *declared_on(const A
 }
 
 // Where two rules name one file by different paths, it has the rights that both give.
-NearestRule rule_on(const std::vector<Alias> &aliases, const RuleSet &rules) {
+NearestRule rule_on(const std::vector<Alias> &aliases, const RuleSet &rules, const SnapshotNames &snapshots) {
     NearestRule best;
     ptrdiff_t least = PTRDIFF_MAX;
     for (const Alias &alias : aliases) {
-        const auto *found = declared_on(alias, rules);
-        if (found == nullptr) {
+        const auto live =
+            live_path(alias.path, snapshots, [&](std::string_view part) { return leads_into(rules, part); });
+        if (!live) {
+            return {.is_unknown = true};
+        }
+        const auto *found = nearest(rules, live->path);
+        const bool is_in_snapshot = found != nullptr && live->is_in_snapshot(found->first);
+        if (found == nullptr || !(is_in_snapshot || is_within(found->first, alias.point))) {
             continue;
         }
-        const std::string beneath = rebased(alias.path, found->first, "/");
+        const std::string beneath = rebased(is_in_snapshot ? live->path : alias.path, found->first, "/");
         const ptrdiff_t distance = beneath == "/" ? 0 : std::ranges::count(beneath, '/');
-        const unsigned rights = found->second.rights & (distance == least ? best.rule.rights : ~0U);
+        const unsigned rights = found->second.rights & (is_in_snapshot ? unsigned{BH_READ} : ~0U) &
+                                (distance == least ? best.rule.rights : ~0U);
         if (distance < least || (distance == least && rights != best.rule.rights)) {
             best = {found->first, found->second, distance == 0};
             best.rule.rights = rights;
@@ -45,7 +52,8 @@ NearestRule rule_on(const std::vector<Alias> &aliases, const RuleSet &rules) {
 
 } // namespace
 
-Place::Place(std::vector<Trail> trails, const Mounts &mounts) : mounts_(&mounts), trails_(std::move(trails)) {
+Place::Place(std::vector<Trail> trails, const Mounts &mounts, const SnapshotNames &snapshots)
+    : mounts_(&mounts), snapshots_(&snapshots), trails_(std::move(trails)) {
     for (const Trail &trail : trails_) {
         aliases_.push_back(mounts.aliases_of(trail));
     }
@@ -58,6 +66,12 @@ std::optional<Owners::Root> Place::owner(const Owners &owners) const {
         }
     }
     return std::nullopt;
+}
+
+bool Place::has_unknown_live_path(const Owners &owners) const {
+    return std::ranges::any_of(aliases_, [&](const std::vector<Alias> &aliases) {
+        return std::ranges::any_of(aliases, [&](const Alias &alias) { return !owners.live_path_of(alias.path); });
+    });
 }
 
 std::optional<AgentFile> Place::agent_file(const PathMap<AgentFile> &files) const {
@@ -74,7 +88,7 @@ std::optional<AgentFile> Place::agent_file(const PathMap<AgentFile> &files) cons
 
 NearestRule Place::nearest_rule(const RuleSet &rules) const {
     for (const auto &aliases : aliases_) {
-        if (NearestRule found = rule_on(aliases, rules); !found.path.empty()) {
+        if (NearestRule found = rule_on(aliases, rules, *snapshots_); !found.path.empty() || found.is_unknown) {
             return found;
         }
     }
@@ -104,7 +118,7 @@ bool Place::is_protected(const Node &node) const {
 }
 
 bool Place::is_protected(const RuleSet &rules) const {
-    return protects([&](const auto &aliases) { return !rule_on(aliases, rules).path.empty(); },
+    return protects([&](const auto &aliases) { return !rule_on(aliases, rules, *snapshots_).path.empty(); },
                     [&](const std::string &path) {
                         return any_within(rules, path, [](const Rule &rule) { return rule.is_protected; });
                     });

@@ -9,15 +9,17 @@ namespace bulkhead::policy {
 struct NearestRule {
     std::string path; // of the rule; empty if the set has none
     Rule rule;
-    bool is_exact = false; // it names the file itself
+    bool is_exact = false;   // it names the file itself
+    bool is_unknown = false; // the file's live path is
 };
 
 // A file, by all the paths that one mount table has for it.
 class Place {
   public:
-    Place(std::vector<Trail> trails, const Mounts &mounts);
+    Place(std::vector<Trail> trails, const Mounts &mounts, const SnapshotNames &snapshots);
 
     [[nodiscard]] std::optional<Owners::Root> owner(const Owners &owners) const;
+    [[nodiscard]] bool has_unknown_live_path(const Owners &owners) const;
     [[nodiscard]] std::optional<AgentFile> agent_file(const PathMap<AgentFile> &files) const;
     [[nodiscard]] NearestRule nearest_rule(const RuleSet &rules) const;
 
@@ -29,6 +31,7 @@ class Place {
     template <typename Find, typename Test> bool protects(Find is_decided, Test is_protected) const;
 
     const Mounts *mounts_;
+    const SnapshotNames *snapshots_;
     std::vector<Trail> trails_;
     std::vector<std::vector<Alias>> aliases_; // of each trail
 };

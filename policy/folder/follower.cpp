@@ -196,6 +196,11 @@ void Follower::on_tick() {
     const auto sight = look(discovered);
     lock.lock();
     next_look_ = sight ? start + (Clock::now() - start) * rest_per_look : start;
+    // A change waits for one more look: others often follow, or an order to reload.
+    if (sight && judged_ && sight->folder != judged_ && !std::exchange(has_seen_change_, true)) {
+        return;
+    }
+    has_seen_change_ = false;
     if (const auto taken = take_if_changed(sight); !taken && sight && !judged_ && !taken.error().is_pending()) {
         next_look_ = start + (Clock::now() - start) * rest_per_look; // it will be tried again
     }

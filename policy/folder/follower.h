@@ -91,7 +91,7 @@ class Follower {
     std::optional<size_t> judged_; // the digest of the folder that was last taken, or refused for its own faults
     Sight seen_;
     Clock::time_point pending_until_, next_look_;
-    bool is_starting_ = false, is_ordered_ = false;
+    bool is_starting_ = false, is_ordered_ = false, has_seen_change_ = false;
     std::string announced_loss_;
     Tally tally_;
 };

@@ -20,6 +20,9 @@ Result<Reading> read_changes(const std::string &directory, const Versions &known
     const auto known_version = [&](const std::string &name) {
         return known.contains(name) ? known.at(name) : Version();
     };
+    for (const auto &[name, text] : reading.files.texts) { // they outlast the texts, so they share no page with them
+        reading.versions[name];
+    }
     for (auto &[name, text] : reading.files.texts) {
         const std::string path = reading.files.path_of(name);
         auto file = read_version(path, known_version(name));

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "policy/decision/presets.h"
+#include "policy/folder/second_mounts.h"
 
 #include <algorithm>
 
@@ -169,6 +170,7 @@ Result<> Site::add_root(const std::string &project, const Entry &root) {
 
 Result<Site> resolve_site(const Config &config, const Places &earlier) {
     Site site{.flaws = config.flaws};
+    site.owners.set_snapshot_names(config.settings.snapshots);
     const Resolver resolver{site, earlier};
     resolve_paths(config, resolver);
     const Places &places = site.resolutions.places;
@@ -196,6 +198,7 @@ Result<Site> resolve_site(const Config &config, const Places &earlier) {
         std::ranges::move(resolved.flaws, std::back_inserter(site.flaws));
     }
     find_roots_over_presets(config, site);
+    site.unjoined = join_second_mounts(TRY(os::read_mounts()), site.owners);
     return site;
 }
 

@@ -9,9 +9,10 @@ namespace bulkhead::policy {
 struct Site {
     Owners owners;
     Resolutions resolutions;
-    PathMap<bool> reached_indirectly; // symlinks on declared paths, where they lead, and views' sources
-    std::vector<std::string> notes;   // paths that are missing or not followed
-    PathMap<int> in_doubt;            // the declared paths that could not be followed to their end, and the errno
+    PathMap<bool> reached_indirectly;  // symlinks on declared paths, where they lead, and views' sources
+    std::vector<std::string> notes;    // paths that are missing or not followed
+    std::vector<std::string> unjoined; // mounts that may show a root without its owner
+    PathMap<int> in_doubt;             // the declared paths that could not be followed to their end, and the errno
     // What an earlier release took, and so still loads, though no `project` command adds it.
     std::vector<std::string> flaws;
 

@@ -53,6 +53,9 @@ Terms terms_of(const Settings &settings) {
     add_terms(terms, "the partition", settings.partitioned);
     add_terms(terms, "the guard", settings.guard);
     add_terms(terms, settings.exempt);
+    for (const auto &[name, count] : settings.snapshots) {
+        terms.emplace("the snapshot directory", name);
+    }
     return terms;
 }
 

@@ -44,6 +44,22 @@ Result<uint64_t> parse_percent(std::string_view text) {
     return share && *share >= 1 && *share <= 100 ? share : fail("{} is not a share from 1% to 100%", inert(text));
 }
 
+// Like ~snapshot, or .snapshots/*/snapshot where more than one name follows.
+Result<> add_snapshot_name(const Field &item, SnapshotNames &names) {
+    constexpr size_t most_names = 8;
+    const std::string text = TRY(item.text());
+    const std::vector<std::string> parts = split(text, '/');
+    if (text.starts_with('/') || parts.size() > most_names || parts[0].size() >= BH_CHUNK ||
+        parts[0].find('*') != std::string::npos || parts[0].find_first_not_of('.') == std::string::npos) {
+        return item.error(fmt::format(
+            "{} is not like ~snapshot or .snapshots/*/snapshot: a directory's name of under {} bytes, and then the "
+            "names that lead on to the live path's",
+            inert(text), int{BH_CHUNK}));
+    }
+    names[parts[0]] = std::max<size_t>(parts.size(), 2);
+    return {};
+}
+
 Result<Quotas> parse_quotas(const Field &section) {
     TRY(section.has_only({"sandboxes", "components", "records", "filesystems", "time", "connections"}));
     Quotas quotas;
@@ -67,7 +83,7 @@ Result<Settings> parse_settings(const Document &document) {
     const Variables none;
     const Field root(document, none);
     TRY(root.has_only({"version", "metrics_address", "conceal", "partitioned", "guard", "exempt", "unmatched_jobs",
-                       "retention", "quotas"}));
+                       "retention", "quotas", "snapshots"}));
     TRY(check_version(root));
 
     Settings settings;
@@ -80,6 +96,9 @@ Result<Settings> parse_settings(const Document &document) {
         if (settings.partitioned.back() == "/") {
             return item.error("/ cannot be partitioned");
         }
+    }
+    for (const Field &item : TRY(root["snapshots"].items())) {
+        TRY(add_snapshot_name(item, settings.snapshots));
     }
     settings.guard = TRY(parse_cgroup_patterns(root["guard"]));
     settings.exempt = TRY(parse_selectors(root["exempt"]));

@@ -29,6 +29,7 @@ struct Settings {
     std::string metrics_address = "127.0.0.1:9464";
     bool conceal = true;
     std::vector<std::string> partitioned;
+    SnapshotNames snapshots = usual_snapshot_names();
     std::vector<std::string> guard;
     Selectors exempt;
     Unmatched unmatched_jobs = Unmatched::guarded;

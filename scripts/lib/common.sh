@@ -16,6 +16,15 @@ as_root() {
     if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
 }
 
+# Usage: debian_mirror [LABEL]   The one that this machine uses.
+debian_mirror() {
+    local mirror
+    # shellcheck disable=SC2016
+    mirror=$(apt-get indextargets --format '$(REPO_URI)' "Label: ${1:-Debian}" | sed -n 1p)
+    [ -n "$mirror" ] || die "apt knows no mirror of ${1:-Debian}; run apt-get update"
+    echo "$mirror"
+}
+
 # Usage: prepare_conda NAME PACKAGE...   Installs what Debian lacks from conda-forge, in $cache/NAME.
 prepare_conda() {
     local directory=$cache/$1

@@ -12,9 +12,7 @@ site_packages=(
 bootstrap() {
     local directory=$1 mirror IFS=,
     shift
-    # shellcheck disable=SC2016
-    mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p)
-    [ -n "$mirror" ] || die "apt knows no Debian mirror; run apt-get update"
+    mirror=$(debian_mirror)
     echo "${0##*/}: fetching Debian 13" >&2
     as_root rm -rf --one-file-system "$directory"
     as_root mmdebstrap --quiet --variant=apt --include="$*" trixie "$directory" "$mirror"

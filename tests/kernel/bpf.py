@@ -5,14 +5,14 @@ import ctypes
 import os
 import struct
 
-from harness import syscall
+from harness import SYS_BPF, syscall
 
 
 def call(command, layout, *fields):
     """Bytes are passed by address."""
     buffers = [ctypes.create_string_buffer(each) if isinstance(each, bytes) else each for each in fields]
     attribute = struct.pack(layout, *(each if isinstance(each, int) else ctypes.addressof(each) for each in buffers))
-    return syscall(321, command, ctypes.create_string_buffer(attribute), len(attribute))
+    return syscall(SYS_BPF, command, ctypes.create_string_buffer(attribute), len(attribute))
 
 
 @contextlib.contextmanager

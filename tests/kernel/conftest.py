@@ -9,6 +9,8 @@ import harness  # noqa: E402
 import hpc  # noqa: E402
 import site_layout  # noqa: E402
 
+CORE = {"test_cache", "test_escape", "test_fit", "test_isolation", "test_moves", "test_second_paths"}
+
 
 @pytest.fixture(scope="session", autouse=True)
 def guest():
@@ -92,3 +94,12 @@ def run(request, agent):
     """`bulkhead run`, which finds the agent or does not."""
     hpc.make_site()
     return hpc.Launcher(agent.config, request.param == "agent")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """The core has what depends most on the kernel: each call on two filesystems, the decision and the ways out."""
+    for item in items:
+        is_table = item.path.name == "test_operations.py" and ("ext4" in item.name or "nfs" in item.name)
+        if is_table or item.path.stem in CORE or item.name == "test_the_kernel_agrees_with_the_decision":
+            item.add_marker("core")

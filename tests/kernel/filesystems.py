@@ -14,11 +14,12 @@ def start_nfs_server():
     sh(f"""
         mkdir {EXPORT}; mount -t tmpfs -o mode=755 export {EXPORT}
         modprobe -a nfsd nfsv4; mount -t nfsd nfsd /proc/fs/nfsd
-        mkdir -p /var/lib/nfs/v4recovery; touch /var/lib/nfs/etab
+        mkdir -p /var/lib/nfs/nfsdcld /run/rpc_pipefs; touch /var/lib/nfs/etab /etc/exports
+        mount -t rpc_pipefs pipes /run/rpc_pipefs; nfsdcld -p /run/rpc_pipefs # finds no old client, so no grace period
         exportfs -o rw,fsid=0,root_squash,no_subtree_check,insecure 127.0.0.1:{EXPORT}
         rpc.mountd -N 2 -N 3 2>/dev/null
         echo '-3 +4' > /proc/fs/nfsd/versions; echo 'tcp 2049' > /proc/fs/nfsd/portlist
-        echo 4 > /proc/fs/nfsd/threads; echo Y > /proc/fs/nfsd/v4_end_grace
+        echo 4 > /proc/fs/nfsd/threads
     """)
 
 

@@ -9,7 +9,7 @@ import shutil
 import socket
 import struct
 
-from harness import USER, checked, libc, syscall, write
+from harness import SYS_MMAP, SYS_MPROTECT, SYS_RENAMEAT2, USER, checked, libc, syscall, write
 
 AT_FDCWD = -100
 FS_IOC_GETFLAGS, FS_IOC_SETFLAGS, FS_NODUMP_FL = 0x80086601, 0x40086602, 0x40
@@ -53,8 +53,8 @@ def map_executable(directory):
 
 def make_executable(directory):
     with open(directory / "program") as file:
-        address = syscall(9, 0, 1, mmap.PROT_READ, mmap.MAP_PRIVATE, file.fileno(), 0)
-    syscall(10, address, 1, mmap.PROT_READ | mmap.PROT_EXEC)
+        address = syscall(SYS_MMAP, 0, 1, mmap.PROT_READ, mmap.MAP_PRIVATE, file.fileno(), 0)
+    syscall(SYS_MPROTECT, address, 1, mmap.PROT_READ | mmap.PROT_EXEC)
 
 
 def bind_socket(directory):
@@ -126,7 +126,7 @@ OPERATIONS = {
     "unlink": lambda d: os.unlink(d / "unlinked"),
     "rmdir": lambda d: os.rmdir(d / "empty"),
     "rename": lambda d: os.rename(d / "renamed", d / "new-name"),
-    "RENAME_EXCHANGE": lambda d: syscall(316, AT_FDCWD, bytes(d / "left"), AT_FDCWD, bytes(d / "right"), 2),
+    "RENAME_EXCHANGE": lambda d: syscall(SYS_RENAMEAT2, AT_FDCWD, bytes(d / "left"), AT_FDCWD, bytes(d / "right"), 2),
     "chmod": lambda d: os.chmod(d / "file", 0o640),
     "chown": lambda d: os.chown(d / "file", USER, USER),
     "utimes": lambda d: os.utime(d / "file", (1, 1)),

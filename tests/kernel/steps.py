@@ -10,10 +10,10 @@ from harness import CGROUPS, USER, child
 NUMBERS = itertools.count(1000)
 
 
-def new_step(job=None):
+def new_step(job=None, parent=""):
     """The job's number, slurmstepd's cgroup and a task's."""
     job = job or next(NUMBERS)
-    step = f"/test_slurmstepd.scope/job_{job}/step_0"
+    step = f"{parent}/test_slurmstepd.scope/job_{job}/step_0"
     for part in "slurm", "user/task_0":
         os.makedirs(f"{CGROUPS}{step}/{part}")
     return job, f"{step}/slurm", f"{step}/user/task_0"

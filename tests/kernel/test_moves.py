@@ -4,13 +4,13 @@ import os
 
 import pytest
 
-from harness import attempt, child, outcome, read, syscall, write
+from harness import SYS_RENAMEAT2, attempt, child, outcome, read, syscall, write
 from operations import AT_FDCWD
 from site_layout import DEEP_RULE, LONG_NAME, P1, P2, SCRATCH, TOOLS
 
 
 def exchange(one, other):
-    syscall(316, AT_FDCWD, bytes(one), AT_FDCWD, bytes(other), 2)
+    syscall(SYS_RENAMEAT2, AT_FDCWD, bytes(one), AT_FDCWD, bytes(other), 2)
 
 
 def test_names_move_freely_between_equal_rights(agent, p):

@@ -85,16 +85,19 @@ def test_a_root_or_a_template_that_cannot_be_reached_is_bad_health(agent, extra)
 
 
 def test_a_job_that_no_agent_binds_is_guarded_once_slurm_is_known(agent):
-    job, stepd, _ = steps.new_step()
+    def new_step():
+        return steps.new_step(parent="/system.slice")
+
+    job, stepd, _ = new_step()
     assert steps.bind(stepd, job)["type"] == "job"
-    eventually(lambda: attempt(steps.new_step()[1], read, SECRET) == "ENOENT")
+    eventually(lambda: attempt(new_step()[1], read, SECRET) == "ENOENT")
     agent.denials()
     agent.kill()
     try:
-        assert attempt(steps.new_step()[1], read, SECRET) == "ENOENT"
+        assert attempt(new_step()[1], read, SECRET) == "ENOENT"
     finally:
         agent.start()
-    assert attempt(steps.new_step()[2], read, SECRET) == "ENOENT"
+    assert attempt(new_step()[2], read, SECRET) == "ENOENT"
     agent.denials()
 
 

@@ -219,6 +219,7 @@ struct FakeGenerations final : maps::Generations {
         return faults.step();
     }
     void add_to_filter(std::span<const uint32_t> /*slots*/, bool /*has_partitions*/) override {}
+    void add_snapshot_initials(std::string_view /*initials*/) override {}
     [[nodiscard]] uint32_t current() const override { return generation; }
     void switch_to(uint32_t next) override { generation = next; }
     Result<> wait_for_readers() override { return faults.step(); }

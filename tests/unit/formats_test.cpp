@@ -124,6 +124,19 @@ TEST(Config, ANamedFileOverridesItsInstanceOfATemplate) {
     EXPECT_THAT(config.settings.partitioned, ElementsAre(folder / "areas"));
 }
 
+TEST(Config, TakesSnapshotDirectoriesAsTheyAreTyped) {
+    const auto names = [](const std::string &item) -> Result<SnapshotNames> {
+        return TRY(parse_settings(TRY(parse_yaml("snapshots: ['" + item + "']", "agent.yaml")))).snapshots;
+    };
+    for (const char *item : {"~snapshot", "~snapshot/", "~snapshot/*", " ~snapshot/*/ "}) {
+        EXPECT_EQ(must(names(item)).at("~snapshot"), 2) << item;
+    }
+    EXPECT_EQ(must(names(".snapshots/*/snapshot")).at(".snapshots"), 3);
+    for (const char *item : {"/data/.snapshot", "/", "*.snap", "..", "a-name-of-twenty-seven-bytes"}) {
+        EXPECT_THAT(error_of(names(item)), HasSubstr("is not like ~snapshot")) << item;
+    }
+}
+
 TEST(Glob, RefusesWhatTheKernelCannotMatch) {
     EXPECT_THAT(error_of(compile_glob("/a[b")), HasSubstr("classes"));
     EXPECT_THAT(error_of(compile_glob("/[a][b][c][d][e]")), HasSubstr("up to 4 classes"));

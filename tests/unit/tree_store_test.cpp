@@ -65,7 +65,7 @@ TEST_F(Trees, OfSandboxesPassToTheNextAgentAndTheRestGo) {
 TEST_F(Trees, GetIdsThatAreFreeAgainOnceAllHaveBeenGiven) {
     const auto edges = tree_of({{"/a/b", 1}});
     const uint32_t low = must(store.acquire_for_sandbox(edges));
-    kernel.edges.last = UINT32_MAX - 8;
+    kernel.edges.last = BH_SELF_TEST_NODES - 8;
     const uint32_t high = must(store.acquire_for_sandbox(tree_of({{"/c", 2}})));
     for (uint32_t round = 0; round < 5; round++) {
         must(store.publish({.owners = tree_of({{"/d/p", round + 1}})}));
