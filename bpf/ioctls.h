@@ -4,6 +4,7 @@
 
 #include <linux/magic.h>
 #include <linux/types.h>
+#include <stdbool.h>
 
 // A command's type and number. Its size differs in 32-bit programs.
 #define BH_COMMAND(type, number) ((type) << 8 | (number))
@@ -17,7 +18,7 @@ enum bh_ioctl {
 };
 
 // The kernel answers these before any filesystem sees them.
-static inline __attribute__((always_inline)) int bh_reads_everywhere(__u32 request) {
+static inline __attribute__((always_inline)) bool bh_reads_everywhere(__u32 request) {
     switch (request & 0xffff) {
     case BH_COMMAND(0, 1):    // FIBMAP
     case BH_COMMAND(0, 2):    // FIGETBSZ
@@ -26,7 +27,7 @@ static inline __attribute__((always_inline)) int bh_reads_everywhere(__u32 reque
     case BH_COMMAND('X', 31): // FS_IOC_FSGETXATTR
     case BH_COMMAND(0x15, 0): // FS_IOC_GETFSUUID
     case BH_COMMAND('v', 1):  // FS_IOC_GETVERSION, which each filesystem answers alike
-        return 1;
+        return true;
     default:
         // isatty(), FIONREAD, FIOCLEX and the like, which programs try on any descriptor.
         return (request & 0xffffff00) == BH_COMMAND('T', 0);

@@ -35,18 +35,20 @@ function(guest_test name labels guest kernel_arguments)
     set_tests_properties(${name}-${guest} PROPERTIES LABELS "${labels}" TIMEOUT 3600)
 endfunction()
 
-# The first release runs only on 6.1 and 6.12 for x86-64, so there is nothing to upgrade from on the others.
-set(all_but_upgrade tests/kernel --ignore=tests/kernel/test_upgrade.py)
-guest_test(kernel "kernel;kernels" 6.12 quiet tests/kernel)
-set_tests_properties(kernel-6.12 PROPERTIES COST 1000) # the longest, so that it starts first
-guest_test(kernel kernels 6.1 quiet tests/kernel)
-foreach(guest 6.18 newest arm64)
-    guest_test(kernel kernels ${guest} quiet ${all_but_upgrade})
+# In two guests, so that two cores share it.
+file(GLOB first_half CONFIGURE_DEPENDS kernel/test_[a-j]*.py)
+file(GLOB second_half CONFIGURE_DEPENDS kernel/test_[k-z]*.py)
+guest_test(first-half "kernel;kernels" 6.12 quiet ${first_half})
+guest_test(second-half "kernel;kernels" 6.12 quiet ${second_half})
+set_tests_properties(first-half-6.12 second-half-6.12 PROPERTIES COST 1000) # the longest, so that they start first
+foreach(guest 6.1 6.18 newest arm64)
+    guest_test(kernel kernels ${guest} quiet tests/kernel)
 endforeach()
 foreach(guest 6.1 newest)
-    guest_test(core kernel ${guest} quiet -m core ${all_but_upgrade})
+    guest_test(core kernel ${guest} quiet -m core tests/kernel)
 endforeach()
-foreach(series 6.1 6.12)
+foreach(series 6.1 6.12) # the first release runs on no other
+    guest_test(upgrade upgrade ${series} quiet tests/kernel/site_upgrade.py)
     guest_test(programs sites ${series} quiet tests/kernel/site_programs.py)
 endforeach()
 guest_test(endurance sites 6.12 quiet -s tests/kernel/site_endurance.py)
@@ -54,6 +56,9 @@ guest_test(neighbours sites 6.12 quiet tests/kernel/site_neighbours.py)
 guest_test(stalls sites 6.12 quiet tests/kernel/site_stalls.py)
 guest_test(without-bpf kernel 6.12 lsm=landlock tests/kernel/boot_without_bpf.py)
 guest_test(without-landlock kernel 6.1 lsm=bpf tests/kernel/boot_without_landlock.py)
+
+add_test(NAME release COMMAND ${pytest} tests/cli/site_release.py WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+set_tests_properties(release PROPERTIES LABELS upgrade)
 
 add_test(NAME services COMMAND ${pytest} tests/cli/site_services.py WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 set_tests_properties(services PROPERTIES LABELS sites)

@@ -100,7 +100,7 @@ void Server::ask(Connection &connection, const Handler &handler) {
     const auto last_try = std::min(*connection.asked + request_patience, connection.deadline - 2 * retry_pause);
     if (auto reply = handler(connection.caller, connection.input, steady_clock::now() < last_try)) {
         connection.output = std::move(*reply);
-        connection.input = {};
+        std::string().swap(connection.input); // with its memory
         connection.asked = connection.next_try = std::nullopt;
     } else {
         connection.next_try = steady_clock::now() + retry_pause;

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <array>
 #include <csignal>
 
@@ -146,7 +147,7 @@ Result<> provoke(const Programs &programs, maps::Edges &edges, const os::Cgroup 
     if (WEXITSTATUS(status) != 0) {
         const Trial &trial = trials.at(WEXITSTATUS(status) - 1);
         return fail("the self-test failed: the programs are attached, but {} {}", trial.call,
-                    trial.error != 0 ? "succeeded" : "failed");
+                    trial.error != 0 ? "was not refused as it must be" : "failed");
     }
     return {};
 }
@@ -154,10 +155,11 @@ Result<> provoke(const Programs &programs, maps::Edges &edges, const os::Cgroup 
 // Also those of an agent that was killed during its test. It may have run in another cgroup, as each of a DaemonSet's
 // pods does.
 void remove_test_cgroups(os::Cgroups &cgroups) {
-    const std::vector<std::string> paths = cgroups.descendants("/");
-    for (auto path = paths.rbegin(); path != paths.rend(); ++path) {
-        if (path->find(fmt::format("/{}", cgroup_prefix)) != std::string::npos) {
-            static_cast<void>(cgroups.remove(*path)); // the next start tries again
+    std::vector<std::string> paths = cgroups.descendants("/");
+    std::ranges::reverse(paths);
+    for (const std::string &path : paths) {
+        if (path.find(fmt::format("/{}", cgroup_prefix)) != std::string::npos) {
+            static_cast<void>(cgroups.remove(path)); // the next start tries again
         }
     }
 }

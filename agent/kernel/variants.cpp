@@ -12,11 +12,11 @@ namespace {
 enum {
     sys_fchmodat2 = 452,
     sys_setxattrat = 463,
-    sys_getxattrat,
-    sys_listxattrat,
-    sys_removexattrat,
+    sys_getxattrat = 464,
+    sys_listxattrat = 465,
+    sys_removexattrat = 466,
     sys_file_getattr = 468,
-    sys_file_setattr
+    sys_file_setattr = 469,
 };
 
 void name_system_calls(__u8 *operations) {

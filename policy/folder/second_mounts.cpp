@@ -60,8 +60,7 @@ std::vector<std::pair<std::string, T>> declared_on(const PathMap<T> &declared, c
     return found;
 }
 
-void join(const Owners &declared, const Export &from, const Export &to, Owners &owners,
-          std::vector<std::string> &notes) {
+void join(const Owners &declared, const Export &from, const Export &to, Owners &owners, Joined &joined) {
     bool is_owned = false;
     for (const auto &[path, claim] : declared_on(declared.roots(), from.mount->point)) {
         const auto twin = twin_of(path, from, to);
@@ -69,8 +68,10 @@ void join(const Owners &declared, const Export &from, const Export &to, Owners &
         if (const auto added =
                 twin ? owners.add_root(claim.project, {Kind::read_write, *twin, claim.origin}) : Result<>();
             !added) {
-            notes.push_back(
+            joined.notes.push_back(
                 fmt::format("the second mount {} cannot be joined: {}", inert(to.mount->point), added.error().message));
+        } else if (twin) {
+            joined.roots.push_back(*twin);
         }
     }
     for (const auto &[path, unused] : declared_on(declared.partitions(), from.mount->point)) {
@@ -91,10 +92,10 @@ bool may_be_one_export(const os::Mount &one, const os::Mount &other) {
     return exports.size() == 2 && are_apart(exports[0], exports[1]);
 }
 
-std::vector<std::string> join_second_mounts(const std::vector<os::Mount> &mounts, Owners &owners) {
+Joined join_second_mounts(const std::vector<os::Mount> &mounts, Owners &owners) {
     const std::vector<Export> exports = exports_of(mounts);
     std::optional<Owners> declared;
-    std::vector<std::string> notes;
+    Joined joined;
     for (const Export &from : exports) {
         if (!owners.is_protected(from.mount->point) && !owners.root_of(from.mount->point)) {
             continue;
@@ -104,16 +105,17 @@ std::vector<std::string> join_second_mounts(const std::vector<os::Mount> &mounts
                 continue;
             }
             if (from.server == to.server) {
-                join(declared ? *declared : declared.emplace(owners), from, to, owners, notes);
+                join(declared ? *declared : declared.emplace(owners), from, to, owners, joined);
             } else if (from.mount->type.substr(0, 3) == to.mount->type.substr(0, 3)) {
-                notes.push_back(fmt::format("{} may be a second mount of {}, under another name of its server; if so, "
-                                            "no root has an owner there: "
-                                            "mount both by one name",
-                                            inert(to.mount->point), inert(from.mount->point)));
+                joined.notes.push_back(
+                    fmt::format("{} may be a second mount of {}, under another name of its server; if so, "
+                                "no root has an owner there: "
+                                "mount both by one name",
+                                inert(to.mount->point), inert(from.mount->point)));
             }
         }
     }
-    return notes;
+    return joined;
 }
 
 } // namespace bulkhead::policy

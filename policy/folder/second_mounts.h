@@ -9,8 +9,12 @@ namespace bulkhead::policy {
 
 bool may_be_one_export(const os::Mount &one, const os::Mount &other);
 
-// Adds the roots and the partitioned directories again, at their paths on each other mount of the same server. Returns
-// notes on the mounts that may show a root and cannot be joined.
-std::vector<std::string> join_second_mounts(const std::vector<os::Mount> &mounts, Owners &owners);
+struct Joined {
+    std::vector<std::string> roots; // that were added
+    std::vector<std::string> notes; // on the mounts that may show a root, and cannot be joined
+};
+
+// Adds the roots and the partitioned directories again, at their paths on each other mount of the same server.
+Joined join_second_mounts(const std::vector<os::Mount> &mounts, Owners &owners);
 
 } // namespace bulkhead::policy

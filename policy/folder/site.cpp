@@ -198,7 +198,11 @@ Result<Site> resolve_site(const Config &config, const Places &earlier) {
         std::ranges::move(resolved.flaws, std::back_inserter(site.flaws));
     }
     find_roots_over_presets(config, site);
-    site.unjoined = join_second_mounts(TRY(os::read_mounts()), site.owners);
+    Joined joined = join_second_mounts(TRY(os::read_mounts()), site.owners);
+    for (const std::string &root : joined.roots) {
+        resolver.add_root(root);
+    }
+    site.unjoined = std::move(joined.notes);
     return site;
 }
 

@@ -86,7 +86,7 @@ std::chrono::nanoseconds age_of(const std::string &path, const Version &version)
         return is_on_local_disk(open_to_look(own).get());
     });
     const auto age = std::chrono::system_clock::now().time_since_epoch() - std::chrono::nanoseconds(version.changed);
-    return is_local.value_or(false) ? std::max(age, age.zero()) : age.zero();
+    return is_local.value_or(false) ? std::max<std::chrono::nanoseconds>(age, {}) : std::chrono::nanoseconds();
 }
 
 Result<VersionedText> read_version(const std::string &path, const std::optional<Version> &known) {

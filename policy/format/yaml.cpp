@@ -44,8 +44,8 @@ void check_brackets(std::string_view text) {
         } else if ((byte == ']' || byte == '}') && depth > 0) {
             depth--;
         }
-        dashes = byte == ' ' && closer == 0 ? dashes + (previous == '-' ? 1 : 0)
-                                            : (byte == '-' && previous == ' ' ? dashes : 0);
+        dashes += byte == ' ' && previous == '-' ? 1 : 0;
+        dashes = closer == 0 && (byte == ' ' || (byte == '-' && previous == ' ')) ? dashes : 0;
         if (dashes > max_nesting) {
             refuse_nesting(line);
         }

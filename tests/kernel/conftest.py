@@ -9,7 +9,7 @@ import harness  # noqa: E402
 import hpc  # noqa: E402
 import site_layout  # noqa: E402
 
-CORE = {"test_cache", "test_escape", "test_fit", "test_isolation", "test_moves", "test_second_paths"}
+CORE = {"test_cache", "test_escape", "test_isolation", "test_moves"}
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -98,8 +98,8 @@ def run(request, agent):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """The core has what depends most on the kernel: each call on two filesystems, the decision and the ways out."""
+    """The core has what depends most on the kernel and needs only one start of the agent."""
     for item in items:
-        is_table = item.path.name == "test_operations.py" and ("ext4" in item.name or "nfs" in item.name)
-        if is_table or item.path.stem in CORE or item.name == "test_the_kernel_agrees_with_the_decision":
+        is_table = item.name.startswith(("test_operations[ext4", "test_operations[nfs"))
+        if is_table or item.path.stem in CORE:
             item.add_marker("core")

@@ -10,8 +10,8 @@ import termios
 import pytest
 
 import filesystems
-from harness import (CGROUPS, NEW_CGROUPS, NEW_MOUNTS, NEW_USER, PINS, USER, WORK, attempt, become, checked, child,
-                     libc, new_cgroup, outcome, read, sh, start_child, syscall, write)
+from harness import (CGROUPS, NEW_CGROUPS, NEW_MOUNTS, NEW_USER, PINS, SYS_BPF, SYS_PTRACE, USER, WORK, attempt, become,
+                     checked, child, libc, new_cgroup, outcome, read, sh, start_child, syscall, write)
 from operations import AT_FDCWD, through_io_uring
 from site_layout import P1, Q1, SCRATCH, SECRET
 
@@ -123,7 +123,7 @@ def reach_into(pid):
         return syscall(438, os.pidfd_open(pid), 99, 0)
 
     return [outcome(read, f"/proc/{pid}/{name}") for name in (f"root{SECRET}", "cwd/secret", "fd/99", "environ")] + [
-        outcome(open, f"/proc/{pid}/mem"), outcome(steal), outcome(syscall, 101, 0x4206, pid, 0, 0)]
+        outcome(open, f"/proc/{pid}/mem"), outcome(steal), outcome(syscall, SYS_PTRACE, 0x4206, pid, 0, 0)]
 
 
 @pytest.mark.parametrize("user", [0, USER])
@@ -147,14 +147,14 @@ def test_a_user_namespace_reaches_no_q_process(agent, wide, q):
 def test_traces_a_process_with_the_same_rights(agent, wide):
     write("/proc/sys/kernel/yama/ptrace_scope", "0")
     with process_in(new_cgroup(project="wide")) as pid:
-        assert attempt(wide, syscall, 101, 0x4206, pid, 0, 0) == "ok"
+        assert attempt(wide, syscall, SYS_PTRACE, 0x4206, pid, 0, 0) == "ok"
 
 
 def test_cannot_touch_the_agent(agent, wide):
     pinned = f"{PINS}/bindings".encode()
     name = libc.strdup
     name.restype = libc.syscall.restype
-    calls = [(syscall, 321, 7, struct.pack("QII", name(pinned), 0, 0), 16),
+    calls = [(syscall, SYS_BPF, 7, struct.pack("QII", name(pinned), 0, 0), 16),
              (os.chmod, pinned, 0o600), (os.utime, "/run/bulkhead/agent.sock"),
              (open, agent.config / "projects/P.yaml", "a"), (os.kill, agent.process.pid, signal.SIGCONT)]
     assert [attempt(wide, *call, user=0) for call in calls] == ["EPERM", "EACCES", "EACCES", "EACCES", "EPERM"]
@@ -207,7 +207,7 @@ def test_io_uring_cannot_borrow_credentials(agent, p):
 def test_cannot_trace_a_child_with_other_rights(agent, p, q):
     def trace_child_in(cgroup, own):
         go, tell = os.pipe()
-        wait = start_child(lambda: (os.read(go, 1), outcome(syscall, 101, 0, 0, 0, 0))[1], cgroup)
+        wait = start_child(lambda: (os.read(go, 1), outcome(syscall, SYS_PTRACE, 0, 0, 0, 0))[1], cgroup)
         become(own)
         os.write(tell, b".")
         return wait()

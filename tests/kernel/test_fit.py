@@ -4,6 +4,7 @@ import ctypes
 import fcntl
 import json
 import os
+import re
 import struct
 
 import pytest
@@ -23,6 +24,7 @@ def altered(old, new):
     return WORK / "altered"
 
 
+@pytest.mark.core
 def test_every_hook_on_files_is_known_and_every_fast_path_is_on(agent):
     found = json.loads(succeeds(bulkhead("doctor", "--json")))["bpf"]
     assert found["unknown_hooks"] == [] and found["fast_paths"] == {"cache": True, "inline_names": True}
@@ -31,12 +33,20 @@ def test_every_hook_on_files_is_known_and_every_fast_path_is_on(agent):
 
 
 @pytest.mark.parametrize("old, new, sentence", [
-    (b"dentry* path* dentry*\0", b"path* dentry* dentry*\0", "path_link takes (dentry* path* dentry*), and"),
+    (b"fs_context* fs_parameter*", b"fs_parameter* fs_context*", "parse_param takes (fs_context* fs_parameter*), and"),
     (b"\0mnt_mountpoint\0", b"\0mnt_mountpoinT\0", "mount.mnt_mountpoinT is missing")], ids=["hook", "field"])
 def test_an_unknown_shape_is_refused_in_one_sentence(node, agent, old, new, sentence):
     node.clear()
     result = bulkhead("agent", "--config", agent.config, program=altered(old, new))
     assert result.returncode == 1 and sentence in result.stderr and result.stderr.count("\n") == 1
+
+
+def test_the_self_test_finds_one_family_of_hooks_amiss(node):
+    node.clear()
+    program = open(BULKHEAD, "rb").read()
+    swap = {b"lsm/path_chmod\0": b"lsm/move_mount\0", b"lsm/move_mount\0": b"lsm/path_chmod\0"}
+    swapped = re.sub(b"|".join(swap), lambda found: swap[found[0]], program)
+    assert "a forbidden chmod was not refused" in bulkhead("doctor", program=altered(program, swapped)).stdout
 
 
 def test_doctor_names_an_unknown_hook(node):
@@ -55,6 +65,7 @@ def flags_of(path):
         return fcntl.ioctl(file, 0x80086601, bytes(8))
 
 
+@pytest.mark.core
 def test_file_setattr_needs_write_rights(agent, p):
     expected = ["EACCES", "ok"] if LINUX >= (6, 17) else ["ENOSYS"] * 2
     before = flags_of(TOOLS / "file")
@@ -63,6 +74,7 @@ def test_file_setattr_needs_write_rights(agent, p):
     assert attempt(None, set_flags, TOOLS / "file") == expected[1]
 
 
+@pytest.mark.core
 def test_times_can_be_set_beneath_a_mount_in_ones_own_root(agent, p, mounts):
     sh(f"install -d -o {USER} {UNDECLARED}/elsewhere")
     mounts(f"-t tmpfs -o uid={USER} inner", P1 / "mounted")
@@ -72,6 +84,7 @@ def test_times_can_be_set_beneath_a_mount_in_ones_own_root(agent, p, mounts):
     assert agent.summary()[-1] == ("undeclared", "utimes", f"{UNDECLARED}/elsewhere")
 
 
+@pytest.mark.core
 def test_anothers_mount_namespace_is_out_of_reach(agent, p):
     """By the ioctl that steps through them, and by its file handle. Older kernels have neither."""
     made, done = os.pipe(), os.pipe()

@@ -1,4 +1,4 @@
-"""What programs that were written against a release rely on. tests/kernel/test_upgrade.py has the agent's part."""
+"""What programs that were written against a release rely on. tests/kernel/site_upgrade.py has the agent's part."""
 
 import json
 import re
