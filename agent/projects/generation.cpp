@@ -112,7 +112,7 @@ struct Builder : GenerationSources {
     }
 
     Result<> build() {
-        mounts = TRY(owned_mounts(site.owners));
+        mounts = owned_mounts(site.mounts, site.owners);
         std::set<std::string> mount_owners;
         for (const auto &[point, project] : mounts) {
             mount_owners.insert(project);
@@ -138,8 +138,7 @@ struct Builder : GenerationSources {
 
 } // namespace
 
-Result<PathMap<std::string>> owned_mounts(const policy::Owners &owners) {
-    const std::vector<os::Mount> mounts = TRY(os::read_mounts());
+PathMap<std::string> owned_mounts(const std::vector<os::Mount> &mounts, const policy::Owners &owners) {
     std::map<std::string, os::Mount> on_top;
     for (const os::Mount &mount : mounts) {
         on_top[mount.point] = mount;

@@ -20,6 +20,6 @@ struct GenerationSources {
 Result<maps::Generation> make_generation(const GenerationSources &sources);
 
 // The filesystems that live in a root or a partitioned directory's child: mount point to project, if any.
-Result<PathMap<std::string>> owned_mounts(const policy::Owners &owners);
+PathMap<std::string> owned_mounts(const std::vector<os::Mount> &mounts, const policy::Owners &owners);
 
 } // namespace bulkhead::daemon

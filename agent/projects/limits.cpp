@@ -52,7 +52,7 @@ Result<std::vector<std::string>> check_limits(const policy::Config &config, cons
                         policy::max_views);
         }
     }
-    TableLocator locator(TRY(os::read_mounts()));
+    TableLocator locator(site.mounts);
     maps::Registry registry;
     const policy::AgentPaths agent{"/etc/bulkhead", "/var/lib/bulkhead", "/run/bulkhead/agent.sock"};
     const maps::Generation generation = TRY(make_generation({locator, config, site, ids, agent, registry}));

@@ -138,7 +138,7 @@ Result<maps::Location> Projects::find_room(const std::string &project, const std
     const uint32_t owner = owner_at(location);
     if ((owner != 0 && owner != BH_UNCLAIMED) || !trees_.can_graft(location) ||
         std::ranges::any_of(config_.discovered, holds) || std::ranges::any_of(mounts, is_in_the_way) ||
-        std::ranges::any_of(TRY(owned_mounts(site_.owners)), owns)) {
+        std::ranges::any_of(owned_mounts(mounts, site_.owners), owns)) {
         return fail("{} bears on more than its own name", inert(path));
     }
     return location;

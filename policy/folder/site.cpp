@@ -169,7 +169,7 @@ Result<> Site::add_root(const std::string &project, const Entry &root) {
 }
 
 Result<Site> resolve_site(const Config &config, const Places &earlier) {
-    Site site{.flaws = config.flaws};
+    Site site{.mounts = TRY(os::read_mounts()), .flaws = config.flaws};
     site.owners.set_snapshot_names(config.settings.snapshots);
     const Resolver resolver{site, earlier};
     resolve_paths(config, resolver);
@@ -198,7 +198,7 @@ Result<Site> resolve_site(const Config &config, const Places &earlier) {
         std::ranges::move(resolved.flaws, std::back_inserter(site.flaws));
     }
     find_roots_over_presets(config, site);
-    Joined joined = join_second_mounts(TRY(os::read_mounts()), site.owners);
+    Joined joined = join_second_mounts(site.mounts, site.owners);
     for (const std::string &root : joined.roots) {
         resolver.add_root(root);
     }

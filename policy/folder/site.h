@@ -7,6 +7,7 @@
 namespace bulkhead::policy {
 
 struct Site {
+    std::vector<os::Mount> mounts;
     Owners owners;
     Resolutions resolutions;
     PathMap<bool> reached_indirectly;  // symlinks on declared paths, where they lead, and views' sources

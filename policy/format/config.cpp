@@ -5,7 +5,6 @@
 #include "policy/format/objects.h"
 
 #include <algorithm>
-#include <filesystem>
 #include <set>
 
 namespace bulkhead::policy {
@@ -59,8 +58,8 @@ Result<> add_projects(Config &config, const ConfigFiles &files, const ListInstan
         }
     }
     std::set<std::string> named;
-    for (const auto &[name, project] : config.projects) {
-        named.insert(named.end(), name);
+    for (auto project = config.projects.begin(); !templates.empty() && project != config.projects.end(); ++project) {
+        named.insert(named.end(), project->first);
     }
     for (const auto &[document, discovered] : templates) {
         TRY(add_instances(config, named, document, discovered, list));
@@ -88,7 +87,7 @@ Result<> check_selectors(const Config &config) {
 } // namespace
 
 std::string ConfigFiles::path_of(const std::string &name) const {
-    return std::filesystem::path(directory) / name;
+    return directory + (directory.empty() || directory.ends_with('/') ? "" : "/") + name;
 }
 
 Result<const Project *> Config::find(std::string_view name) const {
