@@ -66,11 +66,16 @@ Section describe(const policy::Project &project) {
 }
 
 Section describe(const policy::Settings &settings) {
+    std::vector<std::string> snapshots;
+    for (const auto &[name, count] : settings.snapshots) {
+        snapshots.push_back(name);
+    }
     return {"agent",
             "settings",
             {{"metrics_address", settings.metrics_address},
              {"conceal", settings.conceal ? "true" : "false"},
              {"partitioned", joined(settings.partitioned, " ")},
+             {"snapshots", joined(snapshots, " ")},
              {"guard", joined(settings.guard, " ")},
              {"exempt", joined(settings.exempt.cgroups, " ")},
              {"unmatched_jobs", policy::unmatched_choices().at(static_cast<size_t>(settings.unmatched_jobs))},
