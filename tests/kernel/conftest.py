@@ -19,6 +19,8 @@ def guest():
     harness.WORK.mkdir()
     with open("/etc/passwd", "a") as passwd:
         passwd.write("sandbox:x:2000:2000::/home/sandbox:/bin/sh\n")
+        # fusermount needs a name for its caller. An entry that the machine already has comes first.
+        passwd.write(f"tester:x:{harness.USER}:{harness.USER}::/:/bin/sh\n")
     with open("/etc/group", "a") as group:
         group.write("sandbox:x:2000:\nextra:x:2001:sandbox\n")
     site_layout.make_volume()

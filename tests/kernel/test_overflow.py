@@ -68,6 +68,8 @@ def test_a_project_that_lists_its_stdout_does_not_get_the_agents(agent, extra):
 
 def test_a_root_or_a_template_that_cannot_be_reached_is_bad_health(agent, extra):
     sh(f"modprobe fuse; install -d -o {USER} /run/closed /run/source/root; chmod 666 /dev/fuse")
+    # The arm64 guest's packages are unpacked and not installed, which leaves the helper without its setuid bit.
+    sh("h=$(command -v fusermount); [ -u $h ] || { install -m 4755 $h /run/helper; mount --bind /run/helper $h; }")
     extra(roots=["/run/closed/root"])
     template = agent.config / "projects/all.yaml"
     # Without allow_other, FUSE gives root EACCES.
