@@ -35,6 +35,7 @@ struct verdict {
     __u32 rule; // the one that refused, with `set` as in bh_event
     __u8 set;
     __u8 reason; // a bh_reason
+    __u8 fork;   // the nearest of any tree that was asked; see walk.h
 };
 
 struct call {

@@ -25,6 +25,7 @@ GLOBAL enum bh_reason ask_rule_set(struct call *call, __u64 set, const struct fo
     }
     const struct rule rule = or_own(call, set, nearest_rule(&call->subject, set, &call->place, *owner));
     const enum bh_reason reason = shortfall(rule, call->need);
+    call->verdict.fork = nearer_fork(call->verdict.fork, rule.found.fork);
     if (reason) {
         call->verdict.rule = rule.found.value;
         call->verdict.set = rule.set;
@@ -58,7 +59,7 @@ static __always_inline enum bh_reason decide(struct call *call) {
     const struct bh_subject *who = &call->subject;
     struct found owner = {};
     search_tree(who->owners, &call->place, &owner);
-    call->verdict = (struct verdict){standing_under(owner)};
+    call->verdict = (struct verdict){standing_under(owner), .fork = owner.fork};
     if (owner.doubt) { // rule 8
         return owner.doubt;
     }

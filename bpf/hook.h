@@ -40,7 +40,7 @@ SHORTCUT(none) {
             return 0;                                                                \
         }                                                                            \
         struct call call;                                                            \
-        const struct asker asker = {bpf_get_current_cgroup_id(), &call};             \
+        const struct asker asker = {current_cgroup_id(), &call};                     \
         if (is_known_free(asker.cgroup) || shortcut_##shortcut(arguments, asker)) {  \
             return 0;                                                                \
         }                                                                            \

@@ -10,7 +10,8 @@
 #include "objects.h"
 
 static __always_inline bool passes_filter(struct dentry *dentry, bool partition) {
-    const __u32 slot = bh_filter_slot(first_bytes_of_name(dentry), dentry->d_name.len, partition);
+    const __u32 length = dentry->d_name.len;
+    const __u32 slot = bh_filter_slot(first_bytes_of_name(dentry, length), length, partition);
     return name_filter[(slot / 8) % sizeof(name_filter)] & (1 << (slot % 8));
 }
 
@@ -67,7 +68,7 @@ GLOBAL int describe_permission(struct call *call, __u64 inode, __u32 mask) {
 // The arguments are read again where they are needed, which keeps them off the stack.
 static __always_inline int judge_traversal(const volatile __u64 *arguments, struct nameidata *lookup, bool in_lookup) {
     struct call call;
-    const struct asker asker = {bpf_get_current_cgroup_id(), &call};
+    const struct asker asker = {current_cgroup_id(), &call};
     if (is_known_free(asker.cgroup) ||
         (in_lookup && (recall(asker, lookup->path.dentry, lookup->path.mnt) & CACHED_PASSABLE))) {
         return 0;
@@ -100,12 +101,15 @@ SEC("lsm/inode_permission")
 int on_inode_permission(const __u64 *arguments) {
     struct task_struct *task = bpf_get_current_task_btf();
     struct nameidata *lookup = task->nameidata;
-    struct inode *inode = ARGUMENT(struct inode *, 0);
     const __u32 mask = ARGUMENT(__u32, 1);
-    const bool in_lookup = lookup && lookup->path.dentry->d_inode == inode;
+    const bool may_enter = lookup && may_enter_root(lookup);
+    if (!may_enter && !(mask & (MAY_ACCESS | MAY_CHDIR | MAY_WRITE))) { // most calls, so before any other read
+        return 0;
+    }
+    const bool in_lookup = lookup && lookup->path.dentry->d_inode == ARGUMENT(struct inode *, 0);
     // access and chdir have no other hook, and neither has overlayfs's write to its upper layer.
     const bool matters =
-        in_lookup ? may_enter_root(lookup)
+        in_lookup ? may_enter
                   : (mask & (MAY_ACCESS | MAY_CHDIR)) || ((mask & MAY_WRITE) && task->cred != task->real_cred);
     return matters ? judge_traversal(arguments, lookup, in_lookup) : 0;
 }
@@ -113,7 +117,7 @@ int on_inode_permission(const __u64 *arguments) {
 // Attached instead of the above under `conceal: false`, as a link's target is its contents.
 SEC("lsm/inode_follow_link")
 int on_inode_follow_link(const __u64 *arguments) {
-    if (is_known_free(bpf_get_current_cgroup_id())) {
+    if (is_known_free(current_cgroup_id())) {
         return 0;
     }
     struct call call = {};

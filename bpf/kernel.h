@@ -57,6 +57,7 @@ enum last_type { LAST_NORM = 0, LAST_ROOT = 1, LAST_DOTDOT = 3 };
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
 // clang-format off
+struct __kernel_timespec { long long tv_sec; };
 struct list_head { struct list_head *next; };
 struct hlist_node { struct hlist_node *next; };
 struct hlist_head { struct hlist_node *first; };
@@ -182,6 +183,28 @@ static __always_inline struct task_struct *current_task(void) {
     return (struct task_struct *)bpf_get_current_task();
 }
 
+// In half the instructions of the helper.
+static __always_inline __u64 current_cgroup_id(void) {
+    return bpf_get_current_task_btf()->cgroups->dfl_cgrp->kn->id;
+}
+
+const volatile __u32 has_direct_reads; // from Linux 6.2
+extern void *bpf_rdonly_cast(const void *address, __u32 type) __ksym __weak;
+
+// Reads a pointer as READ() does, at a fraction of the cost. The type is only one that begins with a number of that
+// size. Each use has a dead branch, which is slow to load, so it is for the paths that most calls take.
+static __always_inline void *peek(const void *field) {
+    void *value;
+    if (has_direct_reads) {
+        const struct __kernel_timespec *word =
+            bpf_rdonly_cast(field, bpf_core_type_id_kernel(struct __kernel_timespec));
+        return (void *)word->tv_sec;
+    }
+    bpf_probe_read_kernel((void *)&value, sizeof(value), field);
+    return value;
+}
+#define PEEK(pointer, field) ((typeof((pointer)->field))peek((const void *)&(pointer)->field))
+
 static __always_inline void *pointer_at(const void *array, __u64 index) {
     void *element;
     bpf_probe_read_kernel((void *)&element, sizeof(element), (const char *)array + index * sizeof(element));
@@ -254,9 +277,9 @@ static __always_inline __u64 id_of_namespace(const struct mnt_namespace *space) 
     return ((const struct mnt_namespace___6_18 *)space)->ns.ns_id;
 }
 
-static __always_inline __u64 first_bytes_of_name(const struct dentry *dentry) {
+static __always_inline __u64 first_bytes_of_name(const struct dentry *dentry, __u32 length) {
     const bool is_old = HAS_FIELD(struct dentry, d_iname);
-    if ((is_old || HAS_FIELD(struct dentry___6_14, d_shortname)) && dentry->d_name.len < INLINE_NAME_SIZE) {
+    if ((is_old || HAS_FIELD(struct dentry___6_14, d_shortname)) && length < INLINE_NAME_SIZE) {
         __u64 offset = is_old ? OFFSET_OF(struct dentry, d_iname) : OFFSET_OF(struct dentry___6_14, d_shortname);
         barrier_var(offset); // or libbpf takes this for a load of the whole array, whose size varies
         return *(const __u64 *)((const char *)dentry + offset);

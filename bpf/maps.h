@@ -49,14 +49,17 @@ MAP(ring_shares, LRU_HASH, __u64, struct ring_share, 1024, 0);
 // What holds in one directory for one cgroup; see cache.h.
 struct cached {
     __u64 sequence; // odd while it is written
-    __u64 epoch, cgroup, directory, mount, space, space_event;
-    __u32 birth, answer;
+    __u64 epoch, cgroup, directory, mount, space;
+    __u64 way;         // see subtrees.h
+    __u64 space_event; // this, `changes` and `rules` are only in cache.h's
+    __u32 changes, rules, answer;
 };
 // With one entry to a slot, two busy directories would often take turns in it.
 struct cached_pair {
     struct cached first, second;
 };
 MAP(cache, PERCPU_ARRAY, __u32, struct cached_pair, 1 << BH_CACHE_ORDER, 0);
+MAP(subtrees, PERCPU_ARRAY, __u32, struct cached_pair, 1 << BH_SUBTREE_ORDER, 0);
 
 struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
@@ -85,10 +88,11 @@ __u32 last_node;
 __u32 agent_pid;
 __u64 agent_start_time;
 __u64 last_filesystem;
-__u64 cache_epoch;                   // grows when a directory moves or a binding changes
-__u64 binding_epoch;                 // grows in steps above any cgroup id
-__u64 free_cgroups[BH_FREE_CGROUPS]; // the id of one that no rule applies to, plus binding_epoch
-__u32 births[1 << BH_BIRTH_ORDER];   // directories' dentries made, by a hash of their address
+__u64 cache_epoch;                             // grows when a binding or the generation in force changes
+__u64 moves;                                   // of directories
+__u64 binding_epoch;                           // grows in steps above any cgroup id
+__u64 free_cgroups[BH_FREE_CGROUPS];           // the id of one that no rule applies to, plus binding_epoch
+__u32 directory_changes[1 << BH_CHANGE_ORDER]; // see answers.h
 struct bh_overflow overflow[2];
 __u32 overflow_half; // the one that is being filled
 struct bh_self_test self_test;

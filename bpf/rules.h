@@ -93,7 +93,7 @@ static __always_inline __u64 remoteness(struct rule rule) {
 static __always_inline struct rule nearer(struct rule first, struct rule second) {
     struct rule rule = first.found.has_value && remoteness(first) <= remoteness(second) ? first : second;
     rule.found.marks = first.found.marks | second.found.marks;
-    rule.found.has_names_inside = first.found.has_names_inside | second.found.has_names_inside;
+    rule.found.fork = nearer_fork(first.found.fork, second.found.fork);
     rule.found.doubt = first.found.doubt ?: second.found.doubt;
     return rule;
 }
@@ -137,7 +137,7 @@ static __always_inline enum bh_reason shortfall(struct rule rule, __u32 need) {
 }
 
 static __always_inline struct standing standing_under(struct found owner) {
-    return (struct standing){.owner = owner.value, .marks = owner.marks, .has_roots_inside = owner.has_names_inside};
+    return (struct standing){.owner = owner.value, .marks = owner.marks, .has_roots_inside = is_fork(owner)};
 }
 
 static __always_inline struct standing standing_with(struct standing standing, __u32 set, struct rule rule) {
@@ -146,6 +146,6 @@ static __always_inline struct standing standing_with(struct standing standing, _
     standing.own_terminals_only |= (rule.found.rights & BH_OWN_TERMINALS) != 0;
     standing.is_listed |= is_exact(rule.found);
     standing.is_unlisted |= !is_exact(rule.found);
-    standing.has_rules_inside |= rule.found.has_names_inside;
+    standing.has_rules_inside |= is_fork(rule.found);
     return standing;
 }

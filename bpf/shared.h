@@ -34,8 +34,9 @@ enum bh_limit {
     BH_NAME_SIZE = 256,
     BH_CHUNK = 27, // bytes of a name on one edge
     BH_FILTER_ORDER = 21,
-    BH_CACHE_ORDER = 9, // of the pairs of directories in each CPU's cache
-    BH_BIRTH_ORDER = 12,
+    BH_CACHE_ORDER = 9,   // of the pairs of directories in each CPU's cache
+    BH_SUBTREE_ORDER = 8, // the same, of subtrees
+    BH_CHANGE_ORDER = 12,
     BH_FREE_CGROUPS = 1024,
     BH_SYSCALLS = 512,
     BH_RING_SIZE = 2 << 20,

@@ -13,7 +13,11 @@
 enum { WINDOW = 8 }; // names kept from one climb; a deeper declared path takes another
 
 // Beside the bh_edge_flag of a descent.
-enum { IN_SNAPSHOT = 1 << 8, UNKNOWN_LIVE_PATH = 1 << 9 };
+enum { IN_SNAPSHOT = 1 << 8, UNKNOWN_LIVE_PATH = 1 << 9, HOLDS_UNKNOWN_PATHS = 1 << 10 };
+
+// A fork is a directory in which a name may have a value of its own. The nearest one at or above an object is
+// NEAREST_FORK less the names between them, or 0 if it is farther.
+enum { NEAREST_FORK = 63 };
 
 // What a tree holds at an object, or nearest above it. The bit-fields travel in one register: Linux 6.1
 // has no stack to spare for them.
@@ -25,8 +29,8 @@ struct found {
     __u64 marks : 8; // BH_EDGE_PROTECTED, BH_EDGE_AGENT_* and BH_EDGE_PATTERNED, where they hold for the object
     __u64 doubt : 8; // a bh_reason, if the object's place cannot be found
     __u64 has_value : 1;
-    __u64 has_names_inside : 1; // a name in the object may have a value of its own
-    __u64 unused : 14;
+    __u64 fork : 6;
+    __u64 unused : 9;
 };
 
 struct search {
@@ -117,7 +121,7 @@ static __always_inline long enter_snapshot(struct climb *climb, struct dentry *d
     }
     climb->skips = snapshot->value;
     if (!climb->skips) {
-        climb->flags |= climb->depth > 1 ? UNKNOWN_LIVE_PATH : 0;
+        climb->flags |= climb->depth > 1 ? UNKNOWN_LIVE_PATH : HOLDS_UNKNOWN_PATHS;
         return LOOP_END;
     }
     climb->flags |= IN_SNAPSHOT;
@@ -193,6 +197,16 @@ static __noinline const struct bh_edge *top_edge(__u32 tree, __u64 filesystem, _
     return edge_at(&key);
 }
 
+static __always_inline __u32 nearer_fork(__u32 first, __u32 second) {
+    return first > second ? first : second;
+}
+
+static __always_inline void note_fork(struct found *found, const struct climb *climb) {
+    const bool ends_on_leaf = (climb->edge.flags & (BH_EDGE_LEAF | BH_EDGE_PARTITION)) == BH_EDGE_LEAF;
+    const __u32 names = (climb->flags & HOLDS_UNKNOWN_PATHS) ? 0 : climb->depth + ends_on_leaf;
+    found->fork = nearer_fork(found->fork, names < NEAREST_FORK ? NEAREST_FORK - names : 0);
+}
+
 // Takes in where a descent ended.
 static __always_inline int end_descent(struct search *search, const struct climb *climb) {
     struct found *found = &search->found;
@@ -213,7 +227,6 @@ static __always_inline int end_descent(struct search *search, const struct climb
         // A plain file in a directory that merely has such a name leads to nothing that must stay.
         const bool is_stray = (climb->flags & IN_SNAPSHOT) && (READ(object, d_inode, i_mode) & S_IFMT) != S_IFDIR;
         found->marks |= is_stray ? 0 : last & (BH_EDGE_PROTECTED | BH_EDGE_AGENT_SOCKET);
-        found->has_names_inside |= (last & (BH_EDGE_LEAF | BH_EDGE_PARTITION)) != BH_EDGE_LEAF;
     } else if (climb->end == AT_LIMIT) {
         search->node = climb->edge.node;
         search->below = climb->depth;
@@ -226,6 +239,7 @@ static __always_inline int end_descent(struct search *search, const struct climb
         found->value = BH_UNCLAIMED;
         found->distance = climb->depth - 1;
     }
+    note_fork(found, climb);
     return next_trail(search);
 }
 
@@ -306,4 +320,8 @@ static __always_inline struct found find(__u32 tree, const struct place *object)
 
 static __always_inline bool is_exact(struct found found) {
     return found.has_value && found.distance == 0;
+}
+
+static __always_inline bool is_fork(struct found found) {
+    return found.fork == NEAREST_FORK;
 }

@@ -95,6 +95,7 @@ Result<Fit> choose_variants(bulkhead_bpf &skeleton, bool conceal) {
         {"inline_names", kernel.has_field("dentry", "d_iname") || kernel.has_field("dentry", "d_shortname")}};
 
     auto &constants = *skeleton.rodata;
+    constants.has_direct_reads = kernel.arguments_of("bpf_rdonly_cast") ? 1 : 0;
     constants.can_cache = can_cache ? 1 : 0;
     constants.setattr_has_idmap = kernel.arguments_of("bpf_lsm_inode_setattr")->starts_with("mnt_idmap") ? 1 : 0;
     name_system_calls(constants.operation_of_syscall);

@@ -29,6 +29,7 @@ def prepare(with_work):
     shutil.copy(BUILD / "bulkhead", BULKHEAD)
     shutil.copy(BUILD / "tests/measure", MEASURE)
     sh(f"mkdir {VOLUME}; mount -t tmpfs data {VOLUME}; mkdir -p {ROOT}/program {ROOT}/tree")
+    (VOLUME / "undeclared").touch()
     os.chdir(ROOT)
     os.environ.update(HOME=str(ROOT), TMPDIR=str(ROOT), LC_ALL="C")
     if with_work:

@@ -1,4 +1,4 @@
-// Prints the least nanoseconds that each operation takes, which in a counting guest are instructions.
+// Prints the nanoseconds that each operation takes, which in a counting guest are instructions.
 // Usage: measure             the system calls, beneath the current directory
 //        measure ROUNDS CMD...   with the work of the process in $AGENT, if that is set
 #include <fcntl.h>
@@ -15,7 +15,9 @@
 #include <climits>
 #include <cstdio>
 #include <cstdlib>
+#include <filesystem>
 #include <string>
+#include <vector>
 
 namespace {
 
@@ -27,18 +29,51 @@ int must(long result) {
     return static_cast<int>(result);
 }
 
-// Each round is far shorter than a time slice, so some hold no other process's work. The kernel frees what a large
-// load has left during the first few dozen.
-template <typename Operation> long least(int rounds, int calls, Operation operation) {
-    auto best = std::chrono::nanoseconds::max();
+// Each round is far shorter than a time slice, so many hold no other process's work. The least would be a lucky run of
+// cache hits. What `before` does is not counted.
+long lower_quartile(int rounds, int calls, const auto &operation, const auto &before) {
+    std::vector<long> costs;
     while (rounds-- > 0) {
+        before();
         const auto start = std::chrono::steady_clock::now();
         for (int call = 0; call < calls; call++) {
             operation();
         }
-        best = std::min(best, std::chrono::steady_clock::now() - start);
+        costs.push_back((std::chrono::steady_clock::now() - start).count() / calls);
     }
-    return best.count() / calls;
+    std::ranges::sort(costs);
+    return costs[costs.size() / 4];
+}
+
+long cost_of(const auto &operation, int rounds = 100) {
+    return lower_quartile(rounds, 16, operation, [] {});
+}
+
+void open_and_close(const std::string &file) {
+    close(must(open(file.c_str(), O_RDONLY)));
+}
+
+long cost_after_a_move(const std::string &file) {
+    mkdir("one", 0755);
+    return lower_quartile(
+        40, 1, [&] { open_and_close(file); }, [] { must(rename("one", "two") + rename("two", "one")); });
+}
+
+// By absolute paths, which have eight components from the current directory's own name on.
+void measure_typical_calls() {
+    constexpr int directories = 4000;
+    std::vector<std::string> files;
+    for (int number = 0; number < directories; number++) {
+        const auto directory = std::filesystem::current_path() / "spread/over/many" / std::to_string(number / 400) /
+                               std::to_string(number / 20) / std::to_string(number);
+        create_directories(directory);
+        close(must(open(files.emplace_back(directory / "file").c_str(), O_RDONLY | O_CREAT, 0644)));
+    }
+    size_t next = 0;
+    printf("one\t%ld\n", cost_of([&] { open_and_close(files.front()); }));
+    printf("spread\t%ld\n", cost_of([&] { open_and_close(files[next++ % directories]); }, directories / 16));
+    printf("one, after a move\t%ld\n", cost_after_a_move(files.front()));
+    printf("a denied open\t%ld\n", cost_of([] { close(open("../../undeclared", O_RDONLY)); }, 8));
 }
 
 void measure_calls(int depth) {
@@ -49,11 +84,11 @@ void measure_calls(int depth) {
     const std::string file = directory + "file";
     const std::string other = directory + "other";
     const auto report = [&](const char *name, int per_call, auto operation) {
-        printf("%s, depth %d\t%ld\n", name, depth, least(100, 16, operation) / per_call);
+        printf("%s, depth %d\t%ld\n", name, depth, cost_of(operation) / per_call);
     };
     const int fd = must(open(file.c_str(), O_RDWR | O_CREAT, 0644));
     struct stat status{};
-    report("open+close", 1, [&] { close(must(open(file.c_str(), O_RDONLY))); });
+    report("open+close", 1, [&] { open_and_close(file); });
     report("stat", 1, [&] { must(stat(file.c_str(), &status)); });
     report("create+unlink", 1, [&] {
         close(must(creat(other.c_str(), 0644)));
@@ -68,14 +103,7 @@ void measure_calls(int depth) {
             must(pwrite(fd, &byte, 1, 0));
             must(pread(fd, &byte, 1, 0));
         });
-        // Moving any directory outdates the whole cache. The move itself is not counted.
-        long best = LONG_MAX;
-        mkdir("one", 0755);
-        for (int round = 0; round < 20; round++) {
-            must(round % 2 == 0 ? rename("one", "two") : rename("two", "one"));
-            best = std::min(best, least(1, 1, [&] { close(must(open(file.c_str(), O_RDONLY))); }));
-        }
-        printf("first open+close, depth %d\t%ld\n", depth, best);
+        printf("first open+close, depth %d\t%ld\n", depth, cost_after_a_move(file));
     }
     close(fd);
 }
@@ -123,6 +151,7 @@ int main(int count, char **words) {
         printf("%ld\n", least_spent(std::stoi(words[1]), words + 2));
         return 0;
     }
+    measure_typical_calls();
     for (const int depth : {2, 8, 32}) {
         measure_calls(depth);
     }

@@ -85,6 +85,30 @@ def test_a_moved_mount(agent, p):
     assert verdicts == (OPEN, CLOSED)
 
 
+def test_a_move_above_a_mount_point(agent, p):
+    sh(f"mkdir -p {SCRATCH}/carrier/point; mount -t tmpfs -o mode=777 tmpfs {SCRATCH}/carrier/point")
+    agent.settle()
+    verdicts = across(p, uses_of(SCRATCH / "carrier/point/inner"),
+                      lambda _: os.rename(SCRATCH / "carrier", UNDECLARED / "carrier"))
+    sh(f"umount {UNDECLARED}/carrier/point")
+    assert verdicts == (OPEN, CLOSED)
+
+
+def test_a_rename_of_the_directory_where_equal_rights_begin(agent, p):
+    """Beside a name that a rule lists, each directory is the top of a subtree."""
+    file = agent.config / "projects/P.yaml"
+    original = file.read_text()
+    file.write_text(original.replace(f'"{TOOLS}"', f'"{TOOLS}", "{SCRATCH}/fork/listed"'))
+    succeeds(bulkhead("reload"))
+    agent.process.send_signal(19)  # it would make a new generation for the name that appears
+    verdicts = across(p, uses_of(SCRATCH / "fork/unlisted/inner"),
+                      lambda _: os.rename(SCRATCH / "fork/unlisted", SCRATCH / "fork/listed"))
+    agent.process.send_signal(18)
+    file.write_text(original)
+    succeeds(bulkhead("reload"))
+    assert verdicts == (OPEN, READ_ONLY)
+
+
 def test_a_mount_moved_in_a_namespace_that_the_process_leaves(agent, p):
     """Every new namespace has counted no changes, so the count alone cannot tell two apart."""
     sh(f"mkdir {SCRATCH}/left {UNDECLARED}/left; mount -t tmpfs tmpfs {SCRATCH}/left; touch {SCRATCH}/left/file")

@@ -30,7 +30,8 @@ def agent(node):
             echo data > $top/p/secret
         done
         mkdir -p .lustre/fid p/.snapshots {DEEP}/.snap/monday/e/f/g/p {DEEP}/.snap/monday/e/f/g/q
-        touch .lustre/fid/id {DEEP}/.snap/monday/e/f/g/p/file {DEEP}/.snap/monday/e/f/g/q/file; chown -R {USER} .""")
+        touch .lustre/id .lustre/fid/id
+        touch {DEEP}/.snap/monday/e/f/g/p/file {DEEP}/.snap/monday/e/f/g/q/file; chown -R {USER} .""")
     return node.use(PROJECTS, {"partitioned": [TOP / "homes"], "snapshots": ["~own/*/tree"]})
 
 
@@ -64,7 +65,8 @@ def test_deep_mounted_unknown_and_denied_snapshots(agent, p, mounts):
     deep = DEEP / ".snap/monday/e/f/g"
     agrees("P", p, {("read", deep / "q/file"): "ENOENT", ("read", deep / "p/file"): "ok",
                     ("read", TOP / ".zfs/snapshot/mounted/q/file"): "ENOENT",
-                    ("read", TOP / ".zfs/snapshot/mounted/p/file"): "ok", ("read", TOP / ".lustre/fid/id"): "EACCES"})
+                    ("read", TOP / ".zfs/snapshot/mounted/p/file"): "ok",
+                    ("read", TOP / ".lustre/fid/id"): "EACCES", ("read", TOP / ".lustre/id"): "EACCES"})
     agrees("wary", new_cgroup(project="wary"),
            {("read", TOP / ".snapshot/monday/w/file"): "EACCES", ("read", TOP / ".snap/monday/w/file"): "ok"})
     agent.denials()
