@@ -45,6 +45,32 @@ Result<> share_maps(bulkhead_bpf &skeleton, const Pins &pins) {
     return {};
 }
 
+Result<> use_maps_of(const bulkhead_bpf &loaded, bulkhead_bpf &other) {
+    bpf_map *ours = nullptr;
+    for (bpf_map *map = nullptr; (map = bpf_object__next_map(other.obj, map)) != nullptr;) {
+        ours = bpf_object__next_map(loaded.obj, ours);
+        // Each has constants of its own, which the verifier must see frozen.
+        if (std::string_view(bpf_map__name(map)).find(".rodata") == std::string_view::npos &&
+            bpf_map__reuse_fd(map, bpf_map__fd(ours)) != 0) {
+            return fail_errno("cannot share the map of {}", bpf_map__name(ours));
+        }
+    }
+    return {};
+}
+
+// Loads either the agent's queries or the hooks.
+Result<> load_part(bulkhead_bpf &skeleton, bool is_queries) {
+    bpf_program *program = nullptr;
+    bpf_object__for_each_program(program, skeleton.obj) {
+        if ((bpf_program__type(program) == BPF_PROG_TYPE_SYSCALL) != is_queries) {
+            bpf_program__set_autoload(program, false);
+        }
+    }
+    const int status = bulkhead_bpf__load(&skeleton);
+    malloc_trim(0); // libbpf has read the kernel's BTF
+    return status == 0 ? Result<>() : load_failure(-status);
+}
+
 } // namespace
 
 const std::string &verifier_log() {
@@ -63,18 +89,22 @@ Result<Programs> Programs::load(const LoadOptions &options) {
     libbpf_set_print(collect_warning);
     Programs programs;
     programs.skeleton_.reset(bulkhead_bpf__open());
-    if (!programs.skeleton_) {
+    programs.hooks_.reset(bulkhead_bpf__open());
+    if (!programs.skeleton_ || !programs.hooks_) {
         return load_failure(errno);
     }
     bulkhead_bpf &skeleton = *programs.skeleton_;
-    programs.fit_ = TRY(choose_variants(skeleton, options.conceal));
-    malloc_trim(0); // libbpf is about to read the kernel's BTF again
+    bulkhead_bpf &hooks = *programs.hooks_;
+    programs.conceals_ = options.conceal;
+    programs.fit_ = TRY(choose_variants(hooks, options.conceal));
+    malloc_trim(0); // which has read the kernel's BTF
+    *skeleton.rodata = *hooks.rodata;
     if (options.pins != nullptr) {
         TRY(share_maps(skeleton, *options.pins));
     }
-    if (const int status = bulkhead_bpf__load(&skeleton); status != 0) {
-        return load_failure(-status);
-    }
+    TRY(load_part(skeleton, true));
+    TRY(use_maps_of(skeleton, hooks));
+    TRY(load_part(hooks, false));
     // libbpf 1.5 leaves the globals of an adopted map in private memory, where no program sees them.
     if (mmap(skeleton.bss, sizeof(*skeleton.bss), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED,
              bpf_map__fd(skeleton.maps.bss), 0) == MAP_FAILED) {
@@ -88,8 +118,8 @@ Result<Programs> Programs::load(const LoadOptions &options) {
 
 Result<> Programs::attach() {
     bpf_program *program = nullptr;
-    bpf_object__for_each_program(program, skeleton_->obj) {
-        if (!bpf_program__autoload(program) || bpf_program__type(program) == BPF_PROG_TYPE_SYSCALL) {
+    bpf_object__for_each_program(program, hooks_->obj) {
+        if (!bpf_program__autoload(program)) {
             continue;
         }
         if (!links_.emplace_back(bpf_program__attach(program))) {
@@ -101,6 +131,8 @@ Result<> Programs::attach() {
             return fail_with(code, "cannot attach to {}", bpf_program__section_name(program));
         }
     }
+    hooks_.reset(); // the links hold the programs
+    malloc_trim(0);
     shared(skeleton_->bss->cache_epoch)++; // what was cached so far may have missed what outdates it
     return {};
 }

@@ -27,7 +27,7 @@ class Programs {
   public:
     static Result<Programs> load(const LoadOptions &options);
 
-    // Attaches all or none. Until they are pinned, the programs end with this object.
+    // Attaches all or none, once. Until they are pinned, the programs end with this object.
     Result<> attach();
     // Pins the attached programs, then drops those of the previous agent: there is no gap.
     Result<> take_over(const Pins &pins);
@@ -36,6 +36,7 @@ class Programs {
     Result<> wait_for_readers() const;
 
     [[nodiscard]] const Fit &fit() const { return fit_; }
+    [[nodiscard]] bool conceals() const { return conceals_; }
     [[nodiscard]] size_t hooks() const { return links_.size(); }
     [[nodiscard]] bulkhead_bpf &skeleton() const { return *skeleton_; }
 
@@ -46,7 +47,10 @@ class Programs {
     };
 
     Fit fit_;
-    std::unique_ptr<bulkhead_bpf, Destroy> skeleton_;
+    bool conceals_ = true;
+    // One object, opened twice. libbpf keeps megabytes of the hooks' instructions, so theirs is closed once they are
+    // attached.
+    std::unique_ptr<bulkhead_bpf, Destroy> skeleton_, hooks_;
     std::vector<std::unique_ptr<bpf_link, Destroy>> links_;
 };
 

@@ -132,7 +132,7 @@ Result<> provoke(const Programs &programs, maps::Edges &edges, const os::Cgroup 
     test.unbound_cgroup = bound ? 0 : cgroup.id;
 
     const os::Fd procs = TRY(os::open_file("cgroup.procs", O_WRONLY, cgroup.fd.get()));
-    const size_t count = trials.size() - (bpf_program__autoload(skeleton.progs.on_inode_permission) ? 0 : 1);
+    const size_t count = trials.size() - (programs.conceals() ? 0 : 1);
     const pid_t child = fork();
     if (child == 0) {
         _exit(run_trials(cgroup.fd.get(), procs.get(), count, test.rules != BH_EMPTY_TREE));
