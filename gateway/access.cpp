@@ -102,6 +102,10 @@ bool Access::may_see(const std::string &place) const {
     return check(place, Action::read) || leads_to_root(place);
 }
 
+bool Access::sees_all_in(const std::string &directory) const {
+    return is_uniform(snapshot_.node(), *subject_, directory) && check(directory, Action::read);
+}
+
 Checked<std::string> Access::place_of(const std::string &path, Action action, bool or_way, bool through_view) const {
     if (path.find('\0') != std::string::npos || path.size() >= PATH_MAX) {
         return refuse(400, "bad_path", "a path has no NUL, and under 4096 bytes");

@@ -33,6 +33,7 @@ class Access {
     [[nodiscard]] Checked<Opened> open_child(const Opened &directory, const std::string &name) const;
 
     [[nodiscard]] bool may_see(const std::string &place) const;
+    [[nodiscard]] bool sees_all_in(const std::string &directory) const; // where it is false, ask about each name
 
   private:
     [[nodiscard]] Checked<void> check(const std::string &place, policy::Action action) const;

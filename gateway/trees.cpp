@@ -19,16 +19,18 @@ class Descent {
         Opened directory;
         std::string shown; // its path in the answer
         Names names;
+        bool is_all_visible;
         bool has_begun = false;
 
-        Level(Opened opened, std::string path, size_t &room)
-            : directory(std::move(opened)), shown(std::move(path)), names(directory.fd.get(), room) {}
+        Level(const Access &access, Opened opened, std::string path, size_t &room)
+            : directory(std::move(opened)), shown(std::move(path)), names(directory.fd.get(), room),
+              is_all_visible(access.sees_all_in(directory.place)) {}
     };
 
     explicit Descent(Access access) : access_(std::move(access)) {}
 
     void enter(Opened directory, std::string shown) {
-        levels_.emplace_back(std::move(directory), std::move(shown), room_);
+        levels_.emplace_back(access_, std::move(directory), std::move(shown), room_);
     }
     void leave() { levels_.pop_back(); }
     [[nodiscard]] size_t depth() const { return levels_.size(); }
@@ -36,7 +38,7 @@ class Descent {
 
     Result<std::optional<std::string>> next_visible() {
         auto name = TRY(here().names.next());
-        while (name && !access_.may_see(child_of(here().directory.place, *name))) {
+        while (name && !here().is_all_visible && !access_.may_see(child_of(here().directory.place, *name))) {
             name = TRY(here().names.next());
         }
         return name;
@@ -96,11 +98,10 @@ struct Listing {
         }
         std::string path = child_of(level.shown, spelled_name(name));
         text += std::exchange(level.has_begun, true) ? "," : R"(,"entries":[)";
-        text += json_text({{"name", name_of(path)},
-                           {"path", path},
-                           {"type", type_of(status.st_mode)},
-                           {"size", status.st_size},
-                           {"modified", status.st_mtim.tv_sec}});
+        // Building a JSON object for each entry would take longer than its stat.
+        fmt::format_to(std::back_inserter(text), R"({{"modified":{},"name":{},"path":{},"size":{},"type":"{}"}})",
+                       status.st_mtim.tv_sec, json_text(name_of(path)), json_text(path), status.st_size,
+                       type_of(status.st_mode));
         if (auto child = S_ISDIR(status.st_mode) && descent.depth() < max_depth ? descent.open(name) : refuse(0, "");
             child && S_ISDIR(child->status.stx_mode)) {
             text.pop_back();

@@ -316,4 +316,15 @@ Verdict decide(const Node &node, const Subject &subject, const Question &questio
     return verdict;
 }
 
+bool is_uniform(const Node &node, const Subject &subject, const std::string &directory) {
+    if (directory == "/" || subject.mount_table || !subject.mounts.private_directories.empty() ||
+        node.mounts.reach_into(directory)) {
+        return false;
+    }
+    const Place place(node.mounts.trails_to(directory), node.mounts, node.owners.snapshot_names());
+    const auto forks = [&](const RuleSet &rules) { return place.is_fork(rules); };
+    return !place.is_fork(node) && !(subject.project_rules && forks(*subject.project_rules)) &&
+           std::ranges::none_of(subject.sandboxes, forks);
+}
+
 } // namespace bulkhead::policy

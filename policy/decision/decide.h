@@ -53,4 +53,7 @@ struct Verdict {
 // Every mode refuses the same calls. They differ in which refusals are enforced.
 Verdict decide(const Node &node, const Subject &subject, const Question &question);
 
+// Whether each name in a directory, given by the node's path, is sure to be as readable as the directory.
+bool is_uniform(const Node &node, const Subject &subject, const std::string &directory);
+
 } // namespace bulkhead::policy

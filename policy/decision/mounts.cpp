@@ -113,6 +113,21 @@ std::vector<std::string> Mounts::points_beneath(const Trail &trail) const {
     return points;
 }
 
+bool Mounts::reach_into(std::string_view directory) const {
+    const auto is_inside = [](std::string_view path, std::string_view tree) {
+        return path != tree && is_within(path, tree);
+    };
+    const std::vector<Trail> trails = trails_to(directory);
+    const auto shows_part = [&](const Tree &tree) {
+        return std::ranges::any_of(trails, [&](const Trail &trail) {
+            return tree.top.device == trail.device && is_inside(tree.top.path, trail.path);
+        });
+    };
+    return std::ranges::any_of(stacks_, [&](const auto &stack) {
+        return is_inside(stack.first, directory) || std::ranges::any_of(stack.second, shows_part);
+    });
+}
+
 std::vector<std::string> Mounts::paths_of(const Mounts &other, std::string_view path) const {
     const Trail trail = other.trails_to(path).front();
     std::vector<std::string> paths;

@@ -39,6 +39,9 @@ class Mounts {
     // The mount points that show something from beneath the end of the trail.
     [[nodiscard]] std::vector<std::string> points_beneath(const Trail &trail) const;
 
+    // Whether something inside the directory is a mount point, or is what a mount shows.
+    [[nodiscard]] bool reach_into(std::string_view directory) const;
+
     // The paths that this table has for what `other` shows at `path`, as a container's does.
     [[nodiscard]] std::vector<std::string> paths_of(const Mounts &other, std::string_view path) const;
 

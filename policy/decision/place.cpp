@@ -185,4 +185,23 @@ bool Place::is_protected(const RuleSet &rules) const {
                     });
 }
 
+template <typename Test> bool Place::has_path(Test test) const {
+    return std::ranges::any_of(aliases_,
+                               [&](const auto &aliases) { return std::ranges::any_of(aliases, test, &Alias::path); });
+}
+
+bool Place::is_fork(const Node &node) const {
+    return has_path([&](const std::string &path) {
+        const std::string inside = child_of(path, "");
+        return names_a_snapshot(path, *snapshots_) || leads_into(node.owners.roots(), inside) ||
+               leads_into(node.owners.partitions(), path) || leads_into(node.agent_files, inside);
+    });
+}
+
+bool Place::is_fork(const RuleSet &rules) const {
+    return has_path([&](const std::string &path) {
+        return leads_into(rules, child_of(path, "")) || !patterns_above(rules, path).empty();
+    });
+}
+
 } // namespace bulkhead::policy

@@ -39,7 +39,12 @@ class Place {
     [[nodiscard]] bool is_protected(const Node &node) const;
     [[nodiscard]] bool is_protected(const RuleSet &rules) const;
 
+    // Whether something that is declared may tell the names in this directory from it.
+    [[nodiscard]] bool is_fork(const Node &node) const;
+    [[nodiscard]] bool is_fork(const RuleSet &rules) const;
+
   private:
+    template <typename Test> bool has_path(Test test) const;
     template <typename Visit> void for_each_pattern(const RuleSet &rules, Visit visit) const;
     template <typename Find, typename Test> bool protects(Find is_decided, Test is_protected) const;
 

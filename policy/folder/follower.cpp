@@ -31,7 +31,9 @@ std::string first_few(const std::vector<std::string> &losses) {
 
 Result<Follower::Sight> Follower::look(const Discovered &discovered) const {
     return os::watched([&]() -> Result<Sight> {
-        const size_t names = TRY(digest_of_names(directory_, directories_of(discovered)));
+        const auto directories = directories_of(discovered);
+        are_names_local_ = are_names_local(directory_, directories);
+        const size_t names = TRY(digest_of_names(directory_, directories));
         return Sight{names, TRY(digest_of_folder(directory_, discovered))};
     });
 }
@@ -95,6 +97,7 @@ Result<> Follower::read_and_take() {
     }
     reading.changes.clear();
     unchanged_.clear();
+    are_names_local_ = false; // until the next look, since it may have other templates
     TRY(taker_.take(reading.files, std::move(config)));
     if (!losses.empty()) {
         notice_(fmt::format("no `project` command removed {}, which is no longer in force", first_few(losses)));
@@ -179,8 +182,10 @@ Result<> Follower::reload_if_changed() {
 Result<> Follower::reload_if_names_changed() {
     std::unique_lock lock(mutex_);
     const auto directories = directories_of(taker_.discovered());
+    const bool is_local = are_names_local_;
     lock.unlock();
-    const size_t names = TRY(os::watched([&] { return digest_of_names(directory_, directories); }));
+    const auto digest = [&] { return digest_of_names(directory_, directories); };
+    const size_t names = TRY(is_local ? digest() : os::watched(digest));
     lock.lock();
     return names == seen_.names ? Result<>() : take_if_changed(look(taker_.discovered()));
 }

@@ -1,7 +1,11 @@
 #include "policy/folder/reading.h"
 
+#include "base/mounts.h"
 #include "base/text.h"
 #include "policy/folder/receipts.h"
+#include "policy/folder/resolve.h"
+
+#include <algorithm>
 
 namespace bulkhead::policy {
 namespace {
@@ -85,6 +89,21 @@ Result<size_t> digest_of_names(const std::string &directory, const std::vector<s
         digest += digest_of(parent, version_of(parent).value_or(Version()));
     }
     return digest;
+}
+
+bool are_names_local(const std::string &directory, const std::vector<std::string> &discovered) {
+    const auto mounts = os::read_mounts();
+    const auto is_local = [&](const std::string &path) {
+        Resolved place = resolve(path);
+        place.links.push_back(place.path);
+        return path.starts_with('/') && !place.is_in_doubt() &&
+               std::ranges::none_of(*mounts, [&](const os::Mount &mount) {
+                   return (os::is_remote(mount) || mount.type == "autofs") &&
+                          std::ranges::any_of(place.links,
+                                              [&](const std::string &part) { return is_within(part, mount.point); });
+               });
+    };
+    return mounts && is_local(receipts_path(directory)) && std::ranges::all_of(discovered, is_local);
 }
 
 } // namespace bulkhead::policy

@@ -32,4 +32,7 @@ Result<size_t> digest_of_folder(const std::string &directory, const Discovered &
 // folder.
 Result<size_t> digest_of_names(const std::string &directory, const std::vector<std::string> &discovered);
 
+// Whether that touches no mount that a server answers for.
+bool are_names_local(const std::string &directory, const std::vector<std::string> &discovered);
+
 } // namespace bulkhead::policy

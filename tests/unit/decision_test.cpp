@@ -90,6 +90,42 @@ TEST(DecisionProperty, AnotherRuleSetNeverWidens) {
     EXPECT_GT(allowed, 300);
 }
 
+// The gateway lists such a directory without asking about each name.
+TEST(DecisionProperty, EachNameInAUniformDirectoryIsAsReadableAsIt) {
+    std::mt19937 random(17);
+    const std::array names = {"a", "b", ".snap", ".lustre"};
+    const auto some_path = [&] {
+        std::string path;
+        for (size_t depth = random() % 4; depth < 4; depth++) {
+            path = child_of(path.empty() ? "/" : path, names.at(random() % 9 / 4 + (random() % 40 == 0 ? 1 : 0)));
+        }
+        return path;
+    };
+    int uniform = 0;
+    for (int round = 0; round < 3000; round++) {
+        Owners owners;
+        owners.set_snapshot_names(usual_snapshot_names());
+        must(owners.add_root("q", {Kind::read_write, some_path()}));
+        owners.add_partition(random() % 4 == 0 ? some_path() : "/elsewhere");
+        Mounts mounts;
+        mounts.bind(Mounts(), some_path(), some_path());
+        const PathMap<AgentFile> files = {{some_path(), AgentFile::secret}};
+        const Entries denied =
+            entries_of(fmt::format("read_only: [/], deny: ['{}{}']", some_path(), random() % 3 == 0 ? "/**/b" : ""));
+        const Subject subject = make_subject({.name = "p", .entries = denied}, {}, {});
+        const Node node{owners, mounts, files};
+        const std::string directory = some_path();
+        if (is_uniform(node, subject, directory) && !decide(node, subject, {Action::read, directory}).refuses()) {
+            uniform++;
+            for (const char *name : names) {
+                EXPECT_FALSE(decide(node, subject, {Action::read, child_of(directory, name)}).refuses())
+                    << "round " << round;
+            }
+        }
+    }
+    EXPECT_GT(uniform, 200);
+}
+
 TEST(Presets, YieldToThePathsThatAFileLists) {
     EXPECT_EQ(rights_at(rules_of("include: [system]"), "/etc/passwd"), read_only_rights);
     EXPECT_EQ(rights_at(rules_of("include: [system]"), "/tmp"), 0);
