@@ -1,4 +1,4 @@
-// An HTTP server on libmicrohttpd, with a thread for each connection.
+// An HTTP server on libmicrohttpd, with a thread for each connection. The process must ignore or block SIGPIPE.
 #pragma once
 
 #include "base/listener.h"

@@ -160,6 +160,12 @@ def test_bad_requests(gateway, request_bytes, status):
     assert fetch(gateway.address, "/healthz").status == 200
 
 
+def test_the_largest_head_leaves_room_for_a_streamed_answer(gateway):
+    headers = {f"X-{number}": "v" * 490 for number in range(64)}
+    answer = gateway.get("/files/tree?path=/sessions", **headers)
+    assert (answer.status, answer.body) == (200, gateway.get("/files/tree?path=/sessions").body)
+
+
 def test_authorize_judges_the_file_that_its_caller_would_serve(gateway, sh, top, volume):
     sh(f"""cd {volume}/sessions; touch p1/unreadable; chmod 0 p1/unreadable; cd {top}/config/projects
         sed 's|name: P,|& view: [{{source: {volume}/sessions/p1, target: {volume}/sessions}}],|' P.yaml > .new
