@@ -1,6 +1,7 @@
 #include "gateway/access.h"
 
 #include "base/mounts.h"
+#include "base/storage.h"
 #include "base/text.h"
 #include "policy/decision/explain.h"
 #include "policy/format/objects.h"
@@ -32,17 +33,30 @@ bool is_home_mount(uint64_t id) {
     return std::ranges::count(homes, std::to_string(id), &os::Mount::id) != 0;
 }
 
-Checked<Opened> open_beneath(const Opened &top, const std::string &place) {
-    const std::string relative = place == top.place ? "." : place.substr(child_of(top.place, "").size());
-    open_how how{.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS};
-    Opened opened{place,
-                  os::Fd(static_cast<int>(syscall(SYS_openat2, top.fd.get(), relative.c_str(), &how, sizeof(how))))};
+os::Fd open_without_links(int directory, const std::string &path) {
+    open_how how{.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS};
+    how.resolve |= directory != AT_FDCWD ? RESOLVE_BENEATH : 0;
+    return os::Fd(static_cast<int>(syscall(SYS_openat2, directory, path.c_str(), &how, sizeof(how))));
+}
+
+// One call, where following the path takes one for each name.
+bool exists_without_links(const std::string &path) {
+    const auto look = [](const std::string &own) -> Result<bool> { return bool(open_without_links(AT_FDCWD, own)); };
+    return os::on_storage(path, os::Touch::contents, look).value_or(false);
+}
+
+Checked<Opened> open_place(int directory, const std::string &path, const std::string &place) {
+    Opened opened{place, open_without_links(directory, path)};
     if (!opened.fd ||
         statx(opened.fd.get(), "", AT_EMPTY_PATH, STATX_BASIC_STATS | STATX_MNT_ID, &opened.status) != 0) {
         return refusal_of(errno);
     }
-    if (top.status.stx_mnt_id != 0 && opened.status.stx_mnt_id != top.status.stx_mnt_id &&
-        !is_home_mount(opened.status.stx_mnt_id)) {
+    return opened;
+}
+
+Checked<Opened> open_beneath(const Opened &top, const std::string &place) {
+    auto opened = open_place(top.fd.get(), place.substr(child_of(top.place, "").size()), place);
+    if (opened && opened->status.stx_mnt_id != top.status.stx_mnt_id && !is_home_mount(opened->status.stx_mnt_id)) {
         return refuse(403, "bind_mount");
     }
     return opened;
@@ -120,7 +134,9 @@ Checked<std::string> Access::place_of(const std::string &path, Action action, bo
     const auto on_node = [&](const std::string &seen) {
         return through_view ? policy::behind_views(seen, project_->views) : seen;
     };
-    policy::Resolved resolved = policy::resolve(written, on_node);
+    policy::Resolved resolved = project_->views.empty() && exists_without_links(written)
+                                    ? policy::Resolved{written}
+                                    : policy::resolve(written, on_node);
     resolved.path = on_node(resolved.path);
     for (const std::string &link : resolved.links) {
         if (const auto passed = check(on_node(link), Action::inspect); !passed) {
@@ -151,8 +167,7 @@ Checked<void> Access::check_object(const std::string &url) const {
 Checked<Opened> Access::open(const std::string &place) const {
     const auto *rule = nearest(*subject_->project_rules, place);
     const std::string top = rule != nullptr ? rule->first : place;
-    const Opened everything{"/", os::Fd(::open("/", O_PATH | O_CLOEXEC))};
-    return open_beneath(everything, top)
+    return open_place(AT_FDCWD, top, top)
         .and_then([&](Opened anchor) {
             return top == place ? Checked<Opened>(std::move(anchor)) : open_beneath(anchor, place);
         })

@@ -70,10 +70,12 @@ Result<Maker> maker_of_tcp_peer(const sockaddr_storage &own, const sockaddr_stor
         };
         std::array<char, 1024> rest;
     } answer{};
-    const os::Fd kernel(socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG));
+    thread_local os::Fd kept; // but not after a failure, which may leave an answer in it
+    os::Fd kernel = kept ? std::move(kept) : os::Fd(socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG));
     if (send(kernel.get(), &question, sizeof(question), 0) < 0 || recv(kernel.get(), &answer, sizeof(answer), 0) < 0) {
         return fail("{}", fail_errno("cannot ask the kernel for the caller's socket").value().message);
     }
+    kept = std::move(kernel);
     // With no connection at that port, the kernel answers with whatever listens there.
     if (answer.header.nlmsg_type == NLMSG_ERROR || answer.socket.id.idiag_dport != id.idiag_dport) {
         return fail_with(answer.header.nlmsg_type == NLMSG_ERROR ? -answer.error.error : ENOENT,
