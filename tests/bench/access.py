@@ -15,6 +15,7 @@ ROOT = SESSIONS / "p0"
 MODULES = [name for name in sorted(sys.stdlib_module_names) if Path(os.__file__).with_name(f"{name}.py").exists()
            and not name.startswith("_") and name not in ("antigravity", "this", "turtle", "crypt")][:100]
 WORKS = {"tar": "tar -xf files.tar -C unpacked", "git status": "git -C tree -c core.preloadIndex=false status -s",
+         "find": "find tree -size +99M", "du": "du -s tree > /dev/null",
          "Python": f"python3 -W ignore -c 'import {', '.join(MODULES)}'", "C build": "make -sB -C program"}
 PROFILE = f"""profile bench flags=(attach_disconnected) {{
     capability, signal, unix,
