@@ -38,8 +38,9 @@ static __always_inline int need_of_access(struct dentry *dentry, __u32 mask) {
     struct inode *inode = READ(dentry, d_inode);
     struct task_struct *task = current_task();
     const struct cred *cred = READ(task, cred);
-    // access(2) marks the credentials that it borrows. Others are those of overlayfs, which asks about its layer.
-    const bool is_of_layer = cred != READ(task, real_cred) && !READ(cred, non_rcu);
+    // Overlayfs asks about its layer with the credentials of whoever mounted it. access(2) marks those that it borrows,
+    // but NFS clears the mark when it asks its server.
+    const bool is_of_layer = cred != READ(task, real_cred) && has_sys_admin(cred) && !READ(cred, non_rcu);
     // The hook is not told which name was meant. NFS may keep an outdated dentry of the only one.
     const bool has_several_names = READ(inode, i_nlink) > 1 && READ(inode, i_dentry.first, next);
     const __u32 type = READ(inode, i_mode) & S_IFMT;

@@ -130,6 +130,14 @@ def test_access_agrees_with_open(agent, p, kind):
     agent.denials()
 
 
+def test_access_is_refused_when_nfs_must_ask_its_server(agent, p):
+    file = filesystems.mounted("nfs") / "undeclared/never-asked"
+    agent.settle()
+    write(filesystems.EXPORT / "vol/undeclared/never-asked")
+    assert [child(lambda: os.access(file, os.R_OK), cgroup) for cgroup in (p, None)] == [False, True]
+    agent.denials()
+
+
 def test_access_does_not_refuse_a_file_for_its_other_name(agent, p):
     write(SCRATCH / "first-name")
     os.link(SCRATCH / "first-name", VOLUME / "undeclared/second-name")
