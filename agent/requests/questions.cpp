@@ -18,6 +18,29 @@ policy::RuleSet rule_set_of(const std::vector<maps::NumberedRule> &numbered) {
     return rules;
 }
 
+Result<policy::Mounts> mounts_of(pid_t pid) {
+    return policy::Mounts(os::parse_mountinfo(TRY(os::read_file(fmt::format("/proc/{}/mountinfo", pid)))));
+}
+
+// Rule 6 holds there too, as in bpf/ways_out.h.
+Result<control::Explanation> explain_own_filesystem(const policy::Subject &subject, pid_t pid,
+                                                    const policy::Inquiry &inquiry) {
+    const std::string type = TRY(mounts_of(pid)).type_at(inquiry.path);
+    const bool holds_settings =
+        type == "sysfs" || type.starts_with("cgroup") || (type == "proc" && os::user_of_process(pid) == 0);
+    if (inquiry.access == "write" && holds_settings) {
+        return control::Explanation{.project = subject.project,
+                                    .path = inquiry.path,
+                                    .allowed = false,
+                                    .enforced = subject.mode != policy::Mode::audit,
+                                    .reason = "escape",
+                                    .remedy = policy::remedy("escape", "", inquiry.path, "", "")};
+    }
+    return control::Explanation{.project = subject.project,
+                                .path = inquiry.path,
+                                .rules = {"preset containers: the workload has made this filesystem"}};
+}
+
 // The inquiry by its path outside, if the process is in a container of its own making. None for a filesystem that it
 // has made.
 Result<std::optional<policy::Inquiry>> as_outside(const policy::Node &node, const policy::Subject &subject,
@@ -25,8 +48,7 @@ Result<std::optional<policy::Inquiry>> as_outside(const policy::Node &node, cons
     if (!peer.has(BH_CONTAINERS) || !os::has_own_ids(pid)) {
         return std::optional(inquiry);
     }
-    const policy::Mounts container(os::parse_mountinfo(TRY(os::read_file(fmt::format("/proc/{}/mountinfo", pid)))));
-    const auto question = outside_container(node, subject, container, inquiry.question());
+    const auto question = outside_container(node, subject, TRY(mounts_of(pid)), inquiry.question());
     inquiry.path = question ? question->path : "";
     return question ? std::optional(inquiry) : std::nullopt;
 }
@@ -97,9 +119,7 @@ Result<control::Explanation> Questions::why(const control::WhyRequest &request) 
     const policy::Subject subject = make_subject(TRY(terms_of(asked.project)), std::move(asked.confinement), mounts);
     const auto outside = TRY(as_outside(node, subject, asked.peer, request.pid, request.inquiry));
     if (!outside && bh_may_mount(&asked.peer.subject) != 0 && request.sandboxes.empty()) {
-        return control::Explanation{.project = asked.project,
-                                    .path = request.inquiry.path,
-                                    .rules = {"preset containers: the workload has made this filesystem"}};
+        return explain_own_filesystem(subject, request.pid, request.inquiry);
     }
     control::Explanation answer = control::explain(node, subject, outside.value_or(request.inquiry));
     if (answer.path != request.inquiry.path) {

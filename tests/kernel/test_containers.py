@@ -121,6 +121,15 @@ def test_its_own_sysfs_is_read_only(p):
     assert child(act) == ("ok", "ok", "new")
 
 
+def test_why_knows_that_its_own_sysfs_is_read_only(p):
+    box = ["unshare", "--map-root-user", "--mount", "--net", "sh", "-c", f"mount -nt sysfs s {POINT}; echo; read line"]
+    with subprocess.Popen(box, stdin=-1, stdout=-1, preexec_fn=lambda: become(p)) as process:
+        process.stdout.readline()
+        answers = [bulkhead("why", "--json", "--pid", process.pid, access, POINT / "class/net/lo/ifalias")
+                   for access in ("read", "write")]
+    assert [json.loads(each.stdout)["reason"] for each in answers] == [None, "escape"]
+
+
 @pytest.mark.parametrize("interface", ["mount", "fsconfig"])
 def test_a_kernel_overlay_is_refused_before_it_writes(p, interface):
     layers = P / f"layers-{interface}"
