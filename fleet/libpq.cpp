@@ -14,10 +14,14 @@ Result<> load_libpq() {
     if (library == nullptr) {
         return fail("cannot load PostgreSQL's client library, which Debian has as libpq5: {}", dlerror());
     }
-#define BULKHEAD_FIND(name) loaded.name = reinterpret_cast<decltype(loaded.name)>(dlsym(library, "PQ" #name));
+    bool lacks_one = false;
+#define BULKHEAD_FIND(name)                                                            \
+    loaded.name = reinterpret_cast<decltype(loaded.name)>(dlsym(library, "PQ" #name)); \
+    lacks_one |= loaded.name == nullptr;
     BULKHEAD_EACH_PQ_FUNCTION(BULKHEAD_FIND)
 #undef BULKHEAD_FIND
-    return {};
+    return lacks_one ? fail("this release of PostgreSQL's client library lacks a function that bulkhead needs")
+                     : Result<>();
 }
 
 const Libpq &pq() {
