@@ -83,7 +83,8 @@ Result<std::string> read_text(const std::string &file) {
 }
 
 Result<Document> read_yaml(const std::string &file) {
-    const bool is_trusted = getenv("BULKHEAD_LARGE_FILES") != nullptr; // the first release took any of up to 16 MiB
+    const char *large_files = getenv("BULKHEAD_LARGE_FILES"); // the first release took any of up to 16 MiB
+    const bool is_trusted = large_files != nullptr && std::string_view(large_files) == "1";
     return parse_yaml(TRY(read_text(file)), file, is_trusted ? trusted_file_limits : single_file_limits);
 }
 

@@ -105,3 +105,5 @@ def test_a_policy_as_large_as_the_first_release_took_can_be_trusted(bulkhead, to
     assert refused.returncode == 125 and "BULKHEAD_LARGE_FILES=1" in refused.stderr
     trusting = {"PATH": "/usr/bin", "BULKHEAD_SOCKET": f"{top}/none", "BULKHEAD_LARGE_FILES": "1"}
     assert bulkhead("run", "--policy", "large.yaml", "--", "true", env=trusting).returncode == 0
+    trusting["BULKHEAD_LARGE_FILES"] = "0"
+    assert bulkhead("run", "--policy", "large.yaml", "--", "true", env=trusting).returncode == 125
