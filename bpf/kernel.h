@@ -183,7 +183,7 @@ static __always_inline struct task_struct *current_task(void) {
     return (struct task_struct *)bpf_get_current_task();
 }
 
-// In half the instructions of the helper.
+// In fewer instructions than the helper.
 static __always_inline __u64 current_cgroup_id(void) {
     return bpf_get_current_task_btf()->cgroups->dfl_cgrp->kn->id;
 }

@@ -97,7 +97,7 @@ Result<Programs> Programs::load(const LoadOptions &options) {
     bulkhead_bpf &hooks = *programs.hooks_;
     programs.conceals_ = options.conceal;
     programs.fit_ = TRY(choose_variants(hooks, options.conceal));
-    malloc_trim(0); // which has read the kernel's BTF
+    malloc_trim(0); // the kernel's BTF was in memory, and libbpf is about to read it again
     *skeleton.rodata = *hooks.rodata;
     if (options.pins != nullptr) {
         TRY(share_maps(skeleton, *options.pins));

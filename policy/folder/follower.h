@@ -91,8 +91,8 @@ class Follower {
     std::map<std::string, Unchanged> unchanged_; // of the files that differ from those
     std::optional<size_t> judged_; // the digest of the folder that was last taken, or refused for its own faults
     Sight seen_;
-    mutable std::atomic<bool> are_names_local_ =
-        false; // so they need no worker, which would cost each request a thread
+    // Then a look at them needs no worker, which would cost each request a thread.
+    mutable std::atomic<bool> are_names_local_ = false;
     Clock::time_point pending_until_, next_look_;
     bool is_starting_ = false, is_ordered_ = false, has_seen_change_ = false;
     std::string announced_loss_;
