@@ -77,10 +77,6 @@ set_tests_properties(debian-13-build PROPERTIES FIXTURES_SETUP packages FIXTURES
 add_test(NAME alerts COMMAND promtool test rules alerts_test.yml WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/deploy/prometheus)
 set_tests_properties(alerts PROPERTIES LABELS sites)
 
-# scripts/fuzz links them. Here they are compiled, so that they neither rot nor escape the linter.
-add_library(fuzz_objects OBJECT fuzz/policy.cpp fuzz/protocol.cpp)
-target_link_libraries(fuzz_objects PRIVATE bulkhead_control)
-
 add_executable(measure bench/measure.cpp)
 add_executable(fill_store bench/fill_store.cpp)
 target_link_libraries(fill_store PRIVATE bulkhead_audit)

@@ -1,19 +1,19 @@
 // What the agent accepts from its socket must survive being written and read again.
 #include "agent/control/protocol.h"
+#include "tests/fuzz/targets.h"
 
-#include <cstdlib>
+namespace bulkhead::fuzz {
 
-using namespace bulkhead::control;
-
-extern "C" int LLVMFuzzerTestOneInput(const char *data, size_t size) {
-    const auto request = decode_request({data, size});
+void try_protocol(const std::string &input) {
+    using namespace control;
+    const auto request = decode_request(input);
     if (!request) {
-        encode(bulkhead::Result<Reply>(bulkhead::Failure(request.error())));
-        return 0;
+        encode(Result<Reply>(Failure(request.error())));
+        return;
     }
     const std::string line = encode(*request);
-    if (const auto again = decode_request(line); !again || encode(*again) != line) {
-        abort();
-    }
-    return 0;
+    const auto again = decode_request(line);
+    require(again && encode(*again) == line);
 }
+
+} // namespace bulkhead::fuzz

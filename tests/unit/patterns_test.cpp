@@ -1,6 +1,6 @@
-#include "agent/maps/automaton.h"
 #include "policy/decision/decide.h"
 #include "tests/unit/helpers.h"
+#include "tests/unit/run_automaton.h"
 
 #include <random>
 
@@ -48,26 +48,6 @@ TEST(Patterns, LetPlainFilesMoveButNoDirectoryAcrossTheirEdge) {
     EXPECT_EQ(reason_of(rules, Action::remove, "/w/in"), BH_PROTECTED);
 }
 
-// As bpf/automaton.h does. Returns the rights that are left.
-unsigned run(const maps::Automaton &automaton, std::string_view file, size_t starts) {
-    const auto step = [&](unsigned state, unsigned symbol) {
-        const auto found = std::ranges::find_if(
-            automaton.steps, [&](const auto &each) { return each.state == state && each.symbol == symbol; });
-        return found != automaton.steps.end() ? std::optional(*found) : std::nullopt;
-    };
-    const maps::Automaton::Step none{.rights = BH_RIGHTS};
-    unsigned rights = BH_RIGHTS;
-    for (unsigned state = BH_FIRST_STATE; file != "/"; file = parent_of(file)) {
-        for (const unsigned char byte : name_of(file)) {
-            state = step(state, byte).value_or(step(state, BH_OTHER_BYTE).value_or(none)).value;
-        }
-        rights &= step(state, BH_MATCH).value_or(none).rights;
-        starts -= starts > 0 ? 1 : 0;
-        state = step(state, starts > 0 ? BH_NEXT_NAME : BH_LAST_NAMES).value_or(none).value;
-    }
-    return rights;
-}
-
 TEST(PatternsProperty, TheAutomatonAgreesWithFnmatch) {
     std::mt19937 random(16);
     const auto text_of = [&](const std::vector<std::string> &pieces) {
@@ -94,7 +74,7 @@ TEST(PatternsProperty, TheAutomatonAgreesWithFnmatch) {
             for (const auto &each : patterns) {
                 expected &= each.pattern.holds_for(file, starts) ? each.rights : ~0U;
             }
-            ASSERT_EQ(run(automaton, file, starts), expected) << "round " << round;
+            ASSERT_EQ(run_automaton(automaton, file, starts), expected) << "round " << round;
             narrowed += expected != BH_RIGHTS ? 1 : 0;
         }
     }
