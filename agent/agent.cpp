@@ -70,7 +70,9 @@ Result<> Agent::start() {
     TRY(recorder_.start(kernel_.programs()));
     server_ = TRY(control::Server::listen(options_.paths.socket));
     std::ranges::for_each(kernel_.programs().fit().notes(), options_.notice);
-    std::ranges::for_each(projects_.site().notes, options_.notice);
+    for (const auto &[project, note] : projects_.site().notes) {
+        options_.notice(note);
+    }
     options_.notice(
         fmt::format("enforcing {} projects; metrics on {}", projects_.config().projects.size(), endpoint_.address()));
     options_.tell_supervisor("READY=1");

@@ -48,10 +48,11 @@ class Agent {
     kernel::Enforcement &kernel_;
 
     maps::Registry registry_;
-    maps::TreeStore trees_{kernel_.edges(), kernel_.generations()};
+    maps::TreeStore trees_{kernel_.edges()};
+    maps::Publisher publisher_{trees_, kernel_.edges(), kernel_.generations()};
     Sandboxes sandboxes_{cgroups_, kernel_.bindings(), kernel_.handover(), trees_, registry_};
     ScheduledWorkloads scheduled_{kernel_.bindings(), kernel_.handover(), trees_, registry_};
-    Projects projects_{kernel_.locator(), kernel_.handover(), trees_, registry_, options_.paths};
+    Projects projects_{kernel_.locator(), kernel_.handover(), publisher_, registry_, options_.paths};
     Configuration configuration_{projects_, cgroups_, options_.overrides(),
                                  [this] { return sandboxes_.match_other_cgroups(); }, options_.notice};
 

@@ -1,5 +1,6 @@
 #include "agent/agent.h"
 #include "agent/kubernetes/gate.h"
+#include "agent/requests/edits.h"
 #include "agent/requests/own_denials.h"
 
 namespace bulkhead::daemon {
@@ -32,12 +33,18 @@ struct Agent::Answers {
     }
 
     Result<Reply> operator()(const ReloadRequest &request) const {
-        return done(request.is_forced ? agent.configuration_.reload() : agent.configuration_.reload_if_changed());
+        if (!request.is_forced) {
+            return done(agent.configuration_.reload_if_changed());
+        }
+        return done(request.only_changes ? agent.configuration_.reload_changes() : agent.configuration_.reload());
     }
 
-    Result<Reply> operator()(const AddRootRequest &request) const {
-        return done(request.is_written ? agent.configuration_.add_root(request.project, request.path)
-                                       : agent.configuration_.expect_root(request.project, request.path));
+    Result<Reply> operator()(const FilesRequest &request) const {
+        return TRY(files_for(request, agent.projects_, agent.configuration_));
+    }
+
+    Result<Reply> operator()(const VouchRequest &request) const {
+        return done(vouch_for(request, agent.projects_, agent.configuration_));
     }
 
     Result<Reply> operator()(const BindRequest &request) const {

@@ -85,7 +85,9 @@ control::Status Agent::status(bool is_for_root) const {
     const policy::Settings &settings = projects_.config().settings;
     control::Status status = brief_status();
     if (is_for_root) { // they name every project's paths
-        status.notes = projects_.site().notes;
+        for (const auto &[project, note] : projects_.site().notes) {
+            status.notes.push_back(note);
+        }
         std::ranges::copy(projects_.site().unjoined, std::back_inserter(status.notes));
         std::ranges::copy(projects_.site().flaws, std::back_inserter(status.notes));
     }

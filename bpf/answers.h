@@ -29,9 +29,35 @@ static __always_inline __u32 *changes_at(__u64 number) {
     return &directory_changes[hashed(number, BH_CHANGE_ORDER)];
 }
 
+// Cgroups fall into classes. A class watches each directory at or above its entries in cache.h, and a move counts only
+// for the classes that watch what moves. So a neighbour's moves outdate nothing, unless a class or a slot is shared.
+enum { ALL_MOVES = 1 << BH_CLASS_ORDER };
+
+static __always_inline __u32 class_of(__u64 cgroup) {
+    return hashed(cgroup, BH_CLASS_ORDER);
+}
+
+static __always_inline __u64 *watchers_of(__u64 address) {
+    return &watchers[hashed(address, BH_CHANGE_ORDER)];
+}
+
+// Has the class watch the directory, and returns its parent. That address depends on the word that was read, so no CPU
+// reads the parent first.
+static __always_inline struct dentry *watched_parent(struct dentry *directory, __u64 class_bit) {
+    __u64 *word = watchers_of((__u64)directory);
+    __u64 seen = *(volatile __u64 *)word;
+    if (!(seen & class_bit)) {
+        seen = __sync_fetch_and_or(word, class_bit);
+    }
+    __u64 zero = seen;
+    barrier_var(zero);
+    directory = (struct dentry *)((__u64)directory + (zero ^ seen));
+    return PEEK(directory, d_parent);
+}
+
 // Both parts only grow, so their sum is never the same twice.
 static __always_inline __u64 rules_epoch(void) {
-    return *(volatile __u64 *)&cache_epoch + *(volatile __u32 *)&current_owners;
+    return *(volatile __u64 *)&cache_epoch + *(volatile __u64 *)&generation;
 }
 
 static __always_inline __u32 slot_of(__u64 directory, __u64 mount, __u64 cgroup, int order) {

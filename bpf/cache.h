@@ -3,10 +3,10 @@
 // The cache only ever allows: whatever it does not, the decision judges in full. An entry's key names all
 // that the answer rests on, so nothing has to find and remove entries:
 //   the rules and bindings   `epoch`, with the generation in it
-//   the directory's names    `epoch` again, which grows when any directory moves
+//   the directory's names    `epoch` again, which grows when a directory moves that the cgroup's class watches
 //   the dentry's address     `changes`, which grows when the address is used for a new directory
 //   the mounts above it      the mount namespace, and its count of changes
-// Any move on the node outdates all of these entries. subtrees.h then makes each again cheaply.
+// Such a move outdates all of the class's entries. subtrees.h then makes each again cheaply.
 #pragma once
 
 #include "subtrees.h"
@@ -19,6 +19,10 @@ static __always_inline __u32 work_out(struct call *call, struct cached *key) {
         note_way(&call->place, key);
         answer = survey(call);
         keep_subtree(call, key, answer);
+        if (!key->way || (call->flags & RELOCATED)) { // it rests on directories that are not watched
+            key->counter = ALL_MOVES;
+            key->epoch = key->epoch_of_all;
+        }
     }
     return answer;
 }
@@ -31,6 +35,12 @@ struct asker {
 
 static __always_inline bool is_directory(const struct inode *inode) {
     return inode && (inode->i_mode & S_IFMT) == S_IFDIR;
+}
+
+static __always_inline __u64 epoch_for(const volatile struct cached *entry) {
+    __u64 counter = entry->counter;
+    barrier_var(counter);
+    return rules_epoch() + (counter <= ALL_MOVES ? *(volatile __u64 *)&moves[counter] : 0);
 }
 
 // Takes pointers that the verifier knows the types of. `mount` is null in hooks that get none.
@@ -50,7 +60,7 @@ static __always_inline __u32 recall(struct asker asker, struct dentry *directory
     const __u32 *changes = changes_at(directory_number);
     volatile struct cached *entry = entry_in(pair, directory_number, mount_number, asker.cgroup);
     const __u64 sequence = entry->sequence & ~1ULL;
-    if (is_about(entry, directory_number, mount_number, asker.cgroup) && entry->epoch == rules_epoch() + moves &&
+    if (is_about(entry, directory_number, mount_number, asker.cgroup) && entry->epoch == epoch_for(entry) &&
         entry->changes == *changes && entry->space == id_of_namespace(space) && entry->space_event == space->event) {
         const __u32 answer = entry->answer;
         return entry->sequence == sequence ? answer : 0;
@@ -63,7 +73,10 @@ static __always_inline __u32 recall(struct asker asker, struct dentry *directory
     entry->mount = mount_number;
     entry->cgroup = asker.cgroup;
     entry->rules = rules_epoch();
-    entry->epoch = rules_epoch() + moves;
+    entry->counter = ALL_MOVES;
+    entry->epoch_of_all = epoch_for(entry);
+    entry->counter = class_of(asker.cgroup);
+    entry->epoch = epoch_for(entry);
     entry->changes = *changes;
     entry->space = id_of_namespace(space);
     entry->space_event = space->event;
@@ -93,16 +106,28 @@ int on_d_instantiate(const __u64 *arguments) {
     return 0;
 }
 
-// Renames pass through here, and so does what a network filesystem finds renamed on its server.
+static long count_move(__u32 class, const __u64 *classes) {
+    const __u64 rest = *classes >> class;
+    if (rest & 1) {
+        __sync_fetch_and_add(&moves[class % ALL_MOVES], 1);
+    }
+    return rest > 1 ? LOOP_AGAIN : LOOP_END;
+}
+
+// Renames pass through here, one at a time, and so does what a network filesystem finds renamed on its server.
 SEC("fexit/__d_move")
 int after_d_move(const __u64 *arguments) {
     if (is_directory(((struct dentry *)arguments[0])->d_inode) ||
         is_directory(((struct dentry *)arguments[1])->d_inode)) {
         __sync_fetch_and_add(changes_at(as_number((void *)arguments[0])), 1);
         __sync_fetch_and_add(changes_at(as_number((void *)arguments[1])), 1);
-        // Last, or an entry could be made again from an outdated subtree. With its result in use, it is a barrier.
-        __u64 before = __sync_fetch_and_add(&moves, 1);
-        barrier_var(before);
+        // Last, or an entry could be made again from an outdated subtree. Each exchange is a barrier. The classes that
+        // it takes out lose all their entries, and watch again as they make new ones.
+        __u64 classes = __sync_lock_test_and_set(watchers_of(as_address((void *)arguments[0])), 0) |
+                        __sync_lock_test_and_set(watchers_of(as_address((void *)arguments[1])), 0);
+        FORGET(classes);
+        bpf_loop(ALL_MOVES, count_move, &classes, 0);
+        __sync_fetch_and_add(&moves[ALL_MOVES], 1);
     }
     return 0;
 }

@@ -2,6 +2,7 @@
 // can join it, so there is no moment in which a matched workload runs unbound.
 #pragma once
 
+#include "edges.h"
 #include "overflow.h"
 
 struct glob {
@@ -50,6 +51,9 @@ struct matching {
 
 static long try_pattern(__u32 index, struct matching *matching) {
     struct glob glob = {.path = matching->path, .pattern = {matching->owners, index}};
+    if (matching->owners == BH_AMENDED_OWNERS && !bpf_map_lookup_elem(&patterns, &glob.pattern)) {
+        glob.pattern.owners = first_node_of(BH_AMENDED_OWNERS);
+    }
     FORGET(glob);
     bpf_loop(BH_CGROUP_PATH_SIZE * BH_PATTERN_TOKENS, glob_step, &glob, 0);
     const struct bh_pattern *pattern = bpf_map_lookup_elem(&patterns, &glob.pattern);
@@ -80,7 +84,7 @@ static __always_inline struct bh_binding *binding_for(struct cgroup *cgroup) {
 
 // Returns false if the cgroup matches, and is guarded for want of a binding.
 static __always_inline bool match_cgroup(struct cgroup *cgroup, const char *path) {
-    struct matching matching = {.path = path, .owners = *(volatile __u32 *)&current_owners};
+    struct matching matching = {.path = path, .owners = current_owners()};
     FORGET(matching);
     bpf_loop(BH_MAX_PATTERNS, try_pattern, &matching, 0);
     const __u64 id = READ(cgroup, kn, id);

@@ -70,8 +70,7 @@ GLOBAL int describe_permission(struct call *call, __u64 inode, __u32 mask) {
 static __always_inline int judge_traversal(const volatile __u64 *arguments, struct nameidata *lookup, bool in_lookup) {
     struct call call;
     const struct asker asker = {current_cgroup_id(), &call};
-    if (is_known_free(asker.cgroup) ||
-        (in_lookup && (recall(asker, lookup->path.dentry, lookup->path.mnt) & CACHED_PASSABLE))) {
+    if (in_lookup && (recall(asker, lookup->path.dentry, lookup->path.mnt) & CACHED_PASSABLE)) {
         return 0;
     }
     call = (struct call){};
@@ -101,6 +100,9 @@ static __always_inline int judge_traversal(const volatile __u64 *arguments, stru
 SEC("lsm/inode_permission")
 int on_inode_permission(const __u64 *arguments) {
     struct task_struct *task = bpf_get_current_task_btf();
+    if (is_known_free(cgroup_id_of(task))) {
+        return 0;
+    }
     struct nameidata *lookup = task->nameidata;
     const __u32 mask = ARGUMENT(__u32, 1);
     const bool may_enter = lookup && may_enter_root(lookup);

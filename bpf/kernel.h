@@ -184,8 +184,12 @@ static __always_inline struct task_struct *current_task(void) {
 }
 
 // In fewer instructions than the helper.
+static __always_inline __u64 cgroup_id_of(const struct task_struct *task) {
+    return task->cgroups->dfl_cgrp->kn->id;
+}
+
 static __always_inline __u64 current_cgroup_id(void) {
-    return bpf_get_current_task_btf()->cgroups->dfl_cgrp->kn->id;
+    return cgroup_id_of(bpf_get_current_task_btf());
 }
 
 const volatile __u32 has_direct_reads; // from Linux 6.2

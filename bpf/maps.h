@@ -15,7 +15,6 @@
 // Keyed by cgroup id. Values change in place: a lookup can miss while an element is replaced.
 MAP(bindings, HASH, __u64, struct bh_binding, BH_MAX_BINDINGS, 0);
 MAP(patterns, HASH, struct bh_pattern_key, struct bh_pattern, 2 * BH_MAX_PATTERNS, BPF_F_NO_PREALLOC);
-MAP(projects, HASH, struct bh_project_key, struct bh_project, 2 * BH_MAX_PROJECTS, BPF_F_NO_PREALLOC);
 // A hash map pays for its buckets up front, so the agent starts with a small one and replaces it.
 struct {
     __uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
@@ -50,9 +49,13 @@ MAP(ring_shares, LRU_HASH, __u64, struct ring_share, 1024, 0);
 struct cached {
     __u64 sequence; // odd while it is written
     __u64 epoch, cgroup, directory, mount, space;
-    __u64 way;         // see subtrees.h
-    __u64 space_event; // this, `changes` and `rules` are only in cache.h's
-    __u32 changes, rules, answer;
+    __u64 way; // see subtrees.h
+    __u32 answer;
+    // The rest is only in cache.h's.
+    __u32 changes, rules;
+    __u32 counter; // the index in `moves` that `epoch` includes
+    __u64 space_event;
+    __u64 epoch_of_all; // what `epoch` would be with all moves
 };
 // With one entry to a slot, two busy directories would often take turns in it.
 struct cached_pair {
@@ -81,17 +84,19 @@ const volatile __u32 can_cache; // the kernel shows every event that outdates th
 const volatile __u8 operation_of_syscall[BH_SYSCALLS];
 
 __u32 is_standing_by; // an earlier layout's programs enforce, while its state is carried over
-__u32 current_owners;
-__u32 bound_levels; // a bit for each cgroup level that ever had a binding
+__u64 generation;     // the id of the owners, or BH_AMENDED_OWNERS. The upper half counts the switches
+__u32 amended_owners; // the id that the latter stands for
+__u32 bound_levels;   // a bit for each cgroup level that ever had a binding
 __u32 has_partitions;
 __u32 last_node;
 __u32 agent_pid;
 __u64 agent_start_time;
 __u64 last_filesystem;
-__u64 cache_epoch;                             // grows when a binding or the generation in force changes
-__u64 moves;                                   // of directories
-__u64 binding_epoch;                           // grows in steps above any cgroup id
-__u64 free_cgroups[BH_FREE_CGROUPS];           // the id of one that no rule applies to, plus binding_epoch
+__u64 cache_epoch;                      // grows when a binding changes
+__u64 moves[(1 << BH_CLASS_ORDER) + 1]; // of the directories that each class watches, and last of all directories
+__u64 watchers[1 << BH_CHANGE_ORDER];   // a bit for each class; see answers.h
+__u64 binding_epoch;                    // grows in steps above any cgroup id
+__u64 free_cgroups[BH_FREE_CGROUPS];    // the id of one that no rule applies to, plus binding_epoch
 __u32 directory_changes[1 << BH_CHANGE_ORDER]; // see answers.h
 struct bh_overflow overflow[2];
 __u32 overflow_half; // the one that is being filled
@@ -99,6 +104,6 @@ struct bh_self_test self_test;
 __u64 losses[BH_LOSSES];
 // Preallocated, unlike `counters`, so that the count that alerts rest on cannot be lost.
 __u64 cross_project_denials[BH_OPERATIONS];
-__u32 mounting_projects[2048]; // a bit, by the id, for each whose workloads have mounted since the boot
-__u64 snapshot_initials[4];    // a bit for each byte that the name of a snapshot directory starts with
+__u32 mounting_projects[BH_MAX_PROJECTS / 32]; // a bit, by the id, for each whose workloads have mounted since the boot
+__u64 snapshot_initials[4];                    // a bit for each byte that the name of a snapshot directory starts with
 __u8 name_filter[(1 << BH_FILTER_ORDER) / 8];

@@ -35,13 +35,6 @@ static __always_inline bool is_foreign(struct found owner, const struct bh_subje
     return owner.value && owner.value != who->project;
 }
 
-// A job's or a pod's outer cgroup has a project but no rule set, and must still reach what is shared with that.
-GLOBAL __u32 tree_of_project(__u32 generation, __u32 id) {
-    const struct bh_project_key key = {generation, id};
-    const struct bh_project *project = bpf_map_lookup_elem(&projects, &key);
-    return project ? project->rules : 0;
-}
-
 // What its owner shares of a foreign place: BH_SHARED with the rights, or 0. A share does not reach what a mount
 // shows inside it, since that has its owner on another trail.
 static __always_inline __u32 shared_rights(const struct call *call, struct found owner) {
@@ -49,7 +42,8 @@ static __always_inline __u32 shared_rights(const struct call *call, struct found
     if (!(who->flags & BH_HAS_SHARES) || (call->flags & OWNERSHIP_ONLY) || (call->need & BH_CONNECT)) {
         return 0;
     }
-    const struct found share = find(tree_of_project(who->owners, who->project), &call->place);
+    // A job's or a pod's outer cgroup has a project but no rule set, and must still reach what is shared with that.
+    const struct found share = find((__u32)project_in(who->owners, who->project), &call->place);
     if (!(share.rights & BH_SHARED) || share.doubt || share.crossings != owner.crossings ||
         share.distance > owner.distance) {
         return 0;

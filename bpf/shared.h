@@ -20,8 +20,9 @@ enum bh_limit {
     BH_MAX_CGROUP_LEVEL = 32, // of a bound cgroup; its descendants may be deeper
     BH_MAX_BINDINGS = 16384,
     BH_OVERFLOW_WORDS = 4096, // of each half of the filter in overflow.h
-    BH_MAX_PROJECTS = 16384,
-    BH_MAX_EDGES = 1 << 20,
+    BH_MAX_PROJECTS = 1 << 17,
+    BH_MAX_EDGES = 1 << 23,
+    BH_MAX_PART_EDGES = 1 << 20, // of one project's roots, and of all sandboxes together
     BH_MAX_FILESYSTEMS = 4096,
     BH_MAX_TERMINALS = 4096,
     BH_MAX_COUNTERS = 32768,
@@ -37,6 +38,7 @@ enum bh_limit {
     BH_CACHE_ORDER = 9,   // of the pairs of directories in each CPU's cache
     BH_SUBTREE_ORDER = 8, // the same, of subtrees
     BH_CHANGE_ORDER = 12,
+    BH_CLASS_ORDER = 6, // of the classes of cgroups; see answers.h
     BH_FREE_CGROUPS = 1024,
     BH_SYSCALLS = 512,
     BH_RING_SIZE = 2 << 20,
@@ -118,6 +120,11 @@ enum bh_operation {
 #define BH_SELF_TEST_NODES 0xffff0000U // the numbers from here on are kept for the self-test
 #define BH_EMPTY_TREE 0xffffffffU      // no node has this one
 
+// An amendment changes a few projects at once, with no new generation. Its edges and patterns are written beside the
+// old ones, and hold while this stands for the id of the owners. Meanwhile no program reads the old ones, so the agent
+// can replace them. An amendment's edge to node 0 stands for none.
+#define BH_AMENDED_OWNERS 0xfffffffeU
+
 // In a filesystem's serial number: a tmpfs that one sandbox made for itself, which its project cannot name.
 #define BH_PRIVATE_FILESYSTEM (1ULL << 63)
 
@@ -127,7 +134,7 @@ enum bh_operation {
 // number of names, its own included, that a snapshot adds to the live path, or 0 if that path cannot be known.
 struct bh_edge_key {
     __u32 node;
-    char text[BH_CHUNK + 1];
+    char text[BH_CHUNK + 1]; // its last byte is 1 in an amendment, and else 0
 };
 
 struct __attribute__((packed, aligned(4))) bh_top {
@@ -144,6 +151,9 @@ enum bh_edge_flag {
     BH_EDGE_AGENT_SOCKET = 32, // the agent's socket
     BH_EDGE_AGENT_STATE = 64,  // its state, which names every project's paths, here and beneath
     BH_EDGE_PATTERNED = 128,   // on every edge of a tree that has patterns
+    // Only the agent reads these two, to amend the owners.
+    BH_EDGE_ROOT = 1 << 14,  // a project's root ends here
+    BH_EDGE_FIXED = 1 << 15, // the node is also there for something else, or for a second root
 };
 
 struct bh_edge {
@@ -229,15 +239,13 @@ struct bh_self_test {
     __u32 rules, owners;
 };
 
-// The tree of owners doubles as the generation, so that one store switches both.
+// The tree of owners doubles as the generation, so that one store switches both. Each project is an edge out of its
+// first node, whose value is the project's tree of rules, and whose flags are its bh_flag.
 struct bh_project_key {
     __u32 owners;
+    __u32 no_filesystem[2]; // tells it from a bh_top
     __u32 project;
-};
-
-struct bh_project {
-    __u32 rules;
-    __u32 flags;
+    __u32 zeros[4];
 };
 
 // All that is tied to a cgroup and its ancestors.
@@ -388,7 +396,7 @@ static inline enum bh_reason bh_shortfall(__u32 rights, __u32 need) {
 }
 
 #ifdef __cplusplus
-static_assert(sizeof(bh_step_key) == sizeof(bh_edge_key));
+static_assert(sizeof(bh_step_key) == sizeof(bh_edge_key) && sizeof(bh_project_key) == sizeof(bh_edge_key));
 static_assert(sizeof(bh_edge_key) == 32 && sizeof(bh_edge) == 12 && sizeof(bh_top) == 16);
 static_assert(sizeof(bh_binding) == 16 && sizeof(bh_subject) == 32 && sizeof(bh_counter_key) == 8);
 static_assert(sizeof(bh_event) == 64 && sizeof(bh_place_query) == 336);

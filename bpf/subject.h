@@ -1,6 +1,7 @@
 // From a cgroup to the project and rule sets that hold for it.
 #pragma once
 
+#include "edges.h"
 #include "overflow.h"
 
 struct ancestry {
@@ -128,15 +129,14 @@ GLOBAL int identify(__u64 cgroup, struct bh_subject *subject) {
         subject->owners = self_test.owners;
         return self_test.instance == instance;
     }
-    subject->owners = *(volatile __u32 *)&current_owners;
+    subject->owners = current_owners();
     if (subject->project) {
-        const struct bh_project_key key = {subject->owners, subject->project};
-        const struct bh_project *project = bpf_map_lookup_elem(&projects, &key);
-        const __u32 flags = project ? project->flags : 0;
-        subject->flags |= flags | has_mounted(key.project) * BH_CONTAINERS;
+        const __u64 project = project_in(subject->owners, subject->project);
+        const __u32 flags = project >> 32;
+        subject->flags |= flags | has_mounted(subject->project) * BH_CONTAINERS;
         subject->mounting_sets |= (flags & BH_CONTAINERS) != 0;
         if (subject->flags & BH_BOUND) {
-            subject->sets[0] = project ? project->rules : 0;
+            subject->sets[0] = (__u32)project;
             subject->flags |= project ? 0 : BH_BROKEN;
         }
     }

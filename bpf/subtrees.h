@@ -11,9 +11,9 @@ enum { LONGEST_WAY = 128 }; // names and mounts. Deeper directories take the wal
 
 struct way {
     struct place at;
-    __u64 base;   // of as_number()
-    __u64 digest; // with a seed that workloads cannot know
-    __u64 is_whole;
+    __u64 base;      // of as_number()
+    __u64 digest;    // with a seed that workloads cannot know
+    __u64 class_bit; // 0 once the top is reached
 };
 
 static __always_inline void take_in(struct way *way, __u64 word) {
@@ -26,7 +26,7 @@ static long step_along(__u32 turn, struct way *way) {
     struct dentry *dentry = way->at.dentry;
     take_in(way, (__u64)dentry);
     take_in(way, *changes_at((__u64)dentry - way->base));
-    way->at.dentry = PEEK(dentry, d_parent);
+    way->at.dentry = watched_parent(dentry, way->class_bit);
     if (way->at.dentry != dentry) {
         return LOOP_AGAIN;
     }
@@ -36,16 +36,19 @@ static long step_along(__u32 turn, struct way *way) {
         take_in(way, (__u64)PEEK(mount, mnt.mnt_root));
         way->at = (struct place){PEEK(mount, mnt_mountpoint), PEEK(mount, mnt_parent)};
     }
-    way->is_whole = way->at.mount == mount;
-    return way->is_whole ? LOOP_END : LOOP_AGAIN;
+    if (way->at.mount != mount) {
+        return LOOP_AGAIN;
+    }
+    way->class_bit = 0;
+    return LOOP_END;
 }
 
-// 0 if the way is too long.
-GLOBAL __u64 digest_of_way(__u64 directory, __u64 mount, __u64 base) {
-    struct way way = {{(struct dentry *)directory, (struct mount *)mount}, base, instance};
+// 0 if the way is too long. The cgroup's class watches it from now on.
+GLOBAL __u64 digest_of_way(__u64 directory, __u64 mount, __u64 base, __u64 cgroup) {
+    struct way way = {{(struct dentry *)directory, (struct mount *)mount}, base, instance, 1ULL << class_of(cgroup)};
     FORGET(way);
     bpf_loop(LONGEST_WAY, step_along, &way, 0);
-    return way.is_whole ? way.digest : 0;
+    return way.class_bit ? 0 : way.digest;
 }
 
 struct ascent {
@@ -74,7 +77,7 @@ static long ascend(__u32 turn, struct ascent *ascent) {
     if (dentry == ascent->mount_root) {
         return LOOP_END;
     }
-    ascent->dentry = PEEK(dentry, d_parent);
+    ascent->dentry = watched_parent(dentry, 1ULL << class_of(ascent->cgroup));
     return ascent->dentry == dentry ? LOOP_END : LOOP_AGAIN;
 }
 
@@ -106,7 +109,7 @@ GLOBAL int recall_subtree(struct place *place, struct cached *key) {
         return 0;
     }
     if (entry->space != key->space ||
-        entry->way != digest_of_way((__u64)ascent.dentry, ascent.mount, base_of(*place, key))) {
+        entry->way != digest_of_way((__u64)ascent.dentry, ascent.mount, base_of(*place, key), key->cgroup)) {
         if (begin_writing(entry, sequence)) { // or it would hide the entries above it
             entry->directory = 0;
             end_writing(entry, 0);
@@ -120,7 +123,7 @@ GLOBAL int recall_subtree(struct place *place, struct cached *key) {
 // Call it before the survey that keep_subtree() is to keep.
 GLOBAL int note_way(const struct place *place, struct cached *key) {
     if (place && key) {
-        key->way = digest_of_way((__u64)place->dentry, (__u64)place->mount, base_of(*place, key));
+        key->way = digest_of_way((__u64)place->dentry, (__u64)place->mount, base_of(*place, key), key->cgroup);
     }
     return 0;
 }
@@ -138,10 +141,10 @@ GLOBAL int keep_subtree(const struct call *call, const struct cached *key, __u32
     FORGET(ascent);
     bpf_loop(is_inherited ? NEAREST_FORK - 1 - call->verdict.fork : 0, ascend, &ascent, 0);
     const __u64 base = base_of(call->place, key);
-    const __u64 way = digest_of_way((__u64)ascent.dentry, ascent.mount, base);
+    const __u64 way = digest_of_way((__u64)ascent.dentry, ascent.mount, base, key->cgroup);
     volatile struct cached *entry = entry_at(&ascent);
     if (entry && way && (__u32)ascent.epoch == key->rules &&
-        digest_of_way((__u64)call->place.dentry, ascent.mount, base) == key->way &&
+        digest_of_way((__u64)call->place.dentry, ascent.mount, base, key->cgroup) == key->way &&
         begin_writing(entry, entry->sequence & ~1ULL)) {
         entry->directory = (__u64)ascent.dentry;
         entry->mount = ascent.mount;

@@ -8,12 +8,12 @@
 // the live path. What it finds beyond gives no right but to read.
 #pragma once
 
-#include "maps.h"
+#include "edges.h"
 
 enum { WINDOW = 8 }; // names kept from one climb; a deeper declared path takes another
 
 // Beside the bh_edge_flag of a descent.
-enum { IN_SNAPSHOT = 1 << 8, UNKNOWN_LIVE_PATH = 1 << 9, HOLDS_UNKNOWN_PATHS = 1 << 10 };
+enum { IN_SNAPSHOT = 1 << 8, UNKNOWN_LIVE_PATH = 1 << 9, HOLDS_UNKNOWN_PATHS = 1 << 10, AMENDED = 1 << 11 };
 
 // A fork is a directory in which a name may have a value of its own. The nearest one at or above an object is
 // NEAREST_FORK less the names between them, or 0 if it is farther.
@@ -70,12 +70,6 @@ struct climb {
     __u8 end;
 };
 
-static __always_inline const struct bh_edge *edge_at(const struct bh_edge_key *key) {
-    static const __u32 only = 0; // not on the stack, which is deepest here
-    void *map = bpf_map_lookup_elem(&edges, &only);
-    return map ? bpf_map_lookup_elem(map, key) : 0;
-}
-
 static long step_up(__u32 turn, struct climb *climb) {
     struct dentry *dentry = climb->dentry;
     if (climb->crossings && dentry == climb->mount_root) {
@@ -114,7 +108,7 @@ static __always_inline long enter_snapshot(struct climb *climb, struct dentry *d
     if (climb->offset || !(snapshot_initials[initial / 64] >> (initial % 64) & 1)) {
         return LOOP_END;
     }
-    key->node = current_owners;
+    key->node = first_node_of(current_owners());
     const struct bh_edge *snapshot = edge_at(key);
     if (!snapshot) {
         return LOOP_END;
@@ -144,7 +138,7 @@ static long step_down(__u32 turn, struct climb *climb) {
     const unsigned char *name = READ(dentry, d_name.name);
     struct bh_edge_key key = {.node = climb->edge.node};
     const long size = bpf_probe_read_kernel_str(key.text, sizeof(key.text), name + climb->offset);
-    const struct bh_edge *edge = edge_at(&key);
+    const struct bh_edge *edge = amended_edge_at(&key, climb->flags & AMENDED);
     if (!edge) {
         return enter_snapshot(climb, dentry, &key);
     }
@@ -192,9 +186,9 @@ static __always_inline const __u64 *filesystem_of_trail(const struct search *sea
 
 // Not inlined, so that its key is off the stack during the descent.
 static __noinline const struct bh_edge *top_edge(__u32 tree, __u64 filesystem, __u64 inode) {
-    struct bh_edge_key key __attribute__((aligned(8))) = {.node = tree};
+    struct bh_edge_key key __attribute__((aligned(8))) = {.node = first_node_of(tree)};
     *(struct bh_top *)key.text = (struct bh_top){filesystem, inode};
-    return edge_at(&key);
+    return amended_edge_at(&key, tree == BH_AMENDED_OWNERS);
 }
 
 static __always_inline __u32 nearer_fork(__u32 first, __u32 second) {
@@ -285,7 +279,7 @@ GLOBAL int search_window(struct search *search) {
         }
         climb.edge = *edge;
     }
-    climb.flags = climb.edge.flags;
+    climb.flags = climb.edge.flags | (search->tree == BH_AMENDED_OWNERS ? AMENDED : 0);
     climb.skips = search->node ? search->skips : 0;
     climb.offset = 0;
     climb.value_depth = climb.depth;

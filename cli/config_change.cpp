@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "cli/folders.h"
 #include "cli/output.h"
-#include "policy/folder/project_edit.h"
+#include "policy/folder/reading.h"
 #include "policy/folder/receipts.h"
 
 #include <sys/file.h>
@@ -31,6 +31,7 @@ Result<os::Fd> lock_projects(const std::string &directory) {
 Result<> write_one(const policy::ConfigFiles &files, const std::string &name) {
     const std::string path = files.path_of(name);
     const policy::Version before = TRY(policy::version_of(path));
+    const policy::Version directory = TRY(policy::version_of(files.path_of("projects")));
     if (files.texts.contains(name)) {
         TRY(os::replace_file(policy::resolve(std::filesystem::absolute(path).native()).path, files.texts.at(name),
                              0644));
@@ -38,20 +39,22 @@ Result<> write_one(const policy::ConfigFiles &files, const std::string &name) {
         return fail_errno("cannot remove {}", inert(path));
     }
     policy::add_receipt(files.directory, name, before, TRY(policy::version_of(path)));
+    policy::add_receipt(files.directory, "projects", directory, TRY(policy::version_of(files.path_of("projects"))));
     return {};
 }
 
 // A command writes back what it has read, and vouches for it. So it must not read half of a file either.
-Result<policy::ConfigFiles> read_whole_files(const std::string &directory) {
-    policy::ConfigFiles files = TRY(policy::list_config_files(directory));
+Result<policy::Versions> read_whole_files(policy::ConfigFiles &files) {
+    policy::Versions versions;
     for (auto &[name, text] : files.texts) {
         policy::VersionedText file = TRY(policy::read_version(files.path_of(name), policy::Version()));
         if (file.writers == policy::Writers::some) {
             return fail("{} is being written; try again", inert(files.path_of(name)));
         }
         text = std::move(file.text);
+        versions[name] = file.version;
     }
-    return files;
+    return versions;
 }
 
 // Which stays the same when a line moves.
@@ -118,6 +121,52 @@ Result<> write_changes(const policy::ConfigFiles &from, const policy::ConfigFile
     return {};
 }
 
+struct Edited {
+    policy::ConfigFiles before, after;
+    std::vector<std::string> warnings;
+};
+
+Result<Edited> edit_a_part(const std::string &directory, const Edit &edit, const control::FilesRequest &request) {
+    const control::FileList list = TRY(ask(request));
+    Edited edited{TRY(policy::find_config_files(directory, {list.files.begin(), list.files.end()}))};
+    edited.before.only_instances = list.instances;
+    policy::Versions read = TRY(read_whole_files(edited.before));
+    edited.after = edited.before;
+    edited.warnings = TRY(try_edit(edited.after, edit));
+
+    control::VouchRequest vouch;
+    std::ranges::set_difference(edited.after.texts, edited.before.texts, std::back_inserter(vouch.written));
+    for (const auto &[name, text] : vouch.written) {
+        read.try_emplace(name); // a new file must not replace one that was not read
+    }
+    for (const auto &[name, text] : edited.before.texts) {
+        if (!edited.after.texts.contains(name)) {
+            vouch.removed.push_back(name);
+        }
+    }
+    vouch.read = {read.begin(), read.end()};
+    TRY(ask(vouch));
+    return edited;
+}
+
+int write_and_reload(const Edited &edited, bool reloads_all) {
+    if (const auto written = write_changes(edited.before, edited.after); !written) {
+        return report(written.error(), failure);
+    }
+    std::ranges::for_each(edited.warnings, notice);
+    if (!agent_follows(edited.before.directory)) {
+        notice("written; no agent on this node follows " + inert(edited.before.directory));
+        return success;
+    }
+    const auto taken = ask(control::ReloadRequest{reloads_all});
+    if (!taken && taken.error().code == 0 &&
+        write_changes(edited.after, edited.before)) { // the agent answered, and refused
+        static_cast<void>(ask(control::ReloadRequest()));
+        return report({"the agent refuses the change, which is undone: " + taken.error().message}, failure);
+    }
+    return taken ? success : report({"written, but not known to be in force: " + taken.error().message}, failure);
+}
+
 } // namespace
 
 Result<std::vector<std::string>> try_edit(policy::ConfigFiles &files, const Edit &edit) {
@@ -145,46 +194,23 @@ Result<std::vector<std::string>> try_edit(policy::ConfigFiles &files, const Edit
     return warnings;
 }
 
-Result<> add_root_quickly(const std::string &directory, const std::string &project, const std::string &path) {
-    const os::Fd lock = TRY(lock_projects(directory));
-    TRY(ask(control::AddRootRequest{project, path})); // first, since it finds the file whole and in force
-    const policy::ConfigFiles before = TRY(policy::read_own_file(directory, project));
-    policy::ConfigFiles files = before;
-    const std::string name = TRY(add_root(files, project, path));
-    TRY(write_one(files, name));
-    const auto taken = ask(control::AddRootRequest{project, path, true});
-    if (!taken) {
-        TRY(write_one(before, name));
-        return Failure(taken.error());
-    }
-    return {};
-}
-
-int change_config(const std::string &directory, const Edit &edit) {
+int change_config(const std::string &directory, const Edit &edit, const std::string &project, const std::string &root) {
     const auto lock = lock_projects(directory);
-    const auto before = lock ? read_whole_files(directory) : Failure(lock.error());
-    if (!before) {
-        return report(before.error(), failure);
+    if (lock && !project.empty() && agent_follows(directory)) {
+        if (const auto edited = edit_a_part(directory, edit, {project, root})) {
+            return write_and_reload(*edited, false);
+        }
     }
-    policy::ConfigFiles files = *before;
-    const auto warnings = try_edit(files, edit);
+    auto before = lock ? policy::list_config_files(directory) : Failure(lock.error());
+    if (const auto read = before ? read_whole_files(*before) : Failure(before.error()); !read) {
+        return report(read.error(), failure);
+    }
+    policy::ConfigFiles after = *before;
+    auto warnings = try_edit(after, edit);
     if (!warnings) {
         return report(warnings.error(), bad_input);
     }
-    if (const auto written = write_changes(*before, files); !written) {
-        return report(written.error(), failure);
-    }
-    std::ranges::for_each(*warnings, notice);
-    if (!agent_follows(directory)) {
-        notice("written; no agent on this node follows " + inert(directory));
-        return success;
-    }
-    const auto taken = ask(control::ReloadRequest{geteuid() == 0});
-    if (!taken && taken.error().code == 0 && write_changes(files, *before)) { // the agent answered, and refused
-        static_cast<void>(ask(control::ReloadRequest()));
-        return report({"the agent refuses the change, which is undone: " + taken.error().message}, failure);
-    }
-    return taken ? success : report({"written, but not known to be in force: " + taken.error().message}, failure);
+    return write_and_reload({std::move(*before), std::move(after), std::move(*warnings)}, geteuid() == 0);
 }
 
 } // namespace bulkhead::cli

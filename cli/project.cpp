@@ -33,17 +33,23 @@ Json summary(const policy::Project &project) {
 }
 
 int change(const ProjectOptions &options, const std::function<Result<std::string>(policy::ConfigFiles &)> &edit) {
-    return change_config(options.folders.config(), [&](policy::ConfigFiles &files) -> Result<> {
-        TRY(edit(files));
-        return {};
-    });
+    return change_config(
+        options.folders.config(),
+        [&](policy::ConfigFiles &files) -> Result<> {
+            TRY(edit(files));
+            return {};
+        },
+        options.project);
 }
 
 int change_file(const ProjectOptions &options, const std::function<Result<>(policy::ProjectFile &)> &edit) {
-    return change_config(options.folders.config(), [&](policy::ConfigFiles &files) -> Result<> {
-        policy::ProjectFile file = TRY(policy::ProjectFile::open(files, options.project));
-        return edit(file);
-    });
+    return change_config(
+        options.folders.config(),
+        [&](policy::ConfigFiles &files) -> Result<> {
+            policy::ProjectFile file = TRY(policy::ProjectFile::open(files, options.project));
+            return edit(file);
+        },
+        options.project);
 }
 
 // For a change that may take something away.
@@ -115,11 +121,13 @@ int project_show(const ProjectOptions &options) {
     return success;
 }
 
-int project_apply(const ProjectOptions &options) {
-    const auto text = policy::read_text(options.operand);
+int project_apply(const ProjectOptions &given) {
+    const auto text = policy::read_text(given.operand);
     if (!text) {
         return report(text.error(), bad_input);
     }
+    ProjectOptions options = given;
+    options.project = policy::subject_of(*text, given.operand).value_or("");
     const auto apply = [&](policy::ConfigFiles &files) {
         const size_t before = files.texts.size();
         auto name = apply_project(files, *text, options.operand);
@@ -140,9 +148,6 @@ int project_add_root(const ProjectOptions &options) {
     if (const auto status = add_migrated_session(directory, options.project, options.operand)) {
         return *status;
     }
-    if (agent_follows(directory) && add_root_quickly(directory, options.project, options.operand)) {
-        return success;
-    }
     return change(options, [&](auto &files) { return add_root(files, options.project, options.operand); });
 }
 
@@ -159,9 +164,10 @@ int project_move_root(const ProjectOptions &options) {
     return take_away(options, [&] {
         const std::string directory = options.folders.config();
         const auto status = move_migrated_session(directory, options.operand, options.project);
-        return status ? *status : change_config(directory, [&](auto &files) {
-            return move_root(files, options.operand, options.project);
-        });
+        return status ? *status
+                      : change_config(
+                            directory, [&](auto &files) { return move_root(files, options.operand, options.project); },
+                            options.project, normal_path(options.operand).value_or(""));
     });
 }
 

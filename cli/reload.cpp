@@ -6,9 +6,13 @@
 namespace bulkhead::cli {
 namespace {
 
+struct ReloadOptions {
+    bool only_changes = false;
+};
+
 // The agent may have taken the edit by itself already, so there is no earlier state to compare with.
-int reload() {
-    const int status = status_of(ask(control::ReloadRequest{true}));
+int reload(const ReloadOptions &options) {
+    const int status = status_of(ask(control::ReloadRequest{true, options.only_changes}));
     if (const auto named = status == success ? name_stale_workloads() : Result<>(); !named) {
         notice("workloads may be stale: " + named.error().message);
     }
@@ -18,7 +22,9 @@ int reload() {
 } // namespace
 
 void add_reload(Command &program) {
-    program.add("reload", reload, "Have the agent read the config folder now");
+    auto [command, options] = program.add("reload", reload, "Have the agent read the config folder now");
+    command.flag("--changed", options.only_changes,
+                 "Read only the files that have changed, which is quicker in a large folder");
 }
 
 } // namespace bulkhead::cli

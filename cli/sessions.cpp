@@ -1,7 +1,9 @@
 #include "cli/sessions.h"
 
+#include "agent/control/client.h"
 #include "base/text.h"
 #include "cli/config_change.h"
+#include "cli/folders.h"
 #include "cli/output.h"
 #include "migrate/sessions.h"
 #include "policy/folder/project_edit.h"
@@ -20,7 +22,7 @@ struct Look {
     bool is_ambiguous = false;
 };
 
-// `add-root` must not cost more with more projects, so one project's own file is asked first.
+// A command must not cost more with more projects, so one project's own file is asked first.
 Result<Look> look_at(const std::string &directory, const std::string &written, const std::string &project = "") {
     std::string path = TRY(normal_path(written));
     if (path == "/" || name_of(parent_of(path)) != "sessions") {
@@ -94,7 +96,9 @@ std::optional<int> remove_migrated_session(const std::string &directory, const s
 }
 
 std::optional<int> move_migrated_session(const std::string &directory, const std::string &path, const std::string &to) {
-    const auto look = look_at(directory, path);
+    const control::FilesRequest request{.root = normal_path(path).value_or("")};
+    const auto list = agent_follows(directory) ? ask(request) : fail("no agent knows the root's owner");
+    const auto look = look_at(directory, path, list ? list->owner : "");
     if (look && look->is_ambiguous) {
         return report({fmt::format("several projects have a session at {}; name one by its new path, such as {}",
                                    inert(look->path), inert(look->session->path()))},

@@ -11,6 +11,7 @@
 
 namespace bulkhead::policy {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Inquiry, access, path, exists, type)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Version, inode, size, changed)
 } // namespace bulkhead::policy
 
 namespace bulkhead::control {
@@ -95,23 +96,25 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(JobInfo, needs_account, project)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(JobRequest, job, uid, has_account, account, has_tasks, is_extern, read_only,
                                    read_write)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(StatusRequest, is_brief)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(AddRootRequest, project, path, is_written)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FileList, files, instances, owner)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FilesRequest, project, root)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(VouchRequest, read, written, removed)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BindRequest, project, cgroup)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(UnbindRequest, cgroup)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProjectRequest, project)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(NoteRequest, lines)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ReloadRequest, is_forced)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(ReloadRequest, is_forced, only_changes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DenialsRequest, after)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DenialPage, lines, reached, is_last)
 
 namespace {
 
 // In the variants' order.
-constexpr std::array request_types = {"status", "detach",    "bind",      "unbind",   "project",  "confine",
-                                      "note",   "reload",    "denials",   "why",      "add-root", "job",
-                                      "caller", "authorize", "workloads", "verdicts", "freeze"};
-constexpr std::array reply_types = {"done", "status", "project",   "denials", "why",
-                                    "job",  "caller", "workloads", "verdicts"};
+constexpr std::array request_types = {"status", "detach",    "bind",      "unbind",   "project", "confine",
+                                      "note",   "reload",    "denials",   "why",      "files",   "job",
+                                      "caller", "authorize", "workloads", "verdicts", "freeze",  "vouch"};
+constexpr std::array reply_types = {"done", "status", "project",   "denials",  "why",
+                                    "job",  "caller", "workloads", "verdicts", "files"};
 
 constexpr int max_depth = 6;
 constexpr size_t max_text_size = 512;
@@ -291,9 +294,6 @@ Result<Request> decode_request(std::string_view line) {
     Request request = TRY(decode_variant<Request>(line, request_types));
     if (const auto *confine = std::get_if<ConfineRequest>(&request)) {
         TRY(check(*confine));
-    }
-    if (auto *addition = std::get_if<AddRootRequest>(&request)) {
-        addition->path = TRY(normal_path(addition->path));
     }
     if (auto *why = std::get_if<WhyRequest>(&request)) {
         why->inquiry.path = TRY(normal_path(why->inquiry.path));

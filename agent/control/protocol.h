@@ -2,6 +2,7 @@
 #pragma once
 
 #include "policy/folder/inquiry.h"
+#include "policy/folder/version.h"
 
 #include <variant>
 
@@ -158,14 +159,27 @@ struct NoteRequest {
 struct ReloadRequest {
     using Reply = Done;
     bool is_forced = false;
+    bool only_changes = false; // a forced one otherwise reads every file and follows every path
 };
 
-// Adds a root without reading the folder again, or fails where that takes a reload. The caller locks
-// the folder, asks, writes the root into the file that bears the project's name, and asks again.
-struct AddRootRequest {
+struct FileList {
+    std::vector<std::string> files;     // by their names in the config folder. Some may not exist
+    std::vector<std::string> instances; // the projects that may come from a template
+    std::string owner;                  // of the root
+};
+
+// These two spare a `project` command the rest of the folder. It takes the folder's lock, asks which files to read, and
+// edits those. If the agent vouches for the result it writes that, and else it checks the whole folder by itself.
+struct FilesRequest {
+    using Reply = FileList;
+    std::string project, root; // the second is one that exists, or empty
+};
+
+struct VouchRequest {
     using Reply = Done;
-    std::string project, path;
-    bool is_written = false;
+    std::vector<std::pair<std::string, policy::Version>> read;
+    std::vector<std::pair<std::string, std::string>> written;
+    std::vector<std::string> removed;
 };
 
 // The caller's own denials: its cgroup's if it is confined, else its user's. Root reads the store
@@ -238,11 +252,12 @@ struct FreezeRequest {
     bool is_frozen = true;
 };
 
-using Request = std::variant<StatusRequest, DetachRequest, BindRequest, UnbindRequest, ProjectRequest, ConfineRequest,
-                             NoteRequest, ReloadRequest, DenialsRequest, WhyRequest, AddRootRequest, JobRequest,
-                             CallerRequest, AuthorizeRequest, WorkloadsRequest, VerdictsRequest, FreezeRequest>;
-using Reply =
-    std::variant<Done, Status, ProjectInfo, DenialPage, Explanation, JobInfo, CallerInfo, WorkloadList, Verdicts>;
+using Request =
+    std::variant<StatusRequest, DetachRequest, BindRequest, UnbindRequest, ProjectRequest, ConfineRequest, NoteRequest,
+                 ReloadRequest, DenialsRequest, WhyRequest, FilesRequest, JobRequest, CallerRequest, AuthorizeRequest,
+                 WorkloadsRequest, VerdictsRequest, FreezeRequest, VouchRequest>;
+using Reply = std::variant<Done, Status, ProjectInfo, DenialPage, Explanation, JobInfo, CallerInfo, WorkloadList,
+                           Verdicts, FileList>;
 
 std::string encode(const Request &request);
 std::string encode(const Result<Reply> &reply);

@@ -10,6 +10,7 @@ namespace {
 using maps::Edge;
 
 constexpr size_t least_capacity = 16384;
+constexpr size_t most_idle_capacity = 1 << 20; // whose buckets take 16 MiB
 constexpr size_t batch_size = 4096;
 
 Result<> write_edges(int map, std::span<const Edge> edges, uint32_t first_node, size_t &size) {
@@ -42,7 +43,7 @@ class KernelEdges final : public maps::Edges {
             return reserve(least_capacity);
         }
         capacity_ = TRY(info_of(map_.get())).max_entries;
-        size_ = all().size();
+        for_each_entry<bh_edge_key, bh_edge>(map_.get(), [&](const auto &...) { size_++; });
         return {};
     }
 
@@ -60,6 +61,17 @@ class KernelEdges final : public maps::Edges {
 
     void erase(const bh_edge_key &key) override { size_ -= bpf_map_delete_elem(map_.get(), &key) == 0 ? 1 : 0; }
 
+    void erase_if(const std::function<bool(const Edge &)> &test) override {
+        for_each_entry<bh_edge_key, bh_edge>(map_.get(), [&](const bh_edge_key &key, const bh_edge &value) {
+            if (test({key, value})) {
+                erase(key);
+            }
+        });
+        if (const size_t enough = std::max(std::bit_ceil(size_), most_idle_capacity); enough < capacity_) {
+            static_cast<void>(copy_to(enough)); // or the large one stays
+        }
+    }
+
     [[nodiscard]] std::optional<bh_edge> find(const bh_edge_key &key) const override {
         bh_edge edge{};
         return bpf_map_lookup_elem(map_.get(), &key, &edge) == 0 ? std::optional(edge) : std::nullopt;
@@ -72,13 +84,13 @@ class KernelEdges final : public maps::Edges {
 
   private:
     Result<> reserve(size_t size);
+    Result<> copy_to(size_t capacity);
 
     bulkhead_bpf &skeleton_;
     os::Fd map_;
     size_t size_ = 0, capacity_ = 0;
 };
 
-// The copy equals the original when it takes its place, so a walk may use both.
 Result<> KernelEdges::reserve(size_t size) {
     if (size <= capacity_) {
         return {};
@@ -86,19 +98,23 @@ Result<> KernelEdges::reserve(size_t size) {
     if (size > BH_MAX_EDGES) {
         return fail_as(ENOSPC, "the kernel's map of edges is full at {} entries", int{BH_MAX_EDGES});
     }
-    const size_t capacity = std::bit_ceil(size);
+    return copy_to(std::bit_ceil(size));
+}
+
+// The copy equals the original when it takes its place, so a walk may use both.
+Result<> KernelEdges::copy_to(size_t capacity) {
     const bpf_map_create_opts options{.sz = sizeof(options), .map_flags = BPF_F_NO_PREALLOC};
-    os::Fd larger(bpf_map_create(BPF_MAP_TYPE_HASH, "edges", sizeof(bh_edge_key), sizeof(bh_edge), capacity, &options));
-    if (!larger) {
+    os::Fd copy(bpf_map_create(BPF_MAP_TYPE_HASH, "edges", sizeof(bh_edge_key), sizeof(bh_edge), capacity, &options));
+    if (!copy) {
         return fail_errno("cannot make a map of {} edges", capacity);
     }
     size_t copied = 0;
-    TRY(write_edges(larger.get(), all(), 0, copied));
+    TRY(write_edges(copy.get(), all(), 0, copied));
     if (copied != size_) {
         return fail("cannot read all of the kernel's map of edges");
     }
-    TRY(store(skeleton_.maps.edges, only_slot, larger.get()));
-    map_ = std::move(larger);
+    TRY(store(skeleton_.maps.edges, only_slot, copy.get()));
+    map_ = std::move(copy);
     capacity_ = capacity;
     return {};
 }

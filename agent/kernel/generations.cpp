@@ -4,25 +4,15 @@
 namespace bulkhead::kernel {
 namespace {
 
-template <typename Key, typename Value> void erase_others(const bpf_map *map, uint32_t generation) {
-    for (const auto &[key, value] : entries_of<Key, Value>(map)) {
-        if (key.owners != generation) {
-            erase(map, key);
-        }
-    }
-}
-
 class KernelGenerations final : public maps::Generations {
   public:
     explicit KernelGenerations(const Programs &programs) : programs_(programs), skeleton_(programs.skeleton()) {}
 
-    Result<> add_project(const bh_project_key &key, const bh_project &project) override {
-        return store(skeleton_.maps.projects, key, project);
-    }
-
     Result<> add_pattern(const bh_pattern_key &key, const bh_pattern &pattern) override {
         return store(skeleton_.maps.patterns, key, pattern);
     }
+
+    void erase_pattern(const bh_pattern_key &key) override { erase(skeleton_.maps.patterns, key); }
 
     void add_to_filter(std::span<const uint32_t> slots, bool has_partitions) override {
         for (const uint32_t slot : slots) {
@@ -37,16 +27,31 @@ class KernelGenerations final : public maps::Generations {
         }
     }
 
-    [[nodiscard]] uint32_t current() const override { return skeleton_.bss->current_owners; }
-    void switch_to(uint32_t generation) override { shared(skeleton_.bss->current_owners) = generation; }
+    [[nodiscard]] uint32_t current() const override {
+        return is_amended() ? skeleton_.bss->amended_owners : static_cast<uint32_t>(skeleton_.bss->generation);
+    }
+
+    [[nodiscard]] bool is_amended() const override {
+        return static_cast<uint32_t>(skeleton_.bss->generation) == BH_AMENDED_OWNERS;
+    }
+
+    void switch_to(uint32_t generation) override {
+        if (generation == BH_AMENDED_OWNERS) {
+            shared(skeleton_.bss->amended_owners) = current();
+        }
+        const uint64_t switches = (skeleton_.bss->generation >> 32) + 1;
+        shared(skeleton_.bss->generation) = switches << 32 | generation;
+    }
+
     Result<> wait_for_readers() override { return programs_.wait_for_readers(); }
 
     void drop_others() override {
-        erase_others<bh_project_key, bh_project>(skeleton_.maps.projects, current());
-        erase_others<bh_pattern_key, bh_pattern>(skeleton_.maps.patterns, current());
+        for (const auto &[key, pattern] : entries_of<bh_pattern_key, bh_pattern>(skeleton_.maps.patterns)) {
+            if (key.owners != current() && (key.owners != BH_AMENDED_OWNERS || !is_amended())) {
+                erase_pattern(key);
+            }
+        }
     }
-
-    void outdate_cache() override { shared(skeleton_.bss->cache_epoch)++; }
 
   private:
     const Programs &programs_;

@@ -16,7 +16,9 @@ class KernelHandover final : public maps::Handover {
             piece.size = record.copy(piece.text, sizeof(piece.text));
             record.remove_prefix(piece.size);
             if (auto stored = store(map_, key, piece); !stored) {
-                erase(kind, id);
+                if (key.piece != 0) {
+                    erase(kind, id);
+                }
                 return stored;
             }
         }

@@ -2,7 +2,7 @@
 
 #include "agent/kernel/maps.h"
 #include "agent/kernel/skeleton.h"
-#include "agent/maps/tree_store.h"
+#include "agent/maps/generation.h"
 
 #include <sys/stat.h>
 #include <sys/wait.h>

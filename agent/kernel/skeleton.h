@@ -32,20 +32,24 @@ template <typename Key> void erase(const bpf_map *map, const Key &key) {
 }
 
 // A batch holds whole buckets, so entries that come and go meanwhile hide or repeat no other.
-template <typename Key, typename Value, typename Entry> std::vector<Entry> entries_of(int map, size_t expected = 0) {
+template <typename Key, typename Value, typename Visit> void for_each_entry(int map, const Visit &visit) {
     constexpr __u32 batch_size = 1024;
     std::vector<Key> keys(batch_size);
     std::vector<Value> values(batch_size);
-    std::vector<Entry> entries;
-    entries.reserve(expected);
     __u32 position = 0;
     for (int status = 0; status == 0;) {
         __u32 count = batch_size;
         status = bpf_map_lookup_batch(map, &position, &position, keys.data(), values.data(), &count, nullptr);
         for (__u32 index = 0; index < count && (status == 0 || status == -ENOENT); index++) {
-            entries.push_back({keys[index], values[index]});
+            visit(keys[index], values[index]);
         }
     }
+}
+
+template <typename Key, typename Value, typename Entry> std::vector<Entry> entries_of(int map, size_t expected = 0) {
+    std::vector<Entry> entries;
+    entries.reserve(expected);
+    for_each_entry<Key, Value>(map, [&](const Key &key, const Value &value) { entries.push_back({key, value}); });
     return entries;
 }
 

@@ -11,11 +11,11 @@ template <typename Key, typename Value> MapUse use_of(const bpf_map *map) {
 
 } // namespace
 
-std::vector<MapUse> map_use(const Programs &programs, size_t edges) {
-    // The handover keeps the label that it was released under.
+std::vector<MapUse> map_use(const Programs &programs, size_t projects, size_t edges) {
+    // The handover keeps the label that it was released under, and the projects, which are edges, keep theirs.
     const auto &maps = programs.skeleton().maps;
     return {use_of<uint64_t, bh_binding>(maps.bindings),
-            use_of<bh_project_key, bh_project>(maps.projects),
+            {"projects", projects, BH_MAX_PROJECTS},
             use_of<bh_pattern_key, bh_pattern>(maps.patterns),
             use_of<uint32_t, uint64_t>(maps.filesystems),
             use_of<bh_counter_key, uint64_t>(maps.counters),

@@ -11,6 +11,6 @@ struct MapUse {
 };
 
 // Safe from any thread. The map of edges is too large to count each time, so the caller knows.
-std::vector<MapUse> map_use(const Programs &programs, size_t edges);
+std::vector<MapUse> map_use(const Programs &programs, size_t projects, size_t edges);
 
 } // namespace bulkhead::kernel

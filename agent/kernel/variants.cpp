@@ -90,12 +90,14 @@ Result<Fit> choose_variants(bulkhead_bpf &skeleton, bool conceal) {
                            (kernel.has_field("mnt_namespace", "seq") || kernel.has_field("ns_common", "ns_id"));
     bpf_program__set_autoload(skeleton.progs.after_d_move, can_cache);
     bpf_program__set_autoload(skeleton.progs.on_d_instantiate, can_cache);
+    const bool has_direct_reads = kernel.arguments_of("bpf_rdonly_cast").has_value();
     fit.fast_paths = {
         {"cache", can_cache},
+        {"direct_reads", has_direct_reads},
         {"inline_names", kernel.has_field("dentry", "d_iname") || kernel.has_field("dentry", "d_shortname")}};
 
     auto &constants = *skeleton.rodata;
-    constants.has_direct_reads = kernel.arguments_of("bpf_rdonly_cast") ? 1 : 0;
+    constants.has_direct_reads = has_direct_reads ? 1 : 0;
     constants.can_cache = can_cache ? 1 : 0;
     constants.setattr_has_idmap = kernel.arguments_of("bpf_lsm_inode_setattr")->starts_with("mnt_idmap") ? 1 : 0;
     name_system_calls(constants.operation_of_syscall);

@@ -89,7 +89,8 @@ class Handover {
 
     virtual ~Handover() = default;
 
-    virtual Result<> write(Kind kind, uint64_t id, std::string_view record) = 0; // all of it, or nothing
+    // All of it, or nothing. A record that fits in one bh_piece may replace another such, and does so in one step.
+    virtual Result<> write(Kind kind, uint64_t id, std::string_view record) = 0;
     virtual void erase(Kind kind, uint64_t id) = 0;
     [[nodiscard]] virtual std::map<uint64_t, std::string> read(Kind kind) const = 0;
 };
@@ -105,6 +106,7 @@ class Edges {
     // Adds `first_node` to their numbers. On an error some may have been inserted.
     virtual Result<> insert(std::span<const Edge> edges, uint32_t first_node) = 0;
     virtual void erase(const bh_edge_key &key) = 0;
+    virtual void erase_if(const std::function<bool(const Edge &)> &test) = 0; // and gives back room that is idle
 
     [[nodiscard]] virtual std::optional<bh_edge> find(const bh_edge_key &key) const = 0;
     [[nodiscard]] virtual std::vector<Edge> all() const = 0;
@@ -116,17 +118,17 @@ class Generations {
   public:
     virtual ~Generations() = default;
 
-    virtual Result<> add_project(const bh_project_key &key, const bh_project &project) = 0;
     virtual Result<> add_pattern(const bh_pattern_key &key, const bh_pattern &pattern) = 0;
+    virtual void erase_pattern(const bh_pattern_key &key) = 0;
     // The filter serves all generations, and only grows.
     virtual void add_to_filter(std::span<const uint32_t> slots, bool has_partitions) = 0;
     virtual void add_snapshot_initials(std::string_view initials) = 0;
 
     [[nodiscard]] virtual uint32_t current() const = 0;
-    virtual void switch_to(uint32_t generation) = 0;
-    virtual Result<> wait_for_readers() = 0; // until no program still runs that began before the call
-    virtual void drop_others() = 0;
-    virtual void outdate_cache() = 0; // after a change to the current one
+    [[nodiscard]] virtual bool is_amended() const = 0;
+    virtual void switch_to(uint32_t generation) = 0; // BH_AMENDED_OWNERS amends the current one
+    virtual Result<> wait_for_readers() = 0;         // until no program still runs that began before the call
+    virtual void drop_others() = 0;                  // the patterns that are not in force
 };
 
 } // namespace bulkhead::maps

@@ -27,6 +27,20 @@ Mark mark_of(unsigned rights, bool is_protected, size_t value) {
             static_cast<uint16_t>(rights), static_cast<uint32_t>(value)};
 }
 
+Mark mark_of_root(unsigned rights, uint32_t project) {
+    return {BH_EDGE_VALUE | BH_EDGE_PROTECTED | BH_EDGE_ROOT, static_cast<uint16_t>(rights), project};
+}
+
+bh_edge_key key_of(uint32_t node, const std::string &text) {
+    bh_edge_key key{.node = node};
+    text.copy(key.text, BH_CHUNK);
+    return key;
+}
+
+bh_edge_key key_of_project(uint32_t owners, uint32_t project) {
+    return std::bit_cast<bh_edge_key>(bh_project_key{.owners = owners, .project = project});
+}
+
 // Makes the nodes that spell the trail, each with `flags`, and returns the last.
 Tree::Node &Tree::reach(const Trail &trail, uint16_t flags, uint32_t from) {
     Node *node = nullptr;
@@ -42,7 +56,7 @@ Tree::Node &Tree::reach(const Trail &trail, uint16_t flags, uint32_t from) {
 }
 
 uint32_t Tree::add(const Location &location, const Mark &mark) {
-    const uint16_t on_the_way = mark.flags & BH_EDGE_PROTECTED;
+    const uint16_t on_the_way = mark.flags & (BH_EDGE_PROTECTED | BH_EDGE_FIXED);
     uint32_t met = mark.value;
     for (const Trail &trail : location) {
         Mark &held = reach(trail, on_the_way).mark;
@@ -54,7 +68,7 @@ uint32_t Tree::add(const Location &location, const Mark &mark) {
                 held.value = mark.value;
             }
         }
-        held.flags |= mark.flags;
+        held.flags |= mark.flags | ((held.flags & mark.flags & BH_EDGE_ROOT) != 0 ? BH_EDGE_FIXED : 0);
     }
     return met;
 }
@@ -143,11 +157,9 @@ std::vector<Edge> Tree::edges() const {
             const Node &node = child->second;
             const unsigned flags = node.mark.flags | inherited | (node.is_leaf ? BH_EDGE_LEAF : 0) |
                                    (has_patterns_ ? BH_EDGE_PATTERNED : 0);
-            Edge edge{
-                {.node = number},
-                {static_cast<uint32_t>(order.size()), node.mark.value, node.mark.rights, static_cast<uint16_t>(flags)}};
-            child->first.second.copy(edge.key.text, BH_CHUNK);
-            edges.push_back(edge);
+            edges.push_back({key_of(number, child->first.second),
+                             {static_cast<uint32_t>(order.size()), node.mark.value, node.mark.rights,
+                              static_cast<uint16_t>(flags)}});
             order.push_back(node.index);
         }
     }

@@ -16,6 +16,10 @@ namespace bulkhead::maps {
 struct Trail {
     bh_top top;
     std::vector<std::string> names;
+
+    bool operator==(const Trail &other) const {
+        return top.filesystem == other.top.filesystem && top.inode == other.top.inode && names == other.names;
+    }
 };
 
 // The texts of the edges that spell a trail.
@@ -29,14 +33,18 @@ struct Edge {
     bh_edge value;
 };
 
+bh_edge_key key_of(uint32_t node, const std::string &text);
+bh_edge_key key_of_project(uint32_t owners, uint32_t project);
+
 struct Mark {
-    uint16_t flags = 0; // bh_edge_flag. BH_EDGE_PROTECTED also goes to the directories above
+    uint16_t flags = 0; // bh_edge_flag. BH_EDGE_PROTECTED and BH_EDGE_FIXED also go to the directories above
     uint16_t rights = 0;
     uint32_t value = 0;
 };
 
-// For a rule, whose `value` is its number, or for a root, whose `value` is its project.
+// For a rule, whose `value` is its number.
 Mark mark_of(unsigned rights, bool is_protected, size_t value);
+Mark mark_of_root(unsigned rights, uint32_t project);
 
 using FindEdge = std::function<std::optional<bh_edge>(uint32_t node, const std::string &text)>;
 

@@ -72,7 +72,7 @@ void add_state(Exposition &page, const Sources &sources) {
     page.add(health.reloads, {{"result", "success"}});
     page.add(health.failed_reloads, {{"result", "failure"}});
 
-    const auto maps = kernel::map_use(sources.programs, health.edges);
+    const auto maps = kernel::map_use(sources.programs, health.projects, health.edges);
     page.gauge("bulkhead_map_entries", "Entries in a BPF map.");
     for (const kernel::MapUse &map : maps) {
         page.add(map.entries, {{"map", map.name}});

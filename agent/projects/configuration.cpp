@@ -3,7 +3,7 @@
 #include "agent/projects/last_good.h"
 #include "base/storage.h"
 #include "base/text.h"
-#include "policy/folder/project_edit.h"
+#include "policy/folder/independence.h"
 #include "policy/format/losses.h"
 
 #include <fnmatch.h>
@@ -33,22 +33,20 @@ auto patterns_of(const policy::Config &config) {
     return patterns;
 }
 
-// A sum, so that the change of one file costs only that file.
 uint64_t digest_of(const policy::ConfigFiles &files) {
     uint64_t sum = 0;
     for (const auto &[name, text] : files.texts) {
-        sum += std::hash<std::string>()(fmt::format("{}/{}", name, text));
+        sum += policy::digest_of_file(name, text);
     }
     return sum;
 }
 
-using OwnVersion = std::pair<policy::ConfigFiles, policy::Version>;
-
-Result<OwnVersion> read_own_version(const std::string &directory, const std::string &project) {
-    return os::watched([&]() -> Result<OwnVersion> {
-        const policy::Version version = TRY(policy::version_of(fmt::format("{}/projects/{}.yaml", directory, project)));
-        return OwnVersion(TRY(policy::read_own_file(directory, project)), version);
-    });
+uint64_t digest_of(const policy::Config &part) {
+    uint64_t sum = 0;
+    for (const auto &[name, project] : part.projects) {
+        sum += project.digest;
+    }
+    return sum;
 }
 
 } // namespace
@@ -75,7 +73,8 @@ Configuration::Configuration(Projects &projects, const os::Cgroups &cgroups, Ove
       match_cgroups_(std::move(match_cgroups)), notice_(std::move(notice)),
       follower_(projects.agent().config_directory,
                 {std::bind_front(&Configuration::apply, this), std::bind_front(&Projects::discovered, &projects),
-                 std::bind_front(&Configuration::find_losses, this)},
+                 std::bind_front(&Configuration::find_losses, this), std::bind_front(&Configuration::parse_edits, this),
+                 std::bind_front(&Configuration::apply_edits, this)},
                 notice_, patience) {}
 
 Result<policy::Config> Configuration::parse(const policy::ConfigFiles &files) const {
@@ -116,7 +115,6 @@ Result<> Configuration::check_agent_is_free(const policy::Config &config) const 
 }
 
 Result<> Configuration::apply(const policy::ConfigFiles &files, policy::Config config) {
-    expected_ = {};
     TRY(check_agent_is_free(config));
     add_overrides(overrides_, config.settings);
     const std::vector<std::string> &warnings = projects_.config().warnings;
@@ -137,16 +135,54 @@ Result<> Configuration::apply(const policy::ConfigFiles &files, policy::Config c
             }
         }
     }
-    must_match_ |= (patterns_differ || job_patterns != projects_.job_patterns()) && is_running_;
-    const auto matched = must_match_ ? match_cgroups_() : Result<>();
-    must_match_ = !matched;
-    anchor_error_ = matched ? "" : matched.error().message;
-    announce(save_last_good(projects_.agent().state_directory, files));
+    finish_change((patterns_differ || job_patterns != projects_.job_patterns()) && is_running_,
+                  save_last_good(projects_.agent().state_directory, files));
     return {};
 }
 
-void Configuration::announce(const Result<> &saved) const {
-    if (!saved) {
+Result<policy::Change> Configuration::parse_edits(const policy::Edits &edits) const {
+    if (!anchor_error_.empty() || !is_saved_) {
+        return policy::bears_on_more("a configuration that is not wholly in force, or not saved");
+    }
+    return policy::parse_change(projects_.config(), edits);
+}
+
+Result<> Configuration::apply_edits(const policy::Edits &edits, const policy::Change &change) {
+    if (!check_agent_is_free(change.after)) {
+        return policy::bears_on_more("the agent");
+    }
+    policy::Revision revision = TRY(projects_.revise(change));
+    TRY(projects_.amend(revision));
+    digest_ += digest_of(change.after) - digest_of(change.before);
+    policy::Config &before = revision.before.config;
+    static_cast<void>(policy::check_projects(before, projects_.config())); // for its warnings
+    for (const std::string &line : revision.after.config.warnings) {
+        if (std::ranges::count(before.warnings, line) == 0) {
+            notice_(line);
+        }
+    }
+    finish_change(patterns_of(change.before) != patterns_of(change.after),
+                  amend_last_good(projects_.agent().state_directory, edits));
+    return {};
+}
+
+Result<> Configuration::vouch_for(const policy::Versions &read, const policy::Edits &edits) const {
+    for (const auto &[name, version] : read) {
+        if (!follower_.is_in_force(name, version)) {
+            return fail("{} is not the file in force", inert(name));
+        }
+    }
+    const policy::Revision revision = TRY(projects_.revise(TRY(parse_edits(edits))));
+    return policy::may_expose_a_root(projects_.whole(), revision) ? policy::bears_on_more("who can read a root")
+                                                                  : Result<>();
+}
+
+void Configuration::finish_change(bool patterns_differ, const Result<> &saved) {
+    must_match_ |= patterns_differ;
+    const auto matched = must_match_ ? match_cgroups_() : Result<>();
+    must_match_ = !matched;
+    anchor_error_ = matched ? "" : matched.error().message;
+    if (is_saved_ = saved.has_value(); !saved) {
         notice_("a restart will need a good config folder: " + saved.error().message);
     }
     for (const auto &listener : listeners_) {
@@ -204,43 +240,6 @@ void Configuration::guard_jobs_in(const std::string &scope) {
     must_anchor_ |= projects_.guard_jobs_in(scope);
 }
 
-Result<> Configuration::expect_root(const std::string &project, const std::string &path) {
-    expected_ = {};
-    // Each `project` command, on any node, replaces a name. An edit in place is seen at the next look.
-    TRY(follower_.reload_if_names_changed());
-    auto [files, version] = TRY(read_own_version(projects_.agent().config_directory, project));
-    if (!follower_.is_in_force(files.texts.begin()->first, version) || !anchor_error_.empty()) {
-        return fail("the project's file is not the one in force");
-    }
-    TRY(projects_.find_room(project, path));
-    const uint64_t before = digest_of(files);
-    TRY(policy::add_root(files, project, path));
-    expected_change_ = digest_of(files) - before;
-    expected_ = std::move(files);
-    return {};
-}
-
-Result<> Configuration::add_root(const std::string &project, const std::string &path) {
-    const policy::ConfigFiles files = std::exchange(expected_, {});
-    if (files.texts.empty()) {
-        return fail("no root is expected");
-    }
-    const auto &[name, text] = *files.texts.begin();
-    const auto [written, version] = TRY(read_own_version(files.directory, project));
-    policy::Project grown = TRY(policy::parse_project(TRY(policy::parse_yaml(text, files.path_of(name)))));
-    if (written != files || grown.roots.back().path != path) {
-        return fail("the project's file is not as expected");
-    }
-    if (auto added = projects_.add_root(std::move(grown)); !added) {
-        anchor_again();
-        return added;
-    }
-    follower_.took(name, version);
-    digest_ += expected_change_;
-    announce(amend_last_good(projects_.agent().state_directory, files));
-    return {};
-}
-
 void Configuration::anchor_again() {
     must_anchor_ = false;
     auto anchored = projects_.anchor();
@@ -260,8 +259,29 @@ void Configuration::on_mounts() {
     }
 }
 
+// A path in a root that appears or goes concerns only that project, as a rule.
+bool Configuration::follow_path(const std::string &path) {
+    const policy::Site &site = projects_.site();
+    const auto *root = nearest(site.owners.roots(), site.resolutions.of(path).path);
+    policy::Change change = policy::Change::of_nothing(projects_.config());
+    if (root == nullptr || !change.take_in(projects_.config(), root->second.project)) {
+        return false;
+    }
+    const auto revision = projects_.revise(change);
+    return revision && projects_.amend(*revision) && os::watched([&] { return site.is_current(path); });
+}
+
 void Configuration::on_tick() {
-    if (watcher_.paths_changed(projects_.site()) || !anchor_error_.empty() || must_anchor_) {
+    constexpr int most_paths = 16;
+    must_anchor_ |= !anchor_error_.empty();
+    for (int count = 0; !must_anchor_; count++) {
+        const auto path = watcher_.changed_path(projects_.site());
+        if (!path) {
+            break;
+        }
+        must_anchor_ = count == most_paths || !follow_path(*path);
+    }
+    if (must_anchor_) {
         anchor_again();
     }
     follower_.on_tick();

@@ -29,6 +29,7 @@ class Configuration {
 
     // On an error what was in force stays.
     Result<> reload() { return follower_.reload(); }
+    Result<> reload_changes() { return follower_.reload_changes(); }
     Result<> reload_if_changed() { return follower_.reload_if_changed(); }
 
     // Before either gives up, it looks at the folder: another node may have just added the project. If `may_wait`, the
@@ -40,9 +41,8 @@ class Configuration {
     [[nodiscard]] NameService &names() { return names_; } // of the users and groups that it lists
     void guard_jobs_in(const std::string &scope);
 
-    // The two steps of control::AddRootRequest.
-    Result<> expect_root(const std::string &project, const std::string &path);
-    Result<> add_root(const std::string &project, const std::string &path);
+    // Succeeds if the files that were `read` are those in force, and the edits need no more of the folder than those.
+    Result<> vouch_for(const policy::Versions &read, const policy::Edits &edits) const;
 
     // Has `listener` called after each change of the projects in force, from within the call that made it.
     void on_change(std::function<void()> listener) { listeners_.push_back(std::move(listener)); }
@@ -59,13 +59,16 @@ class Configuration {
 
   private:
     Result<> apply(const policy::ConfigFiles &files, policy::Config config);
+    Result<policy::Change> parse_edits(const policy::Edits &edits) const;
+    Result<> apply_edits(const policy::Edits &edits, const policy::Change &change);
+    void finish_change(bool patterns_differ, const Result<> &saved);
+    bool follow_path(const std::string &path);
     Result<policy::Config> parse(const policy::ConfigFiles &files) const;
     [[nodiscard]] std::vector<std::string> find_losses(const policy::ConfigFiles &files,
                                                        const policy::Config &config) const;
     Result<> look_again(bool may_wait);
     Result<> check_agent_is_free(const policy::Config &config) const;
     void anchor_again();
-    void announce(const Result<> &saved) const;
 
     Projects &projects_;
     const os::Cgroups &cgroups_;
@@ -77,9 +80,8 @@ class Configuration {
     NameService names_;
     std::optional<policy::ConfigFiles> last_good_; // during the start
     std::vector<std::function<void()>> listeners_;
-    bool is_running_ = false, must_match_ = false, must_anchor_ = false;
-    policy::ConfigFiles expected_; // one file, as it will be with the expected root
-    uint64_t digest_ = 0, expected_change_ = 0;
+    bool is_running_ = false, must_match_ = false, must_anchor_ = false, is_saved_ = false;
+    uint64_t digest_ = 0;
     std::string anchor_error_;
 };
 

@@ -1,6 +1,7 @@
 #include "agent/projects/generation.h"
 
 #include "base/mounts.h"
+#include "base/storage.h"
 #include "base/text.h"
 #include "policy/decision/glob.h"
 #include "policy/decision/presets.h"
@@ -14,12 +15,90 @@ uint32_t flags_of(policy::Mode mode) {
     return (mode != policy::Mode::enforce ? BH_AUDIT : 0) | (mode == policy::Mode::ownership ? BH_KEPT_APART : 0);
 }
 
+// The filesystems that live in a root or a partitioned directory's child: mount point to project, if any.
+PathMap<std::string> owned_mounts(const std::vector<os::Mount> &mounts, const policy::Owners &owners) {
+    std::map<std::string, os::Mount> on_top;
+    for (const os::Mount &mount : mounts) {
+        on_top[mount.point] = mount;
+    }
+    PathMap<std::string> owned;
+    for (const os::Mount &mount : os::home_mounts(mounts)) {
+        const auto root = owners.root_of(mount.point);
+        if (root && !owners.roots().contains(mount.point) && on_top.at(mount.point) == mount &&
+            mount.type != "autofs") {
+            owned[mount.point] = root->project;
+        }
+    }
+    return owned;
+}
+
+// Those that its roots do not have in common, which is about the edges that they take on each trail.
+size_t count_components(const policy::Entries &roots) {
+    std::vector<std::string_view> paths;
+    std::ranges::transform(roots, std::back_inserter(paths),
+                           [](const policy::Entry &root) { return std::string_view(root.path); });
+    std::ranges::sort(paths);
+    size_t count = 0;
+    std::string_view last = "/";
+    for (const std::string_view path : paths) {
+        for (std::string_view part = path; !is_within(last, part); part = parent_of(part)) {
+            count += name_of(part).size() / BH_CHUNK + 1;
+        }
+        last = path;
+    }
+    return count;
+}
+
+// Divides each project's rules between its own tree and that of the owners.
+class Division {
+  public:
+    Division(const policy::Config &config, const policy::Site &site)
+        : snapshots_(config.settings.snapshots), site_(site), mounts_(owned_mounts(site.mounts, site.owners)) {
+        for (const auto &[point, project] : mounts_) {
+            mount_owners_.insert(project);
+        }
+    }
+
+    // A plain root is left to the tree of owners, so that projects share their trees. In a filesystem
+    // that lives beneath a root that tree ends before it reaches the root, so such a project keeps them. So does
+    // one with a rule in a snapshot directory, which must win over the root's snapshot, and one with a pattern,
+    // which the kernel learns of from this tree.
+    policy::RuleSet own_rules(const policy::Project &project) {
+        const bool keeps_roots = mount_owners_.contains(project.name) ||
+                                 std::ranges::any_of(project.filesystem.entries, [&](const policy::Entry &entry) {
+                                     return policy::is_pattern(entry.path) ||
+                                            policy::names_a_snapshot(site_.resolutions.of(entry.path).path, snapshots_);
+                                 });
+        policy::RuleSet rules = policy::compile_rules(site_.entries_of(project));
+        std::erase_if(rules, [&](const auto &rule) {
+            const auto &roots = site_.owners.roots();
+            const auto root =
+                !keeps_roots && rule.second.rights == policy::read_write_rights ? roots.find(rule.first) : roots.end();
+            return root != roots.end() && root->second.project == project.name &&
+                   granting_.insert(&root->second).second;
+        });
+        return rules;
+    }
+
+    // After own_rules() of its project.
+    [[nodiscard]] uint16_t rights_of(const policy::Owners::Claim &root) const {
+        return granting_.contains(&root) ? policy::read_write_rights : 0;
+    }
+    [[nodiscard]] const PathMap<std::string> &mounts() const { return mounts_; }
+
+  private:
+    const policy::SnapshotNames &snapshots_;
+    const policy::Site &site_;
+    PathMap<std::string> mounts_;
+    std::set<std::string> mount_owners_;
+    std::set<const policy::Owners::Claim *> granting_; // the roots that stand for their own rule
+};
+
 struct Builder : GenerationSources {
+    Division division{config, site};
     maps::Generation generation;
     maps::Tree owners;
-    PathMap<std::string> mounts;
-    std::set<const policy::Owners::Claim *> granting; // the roots that stand for their own rule
-    std::map<std::string, maps::Location> located;    // projects have most rules in common
+    std::map<std::string, maps::Location> located; // projects have most rules in common
     size_t rule_edges = 0;
 
     // An object has one name of its own, and one where a filesystem is mounted in its place.
@@ -40,28 +119,17 @@ struct Builder : GenerationSources {
         return {};
     }
 
-    // A plain root is left to the tree of owners, so that projects share their trees. In a filesystem
-    // that lives beneath a root that tree ends before it reaches the root, so such a project keeps them. So does
-    // one with a rule in a snapshot directory, which must win over the root's snapshot, and one with a pattern,
-    // which the kernel learns of from this tree.
-    Result<> add_project(const policy::Project &project, bool owns_mount) {
+    Result<> add_project(const policy::Project &project) {
+        if (const size_t count = count_components(project.roots); count > BH_MAX_PART_EDGES) {
+            return fail("{}: the roots have {} path components; the limit for a project is {}", project.origin, count,
+                        int{BH_MAX_PART_EDGES});
+        }
         const uint32_t id = ids.at(project.name);
-        const bool keeps_roots =
-            owns_mount || std::ranges::any_of(project.filesystem.entries, [&](const policy::Entry &entry) {
-                return policy::is_pattern(entry.path) ||
-                       policy::names_a_snapshot(site.resolutions.of(entry.path).path, config.settings.snapshots);
-            });
         uint32_t flags = flags_of(project.mode);
         flags |= project.filesystem.includes(policy::containers_preset) ? BH_CONTAINERS : 0;
         maps::Tree tree;
         maps::Patterns patterns;
-        for (const auto &[path, rule] : policy::compile_rules(site.entries_of(project))) {
-            const auto root = site.owners.roots().find(path);
-            if (!keeps_roots && rule.rights == policy::read_write_rights && root != site.owners.roots().end() &&
-                root->second.project == project.name) {
-                granting.insert(&root->second);
-                continue;
-            }
+        for (const auto &[path, rule] : division.own_rules(project)) {
             if (!located.contains(path)) {
                 located.emplace(path, TRY(locator.of_path(std::string(policy::place_of(path)))));
             }
@@ -90,17 +158,35 @@ struct Builder : GenerationSources {
         return add_patterns(project.match.cgroups, id, 0);
     }
 
+    // A directory that is mounted onto itself gives one trail twice.
+    Result<maps::Location> locate_root(const std::string &path) {
+        maps::Location location;
+        for (maps::Trail &trail : TRY(locator.of_path(path))) {
+            if (std::ranges::count(location, trail) == 0) {
+                location.push_back(std::move(trail));
+            }
+        }
+        return location;
+    }
+
+    void add_names_of_root(const std::string &path, const maps::Location &location) {
+        add_names(location, false);
+        for (auto way = parent_of(path); nearest(site.owners.partitions(), way) != nullptr; way = parent_of(way)) {
+            generation.filter_slots.push_back(maps::filter_slot(std::string(name_of(way)), true));
+        }
+    }
+
     Result<> add_roots() {
         for (const auto &[path, root] : site.owners.roots()) {
             const uint32_t id = ids.at(root.project);
-            const maps::Location location = TRY(locator.of_path(path));
+            const maps::Location location = TRY(locate_root(path));
             const uint32_t holder = owners.owner_at(location);
-            const unsigned rights = granting.contains(&root) ? policy::read_write_rights : 0;
-            if (owners.add(location, maps::mark_of(rights, true, id)) != id || (holder != 0 && holder != id)) {
+            if (owners.add(location, maps::mark_of_root(division.rights_of(root), id)) != id ||
+                (holder != 0 && holder != id)) {
                 return fail("{}: through a mount, the root {} overlaps a root of another project", root.origin,
                             inert(path));
             }
-            add_names(location, false);
+            add_names_of_root(path, location);
         }
         return {};
     }
@@ -108,18 +194,14 @@ struct Builder : GenerationSources {
     Result<> add_partitions() {
         for (const auto &[path, unused] : site.owners.partitions()) {
             const maps::Location location = TRY(locator.of_path(path));
-            owners.add(location, {.flags = BH_EDGE_PARTITION | BH_EDGE_PROTECTED});
+            owners.add(location, {.flags = BH_EDGE_PARTITION | BH_EDGE_PROTECTED | BH_EDGE_FIXED});
             add_names(location, true);
-        }
-        for (const auto &[path, root] : site.owners.roots()) {
-            for (auto way = parent_of(path); nearest(site.owners.partitions(), way) != nullptr; way = parent_of(way)) {
-                generation.filter_slots.push_back(maps::filter_slot(std::string(name_of(way)), true));
-            }
         }
         return {};
     }
 
-    Result<> mark(const std::string &path, const maps::Mark &mark) {
+    Result<> mark(const std::string &path, maps::Mark mark) {
+        mark.flags |= BH_EDGE_FIXED;
         owners.add(TRY(locator.of_path(policy::resolve(path).path)), mark);
         return {};
     }
@@ -133,21 +215,17 @@ struct Builder : GenerationSources {
     }
 
     Result<> build() {
-        mounts = owned_mounts(site.mounts, site.owners);
-        std::set<std::string> mount_owners;
-        for (const auto &[point, project] : mounts) {
-            mount_owners.insert(project);
-        }
         TRY(add_patterns(config.settings.guard, 0, BH_GUARD));
         TRY(add_patterns(job_patterns, 0,
                          BH_JOB | (config.settings.unmatched_jobs != policy::Unmatched::left_alone ? BH_GUARD : 0)));
         TRY(add_patterns(config.settings.exempt.cgroups, 0, BH_EXEMPT));
         for (const auto &[name, project] : config.projects) {
-            TRY(add_project(project, mount_owners.contains(name)));
+            TRY(add_project(project));
         }
         TRY(add_roots());
         TRY(add_partitions());
-        for (const auto &[point, project] : mounts) { // they are the project's wherever else they are mounted
+        for (const auto &[point, project] :
+             division.mounts()) { // they are the project's wherever else they are mounted
             TRY(mark(point, {.flags = BH_EDGE_VALUE, .value = project.empty() ? BH_UNCLAIMED : ids.at(project)}));
         }
         for (const auto &[name, count] : config.settings.snapshots) {
@@ -156,32 +234,59 @@ struct Builder : GenerationSources {
         }
         return add_agent_files();
     }
+
+    // A root on storage that hangs would be located by only a part of its trails.
+    Result<maps::Amendment::Root> root_to_amend(const std::string &path, const policy::Owners::Claim &root,
+                                                uint16_t rights) {
+        maps::Location location = TRY(locate_root(path));
+        const auto holds_it = [&](const std::string &place) { return is_within(path, place); };
+        if (policy::resolve(path).is_in_doubt() || std::ranges::any_of(os::stalled_places(), holds_it)) {
+            return fail("{} cannot be reached", inert(path));
+        }
+        return maps::Amendment::Root{std::move(location), ids.at(root.project), rights};
+    }
+
+    Result<maps::Amendment> amend(const policy::Revision &revision) {
+        maps::Amendment amendment;
+        const policy::Part &before = revision.before;
+        Division earlier(before.config, before.site);
+        for (const auto &[name, project] : before.config.projects) {
+            earlier.own_rules(project);
+            if (!config.projects.contains(name)) {
+                amendment.deleted.push_back(ids.at(name));
+            }
+        }
+        for (const auto &[name, project] : config.projects) {
+            TRY(add_project(project));
+        }
+        for (const std::string &path : revision.removed_roots()) {
+            amendment.removed.push_back(TRY(root_to_amend(path, before.site.owners.roots().at(path), 0)));
+        }
+        for (const auto &[path, root] : site.owners.roots()) {
+            const uint16_t rights = division.rights_of(root);
+            const auto old = before.site.owners.roots().find(path);
+            if (old == before.site.owners.roots().end() || old->second.project != root.project) {
+                add_names_of_root(path, amendment.added.emplace_back(TRY(root_to_amend(path, root, rights))).location);
+            } else if (earlier.rights_of(old->second) != rights) {
+                amendment.regranted.push_back(TRY(root_to_amend(path, root, rights)));
+            }
+        }
+        amendment.changed = std::move(generation);
+        return amendment;
+    }
 };
 
 } // namespace
 
-PathMap<std::string> owned_mounts(const std::vector<os::Mount> &mounts, const policy::Owners &owners) {
-    std::map<std::string, os::Mount> on_top;
-    for (const os::Mount &mount : mounts) {
-        on_top[mount.point] = mount;
-    }
-    PathMap<std::string> owned;
-    for (const os::Mount &mount : os::home_mounts(mounts)) {
-        const auto root = owners.root_of(mount.point);
-        if (root && !owners.roots().contains(mount.point) && on_top.at(mount.point) == mount &&
-            mount.type != "autofs") {
-            owned[mount.point] = root->project;
-        }
-    }
-    return owned;
-}
-
 Result<maps::Generation> make_generation(const GenerationSources &sources) {
     Builder builder{sources};
     TRY(builder.build());
-    builder.granting.clear();
     builder.generation.owners = builder.owners.edges();
     return std::move(builder.generation);
+}
+
+Result<maps::Amendment> make_amendment(const GenerationSources &sources, const policy::Revision &revision) {
+    return Builder{sources}.amend(revision);
 }
 
 } // namespace bulkhead::daemon

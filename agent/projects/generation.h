@@ -1,9 +1,10 @@
 // Turns a site into the trees and patterns that the kernel holds.
 #pragma once
 
+#include "agent/maps/generation.h"
 #include "agent/maps/registry.h"
 #include "agent/maps/tree_store.h"
-#include "policy/folder/site.h"
+#include "policy/folder/revision.h"
 
 namespace bulkhead::daemon {
 
@@ -19,7 +20,7 @@ struct GenerationSources {
 
 Result<maps::Generation> make_generation(const GenerationSources &sources);
 
-// The filesystems that live in a root or a partitioned directory's child: mount point to project, if any.
-PathMap<std::string> owned_mounts(const std::vector<os::Mount> &mounts, const policy::Owners &owners);
+// `sources` has the revision's projects as they will be.
+Result<maps::Amendment> make_amendment(const GenerationSources &sources, const policy::Revision &revision);
 
 } // namespace bulkhead::daemon

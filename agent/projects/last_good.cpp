@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 #include <sys/stat.h>
 
+#include <bit>
 #include <sstream>
 
 namespace bulkhead::daemon {
@@ -12,13 +13,18 @@ namespace {
 
 using nlohmann::json;
 
-// A sequence of CBOR maps, since a file's bytes need not be UTF-8. A later one overrides files of an earlier.
+// A sequence of CBOR maps, since a file's bytes need not be UTF-8. A later one overrides files of an earlier, and
+// removes those whose text is null.
 constexpr const char *file_name = "/last-good-config.cbor";
 constexpr int format_version = 1;
 
-std::string record_of(const policy::ConfigFiles &files) {
+std::string record_of(const policy::ConfigFiles &files, const std::vector<std::string> &removed = {}) {
+    json record = {{"version", format_version}, {"directory", files.directory}, {"texts", files.texts}};
+    for (const std::string &name : removed) {
+        record["texts"][name] = nullptr;
+    }
     std::string bytes;
-    json::to_cbor({{"version", format_version}, {"directory", files.directory}, {"texts", files.texts}}, bytes);
+    json::to_cbor(record, bytes);
     return bytes;
 }
 
@@ -30,8 +36,12 @@ Result<> or_remove(const std::string &path, Result<> saved) {
     return saved;
 }
 
-Result<> append(const std::string &path, std::string_view bytes) {
-    return os::write_all(TRY(os::open_file(path, O_WRONLY | O_APPEND | O_DSYNC)).get(), bytes);
+// Returns the size that the file had.
+Result<off_t> append(const std::string &path, std::string_view bytes) {
+    const os::Fd file = TRY(os::open_file(path, O_WRONLY | O_APPEND | O_DSYNC));
+    const off_t size = lseek(file.get(), 0, SEEK_END);
+    TRY(os::write_all(file.get(), bytes));
+    return size;
 }
 
 } // namespace
@@ -46,9 +56,17 @@ Result<> save_last_good(const std::string &state_directory, const policy::Config
     return or_remove(path, os::replace_file(path, bytes, 0600));
 }
 
-Result<> amend_last_good(const std::string &state_directory, const policy::ConfigFiles &files) {
+Result<> amend_last_good(const std::string &state_directory, const policy::Edits &edits) {
+    constexpr size_t least_to_rewrite = 1 << 20;
     const std::string path = state_directory + file_name;
-    return or_remove(path, append(path, record_of(files)));
+    const std::string bytes = record_of(edits.written, edits.removed);
+    return or_remove(path, [&]() -> Result<> {
+        const size_t size = TRY(append(path, bytes));
+        if (size + bytes.size() < std::max(least_to_rewrite, 2 * std::bit_floor(size))) {
+            return {};
+        }
+        return save_last_good(state_directory, TRY(load_last_good(state_directory, edits.written.directory)));
+    }());
 }
 
 Result<policy::ConfigFiles> load_last_good(const std::string &state_directory, const std::string &config_directory) {
@@ -60,7 +78,7 @@ Result<policy::ConfigFiles> load_last_good(const std::string &state_directory, c
             if (saved.at("version") != format_version || saved.at("directory") != config_directory) {
                 return fail("the saved configuration is another version's or another folder's");
             }
-            texts.update(saved.at("texts"));
+            texts.merge_patch(saved.at("texts"));
         } while (records.peek() != EOF);
         return policy::ConfigFiles{config_directory, texts};
     } catch (const json::exception &) {

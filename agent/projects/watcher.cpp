@@ -52,22 +52,26 @@ bool Watcher::mounts_changed(const policy::Site &anchored) {
                const auto meets = [&](const std::string &path) {
                    return is_within(path, mount.point) || is_within(mount.point, path);
                };
-               return may_show_root_again(mount) ||
-                      std::ranges::any_of(anchored.owners.roots(),
-                                          [&](const auto &root) { return meets(root.first); }) ||
+               const auto &roots = anchored.owners.roots();
+               return may_show_root_again(mount) || nearest(roots, mount.point) != nullptr ||
+                      any_within(roots, mount.point, [](const auto & /*claim*/) { return true; }) ||
                       std::ranges::any_of(anchored.resolutions.places,
                                           [&](const auto &place) { return meets(place.second.path); });
            });
 }
 
-bool Watcher::paths_changed(const policy::Site &anchored) {
+std::optional<std::string> Watcher::changed_path(const policy::Site &anchored) {
+    const auto find = [&]() -> std::optional<std::string> {
+        if (has_changed(anchored.in_doubt, last_doubt_, anchored)) {
+            return last_doubt_;
+        }
+        if (has_changed(anchored.resolutions.places, last_place_, anchored)) {
+            return last_place_;
+        }
+        return has_changed(anchored.owners.roots(), last_root_, anchored) ? std::optional(last_root_) : std::nullopt;
+    };
     // After a stall the rest waits for the next call, so that each costs the loop one deadline at most.
-    return os::watched_once([&] {
-               return has_changed(anchored.in_doubt, last_doubt_, anchored) ||
-                      has_changed(anchored.resolutions.places, last_place_, anchored) ||
-                      has_changed(anchored.owners.roots(), last_root_, anchored);
-           })
-        .value_or(false);
+    return os::watched_once(find).value_or(std::nullopt);
 }
 
 } // namespace bulkhead::daemon

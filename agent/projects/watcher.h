@@ -18,9 +18,9 @@ class Watcher {
 
     [[nodiscard]] int mounts_fd() const { return mountinfo_.get(); } // reports POLLPRI
 
-    // Each returns whether the projects must be anchored again.
-    bool mounts_changed(const policy::Site &anchored);
-    bool paths_changed(const policy::Site &anchored); // looks at a bounded share of them on each call
+    bool mounts_changed(const policy::Site &anchored); // so that the projects must be anchored again
+    // One that has changed, if it finds any. It looks at a bounded share of them on each call.
+    std::optional<std::string> changed_path(const policy::Site &anchored);
 
   private:
     os::Fd mountinfo_;

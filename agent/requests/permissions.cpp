@@ -27,7 +27,8 @@ struct WhoMayAsk {
 
     Who operator()(const BindRequest & /*request*/) const { return Who::administrator; }
     Who operator()(const UnbindRequest & /*request*/) const { return Who::administrator; }
-    Who operator()(const AddRootRequest & /*request*/) const { return Who::administrator; }
+    Who operator()(const FilesRequest & /*request*/) const { return Who::administrator; }
+    Who operator()(const VouchRequest & /*request*/) const { return Who::administrator; }
     Who operator()(const DetachRequest & /*request*/) const { return Who::administrator; }
 
     Who operator()(const JobRequest & /*request*/) const { return Who::slurmstepd; }

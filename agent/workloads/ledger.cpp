@@ -34,10 +34,10 @@ Result<> Ledger::admit(const Holding &holding, const policy::Quotas &quotas) con
     const Account &own = accounts_.contains(holding.user) ? accounts_.at(holding.user) : none;
     TRY(check_room(holding.user,
                    {"sandboxes", "sandboxes", own.sandboxes, quotas.sandboxes, total_.sandboxes, BH_MAX_BINDINGS}, 1));
-    TRY(check_room(
-        holding.user,
-        {"components", "path components in rules", own.components, quotas.components, total_.components, BH_MAX_EDGES},
-        holding.tree != 0 && own.trees.contains(holding.tree) ? 0 : holding.components));
+    TRY(check_room(holding.user,
+                   {"components", "path components in rules", own.components, quotas.components, total_.components,
+                    BH_MAX_PART_EDGES},
+                   holding.tree != 0 && own.trees.contains(holding.tree) ? 0 : holding.components));
     return check_room(holding.user,
                       {"records", "bytes of sandboxes' records", own.records, quotas.records, total_.records,
                        BH_MAX_PIECES * piece_size},

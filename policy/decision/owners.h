@@ -23,6 +23,7 @@ class Owners {
 
     // Refuses a root that nests or coincides with another project's.
     Result<> add_root(const std::string &project, const Entry &root);
+    void remove_root(const std::string &path) { roots_.erase(path); }
     void add_partition(const std::string &directory);
     // Makes it a root of no project, even inside another.
     void hide(const std::string &directory, const Origin &origin) { roots_.emplace(directory, Claim{"", origin}); }

@@ -46,6 +46,14 @@ Result<std::vector<std::string>> directories_in(const std::string &directory) {
     return names;
 }
 
+Instances find_instances(const std::string &directory, std::vector<std::string> names) {
+    std::erase_if(names, [&](const std::string &name) {
+        std::error_code missing;
+        return !is_directory(fs::symlink_status(child_of(directory, name), missing));
+    });
+    return {std::move(names)};
+}
+
 // As list_directory(), in a tenth of the memory.
 Result<std::vector<std::string>> list_names(const std::string &directory) {
     return os::on_storage(directory, os::Touch::contents,
@@ -64,7 +72,7 @@ Result<> add_projects(ConfigFiles &files) {
     files.has_projects_directory = true;
     for (const std::string &file : TRY(list_names(files.path_of("projects")))) {
         const std::string name = "projects/" + file;
-        if (name.ends_with(".yaml") || name.ends_with(".yml")) {
+        if (is_project_file(file)) {
             files.texts.emplace_hint(files.texts.end(), name, "");
         } else {
             files.warnings.push_back(
@@ -109,6 +117,21 @@ Result<ConfigFiles> list_config_files(const std::string &directory) {
     return files;
 }
 
+Result<ConfigFiles> find_config_files(const std::string &directory, const std::set<std::string> &names) {
+    ConfigFiles files{directory};
+    files.has_projects_directory = TRY(version_of(files.path_of("projects"))) != Version();
+    for (const std::string &name : names) {
+        if (TRY(version_of(files.path_of(name))) != Version()) {
+            files.texts[name];
+        }
+    }
+    return files;
+}
+
+bool is_project_file(std::string_view name) {
+    return !name.starts_with('.') && (name.ends_with(".yaml") || name.ends_with(".yml"));
+}
+
 Result<ConfigFiles> read_config_files(const std::string &directory) {
     ConfigFiles files = TRY(list_config_files(directory));
     for (auto &[name, text] : files.texts) {
@@ -130,8 +153,10 @@ Instances list_instances(const std::string &directory, const Discovered &earlier
 }
 
 Result<Config> parse_config(const ConfigFiles &files, const Discovered &earlier) {
-    return parse_config(
-        files, ListInstances([&](const std::string &directory) { return list_instances(directory, earlier); }));
+    return parse_config(files, ListInstances([&](const std::string &directory) {
+                            return files.only_instances ? find_instances(directory, *files.only_instances)
+                                                        : list_instances(directory, earlier);
+                        }));
 }
 
 Result<Config> load_config(const std::string &directory) {

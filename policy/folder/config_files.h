@@ -16,6 +16,9 @@ Result<std::vector<std::filesystem::directory_entry>> list_directory(const std::
 
 // The files that count, with no text yet.
 Result<ConfigFiles> list_config_files(const std::string &directory);
+// The same, of those with these names. It lists no directory.
+Result<ConfigFiles> find_config_files(const std::string &directory, const std::set<std::string> &names);
+bool is_project_file(std::string_view name); // within projects/
 // Takes each as it is at this moment. A daemon has a Follower read them instead.
 Result<ConfigFiles> read_config_files(const std::string &directory);
 

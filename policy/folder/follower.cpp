@@ -2,6 +2,7 @@
 
 #include "base/storage.h"
 #include "base/text.h"
+#include "policy/format/losses.h"
 
 #include <malloc.h>
 
@@ -14,6 +15,7 @@ namespace {
 
 constexpr int rest_per_look = 20; // a large or remote folder takes at most this share of the time
 constexpr int misses_to_be_sure = 16;
+constexpr size_t most_edits = 1024; // more are taken with the whole folder, which then costs little more
 constexpr int tries_at_start = 50;
 constexpr auto pause_at_start = std::chrono::milliseconds(100);
 
@@ -23,19 +25,55 @@ std::vector<std::string> directories_of(const Discovered &discovered) {
     return directories;
 }
 
+Version version_in(const Versions &versions, const std::string &name) {
+    const auto found = versions.find(name);
+    return found != versions.end() ? found->second : Version();
+}
+
 std::string first_few(const std::vector<std::string> &losses) {
     return losses.size() == 1 ? losses[0] : fmt::format("{}, and {} more", losses[0], losses.size() - 1);
 }
 
 } // namespace
 
-Result<Follower::Sight> Follower::look(const Discovered &discovered) const {
-    return os::watched([&]() -> Result<Sight> {
-        const auto directories = directories_of(discovered);
-        are_names_local_ = are_names_local(directory_, directories);
-        const size_t names = TRY(digest_of_names(directory_, directories));
-        return Sight{names, TRY(digest_of_folder(directory_, discovered))};
-    });
+Lookout::Errand Follower::errand_for(Lookout::Occasion occasion) const {
+    Lookout::Errand errand{occasion, in_force_.size(), directories_of(taker_.discovered())};
+    for (const auto &[directory, instances] : taker_.discovered()) {
+        errand.size += instances.names.size();
+    }
+    for (const auto &[name, digest] : differing_) {
+        errand.suspects.insert(name);
+    }
+    return errand;
+}
+
+Result<Follower::Sight> Follower::take_in(const Result<> &looked) {
+    TRY(Result<>(looked));
+    Lookout::Findings findings = lookout_.collect();
+    are_names_local_ = findings.are_names_local && findings.listings.size() == listings_in_force_.size();
+    const auto note = [&](const std::string &name, size_t digest, bool is_in_force) {
+        is_in_force ? void(differing_.erase(name)) : void(differing_[name] = digest);
+    };
+    if (findings.is_whole) {
+        differing_.clear();
+        for (const auto &[name, version] : in_force_) {
+            findings.versions.try_emplace(name);
+        }
+    }
+    for (const auto &[name, version] : findings.versions) {
+        const bool is_same = version == version_in(in_force_, name);
+        note(name, is_same ? 0 : digest_of(name, version), is_same);
+    }
+    for (const auto &[directory, digest] : listings_in_force_) {
+        const auto found = findings.listings.find(directory);
+        const size_t now = found != findings.listings.end() ? found->second : digest;
+        note(directory, now, now == digest);
+    }
+    Sight sight{findings.names};
+    for (const auto &[name, digest] : differing_) {
+        sight.folder += digest;
+    }
+    return sight;
 }
 
 // A file that is missed twice may have been back in between, unless its directory is as it was. But others' changes
@@ -68,21 +106,12 @@ Result<> Follower::wait_for(const Reading &reading, bool has_losses) {
     return {};
 }
 
-Result<> Follower::read_and_take() {
-    const auto directories = directories_of(taker_.discovered());
-    Reading reading = TRY(os::watched([&]() -> Result<Reading> {
-        seen_.names = TRY(digest_of_names(directory_, directories)); // first, so that a change made meanwhile is seen
-        return read_changes(directory_, in_force_);
-    }));
+Result<> Follower::take_once_whole(Reading &reading,
+                                   const std::function<Result<std::vector<std::string>>()> &find_losses,
+                                   const std::function<Result<>()> &take) {
     follow_changes(reading);
     TRY(wait_for(reading, false));
-    if (!reading.files.has_projects_directory && !is_ordered_ &&
-        in_force_.upper_bound("projects/") != in_force_.end()) {
-        return fail("{} has lost its projects/; if it is mounted, and all are meant to go, run `bulkhead reload`",
-                    inert(directory_));
-    }
-    Config config = TRY(os::watched([&] { return parse_config(reading.files, taker_.discovered()); }));
-    const auto losses = reading.changes.empty() ? std::vector<std::string>() : taker_.losses(reading.files, config);
+    const std::vector<std::string> losses = TRY(find_losses());
     if (auto waited = wait_for(reading, !losses.empty()); !waited) {
         if (!is_ordered_ && std::exchange(announced_loss_, losses.at(0)) != losses.at(0)) {
             notice_(fmt::format("the config folder lacks {}; that takes effect once it has stayed so for {} s, or with "
@@ -91,20 +120,79 @@ Result<> Follower::read_and_take() {
         }
         return waited;
     }
-    size_t digest = digest_of(config.discovered);
-    for (const auto &[name, version] : reading.versions) {
-        digest += digest_of(name, version);
-    }
     reading.changes.clear();
-    unchanged_.clear();
-    are_names_local_ = false; // until the next look, since it may have other templates
-    TRY(taker_.take(reading.files, std::move(config)));
+    TRY(take());
     if (!losses.empty()) {
         notice_(fmt::format("no `project` command removed {}, which is no longer in force", first_few(losses)));
     }
-    in_force_ = std::move(reading.versions);
-    judged_ = digest;
+    unchanged_.clear();
+    differing_.clear();
     announced_loss_.clear();
+    judged_ = 0;
+    return {};
+}
+
+Result<> Follower::read_and_take() {
+    needs_whole_ = true;
+    const auto directories = directories_of(taker_.discovered());
+    Reading reading = TRY(os::watched([&]() -> Result<Reading> {
+        seen_.names = TRY(digest_of_names(directory_, directories)); // first, so that a change made meanwhile is seen
+        return read_changes(TRY(list_config_files(directory_)), in_force_);
+    }));
+    Config config;
+    const auto find_losses = [&]() -> Result<std::vector<std::string>> {
+        if (!reading.files.has_projects_directory && !is_ordered_ &&
+            in_force_.upper_bound("projects/") != in_force_.end()) {
+            return fail("{} has lost its projects/; if it is mounted, and all are meant to go, run `bulkhead reload`",
+                        inert(directory_));
+        }
+        config = TRY(os::watched([&] { return parse_config(reading.files, taker_.discovered()); }));
+        return reading.changes.empty() ? std::vector<std::string>() : taker_.losses(reading.files, config);
+    };
+    TRY(take_once_whole(reading, find_losses, [&] { return taker_.take(reading.files, std::move(config)); }));
+    in_force_ = std::move(reading.versions);
+    listings_in_force_.clear();
+    for (const auto &[directory, instances] : taker_.discovered()) {
+        listings_in_force_[directory] = digest_of(directory, instances);
+    }
+    are_names_local_ = needs_whole_ = false; // the first until the next look, since it may have other templates
+    return {};
+}
+
+Result<> Follower::read_and_amend() {
+    Edits edits;
+    Versions known;
+    std::set<std::string> names;
+    for (const auto &[name, digest] : differing_) {
+        if (listings_in_force_.contains(name)) {
+            edits.listed[name] = os::watched([&, &name = name] { return list_instances(name, {}); });
+        } else if (names.insert(name); in_force_.contains(name)) {
+            known[name] = in_force_.at(name);
+        }
+    }
+    Reading reading = TRY(os::watched(
+        [&]() -> Result<Reading> { return read_changes(TRY(find_config_files(directory_, names)), known); }));
+    if (!reading.files.has_projects_directory) {
+        return bears_on_more("every project");
+    }
+    edits.written = std::move(reading.files);
+    reading.files = {directory_};
+    std::ranges::copy_if(names, std::back_inserter(edits.removed), [&](const std::string &name) {
+        return known.contains(name) && !reading.versions.contains(name);
+    });
+    Change change;
+    const auto find_losses = [&]() -> Result<std::vector<std::string>> {
+        change = TRY(taker_.parse_edits(edits));
+        return reading.changes.empty() ? std::vector<std::string>() : policy::find_losses(change.before, change.after);
+    };
+    TRY(take_once_whole(reading, find_losses, [&] { return taker_.take_edits(edits, std::move(change)); }));
+    for (const std::string &name : names) {
+        in_force_.erase(name);
+    }
+    in_force_.merge(reading.versions);
+    for (const auto &[directory, instances] : edits.listed) {
+        listings_in_force_[directory] = digest_of(directory, instances);
+    }
     return {};
 }
 
@@ -124,8 +212,12 @@ Result<> Follower::report(Result<> result) {
 Result<> Follower::take() {
     judged_.reset();
     pending_until_ = {};
-    auto result = read_and_take();
-    malloc_trim(0); // two configurations were in memory
+    const bool may_amend = taker_.take_edits && !needs_whole_ && differing_.size() <= most_edits;
+    auto result = may_amend ? read_and_amend() : bears_on_more("every project");
+    if (!result && result.error().code == needs_whole_folder) {
+        result = read_and_take();
+        malloc_trim(0); // two configurations were in memory
+    }
     tally_.taken += result ? 1 : 0;
     tally_.refused += !result && !result.error().is_pending() ? 1 : 0;
     return report(std::move(result));
@@ -168,15 +260,29 @@ Result<> Follower::start(const ConfigFiles &earlier) {
 
 Result<> Follower::reload() {
     const std::scoped_lock lock(mutex_);
+    needs_whole_ = true;
     if (std::exchange(is_ordered_, true) && Clock::now() < pending_until_) {
         return fail_as(EINPROGRESS, "{}", tally_.pending);
     }
     return take();
 }
 
+Result<> Follower::look_and_take(Lookout::Occasion occasion) {
+    return take_if_changed(take_in(lookout_.look(errand_for(occasion))));
+}
+
+Result<> Follower::reload_changes() {
+    const std::scoped_lock lock(mutex_);
+    const bool is_new = !std::exchange(is_ordered_, true);
+    pending_until_ = is_new ? Clock::time_point() : pending_until_;
+    auto result = look_and_take(is_new ? Lookout::Occasion::order : Lookout::Occasion::request);
+    is_ordered_ = !result && result.error().is_pending();
+    return result;
+}
+
 Result<> Follower::reload_if_changed() {
     const std::scoped_lock lock(mutex_);
-    return take_if_changed(look(taker_.discovered()));
+    return look_and_take(Lookout::Occasion::request);
 }
 
 Result<> Follower::reload_if_names_changed() {
@@ -187,7 +293,7 @@ Result<> Follower::reload_if_names_changed() {
     const auto digest = [&] { return digest_of_names(directory_, directories); };
     const size_t names = TRY(is_local ? digest() : os::watched(digest));
     lock.lock();
-    return names == seen_.names ? Result<>() : take_if_changed(look(taker_.discovered()));
+    return names == seen_.names ? Result<>() : look_and_take(Lookout::Occasion::request);
 }
 
 void Follower::on_tick() {
@@ -196,10 +302,11 @@ void Follower::on_tick() {
     if (start < next_look_) {
         return;
     }
-    const Discovered discovered = taker_.discovered();
+    Lookout::Errand errand = errand_for(Lookout::Occasion::tick);
     lock.unlock();
-    const auto sight = look(discovered);
+    const auto looked = lookout_.look(std::move(errand));
     lock.lock();
+    const auto sight = take_in(looked);
     next_look_ = sight ? start + (Clock::now() - start) * rest_per_look : start;
     // A change waits for one more look: others often follow, or an order to reload.
     if (sight && judged_ && sight->folder != judged_ && !std::exchange(has_seen_change_, true)) {
@@ -214,22 +321,12 @@ void Follower::on_tick() {
 void Follower::take_again() {
     const std::scoped_lock lock(mutex_);
     judged_.reset();
+    needs_whole_ = true;
 }
 
 bool Follower::is_in_force(const std::string &name, const Version &version) const {
     const std::scoped_lock lock(mutex_);
-    return tally_.error.empty() && judged_ && in_force_.contains(name) && in_force_.at(name) == version;
-}
-
-void Follower::took(const std::string &name, const Version &version) {
-    const std::scoped_lock lock(mutex_);
-    if (judged_) {
-        *judged_ += digest_of(name, version) - digest_of(name, in_force_[name]);
-    }
-    in_force_[name] = version;
-    const auto directories = directories_of(taker_.discovered());
-    seen_.names = os::watched([&] { return digest_of_names(directory_, directories); }).value_or(0);
-    tally_.taken++;
+    return tally_.error.empty() && judged_ && version_in(in_force_, name) == version;
 }
 
 Follower::Tally Follower::tally() const {

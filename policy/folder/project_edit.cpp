@@ -11,14 +11,6 @@
 namespace bulkhead::policy {
 namespace {
 
-// What tells a file from every other: a project's name, or a template's directory.
-Result<std::string> subject_of(const std::string &text, const std::string &file) {
-    const Document document = TRY(parse_yaml(text, file));
-    const auto directory = TRY(discover_directory(document));
-    const Project project = TRY(parse_project(document, "example"));
-    return directory.value_or(project.name);
-}
-
 // A file that no longer parses is known by its name, so that it can be replaced or deleted.
 std::optional<std::string> file_of(const ConfigFiles &files, const std::string &subject) {
     for (const auto &[name, text] : files.texts) {
@@ -62,6 +54,13 @@ Result<std::string> own_file(ConfigFiles &files, const std::string &project) {
 }
 
 } // namespace
+
+Result<std::string> subject_of(const std::string &text, const std::string &file) {
+    const Document document = TRY(parse_yaml(text, file));
+    const auto directory = TRY(discover_directory(document));
+    const Project project = TRY(parse_project(document, "example"));
+    return directory.value_or(project.name);
+}
 
 std::string unused_name(const ConfigFiles &files, const std::string &stem) {
     std::string name = "projects/" + stem + ".yaml";

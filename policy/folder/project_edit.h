@@ -5,6 +5,9 @@
 
 namespace bulkhead::policy {
 
+// What tells a file from every other: a project's name, or a template's directory.
+Result<std::string> subject_of(const std::string &text, const std::string &file);
+
 // Each changes one file of `files`, and returns its name. The caller checks the folder as a whole.
 Result<std::string> apply_project(ConfigFiles &files, const std::string &text, const std::string &source);
 Result<std::string> delete_project(ConfigFiles &files, const std::string &project);

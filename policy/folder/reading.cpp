@@ -19,8 +19,9 @@ Result<Reading::Change> disappearance(const std::string &path) {
 
 } // namespace
 
-Result<Reading> read_changes(const std::string &directory, const Versions &known) {
-    Reading reading{TRY(list_config_files(directory))};
+Result<Reading> read_changes(ConfigFiles listed, const Versions &known) {
+    Reading reading{std::move(listed)};
+    const std::string &directory = reading.files.directory;
     const auto known_version = [&](const std::string &name) {
         return known.contains(name) ? known.at(name) : Version();
     };
@@ -32,7 +33,7 @@ Result<Reading> read_changes(const std::string &directory, const Versions &known
         auto file = read_version(path, known_version(name));
         if (!file) {
             const bool has_just_gone = file.error().code == ENOENT || file.error().code == ESTALE;
-            return has_just_gone && !TRY(list_config_files(directory)).texts.contains(name)
+            return has_just_gone && TRY(version_of(path)) == Version()
                        ? fail_as(EINPROGRESS, "{} is being replaced", inert(path))
                        : Failure(file.error());
         }
@@ -60,26 +61,9 @@ size_t digest_of(const std::string &name, const Version &version) {
     return std::hash<std::string>()(name + version.text());
 }
 
-size_t digest_of(const Discovered &discovered) {
-    size_t digest = 0;
-    for (const auto &[directory, instances] : discovered) {
-        digest +=
-            std::hash<std::string>()(fmt::format("{} {} {}", directory, instances.error, joined(instances.names, "/")));
-    }
-    return digest;
-}
-
-Result<size_t> digest_of_folder(const std::string &directory, const Discovered &discovered) {
-    const ConfigFiles files = TRY(list_config_files(directory));
-    Discovered listed;
-    for (const auto &[parent, unused] : discovered) {
-        listed[parent] = list_instances(parent, discovered);
-    }
-    size_t digest = digest_of(listed);
-    for (const auto &[name, text] : files.texts) {
-        digest += digest_of(name, TRY(version_of(files.path_of(name))));
-    }
-    return digest;
+size_t digest_of(const std::string &directory, const Instances &instances) {
+    return std::hash<std::string>()(
+        fmt::format("{} {} {}", directory, instances.error, instances.error == 0 ? joined(instances.names, "/") : ""));
 }
 
 Result<size_t> digest_of_names(const std::string &directory, const std::vector<std::string> &discovered) {

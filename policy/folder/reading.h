@@ -21,15 +21,14 @@ struct Reading {
     std::map<std::string, Change> changes;
 };
 
-Result<Reading> read_changes(const std::string &directory, const Versions &known);
+// Of the listed files. Those that are known and not listed have gone.
+Result<Reading> read_changes(ConfigFiles listed, const Versions &known);
 
-// A number that differs whenever a reading may. It is a sum over the files, so one file's part can be replaced.
+// Each gives a number that differs whenever its subject may.
 size_t digest_of(const std::string &name, const Version &version);
-size_t digest_of(const Discovered &discovered);
-Result<size_t> digest_of_folder(const std::string &directory, const Discovered &discovered);
+size_t digest_of(const std::string &directory, const Instances &instances);
 
-// The same for only what a `project` command or a template's new directory changes. Its cost does not grow with the
-// folder.
+// The same for what a `project` command or a template's new directory changes. Its cost does not grow with the folder.
 Result<size_t> digest_of_names(const std::string &directory, const std::vector<std::string> &discovered);
 
 // Whether that touches no mount that a server answers for.

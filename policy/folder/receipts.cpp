@@ -30,7 +30,9 @@ Receipts Receipts::read(const std::string &config_directory) {
     Receipts receipts;
     const auto file = read_version(receipts_path(config_directory), std::nullopt);
     for (const std::string &line : split(file ? file->text : "", '\n')) {
-        if (const auto fields = split(line, '\t'); fields.size() == 3) {
+        if (const auto fields = split(line, '\t'); fields.size() == 3 && fields[2] == "projects") {
+            receipts.directory_steps_[fields[0]] = fields[1];
+        } else if (fields.size() == 3) {
             receipts.files_[fields[2]].replaced.insert(fields[0]);
             receipts.files_[fields[2]].last = fields[1];
         }
@@ -42,6 +44,27 @@ bool Receipts::vouch_for(const std::string &name, const Version &before, const V
     const auto found = files_.find(inert(name));
     return found != files_.end() && found->second.last == now.text() &&
            (now != Version() || found->second.replaced.contains(before.text()));
+}
+
+bool Receipts::account_for(const Version &before, const Version &now) const {
+    const std::string last = now.text();
+    std::string version = before.text();
+    for (size_t steps = 0; version != last && steps < directory_steps_.size() && directory_steps_.contains(version);
+         steps++) {
+        version = directory_steps_.at(version);
+    }
+    return version == last;
+}
+
+std::set<std::string> Receipts::files_changed_since(const Receipts &earlier) const {
+    std::set<std::string> names;
+    for (const auto &[name, history] : files_) {
+        if (const auto known = earlier.files_.find(name);
+            known == earlier.files_.end() || known->second.last != history.last) {
+            names.insert(name);
+        }
+    }
+    return names;
 }
 
 } // namespace bulkhead::policy

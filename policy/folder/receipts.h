@@ -11,7 +11,8 @@ namespace bulkhead::policy {
 
 std::string receipts_path(const std::string &config_directory);
 
-// Under the folder's lock, after the change. `name` is like projects/p.yaml.
+// Under the folder's lock, after the change. `name` is like projects/p.yaml. A receipt for `projects` itself follows,
+// and says that nothing else changed between those versions of the directory.
 void add_receipt(const std::string &config_directory, const std::string &name, const Version &before,
                  const Version &after);
 
@@ -22,12 +23,17 @@ class Receipts {
     // Whether commands made `now` of the file. A missing file has no version of its own, so it must come from `before`.
     [[nodiscard]] bool vouch_for(const std::string &name, const Version &before, const Version &now) const;
 
+    // Whether commands alone made `now` of the directory projects/.
+    [[nodiscard]] bool account_for(const Version &before, const Version &now) const;
+    [[nodiscard]] std::set<std::string> files_changed_since(const Receipts &earlier) const; // each is inert()
+
   private:
     struct History {
         std::set<std::string> replaced;
         std::string last;
     };
     std::map<std::string, History> files_;
+    std::map<std::string, std::string> directory_steps_; // from each version to the next
 };
 
 } // namespace bulkhead::policy

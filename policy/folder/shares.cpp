@@ -93,7 +93,7 @@ struct Giver {
 } // namespace
 
 Shares Shares::resolve(const Config &config, const Resolutions &resolutions, const Owners &owners,
-                       const std::vector<os::Mount> &table, std::vector<std::string> &notes) {
+                       const std::vector<os::Mount> &table, Notes &notes) {
     Shares shares;
     if (std::ranges::all_of(config.projects, [](const auto &project) { return project.second.shares.empty(); })) {
         return shares;
@@ -105,27 +105,58 @@ Shares Shares::resolve(const Config &config, const Resolutions &resolutions, con
             continue;
         }
         const Giver giver{project, resolutions, owners, mounts, homes};
+        std::vector<Given> given;
         for (const Share &share : project.shares) {
-            auto entries = giver.entries_of(share);
-            if (!entries) {
-                notes.push_back(entries.error().message);
-                continue;
+            if (auto entries = giver.entries_of(share)) {
+                given.push_back({share.with, std::move(*entries)});
+            } else {
+                notes.emplace(name, entries.error().message);
             }
-            for (const std::string &reader : share.with) {
-                shares.by_reader_.emplace(reader, shares.given_.size());
-            }
-            shares.given_.push_back({name, std::move(*entries)});
         }
+        shares.set(name, std::move(given));
     }
     return shares;
+}
+
+std::vector<std::string> Shares::givers_to(std::string_view reader) const {
+    std::vector<std::string> owners;
+    for (auto each = readers_.lower_bound({std::string(reader), ""}); each != readers_.end() && each->first == reader;
+         ++each) {
+        owners.push_back(each->second);
+    }
+    return owners;
+}
+
+const std::vector<Shares::Given> &Shares::given_by(const std::string &owner) const {
+    static const std::vector<Given> none;
+    return by_owner_.contains(owner) ? by_owner_.at(owner) : none;
+}
+
+void Shares::set(const std::string &owner, std::vector<Given> given) {
+    for (const Given &earlier : given_by(owner)) {
+        for (const std::string &reader : earlier.readers) {
+            readers_.erase({reader, owner});
+        }
+    }
+    for (const Given &each : given) {
+        for (const std::string &reader : each.readers) {
+            readers_.emplace(reader, owner);
+        }
+    }
+    by_owner_.erase(owner);
+    if (!given.empty()) {
+        by_owner_.emplace(owner, std::move(given));
+    }
 }
 
 Entries Shares::with(const std::string &project) const {
     Entries entries;
     for (const std::string_view reader : {std::string_view(project), every_project}) {
-        for (auto [each, end] = by_reader_.equal_range(reader); each != end; ++each) {
-            if (const Given &given = given_[each->second]; given.owner != project) {
-                std::ranges::copy(given.entries, std::back_inserter(entries));
+        for (const std::string &owner : givers_to(reader)) {
+            for (const Given &given : given_by(owner)) {
+                if (owner != project && std::ranges::count(given.readers, reader) != 0) {
+                    std::ranges::copy(given.entries, std::back_inserter(entries));
+                }
             }
         }
     }

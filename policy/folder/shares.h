@@ -7,23 +7,31 @@
 
 namespace bulkhead::policy {
 
+using Notes = std::multimap<std::string, std::string>; // by project
+
 class Shares {
   public:
+    struct Given {
+        std::vector<std::string> readers;
+        Entries entries;
+
+        bool operator==(const Given &) const = default;
+    };
+
     // `resolutions` must have each share's path. One that cannot be given gets a note.
     static Shares resolve(const Config &config, const Resolutions &resolutions, const Owners &owners,
-                          const std::vector<os::Mount> &table, std::vector<std::string> &notes);
+                          const std::vector<os::Mount> &table, Notes &notes);
 
     // Each share with that project, the ways to it, and what its owner denies in it.
     [[nodiscard]] Entries with(const std::string &project) const;
 
-  private:
-    struct Given {
-        std::string owner;
-        Entries entries;
-    };
+    [[nodiscard]] std::vector<std::string> givers_to(std::string_view reader) const; // which may be every_project
+    [[nodiscard]] const std::vector<Given> &given_by(const std::string &owner) const;
+    void set(const std::string &owner, std::vector<Given> given);
 
-    std::vector<Given> given_;
-    std::multimap<std::string, size_t, std::less<>> by_reader_; // indexes of those
+  private:
+    std::map<std::string, std::vector<Given>> by_owner_;
+    std::set<std::pair<std::string, std::string>> readers_; // each with an owner
 };
 
 } // namespace bulkhead::policy

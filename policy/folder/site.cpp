@@ -85,14 +85,6 @@ void resolve_paths(const Config &config, const Resolver &resolver) {
         for (const Share &share : project.shares) {
             resolver.add(share.path);
         }
-        for (const View &view : project.views) {
-            site.reached_indirectly.emplace(view.source, true);
-        }
-    }
-    for (const auto &[path, place] : site.resolutions.places) {
-        for (const std::string &link : place.links) {
-            site.reached_indirectly.insert({{link, true}, {place.path, true}});
-        }
     }
     site.resolutions.replaceable = replaceable_links(config, site.resolutions);
 }
@@ -157,22 +149,6 @@ PathMap<AgentFile> AgentPaths::files() const {
             {real(socket), AgentFile::read_only}};
 }
 
-bool Site::is_vacant(const std::string &path) const {
-    const auto any = [](const auto & /*entry*/) { return true; };
-    const Resolved place = resolve(path);
-    return place.links.empty() && !place.is_in_doubt() && nearest(owners.roots(), path) == nullptr &&
-           owners.is_protected(parent_of(path)) && !owners.is_protected(path) &&
-           !any_within(resolutions.places, path, any) && !any_within(reached_indirectly, path, any) &&
-           check_case_sensitive(place, "");
-}
-
-Result<> Site::add_root(const std::string &project, const Entry &root) {
-    Resolver{*this, {}}.add_root(root.path);
-    auto resolved = resolve_for_project({root}, resolutions);
-    std::ranges::move(resolved.notes, std::back_inserter(notes));
-    return owners.add_root(project, root);
-}
-
 Result<Site> resolve_site(const Config &config, const Places &earlier) {
     Site site{.mounts = TRY(os::read_mounts()), .flaws = config.flaws};
     site.owners.set_snapshot_names(config.settings.snapshots);
@@ -199,7 +175,9 @@ Result<Site> resolve_site(const Config &config, const Places &earlier) {
         auto resolved = resolve_for_project(project.entries(), site.resolutions);
         TRY(check_for_project(resolved.entries));
         TRY(site.owners.check_entries(name, resolved.entries));
-        std::ranges::move(resolved.notes, std::back_inserter(site.notes));
+        for (std::string &note : resolved.notes) {
+            site.notes.emplace(name, std::move(note));
+        }
         std::ranges::move(resolved.flaws, std::back_inserter(site.flaws));
     }
     find_roots_over_presets(config, site);

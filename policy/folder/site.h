@@ -11,8 +11,7 @@ struct Site {
     Owners owners;
     Resolutions resolutions;
     Shares shares;
-    PathMap<bool> reached_indirectly;  // symlinks on declared paths, where they lead, and views' sources
-    std::vector<std::string> notes;    // paths that are missing or not followed
+    Notes notes;                       // on paths that are missing or not followed
     std::vector<std::string> unjoined; // mounts that may show a root without its owner
     PathMap<int> in_doubt;             // the declared paths that could not be followed to their end, and the errno
     // What an earlier release took, and so still loads, though no `project` command adds it.
@@ -24,12 +23,6 @@ struct Site {
     [[nodiscard]] PathMap<Resolved> places_with_links() const;
     // Whether following this declared path again would give what it gave. One on a stalled mount is as it was.
     [[nodiscard]] bool is_current(const std::string &path) const;
-
-    // Whether the path can become a root and change nothing else: it has no symlink and no owner,
-    // nothing declared lies in it, and its directory already leads to a root.
-    [[nodiscard]] bool is_vacant(const std::string &path) const;
-    // Takes in a root at a vacant path.
-    Result<> add_root(const std::string &project, const Entry &root);
 };
 
 // A path that is in doubt keeps the symlinks that it has in `earlier`, which is what places_with_links() gave.

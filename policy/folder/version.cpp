@@ -76,7 +76,9 @@ Result<VersionedText> read_unwatched(const std::string &path, const std::optiona
 Result<Version> version_of(const std::string &path) {
     return os::on_storage(path, os::Touch::contents, [](const std::string &own) -> Result<Version> {
         struct stat status{};
-        fstat(open_to_look(own).get(), &status);
+        if (fstat(open_to_look(own).get(), &status) != 0) {
+            lstat(own.c_str(), &status); // what cannot be opened is not missing
+        }
         return version_in(status);
     });
 }

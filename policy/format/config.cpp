@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "bpf/shared.h"
+#include "policy/format/membership.h"
 #include "policy/format/objects.h"
 
 #include <algorithm>
@@ -10,20 +11,9 @@
 namespace bulkhead::policy {
 namespace {
 
-Result<> add_project(Config &config, Project project) {
-    if (const auto other = config.projects.find(project.name); other != config.projects.end()) {
-        return fail("{}: project {} is also defined at {}", project.origin, project.name, other->second.origin);
-    }
-    if (config.projects.size() == BH_MAX_PROJECTS) {
-        return fail("{}: there are more than {} projects", project.origin, int{BH_MAX_PROJECTS});
-    }
-    config.projects.emplace(std::string(project.name), std::move(project));
-    return {};
-}
-
-Result<> add_instances(Config &config, const std::set<std::string> &named, const Document &document,
-                       const std::string &directory, const ListInstances &list) {
+Result<> add_instances(Config &config, const std::string &file, const Document &document, const ListInstances &list) {
     TRY(parse_project(document, "example"));
+    const std::string &directory = config.templates.at(file).directory;
     config.settings.partitioned.push_back(directory);
     const Instances &instances = config.discovered[directory] = list(directory);
     if (instances.error != 0) {
@@ -31,38 +21,27 @@ Result<> add_instances(Config &config, const std::set<std::string> &named, const
             fail_with(instances.error, "{}: cannot list {}", inert(document.file), inert(directory)).value().message);
     }
     for (const std::string &name : instances.names) {
-        if (named.contains(name)) {
-            continue;
-        }
-        if (is_valid_name(name)) {
-            TRY(add_project(config, TRY(parse_project(document, name))));
-        } else {
-            config.warnings.push_back(
-                fmt::format("{} is no project: its name is not valid", inert(child_of(directory, name))));
-        }
+        TRY(add_instance(config, document, file, name));
     }
     return {};
 }
 
 Result<> add_projects(Config &config, const ConfigFiles &files, const ListInstances &list) {
-    std::vector<std::pair<Document, std::string>> templates;
+    std::map<std::string, Document> templates;
     for (const auto &[name, text] : files.texts) {
         if (name == "agent.yaml") {
             continue;
         }
         Document document = TRY(parse_yaml(text, files.path_of(name)));
-        if (auto discovered = TRY(discover_directory(document))) {
-            templates.emplace_back(std::move(document), std::move(*discovered));
+        if (auto directory = TRY(discover_directory(document))) {
+            config.templates[name] = {files.path_of(name), text, std::move(*directory)};
+            templates.emplace(name, std::move(document));
         } else {
-            TRY(add_project(config, TRY(parse_project(document))));
+            TRY(config.add(TRY(parse_file(document, name, text))));
         }
     }
-    std::set<std::string> named;
-    for (auto project = config.projects.begin(); !templates.empty() && project != config.projects.end(); ++project) {
-        named.insert(named.end(), project->first);
-    }
-    for (const auto &[document, discovered] : templates) {
-        TRY(add_instances(config, named, document, discovered, list));
+    for (const auto &[name, document] : templates) {
+        TRY(add_instances(config, name, document, list));
     }
     return {};
 }
@@ -85,11 +64,11 @@ Result<> check_selectors(const Config &config) {
 }
 
 // No error, or a project could not be deleted while another shares with it.
-void warn_of_unknown_readers(Config &config) {
+void warn_of_unknown_readers(Config &config, const Config &others) {
     for (const auto &[name, project] : config.projects) {
         for (const Share &share : project.shares) {
             for (const std::string &reader : share.with) {
-                if (reader != every_project && !config.projects.contains(reader)) {
+                if (reader != every_project && !config.projects.contains(reader) && !others.projects.contains(reader)) {
                     config.warnings.push_back(
                         fmt::format("{}: there is no project {}; one that gets this name can read {}", share.origin,
                                     reader, inert(share.path)));
@@ -113,6 +92,77 @@ Result<const Project *> Config::find(std::string_view name) const {
     return &found->second;
 }
 
+std::string usual_file_of(std::string_view project) {
+    return fmt::format("projects/{}.yaml", project);
+}
+
+size_t digest_of_file(const std::string &name, const std::string &text) {
+    return std::hash<std::string>()(fmt::format("{}/{}", name, text));
+}
+
+Result<> Config::add(Project project) {
+    if (const auto other = projects.find(project.name); other != projects.end()) {
+        return fail("{}: project {} is also defined at {}", project.origin, project.name, other->second.origin);
+    }
+    if (projects.size() == BH_MAX_PROJECTS) {
+        return fail("{}: there are more than {} projects", project.origin, int{BH_MAX_PROJECTS});
+    }
+    if (!project.odd_file.empty() && !is_instance(project)) {
+        odd_files[project.odd_file] = project.name;
+    }
+    for (std::string &key : match_keys_of(project.match)) {
+        match_keys.emplace(std::move(key), project.name);
+    }
+    projects.emplace(std::string(project.name), std::move(project));
+    return {};
+}
+
+void Config::remove(const std::string &name) {
+    if (const auto project = projects.extract(name)) {
+        odd_files.erase(project.mapped().odd_file);
+        for (const std::string &key : match_keys_of(project.mapped().match)) {
+            match_keys.erase({key, name});
+        }
+    }
+}
+
+std::string Config::file_of(const std::string &project) const {
+    const auto found = projects.find(project);
+    return found == projects.end() || found->second.odd_file.empty() ? usual_file_of(project) : found->second.odd_file;
+}
+
+const Project *Config::project_in(const std::string &file) const {
+    const auto odd = odd_files.find(file);
+    const std::string_view name = name_of(file);
+    const auto found =
+        projects.find(odd != odd_files.end() ? std::string_view(odd->second) : name.substr(0, name.rfind('.')));
+    return found != projects.end() && file_of(found->first) == file && !is_instance(found->second) ? &found->second
+                                                                                                   : nullptr;
+}
+
+Result<Project> parse_file(const Document &document, const std::string &name, const std::string &text) {
+    Project project = TRY(parse_project(document));
+    project.odd_file = name == usual_file_of(project.name) ? "" : name;
+    project.digest = digest_of_file(name, text);
+    return project;
+}
+
+// A project with a file of its own overrides it.
+Result<> add_instance(Config &config, const Document &document, const std::string &file, const std::string &instance) {
+    if (const auto found = config.projects.find(instance);
+        found != config.projects.end() && !config.is_instance(found->second)) {
+        return {};
+    }
+    if (!is_valid_name(instance)) {
+        config.warnings.push_back(fmt::format("{} is no project: its name is not valid",
+                                              inert(child_of(config.templates.at(file).directory, instance))));
+        return {};
+    }
+    Project project = TRY(parse_project(document, instance));
+    project.odd_file = file;
+    return config.add(std::move(project));
+}
+
 Result<Owners> declared_owners(const Config &config) {
     Owners owners;
     for (const auto &[name, project] : config.projects) {
@@ -126,6 +176,20 @@ Result<Owners> declared_owners(const Config &config) {
     return owners;
 }
 
+Result<> check_projects(Config &config, const Config &others) {
+    TRY(check_selectors(config));
+    mark_contested_prefixes(config);
+    const Owners owners = TRY(declared_owners(config));
+    for (const auto &[name, project] : config.projects) {
+        TRY(owners.check_entries(name, project.filesystem.entries));
+        for (const View &view : project.views) {
+            TRY(owners.check_entries(name, {{Kind::read_only, view.source, view.origin}}));
+        }
+    }
+    warn_of_unknown_readers(config, others);
+    return {};
+}
+
 Result<Config> parse_config(const ConfigFiles &files, const ListInstances &list) {
     Config config{.warnings = files.warnings};
     if (const auto settings = files.texts.find("agent.yaml"); settings != files.texts.end()) {
@@ -136,16 +200,7 @@ Result<Config> parse_config(const ConfigFiles &files, const ListInstances &list)
         }
     }
     TRY(add_projects(config, files, list));
-    TRY(check_selectors(config));
-    mark_contested_prefixes(config);
-    const Owners owners = TRY(declared_owners(config));
-    for (const auto &[name, project] : config.projects) {
-        TRY(owners.check_entries(name, project.filesystem.entries));
-        for (const View &view : project.views) {
-            TRY(owners.check_entries(name, {{Kind::read_only, view.source, view.origin}}));
-        }
-    }
-    warn_of_unknown_readers(config);
+    TRY(check_projects(config));
     if (config.projects.empty()) {
         config.warnings.push_back(fmt::format("{} defines no project in projects/", inert(files.directory)));
     }

@@ -4,6 +4,8 @@
 #include "policy/decision/owners.h"
 #include "policy/format/settings.h"
 
+#include <set>
+
 namespace bulkhead::policy {
 
 // The bytes of a config folder, so that they can be kept, or changed and checked before they are written.
@@ -12,10 +14,16 @@ struct ConfigFiles {
     std::map<std::string, std::string> texts; // by name: agent.yaml, projects/p.yaml
     std::vector<std::string> warnings;
     bool has_projects_directory = false;
+    std::optional<std::vector<std::string>> only_instances; // that count, where it has only some of the folder's files
 
     bool operator==(const ConfigFiles &) const = default;
     [[nodiscard]] std::string path_of(const std::string &name) const;
 };
+
+std::string usual_file_of(std::string_view project); // projects/NAME.yaml
+
+// A folder's is the sum of its files', so that a change of one file costs only that file.
+size_t digest_of_file(const std::string &name, const std::string &text);
 
 // What a template's directory holds.
 struct Instances {
@@ -28,19 +36,40 @@ struct Instances {
 };
 using Discovered = PathMap<Instances>; // by the directory
 
+struct Template {
+    std::string path, text; // of its file
+    std::string directory;
+};
+
 struct Config {
     Settings settings; // `partitioned` includes the directories of templates
     std::map<std::string, Project, std::less<>> projects;
     std::vector<std::string> warnings;
     std::vector<std::string> flaws; // see Site
     Discovered discovered;
+    std::map<std::string, Template> templates; // by the file's name
+    // These two are indexes, which add() and remove() keep.
+    std::map<std::string, std::string> odd_files;             // to the project, where it has that file to itself
+    std::set<std::pair<std::string, std::string>> match_keys; // with the project; see membership.h
 
     Result<const Project *> find(std::string_view name) const;
+    Result<> add(Project project);
+    void remove(const std::string &name);
+
+    [[nodiscard]] std::string file_of(const std::string &project) const;    // or the one that it would get
+    [[nodiscard]] const Project *project_in(const std::string &file) const; // null for a template, or if there is none
+    [[nodiscard]] bool is_instance(const Project &project) const { return templates.contains(project.odd_file); }
 };
 
 using ListInstances = std::function<Instances(const std::string &directory)>;
 
 Result<Config> parse_config(const ConfigFiles &files, const ListInstances &list);
+
+// The steps of that, for change.h. `name` is the file's.
+Result<Project> parse_file(const Document &document, const std::string &name, const std::string &text);
+Result<> add_instance(Config &config, const Document &document, const std::string &file, const std::string &instance);
+// Against each other. `others` has the projects that are left out of `config`.
+Result<> check_projects(Config &config, const Config &others = {});
 
 // Who owns what, by the paths as they are written.
 Result<Owners> declared_owners(const Config &config);

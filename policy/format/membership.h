@@ -7,7 +7,15 @@
 
 namespace bulkhead::policy {
 
-using Matcher = std::function<bool(const Selectors &)>;
+struct Matcher {
+    std::string key; // that all selectors have which pass the test
+    std::function<bool(const Selectors &)> test;
+
+    bool operator()(const Selectors &selectors) const { return test(selectors); }
+};
+
+std::vector<std::string> match_keys_of(const Selectors &selectors);
+size_t count_accounts(const Config &config, size_t most = SIZE_MAX); // that its projects list
 
 Matcher account_matcher(std::string account);
 Matcher pod_matcher(PodSelector pod); // the pod's namespace, and all of its labels

@@ -31,6 +31,8 @@ struct Share {
 struct Project {
     std::string name;
     std::string origin;
+    std::string odd_file; // of a config folder, unless that is projects/NAME.yaml. An instance has its template's
+    size_t digest = 0;    // of a file that is its own
     Entries roots;
     std::vector<std::string> users, groups;
     Selectors match;

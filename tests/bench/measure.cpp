@@ -53,10 +53,11 @@ void open_and_close(const std::string &file) {
     close(must(open(file.c_str(), O_RDONLY)));
 }
 
-long cost_after_a_move(const std::string &file) {
-    mkdir("one", 0755);
+long cost_after_moving(const std::string &directory, const std::string &file) {
+    mkdir(directory.c_str(), 0755);
     return lower_quartile(
-        40, 1, [&] { open_and_close(file); }, [] { must(rename("one", "two") + rename("two", "one")); });
+        40, 1, [&] { open_and_close(file); },
+        [&] { must(rename(directory.c_str(), "moved") + rename("moved", directory.c_str())); });
 }
 
 // By absolute paths, which have eight components from the current directory's own name on.
@@ -72,7 +73,8 @@ void measure_typical_calls() {
     size_t next = 0;
     printf("one\t%ld\n", cost_of([&] { open_and_close(files.front()); }));
     printf("spread\t%ld\n", cost_of([&] { open_and_close(files[next++ % directories]); }, directories / 16));
-    printf("one, after a move\t%ld\n", cost_after_a_move(files.front()));
+    printf("one, after another's move\t%ld\n", cost_after_moving("another", files.front()));
+    printf("one, after its own move\t%ld\n", cost_after_moving("spread", files.front()));
     printf("a denied open\t%ld\n", cost_of([] { close(open("../../undeclared", O_RDONLY)); }, 8));
 }
 
@@ -103,7 +105,6 @@ void measure_calls(int depth) {
             must(pwrite(fd, &byte, 1, 0));
             must(pread(fd, &byte, 1, 0));
         });
-        printf("first open+close, depth %d\t%ld\n", depth, cost_after_a_move(file));
     }
     close(fd);
 }

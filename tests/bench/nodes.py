@@ -46,20 +46,20 @@ class Node:
             connection.sendall(json.dumps({"type": "bind", "project": project, "cgroup": cgroup}).encode() + b"\n")
             assert json.loads(connection.makefile().readline()) == {"type": "done"}
 
-    def costs(self):
-        self.cost("reload")  # memory peaks while two configurations are held
+    def memory(self):
         status = read(f"/proc/{self.agent.process.pid}/status")
         memory = {key: int(kib) / 1024 for key, kib in re.findall(r"(VmRSS|VmHWM):\s*(\d+)", status)}
         maps = json.loads(subprocess.check_output(["bpftool", "--json", "map", "show"]))
-        additions, bindings = [], []
+        return {"agent, MiB": memory["VmRSS"], "agent at its peak, MiB": memory["VmHWM"],
+                "maps, MiB": sum(each["bytes_memlock"] for each in maps) / 2**20}
+
+    def costs(self):
+        self.cost("reload")  # memory peaks while two configurations are held
+        memory, bindings = self.memory(), []
         for name in (f"{self.config.name}-new-{number}" for number in range(6)):
-            sh(f"mkdir {SESSIONS}/{name} {CGROUPS}/{name}")
-            additions.append(self.cost("project", "add-root", "p1", SESSIONS / name))
+            sh(f"mkdir {CGROUPS}/{name}")
             bindings.append(self.cost("bind", "--project", "p1", f"/{name}"))
         start = self.cost("run", "--project", "p0", "--", "true", rounds=6)
         check = self.cost("authorize", "--project", "p0", "--", SESSIONS / "p0", rounds=6)
-        return {"loading, M": self.load / 1e6, "`add-root`, M": min(additions) / 1e6, "`bind`, M": min(bindings) / 1e6,
-                "`run --project P -- true`, M": start / 1e6, "`authorize`, M": check / 1e6,
-                "agent, MiB": memory["VmRSS"],
-                "agent at its peak, MiB": memory["VmHWM"],
-                "maps, MiB": sum(each["bytes_memlock"] for each in maps) / 2**20}
+        return {"a whole reload, M": self.load / 1e6, "`bind`, M": min(bindings) / 1e6,
+                "`run --project P -- true`, M": start / 1e6, "`authorize`, M": check / 1e6, **memory}

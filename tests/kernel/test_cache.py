@@ -63,6 +63,21 @@ def test_a_move_above_the_directory(agent, p, kind):
     agent.denials()
 
 
+@pytest.mark.parametrize("depth", [1, 140])  # the second is too deep for its ancestors to be watched
+def test_a_move_far_above_the_directory_after_an_earlier_one(agent, p, depth):
+    """Each move takes away the marks on the directory, which the next use must set again."""
+    places = [SCRATCH / f"far-{depth}", SCRATCH / f"farther-{depth}", TOOLS / f"far-{depth}"]
+    probe = uses_of(places[0].joinpath(*"d" * depth))
+
+    def after_a_move_of_its_own():
+        if os.path.exists(places[0]):
+            probe()
+            os.rename(*places[:2])
+        return probe()
+
+    assert across(p, after_a_move_of_its_own, lambda _: os.rename(*places[1:])) == (OPEN, READ_ONLY)
+
+
 def test_a_move_on_the_nfs_server_that_the_client_finds(agent, p):
     top, server = filesystems.mounted("nfs"), filesystems.EXPORT / "vol"
     agent.settle()

@@ -1,15 +1,18 @@
 """The kernel's verdicts against the C++ decision's, on random trees, policies and operations.
 
-DIFFERENTIAL=SEED,WORLDS,OPERATIONS_PER_WORLD chooses another run.
+DIFFERENTIAL=SEED,WORLDS,OPERATIONS_PER_WORLD chooses another run, during which a neighbour makes a commotion.
 """
 
 import collections
+import contextlib
 import ctypes
 import errno
 import json
 import os
 
 import boxes
+import filesystems
+from commotion import commotion
 from harness import BUILD, sh
 from site_layout import FILESYSTEMS
 from workloads import FEATURES, make_world, put_in_force, workload
@@ -34,13 +37,15 @@ def walk_all(agent, worlds):
         return collections.Counter({errno.errorcode.get(code, "ok"): n for code, n in enumerate(counts) if n})
 
     tally = collections.Counter()
-    for index, world in enumerate(worlds):
-        with workload(world, f"P{index}") as running:
-            description = {"config": str(agent.config), "project": f"P{index}", "policies": running.policies,
-                           "mounts": world.has_mounts, "grants": world.grants, "top": world.seen_at, "names": NAMES}
-            assert library.walk_load(json.dumps(description).encode()) == 0
-            tally += running.run(lambda: walk(index), before=library.walk_scan)
-    print(f"seed {SEED}: {tally.total()} operations, {dict(tally)}")
+    tops = [filesystems.mounted(kind) for kind in KINDS]
+    with commotion(tops, pause=10) if "DIFFERENTIAL" in os.environ else contextlib.nullcontext({}) as done:
+        for index, world in enumerate(worlds):
+            with workload(world, f"P{index}") as running:
+                description = {"config": str(agent.config), "project": f"P{index}", "policies": running.policies,
+                               "mounts": world.has_mounts, "grants": world.grants, "top": world.seen_at, "names": NAMES}
+                assert library.walk_load(json.dumps(description).encode()) == 0
+                tally += running.run(lambda: walk(index), before=library.walk_scan)
+    print(f"seed {SEED}: {tally.total()} operations, {dict(tally)}, beside {dict(done)}")
     assert set(tally) == {"ok", "EACCES", "ENOENT", "EXDEV"}
     assert agent.total("bulkhead_denials_total") == tally.total() - tally["ok"]
 

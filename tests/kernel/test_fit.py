@@ -25,9 +25,10 @@ def altered(old, new):
 
 
 @pytest.mark.core
-def test_every_hook_on_files_is_known_and_every_fast_path_is_on(agent):
+def test_every_hook_on_files_is_known_and_every_fast_path_is_on_that_can_be(agent):
     found = json.loads(succeeds(bulkhead("doctor", "--json")))["bpf"]
-    assert found["unknown_hooks"] == [] and found["fast_paths"] == {"cache": True, "inline_names": True}
+    assert found["unknown_hooks"] == [] and found["fast_paths"] == {
+        "cache": True, "direct_reads": LINUX >= (6, 2), "inline_names": True}
     assert ("inode_file_setattr" in found["absent_hooks"]) == (LINUX < (6, 17))
     assert agent.metrics()["bulkhead_fast_path", "cache"] == 1
 

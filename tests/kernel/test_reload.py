@@ -4,13 +4,14 @@ import json
 import os
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
 
 import filesystems
-from harness import (BULKHEAD, CGROUPS, USER, Agent, attempt, bulkhead, eventually, get, new_cgroup, read, sh, succeeds,
-                     write_config)
+from harness import (BULKHEAD, CGROUPS, USER, Agent, attempt, bulkhead, eventually, get, new_cgroup, outcome, read, sh,
+                     start_child, succeeds, write, write_config)
 from hpc import EXAMPLES
 from site_layout import P1, PARTITIONED, Q1, SECRET, TOOLS, UNDECLARED
 
@@ -58,6 +59,73 @@ def test_a_root_that_is_added_without_a_reload_is_like_any_other(agent, p, q, na
     assert attempt(q, os.stat, root / "missing") == "ENOENT"
     assert agent.denials()[-1]["owner_project"] == "P"
     assert bulkhead("why", "--project", "P", "write", root / "file").returncode == 0
+
+
+def test_each_command_changes_its_own_project_alone(agent, p, q):
+    root, saved = UNDECLARED / "passed-on", agent.state / "last-good-config.cbor"
+    sh(f"mkdir {root}; echo data > {root}/file; chown -R {USER} {root}")
+    succeeds(bulkhead("reload"))
+    before = saved.stat().st_ino
+
+    def verdicts_after(*words):
+        succeeds(bulkhead("project", *words))
+        return [attempt(each, call, root / "file") for each in (p, q) for call in (read, write)]
+
+    assert verdicts_after("add-root", "P", root) == ["ok", "ok", "ENOENT", "ENOENT"]
+    assert verdicts_after("share", "P", root, "--with", "Q") == ["ok", "ok", "ok", "EACCES"]
+    assert verdicts_after("move-root", root, "--to", "Q") == ["ENOENT", "ENOENT", "ok", "ok"]
+    assert verdicts_after("remove-root", "Q", root) == ["EACCES"] * 4
+    succeeds(apply(name="matched", match={"cgroups": ["/matched*"]}, filesystem_policy={"read_only": [root]}))
+    os.mkdir(f"{CGROUPS}/matched")
+    assert [attempt("/matched", call, root / "file") for call in (read, write)] == ["ok", "EACCES"]
+    succeeds(bulkhead("project", "delete", "matched"))
+    os.mkdir(f"{CGROUPS}/matched-later")
+    assert [attempt(each, read, root / "file") for each in ("/matched", "/matched-later")] == ["EACCES", "ok"]
+    assert saved.stat().st_ino == before, "a reload replaces this file"
+    agent.denials()
+
+
+def test_no_call_meets_half_of_a_change(agent):
+    """Either version lets it read one file and not the other. The roots of one with the rules of the other do not."""
+    kept, closed, done = UNDECLARED / "kept", UNDECLARED / "closed", Path("/run/flips-done")
+    sh(f"mkdir {kept} {closed}; touch {kept}/file {closed}/file")
+    versions = [{"roots": [kept], "filesystem_policy": {"no_execute": [TOOLS]}},
+                {"roots": [closed], "filesystem_policy": {"read_only": [kept], "deny": [closed / "file"]}}]
+    succeeds(apply(name="flips", **versions[0]))
+    before = (agent.state / "last-good-config.cbor").stat().st_ino
+
+    def watch():
+        seen = set()
+        while not done.exists():
+            seen.add((outcome(read, kept / "file"), outcome(read, closed / "file")))
+            time.sleep(0.002)
+        return seen
+
+    finish = start_child(watch, new_cgroup(project="flips"))
+    for turn in range(1, 9):
+        succeeds(apply(name="flips", **versions[turn % 2]))
+    done.touch()
+    assert finish() == {("ok", "EACCES")}
+    assert (agent.state / "last-good-config.cbor").stat().st_ino == before
+    succeeds(bulkhead("project", "delete", "flips"))
+
+
+def test_a_large_folder_follows_another_machines_commands_and_edits(agent, p):
+    place = UNDECLARED / "from-afar"
+    place.mkdir()
+    for name in (f"many{number}" for number in range(260)):
+        (SERVER / f"projects/{name}.yaml").write_text(f"name: {name}\nfilesystem_policy: {{include: []}}")
+    succeeds(bulkhead("reload"))
+    before = (agent.state / "last-good-config.cbor").stat().st_ino
+    succeeds(bulkhead("project", "add-root", "many7", place, "--config", SERVER))
+    eventually(lambda: attempt(p, os.stat, place) == "ENOENT")
+    (SERVER / "projects/many7.yaml").write_text("name: many7")
+    succeeds(bulkhead("reload", "--changed"))
+    assert attempt(p, os.stat, place) == "ok"
+    assert (agent.state / "last-good-config.cbor").stat().st_ino == before
+    sh(f"rm {SERVER}/projects/many*")
+    succeeds(bulkhead("reload"))
+    agent.denials()
 
 
 def test_a_root_that_bears_on_another_project_is_refused_unwritten(agent):

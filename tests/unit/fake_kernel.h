@@ -15,8 +15,10 @@ struct Faults {
     int countdown = 0; // 0 fails none
     int code = ENOMEM;
     bool is_lasting = false; // fails every one
+    std::function<void()> on_step = [] {};
 
     Result<> step() {
+        on_step();
         const bool is_due = countdown == 1 || is_lasting;
         countdown = std::max(countdown - 1, 0);
         return is_due ? fail_with(code, "an injected fault") : Result<>();
@@ -138,10 +140,11 @@ struct FakeBindings final : maps::Bindings {
     }
 };
 
-// Everything but a private directory lies on one filesystem, and every descriptor is of its top.
+// Everything but a private directory and `mount_point` lies on one filesystem, and every descriptor is of its top.
 struct FakeLocator final : maps::Locator {
     std::set<uint64_t> mounted = {1};
     uint64_t last = 1;
+    std::string mount_point = "/nowhere";
 
     static maps::Location at(const std::string &path) { return {{{1, 2}, split(path, '/')}}; }
 
@@ -154,7 +157,13 @@ struct FakeLocator final : maps::Locator {
     }
     [[nodiscard]] std::set<uint64_t> filesystems() const override { return mounted; }
     [[nodiscard]] uint64_t last_filesystem() const override { return last; }
-    Result<maps::Location> of_path(const std::string &path) override { return at(path); }
+    Result<maps::Location> of_path(const std::string &path) override {
+        maps::Location location = at(path);
+        if (is_within(path, mount_point)) {
+            location.insert(location.begin(), {{99, 2}, split(path.substr(mount_point.size()), '/')});
+        }
+        return location;
+    }
 };
 
 struct FakeHandover final : maps::Handover {
@@ -198,7 +207,13 @@ struct FakeEdges final : maps::Edges {
         }
         return {};
     }
-    void erase(const bh_edge_key &key) override { entries.erase(bytes(key)); }
+    void erase(const bh_edge_key &key) override {
+        entries.erase(bytes(key));
+        faults.on_step();
+    }
+    void erase_if(const std::function<bool(const maps::Edge &)> &test) override {
+        std::erase_if(entries, [&](const auto &entry) { return test(entry.second); });
+    }
     [[nodiscard]] std::optional<bh_edge> find(const bh_edge_key &key) const override {
         return entries.contains(bytes(key)) ? std::optional(entries.at(bytes(key)).value) : std::nullopt;
     }
@@ -214,26 +229,33 @@ struct FakeGenerations final : maps::Generations {
     explicit FakeGenerations(Faults &faults) : faults(faults) {}
 
     Faults &faults;
-    std::map<std::pair<uint32_t, uint32_t>, bh_project> projects; // by generation and id
+    std::map<std::pair<uint32_t, uint32_t>, bh_pattern> patterns; // by generation and index
     uint32_t generation = 0;
+    bool amended = false;
+    std::set<uint32_t> filter;
 
-    Result<> add_project(const bh_project_key &key, const bh_project &project) override {
+    Result<> add_pattern(const bh_pattern_key &key, const bh_pattern &pattern) override {
         TRY(faults.step());
-        projects[{key.owners, key.project}] = project;
+        patterns[{key.owners, key.index}] = pattern;
         return {};
     }
-    Result<> add_pattern(const bh_pattern_key & /*key*/, const bh_pattern & /*pattern*/) override {
-        return faults.step();
+    void erase_pattern(const bh_pattern_key &key) override { patterns.erase({key.owners, key.index}); }
+    void add_to_filter(std::span<const uint32_t> slots, bool /*has_partitions*/) override {
+        filter.insert(slots.begin(), slots.end());
     }
-    void add_to_filter(std::span<const uint32_t> /*slots*/, bool /*has_partitions*/) override {}
     void add_snapshot_initials(std::string_view /*initials*/) override {}
     [[nodiscard]] uint32_t current() const override { return generation; }
-    void switch_to(uint32_t next) override { generation = next; }
+    [[nodiscard]] bool is_amended() const override { return amended; }
+    void switch_to(uint32_t next) override {
+        amended = next == BH_AMENDED_OWNERS;
+        generation = amended ? generation : next;
+    }
     Result<> wait_for_readers() override { return faults.step(); }
     void drop_others() override {
-        std::erase_if(projects, [&](const auto &entry) { return entry.first.first != generation; });
+        std::erase_if(patterns, [&](const auto &entry) {
+            return entry.first.first != generation && (entry.first.first != BH_AMENDED_OWNERS || !amended);
+        });
     }
-    void outdate_cache() override {}
 };
 
 // What outlives an agent.

@@ -20,10 +20,11 @@ struct Parts {
     Notice notice = [this](std::string_view line) { log.emplace_back(line); };
 
     maps::Registry registry;
-    maps::TreeStore trees{kernel.edges, kernel.generations};
+    maps::TreeStore trees{kernel.edges};
+    maps::Publisher publisher{trees, kernel.edges, kernel.generations};
     Sandboxes sandboxes{kernel.cgroups, kernel.bindings, kernel.handover, trees, registry};
     ScheduledWorkloads scheduled{kernel.bindings, kernel.handover, trees, registry};
-    Projects projects{kernel.locator, kernel.handover, trees, registry, paths};
+    Projects projects{kernel.locator, kernel.handover, publisher, registry, paths};
     Configuration configuration{projects, kernel.cgroups, {}, [this] { return sandboxes.match_other_cgroups(); },
                                 notice,   patience};
     Jobs jobs{kernel.cgroups, kernel.locator, registry, projects, configuration, scheduled};
@@ -55,7 +56,7 @@ struct FakeNode : testing::Test {
     }
 
     [[nodiscard]] std::string owner_of(const std::string &path) const {
-        return agent->registry.project(agent->trees.owner_at(FakeLocator::at(path)));
+        return agent->registry.project(agent->publisher.owner_at(FakeLocator::at(path)));
     }
     [[nodiscard]] bh_binding binding_of(const std::string &cgroup) const {
         return must(kernel.bindings.read(must(kernel.cgroups.open(cgroup)))).own;

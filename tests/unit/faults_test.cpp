@@ -1,6 +1,7 @@
 // Each change of the kernel's state, and each write of a file, fails in turn. What is left is the old state or the new.
 #include "agent/projects/last_good.h"
 #include "tests/unit/fake_node.h"
+#include "tests/unit/in_force.h"
 
 #include <sys/resource.h>
 
@@ -15,17 +16,17 @@ struct Node : FakeNode {
     // All that the kernel would enforce, without the numbers that it has for it.
     [[nodiscard]] std::string state() const {
         std::string text = fmt::format("owners {},{},{};", owner_of("/d/p"), owner_of("/d/q"), owner_of("/d/r"));
-        for (const auto &[key, project] : kernel.generations.projects) {
-            text += key.first == kernel.generations.current()
-                        ? fmt::format(" {}: {}", agent->registry.project(key.second), size_of(project.rules))
-                        : "";
-        }
+        text += InForce(kernel, agent->registry).text();
         for (const auto &[path, id] : kernel.cgroups.ids) {
             if (kernel.bindings.contains(id)) {
                 const bh_binding binding = binding_of(path);
                 text += fmt::format("; {} {} {} {} {}", parent_of(path), project_of(path), binding.flags,
                                     size_of(binding.rules), agent->registry.workload(id)->sets.size());
             }
+        }
+        const std::string own(name_of(folder.path())); // which differs between nodes
+        for (size_t at = 0; (at = text.find(own)) != std::string::npos;) {
+            text.erase(at, own.size());
         }
         return text;
     }
@@ -94,6 +95,27 @@ TEST(Faults, OfAReload) {
             // The one step after the switch is the matching, and health says if that has failed.
             EXPECT_EQ(configuration.anchor_error().empty(), !result || node.kernel.bindings.matched.size() == 1);
         });
+}
+
+// One fault alone never stops it, since the whole folder is then taken.
+TEST(Faults, OfAnAmendmentAndOfTheAgentAfterIt) {
+    for (const bool restarts : {false, true}) {
+        fail_each_step(
+            [](Node &node) -> Action {
+                node.move_a_root();
+                return [&node] { return node.agent->configuration.reload_if_changed(); };
+            },
+            ENOMEM,
+            [&](Node &node, const std::string & /*before*/, const std::string &after, const Result<> &result) {
+                EXPECT_EQ(error_of(result), "no error");
+                EXPECT_EQ(node.state(), after);
+                restarts ? node.restart() : must(node.agent->configuration.reload());
+                EXPECT_FALSE(node.kernel.generations.amended);
+                EXPECT_EQ(node.kernel.generations.patterns.size(), 3); // r's, and two for jobs
+                EXPECT_TRUE(std::ranges::none_of(node.kernel.edges.all(),
+                                                 [](const maps::Edge &edge) { return edge.key.text[BH_CHUNK] != 0; }));
+            });
+    }
 }
 
 TEST(Faults, OfAStartWithAFullMapLeaveTheLastAgentsRulesUntilThereIsRoom) {

@@ -59,8 +59,8 @@ TEST(Gate, AdmitsOnlyEarlyNamespacesUntilTheAgentEnforces) {
 
 TEST(Pods, ThatMatchTwoProjectsAreRefused) {
     policy::Config config;
-    config.projects["p"] = {.name = "p", .match = {.kubernetes = {{"research", {{"team", "p"}}}}}};
-    config.projects["q"] = {.name = "q", .match = {.kubernetes = {{"research", {{"tier", "q"}}}}}};
+    must(config.add({.name = "p", .match = {.kubernetes = {{"research", {{"team", "p"}}}}}}));
+    must(config.add({.name = "q", .match = {.kubernetes = {{"research", {{"tier", "q"}}}}}}));
     const auto match = [&](const policy::PodSelector &pod) {
         return matching_project(config, policy::pod_matcher(pod));
     };

@@ -12,7 +12,6 @@ TEST_F(Reloads, MoveARootInOneStepAndLeaveNothingBehind) {
     must(agent->configuration.reload());
     EXPECT_EQ(owner_of("/d/q/f") + "," + owner_of("/d/r/f"), ",q");
     EXPECT_EQ(kernel.edges.size(), edges);
-    EXPECT_EQ(kernel.generations.projects.size(), 2);
 }
 
 TEST_F(Reloads, OfABadFolderLeaveTheLastGoodOneAcrossARestart) {
@@ -49,15 +48,19 @@ TEST_F(Reloads, NeverConfineTheAgentItself) {
     EXPECT_THAT(error_of(agent->configuration.reload()), HasSubstr("the agent's own cgroup"));
 }
 
-TEST_F(Reloads, AreSparedForARootThatIsAddedAsExpected) {
-    const uint32_t generation = kernel.generations.current();
-    must(agent->configuration.expect_root("q", "/d/new"));
-    folder.write("config/projects/q.yaml", "{name: q, roots: [/d/q, /d/new], filesystem_policy: {include: []}}");
-    must(agent->configuration.add_root("q", "/d/new"));
-    must(agent->configuration.reload_if_changed());
-    EXPECT_EQ(owner_of("/d/new"), "q");
-    EXPECT_EQ(kernel.generations.current(), generation);
-    EXPECT_FALSE(agent->configuration.expect_root("q", "/d/p/inside"));
+TEST_F(Reloads, KeepEachProjectsIdAcrossARestart) {
+    std::vector<uint32_t> ids;
+    const auto name = [](size_t number) { return std::string(number % 128, 'n') + std::to_string(number % 10); };
+    for (size_t number = 0; number < 200; number += 7) {
+        ids.push_back(must(agent->projects.id_of(name(number))));
+        restart();
+    }
+    for (size_t index = 0; index < ids.size(); index++) {
+        EXPECT_EQ(agent->registry.project(ids[index]), name(index * 7));
+    }
+    for (const auto &[id, record] : kernel.handover.read(maps::Handover::Kind::project_name)) {
+        EXPECT_LE(record.size(), sizeof(bh_piece::text));
+    }
 }
 
 } // namespace

@@ -30,9 +30,9 @@ TEST_F(Requests, AreOpenOnlyToThoseWhoMayMakeThem) {
         {DenialsRequest(), "++++"},    {AuthorizeRequest(), "++++"},   {StatusRequest(), "++--"},
         {CallerRequest(), "++--"},     {ReloadRequest(), "++--"},      {WhyRequest(), "++--"},
         {ReloadRequest{true}, "+---"}, {WhyRequest{.pid = 1}, "+---"}, {BindRequest(), "+---"},
-        {UnbindRequest(), "+---"},     {AddRootRequest(), "+---"},     {DetachRequest(), "+---"},
-        {JobRequest(), "+---"},        {WorkloadsRequest(), "++--"},   {VerdictsRequest(), "++--"},
-        {FreezeRequest(), "++--"}};
+        {UnbindRequest(), "+---"},     {FilesRequest(), "+---"},       {VouchRequest(), "+---"},
+        {DetachRequest(), "+---"},     {JobRequest(), "+---"},         {WorkloadsRequest(), "++--"},
+        {VerdictsRequest(), "++--"},   {FreezeRequest(), "++--"}};
     std::set<size_t> types;
     for (const auto &[request, expected] : table) {
         std::string permitted;

@@ -1,4 +1,4 @@
-#include "agent/maps/tree_store.h"
+#include "agent/maps/publisher.h"
 #include "tests/unit/fake_kernel.h"
 #include "tests/unit/helpers.h"
 
@@ -15,7 +15,8 @@ std::vector<Edge> tree_of(const PathMap<uint32_t> &values) {
 
 struct Trees : testing::Test {
     FakeKernel kernel;
-    TreeStore store{kernel.edges, kernel.generations};
+    TreeStore store{kernel.edges};
+    Publisher publisher{store, kernel.edges, kernel.generations};
 };
 
 TEST_F(Trees, ThatAreEqualAreStoredOnceUntilTheLastIsReleased) {
@@ -29,35 +30,24 @@ TEST_F(Trees, ThatAreEqualAreStoredOnceUntilTheLastIsReleased) {
 }
 
 TEST_F(Trees, OfOneGenerationReplaceThoseOfTheLast) {
-    must(store.publish({.owners = tree_of({{"/d/old", 1}})}));
-    must(store.publish({.owners = tree_of({{"/d/new", 2}})}));
-    EXPECT_EQ(store.owner_at(FakeLocator::at("/d/old/f")), 0);
-    EXPECT_EQ(store.owner_at(FakeLocator::at("/d/new/f")), 2);
+    must(publisher.publish({.owners = tree_of({{"/d/old", 1}})}));
+    must(publisher.publish({.owners = tree_of({{"/d/new", 2}})}));
+    EXPECT_EQ(publisher.owner_at(FakeLocator::at("/d/old/f")), 0);
+    EXPECT_EQ(publisher.owner_at(FakeLocator::at("/d/new/f")), 2);
     EXPECT_EQ(kernel.edges.size(), 3);
-}
-
-TEST_F(Trees, TakeARootInPlaceOnlyBesideAnother) {
-    must(store.publish({.owners = tree_of({{"/d/p", 1}})}));
-    const Location root = FakeLocator::at("/d/" + std::string(BH_CHUNK + 1, 'n'));
-    EXPECT_FALSE(store.can_graft(FakeLocator::at("/d/p/inside")));
-    EXPECT_FALSE(store.can_graft(FakeLocator::at("/e/p")));
-    ASSERT_TRUE(store.can_graft(root));
-    must(store.graft(root, mark_of(BH_READ, true, 2)));
-    EXPECT_EQ(store.owner_at(root), 2);
-    must(store.publish({}));
-    EXPECT_EQ(kernel.edges.size(), 0);
 }
 
 TEST_F(Trees, OfSandboxesPassToTheNextAgentAndTheRestGo) {
     const auto edges = tree_of({{"/a/b", 1}, {"/c", 2}});
-    must(store.publish({.owners = tree_of({{"/d/p", 1}})}));
+    must(publisher.publish({.owners = tree_of({{"/d/p", 1}})}));
     const uint32_t id = must(store.acquire_for_sandbox(edges));
     must(store.acquire_for_sandbox(tree_of({{"/ended", 1}})));
 
-    TreeStore next(kernel.edges, kernel.generations);
+    TreeStore next(kernel.edges);
+    Publisher successor(next, kernel.edges, kernel.generations);
     next.adopt({id});
-    EXPECT_EQ(next.owner_at(FakeLocator::at("/d/p")), 1);
-    must(next.publish({}));
+    EXPECT_EQ(successor.owner_at(FakeLocator::at("/d/p")), 1);
+    must(successor.publish({}));
     EXPECT_EQ(kernel.edges.size(), edges.size());
     EXPECT_EQ(must(next.acquire_for_sandbox(edges)), id);
 }
@@ -68,8 +58,8 @@ TEST_F(Trees, GetIdsThatAreFreeAgainOnceAllHaveBeenGiven) {
     kernel.edges.last = BH_SELF_TEST_NODES - 8;
     const uint32_t high = must(store.acquire_for_sandbox(tree_of({{"/c", 2}})));
     for (uint32_t round = 0; round < 5; round++) {
-        must(store.publish({.owners = tree_of({{"/d/p", round + 1}})}));
-        EXPECT_EQ(store.owner_at(FakeLocator::at("/d/p")), round + 1);
+        must(publisher.publish({.owners = tree_of({{"/d/p", round + 1}})}));
+        EXPECT_EQ(publisher.owner_at(FakeLocator::at("/d/p")), round + 1);
     }
     EXPECT_GT(kernel.generations.current(), low + edges.size());
     EXPECT_LT(kernel.generations.current(), high);

@@ -1,0 +1,43 @@
+// A configuration in the form that the kernel holds, and a change to a few of its projects.
+#pragma once
+
+#include "agent/maps/tree.h"
+
+#include <set>
+
+namespace bulkhead::maps {
+
+struct Generation {
+    std::vector<Edge> owners;
+    std::set<std::string> rule_trees; // the bytes of their edges
+    struct Project {
+        uint32_t id;
+        std::string_view rules; // one of those
+        uint32_t flags;         // bh_flag
+    };
+    std::vector<Project> projects;
+    std::vector<bh_pattern> patterns;
+    std::vector<uint32_t> filter_slots; // repeats do no harm
+    bool has_partitions = false;
+    std::string snapshot_initials;
+
+    [[nodiscard]] size_t edge_count() const;
+    Result<> check_limits() const; // those that hold however empty the maps are
+};
+
+struct Amendment {
+    struct Root {
+        Location location; // with no trail twice
+        uint32_t project;
+        uint16_t rights = 0;
+    };
+
+    std::vector<Root> removed, regranted, added; // each before those that lie in it
+    std::vector<uint32_t> deleted;               // projects
+    Generation changed;                          // the other projects, and no owners
+};
+
+// Of a root's name, or of a directory's whose children are partitioned.
+uint32_t filter_slot(const std::string &name, bool partition);
+
+} // namespace bulkhead::maps

@@ -1,0 +1,170 @@
+#include "agent/maps/publisher.h"
+
+#include <algorithm>
+
+namespace bulkhead::maps {
+namespace {
+
+bh_edge_key in_amendment(bh_edge_key key) {
+    key.text[BH_CHUNK] = 1;
+    return key;
+}
+
+} // namespace
+
+Result<> Publisher::fill(const Generation &generation, uint32_t owners, Trees &held) {
+    std::vector<Edge> projects;
+    for (const auto &project : generation.projects) {
+        const uint32_t rules = TRY(trees_.acquire(project.rules));
+        held[project.id] = rules;
+        const auto node = static_cast<uint32_t>(generation.owners.size() + projects.size() + 1);
+        projects.push_back({key_of_project(0, project.id), {node, rules, 0, static_cast<uint16_t>(project.flags)}});
+    }
+    TRY(edges_.insert(generation.owners, owners));
+    TRY(edges_.insert(projects, owners));
+    for (uint32_t index = 0; index < generation.patterns.size(); index++) {
+        TRY(generations_.add_pattern({owners, index}, generation.patterns[index]));
+    }
+    generations_.add_to_filter(generation.filter_slots, generation.has_partitions);
+    generations_.add_snapshot_initials(generation.snapshot_initials);
+    return {};
+}
+
+void Publisher::take_stock(const Generation &generation, uint32_t owners) {
+    root_counts_ = RootCounts(generation.owners, owners);
+    pattern_indexes_.clear();
+    blank_patterns_.clear();
+    for (pattern_count_ = 0; pattern_count_ < generation.patterns.size(); pattern_count_++) {
+        pattern_indexes_.emplace(generation.patterns[pattern_count_].project, pattern_count_);
+    }
+}
+
+void Publisher::release_unused() {
+    for (const uint32_t id : std::exchange(unused_, {})) {
+        trees_.release(id);
+    }
+}
+
+Result<> Publisher::publish(const Generation &generation) {
+    TRY(generation.check_limits());
+    TRY(unused_.empty() ? Result<>() : generations_.wait_for_readers());
+    release_unused();
+    generations_.drop_others(); // also those that an agent was killed while filling
+    const size_t size = generation.owners.size() + generation.projects.size();
+    const uint32_t owners = TRY(trees_.new_nodes(size));
+    const auto is_new = [&](const Edge &edge) { return edge.value.node > owners && edge.value.node - owners <= size; };
+    Trees held;
+    auto filled = fill(generation, owners, held);
+    if (filled) {
+        generations_.switch_to(owners);
+        std::swap(published_, held);
+        take_stock(generation, owners);
+    }
+    std::ranges::transform(held, std::back_inserter(unused_), [](const auto &tree) { return tree.second; });
+    if (filled && !(can_amend_ = generations_.wait_for_readers().has_value())) {
+        return {}; // the new one is in force, and the next call clears the old one away
+    }
+    release_unused();
+    generations_.drop_others();
+    edges_.erase_if([&](const Edge &edge) { return filled ? !is_new(edge) && !trees_.holds(edge) : is_new(edge); });
+    return filled;
+}
+
+Result<Publisher::Patterns> Publisher::place_patterns(const Amendment &amendment) {
+    Patterns patterns;
+    std::vector<uint32_t> projects = amendment.deleted;
+    std::ranges::transform(amendment.changed.projects, std::back_inserter(projects), &Generation::Project::id);
+    for (const uint32_t project : projects) {
+        while (const auto held = pattern_indexes_.extract(project)) {
+            patterns[held.mapped()] = {};
+            blank_patterns_.push_back(held.mapped());
+        }
+    }
+    for (const bh_pattern &pattern : amendment.changed.patterns) {
+        if (blank_patterns_.empty()) {
+            blank_patterns_.push_back(pattern_count_++);
+        }
+        patterns[blank_patterns_.back()] = pattern;
+        pattern_indexes_.emplace(pattern.project, blank_patterns_.back());
+        blank_patterns_.pop_back();
+    }
+    return pattern_count_ <= BH_MAX_PATTERNS ? Result<Patterns>(std::move(patterns))
+                                             : fail("there are too many patterns");
+}
+
+Result<> Publisher::write_beside(std::vector<Edge> edges, const Patterns &patterns) {
+    for (Edge &edge : edges) {
+        edge.key = in_amendment(edge.key);
+    }
+    for (const auto &[index, pattern] : patterns) {
+        TRY(generations_.add_pattern({BH_AMENDED_OWNERS, index}, pattern));
+    }
+    return edges_.insert(edges, 0);
+}
+
+// While the amendment is in force. It then ends that.
+Result<> Publisher::write_in_place(const std::vector<Edge> &edges, const Patterns &patterns) {
+    const uint32_t owners = generations_.current();
+    TRY(generations_.wait_for_readers());
+    release_unused();
+    for (const Edge &edge : edges) {
+        edges_.erase(edge.key);
+        TRY(edge.value.node != 0 ? edges_.insert({&edge, 1}, 0) : Result<>());
+    }
+    for (const auto &[index, pattern] : patterns) {
+        TRY(generations_.add_pattern({owners, index}, pattern));
+    }
+    generations_.switch_to(owners);
+    TRY(generations_.wait_for_readers());
+    for (const Edge &edge : edges) {
+        edges_.erase(in_amendment(edge.key));
+    }
+    for (const auto &[index, pattern] : patterns) {
+        generations_.erase_pattern({BH_AMENDED_OWNERS, index});
+    }
+    return {};
+}
+
+Result<> Publisher::amend(const Amendment &amendment) {
+    if (!std::exchange(can_amend_, false)) {
+        return fail("the generation in force cannot be amended");
+    }
+    OwnersDraft draft(edges_, root_counts_, generations_.current(),
+                      TRY(trees_.new_nodes(OwnersDraft::most_new_nodes(amendment))));
+    TRY(draft.change_roots(amendment));
+    Trees held;
+    for (const auto &project : amendment.changed.projects) {
+        const uint32_t rules = unused_.emplace_back(TRY(trees_.acquire(project.rules)));
+        held[project.id] = rules;
+        draft.set_project(project.id, rules, project.flags);
+    }
+    for (const uint32_t id : amendment.deleted) {
+        held[id] = 0;
+        draft.remove_project(id);
+    }
+    const std::vector<Edge> edges = draft.changes();
+    const Patterns patterns = TRY(place_patterns(amendment));
+    TRY(write_beside(edges, patterns));
+    generations_.add_to_filter(amendment.changed.filter_slots, amendment.changed.has_partitions);
+    generations_.switch_to(BH_AMENDED_OWNERS);
+
+    unused_.clear();
+    for (const auto &[id, rules] : held) {
+        unused_.push_back(std::exchange(published_[id], rules));
+    }
+    can_amend_ = write_in_place(edges, patterns).has_value(); // it is in force either way
+    return {};
+}
+
+uint32_t Publisher::owner_at(const Location &location) const {
+    const auto find = [&](uint32_t node, const std::string &text) {
+        const auto amended = generations_.is_amended() ? edges_.find(in_amendment(key_of(node, text))) : std::nullopt;
+        if (!amended) {
+            return edges_.find(key_of(node, text));
+        }
+        return amended->node != 0 ? amended : std::nullopt;
+    };
+    return owner_in(generations_.current(), find, location);
+}
+
+} // namespace bulkhead::maps

@@ -1,0 +1,33 @@
+#include "agent/requests/edits.h"
+
+namespace bulkhead::daemon {
+
+Result<control::FileList> files_for(const control::FilesRequest &request, const Projects &projects,
+                                    Configuration &configuration) {
+    if (const auto looked = configuration.reload_if_changed(); !looked) {
+        return fail("{}", looked.error().message); // not pending, since the command can do without
+    }
+    const policy::Config &config = projects.config();
+    control::FileList list{{"agent.yaml"}};
+    for (const auto &[file, each] : config.templates) {
+        list.files.push_back(file);
+    }
+    if (const auto &roots = projects.site().owners.roots(); roots.contains(request.root)) {
+        list.owner = roots.at(request.root).project;
+    }
+    for (const std::string &project : std::set{request.project, list.owner}) {
+        if (policy::is_valid_name(project)) {
+            list.files.insert(list.files.end(), {config.file_of(project), policy::usual_file_of(project)});
+            list.instances.push_back(project);
+        }
+    }
+    return list;
+}
+
+Result<> vouch_for(const control::VouchRequest &request, const Projects &projects, const Configuration &configuration) {
+    const policy::ConfigFiles written{projects.agent().config_directory,
+                                      {request.written.begin(), request.written.end()}};
+    return configuration.vouch_for({request.read.begin(), request.read.end()}, {written, request.removed});
+}
+
+} // namespace bulkhead::daemon

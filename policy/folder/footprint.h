@@ -1,0 +1,26 @@
+// What projects name beside their plain roots. It tells whether a change to some of them bears on the others.
+#pragma once
+
+#include "policy/folder/site.h"
+
+namespace bulkhead::policy {
+
+struct Footprint {
+    using Counts = PathMap<size_t>; // how often each is named
+
+    Counts places;       // as they are in Resolutions
+    Counts reached;      // each rule, share and view as it is written, the symlinks on its way, and where it leads
+    Counts links;        // those symlinks
+    Counts writable;     // of those rules, as written and where they lead
+    Counts linked_roots; // as they are written
+    Counts selectors;    // cgroups and accounts
+    Counts prefixes;     // of objects
+
+    static Footprint of(const Config &config, const Resolutions &resolutions);
+    // Adds what is no one project's: the partitioned directories and all presets.
+    void add_common(const Settings &settings, const Resolutions &resolutions);
+
+    void replace(const Footprint &before, const Footprint &after);
+};
+
+} // namespace bulkhead::policy

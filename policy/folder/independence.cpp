@@ -1,0 +1,206 @@
+#include "policy/folder/independence.h"
+
+#include "policy/decision/mounts.h"
+#include "policy/decision/patterns.h"
+
+#include <algorithm>
+
+namespace bulkhead::policy {
+namespace {
+
+// One kind of the footprint of the projects that a revision leaves out.
+struct OthersNames {
+    const Footprint::Counts &all, &own;
+
+    [[nodiscard]] bool has(std::string_view name) const {
+        const auto found = all.find(name);
+        const auto ours = own.find(name);
+        return found != all.end() && found->second > (ours != own.end() ? ours->second : 0);
+    }
+
+    [[nodiscard]] bool has_prefixed(const std::string &prefix) const {
+        for (auto each = all.lower_bound(prefix); each != all.end() && each->first.starts_with(prefix); ++each) {
+            if (has(each->first)) {
+                return true;
+            }
+        }
+        return false;
+    }
+
+    [[nodiscard]] bool has_within(std::string_view path) const { return has(path) || has_prefixed(child_of(path, "")); }
+    [[nodiscard]] bool has_around(std::string_view path) const {
+        return !path.empty() && (has(path) || has_around(parent_of(path)));
+    }
+};
+
+std::set<std::string> writable_paths(const Part &part) {
+    std::set<std::string> paths;
+    for (const auto &[name, project] : part.config.projects) {
+        for (const Entry &entry : project.entries()) {
+            if (entry.kind == Kind::read_write) {
+                paths.insert({entry.path, part.site.resolutions.of(entry.path).path});
+            }
+        }
+    }
+    return paths;
+}
+
+struct Others {
+    const Part &whole, &before, &after;
+
+    [[nodiscard]] OthersNames names(Footprint::Counts Footprint::*kind) const {
+        return {whole.footprint.*kind, before.footprint.*kind};
+    }
+
+    [[nodiscard]] bool is_others(const Owners::Claim &claim) const {
+        return !before.config.projects.contains(claim.project);
+    }
+
+    [[nodiscard]] bool own(std::string_view path) const {
+        const auto *root = nearest(whole.site.owners.roots(), path);
+        return (root != nullptr && is_others(root->second)) || names(&Footprint::linked_roots).has_around(path);
+    }
+
+    // In a partitioned directory, a rule may name what leads to a root, and nothing else.
+    [[nodiscard]] bool name_the_way_to(std::string_view root) const {
+        for (auto way = parent_of(root); nearest(whole.site.owners.partitions(), parent_of(way)) != nullptr;
+             way = parent_of(way)) {
+            if (names(&Footprint::reached).has(way)) {
+                return true;
+            }
+        }
+        return false;
+    }
+
+    [[nodiscard]] bool meet(const std::string &root) const {
+        return own(root) || any_within(whole.site.owners.roots(), root, std::bind_front(&Others::is_others, this)) ||
+               names(&Footprint::linked_roots).has_within(root) || names(&Footprint::reached).has_within(root) ||
+               name_the_way_to(root);
+    }
+
+    // A filesystem that lives in a root or in a partitioned directory has an owner of its own.
+    [[nodiscard]] bool changes_owner_of(const os::Mount &mount, const std::string &root) const {
+        const std::string_view above = parent_of(mount.point);
+        return (is_within(mount.point, root) || is_within(root, mount.point)) &&
+               (nearest(whole.site.owners.partitions(), above) != nullptr ||
+                nearest(before.site.owners.roots(), above) != nullptr ||
+                nearest(after.site.owners.roots(), above) != nullptr);
+    }
+
+    // Their shares rest on whose the files are that a mount shows in their roots.
+    [[nodiscard]] bool have_mounted(const std::string &root, const Mounts &mounts) const {
+        return std::ranges::any_of(mounts.trails_to(root), [&](const Trail &trail) {
+            return std::ranges::any_of(mounts.aliases_of(trail), [&](const Alias &alias) { return own(alias.path); }) ||
+                   std::ranges::any_of(mounts.points_beneath(trail),
+                                       [&](const std::string &point) { return own(point); });
+        });
+    }
+
+    Result<> check_root(const std::string &root, const Mounts &mounts) const {
+        if (meet(root)) {
+            return bears_on_more("what another project names");
+        }
+        const auto is_changed = [&](const os::Mount &mount) { return changes_owner_of(mount, root); };
+        return std::ranges::any_of(after.site.mounts, is_changed) || have_mounted(root, mounts)
+                   ? bears_on_more("a mount")
+                   : Result<>();
+    }
+
+    Result<> check_shares(const Project &project) const {
+        const auto is_in_a_root = [&](const os::Mount &mount) {
+            const auto *root = nearest(after.site.owners.roots(), parent_of(mount.point));
+            return root != nullptr && root->second.project == project.name;
+        };
+        return !project.shares.empty() && std::ranges::any_of(after.site.mounts, is_in_a_root)
+                   ? bears_on_more("a mount in a root with a share")
+                   : Result<>();
+    }
+
+    // With those of its presets.
+    Result<> check_places(const Part &part) const {
+        for (const auto &[path, place] : part.site.resolutions.places) {
+            const auto known = whole.site.resolutions.places.find(path);
+            if (known != whole.site.resolutions.places.end() && known->second != place &&
+                names(&Footprint::places).has(path)) {
+                return bears_on_more("a path of others that now leads elsewhere");
+            }
+            const auto is_replaceable = [&](const std::string &link) {
+                return whole.site.resolutions.replaceable.contains(link) || own(link) ||
+                       names(&Footprint::writable).has_around(parent_of(link));
+            };
+            if (own(place_of(path)) || own(place_of(place.path)) || std::ranges::any_of(place.links, is_replaceable)) {
+                return bears_on_more("another project's files");
+            }
+        }
+        return {};
+    }
+
+    Result<> check_names() const {
+        for (const auto &[path, count] : after.footprint.reached) {
+            TRY(own(path) ? bears_on_more("another project's files") : Result<>());
+        }
+        for (const auto &[path, count] : after.footprint.linked_roots) {
+            TRY(!before.footprint.linked_roots.contains(path) && meet(path)
+                    ? bears_on_more("what another project names")
+                    : Result<>());
+        }
+        for (const auto &[selector, count] : after.footprint.selectors) {
+            TRY(names(&Footprint::selectors).has(selector) ? bears_on_more("another project's workloads") : Result<>());
+        }
+        const OthersNames prefixes = names(&Footprint::prefixes);
+        for (const auto &[prefix, count] : after.footprint.prefixes) {
+            bool is_contested = prefixes.has_prefixed(prefix);
+            for (size_t end = prefix.find('/'); end != std::string::npos; end = prefix.find('/', end + 1)) {
+                is_contested |= prefixes.has(prefix.substr(0, end + 1));
+            }
+            TRY(is_contested ? bears_on_more("another project's objects") : Result<>());
+        }
+        return {};
+    }
+
+    // No project follows a symlink that any project may replace.
+    Result<> check_writable() const {
+        std::vector<std::string> changed;
+        std::ranges::set_symmetric_difference(writable_paths(before), writable_paths(after),
+                                              std::back_inserter(changed));
+        const auto holds_link = [&](const std::string &path) {
+            return names(&Footprint::links).has_prefixed(child_of(path, ""));
+        };
+        return std::ranges::any_of(changed, holds_link) ? bears_on_more("another project's symlink") : Result<>();
+    }
+};
+
+} // namespace
+
+Result<> check_independence(const Part &whole, const Revision &revision) {
+    const Site &site = revision.after.site;
+    if (!site.in_doubt.empty() || !site.flaws.empty() || !site.resolutions.replaceable.empty()) {
+        return bears_on_more("a flaw, or a path that is not followed");
+    }
+    if (site.unjoined != whole.site.unjoined || site.owners.partitions() != whole.site.owners.partitions()) {
+        return bears_on_more("a second mount, or a partitioned directory");
+    }
+    const Others others{whole, revision.before, revision.after};
+    const Mounts mounts(site.mounts);
+    for (const auto &roots : {revision.removed_roots(), revision.added_roots()}) {
+        for (const std::string &root : roots) {
+            TRY(others.check_root(root, mounts));
+        }
+    }
+    for (const auto &[name, project] : revision.after.config.projects) {
+        TRY(others.check_shares(project));
+    }
+    TRY(others.check_places(revision.before));
+    TRY(others.check_places(revision.after));
+    TRY(others.check_names());
+    return others.check_writable();
+}
+
+bool may_expose_a_root(const Part &whole, const Revision &revision) {
+    const Others others{whole, revision.before, revision.after};
+    return std::ranges::any_of(revision.removed_roots(), [&](const std::string &root) {
+        return !revision.after.site.owners.root_of(root) && others.names(&Footprint::reached).has_around(root);
+    });
+}
+
+} // namespace bulkhead::policy
