@@ -44,7 +44,20 @@ void Agent::follow_stalls() {
     }
 }
 
+Agent::~Agent() {
+    os::while_workers_advance([] {});
+}
+
+// A million roots take longer to load than a supervisor would wait for a loop that has hung.
+void Agent::show_life() {
+    if (const auto now = std::chrono::steady_clock::now(); now - health_.heartbeat.load() > tick) {
+        health_.heartbeat = now;
+        options_.tell_supervisor("WATCHDOG=1\nEXTEND_TIMEOUT_USEC=300000000");
+    }
+}
+
 Result<> Agent::start() {
+    os::while_workers_advance([this] { show_life(); });
     state_warning_ = judge_state_directory(options_.paths.state_directory);
     if (!state_warning_.empty()) {
         options_.notice(state_warning_);

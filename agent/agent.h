@@ -25,6 +25,10 @@ class Agent {
           kernel::Enforcement &kernel)
         : options_(options), started_with_(started_with), cgroups_(cgroups), kernel_(kernel) {}
 
+    Agent(const Agent &) = delete;
+    Agent &operator=(const Agent &) = delete;
+    ~Agent();
+
     Result<> start();
     Result<> serve(const os::Fd &signals);
 
@@ -32,6 +36,7 @@ class Agent {
     struct Answers;
 
     void on_tick();
+    void show_life();
     void follow_stalls();
     void release_own_pod();
     Result<control::Reply> answer(const control::Caller &caller, std::string_view line, bool may_wait);

@@ -34,7 +34,8 @@ Result<std::string> normal_path(std::string_view path) {
     if (depth > max_path_depth) {
         return fail("a path has {} components; the limit is {}", depth, max_path_depth);
     }
-    return normal.empty() ? "/" : normal;
+    normal.shrink_to_fit(); // the agent may keep a million
+    return normal.empty() ? "/" : std::move(normal);
 }
 
 std::string_view parent_of(std::string_view path) {

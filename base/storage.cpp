@@ -45,6 +45,7 @@ struct State {
     std::mutex mutex; // for the workers too
     std::vector<Stall> stalls;
     std::set<int> shared_fds = {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO};
+    std::function<void()> on_advance = [] {};
 };
 
 State &state() {
@@ -158,7 +159,10 @@ void detail::run_on_worker(const std::function<void()> &job, milliseconds deadli
     std::unique_lock lock(state().mutex);
     auto progress = steady_clock::now();
     for (uint64_t calls = 0; !worker->finished.wait_for(lock, deadline / 8, [&] { return worker->is_done; });) {
-        if (std::exchange(calls, worker->calls) != worker->calls || !worker->is_in_call) {
+        if (std::exchange(calls, worker->calls) != worker->calls) {
+            state().on_advance();
+            progress = steady_clock::now();
+        } else if (!worker->is_in_call) {
             progress = steady_clock::now();
         } else if (steady_clock::now() - progress >= deadline - deadline / 8 && !is_runnable(worker->thread)) {
             worker->is_given_up = true;
@@ -174,6 +178,11 @@ void detail::run_on_worker(const std::function<void()> &job, milliseconds deadli
 void share_with_workers(int fd) {
     const std::scoped_lock lock(state().mutex);
     state().shared_fds.insert(fd);
+}
+
+void while_workers_advance(std::function<void()> call) {
+    const std::scoped_lock lock(state().mutex);
+    state().on_advance = std::move(call);
 }
 
 // The asker is a grandchild, so that nobody waits for its end.

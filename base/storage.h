@@ -50,6 +50,8 @@ template <typename Job> auto watched(const Job &job) {
 }
 
 void share_with_workers(int fd);
+// Has a thread that waits for a worker call this now and then, for as long as the worker's calls return.
+void while_workers_advance(std::function<void()> call);
 
 // Asks each network or FUSE mount from another process, and takes those that do not answer in time for stalled.
 void probe_remote_mounts();

@@ -75,7 +75,7 @@ std::vector<std::string> find_exposures(const policy::Site &before, const policy
             const auto spans = [&, &path = path](const policy::Entry &entry) {
                 return is_within(path, after.resolutions.of(entry.path).path);
             };
-            if (name != claim.project && std::ranges::any_of(project.filesystem.entries, spans) &&
+            if (name != claim.project() && std::ranges::any_of(project.filesystem.entries, spans) &&
                 (policy::rights_at(policy::compile_rules(after.entries_of(project)), path) & BH_READ) != 0) {
                 readers.push_back(name);
             }

@@ -91,7 +91,7 @@ std::vector<std::string> find_ownership_gaps(const Layers &layers, const policy:
     }
     std::set<std::string> foreign;
     for (const auto &[path, root] : owners.roots()) {
-        if (root.project != project) {
+        if (root.project() != project) {
             foreign.insert(path);
         }
     }

@@ -135,7 +135,7 @@ Result<> hide_stalled_roots(Plan &plan) {
     for (const auto &[path, claim] : plan.owners.roots()) {
         TRY(nearest(stalled, path) != nullptr
                 ? Result<>()
-                : owners.add_root(claim.project, {policy::Kind::read_write, path, claim.origin}));
+                : owners.add_root(claim.project(), {policy::Kind::read_write, path, claim.origin()}));
     }
     for (const auto &[path, unused] : stalled) {
         owners.hide(path, "stalled");

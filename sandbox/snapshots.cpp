@@ -25,7 +25,7 @@ std::set<std::string> snapshot_directories_above(const std::vector<std::string> 
 void hide_snapshots_of_roots(policy::Owners &owners, std::string_view project) {
     std::vector<std::string> hidden;
     for (const auto &[path, claim] : owners.roots()) {
-        if (claim.project.empty() || claim.project != project) {
+        if (claim.project().empty() || claim.project() != project) {
             hidden.push_back(path);
         }
     }

@@ -30,6 +30,15 @@ Result<> Publisher::fill(const Generation &generation, uint32_t owners, Trees &h
     return {};
 }
 
+void Publisher::take_over(const Trees &held) {
+    for (const auto &[id, rules] : held) {
+        published_.resize(std::max<size_t>(published_.size(), id + 1));
+        if (const uint32_t earlier = std::exchange(published_[id], rules); earlier != 0) {
+            unused_.push_back(earlier);
+        }
+    }
+}
+
 void Publisher::take_stock(const Generation &generation, uint32_t owners) {
     root_counts_ = RootCounts(generation.owners, owners);
     pattern_indexes_.clear();
@@ -57,10 +66,12 @@ Result<> Publisher::publish(const Generation &generation) {
     auto filled = fill(generation, owners, held);
     if (filled) {
         generations_.switch_to(owners);
-        std::swap(published_, held);
+        unused_ = std::exchange(published_, {});
+        take_over(held);
         take_stock(generation, owners);
+    } else {
+        std::ranges::transform(held, std::back_inserter(unused_), [](const auto &tree) { return tree.second; });
     }
-    std::ranges::transform(held, std::back_inserter(unused_), [](const auto &tree) { return tree.second; });
     if (filled && !(can_amend_ = generations_.wait_for_readers().has_value())) {
         return {}; // the new one is in force, and the next call clears the old one away
     }
@@ -149,9 +160,7 @@ Result<> Publisher::amend(const Amendment &amendment) {
     generations_.switch_to(BH_AMENDED_OWNERS);
 
     unused_.clear();
-    for (const auto &[id, rules] : held) {
-        unused_.push_back(std::exchange(published_[id], rules));
-    }
+    take_over(held);
     can_amend_ = write_in_place(edges, patterns).has_value(); // it is in force either way
     return {};
 }

@@ -25,6 +25,7 @@ class Publisher {
     using Patterns = std::map<uint32_t, bh_pattern>; // by index
 
     Result<> fill(const Generation &generation, uint32_t owners, Trees &held);
+    void take_over(const Trees &held);
     void take_stock(const Generation &generation, uint32_t owners);
     void release_unused();
 
@@ -35,8 +36,8 @@ class Publisher {
     TreeStore &trees_;
     Edges &edges_;
     Generations &generations_;
-    Trees published_;
-    std::vector<uint32_t> unused_; // references to trees that programs may still walk
+    std::vector<uint32_t> published_; // the same, indexed by the id
+    std::vector<uint32_t> unused_;    // references to trees that programs may still walk
 
     bool can_amend_ = false; // the rest is true of the kernel, which holds nothing else
     RootCounts root_counts_;

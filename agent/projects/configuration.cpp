@@ -264,7 +264,7 @@ bool Configuration::follow_path(const std::string &path) {
     const policy::Site &site = projects_.site();
     const auto *root = nearest(site.owners.roots(), site.resolutions.of(path).path);
     policy::Change change = policy::Change::of_nothing(projects_.config());
-    if (root == nullptr || !change.take_in(projects_.config(), root->second.project)) {
+    if (root == nullptr || !change.take_in(projects_.config(), root->second.project())) {
         return false;
     }
     const auto revision = projects_.revise(change);

@@ -74,7 +74,7 @@ class Division {
             const auto &roots = site_.owners.roots();
             const auto root =
                 !keeps_roots && rule.second.rights == policy::read_write_rights ? roots.find(rule.first) : roots.end();
-            return root != roots.end() && root->second.project == project.name &&
+            return root != roots.end() && root->second.project() == project.name &&
                    granting_.insert(&root->second).second;
         });
         return rules;
@@ -178,12 +178,12 @@ struct Builder : GenerationSources {
 
     Result<> add_roots() {
         for (const auto &[path, root] : site.owners.roots()) {
-            const uint32_t id = ids.at(root.project);
+            const uint32_t id = ids.at(root.project());
             const maps::Location location = TRY(locate_root(path));
             const uint32_t holder = owners.owner_at(location);
             if (owners.add(location, maps::mark_of_root(division.rights_of(root), id)) != id ||
                 (holder != 0 && holder != id)) {
-                return fail("{}: through a mount, the root {} overlaps a root of another project", root.origin,
+                return fail("{}: through a mount, the root {} overlaps a root of another project", root.origin(),
                             inert(path));
             }
             add_names_of_root(path, location);
@@ -243,7 +243,7 @@ struct Builder : GenerationSources {
         if (policy::resolve(path).is_in_doubt() || std::ranges::any_of(os::stalled_places(), holds_it)) {
             return fail("{} cannot be reached", inert(path));
         }
-        return maps::Amendment::Root{std::move(location), ids.at(root.project), rights};
+        return maps::Amendment::Root{std::move(location), ids.at(root.project()), rights};
     }
 
     Result<maps::Amendment> amend(const policy::Revision &revision) {
@@ -265,7 +265,7 @@ struct Builder : GenerationSources {
         for (const auto &[path, root] : site.owners.roots()) {
             const uint16_t rights = division.rights_of(root);
             const auto old = before.site.owners.roots().find(path);
-            if (old == before.site.owners.roots().end() || old->second.project != root.project) {
+            if (old == before.site.owners.roots().end() || old->second.project() != root.project()) {
                 add_names_of_root(path, amendment.added.emplace_back(TRY(root_to_amend(path, root, rights))).location);
             } else if (earlier.rights_of(old->second) != rights) {
                 amendment.regranted.push_back(TRY(root_to_amend(path, root, rights)));

@@ -43,7 +43,7 @@ Result<std::set<std::string>> Projects::find_unfollowed_roots(const policy::Site
         }
         const auto is_as_it_was = [&]() -> Result<bool> {
             return owner_at(TRY(os::watched([&] { return locator_.of_path(place.path); }))) ==
-                   ids_.all().at(root->second.project);
+                   ids_.all().at(root->second.project());
         };
         if (error != ETIMEDOUT || memory_.unfollowed_roots.contains(path) || !TRY(is_as_it_was())) {
             unfollowed.insert(path);

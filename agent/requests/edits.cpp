@@ -13,7 +13,7 @@ Result<control::FileList> files_for(const control::FilesRequest &request, const 
         list.files.push_back(file);
     }
     if (const auto &roots = projects.site().owners.roots(); roots.contains(request.root)) {
-        list.owner = roots.at(request.root).project;
+        list.owner = roots.at(request.root).project();
     }
     for (const std::string &project : std::set{request.project, list.owner}) {
         if (policy::is_valid_name(project)) {

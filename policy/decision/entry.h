@@ -21,7 +21,7 @@ inline constexpr std::array<std::string_view, 6> kind_keys = {"read_only",  "rea
 struct Entry {
     Kind kind;
     std::string path; // or a pattern, as patterns.h spells it
-    Origin origin;
+    [[no_unique_address]] Origin origin;
     bool from_preset = false;
 
     bool operator==(const Entry &) const = default;

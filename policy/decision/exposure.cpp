@@ -15,7 +15,7 @@ std::vector<std::string> find_spanning_rules(const Owners &owners, std::string_v
              root != owners.roots().end() && root->first.starts_with(prefix);) {
             if (const auto *partition = nearest(owners.partitions(), parent_of(root->first))) {
                 root = owners.roots().lower_bound(partition->first + '0'); // '0' follows '/'
-            } else if (root->second.project == project) {
+            } else if (root->second.project() == project) {
                 ++root;
             } else {
                 warnings.push_back(fmt::format("{}: {} spans other projects' roots in {}, and so reaches one that is "

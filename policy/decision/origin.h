@@ -21,6 +21,9 @@ class Origin {
         return origin;
     }
 
+    [[nodiscard]] int line() const { return line_; }
+    [[nodiscard]] bool has_source_of(const Origin &other) const { return source_ == other.source_; }
+
     [[nodiscard]] std::string text() const {
         return !source_ ? "" : *source_ + (line_ != 0 ? ":" + std::to_string(line_) : "");
     }

@@ -5,15 +5,24 @@
 
 namespace bulkhead::policy {
 
+Owners::Claim Owners::claim_of(const std::string &project, const Origin &origin) {
+    auto &source = last_claim_.source_;
+    if (!source || source->project != project || !source->file.has_source_of(origin)) {
+        source = std::make_shared<const Claim::Source>(Claim::Source{project, origin});
+    }
+    last_claim_.line_ = origin.line();
+    return last_claim_;
+}
+
 Result<> Owners::add_root(const std::string &project, const Entry &root) {
-    const auto is_other = [&](const Claim &claim) { return claim.project != project; };
+    const auto is_other = [&](const Claim &claim) { return claim.project() != project; };
     const auto *above = nearest(roots_, root.path);
     if (const auto *other =
             above != nullptr && is_other(above->second) ? above : first_within(roots_, root.path, is_other)) {
         return fail("{}: the root {} of {} overlaps the root {} of {} ({})", root.origin, inert(root.path), project,
-                    inert(other->first), other->second.project, other->second.origin);
+                    inert(other->first), other->second.project(), other->second.origin());
     }
-    roots_.emplace(root.path, Claim{project, root.origin});
+    roots_.emplace(root.path, claim_of(project, root.origin));
     return {};
 }
 
@@ -28,7 +37,7 @@ std::optional<LivePath> Owners::live_path_of(const std::string &path) const {
 
 std::optional<Owners::Root> Owners::root_of(std::string_view path) const {
     if (const auto *root = nearest(roots_, path)) {
-        return Root{root->second, root->first};
+        return Root{root->second.project(), root->second.origin(), root->first};
     }
     // The directories that lead to a root must stay passable.
     if (nearest(partitions_, path) == nullptr || is_protected(path)) {
@@ -37,7 +46,7 @@ std::optional<Owners::Root> Owners::root_of(std::string_view path) const {
     while (!is_protected(parent_of(path))) {
         path = parent_of(path);
     }
-    return Root{{"", "partitioned"}, std::string(path)};
+    return Root{"", "partitioned", std::string(path)};
 }
 
 bool Owners::is_protected(std::string_view path) const {

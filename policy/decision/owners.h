@@ -11,11 +11,26 @@ namespace bulkhead::policy {
 
 class Owners {
   public:
-    struct Claim {
+    // The roots of one file share all but their lines, since a node may have a million.
+    class Claim {
+      public:
+        [[nodiscard]] const std::string &project() const { return source_->project; }
+        [[nodiscard]] Origin origin() const { return source_->file.at_line(line_); }
+
+      private:
+        friend Owners;
+        struct Source {
+            std::string project;
+            Origin file;
+        };
+
+        std::shared_ptr<const Source> source_;
+        int line_ = 0;
+    };
+
+    struct Root {
         std::string project; // empty for a partitioned directory's child that no project lists
         Origin origin;
-    };
-    struct Root : Claim {
         std::string path;
 
         [[nodiscard]] bool is_foreign_to(std::string_view other) const { return project.empty() || project != other; }
@@ -26,7 +41,7 @@ class Owners {
     void remove_root(const std::string &path) { roots_.erase(path); }
     void add_partition(const std::string &directory);
     // Makes it a root of no project, even inside another.
-    void hide(const std::string &directory, const Origin &origin) { roots_.emplace(directory, Claim{"", origin}); }
+    void hide(const std::string &directory, const Origin &origin) { roots_.emplace(directory, claim_of("", origin)); }
 
     void set_snapshot_names(SnapshotNames names) { snapshots_ = std::move(names); }
     [[nodiscard]] const SnapshotNames &snapshot_names() const { return snapshots_; }
@@ -43,6 +58,9 @@ class Owners {
     [[nodiscard]] const PathMap<bool> &partitions() const { return partitions_; }
 
   private:
+    Claim claim_of(const std::string &project, const Origin &origin);
+
+    Claim last_claim_;
     PathMap<Claim> roots_;
     PathMap<bool> partitions_;
     SnapshotNames snapshots_ = usual_snapshot_names();

@@ -69,6 +69,9 @@ Result<Follower::Sight> Follower::take_in(const Result<> &looked) {
         const size_t now = found != findings.listings.end() ? found->second : digest;
         note(directory, now, now == digest);
     }
+    if (std::exchange(findings.versions, {}).size() > most_edits) {
+        malloc_trim(0);
+    }
     Sight sight{findings.names};
     for (const auto &[name, digest] : differing_) {
         sight.folder += digest;

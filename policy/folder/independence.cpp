@@ -53,7 +53,7 @@ struct Others {
     }
 
     [[nodiscard]] bool is_others(const Owners::Claim &claim) const {
-        return !before.config.projects.contains(claim.project);
+        return !before.config.projects.contains(claim.project());
     }
 
     [[nodiscard]] bool own(std::string_view path) const {
@@ -109,7 +109,7 @@ struct Others {
     Result<> check_shares(const Project &project) const {
         const auto is_in_a_root = [&](const os::Mount &mount) {
             const auto *root = nearest(after.site.owners.roots(), parent_of(mount.point));
-            return root != nullptr && root->second.project == project.name;
+            return root != nullptr && root->second.project() == project.name;
         };
         return !project.shares.empty() && std::ranges::any_of(after.site.mounts, is_in_a_root)
                    ? bears_on_more("a mount in a root with a share")

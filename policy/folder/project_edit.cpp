@@ -257,10 +257,10 @@ Result<> move_root(ConfigFiles &files, const std::string &path, const std::strin
         return fail("{} is no project's root; `bulkhead project add-root` makes it one", inert(root));
     }
     ProjectFile taker = TRY(ProjectFile::open(files, to));
-    if (claim->second.project == to) {
+    if (claim->second.project() == to) {
         return {};
     }
-    ProjectFile giver = TRY(ProjectFile::open(files, claim->second.project));
+    ProjectFile giver = TRY(ProjectFile::open(files, claim->second.project()));
     const auto is_inside = [&](std::string_view place) { return is_within(place, root); };
     for (const Entry &each : giver.project().roots) {
         TRY(is_inside(each.path) ? taker.add_root(each.path) : Result<>());

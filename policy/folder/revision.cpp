@@ -12,7 +12,7 @@ std::vector<std::string> roots_only_of(const Owners &one, const Owners &other) {
     std::vector<std::string> paths;
     for (const auto &[path, claim] : one.roots()) {
         if (const auto same = other.roots().find(path);
-            same == other.roots().end() || same->second.project != claim.project) {
+            same == other.roots().end() || same->second.project() != claim.project()) {
             paths.push_back(path);
         }
     }
@@ -148,7 +148,7 @@ void Revision::merge_into(Part &whole) const {
         site.shares.set(name, after.site.shares.given_by(name));
     }
     for (const auto &[path, claim] : after.site.owners.roots()) {
-        static_cast<void>(site.owners.add_root(claim.project, {Kind::read_write, path, claim.origin}));
+        static_cast<void>(site.owners.add_root(claim.project(), {Kind::read_write, path, claim.origin()}));
     }
     for (const auto &[directory, instances] : after.config.discovered) {
         whole.config.discovered[directory] = instances;

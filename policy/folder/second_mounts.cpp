@@ -66,7 +66,7 @@ void join(const Owners &declared, const Export &from, const Export &to, Owners &
         const auto twin = twin_of(path, from, to);
         is_owned |= twin == to.mount->point;
         if (const auto added =
-                twin ? owners.add_root(claim.project, {Kind::read_write, *twin, claim.origin}) : Result<>();
+                twin ? owners.add_root(claim.project(), {Kind::read_write, *twin, claim.origin()}) : Result<>();
             !added) {
             joined.notes.push_back(
                 fmt::format("the second mount {} cannot be joined: {}", inert(to.mount->point), added.error().message));

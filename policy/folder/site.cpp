@@ -103,11 +103,11 @@ void find_roots_over_presets(const Config &config, Site &site) {
     for (const auto &[preset, names] : users) {
         for (const Entry &entry : preset_entries(preset)) {
             const auto *root = nearest(site.owners.roots(), site.resolutions.of(entry.path).path);
-            if (root != nullptr && names.size() > names.count(root->second.project) &&
+            if (root != nullptr && names.size() > names.count(root->second.project()) &&
                 reported.insert(root->first).second) {
                 site.flaws.push_back(
                     fmt::format("{}: the root {} would take {} of the preset {} from all other workloads",
-                                root->second.origin, inert(root->first), entry.path, preset));
+                                root->second.origin(), inert(root->first), entry.path, preset));
             }
         }
     }

@@ -6,16 +6,23 @@ import itertools
 import os
 import select
 
-from harness import bulkhead, sh, start_child, succeeds
+from harness import bulkhead, child, sh, start_child, succeeds
 
 PROJECT = "neighbour"
+
+
+def rename_to_and_fro(one, other):
+    for _ in range(20):
+        os.rename(one, other)
+        os.rename(other, one)
 
 
 @contextlib.contextmanager
 def commotion(tops, pause):
     """It works in a directory of its own in each of `tops`. Gives a count of what it did, once it has ended."""
     homes = [top / PROJECT for top in tops]
-    sh(f"mkdir -p /mnt/{PROJECT} {' '.join(f'{home}/moving/inner' for home in homes)}")
+    os.makedirs(f"/mnt/{PROJECT}", exist_ok=True)
+    child(lambda: [os.makedirs(home / "moving/inner", exist_ok=True) for home in homes])
     succeeds(bulkhead("project", "apply", "-", input=f"name: {PROJECT}"))
     reader, writer = os.pipe()
 
@@ -25,9 +32,7 @@ def commotion(tops, pause):
             if select.select([reader], [], [], pause)[0]:
                 return done
             succeeds(bulkhead("project", "add-root", PROJECT, home))
-            for _ in range(20):
-                os.rename(home / "moving", home / "moved")
-                os.rename(home / "moved", home / "moving")
+            child(lambda: rename_to_and_fro(home / "moving", home / "moved"))
             sh(f"mount -t tmpfs {PROJECT} /mnt/{PROJECT}; umount /mnt/{PROJECT}")
             succeeds(bulkhead("project", "remove-root", PROJECT, home))
             done.update(renames=40, mounts=1, changes=2)

@@ -16,7 +16,7 @@ std::string knowledge_of(const Parts &parts) {
     const policy::Site &site = parts.projects.site();
     std::string text;
     for (const auto &[path, claim] : site.owners.roots()) {
-        text += fmt::format("{} {} {}\n", path, claim.project, claim.origin);
+        text += fmt::format("{} {} {}\n", path, claim.project(), claim.origin());
     }
     for (const auto &[name, project] : parts.projects.config().projects) {
         text += fmt::format("{} {} {}\n", name, project.origin, joined(project.contested_prefixes, ","));
