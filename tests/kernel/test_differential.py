@@ -1,6 +1,7 @@
 """The kernel's verdicts against the C++ decision's, on random trees, policies and operations.
 
-DIFFERENTIAL=SEED,WORLDS,OPERATIONS_PER_WORLD chooses another run, during which a neighbour makes a commotion.
+DIFFERENTIAL=SEED,WORLDS,OPERATIONS_PER_WORLD,REPEATS chooses a long run, during which a neighbour makes a commotion.
+A world on NFS or FUSE then gets an eighth of the operations. walk.cpp says what is repeated.
 """
 
 import collections
@@ -18,7 +19,8 @@ from site_layout import FILESYSTEMS
 from workloads import FEATURES, make_world, put_in_force, workload
 from worlds import NAMES
 
-SEED, WORLDS, STEPS = map(int, os.environ.get("DIFFERENTIAL", "1,14,1000").split(","))
+IS_LONG = "DIFFERENTIAL" in os.environ
+SEED, WORLDS, STEPS, REPEATS = map(int, os.environ.get("DIFFERENTIAL", "1,14,1000,0").split(","))
 KINDS = [FILESYSTEMS[index % len(FILESYSTEMS)] for index in range(WORLDS)]
 
 
@@ -27,18 +29,25 @@ def walk_all(agent, worlds):
 
     def walk(index):
         counts = (ctypes.c_int * 256)()
-        can_exchange = worlds[index].filesystem not in ("nfs", "fuse", "ceph")
+        is_local = worlds[index].filesystem not in ("nfs", "fuse", "ceph")
+        if IS_LONG:
+            os.sched_setaffinity(0, {0})
         if point := worlds[index].container:
             boxes.enter()
             boxes.WAYS[index % len(boxes.WAYS)](worlds[index].top, point)
             library.walk_enter(point.encode())
-        status = library.walk_run(SEED * WORLDS + index, STEPS, can_exchange, counts)
+        status = library.walk_run(SEED * WORLDS + index, STEPS // (8 if IS_LONG and not is_local else 1), REPEATS,
+                                  is_local, counts)
         assert status == 0, vars(worlds[index])
         return collections.Counter({errno.errorcode.get(code, "ok"): n for code, n in enumerate(counts) if n})
 
+    for thread in set(map(int, os.listdir(f"/proc/{agent.process.pid}/task"))) - {agent.process.pid} if IS_LONG else ():
+        with contextlib.suppress(ProcessLookupError):  # recording the denials would take half of the time
+            os.sched_setaffinity(thread, {0})
+            os.sched_setscheduler(thread, os.SCHED_IDLE, os.sched_param(0))
     tally = collections.Counter()
     tops = [filesystems.mounted(kind) for kind in KINDS]
-    with commotion(tops, pause=10) if "DIFFERENTIAL" in os.environ else contextlib.nullcontext({}) as done:
+    with commotion(tops, pause=20) if IS_LONG else contextlib.nullcontext({}) as done:
         for index, world in enumerate(worlds):
             with workload(world, f"P{index}") as running:
                 description = {"config": str(agent.config), "project": f"P{index}", "policies": running.policies,

@@ -15,6 +15,7 @@
 #include <algorithm>
 #include <clocale>
 #include <cstring>
+#include <deque>
 #include <filesystem>
 #include <random>
 
@@ -74,6 +75,13 @@ constexpr std::array calls = {
          [](auto *path, auto *target) { return renameat2(AT_FDCWD, path, AT_FDCWD, target, RENAME_EXCHANGE); }},
 };
 
+struct Trial {
+    const Call *call = nullptr;
+    Question question;
+    int expected = 0; // the errno
+    bool translates = true;
+};
+
 // Makes only calls that would succeed unconfined, so it keeps a model of the whole tree.
 struct Walk {
     struct Node {
@@ -95,7 +103,10 @@ struct Walk {
     unsigned long inodes = 0;
     std::mt19937_64 random{std::random_device()()}; // seeded by walk_run()
 
-    [[nodiscard]] Node at(const std::string &path) const { return nodes.contains(path) ? nodes.at(path) : Node(); }
+    [[nodiscard]] Node at(std::string_view path) const {
+        const auto found = nodes.find(path);
+        return found != nodes.end() ? found->second : Node();
+    }
 
     [[nodiscard]] std::string seen(const std::string &path) const {
         return point.empty() || path.empty() ? path : rebased(path, top, point);
@@ -144,6 +155,44 @@ struct Walk {
         }
         return !holds_mount(path) && (target.empty() || (!holds_mount(target) &&
                                                          nearest(mount_points, path) == nearest(mount_points, target)));
+    }
+
+    [[nodiscard]] bool moves_plain_files(const Call &call, const std::string &path, const std::string &target) const {
+        return at(path).type == file && (call.action != Action::exchange || at(target).type == file);
+    }
+
+    Trial new_trial(bool can_exchange) {
+        while (true) {
+            const Call &call = calls.at(random() % (calls.size() - (can_exchange ? 0 : 1)));
+            const std::string path = some_path(call.takes == missing);
+            const std::string target = call.action >= Action::link ? some_path(random() % 4 != 0) : "";
+            if (fits(call, path, target) && suits_mounts(call, path, target)) {
+                const Question question{.action = call.action,
+                                        .path = path,
+                                        .new_path = target,
+                                        .moves_plain_files = moves_plain_files(call, path, target)};
+                const Verdict verdict = decide({owners, mounts, {}}, subject, question);
+                return {&call, question, verdict.is_enforced ? verdict.error() : 0,
+                        point.empty() || translates(question)};
+            }
+        }
+    }
+
+    // Null if a few tries find none.
+    const Trial *one_that_fits(const std::deque<Trial> &trials) {
+        const auto has_directory = [&](const std::string &path) {
+            return path.empty() || path == top || at(parent_of(path)).type == directory;
+        };
+        for (int tries = 0; tries < 16; tries++) {
+            const Trial &trial = trials[random() % trials.size()];
+            const std::string &path = trial.question.path;
+            const std::string &target = trial.question.new_path;
+            if (fits(*trial.call, path, target) && has_directory(path) && has_directory(target) &&
+                trial.question.moves_plain_files == moves_plain_files(*trial.call, path, target)) {
+                return &trial;
+            }
+        }
+        return nullptr;
     }
 
     PathMap<Node> take(const std::string &from, const std::string &to) {
@@ -253,36 +302,32 @@ extern "C" void walk_enter(const char *point) {
     current().container = Mounts(os::read_mounts().value());
 }
 
-// Counts results by errno in `tally`. Prints the first disagreement, and then returns 1.
-extern "C" int walk_run(int seed, int steps, int can_exchange, int *tally) {
+// Counts results by errno in `tally`. Prints the first disagreement, and then returns 1. The decision costs far more
+// than a call, so after each new one it may make `repeats` of the recent ones, which meet the tree as it is by then.
+extern "C" int walk_run(int seed, int steps, int repeats, int can_exchange, int *tally) {
+    constexpr size_t most_recent = 1024;
     Walk &walk = current();
     const InCLocale locale;
     walk.random.seed(seed);
-    while (steps > 0) {
-        const Call &call = calls.at(walk.random() % (calls.size() - (can_exchange != 0 ? 0 : 1)));
-        const std::string path = walk.some_path(call.takes == missing);
-        const bool has_target = call.action >= Action::link;
-        const std::string target = has_target ? walk.some_path(walk.random() % 4 != 0) : "";
-        if (!walk.fits(call, path, target) || !walk.suits_mounts(call, path, target)) {
-            continue;
+    std::deque<Trial> recent;
+    for (int step = 0; step < steps; step++) {
+        const Trial *trial = step % (repeats + 1) != 0 ? walk.one_that_fits(recent) : nullptr;
+        if (trial == nullptr) {
+            recent.resize(std::min(recent.size(), most_recent));
+            trial = &recent.emplace_front(walk.new_trial(can_exchange != 0));
         }
-        const bool moves_plain_files =
-            walk.at(path).type == file && (call.action != Action::exchange || walk.at(target).type == file);
-        const Question question{
-            .action = call.action, .path = path, .new_path = target, .moves_plain_files = moves_plain_files};
-        const Verdict verdict = decide({walk.owners, walk.mounts, {}}, walk.subject, question);
-        const int expected = verdict.is_enforced ? verdict.error() : 0;
-        const int actual = call.make(walk.seen(path).c_str(), walk.seen(target).c_str()) == 0 ? 0 : errno;
-        if (actual != expected || (!walk.point.empty() && !walk.translates(question))) {
-            fmt::print(stderr, "call {} on {} {}: {}, not {}\n", &call - calls.data(), path, target, strerror(actual),
-                       strerror(expected));
+        const auto &[call, question, expected, translates] = *trial;
+        const int actual =
+            call->make(walk.seen(question.path).c_str(), walk.seen(question.new_path).c_str()) == 0 ? 0 : errno;
+        if (actual != expected || !translates) {
+            fmt::print(stderr, "call {} on {} {}: {}, not {}\n", call - calls.data(), question.path, question.new_path,
+                       strerror(actual), strerror(expected));
             return 1;
         }
         if (actual == 0) {
-            walk.apply(call, path, target);
+            walk.apply(*call, question.path, question.new_path);
         }
         tally[actual]++;
-        steps--;
     }
     return 0;
 }
