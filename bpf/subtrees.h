@@ -53,12 +53,13 @@ GLOBAL __u64 digest_of_way(__u64 directory, __u64 mount, __u64 base, __u64 cgrou
 
 struct ascent {
     struct dentry *dentry, *mount_root;
-    __u64 mount, cgroup, epoch;
+    __u64 mount, cgroup, epoch, class_bit;
 };
 
 static __always_inline struct ascent ascent_from(struct place place, const volatile struct cached *key) {
     struct dentry *mount_root = place.mount ? PEEK(place.mount, mnt.mnt_root) : 0;
-    return (struct ascent){place.dentry, mount_root, (__u64)place.mount, key->cgroup, rules_epoch()};
+    return (struct ascent){place.dentry, mount_root,    (__u64)place.mount,
+                           key->cgroup,  rules_epoch(), 1ULL << class_of(key->cgroup)};
 }
 
 static __always_inline volatile struct cached *entry_at(const struct ascent *ascent) {
@@ -77,7 +78,7 @@ static long ascend(__u32 turn, struct ascent *ascent) {
     if (dentry == ascent->mount_root) {
         return LOOP_END;
     }
-    ascent->dentry = watched_parent(dentry, 1ULL << class_of(ascent->cgroup));
+    ascent->dentry = watched_parent(dentry, ascent->class_bit);
     return ascent->dentry == dentry ? LOOP_END : LOOP_AGAIN;
 }
 
