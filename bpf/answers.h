@@ -38,7 +38,7 @@ static __always_inline __u32 class_of(__u64 cgroup) {
 }
 
 static __always_inline __u64 *watchers_of(__u64 address) {
-    return &watchers[hashed(address, BH_CHANGE_ORDER)];
+    return &watchers[hashed(address, BH_WATCH_ORDER)];
 }
 
 // Has the class watch the directory, and returns its parent. That address depends on the word that was read, so no CPU

@@ -106,6 +106,11 @@ int on_d_instantiate(const __u64 *arguments) {
     return 0;
 }
 
+// The name that a directory moves to is mostly a new dentry, whose slot would only be shared by chance.
+static __always_inline __u64 take_watchers(struct dentry *dentry) {
+    return is_directory(dentry->d_inode) ? __sync_lock_test_and_set(watchers_of(as_address(dentry)), 0) : 0;
+}
+
 static long count_move(__u32 class, const __u64 *classes) {
     const __u64 rest = *classes >> class;
     if (rest & 1) {
@@ -123,8 +128,7 @@ int after_d_move(const __u64 *arguments) {
         __sync_fetch_and_add(changes_at(as_number((void *)arguments[1])), 1);
         // Last, or an entry could be made again from an outdated subtree. Each exchange is a barrier. The classes that
         // it takes out lose all their entries, and watch again as they make new ones.
-        __u64 classes = __sync_lock_test_and_set(watchers_of(as_address((void *)arguments[0])), 0) |
-                        __sync_lock_test_and_set(watchers_of(as_address((void *)arguments[1])), 0);
+        __u64 classes = take_watchers((struct dentry *)arguments[0]) | take_watchers((struct dentry *)arguments[1]);
         FORGET(classes);
         bpf_loop(ALL_MOVES, count_move, &classes, 0);
         __sync_fetch_and_add(&moves[ALL_MOVES], 1);

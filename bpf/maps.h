@@ -50,12 +50,13 @@ struct cached {
     __u64 sequence; // odd while it is written
     __u64 epoch, cgroup, directory, mount, space;
     __u64 way; // see subtrees.h
-    __u32 answer;
-    // The rest is only in cache.h's.
-    __u32 changes, rules;
-    __u32 counter; // the index in `moves` that `epoch` includes
     __u64 space_event;
-    __u64 epoch_of_all; // what `epoch` would be with all moves
+    __u32 changes, answer;
+    union {
+        __u64 epoch_of_all; // in cache.h: what `epoch` would be with all moves
+        __u64 checked_at;   // in subtrees.h: cache.h's `epoch`, when the way was last found the same
+    };
+    __u32 rules, counter; // only in cache.h. The second is the index in `moves` that `epoch` includes
 };
 // With one entry to a slot, two busy directories would often take turns in it.
 struct cached_pair {
@@ -94,7 +95,7 @@ __u64 agent_start_time;
 __u64 last_filesystem;
 __u64 cache_epoch;                      // grows when a binding changes
 __u64 moves[(1 << BH_CLASS_ORDER) + 1]; // of the directories that each class watches, and last of all directories
-__u64 watchers[1 << BH_CHANGE_ORDER];   // a bit for each class; see answers.h
+__u64 watchers[1 << BH_WATCH_ORDER];    // a bit for each class; see answers.h
 __u64 binding_epoch;                    // grows in steps above any cgroup id
 __u64 free_cgroups[BH_FREE_CGROUPS];    // the id of one that no rule applies to, plus binding_epoch
 __u32 directory_changes[1 << BH_CHANGE_ORDER]; // see answers.h

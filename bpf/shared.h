@@ -38,6 +38,7 @@ enum bh_limit {
     BH_CACHE_ORDER = 9,   // of the pairs of directories in each CPU's cache
     BH_SUBTREE_ORDER = 8, // the same, of subtrees
     BH_CHANGE_ORDER = 12,
+    BH_WATCH_ORDER = 15,
     BH_CLASS_ORDER = 6, // of the classes of cgroups; see answers.h
     BH_FREE_CGROUPS = 1024,
     BH_SYSCALLS = 512,

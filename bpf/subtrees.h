@@ -2,7 +2,8 @@
 // answers by that top, so that a directory that cache.h has not met costs a climb and no walk.
 //
 // An entry rests on the way from its top up to the namespace's root, and holds a digest of it. So no move or mount
-// outdates it but one on that way. Beneath the top nothing is assumed, since each use climbs there anew.
+// outdates it but one on that way, and the digest is compared only after one that would outdate an entry of cache.h.
+// Beneath the top nothing is assumed, since each use climbs there anew.
 #pragma once
 
 #include "answers.h"
@@ -90,6 +91,14 @@ static __always_inline __u64 base_of(struct place place, const volatile struct c
     return (__u64)place.dentry - key->directory;
 }
 
+// `changes` is its top's, as it was before the digest was taken.
+static __always_inline void stamp(volatile struct cached *entry, const struct cached *key, __u32 changes) {
+    entry->space = key->space;
+    entry->space_event = key->space_event;
+    entry->checked_at = key->epoch;
+    entry->changes = changes;
+}
+
 // The answer for the directory at `place`, or 0. `key` is its entry in cache.h. Turns the vfsmount into its mount.
 GLOBAL int recall_subtree(struct place *place, struct cached *key) {
     if (!place || !key) {
@@ -104,18 +113,25 @@ GLOBAL int recall_subtree(struct place *place, struct cached *key) {
     if (!entry) {
         return 0;
     }
-    const __u64 sequence = entry->sequence & ~1ULL;
+    __u64 sequence = entry->sequence & ~1ULL;
     const __u32 answer = entry->answer;
     if (!is_current(entry, &ascent) || entry->sequence != sequence) {
         return 0;
     }
-    if (entry->space != key->space ||
-        entry->way != digest_of_way((__u64)ascent.dentry, ascent.mount, base_of(*place, key), key->cgroup)) {
-        if (begin_writing(entry, sequence)) { // or it would hide the entries above it
-            entry->directory = 0;
-            end_writing(entry, 0);
+    const __u32 changes = *changes_at((__u64)ascent.dentry - base_of(*place, key));
+    const bool is_recent = entry->space == key->space && entry->space_event == key->space_event &&
+                           entry->checked_at == key->epoch && entry->changes == changes;
+    if (!is_recent) {
+        const bool is_same =
+            entry->space == key->space &&
+            entry->way == digest_of_way((__u64)ascent.dentry, ascent.mount, base_of(*place, key), key->cgroup);
+        if (!begin_writing(entry, sequence)) {
+            return 0;
         }
-        return 0;
+        entry->directory = is_same ? entry->directory : 0; // or it would hide the entries above it
+        stamp(entry, key, changes);
+        end_writing(entry, is_same ? answer : 0);
+        sequence += is_same ? 2 : 0;
     }
     const bool holds = ascent.dentry == place->dentry || (answer & CACHED_INHERITED);
     return holds && entry->sequence == sequence ? (int)(answer & ~CACHED_INHERITED) : 0;
@@ -142,6 +158,7 @@ GLOBAL int keep_subtree(const struct call *call, const struct cached *key, __u32
     FORGET(ascent);
     bpf_loop(is_inherited ? NEAREST_FORK - 1 - call->verdict.fork : 0, ascend, &ascent, 0);
     const __u64 base = base_of(call->place, key);
+    const __u32 changes = *changes_at((__u64)ascent.dentry - base);
     const __u64 way = digest_of_way((__u64)ascent.dentry, ascent.mount, base, key->cgroup);
     volatile struct cached *entry = entry_at(&ascent);
     if (entry && way && (__u32)ascent.epoch == key->rules &&
@@ -151,8 +168,8 @@ GLOBAL int keep_subtree(const struct call *call, const struct cached *key, __u32
         entry->mount = ascent.mount;
         entry->cgroup = ascent.cgroup;
         entry->epoch = ascent.epoch;
-        entry->space = key->space;
         entry->way = way;
+        stamp(entry, key, changes);
         end_writing(entry, answer | (is_inherited ? CACHED_INHERITED : 0));
     }
     return 0;

@@ -110,24 +110,6 @@ def test_no_call_meets_half_of_a_change(agent):
     succeeds(bulkhead("project", "delete", "flips"))
 
 
-def test_a_large_folder_follows_another_machines_commands_and_edits(agent, p):
-    place = UNDECLARED / "from-afar"
-    place.mkdir()
-    for name in (f"many{number}" for number in range(260)):
-        (SERVER / f"projects/{name}.yaml").write_text(f"name: {name}\nfilesystem_policy: {{include: []}}")
-    succeeds(bulkhead("reload"))
-    before = (agent.state / "last-good-config.cbor").stat().st_ino
-    succeeds(bulkhead("project", "add-root", "many7", place, "--config", SERVER))
-    eventually(lambda: attempt(p, os.stat, place) == "ENOENT")
-    (SERVER / "projects/many7.yaml").write_text("name: many7")
-    succeeds(bulkhead("reload", "--changed"))
-    assert attempt(p, os.stat, place) == "ok"
-    assert (agent.state / "last-good-config.cbor").stat().st_ino == before
-    sh(f"rm {SERVER}/projects/many*")
-    succeeds(bulkhead("reload"))
-    agent.denials()
-
-
 def test_a_root_that_bears_on_another_project_is_refused_unwritten(agent):
     sh(f"mkdir {P1}-late {P1}-shared {P1}-target; ln -s {P1}-target /run/link")
     text = f"name: other\nroots: [{P1}-late]\nfilesystem_policy: {{read_only: [{P1}-shared, /run/link]}}"

@@ -2,6 +2,7 @@
 #include "base/storage.h"
 #include "tests/unit/fake_node.h"
 
+#include <atomic>
 #include <semaphore>
 #include <thread>
 
@@ -36,6 +37,22 @@ class Hang {
   private:
     std::shared_ptr<std::binary_semaphore> ends_ = std::make_shared<std::binary_semaphore>(0);
 };
+
+TEST(Workers, ShowLifeOnlyWhileTheirCallsReturn) {
+    static std::atomic<int> signs;
+    os::while_workers_advance([] { signs++; });
+    const auto call_until_seen = [] {
+        while (signs < 3) {
+            must(policy::version_of("/"));
+        }
+        return true;
+    };
+    EXPECT_TRUE(os::watched_once(call_until_seen, std::chrono::milliseconds(80)));
+    signs = 0;
+    EXPECT_FALSE(Hang("/hangs").result);
+    EXPECT_LE(signs, 1); // for its start
+    os::while_workers_advance([] {});
+}
 
 struct Stalls : FakeNode {
     Stalls() {
