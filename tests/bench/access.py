@@ -82,19 +82,8 @@ def main(is_whole):
             results["bound, with Landlock"] = measure(is_whole, [BULKHEAD, "run", "--project", "p0", "--"])
             results["bound, with a pattern"] = measure(
                 is_whole, [BULKHEAD, "run", "--project", "p0", "--layers", "bpf", "--deny", "**/.env*", "--"])
-            sizes = {"small": node.costs()}
-        node.agent.detach()
-    for name, projects in {"a tenth": 1000, "large": 10_000}.items() if is_whole else ():
-        node = Node(projects, 10, projects // 2)
-        if name == "large":
-            results["bound, large"] = measure_under(node, is_whole, new_cgroup(project="p0"))
-            results["unbound, large"] = measure_under(node, is_whole, new_cgroup())
-        sizes[name] = node.costs()
         node.agent.detach()
     report(results)
-    print(f"\n| Configuration | {' | '.join(sizes)} |\n|---|{'---|' * len(sizes)}")
-    for name in sizes["small"]:
-        print(f"| {name} | {' | '.join(f'{costs[name]:,.1f}' for costs in sizes.values())} |")
 
 
 def report(results):
