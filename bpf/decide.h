@@ -48,6 +48,7 @@ GLOBAL enum bh_reason ask_owner(struct call *call, const struct found *owner) {
     }
     const enum bh_reason reason = bh_shortfall(shared, call->need);
     call->verdict.standing.marks |= reason ? 0 : MARK_SHARED;
+    call->verdict.standing.withheld |= ~shared & EVERY_RIGHT; // for the cache, whatever a nearer grant gives
     return reason;
 }
 
@@ -63,6 +64,7 @@ static __always_inline enum bh_reason decide(struct call *call) {
     if (owner.doubt) { // rule 8
         return owner.doubt;
     }
+    owner.rights = is_foreign(owner, who) ? 0 : owner.rights; // a root is a rule only of its own project
     enum bh_reason reason = is_foreign(owner, who) ? ask_owner(call, &owner) : BH_ALLOWED; // rule 1
     if (reason) {
         return reason;

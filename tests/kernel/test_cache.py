@@ -165,6 +165,19 @@ def test_a_new_directory_at_a_freed_ones_address(agent, p):
     sh(f"rm -r {TOOLS}/reused-*")
 
 
+def test_a_root_that_is_shared_whole_gives_its_reader_no_right_of_the_owners(agent, q):
+    succeeds(bulkhead("project", "share", "P", P1, "--with", "Q"))
+    probe = uses_of(P1 / "shared-whole")
+
+    def open_to_write():  # with no O_TRUNC, which has a hook of its own on some kernels
+        return outcome(lambda: os.close(os.open(P1 / "shared-whole/file", os.O_WRONLY)))
+
+    verdicts = child(lambda: (probe(), probe(), open_to_write()), q)
+    succeeds(bulkhead("project", "unshare", "P", P1))
+    assert verdicts == (READ_ONLY, READ_ONLY, "EACCES")
+    assert os.listdir(P1 / "shared-whole") in (["file", "link"], ["link", "file"]) and child(open_to_write) == "ok"
+
+
 def test_a_change_of_binding(agent, p, q):
     free = new_cgroup()
 

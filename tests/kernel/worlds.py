@@ -73,7 +73,7 @@ class World:
         del self.sandboxes[3:]
 
     def add_shares(self):
-        """Before all else. The other project gets a large root, and denies itself a path and a pattern in it."""
+        """Before all else. The other project gets a large root, and may deny itself a path and a pattern in it."""
         root = self.random.choice(sorted(self.directories(bool), key=lambda top: -len(self.beneath(top)))[1:4])
         self.foreign = [root]
         self.own, self.partitions = ([path for path in paths if not within(path, root) and not within(root, path)]
@@ -84,6 +84,8 @@ class World:
         self.withheld = [denied] * (not any(within(share, denied) for share in self.shares))
         self.withheld += [f"{root}/**/{name}" for name in ("ab", "é")
                           if not any(name in share[len(root):].split("/") for share in self.shares)][:1]
+        if self.random.random() < 0.4:  # the tree of owners then has the root's rights
+            self.shares, self.withheld = [root], []
         self.rules = self.some_rules()
         self.sandboxes = [self.some_rules() for _ in self.sandboxes[:1]]
 
