@@ -104,9 +104,12 @@ static __always_inline struct rule nearest_rule(const struct bh_subject *who, __
     if (set == PROJECT_SET && is_private((__u64)where->dentry)) { // which answers to the sandbox's rules alone
         return (struct rule){{.distance = 1, .rights = EVERY_RIGHT, .has_value = true}};
     }
-    const struct rule listed = rule_in(who, set, where);
+    struct rule listed = rule_in(who, set, where);
     if (set != PROJECT_SET) {
         return listed;
+    }
+    if (owner.rights && listed.found.protected_on > owner.crossings) { // the root's rule has ended the search before
+        listed.found.marks &= ~BH_EDGE_PROTECTED;
     }
     const struct rule granted = (who->flags & BH_GRANTS) ? grant_at(who, where) : (struct rule){};
     return nearer(nearer(rule_of_root(owner), granted), listed);

@@ -30,7 +30,8 @@ struct found {
     __u64 doubt : 8; // a bh_reason, if the object's place cannot be found
     __u64 has_value : 1;
     __u64 fork : 6;
-    __u64 unused : 9;
+    __u64 protected_on : 8; // the first trail that has BH_EDGE_PROTECTED
+    __u64 unused : 1;
 };
 
 struct search {
@@ -220,6 +221,7 @@ static __always_inline int end_descent(struct search *search, const struct climb
         struct dentry *object = search->object.dentry;
         // A plain file in a directory that merely has such a name leads to nothing that must stay.
         const bool is_stray = (climb->flags & IN_SNAPSHOT) && (READ(object, d_inode, i_mode) & S_IFMT) != S_IFDIR;
+        found->protected_on = (found->marks & BH_EDGE_PROTECTED) ? found->protected_on : search->trail;
         found->marks |= is_stray ? 0 : last & (BH_EDGE_PROTECTED | BH_EDGE_AGENT_SOCKET);
     } else if (climb->end == AT_LIMIT) {
         search->node = climb->edge.node;

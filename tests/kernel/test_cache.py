@@ -75,7 +75,9 @@ def test_a_move_far_above_the_directory_after_an_earlier_one(agent, p, depth):
             os.rename(*places[:2])
         return probe()
 
-    assert across(p, after_a_move_of_its_own, lambda _: os.rename(*places[1:])) == (OPEN, READ_ONLY)
+    verdicts = across(p, after_a_move_of_its_own, lambda _: os.rename(*places[1:]))
+    sh(f"rm -r {places[2]}")
+    assert verdicts == (OPEN, READ_ONLY)
 
 
 def test_a_move_on_the_nfs_server_that_the_client_finds(agent, p):
@@ -175,7 +177,7 @@ def test_a_root_that_is_shared_whole_gives_its_reader_no_right_of_the_owners(age
     verdicts = child(lambda: (probe(), probe(), open_to_write()), q)
     succeeds(bulkhead("project", "unshare", "P", P1))
     assert verdicts == (READ_ONLY, READ_ONLY, "EACCES")
-    assert os.listdir(P1 / "shared-whole") in (["file", "link"], ["link", "file"]) and child(open_to_write) == "ok"
+    assert sorted(os.listdir(P1 / "shared-whole")) == ["file", "link"] and child(open_to_write) == "ok"
 
 
 def test_a_change_of_binding(agent, p, q):

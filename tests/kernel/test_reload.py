@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 import filesystems
-from harness import (BULKHEAD, CGROUPS, USER, Agent, attempt, bulkhead, eventually, get, new_cgroup, outcome, read, sh,
-                     start_child, succeeds, write, write_config)
+from harness import (BULKHEAD, CGROUPS, NEW_MOUNTS, USER, Agent, attempt, become, bulkhead, checked, child, eventually,
+                     get, libc, new_cgroup, outcome, read, sh, start_child, succeeds, write, write_config)
 from hpc import EXAMPLES
 from site_layout import P1, PARTITIONED, Q1, SECRET, TOOLS, UNDECLARED
 
@@ -83,6 +83,22 @@ def test_each_command_changes_its_own_project_alone(agent, p, q):
     assert [attempt(each, read, root / "file") for each in ("/matched", "/matched-later")] == ["EACCES", "ok"]
     assert saved.stat().st_ino == before, "a reload replaces this file"
     agent.denials()
+
+
+def test_a_rule_that_a_mount_of_a_root_covers_protects_nothing_in_that_root(agent):
+    root, point = UNDECLARED / "covering", UNDECLARED / "covered"
+    sh(f"install -d -o {USER} {root} {point}")
+    succeeds(apply(name="covers", roots=[root], filesystem_policy={"read_only": [point / "name/inner"]}))
+    cgroup = new_cgroup(project="covers")
+
+    def link_under_own_mount():
+        checked(libc.unshare(NEW_MOUNTS))
+        sh(f"mount --make-rprivate /; mount --bind {root} {point}")
+        become(cgroup)
+        return outcome(os.symlink, "target", point / "name")
+
+    assert child(link_under_own_mount, user=None) == "ok" and os.readlink(root / "name") == "target"
+    succeeds(bulkhead("project", "delete", "covers"))
 
 
 def test_no_call_meets_half_of_a_change(agent):
