@@ -59,10 +59,12 @@ class World:
         self.sandboxes = [self.as_seen(self.some_rules(self.source)) for _ in self.sandboxes]
 
     def add_private(self):
-        """To the outermost sandbox, or else to the project."""
+        """To the outermost sandbox, or else to the project. A world with too few directories gets none."""
         rules = self.sandboxes[0] if self.sandboxes else self.rules
         choices = self.directories(lambda path: within(path, self.source) and path != self.source
                                    and self.may_be_listed(path))
+        if len(choices) < 2:
+            return
         path = self.seen(self.random.choice(sorted(choices, key=lambda top: -len(self.beneath(top)))[1:6]))
         rules.update({kind: [each for each in paths if each != path] for kind, paths in rules.items()}, private=[path])
         self.private, self.has_mounts = path, True
