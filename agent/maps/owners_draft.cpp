@@ -18,10 +18,11 @@ std::string bytes_of_key(const bh_edge_key &key) {
 
 RootCounts::RootCounts(const std::vector<Edge> &owners, uint32_t first_node) {
     std::vector<uint32_t> counts(owners.size() + 1);
-    for (auto edge = owners.rbegin(); edge != owners.rend(); ++edge) { // each comes after its parent's
-        const uint32_t count = counts[edge->value.node] + (has(edge->value, BH_EDGE_ROOT) ? 1 : 0);
-        counts[edge->key.node] += count;
-        set(first_node + edge->value.node, count);
+    for (size_t left = owners.size(); left > 0; left--) { // each comes after its parent's
+        const Edge &edge = owners[left - 1];
+        const uint32_t count = counts[edge.value.node] + (has(edge.value, BH_EDGE_ROOT) ? 1 : 0);
+        counts[edge.key.node] += count;
+        set(first_node + edge.value.node, count);
     }
 }
 

@@ -72,7 +72,8 @@ Result<> Publisher::publish(const Generation &generation) {
     } else {
         std::ranges::transform(held, std::back_inserter(unused_), [](const auto &tree) { return tree.second; });
     }
-    if (filled && !(can_amend_ = generations_.wait_for_readers().has_value())) {
+    can_amend_ = filled ? generations_.wait_for_readers().has_value() : can_amend_;
+    if (filled && !can_amend_) {
         return {}; // the new one is in force, and the next call clears the old one away
     }
     release_unused();

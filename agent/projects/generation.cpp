@@ -41,8 +41,8 @@ size_t count_components(const policy::Entries &roots) {
     size_t count = 0;
     std::string_view last = "/";
     for (const std::string_view path : paths) {
-        for (std::string_view part = path; !is_within(last, part); part = parent_of(part)) {
-            count += name_of(part).size() / BH_CHUNK + 1;
+        for (std::string_view tree = path; !is_within(last, tree); tree = parent_of(tree)) {
+            count += name_of(tree).size() / BH_CHUNK + 1;
         }
         last = path;
     }

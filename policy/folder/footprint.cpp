@@ -84,7 +84,8 @@ void Footprint::replace(const Footprint &before, const Footprint &after) {
             counts[name] += count;
         }
         for (const auto &[name, count] : before.*kind) {
-            if ((counts.at(name) -= count) == 0) {
+            counts.at(name) -= count;
+            if (counts.at(name) == 0) {
                 counts.erase(name);
             }
         }

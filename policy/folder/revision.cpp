@@ -98,7 +98,8 @@ std::set<std::string> readers_of_changes(const Revision &revision) {
 
 Result<Revision> revise_with_readers(const Part &whole, Change change) {
     while (true) {
-        Revision revision{TRY(part_in_force(whole.site, change.before)), TRY(part_as_changed(whole, change))};
+        Revision revision{TRY(part_in_force(whole.site, change.before))};
+        revision.after = TRY(part_as_changed(whole, change)); // a return from between the braces would leak
         bool has_grown = false;
         for (const std::string &reader : readers_of_changes(revision)) {
             if (reader == every_project) {

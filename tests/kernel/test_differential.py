@@ -20,7 +20,7 @@ from workloads import FEATURES, make_world, put_in_force, workload
 from worlds import NAMES
 
 IS_LONG = "DIFFERENTIAL" in os.environ
-SEED, WORLDS, STEPS, REPEATS = map(int, os.environ.get("DIFFERENTIAL", "1,14,1000,0").split(","))
+SEED, WORLDS, STEPS, REPEATS = map(int, os.environ.get("DIFFERENTIAL", "1,14,1000,2").split(","))
 KINDS = [FILESYSTEMS[index % len(FILESYSTEMS)] for index in range(WORLDS)]
 
 

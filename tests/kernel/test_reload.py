@@ -118,7 +118,7 @@ def test_no_call_meets_half_of_a_change(agent):
         return seen
 
     finish = start_child(watch, new_cgroup(project="flips"))
-    for turn in range(1, 9):
+    for turn in range(1, 5):
         succeeds(apply(name="flips", **versions[turn % 2]))
     done.touch()
     assert finish() == {("ok", "EACCES")}

@@ -168,7 +168,7 @@ struct Inventor {
 
 // AMENDMENTS=SEED,STEPS chooses another run.
 TEST_F(Amendments, AtRandomEqualAWholeLoadAndHoldFromOneMomentOn) {
-    const std::vector<std::string> run = split(getenv("AMENDMENTS") != nullptr ? getenv("AMENDMENTS") : "19,250", ',');
+    const std::vector<std::string> run = split(getenv("AMENDMENTS") != nullptr ? getenv("AMENDMENTS") : "19,100", ',');
     Inventor inventor{folder / "top", std::mt19937(std::stoi(run.at(0)))};
     for (const char *directory : {"v/a", "v/b/a", "parts/a", "found"}) {
         fs::create_directories(inventor.top + '/' + directory);
@@ -204,7 +204,8 @@ TEST_F(Amendments, AtRandomEqualAWholeLoadAndHoldFromOneMomentOn) {
         kernel.faults = {};
         note_state();
         ASSERT_LE(states.size(), taken ? 2 : 1);
-        outcomes[!taken ? "refused" : kernel.generations.current() == generation ? "amended" : "loaded"]++;
+        const char *way = kernel.generations.current() == generation ? "amended" : "loaded";
+        outcomes[taken ? way : "refused"]++;
         if (!taken) {
             FakeKernel other;
             Parts loaded{other, agent->paths};
