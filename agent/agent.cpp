@@ -48,10 +48,10 @@ Agent::~Agent() {
     os::while_workers_advance([] {});
 }
 
-// A million roots take longer to load than a supervisor would wait for a loop that has hung.
+// A million roots take longer to load than systemd would wait for a loop that has hung. The heartbeat is left alone,
+// since the agent follows no mount and binds no pod meanwhile.
 void Agent::show_life() {
-    if (const auto now = std::chrono::steady_clock::now(); now - health_.heartbeat.load() > tick) {
-        health_.heartbeat = now;
+    if (std::chrono::steady_clock::now() - health_.heartbeat.load() > tick) {
         options_.tell_supervisor("WATCHDOG=1\nEXTEND_TIMEOUT_USEC=300000000");
     }
 }
