@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(bulkhead VERSION 0.1.0 LANGUAGES C CXX)
+project(bulkhead VERSION 0.2.0 LANGUAGES C CXX)
 
 option(BULKHEAD_TESTS "Build the tests" ON)
 option(BULKHEAD_FUZZ "Build the fuzzer, as scripts/fuzz does" OFF)
@@ -25,7 +25,7 @@ external_library(libbpf elf z) # Debian 13's archive of libelf is incomplete
 external_library(protobuf-lite)
 external_library(sqlite3)
 external_library(nettle)
-find_library(libcsv NAMES libcsv.a csv REQUIRED)
+set(libcsv $<IF:$<BOOL:${BULKHEAD_STATIC}>,-l:libcsv.a,-lcsv>)
 pkg_check_modules(microhttpd REQUIRED libmicrohttpd) # for its header: base/microhttpd.h loads it
 pkg_check_modules(libpq REQUIRED libpq)              # the same, in fleet/libpq.h
 

@@ -1,5 +1,7 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-add_executable(bulkhead ${sources})
+add_custom_target(name_commit BYPRODUCTS commit.cpp WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+    COMMAND ${CMAKE_COMMAND} -DOUTPUT=${CMAKE_CURRENT_BINARY_DIR}/commit.cpp -P cmake/commit.cmake)
+add_executable(bulkhead ${sources} ${CMAKE_CURRENT_BINARY_DIR}/commit.cpp)
 expose_headers(bulkhead PRIVATE)
 if(BULKHEAD_STATIC)
     target_link_options(bulkhead PRIVATE -static-libstdc++ -static-libgcc -Wl,--as-needed)

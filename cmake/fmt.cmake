@@ -1,6 +1,7 @@
 # Adds external::fmt. Debian has no archive of fmt, so BULKHEAD_STATIC makes one from its headers.
 if(NOT BULKHEAD_STATIC)
-    add_library(external::fmt ALIAS fmt::fmt)
+    add_library(external::fmt INTERFACE IMPORTED) # with no flag of its own, so that both kinds link the same objects
+    target_link_libraries(external::fmt INTERFACE -lfmt)
     return()
 endif()
 file(CONFIGURE OUTPUT fmt.cpp CONTENT [=[

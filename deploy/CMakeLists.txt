@@ -20,19 +20,31 @@ if(TARGET spank_bulkhead)
 endif()
 
 file(GLOB docs CONFIGURE_DEPENDS ../docs/*.md)
-add_custom_command(OUTPUT man/man1/bulkhead.1 DEPENDS bulkhead package/man.sh ${docs}
+add_custom_command(OUTPUT man/man1/bulkhead.1.gz DEPENDS bulkhead package/man.sh ${docs}
     COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/man.sh $<TARGET_FILE:bulkhead> ${PROJECT_SOURCE_DIR}/docs man
             policy.5 tutorial.7 glossary.7 run.7 coding-agents.7 containers.7 denials.7 fleet.7 slurm.7 migration.7 runbook.7 agent.8 gateway.8)
-add_custom_target(man ALL DEPENDS man/man1/bulkhead.1)
+add_custom_target(man ALL DEPENDS man/man1/bulkhead.1.gz)
 install(DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/man/ DESTINATION ${CMAKE_INSTALL_MANDIR})
 
 set(scripts ${CMAKE_CURRENT_SOURCE_DIR}/package)
+execute_process(COMMAND git log -1 "--format=%an <%ae>;%aD" WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+                OUTPUT_VARIABLE last_commit OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+list(APPEND last_commit "The bulkhead project" "")
+list(POP_FRONT last_commit CPACK_PACKAGE_CONTACT changed)
+configure_file(package/debian/changelog.in changelog @ONLY)
+install(FILES package/copyright ${CMAKE_CURRENT_BINARY_DIR}/changelog DESTINATION ${CMAKE_INSTALL_DOCDIR})
+install(CODE "execute_process(COMMAND gzip -9nf \$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/${CMAKE_INSTALL_DOCDIR}/changelog)")
+foreach(package libcli11-dev libexpected-dev libfmt-dev nlohmann-json3-dev) # whose headers are compiled in
+    file(REAL_PATH /usr/share/doc/${package}/copyright notice)
+    install(FILES ${notice} DESTINATION ${CMAKE_INSTALL_DOCDIR}/notices RENAME ${package} OPTIONAL)
+endforeach()
+
 set(CPACK_GENERATOR DEB RPM)
-set(CPACK_PACKAGE_CONTACT "The bulkhead project")
 set(CPACK_PACKAGE_VENDOR "The bulkhead project")
 set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "kernel-enforced file isolation between projects on shared storage")
 set(CPACK_PACKAGE_DESCRIPTION "The node agent, its commands and the Slurm plugin.")
-set(CPACK_STRIP_FILES ON)
+set(CPACK_DEBIAN_DEBUGINFO_PACKAGE ON)
+set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION admin)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)

@@ -69,7 +69,7 @@ set_tests_properties(release PROPERTIES LABELS upgrade)
 add_test(NAME services COMMAND ${pytest} tests/cli/site_services.py tests/cli/site_developer.py WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 set_tests_properties(services PROPERTIES LABELS sites)
 
-foreach(site build containers fleet tutorial slurm slurm-next kubernetes kubernetes-next)
+foreach(site build containers fleet tutorial upgrade slurm slurm-next kubernetes kubernetes-next)
     add_test(NAME debian-13-${site} COMMAND scripts/site ${site} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
     set_tests_properties(debian-13-${site} PROPERTIES LABELS sites TIMEOUT 7200 FIXTURES_REQUIRED packages)
 endforeach()

@@ -60,7 +60,7 @@ spec:
       tolerations: [{"operator":"Exists"}]
       containers:
         - name: agent
-          image: "bulkhead:0.1.0"
+          image: "bulkhead:0.2.0"
           imagePullPolicy: IfNotPresent
           args:
             - agent

@@ -115,10 +115,19 @@ def test_boto3_reaches_only_the_projects_keys(sdk, s3_port):
     assert [each["Key"] for each in plain.list_objects_v2(Bucket="bucket")["Contents"]] == ["p1/x", "p10/x"]
 
 
-def test_the_package_installs_with_pip(top):
-    shutil.copytree(REPOSITORY / "sdk/python", top / "source")
-    subprocess.run(["/usr/bin/python3", "-m", "pip", "install", "-q", "--no-index", "--no-build-isolation", "--target",
-                    top / "site", top / "source"], check=True)
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_the_package_installs_with_pip(top, source):
+    def pip(command, *words):
+        subprocess.run(["/usr/bin/python3", "-m", "pip", command, "-q", "--no-index", "--no-build-isolation", *words],
+                       check=True)
+
+    what = f"git+file://{REPOSITORY}#subdirectory=sdk/python"
+    if source == "wheel":
+        shutil.copytree(REPOSITORY / "sdk/python", top / "source")
+        pip("wheel", "--wheel-dir", top, top / "source")
+        shutil.rmtree(top / "source")
+        [what] = top.glob("bulkhead-*.whl")
+    pip("install", "--target", top / "site", what)
     assert (top / "site/bulkhead/py.typed").exists()
     subprocess.run(["/usr/bin/python3", "-c", "from bulkhead import guard_s3"], cwd=top / "site", check=True)
 

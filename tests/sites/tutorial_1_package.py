@@ -1,13 +1,28 @@
-"""The tutorial, on a clean machine that has the package."""
+"""The tutorial, on a clean machine that has the package and no checkout."""
+
+import re
 
 import tutorial
-from shell import install_package, sh
+from shell import PACKAGES, as_alice, install_package, sh
 
 ALICE = "setpriv --reuid alice --regid alice --init-groups --reset-env".split()
+WITHOUT_CHECKOUT = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs nothing /host && exec "$@"', "-"]
+
+
+def test_the_archive_runs_for_a_user_with_no_root():
+    sh(f"useradd -m alice; install -m 644 {PACKAGES}/bulkhead-*.tar.gz /home/alice")
+    script = "tar -xf *.tar.gz; rm *.tar.gz; cd bulkhead-*/; ./bulkhead run -- sh -c 'cat README; echo $?' 2>&1; ls notices"
+    assert re.search(r"Permission denied\n1\n.*nettle-dev", sh(as_alice(script)), re.S)
+    sh("rm -r /home/alice/bulkhead-*")
 
 
 def test_the_tutorial_gives_the_output_that_it_shows():
-    sh("useradd -m alice")
     install_package()
-    assert tutorial.play("$", ALICE, cwd="/home/alice") > 5
-    assert tutorial.play("#", pause="sleep 2", cwd="/") > 5  # a denial reaches the store a moment after its call
+    assert tutorial.play("$", WITHOUT_CHECKOUT + ALICE, cwd="/home/alice") > 5
+    assert tutorial.play("#", WITHOUT_CHECKOUT, pause="sleep 2", cwd="/") > 5  # a denial is stored a moment later
+
+
+def test_the_program_names_its_commit_and_uses_the_systems_libraries():
+    assert re.fullmatch(r"bulkhead [\d.]+\ncommit [0-9a-f]{12}(-dirty)?\n", sh("bulkhead --version"))
+    assert {"libbpf", "libcsv", "libnettle", "libsqlite3"} <= set(re.findall(r"lib\w+", sh("ldd /usr/bin/bulkhead")))
+    assert re.search(r"/usr/lib/debug/.*\.debug", sh(f"dpkg --contents {PACKAGES}/bulkhead-dbgsym_*.ddeb"))

@@ -1,0 +1,38 @@
+# shellcheck shell=bash disable=SC2154
+# The build that is shipped, apart from the one for development. Needs common.sh.
+
+release=$root/build/release
+
+# Usage: build_release static|shared TARGET...   Both kinds link the same objects.
+build_release() {
+    local is_static=OFF flags
+    [ "$1" = shared ] || is_static=ON
+    shift
+    "$root/scripts/setup" build package
+    export CCACHE_DIR=$cache/ccache CCACHE_BASEDIR=$root
+    local -x DEB_BUILD_MAINT_OPTIONS=hardening=+all DEB_BUILD_PATH=$root
+    flags="$(dpkg-buildflags --get CPPFLAGS) $(dpkg-buildflags --get CXXFLAGS) -fstack-clash-protection"
+    case $(uname -m) in # Debian 12's flags lack these
+    x86_64) flags+=" -fcf-protection" ;;
+    aarch64) flags+=" -mbranch-protection=standard" ;;
+    esac
+    cmake -S "$root" -B "$release" -G Ninja --log-level=WARNING -DBULKHEAD_TESTS=OFF -DBULKHEAD_STATIC=$is_static \
+        -DCMAKE_INSTALL_PREFIX=/usr -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DCMAKE_CXX_FLAGS="$flags -g1" \
+        -DCMAKE_{EXE,MODULE}_LINKER_FLAGS="$(dpkg-buildflags --get LDFLAGS)" \
+        ${SLURM_INCLUDE_DIR:+"-DSLURM_INCLUDE_DIR=$SLURM_INCLUDE_DIR"} >&2
+    cmake --build "$release" --parallel "$(nproc)" --target "$@" >&2
+}
+
+# Of the libraries whose code is in every build, and of those that a static one adds.
+header_packages=(libcli11-dev libexpected-dev libfmt-dev nlohmann-json3-dev)
+archive_packages=(libbpf-dev libcsv-dev libprotobuf-dev libsqlite3-dev libstdc++6 libyaml-cpp-dev nettle-dev)
+
+# Usage: copy_notices DIRECTORY PACKAGE...   With the licences that those refer to.
+copy_notices() {
+    local directory=$1 package
+    shift
+    for package; do
+        install -D -m 644 "/usr/share/doc/$package/copyright" "$directory/$package"
+    done
+    cp -rL /usr/share/common-licenses "$directory"
+}
