@@ -58,13 +58,14 @@ Result<> add_stale(control::Client &agent, const Process &process, std::span<con
     return {};
 }
 
-Result<std::vector<StaleFile>> find_stale_files(const Workload &workload) {
+Result<std::vector<StaleFile>> find_stale_files(Workload &workload) {
     control::Client agent = TRY(control::Client::connect());
     std::vector<StaleFile> stale;
     for (const Process &process : workload.processes) {
         const auto found = files_of(process);
         if (!found) {
             notice(fmt::format("process {} hangs, so its workload may hold more than is named", process.pid));
+            workload.hung = process.pid;
             break;
         }
         const std::vector<os::FileInUse> &files = *found;
@@ -84,7 +85,7 @@ void keep_holders(Workload &workload, const std::vector<StaleFile> &files) {
 
 Result<Holdings> find_holdings() {
     Holdings holdings;
-    for (const Workload &workload : TRY(find_workloads({})).workloads) {
+    for (Workload &workload : TRY(find_workloads({})).workloads) {
         for (const StaleFile &file : TRY(find_stale_files(workload))) {
             holdings.emplace(workload.info.cgroup, file.path);
         }

@@ -102,8 +102,10 @@ Result<size_t> end_processes(const Selection &selection, const Narrow &narrow) {
     std::set<pid_t> ended;
     for (bool is_first = true;; is_first = false) {
         std::vector<std::string> left;
+        pid_t hung = 0;
         for (Workload &workload : TRY(find_workloads(selection)).workloads) {
             TRY(narrow ? narrow(workload) : Result<>());
+            hung = std::max(hung, workload.hung);
             const auto is_new = [&](const Process &process) { return !ended.contains(process.pid); };
             // Processes that are to stay are held up only if the others multiply.
             if ((!narrow || !is_first) && std::ranges::any_of(workload.processes, is_new)) {
@@ -114,6 +116,10 @@ Result<size_t> end_processes(const Selection &selection, const Narrow &narrow) {
                 ended.insert(process.pid);
                 left.push_back(std::to_string(process.pid));
             }
+        }
+        if (left.empty() && hung != 0) {
+            return fail("{} processes ended, but process {} hangs and may be stale; end its whole workload",
+                        ended.size(), hung);
         }
         if (left.empty()) {
             return ended.size();

@@ -15,6 +15,7 @@ struct Process {
 struct Workload {
     control::WorkloadInfo info;
     std::vector<Process> processes;
+    pid_t hung = 0; // the process at which the search for stale ones had to stop
 };
 
 // Empty text matches everything.

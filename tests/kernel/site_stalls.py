@@ -9,8 +9,8 @@ import pytest
 import stalls
 import steps
 from gateway_client import Gateway
-from harness import (BULKHEAD, USER, WORK, Agent, attempt, bulkhead, eventually, get, new_cgroup, read, sh, succeeds,
-                     write_config)
+from harness import (BULKHEAD, USER, WORK, Agent, attempt, become, bulkhead, eventually, get, new_cgroup, read, sh,
+                     succeeds, write_config)
 from site_layout import P1, SECRET, Q1, VOLUME
 
 ENOUGH = {"timeout": 120}  # only ends a test that has failed
@@ -86,6 +86,26 @@ def test_a_hung_config_folder_leaves_the_last_good_one(node, slow):
         assert attempt(p, read, SECRET) == "ENOENT" and "does not answer" in status()["reload_error"]
     eventually(lambda: status()["reload_error"] is None)
     agent.denials()
+
+
+@pytest.mark.parametrize("slow", ["nfs"], indirect=True)
+def test_kill_fails_while_a_process_cannot_show_its_files(node, slow):
+    """NFS asks its server during mmap, which holds the lock that /proc needs."""
+    point, hung = slow
+    sh(f"mkdir {point}/root; echo data > {point}/root/file")
+    node.use({"S": {"roots": [point / "root"]}})
+    cgroup = new_cgroup(project="S")
+    script = f"""import ctypes; file = open("{point}/root/file"); map = ctypes.CDLL(None).mmap; print("open"); input()
+map(None, 1, 1, 1, file.fileno(), None)"""
+    with subprocess.Popen(["python3", "-Iuc", script], stdin=-1, stdout=-1, cwd="/",
+                          preexec_fn=lambda: become(cgroup)) as process:
+        assert process.stdout.readline() == b"open\n"
+        succeeds(bulkhead("kill", "--project", "S", "--stale"))
+        with hung():
+            os.write(process.stdin.fileno(), b"\n")
+            eventually(lambda: "nfs_file_mmap" in read(f"/proc/{process.pid}/stack"))
+            result = bulkhead("kill", "--project", "S", "--stale", **ENOUGH)
+    assert result.returncode != 0 and f"process {process.pid} hangs and may be stale" in result.stderr
 
 
 def test_a_hung_name_service_delays_only_who_needs_it(node, mounts):
