@@ -33,8 +33,11 @@ void Pods::guard_pods_beside(const std::string &pod_cgroup) {
         const os::Cgroup cgroup = TRY(cgroups_.open(top));
         return scheduled_.contains(cgroup.id) ? Result<>() : scheduled_.bind(cgroup, {.flags = BH_OWNERSHIP});
     };
-    const auto guarded = guard();
-    top_error_ = guarded ? "" : fmt::format("new pods in {} are not guarded: {}", inert(top), guarded.error().message);
+    if (const auto guarded = guard(); guarded) {
+        unguarded_tops_.erase(top);
+    } else {
+        unguarded_tops_[top] = guarded.error().message;
+    }
 }
 
 // CRI-O gives no pid. crun keeps a container's processes in a cgroup beneath its own.
@@ -221,8 +224,8 @@ kubernetes::Events Pods::events() {
 
 std::vector<std::string> Pods::problems() const {
     std::vector<std::string> problems = unbound_;
-    if (!top_error_.empty()) {
-        problems.push_back(top_error_);
+    for (const auto &[top, cause] : unguarded_tops_) {
+        problems.push_back(fmt::format("new pods in {} are not guarded: {}", inert(top), cause));
     }
     return problems;
 }

@@ -52,7 +52,7 @@ class Pods {
     std::map<std::string, kubernetes::Pod> pods_; // by id
     std::map<std::string, Running> containers_;
     std::vector<std::string> unbound_;
-    std::string top_error_;
+    std::map<std::string, std::string> unguarded_tops_; // with the cause
     bool is_outdated_ = false;
 };
 

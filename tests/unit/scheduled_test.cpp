@@ -110,6 +110,19 @@ TEST_F(Kubernetes, GuardsNewPodsUnderAnyCgroupRoot) {
     EXPECT_EQ(binding_of("/a/b/kubepods").flags, BH_OWNERSHIP);
 }
 
+TEST_F(Kubernetes, ReportsEachCgroupRootUntilItIsGuarded) {
+    const auto meet = [&](const std::string &top) {
+        kernel.cgroups.make(top + "/kubepods/poda");
+        must(agent->pods.events().on_pod({top, "a", "web", {"p"}, top + "/kubepods/poda"}));
+    };
+    kernel.faults.countdown = 1;
+    meet("/one");
+    meet("/other");
+    EXPECT_THAT(agent->pods.problems(), testing::ElementsAre(HasSubstr("new pods in /one/kubepods are not guarded")));
+    meet("/one");
+    EXPECT_THAT(agent->pods.problems(), testing::IsEmpty());
+}
+
 // CRI-O's order: the pod, then the container's start with no pid, whose answer it only logs, then the start itself.
 struct CriO : Kubernetes {
     const std::string slice = "/kubepods.slice/kubepods-poda.slice";
