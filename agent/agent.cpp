@@ -48,16 +48,21 @@ Agent::~Agent() {
     os::while_workers_advance([] {});
 }
 
-// A million roots take longer to load than systemd would wait for a loop that has hung. The heartbeat is left alone,
-// since the agent follows no mount and binds no pod meanwhile.
+// A million roots take longer to load than systemd or the kubelet would wait for a loop that has hung. The heartbeat is
+// left alone, since the agent follows no mount and binds no pod meanwhile.
 void Agent::show_life() {
+    health_.progress = std::chrono::steady_clock::now();
     if (std::chrono::steady_clock::now() - health_.heartbeat.load() > tick) {
         options_.tell_supervisor("WATCHDOG=1\nEXTEND_TIMEOUT_USEC=300000000");
     }
 }
 
 Result<> Agent::start() {
-    os::while_workers_advance([this] { show_life(); });
+    os::while_workers_advance([this, loop = gettid()] {
+        if (gettid() == loop) { // another thread's work would hide a loop that has hung
+            show_life();
+        }
+    });
     state_warning_ = judge_state_directory(options_.paths.state_directory);
     if (!state_warning_.empty()) {
         options_.notice(state_warning_);

@@ -8,6 +8,8 @@ target_compile_options(unit_objects PRIVATE -O0)
 set(parts bulkhead_kubernetes bulkhead_requests bulkhead_sandbox)
 target_link_libraries(unit_objects PRIVATE ${parts})
 expose_headers(unit_objects PRIVATE)
+# For health.h alone: its library would bring in libbpf.
+set_source_files_properties(unit/agent_test.cpp PROPERTIES INCLUDE_DIRECTORIES ${PROJECT_BINARY_DIR}/include/bulkhead_metrics)
 foreach(suffix "" _sanitized)
     list(TRANSFORM parts APPEND "${suffix}" OUTPUT_VARIABLE libraries)
     add_executable(unit${suffix} $<TARGET_OBJECTS:unit_objects>)

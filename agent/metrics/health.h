@@ -12,15 +12,17 @@ namespace bulkhead::metrics {
 struct Health {
     std::atomic<bool> is_attached = false; // and past the self-test
     std::atomic<bool> has_problems = true; // `status` names them
-    std::atomic<std::chrono::steady_clock::time_point> heartbeat;
+    using Time = std::atomic<std::chrono::steady_clock::time_point>;
+    Time heartbeat; // of the main loop
+    Time progress;  // of a load that holds the loop up
     std::atomic<bool> is_config_current = true, is_store_up = false;
     std::atomic<uint64_t> hooks, projects, edges;
     std::atomic<uint64_t> reloads, failed_reloads;
     std::atomic<uint64_t> unlogged, unstored, evicted;
 
     // A long reload is no reason for a restart, so this is the more patient.
-    [[nodiscard]] bool is_alive() const { return has_run_within(std::chrono::minutes(2)); }
-    [[nodiscard]] bool is_enforcing() const { return has_run_within(std::chrono::seconds(20)) && !has_problems; }
+    [[nodiscard]] bool is_alive() const { return is_within(heartbeat, patience) || is_within(progress, patience); }
+    [[nodiscard]] bool is_enforcing() const { return is_within(heartbeat, std::chrono::seconds(20)) && !has_problems; }
 
     void set_stalled(const std::vector<std::string> &places) {
         const std::scoped_lock lock(mutex_);
@@ -32,8 +34,10 @@ struct Health {
     }
 
   private:
-    [[nodiscard]] bool has_run_within(std::chrono::seconds time) const {
-        return is_attached && std::chrono::steady_clock::now() - heartbeat.load() < time;
+    static constexpr auto patience = std::chrono::minutes(2);
+
+    [[nodiscard]] bool is_within(const Time &time, std::chrono::seconds limit) const {
+        return is_attached && std::chrono::steady_clock::now() - time.load() < limit;
     }
 
     mutable std::mutex mutex_;

@@ -1,6 +1,7 @@
 #include "agent/audit/denial_json.h"
 #include "agent/control/protocol.h"
 #include "agent/maps/tree.h"
+#include "agent/metrics/health.h"
 #include "base/cgroups.h"
 #include "tests/unit/helpers.h"
 
@@ -27,6 +28,18 @@ TEST(Protocol, RefusesWhatIsNoRequest) {
                                     R"({"type":"denials","after":1e40})"s, std::string(100000, '[')}) {
         EXPECT_THAT(error_of(control::decode_request(line)), HasSubstr("bad message"));
     }
+}
+
+TEST(Health, IsAliveButNotReadyDuringALongLoad) {
+    metrics::Health health;
+    health.is_attached = true;
+    health.has_problems = false;
+    health.heartbeat = std::chrono::steady_clock::now() - std::chrono::hours(1);
+    health.progress = health.heartbeat.load();
+    EXPECT_FALSE(health.is_alive());
+    health.progress = std::chrono::steady_clock::now();
+    EXPECT_TRUE(health.is_alive());
+    EXPECT_FALSE(health.is_enforcing());
 }
 
 TEST(Cgroups, AreFoundOnAHybridHost) {
