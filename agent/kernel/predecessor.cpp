@@ -2,6 +2,7 @@
 
 #include "agent/kernel/maps.h"
 #include "agent/kernel/skeleton.h"
+#include "agent/maps/tree_store.h"
 #include "base/path.h"
 
 namespace bulkhead::kernel {
@@ -20,14 +21,10 @@ template <typename Key, typename Value> Result<os::Fd> open_map(const std::strin
     return map;
 }
 
-template <typename T> std::string bytes_of(const T &value) {
-    return {reinterpret_cast<const char *>(&value), sizeof(value)};
-}
-
 template <typename Key, typename Value> std::map<std::string, std::string> contents_of(int map) {
     std::map<std::string, std::string> contents;
     for (const auto &[key, value] : entries_of<Key, Value, std::pair<Key, Value>>(map)) {
-        contents[bytes_of(key)] = bytes_of(value);
+        contents[maps::bytes_of(key)] = maps::bytes_of(value);
     }
     return contents;
 }
@@ -105,10 +102,10 @@ Result<> Predecessor::carry_counts(const Programs &programs) {
 
     std::map<std::string, uint64_t> before;
     for (const auto &[key, count] : counted_.denials) {
-        before[bytes_of(key)] = count;
+        before[maps::bytes_of(key)] = count;
     }
     for (const auto &[key, count] : now.denials) {
-        skeleton.bss->count_query = {key, count - before[bytes_of(key)]};
+        skeleton.bss->count_query = {key, count - before[maps::bytes_of(key)]};
         if (const int code = ask(skeleton.progs.add_count); code != 0) {
             return fail_with(code, "cannot carry over a count");
         }

@@ -1,5 +1,7 @@
 #include "agent/maps/owners_draft.h"
 
+#include "agent/maps/tree_store.h"
+
 #include <algorithm>
 #include <cstring>
 
@@ -8,10 +10,6 @@ namespace {
 
 bool has(const bh_edge &edge, unsigned flag) {
     return (edge.flags & flag) != 0;
-}
-
-std::string bytes_of_key(const bh_edge_key &key) {
-    return {reinterpret_cast<const char *>(&key), sizeof(key)};
 }
 
 } // namespace
@@ -45,7 +43,7 @@ size_t OwnersDraft::most_new_nodes(const Amendment &amendment) {
 }
 
 std::optional<bh_edge> OwnersDraft::find(const bh_edge_key &key) const {
-    const auto changed = changes_.find(bytes_of_key(key));
+    const auto changed = changes_.find(bytes_of(key));
     if (changed == changes_.end()) {
         return edges_.find(key);
     }
@@ -55,9 +53,9 @@ std::optional<bh_edge> OwnersDraft::find(const bh_edge_key &key) const {
 void OwnersDraft::set(const Edge &edge) {
     const bh_edge stored = edges_.find(edge.key).value_or(bh_edge());
     if (std::memcmp(&stored, &edge.value, sizeof(stored)) == 0) {
-        changes_.erase(bytes_of_key(edge.key));
+        changes_.erase(bytes_of(edge.key));
     } else {
-        changes_[bytes_of_key(edge.key)] = edge;
+        changes_[bytes_of(edge.key)] = edge;
     }
 }
 

@@ -10,6 +10,12 @@ namespace bulkhead::maps {
 
 std::string_view bytes_of(const std::vector<Edge> &edges);
 
+template <typename T>
+    requires std::is_trivially_copyable_v<T>
+std::string bytes_of(const T &value) {
+    return {reinterpret_cast<const char *>(&value), sizeof(value)};
+}
+
 // Equal trees are stored once, and none changes.
 class TreeStore {
   public:

@@ -25,11 +25,6 @@ std::vector<std::string> directories_of(const Discovered &discovered) {
     return directories;
 }
 
-Version version_in(const Versions &versions, const std::string &name) {
-    const auto found = versions.find(name);
-    return found != versions.end() ? found->second : Version();
-}
-
 std::string first_few(const std::vector<std::string> &losses) {
     return losses.size() == 1 ? losses[0] : fmt::format("{}, and {} more", losses[0], losses.size() - 1);
 }

@@ -19,18 +19,20 @@ Result<Reading::Change> disappearance(const std::string &path) {
 
 } // namespace
 
+Version version_in(const Versions &versions, const std::string &name) {
+    const auto found = versions.find(name);
+    return found != versions.end() ? found->second : Version();
+}
+
 Result<Reading> read_changes(ConfigFiles listed, const Versions &known) {
     Reading reading{std::move(listed)};
     const std::string &directory = reading.files.directory;
-    const auto known_version = [&](const std::string &name) {
-        return known.contains(name) ? known.at(name) : Version();
-    };
     for (const auto &[name, text] : reading.files.texts) { // they outlast the texts, so they share no page with them
         reading.versions[name];
     }
     for (auto &[name, text] : reading.files.texts) {
         const std::string path = reading.files.path_of(name);
-        auto file = read_version(path, known_version(name));
+        auto file = read_version(path, version_in(known, name));
         if (!file) {
             const bool has_just_gone = file.error().code == ENOENT || file.error().code == ESTALE;
             return has_just_gone && TRY(version_of(path)) == Version()
@@ -39,7 +41,7 @@ Result<Reading> read_changes(ConfigFiles listed, const Versions &known) {
         }
         text = std::move(file->text);
         reading.versions[name] = file->version;
-        if (file->version != known_version(name) || file->writers == Writers::some) {
+        if (file->version != version_in(known, name) || file->writers == Writers::some) {
             reading.changes[name] = {file->version, file->writers, age_of(path, file->version)};
         }
     }
@@ -51,7 +53,7 @@ Result<Reading> read_changes(ConfigFiles listed, const Versions &known) {
     const Receipts receipts = reading.changes.empty() ? Receipts() : Receipts::read(directory);
     std::erase_if(reading.changes, [&](const auto &change) {
         return change.second.writers != Writers::some &&
-               receipts.vouch_for(change.first, known_version(change.first),
+               receipts.vouch_for(change.first, version_in(known, change.first),
                                   change.second.has_gone ? Version() : change.second.version);
     });
     return reading;

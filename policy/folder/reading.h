@@ -6,6 +6,7 @@
 namespace bulkhead::policy {
 
 using Versions = std::map<std::string, Version>; // by the file's name in the folder
+Version version_in(const Versions &versions, const std::string &name);
 
 struct Reading {
     // A file that differs from the known one, or has gone, and that no receipt vouches for.

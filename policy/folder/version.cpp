@@ -21,7 +21,7 @@ os::Fd open_to_look(const std::string &path) {
     return os::Fd(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
 }
 
-Version version_in(const struct stat &status) {
+Version version_from(const struct stat &status) {
     return {status.st_ino, static_cast<uint64_t>(status.st_size),
             status.st_ctim.tv_sec * 1'000'000'000 + status.st_ctim.tv_nsec};
 }
@@ -56,7 +56,7 @@ Result<VersionedText> read_unwatched(const std::string &path, const std::optiona
     if (!S_ISREG(status.st_mode)) {
         return fail("{} is not a regular file", inert(path));
     }
-    VersionedText read{.version = version_in(status)};
+    VersionedText read{.version = version_from(status)};
     read.writers = known && *known != read.version ? keep_writers_out(file.get()) : Writers::unknown;
     auto text = os::read_all(file.get(), max_file_size);
     if (!text || fstat(file.get(), &status) != 0) {
@@ -64,7 +64,7 @@ Result<VersionedText> read_unwatched(const std::string &path, const std::optiona
     }
     read.text = std::move(*text);
     read.text.shrink_to_fit();
-    if (version_in(status) != read.version ||
+    if (version_from(status) != read.version ||
         (read.text.size() != read.version.size && read.version.size <= max_file_size)) {
         read.writers = Writers::some;
     }
@@ -79,7 +79,7 @@ Result<Version> version_of(const std::string &path) {
         if (fstat(open_to_look(own).get(), &status) != 0) {
             lstat(own.c_str(), &status); // what cannot be opened is not missing
         }
-        return version_in(status);
+        return version_from(status);
     });
 }
 
