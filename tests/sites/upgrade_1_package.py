@@ -35,3 +35,8 @@ def test_no_verdict_is_wrong_and_no_row_is_lost():
     assert wrong == []
     eventually(lambda: sum(row["count"] for row in rows()) == int(count))
     assert {(row["id"], row["time"]) for row in before} <= {(row["id"], row["time"]) for row in rows()}
+
+
+def test_the_node_is_cleared_for_the_chart():
+    sh("apt-get purge -y bulkhead; rm -r /var/lib/bulkhead")
+    assert not Path("/sys/fs/bpf/bulkhead").exists()
