@@ -50,7 +50,7 @@ class Server {
     struct Options {
         std::function<Response(const Request &)> answer; // on any thread
         // Returns what a new connection holds for as long as it lasts, or null to close it.
-        std::function<Held(int socket)> admit = [](int /*socket*/) { return std::make_shared<bool>(); };
+        std::function<Held(int socket)> admit;
         Notice notice = [](std::string_view /*line*/) {};
         unsigned max_connections = 0;
         std::chrono::seconds head_patience{}, send_patience{};

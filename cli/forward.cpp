@@ -1,5 +1,4 @@
-#include "base/exposition.h"
-#include "base/http.h"
+#include "base/metrics_server.h"
 #include "cli/commands.h"
 #include "cli/fleet_address.h"
 #include "cli/folders.h"
@@ -25,18 +24,11 @@ Result<http::Server> serve_metrics(const std::string &address, const fleet::Forw
     if (address.empty()) {
         return http::Server();
     }
-    std::vector<os::Listener> listeners;
-    listeners.push_back(TRY(os::Listener::open(address)));
-    notice("metrics on " + listeners.front().address);
-    const auto answer = [&](const http::Request &request) -> http::Response {
-        const bool is_known = request.path == "/metrics";
-        return {is_known ? 200U : 404U,
-                {{"Content-Type", Exposition::media_type}},
-                is_known ? forwarder.metrics() : "see /metrics\n"};
-    };
-    return http::Server::start(
-        std::move(listeners),
-        {.answer = answer, .max_connections = 64, .head_patience = seconds(5), .send_patience = seconds(5)});
+    os::Listener listener = TRY(os::Listener::open(address));
+    notice("metrics on " + listener.address);
+    return http::serve_metrics(std::move(listener), [&](std::string_view path) {
+        return path == "/metrics" ? http::Page{200, forwarder.metrics()} : http::Page{404, "see /metrics\n"};
+    });
 }
 
 // Returns only for an address that can never work.

@@ -3,94 +3,14 @@
 #include "agent/control/client.h"
 #include "base/cgroups.h"
 #include "base/listener.h"
-
-#include <linux/inet_diag.h>
-#include <linux/rtnetlink.h>
-#include <linux/sock_diag.h>
-#include <netdb.h>
-#include <netinet/in.h>
-
-#include <cstring>
+#include "base/peers.h"
 
 namespace bulkhead::gateway {
 namespace {
 
-void fill_end(const sockaddr_storage &address, __be16 &port, __be32 *host) {
-    port = reinterpret_cast<const sockaddr_in &>(address).sin_port;
-    if (address.ss_family == AF_INET6) {
-        std::memcpy(host, &reinterpret_cast<const sockaddr_in6 &>(address).sin6_addr, sizeof(in6_addr));
-    } else {
-        *host = reinterpret_cast<const sockaddr_in &>(address).sin_addr.s_addr;
-    }
-}
-
-struct Ends {
-    sockaddr_storage own, peer;
-};
-
-struct Maker {
-    uid_t user;
-    uint64_t cgroup;
-};
-
-Result<Ends> ends_of(int socket) {
-    Ends ends{};
-    socklen_t own_size = sizeof(ends.own);
-    socklen_t peer_size = sizeof(ends.peer);
-    if (getsockname(socket, reinterpret_cast<sockaddr *>(&ends.own), &own_size) != 0 ||
-        getpeername(socket, reinterpret_cast<sockaddr *>(&ends.peer), &peer_size) != 0) {
-        return fail_errno("the caller has gone");
-    }
-    return ends;
-}
-
 // The socket's absence alone proves nothing: it may be deleted, or elsewhere.
 bool is_unenforced() {
     return access(control::socket_path().c_str(), F_OK) != 0 && errno == ENOENT && !os::has_enforcement_mark();
-}
-
-// The error's code is ENOENT if this network namespace has no such socket.
-Result<Maker> maker_of_tcp_peer(const sockaddr_storage &own, const sockaddr_storage &peer) {
-    struct {
-        nlmsghdr header;
-        inet_diag_req_v2 body;
-    } question = {{.nlmsg_len = sizeof(question), .nlmsg_type = SOCK_DIAG_BY_FAMILY, .nlmsg_flags = NLM_F_REQUEST},
-                  {.sdiag_family = static_cast<__u8>(own.ss_family),
-                   .sdiag_protocol = IPPROTO_TCP,
-                   .idiag_states = ~0U,
-                   .id = {.idiag_cookie = {INET_DIAG_NOCOOKIE, INET_DIAG_NOCOOKIE}}}};
-    inet_diag_sockid &id = question.body.id;
-    fill_end(peer, id.idiag_sport, id.idiag_src);
-    fill_end(own, id.idiag_dport, id.idiag_dst);
-    struct {
-        nlmsghdr header;
-        union {
-            nlmsgerr error;
-            inet_diag_msg socket;
-        };
-        std::array<char, 1024> rest;
-    } answer{};
-    thread_local os::Fd kept; // but not after a failure, which may leave an answer in it
-    os::Fd kernel = kept ? std::move(kept) : os::Fd(socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG));
-    if (send(kernel.get(), &question, sizeof(question), 0) < 0 || recv(kernel.get(), &answer, sizeof(answer), 0) < 0) {
-        return fail("{}", fail_errno("cannot ask the kernel for the caller's socket").value().message);
-    }
-    kept = std::move(kernel);
-    // With no connection at that port, the kernel answers with whatever listens there.
-    if (answer.header.nlmsg_type == NLMSG_ERROR || answer.socket.id.idiag_dport != id.idiag_dport) {
-        return fail_with(answer.header.nlmsg_type == NLMSG_ERROR ? -answer.error.error : ENOENT,
-                         "cannot find the caller's socket");
-    }
-    auto left = static_cast<int>(
-        std::min<size_t>(answer.header.nlmsg_len - NLMSG_LENGTH(sizeof(inet_diag_msg)), answer.rest.size()));
-    for (auto *attribute = reinterpret_cast<rtattr *>(answer.rest.data()); RTA_OK(attribute, left);
-         attribute = RTA_NEXT(attribute, left)) {
-        if (uint64_t cgroup = 0; attribute->rta_type == INET_DIAG_CGROUP_ID) {
-            std::memcpy(&cgroup, RTA_DATA(attribute), sizeof(cgroup));
-            return Maker{answer.socket.idiag_uid, cgroup};
-        }
-    }
-    return fail("the caller has closed its socket");
 }
 
 } // namespace
@@ -99,11 +19,11 @@ Result<control::CallerInfo> identify_caller(int socket) {
     if (is_unenforced()) {
         return control::CallerInfo();
     }
-    const auto [own, peer] = TRY(ends_of(socket));
+    const auto [own, peer] = TRY(os::ends_of(socket));
     if (own.ss_family == AF_UNIX) {
         return control::ask(control::CallerRequest{.socket = socket});
     }
-    const auto maker = maker_of_tcp_peer(own, peer);
+    const auto maker = os::maker_of_tcp_peer(own, peer);
     if (!maker) {
         return maker.error().code == ENOENT && !os::is_loopback(peer) ? Result<control::CallerInfo>()
                                                                       : Failure(maker.error());
@@ -116,23 +36,6 @@ Result<> check_agent() {
         TRY(control::Client::connect());
     }
     return {};
-}
-
-std::string party_of(int socket) {
-    const Ends ends = ends_of(socket).value_or(Ends());
-    ucred local{};
-    if (socklen_t size = sizeof(local);
-        ends.own.ss_family == AF_UNIX && getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &local, &size) == 0) {
-        return fmt::format("user {}", local.uid);
-    }
-    if (const auto maker = maker_of_tcp_peer(ends.own, ends.peer)) {
-        return fmt::format("user {}", maker->user);
-    }
-    std::array<char, NI_MAXHOST> host{};
-    getnameinfo(reinterpret_cast<const sockaddr *>(&ends.peer), sizeof(ends.peer), host.data(), host.size(), nullptr, 0,
-                NI_NUMERICHOST);
-    return os::is_loopback(ends.peer) ? "this machine"
-                                      : fmt::format("the address {}", host.data()); // which has many addresses
 }
 
 } // namespace bulkhead::gateway

@@ -11,8 +11,4 @@ Result<control::CallerInfo> identify_caller(int socket);
 
 Result<> check_agent(); // whether a local caller could be identified
 
-// Whose quota the connection counts against: a local user's, or another machine's.
-std::string party_of(int socket);
-inline constexpr std::string_view root_party = "user 0";
-
 } // namespace bulkhead::gateway

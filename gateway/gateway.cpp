@@ -1,5 +1,6 @@
 #include "gateway/gateway.h"
 
+#include "base/peers.h"
 #include "base/storage.h"
 #include "base/text.h"
 #include "gateway/caller.h"
@@ -32,9 +33,9 @@ void turn_away(int socket, const std::string &detail) {
 }
 
 http::Held admit(Gateway &gateway, int socket) {
-    const std::string party = party_of(socket);
+    const std::string party = os::party_of(socket);
     const size_t quota = gateway.snapshots.quotas().connections;
-    auto slot = gateway.connections.take(party, quota, max_connections - (party == root_party ? 0 : kept_for_root));
+    auto slot = gateway.connections.take(party, quota, max_connections - (party == os::root_party ? 0 : kept_for_root));
     if (!slot) {
         turn_away(socket,
                   fmt::format("{} has {} connections, or the gateway is full; see quotas.connections in agent.yaml",

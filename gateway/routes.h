@@ -1,9 +1,9 @@
 // From a request to its answer.
 #pragma once
 
+#include "base/slots.h"
 #include "gateway/access.h"
 #include "gateway/gateway.h"
-#include "gateway/slots.h"
 
 namespace bulkhead::gateway {
 

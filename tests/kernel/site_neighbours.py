@@ -101,6 +101,25 @@ def test_a_user_who_starts_sandboxes_without_end_is_refused_alone(agent, quota):
     eventually(lambda: agent.metrics()["bulkhead_bindings", ] < 20)
 
 
+def test_a_user_who_holds_connections_to_the_metrics_keeps_no_probe_out(agent):
+    told, tell = os.pipe()
+    ended, end = os.pipe()
+
+    def hold():
+        held = [socket.create_connection(("127.0.0.1", 9464)) for _ in range(600)]
+        os.write(tell, b"x")
+        os.read(ended, 1)
+        return len(held)
+
+    finish = start_child(hold)
+    os.read(told, 1)
+    try:
+        assert get("/livez")[0] == child(lambda: get("/metrics")[0], user=OTHER) == 200
+    finally:
+        os.write(end, b"x")
+        finish()
+
+
 def test_17000_matched_cgroups_read_no_other_projects_file(agent):
     cgroups = [f"/many/p-{number}" for number in range(17_000)]
     for cgroup in cgroups:

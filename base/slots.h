@@ -6,7 +6,7 @@
 #include <mutex>
 #include <string>
 
-namespace bulkhead::gateway {
+namespace bulkhead {
 
 // Safe from any thread.
 class Slots {
@@ -22,4 +22,4 @@ class Slots {
     size_t total_ = 0;
 };
 
-} // namespace bulkhead::gateway
+} // namespace bulkhead

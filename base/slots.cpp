@@ -1,6 +1,6 @@
-#include "gateway/slots.h"
+#include "base/slots.h"
 
-namespace bulkhead::gateway {
+namespace bulkhead {
 
 Slots::Slot Slots::take(const std::string &party, size_t quota, size_t room) {
     const std::scoped_lock lock(mutex_);
@@ -18,4 +18,4 @@ Slots::Slot Slots::take(const std::string &party, size_t quota, size_t room) {
             }};
 }
 
-} // namespace bulkhead::gateway
+} // namespace bulkhead

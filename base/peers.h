@@ -1,0 +1,28 @@
+// What the kernel knows of the other end of a connection.
+#pragma once
+
+#include "base/result.h"
+
+#include <sys/socket.h>
+
+namespace bulkhead::os {
+
+struct Ends {
+    sockaddr_storage own, peer;
+};
+
+Result<Ends> ends_of(int socket);
+
+struct Maker {
+    uid_t user;
+    uint64_t cgroup;
+};
+
+// The error's code is ENOENT if this network namespace has no such socket.
+Result<Maker> maker_of_tcp_peer(const sockaddr_storage &own, const sockaddr_storage &peer);
+
+// Whose quota the connection counts against: a local user's, or another machine's.
+std::string party_of(int socket);
+inline constexpr std::string_view root_party = "user 0";
+
+} // namespace bulkhead::os
