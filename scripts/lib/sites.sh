@@ -2,7 +2,7 @@
 # Keeps in the cache a Debian 13 tree to build in, and the disks of the sites' guests. Needs common.sh.
 
 site_packages=(
-    systemd-sysv udev dbus kmod iproute2 iptables procps curl man-db bash-completion python3-pytest
+    systemd-sysv udev dbus kmod iproute2 iptables procps curl man-db bash-completion rpm python3-pytest
     libelf1t64 libmicrohttpd12t64 libyaml-cpp0.8 libbpf1 libcsv3 libfmt10 libprotobuf-lite32t64 libsqlite3-0
     munge slurmctld slurmd slurm-client slurm-wlm-basic-plugins nfs-kernel-server openmpi-bin python3-mpi4py
     containerd runc containernetworking-plugins etcd-server openssl busybox-static

@@ -1,6 +1,7 @@
 """The tutorial, on a clean machine that has the package and no checkout."""
 
 import re
+from pathlib import Path
 
 import tutorial
 from shell import PACKAGES, as_alice, install_package, sh
@@ -26,3 +27,15 @@ def test_the_program_names_its_commit_and_uses_the_systems_libraries():
     assert re.fullmatch(r"bulkhead [\d.]+\ncommit [0-9a-f]{12}(-dirty)?\n", sh("bulkhead --version"))
     assert {"libbpf", "libcsv", "libnettle", "libsqlite3"} <= set(re.findall(r"lib\w+", sh("ldd /usr/bin/bulkhead")))
     assert re.search(r"/usr/lib/debug/.*\.debug", sh(f"dpkg --contents {PACKAGES}/bulkhead-dbgsym_*.ddeb"))
+
+
+def test_the_rpm_installs_upgrades_and_removes_the_agent():
+    """Debian's rpm knows nothing of the libraries that dpkg has installed."""
+    sh(f"apt-get purge -y bulkhead; rpm --install --nodeps {PACKAGES}/bulkhead-*.rpm; bulkhead status")
+    first = sh("systemctl show -P MainPID bulkhead")
+    sh(f"rpm --upgrade --nodeps {PACKAGES}/later/bulkhead-*.rpm; bulkhead status; systemctl is-enabled bulkhead")
+    assert sh("systemctl show -P MainPID bulkhead") != first
+    assert sh("rpm --query --queryformat '%{RELEASE}' bulkhead") == "2"
+    sh("rpm --erase bulkhead")
+    assert not Path("/sys/fs/bpf/bulkhead").exists() and not Path("/usr/bin/bulkhead").exists()
+    assert Path("/var/lib/bulkhead/denials.db").exists()
