@@ -35,7 +35,8 @@ Result<std::string> cgroup_of(const Pod &pod, const Container &container) {
     const std::vector<std::string> parts = split(container.cgroups_path, ':'); // under systemd, slice:prefix:name
     const std::string name = parts.size() == 3 ? fmt::format("{}-{}.scope", parts[1], parts[2])
                                                : std::string(name_of(container.cgroups_path));
-    if (container.id.empty() || name.find(container.id) == std::string::npos || name.find('/') != std::string::npos) {
+    const bool is_one_name = name.find('/') == std::string::npos && normal_path("/" + name).value_or("") == "/" + name;
+    if (container.id.empty() || name.find(container.id) == std::string::npos || !is_one_name) {
         return fail("the runtime names neither its process nor a cgroup of its own");
     }
     return child_of(TRY(cgroup_of(pod)), name);

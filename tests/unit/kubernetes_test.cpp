@@ -23,6 +23,15 @@ TEST(Pods, HaveACgroupUnderEitherDriver) {
     EXPECT_FALSE(cgroup_of(pod_in("/kubepods/poda-b"), {.id = "c1"}, "/kubepods/poda-b/c2"));
 }
 
+TEST(Pods, HaveEachContainerOneNameBeneathThem) {
+    const auto cgroup = [](const std::string &id, const std::string &path) {
+        return cgroup_of(pod_in("/kubepods/poda-b"), {.id = id, .cgroups_path = path});
+    };
+    EXPECT_EQ(must(cgroup("c1", "/kubepods/poda-b/c1")), "/kubepods/poda-b/c1");
+    EXPECT_THAT(error_of(cgroup("c1", std::string("slice:c\0:c1", 11))), HasSubstr("nor a cgroup of its own"));
+    EXPECT_THAT(error_of(cgroup(".", "/kubepods/poda-b/..")), HasSubstr("nor a cgroup of its own"));
+}
+
 TEST(Pods, OwnAMountByWhereItsFilesLiveAndNotByItsMountPoint) {
     const std::vector<os::Mount> node = {{"0:50", "/", "/kubelet/pods/a-b/volumes/kubernetes.io~secret/s", "tmpfs"},
                                          {"0:51", "/", "/srv/volume", "tmpfs"}};
