@@ -43,7 +43,7 @@ void imitate(const std::string &path, const os::Fd &covers, const std::string &n
         cover && ftruncate(cover->get(), real.st_size) == 0) {
         futimens(cover->get(), times.data());
     }
-    fchmodat(covers.get(), name.c_str(), real.st_mode & S_IXUSR, 0);
+    std::ignore = fchmodat(covers.get(), name.c_str(), real.st_mode & S_IXUSR, 0); // it is empty, and unreadable anyway
 }
 
 // Only an attached mount can be copied. On top of the root it is in nobody's way.
