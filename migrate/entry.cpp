@@ -86,8 +86,7 @@ Result<> Entry::remove_tree() const {
         return {};
     }
     TRY(errno == EISDIR ? Result<>() : expect(-1, "remove"));
-    std::ignore =
-        fchmodat(directory, name.c_str(), 0700, AT_SYMLINK_NOFOLLOW); // if it is needed and fails, so does what follows
+    std::ignore = fchmodat(directory, name.c_str(), 0700, AT_SYMLINK_NOFOLLOW); // what follows reports a failure
     const os::Fd opened = TRY(open(O_DIRECTORY));
     for (const std::string &each : TRY(os::names_in(opened.get()))) {
         TRY(child(opened, each).remove_tree());
