@@ -1,2 +1,2 @@
 bulkhead_library(kernel PARTS maps)
-target_link_libraries(bulkhead_kernel PRIVATE bulkhead_skeleton external::libbpf)
+target_link_libraries(bulkhead_kernel PRIVATE bulkhead_skeleton external::libbpf elf)
