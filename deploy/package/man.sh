@@ -9,7 +9,8 @@ shift 3
 page() {
     mkdir -p "$output/man$2"
     { printf '# NAME\n\n%s - %s\n\n' "$1" "$3" && sed -E 's/\[([^]]*)\]\([^)]*\)/\1/g'; } |
-        lowdown -s -Tman -M "title=$1" -M "section=$2" -M source=bulkhead | gzip -9n >"$output/man$2/$1.$2.gz"
+        lowdown -s -Tman -M "title=$1" -M "section=$2" -M source=bulkhead |
+        cat <(echo "'\\\" t") - | gzip -9n >"$output/man$2/$1.$2.gz" # that first line has man lay out the tables
 }
 
 describe() {
