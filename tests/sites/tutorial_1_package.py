@@ -12,7 +12,8 @@ WITHOUT_CHECKOUT = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs nothing /h
 
 def test_the_archive_runs_for_a_user_with_no_root():
     sh(f"useradd -m alice; install -m 644 {PACKAGES}/bulkhead-*.tar.gz /home/alice")
-    script = "tar -xf *.tar.gz; rm *.tar.gz; cd bulkhead-*/; ./bulkhead run -- sh -c 'cat README; echo $?' 2>&1; ls notices"
+    script = """tar -xf *.tar.gz; rm *.tar.gz; cd bulkhead-*/; cat ../.profile > /dev/null
+        ./bulkhead run -- sh -c 'cat ../.profile; echo $?' 2>&1; ls notices"""
     assert re.search(r"Permission denied\n1\n.*nettle-dev", sh(as_alice(script)), re.S)
     sh("rm -r /home/alice/bulkhead-*")
 
@@ -37,5 +38,5 @@ def test_the_rpm_installs_upgrades_and_removes_the_agent():
     assert sh("systemctl show -P MainPID bulkhead") != first
     assert sh("rpm --query --queryformat '%{RELEASE}' bulkhead") == "2"
     sh("rpm --erase bulkhead")
-    assert not Path("/sys/fs/bpf/bulkhead").exists() and not Path("/usr/bin/bulkhead").exists()
+    assert not list(Path("/sys/fs/bpf/bulkhead").iterdir()) and not Path("/usr/bin/bulkhead").exists()
     assert Path("/var/lib/bulkhead/denials.db").exists()

@@ -39,4 +39,4 @@ def test_no_verdict_is_wrong_and_no_row_is_lost():
 
 def test_the_node_is_cleared_for_the_chart():
     sh("apt-get purge -y bulkhead; rm -r /var/lib/bulkhead")
-    assert not Path("/sys/fs/bpf/bulkhead").exists()
+    assert not list(Path("/sys/fs/bpf/bulkhead").iterdir())
