@@ -18,7 +18,7 @@ def rows():
 
 
 def test_no_verdict_is_wrong_and_no_row_is_lost():
-    sh(f"rm -f /var/lib/man-db/auto-update; apt-get install -y {BUILD}/released/bulkhead_*.deb")
+    sh(f"rm -f /var/lib/man-db/auto-update; apt-get install -y {BUILD}/released/*.deb")
     for name in "pq":
         put(f"/data/{name}/file", "data")
         sh("bulkhead project apply -", input=f"{{name: {name}, roots: [/data/{name}]}}")
