@@ -75,7 +75,9 @@ foreach(site build containers fleet tutorial upgrade slurm slurm-next kubernetes
     add_test(NAME debian-13-${site} COMMAND scripts/site ${site} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
     set_tests_properties(debian-13-${site} PROPERTIES LABELS sites TIMEOUT 7200 FIXTURES_REQUIRED packages)
 endforeach()
-set_tests_properties(debian-13-build PROPERTIES FIXTURES_SETUP packages FIXTURES_REQUIRED "")
+set_tests_properties(debian-13-build PROPERTIES FIXTURES_SETUP packages FIXTURES_REQUIRED "" COST 3000)
+set_tests_properties(debian-13-kubernetes debian-13-kubernetes-next PROPERTIES COST 2000)
+set_tests_properties(debian-13-slurm debian-13-slurm-next debian-13-upgrade PROPERTIES COST 1000)
 
 add_test(NAME alerts COMMAND promtool test rules alerts_test.yml WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/deploy/prometheus)
 set_tests_properties(alerts PROPERTIES LABELS sites)
