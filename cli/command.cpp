@@ -154,7 +154,7 @@ const char *commit(); // from cmake/commit.cmake
 
 int Command::dispatch(std::vector<std::string> words, const std::function<void(Command &)> &declare) {
     CLI::App app("Kernel-enforced file isolation between projects on shared storage.", "bulkhead");
-    app.set_version_flag("--version", fmt::format("bulkhead {}\ncommit {}", BULKHEAD_VERSION, commit()));
+    app.set_version_flag("--version", fmt::format("bulkhead {}+{}", BULKHEAD_VERSION, commit()));
     app.require_subcommand(0, 1);
     Program program;
     Command top(program, app);
