@@ -31,7 +31,7 @@ execute_process(COMMAND git log -1 "--format=%an <%ae>;%aD" WORKING_DIRECTORY ${
                 OUTPUT_VARIABLE last_commit OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
 list(APPEND last_commit "The bulkhead project" "")
 list(POP_FRONT last_commit CPACK_PACKAGE_CONTACT changed)
-configure_file(package/debian/changelog.in changelog @ONLY)
+configure_file(package/changelog.in changelog @ONLY)
 install(FILES package/copyright ${CMAKE_CURRENT_BINARY_DIR}/changelog DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(CODE "execute_process(COMMAND gzip -9nf \$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/${CMAKE_INSTALL_DOCDIR}/changelog)")
 foreach(package libcli11-dev libexpected-dev libfmt-dev nlohmann-json3-dev) # whose headers are compiled in

@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2154
+# shellcheck shell=bash disable=SC2154,SC2034
 # The build that is shipped, apart from the one for development. Needs common.sh.
 
 release=$root/build/release
