@@ -26,6 +26,7 @@ NETWORK = {"cniVersion": "1.0.0", "name": "pods", "type": "ptp",
 CONTAINERD = """version = 2
 [plugins."io.containerd.nri.v1.nri"]
 disable = false
+{}
 [plugins."io.containerd.grpc.v1.cri"]
 sandbox_image = "docker.io/library/box:test"
 cni.bin_dir = "/usr/lib/cni"
@@ -90,8 +91,8 @@ def prepare():
         for image in ../box.tar {BUILD}/packages/image.tar; do ctr -n k8s.io images import $image; done""")
 
 
-def start(driver):
-    put("/etc/containerd/config.toml", CONTAINERD.format(json.dumps(driver == "systemd")))
+def start(driver, nri_settings=""):
+    put("/etc/containerd/config.toml", CONTAINERD.format(nri_settings, json.dumps(driver == "systemd")))
     put("/etc/kubernetes/kubelet", json.dumps({
         "apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration", "cgroupDriver": driver,
         "authentication": {"anonymous": {"enabled": True}, "webhook": {"enabled": False}},

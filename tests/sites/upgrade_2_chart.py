@@ -9,7 +9,10 @@ from harness import BUILD
 from shell import eventually, lines_of, sh
 
 VALUES = {"image": {"tag": "released", "pullPolicy": "Never"}, "volume": {"hostPath": "/srv/volume"},
-          "probeTimeoutSeconds": 60, "projects": {"p": project("p"), "q": project("q")}}
+          "probeTimeoutSeconds": 60,
+          "projects": {name: {**project(name), "filesystem_policy": {"read_only": ["/data/shared"]}} for name in "pq"}}
+# As in the first release's own tests, since the guest is emulated.
+NRI = 'plugin_request_timeout = "60s"\nplugin_registration_timeout = "60s"'
 PROBE = f"probe {P_FILE} {Q_FILE} /mnt/unlisted/data"
 # It counts its rounds, each with two denials, and prints a line at each wrong verdict.
 WATCH = f"""echo started; count=0
@@ -26,7 +29,7 @@ def test_no_verdict_is_wrong_and_no_row_is_lost():
 
     prepare()
     sh(f"ctr -n k8s.io images import {BUILD}/released/image.tar")
-    start("systemd")
+    start("systemd", NRI)
     sh(f"helm install bulkhead {BUILD}/released/chart {AGENT} -f -", input=json.dumps(VALUES))
     released = agent_pod()
     create("watcher", {"project": "p"}, [container("main", WATCH)])
