@@ -192,6 +192,9 @@ void Worker::serve(Connection connection, const std::stop_token &stop) {
         MHD_YES) {
         return;
     }
+    if (!state_->is_open) {
+        mhd().run(daemon); // from version 1.0 on, the library takes it up only then
+    }
     pollfd events{mhd().get_daemon_info(daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd, POLLIN};
     while (state_->is_open) {
         if (stop.stop_requested() || (state_->head_due && *state_->head_due < Clock::now())) {
