@@ -144,7 +144,10 @@ def test_the_agent_starts_with_a_full_map_and_recovers_by_itself(agent, mounts, 
     with bpf.filled(f"{PINS}/{name}"):
         agent.start()
         assert attempt(cgroup, read, P1 / "file") == "ok"
-        assert name == "counters" or json.loads(bulkhead("status", "--json").stdout)["reload_error"]
+        if name == "filesystems":
+            assert json.loads(bulkhead("status", "--json").stdout)["reload_error"]
+        else:  # its name joins the others' in one record
+            assert attempt(cgroup, read, root / "file") == "ENOENT"
     eventually(lambda: attempt(cgroup, read, root / "file") == "ENOENT")
     eventually(lambda: get("/healthz")[0] == 200)
     agent.denials()
