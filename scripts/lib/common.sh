@@ -29,9 +29,13 @@ debian_mirror() {
 prepare_conda() {
     local directory=$cache/$1
     shift
-    [ ! -f "$directory/complete" ] || return 0
-    command -v micromamba >/dev/null || die "these tests need micromamba, to install $* from conda-forge"
-    rm -rf "$directory"
-    micromamba create --quiet --yes --prefix "$directory" --override-channels --channel conda-forge "$@" >&2
-    touch "$directory/complete"
+    mkdir -p "$cache"
+    (
+        flock 9
+        [ ! -f "$directory/complete" ] || exit 0
+        command -v micromamba >/dev/null || die "these tests need micromamba, to install $* from conda-forge"
+        rm -rf "$directory"
+        micromamba create --quiet --yes --prefix "$directory" --override-channels --channel conda-forge "$@" >&2
+        touch "$directory/complete"
+    ) 9>"$directory.lock"
 }
