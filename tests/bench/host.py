@@ -1,4 +1,7 @@
-"""Start-up beside bubblewrap, and a query over a large store, in wall time on this machine."""
+"""Start-up beside bubblewrap, and a query over a large store, in wall time on this machine.
+
+Given a program, such as an installed one, this times only the start of that.
+"""
 
 import collections
 import json
@@ -6,6 +9,7 @@ import os
 import shutil
 import statistics
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -25,9 +29,9 @@ def compare(work, commands, turns=50, **identity):
         print(f"| {name} | {median * 1000:.2f} ms | {median / medians[0]:.2f} |")
 
 
-def compare_starts(work, who, **identity):
+def compare_starts(program, work, who, **identity):
     system = " ".join(f"--ro-bind-try /{name} /{name}" for name in "usr etc bin sbin lib lib64 proc sys".split())
-    binary = shutil.copy(BUILD / "bulkhead", work)
+    binary = shutil.copy(program, work)
     compare(work, {f"bubblewrap, as {who}": f"bwrap {system} --dev /dev --bind {work} {work} true",
                    f"`run --rw DIR -- true`, as {who}": f"{binary} run --rw {work} -- true"}, **identity)
 
@@ -57,14 +61,16 @@ def compare_developer(binary, work, **identity):
                    "`run` with those two patterns": f"{run} --deny **/.env* --ro **/.git -- true"}, 3, **identity)
 
 
-def main(work):
+def main(work, program=None):
     print("| Command | Median | Ratio |\n|---|---|---|")
     is_root = os.geteuid() == 0
-    compare_starts(work, "root" if is_root else "a user")
+    compare_starts(program or BUILD / "bulkhead", work, "root" if is_root else "a user")
     if is_root:
         with tempfile.TemporaryDirectory() as theirs:
             os.chown(theirs, NOBODY, NOBODY)
-            compare_starts(theirs, "a user", user=NOBODY, group=NOBODY, extra_groups=[])
+            compare_starts(program or BUILD / "bulkhead", theirs, "a user", user=NOBODY, group=NOBODY, extra_groups=[])
+    if program:
+        return
     identity = {"user": NOBODY, "group": NOBODY, "extra_groups": []} if is_root else {}
     with tempfile.TemporaryDirectory(dir="/home" if is_root else Path.home()) as home:
         os.chown(home, identity.get("user", -1), -1)
@@ -82,4 +88,4 @@ def main(work):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as directory:
-        main(directory)
+        main(directory, *sys.argv[1:])
