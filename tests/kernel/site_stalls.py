@@ -92,6 +92,7 @@ def test_a_hung_config_folder_leaves_the_last_good_one(node, slow):
 def test_kill_fails_while_a_process_cannot_show_its_files(node, slow):
     """NFS asks its server during mmap, which holds the lock that /proc needs."""
     point, hung = slow
+    sh("echo 0 > /proc/sys/fs/leases-enable")  # a client that holds a delegation would ask nothing
     sh(f"mkdir {point}/root; echo data > {point}/root/file")
     node.use({"S": {"roots": [point / "root"]}})
     cgroup = new_cgroup(project="S")
@@ -103,7 +104,7 @@ map(None, 1, 1, 1, file.fileno(), None)"""
         succeeds(bulkhead("kill", "--project", "S", "--stale"))
         with hung():
             os.write(process.stdin.fileno(), b"\n")
-            eventually(lambda: "nfs_file_mmap" in read(f"/proc/{process.pid}/stack"))
+            eventually(lambda: "do_mmap" in read(f"/proc/{process.pid}/stack"))
             result = bulkhead("kill", "--project", "S", "--stale", **ENOUGH)
     assert result.returncode != 0 and f"process {process.pid} hangs and may be stale" in result.stderr
 
