@@ -56,7 +56,7 @@ foreach(series 6.1 6.12) # the first release runs on no other
     guest_test(programs sites ${series} quiet tests/kernel/site_programs.py)
 endforeach()
 guest_test(endurance sites 6.12 quiet -s tests/kernel/site_endurance.py)
-set_tests_properties(endurance-6.12 PROPERTIES COST 1500)
+set_tests_properties(endurance-6.12 PROPERTIES COST 2500 TIMEOUT 7200) # its 60 starts of the agent take most of an hour
 guest_test(neighbours sites 6.12 quiet tests/kernel/site_neighbours.py)
 guest_test(developer sites 6.12 quiet tests/kernel/site_developer.py)
 guest_test(fleet sites 6.12 quiet tests/kernel/site_fleet.py)
