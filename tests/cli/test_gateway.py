@@ -151,7 +151,7 @@ def test_a_token_a_header_and_a_unix_socket(start_gateway, bulkhead, top, volume
     (b"GET / nonsense\r\n\r\n", 400), (b"POST /files/read HTTP/1.0\r\n\r\n", 405),
     (b"GET /healthz HTTP/1.1\r\nHost: a\r\nContent-Length: 5\r\n\r\nGET /", 400),
     (b"GET /" + b"a" * 32_768 + b" HTTP/1.1\r\nHost: a\r\n\r\n", 431), (b"GET /" + b"a" * 65_536, 414)],
-    ids=["no version", "post", "body", "large head", "endless line"])
+    ids=["bad version", "post", "body", "large head", "endless line"])
 def test_bad_requests(gateway, request_bytes, status):
     host, port = gateway.address.split(":")
     with socket.create_connection((host, port)) as connection:
