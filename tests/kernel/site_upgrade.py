@@ -124,7 +124,9 @@ def test_workloads_see_no_wrong_verdict_and_nothing_is_lost(step, released, sand
     assert maps - set(os.listdir(PINS)) >= {"notes"} and not os.path.isdir(OLD_PINS), "the layout has changed"
 
     after = agent.metrics()
-    assert set(after) >= set(metrics)
+    assert set(metrics) - set(after) == {("bulkhead_build_info", "0.1.0")}
+    version = succeeds(bulkhead("--version")).split()[1].partition("+")[0]
+    assert after["bulkhead_build_info", version] == 1
     assert agent.total(CROSS) == len(expected) + 1 + sum(each.total() for each in results)
     assert after["bulkhead_denials_total", "P", "cross_project", "open"] == agent.total(CROSS)
     assert after["bulkhead_bindings", ] == metrics["bulkhead_bindings", ]
