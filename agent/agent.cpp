@@ -25,7 +25,7 @@ static std::string judge_state_directory(const std::string &directory) {
                                 : "";
 }
 
-// With no room for that, the agent is guarded like any pod until there is some.
+// Exempts the agent's own pod. If the map of bindings is full this fails, and each tick retries.
 void Agent::release_own_pod() {
     const auto released = options_.nri_socket.empty() ? Result<>() : pods_.release_agent();
     own_pod_error_ = released ? "" : "the agent's own pod is guarded, so it sees no root: " + released.error().message;
@@ -71,8 +71,9 @@ Result<> Agent::start() {
                                               {kernel_.programs(), kernel_.bindings(), registry_, health_}));
     release_own_pod();
     TRY(configuration_.start());
-    TRY(kernel_.take_over(cgroups_));
+    TRY(kernel_.attach(cgroups_));
     TRY(sandboxes_.match_other_cgroups());
+    TRY(kernel_.take_over());
     const auto marked = os::set_enforcement_mark(true);
     if (!marked) {
         options_.notice("a gateway that misses the socket will not know of this agent: " + marked.error().message);
@@ -100,6 +101,7 @@ Result<> Agent::start() {
 void Agent::on_tick() {
     sandboxes_.on_tick();
     sandboxes_.retry_overflowed();
+    missed_runs_ = kernel_.programs().missed_runs().enforcing;
     if (!own_pod_error_.empty()) {
         release_own_pod();
     }

@@ -78,6 +78,7 @@ class Agent {
     metrics::Endpoint endpoint_;
     control::Server server_;
     bool is_detached_ = false;
+    uint64_t missed_runs_ = 0; // as of the last tick
     std::string own_pod_error_, state_warning_;
     std::vector<std::string> stalled_;
 };

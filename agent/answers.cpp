@@ -116,7 +116,7 @@ Result<Reply> Agent::answer(const Caller &caller, std::string_view line, bool ma
         return std::visit(Answers{*this, asker}, request);
     };
     const uid_t user = caller.credentials.uid;
-    if (user == 0 && !asker.peer.has(BH_BOUND)) { // slurmstepd too
+    if (user == 0 && !asker.peer.is_bound()) { // slurmstepd too
         return respond();
     }
     const uint64_t share = projects_.config().settings.quotas.time;

@@ -10,10 +10,20 @@ std::vector<std::string> Agent::problems() const {
     if (const auto problem = runtime_.problem()) {
         problems.insert(problems.begin(), *problem);
     }
-    if (const uint64_t cgroups = kernel_.bindings().overflowed(); cgroups != 0) {
-        problems.push_back(fmt::format("{} matched cgroups are guarded and not bound: the map of bindings is full, or "
-                                       "they are {} or more levels deep",
-                                       cgroups, int{BH_MAX_CGROUP_LEVEL}));
+    const maps::Overflow overflow = kernel_.bindings().overflow();
+    if (overflow.cgroups != 0) {
+        problems.push_back(fmt::format("{} matched cgroups are not bound, and those of a project are denied "
+                                       "everything: the map of bindings is full, or they are {} or more levels deep",
+                                       overflow.cgroups, int{BH_MAX_CGROUP_LEVEL}));
+    }
+    if (overflow.is_unrecorded) {
+        problems.emplace_back("the kernel had no room to record some matched cgroups, so they and all that were made "
+                              "between them are denied everything; make room, and restart the agent");
+    }
+    if (missed_runs_ != 0) {
+        problems.push_back(fmt::format("the kernel has skipped {} runs of the programs, so calls may have gone "
+                                       "unchecked; upgrade the kernel, or restart the agent to count anew",
+                                       missed_runs_));
     }
     for (const std::string &error : {configuration_.anchor_error(), own_pod_error_}) {
         if (!error.empty()) {

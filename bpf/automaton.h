@@ -10,13 +10,13 @@ struct reading {
     __u16 names;  // beneath the directory
     __u16 starts; // of those, how many may be the last component of a match
     __u32 rule;
-    __u8 crossings;
+    __u8 mounts_crossed;
     __u8 rights; // that the matches leave
 };
 
 struct reader {
     struct bh_step_key key;
-    struct place at;
+    struct mount_path at;
     const unsigned char *next; // null before a name's first byte
     struct reading reading;
 };
@@ -46,10 +46,10 @@ static __always_inline long end_name(struct reader *reader) {
 static long read_byte(__u32 turn, struct reader *reader) {
     struct dentry *dentry = reader->at.dentry;
     struct mount *mount = reader->at.mount;
-    if (!reader->next && reader->reading.crossings && dentry == READ(mount, mnt.mnt_root)) {
+    if (!reader->next && reader->reading.mounts_crossed && dentry == READ(mount, mnt.mnt_root)) {
         reader->at.dentry = READ(mount, mnt_mountpoint);
         reader->at.mount = READ(mount, mnt_parent);
-        reader->reading.crossings--;
+        reader->reading.mounts_crossed--;
         return LOOP_AGAIN;
     }
     const unsigned char *next = reader->next ?: READ(dentry, d_name.name);
@@ -63,7 +63,7 @@ static long read_byte(__u32 turn, struct reader *reader) {
     return LOOP_AGAIN;
 }
 
-GLOBAL int read_names(const struct place *object, struct reading *reading) {
+__global_subprog int read_names(const struct mount_path *object, struct reading *reading) {
     if (!object || !reading) {
         return 0;
     }
@@ -72,7 +72,7 @@ GLOBAL int read_names(const struct place *object, struct reading *reading) {
         .at = *object,
         .reading = *reading,
     };
-    FORGET(reader);
+    hide_from_verifier(reader);
     bpf_loop(BH_MAX_DEPTH * (BH_NAME_SIZE + 1), read_byte, &reader, 0);
     reading->rule = reader.reading.rule;
     reading->rights = reader.reading.names ? 0 : reader.reading.rights; // in doubt, none
@@ -81,7 +81,7 @@ GLOBAL int read_names(const struct place *object, struct reading *reading) {
 
 // Puts the tree that has only the directory into `node`. Returns the value of its BH_DIRECTORY edge, or -1 past the
 // last.
-GLOBAL int open_directory(__u32 tree, __u32 directory, __u32 *node) {
+__global_subprog int open_directory(__u32 tree, __u32 directory, __u32 *node) {
     struct bh_step_key key = {.tree = tree, .directory = directory};
     const struct bh_edge *edge = step_edge(&key, BH_DIRECTORY);
     if (!edge || !node) {

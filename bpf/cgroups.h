@@ -2,8 +2,7 @@
 // can join it, so there is no moment in which a matched workload runs unbound.
 #pragma once
 
-#include "edges.h"
-#include "overflow.h"
+#include "subject.h"
 
 struct glob {
     const char *path;
@@ -49,12 +48,12 @@ struct matching {
     __u32 owners, project, flags;
 };
 
-static long try_pattern(__u32 index, struct matching *matching) {
+static long try_glob(__u32 index, struct matching *matching) {
     struct glob glob = {.path = matching->path, .pattern = {matching->owners, index}};
     if (matching->owners == BH_AMENDED_OWNERS && !bpf_map_lookup_elem(&patterns, &glob.pattern)) {
         glob.pattern.owners = first_node_of(BH_AMENDED_OWNERS);
     }
-    FORGET(glob);
+    hide_from_verifier(glob);
     bpf_loop(BH_CGROUP_PATH_SIZE * BH_PATTERN_TOKENS, glob_step, &glob, 0);
     const struct bh_pattern *pattern = bpf_map_lookup_elem(&patterns, &glob.pattern);
     if (!pattern) {
@@ -77,29 +76,37 @@ static __always_inline struct bh_binding *binding_for(struct cgroup *cgroup) {
         return 0;
     }
     const struct bh_binding none = {};
-    __sync_fetch_and_or(&bound_levels, 1U << level);
+    __sync_fetch_and_or(&state.bound_levels, 1U << level);
     bpf_map_update_elem(&bindings, &id, &none, BPF_NOEXIST);
     return bpf_map_lookup_elem(&bindings, &id);
 }
 
-// Returns false if the cgroup matches, and is guarded for want of a binding.
+// Adds what the patterns say to the cgroup's binding, or else to its entry in overflow.h. Returns false if neither has
+// room for it.
+static __always_inline bool record_match(struct cgroup *cgroup, __u32 project, __u32 flags) {
+    const __u64 id = READ(cgroup, kn, id);
+    const struct bh_binding *waiting = bpf_map_lookup_elem(&overflowed, &id);
+    project = project ?: waiting ? waiting->matched : 0;
+    const bool matches = project || flags;
+    struct bh_binding *binding = matches ? binding_for(cgroup) : bpf_map_lookup_elem(&bindings, &id);
+    const bool overflows = matches && !binding;
+    binding = overflows ? overflow_entry_for(id) : binding;
+    if (binding) {
+        // A workload stays in its project when the pattern that put it there is taken away.
+        binding->matched = project ?: binding->matched;
+        binding->flags = (binding->flags & ~(BH_GUARD | BH_EXEMPT)) | flags;
+    }
+    if (!overflows || is_removed(cgroup)) {
+        forget_overflow(id);
+    }
+    return binding || !matches;
+}
+
 static __always_inline bool match_cgroup(struct cgroup *cgroup, const char *path) {
     struct matching matching = {.path = path, .owners = current_owners()};
-    FORGET(matching);
-    bpf_loop(BH_MAX_PATTERNS, try_pattern, &matching, 0);
-    const __u64 id = READ(cgroup, kn, id);
-    const bool matches = matching.project || matching.flags;
-    struct bh_binding *binding = matches ? binding_for(cgroup) : bpf_map_lookup_elem(&bindings, &id);
-    if (!binding) {
-        if (matches) {
-            note_overflow(id, matching.project || !(matching.flags & BH_EXEMPT));
-        }
-        return !matches;
-    }
-    // A workload stays in its project when the pattern that put it there is taken away.
-    binding->matched = matching.project ? matching.project : binding->matched;
-    binding->flags = (binding->flags & ~(BH_GUARD | BH_EXEMPT)) | matching.flags;
-    return true;
+    hide_from_verifier(matching);
+    bpf_loop(BH_MAX_PATTERNS, try_glob, &matching, 0);
+    return record_match(cgroup, matching.project, matching.flags);
 }
 
 // Both tracepoints also fire for cgroup v1, whose ids are unrelated.
@@ -110,8 +117,16 @@ static __always_inline bool is_unified(struct cgroup *cgroup) {
 SEC("tp_btf/cgroup_mkdir")
 int on_cgroup_mkdir(const __u64 *arguments) {
     struct cgroup *cgroup = (struct cgroup *)arguments[0];
-    if (is_unified(cgroup) && !match_cgroup(cgroup, (const char *)arguments[1])) {
-        __sync_fetch_and_add(&losses[BH_LOST_BINDING], 1);
+    if (!is_unified(cgroup)) {
+        return 0;
+    }
+    const __u64 id = READ(cgroup, kn, id);
+    const bool is_recorded = match_cgroup(cgroup, (const char *)arguments[1]);
+    if (!is_recorded) {
+        note_unrecorded(id);
+    }
+    if (!is_recorded || bpf_map_lookup_elem(&overflowed, &id)) {
+        __sync_fetch_and_add(&state.losses[BH_LOST_BINDING], 1);
     }
     return 0;
 }
@@ -122,6 +137,7 @@ int on_cgroup_rmdir(const __u64 *arguments) {
     const __u64 id = READ(cgroup, kn, id);
     if (is_unified(cgroup)) {
         bpf_map_delete_elem(&bindings, &id);
+        forget_overflow(id);
     }
     return 0;
 }

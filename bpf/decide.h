@@ -1,127 +1,201 @@
-// The decision, with the rules as docs/policy.md numbers them. policy/decision/decide.cpp states the same
-// over paths, and a test holds the two against each other.
+// The decision on one file, with the rules as docs/policy.md numbers them. policy/decision/decide.cpp states the same
+// over paths, and a test holds both against a model of the manual.
 #pragma once
 
-#include "origins.h"
+#include "bind_mounts.h"
 #include "patterns.h"
 #include "rules.h"
 #include "ways_out.h"
 
+// The owner of the request's path. Audit mode does not enforce rule 1, so only the agent's files count there.
+static __always_inline void find_owner(const struct request *request, struct match *owner) {
+    search_tree(request->subject.owners, &request->path, owner);
+    if (mode_of(request) == BH_ENFORCE_NONE) {
+        owner->value = 0;
+        owner->edge_flags &= ~BH_EDGE_PROTECTED;
+    }
+    if (!owner->value || is_foreign(*owner, &request->subject)) { // a root is a rule only of its own project
+        owner->rights = 0;
+    }
+}
+
 // A `stat` of another project's root itself, as `ls -l` makes in the directory that holds it.
-static __always_inline bool is_lookup(const struct call *call, struct found owner) {
-    return call->operation == BH_OP_STAT && is_exact(owner);
+static __always_inline bool is_lookup(const struct request *request, struct match owner) {
+    return request->operation == BH_OP_STAT && is_exact(owner);
 }
 
-// For ownership no rule set is asked, but about a share, whose owner's patterns lie in the project's, and about a block
-// device, which must be listed.
-static __always_inline __u8 sets_to_ask(const struct call *call, struct standing standing) {
-    return !(call->flags & FOR_OWNERSHIP) || opens_block_device(call) ? BH_MAX_SETS : is_shared(standing);
-}
-
-// Rules 2 and 3, for one rule set.
-GLOBAL enum bh_reason ask_rule_set(struct call *call, __u64 set, const struct found *owner) {
-    if (!call || !owner || set >= BH_MAX_SETS) {
+// Rule 1, for a path that is another project's.
+__global_subprog enum bh_reason check_share(struct request *request, const struct match *owner) {
+    if (!request || !owner) {
         return BH_BAD_BINDING;
     }
-    const struct rule rule = or_own(call, set, nearest_rule(&call->subject, set, &call->place, *owner));
-    const enum bh_reason reason = shortfall(rule, call->need);
-    call->verdict.fork = nearer_fork(call->verdict.fork, rule.found.fork);
+    const __u32 shared = shared_rights(request, *owner);
+    if (!shared) {
+        return is_lookup(request, *owner) ? BH_LOOKUP : BH_CROSS_PROJECT;
+    }
+    request->verdict.is_shared = true;
+    request->verdict.info.missing_rights |= ~shared & EVERY_RIGHT;
+    return bh_missing_reason(shared, request->need);
+}
+
+// A sandbox's rules hold in every mode, and the project's under `enforce`. But the project's tree also has what the
+// owner of a share denies in it, which no grant overrides, and rule 1 rests on its list of block devices.
+__global_subprog __u32 sets_to_check(const struct request *request) {
+    if (!request) {
+        return ~0U;
+    }
+    const __u32 of_project = 1U << PROJECT_SET | ((request->subject.flags & BH_GRANTS) ? 1U << GRANTS_SET : 0);
+    const __u32 of_sandboxes = is_bound(&request->subject) ? ~of_project : 0;
+    if (request->verdict.is_shared) {
+        return of_sandboxes | 1U << PROJECT_SET;
+    }
+    const enum bh_mode mode = mode_of(request);
+    const bool is_enforced = mode == BH_ENFORCE_ALL || (mode == BH_ENFORCE_OWNERSHIP && opens_block_device(request));
+    return of_sandboxes | (is_bound(&request->subject) && is_enforced ? of_project : 0);
+}
+
+// Apart from check_rule_set(), so that its variables are off the stack during the searches.
+__global_subprog enum bh_reason check_nearest_rule(struct request *request, __u64 set, const struct matches *matches,
+                                                   const struct match *owner) {
+    if (!request || !matches || !owner || set >= BH_MAX_SETS) {
+        return BH_BAD_BINDING;
+    }
+    const struct rule rule = or_own(request, set, nearest_rule(request, set, matches, *owner));
+    const enum bh_reason reason = missing_reason(rule, request->need);
+    request->verdict.branch_distance = least(request->verdict.branch_distance, rule.match.branch_distance);
     if (reason) {
-        call->verdict.rule = rule.found.value;
-        call->verdict.set = rule.set;
+        request->verdict.rule = rule.match.value;
+        request->verdict.set = rule.set;
         return reason;
     }
-    call->verdict.standing = standing_with(call->verdict.standing, set, rule);
-    call->rule_distances[set] = rule.found.distance;
-    call->has_patterns |= rule.found.marks & BH_EDGE_PATTERNED;
+    request->verdict.info = info_with(request->verdict.info, set, rule);
+    request->rule_distances[set] = rule.match.distance;
+    request->flags |= (rule.match.edge_flags & BH_EDGE_PATTERNED) ? HAS_PATTERNS : 0;
     return BH_ALLOWED;
 }
 
-// Rule 1, for a place that is another project's.
-GLOBAL enum bh_reason ask_owner(struct call *call, const struct found *owner) {
-    if (!call || !owner) {
+// Rules 2 and 3, for one rule set.
+__global_subprog enum bh_reason check_rule_set(struct request *request, __u64 set, const struct match *owner) {
+    if (!request || !owner || set >= BH_MAX_SETS) {
         return BH_BAD_BINDING;
     }
-    const __u32 shared = shared_rights(call, *owner);
-    if (!shared) {
-        return is_lookup(call, *owner) ? BH_LOOKUP : BH_CROSS_PROJECT;
-    }
-    const enum bh_reason reason = bh_shortfall(shared, call->need);
-    call->verdict.standing.marks |= reason ? 0 : MARK_SHARED;
-    call->verdict.standing.withheld |= ~shared & EVERY_RIGHT; // for the cache, whatever a nearer grant gives
-    return reason;
+    struct matches matches = {};
+    find_matches(request, set, &matches);
+    return check_nearest_rule(request, set, &matches, owner);
 }
 
-// May the subject do, at the place, what takes `call->need`? What is learned on the way stays in the call's verdict.
-// Rule 7 is in hook.h: an unbound process never gets here.
+// May the subject do, at the path, what takes `request->need`? What is learned on the way stays in the verdict. Rule 7
+// is in verdict.h: an unconfined process never gets here.
 //
-// Each step is GLOBAL, or the verifier would go through it once for each outcome of those before it.
-static __always_inline enum bh_reason decide(struct call *call) {
-    const struct bh_subject *who = &call->subject;
-    struct found owner = {};
-    search_tree(who->owners, &call->place, &owner);
-    call->verdict = (struct verdict){standing_under(owner), .fork = owner.fork};
-    if (owner.doubt) { // rule 8
-        return owner.doubt;
+// Each step is a global subprogram, or the verifier would go through it once for each outcome of those before it.
+static __always_inline enum bh_reason apply_rules(struct request *request) {
+    struct match owner = {};
+    find_owner(request, &owner);
+    request->verdict = (struct verdict){info_under(owner), .branch_distance = owner.branch_distance};
+    if (owner.error) { // rule 8
+        return owner.error;
     }
-    owner.rights = is_foreign(owner, who) ? 0 : owner.rights; // a root is a rule only of its own project
-    enum bh_reason reason = is_foreign(owner, who) ? ask_owner(call, &owner) : BH_ALLOWED; // rule 1
+    enum bh_reason reason = is_foreign(owner, &request->subject) ? check_share(request, &owner) : BH_ALLOWED; // rule 1
     if (reason) {
         return reason;
     }
-    if (who->flags & BH_BROKEN) { // rule 8
+    if (request->subject.kind == BH_KIND_BROKEN) { // rule 8
         return BH_BAD_BINDING;
     }
-    if (!call->need || (call->flags & OWNERSHIP_ONLY)) {
+    if (!request->need || (request->flags & IN_LAYER)) {
         return BH_ALLOWED;
     }
-    call->sets_asked = sets_to_ask(call, call->verdict.standing);
-    FOR_EACH_RULE_SET(set, call) {                // rule 4
-        reason = ask_rule_set(call, set, &owner); // rules 2 and 3
+    request->checked_sets = sets_to_check(request);
+    FOR_EACH_CHECKED_SET(set, request) {                                                          // rule 4
+        reason = has_rule_set(&request->subject, set) ? check_rule_set(request, set, &owner) : 0; // rules 2 and 3
         if (reason) {
             return reason;
         }
     }
-    return judge_ways_out(call); // rule 6
+    return check_ways_out(request); // rule 6
 }
 
 // What calls this is inlined: on Linux 6.1 the stack holds no further frame.
-GLOBAL enum bh_reason judge_by_paths(struct call *call) {
-    return call ? call->verdict.reason = decide(call) : BH_BAD_BINDING;
+__global_subprog enum bh_reason check_paths(struct request *request) {
+    return request ? request->verdict.reason = apply_rules(request) : BH_BAD_BINDING;
 }
 
-// Patterns only take rights away, so they are asked last.
-static __always_inline enum bh_reason judge(struct call *call) {
-    return relocate(call) ?: judge_by_paths(call) ?: call->has_patterns ? judge_by_patterns(call) : BH_ALLOWED;
+// NFS and libfuse keep a file that is deleted while it is open under such a name, in the same directory.
+static __always_inline bool is_silly_renamed(struct dentry *file) {
+    enum { LENGTH = 28 };
+    char prefix[sizeof(".fuse_hidden")];
+    return READ(file, d_name.len) == LENGTH &&
+           bpf_probe_read_kernel_str(prefix, sizeof(prefix), READ(file, d_name.name)) > 0 &&
+           (!bpf_strncmp(prefix, 4, ".nfs") || !bpf_strncmp(prefix, sizeof(prefix), ".fuse_hidden"));
+}
+
+// Rule 8. Such a file has lost its name, which a rule may have named. Only who has it open may go on using it.
+__global_subprog enum bh_reason check_lost_name(struct request *request) {
+    if (!request) {
+        return BH_BAD_BINDING;
+    }
+    const bool names_matter = request->verdict.branch_distance <= 1 || request->verdict.info.has_rules_inside;
+    const bool removes = request->operation == BH_OP_UNLINK || request->operation == BH_OP_RMDIR;
+    if (!names_matter || !request->need || removes || (request->flags & IN_LAYER) ||
+        !is_silly_renamed(request->path.dentry)) {
+        return BH_ALLOWED;
+    }
+    // An open needs a descriptor with the same modes, which unless_open() looks for.
+    const bool needs_any_fd =
+        !(request->flags & MAY_HAVE_FD) && request->operation != BH_OP_LINK && request->operation != BH_OP_RENAME;
+    return request->verdict.reason =
+               needs_any_fd && has_open_fd(request->path.dentry, 0) ? BH_ALLOWED : BH_UNKNOWN_LOCATION;
+}
+
+// Rules 2 and 3 yield to a descriptor that the task holds, and so does rule 1 for fstat. This is what lets /dev/stdout
+// be opened when the launcher's caller has pointed it at an undeclared file.
+__global_subprog enum bh_reason unless_open(const struct request *request) {
+    if (!request) {
+        return BH_BAD_BINDING;
+    }
+    const enum bh_reason reason = request->verdict.reason;
+    struct dentry *file = request->path.dentry;
+    if (!(request->flags & MAY_HAVE_FD) || (request->need & BH_EXECUTE) ||
+        (request->need && (reason == BH_CROSS_PROJECT || (READ(file, d_inode, i_mode) & S_IFMT) == S_IFDIR))) {
+        return reason;
+    }
+    return has_open_fd(file, request->need) ? BH_ALLOWED : reason;
+}
+
+// All of the rules, for the file at the request's path. Patterns only take rights away, so they come after the paths.
+static __always_inline enum bh_reason check_file(struct request *request) {
+    const bool is_refused = resolve_bind_mount(request) || check_paths(request) ||
+                            ((request->flags & HAS_PATTERNS) && check_patterns(request)) || check_lost_name(request);
+    return is_refused ? unless_open(request) : BH_ALLOWED;
 }
 
 // Making or removing a name changes its directory too, whose rights differ only if a rule lists the name.
-static __always_inline enum bh_reason judge_name(struct call *call) {
-    call->need = BH_WRITE;
-    struct dentry *name = call->place.dentry;
-    struct standing of_name = {};
-    // A loop, since from Linux 7.1 the verifier goes through all of judge() for each place that calls it.
-    _Pragma("nounroll") for (int turn = 0; turn < 2 && !judge(call); turn++) {
+static __always_inline enum bh_reason check_name(struct request *request) {
+    request->need = BH_WRITE;
+    struct dentry *name = request->path.dentry;
+    struct path_info of_name = {};
+    // A loop, since from Linux 7.1 the verifier goes through all of check_file() for each place that calls it.
+    _Pragma("nounroll") for (int turn = 0; turn < 2 && !check_file(request); turn++) {
         if (of_name.is_listed) {
-            call->verdict.standing = of_name;
+            request->verdict.info = of_name;
             break;
         }
-        of_name = call->verdict.standing;
+        of_name = request->verdict.info;
         if (!of_name.is_listed) {
             break;
         }
-        call->place.dentry = READ(name, d_parent);
+        request->path.dentry = READ(name, d_parent);
     }
-    call->place.dentry = name;
-    return call->verdict.reason;
+    request->path.dentry = name;
+    return request->verdict.reason;
 }
 
 // Rule 5: whether the name is a root, a narrower rule's path, or a directory above one.
-static __always_inline bool is_protected(struct standing name) {
-    return name.marks & BH_EDGE_PROTECTED;
+static __always_inline bool is_protected(struct path_info name) {
+    return name.edge_flags & BH_EDGE_PROTECTED;
 }
 
 // Rule 5: whether a file that moves gains rights or changes owner.
-static __always_inline bool gains(struct standing from, struct standing to) {
-    return (from.withheld & ~to.withheld) || from.owner != to.owner;
+static __always_inline bool gains(struct path_info from, struct path_info to) {
+    return (from.missing_rights & ~to.missing_rights) || from.owner != to.owner;
 }

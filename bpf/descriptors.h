@@ -3,39 +3,46 @@
 
 #include "subject.h"
 
+enum { EVEN_O_PATH = 1 << 2 }; // in place of modes. Such a descriptor has neither, and otherwise counts for nothing
+
 struct fd_search {
+    struct task_struct *task;
     struct inode *inode;
     __u32 modes;
-    __u32 found;
+    __u32 is_found;
 };
 
 static long try_descriptor(__u32 fd, struct fd_search *search) {
-    struct file *file = file_of(current_task(), fd);
+    struct file *file = file_of(search->task, fd);
     if (!file || READ(file, f_inode) != search->inode) {
         return LOOP_AGAIN;
     }
-    // An O_PATH descriptor has neither mode, and counts for nothing.
     const __u32 modes = READ(file, f_mode) & (FMODE_READ | FMODE_WRITE);
-    search->found = modes && !(search->modes & ~modes);
-    return search->found ? LOOP_END : LOOP_AGAIN;
+    search->is_found = search->modes == EVEN_O_PATH || (modes && !(search->modes & ~modes));
+    return search->is_found ? LOOP_END : LOOP_AGAIN;
 }
 
-// Whether the task has the inode open with these modes. This is what lets /dev/stdout be opened
-// when the launcher's caller pointed it at an undeclared file.
-GLOBAL int holds_descriptor(__u64 inode, __u32 modes) {
-    struct fd_search search = {(struct inode *)inode, modes};
-    const __u32 size = READ(current_task(), files, fdt, max_fds);
-    FORGET(search);
-    bpf_loop(size < BH_MAX_FDS_SEARCHED ? size : BH_MAX_FDS_SEARCHED, try_descriptor, &search, 0);
-    return (int)search.found;
+// Whether the task has the inode open with these modes, among its first `limit` descriptors.
+__global_subprog int task_has_fd(__u64 task, __u64 inode, __u32 modes, __u32 limit) {
+    struct fd_search search = {(struct task_struct *)task, (struct inode *)inode, modes};
+    const __u32 size = READ((struct task_struct *)task, files, fdt, max_fds);
+    hide_from_verifier(search);
+    bpf_loop(size < limit ? size : limit, try_descriptor, &search, 0);
+    return (int)search.is_found;
+}
+
+// FMODE_READ and FMODE_WRITE equal our rights.
+static __always_inline bool has_open_fd(struct dentry *file, __u32 rights) {
+    return task_has_fd((__u64)current_task(), (__u64)READ(file, d_inode), rights & (BH_READ | BH_WRITE),
+                       BH_MAX_FDS_SEARCHED);
 }
 
 static __always_inline __u64 terminal_key(struct dentry *dentry) {
     return (__u64)READ(dentry, d_sb, s_dev) << 32 | READ(dentry, d_inode, i_ino);
 }
 
-// A pseudo-terminal that neither controls the task nor was made under its rights.
-GLOBAL int is_foreign_terminal(const struct bh_subject *subject, __u64 file) {
+// A pseudo-terminal that neither controls the task nor was made under its rules.
+__global_subprog int is_foreign_terminal(const struct bh_subject *subject, __u64 file) {
     struct dentry *dentry = (struct dentry *)file;
     if (!subject || (READ(dentry, d_inode, i_mode) & S_IFMT) != S_IFCHR ||
         READ(dentry, d_inode, i_rdev) >> 20 != PTY_SLAVE_MAJOR ||
@@ -44,7 +51,7 @@ GLOBAL int is_foreign_terminal(const struct bh_subject *subject, __u64 file) {
     }
     const __u64 key = terminal_key(dentry);
     const struct bh_subject *maker = bpf_map_lookup_elem(&terminals, &key);
-    return !maker || !same_rights(subject, maker);
+    return !maker || !(maker->flags & BH_HAD_RULES) || !have_same_rules(subject, maker);
 }
 
 SEC("fexit/devpts_pty_new")
@@ -52,7 +59,9 @@ int after_terminal_made(void *context) {
     __u64 dentry = 0;
     struct bh_subject maker = {};
     bpf_get_func_ret(context, &dentry);
-    identify(0, &maker);
+    if (identify_cgroup((__u64)cgroup_of(current_task()), &maker) == BH_KIND_BOUND) {
+        maker.flags |= BH_HAD_RULES;
+    }
     const __u64 key = terminal_key((struct dentry *)dentry);
     bpf_map_update_elem(&terminals, &key, &maker, BPF_ANY);
     return 0;

@@ -4,12 +4,12 @@
 #include "maps.h"
 
 static __always_inline __u32 current_owners(void) {
-    return (__u32) * (volatile __u64 *)&generation;
+    return (__u32) * (volatile __u64 *)&state.generation;
 }
 
 // The node that a tree's first edges leave.
 static __always_inline __u32 first_node_of(__u32 tree) {
-    return tree == BH_AMENDED_OWNERS ? *(volatile __u32 *)&amended_owners : tree;
+    return tree == BH_AMENDED_OWNERS ? *(volatile __u32 *)&state.amended_owners : tree;
 }
 
 static __always_inline const struct bh_edge *edge_at(const struct bh_edge_key *key) {
@@ -31,7 +31,7 @@ static __always_inline const struct bh_edge *amended_edge_at(struct bh_edge_key 
 }
 
 // Its tree of rules, with its bh_flag in the upper half. 0 if there is no such project.
-GLOBAL __u64 project_in(__u32 owners, __u32 id) {
+__global_subprog __u64 project_in(__u32 owners, __u32 id) {
     struct bh_project_key key = {.owners = first_node_of(owners), .project = id};
     const struct bh_edge *edge = amended_edge_at((struct bh_edge_key *)&key, owners == BH_AMENDED_OWNERS);
     return edge ? (__u64)edge->flags << 32 | edge->value : 0;

@@ -6,13 +6,15 @@
 // return at once. Contents never depend on these shortcuts: the other hooks always walk.
 #pragma once
 
-#include "hook.h"
 #include "objects.h"
+#include "verdict.h"
+
+const volatile __u8 operation_of_syscall[BH_SYSCALLS];
 
 static __always_inline bool passes_filter(struct dentry *dentry, bool partition) {
     const __u32 length = dentry->d_name.len;
     const __u32 slot = bh_filter_slot(first_bytes_of_name(dentry, length), length, partition);
-    return name_filter[(slot / 8) % sizeof(name_filter)] & (1 << (slot % 8));
+    return state.name_filter[(slot / 8) % sizeof(state.name_filter)] & (1 << (slot % 8));
 }
 
 static __always_inline bool may_enter_root(struct nameidata *lookup) {
@@ -20,7 +22,7 @@ static __always_inline bool may_enter_root(struct nameidata *lookup) {
     if (lookup->state & ND_JUMPED) {
         return last_type_of(lookup) != LAST_DOTDOT;
     }
-    return passes_filter(dentry, false) || (has_partitions && passes_filter(dentry->d_parent, true));
+    return passes_filter(dentry, false) || (state.has_partitions && passes_filter(dentry->d_parent, true));
 }
 
 // A lookup does not know what it is for, but the system call does.
@@ -51,56 +53,59 @@ static __always_inline int need_of_access(struct dentry *dentry, __u32 mask) {
            ((mask & MAY_EXEC) && type != S_IFDIR ? BH_READ | BH_EXECUTE : 0);
 }
 
-// For a check that is no step of a lookup. A function of its own, since the hook has no stack to spare.
-GLOBAL int describe_permission(struct call *call, __u64 inode, __u32 mask) {
-    if (!call) {
+// A function of its own, since the hook has no stack to spare.
+__global_subprog int describe_permission(struct request *request, __u64 inode, __u32 mask) {
+    if (!request) {
         return 0;
     }
-    call->place = place_of_inode((struct inode *)inode);
-    call->flags = (mask & (MAY_ACCESS | MAY_CHDIR)) ? 0 : OWNERSHIP_ONLY; // or it is a write to a layer
-    call->need = (mask & MAY_ACCESS) ? need_of_access(call->place.dentry, mask) : 0;
-    if (call->need) {
-        call->operation = BH_OP_OPEN;
-        call->flags |= MAY_BE_HELD;
+    request->path = path_of_inode((struct inode *)inode);
+    request->flags |= (mask & (MAY_ACCESS | MAY_CHDIR)) ? 0 : IN_LAYER; // or it is a write to a layer
+    request->need = (mask & MAY_ACCESS) ? need_of_access(request->path.dentry, mask) : 0;
+    if (request->need) {
+        request->operation = BH_OP_OPEN;
+        request->flags |= MAY_HAVE_FD;
     }
     return 0;
 }
 
+// Whether the hook is about the directory that the task's lookup has reached.
+static __always_inline bool is_step_of(const struct nameidata *lookup, const volatile __u64 *arguments) {
+    return lookup && lookup->path.dentry->d_inode == ARGUMENT(struct inode *, 0);
+}
+
+// Passing through takes no right, so only rule 1 refuses it. What a mode lets through, the call's own hook records.
 // The arguments are read again where they are needed, which keeps them off the stack.
-static __always_inline int judge_traversal(const volatile __u64 *arguments, struct nameidata *lookup, bool in_lookup) {
-    struct call call;
-    const struct asker asker = {current_cgroup_id(), &call};
-    if (in_lookup && (recall(asker, lookup->path.dentry, lookup->path.mnt) & CACHED_PASSABLE)) {
-        return 0;
+static __always_inline enum bh_reason check_permission(const __u64 *arguments, struct request *request) {
+    if (request->flags & CHECKS_ALL_RULES) {
+        return BH_ALLOWED;
     }
-    call = (struct call){};
-    // In audit mode the call goes on, and its own hook records it.
-    if (!identify(0, &call.subject) || (call.subject.flags & (BH_AUDIT | BH_KEPT_APART)) == BH_AUDIT) {
-        return 0;
-    }
-    if (in_lookup) {
-        call.place = place_of(&lookup->path);
-        call.flags = IN_LOOKUP;
+    struct nameidata *lookup = bpf_get_current_task_btf()->nameidata;
+    if (is_step_of(lookup, arguments)) {
+        request->path = path_of(&lookup->path);
+        request->flags |= IN_LOOKUP;
     } else {
-        describe_permission(&call, as_address(ARGUMENT(void *, 0)), ARGUMENT(__u32, 1));
+        describe_permission(request, as_address(ARGUMENT(void *, 0)), ARGUMENT(__u32, 1));
     }
-    begin_with_ownership(&call);
-    const enum bh_reason reason = in_lookup ? judge_place(&call) : judge_unmounted(&call);
-    if (!reason || (reason != BH_CROSS_PROJECT && !call.need)) {
-        return 0;
+    const enum bh_reason reason = (request->flags & IN_LOOKUP) ? check_object(request) : check_unmounted(request);
+    if (!reason || (reason != BH_CROSS_PROJECT && !request->need)) {
+        return BH_ALLOWED;
     }
-    // A lockless lookup may be repeated. The kernel asks again with references held.
-    if (ARGUMENT(__u32, 1) & MAY_NOT_BLOCK) {
-        return -ECHILD;
-    }
-    call.operation = call.need ? BH_OP_STAT : current_operation();
-    return refuse(&call, reason);
+    request->operation = request->need ? BH_OP_STAT : current_operation();
+    return reason;
+}
+
+// A lockless lookup may be repeated, so its refusal is not recorded. The kernel asks again with references held.
+static __always_inline int refuse_lookup(struct request *request, enum bh_reason reason, bool is_lockless) {
+    return reason && is_lockless ? -ECHILD : log_and_enforce(request, reason);
 }
 
 SEC("lsm/inode_permission")
 int on_inode_permission(const __u64 *arguments) {
+    struct request request;
     struct task_struct *task = bpf_get_current_task_btf();
-    if (is_known_free(cgroup_id_of(task))) {
+    struct cgroup *cgroup = cgroup_of_current(task);
+    const struct caller caller = {cgroup->kn->id, &request};
+    if (is_known_unconfined(caller.cgroup_id)) {
         return 0;
     }
     struct nameidata *lookup = task->nameidata;
@@ -109,28 +114,33 @@ int on_inode_permission(const __u64 *arguments) {
     if (!may_enter && !(mask & (MAY_ACCESS | MAY_CHDIR | MAY_WRITE))) { // most calls, so before any other read
         return 0;
     }
-    const bool in_lookup = lookup && lookup->path.dentry->d_inode == ARGUMENT(struct inode *, 0);
-    // access and chdir have no other hook, and neither has overlayfs's write to its upper layer.
-    const bool matters =
-        in_lookup ? may_enter
-                  : (mask & (MAY_ACCESS | MAY_CHDIR)) || ((mask & MAY_WRITE) && task->cred != task->real_cred);
-    return matters ? judge_traversal(arguments, lookup, in_lookup) : 0;
+    request.cgroup = cgroup;
+    if (is_step_of(lookup, arguments)) {
+        if (!may_enter || (cache_lookup(caller, lookup->path.dentry, lookup->path.mnt) & CACHED_PASSABLE)) {
+            return 0;
+        }
+    } else if (!(mask & (MAY_ACCESS | MAY_CHDIR)) && !((mask & MAY_WRITE) && task->cred != task->real_cred)) {
+        return 0; // access and chdir have no other hook, and neither has overlayfs's write to its upper layer
+    }
+    if (!begin_request(&request)) {
+        return 0;
+    }
+    const enum bh_reason reason = verdict_on(arguments, &request, check_permission);
+    return refuse_lookup(&request, reason, ((const volatile __u64 *)arguments)[1] & MAY_NOT_BLOCK);
+}
+
+static __always_inline enum bh_reason check_follow_link(const __u64 *arguments, struct request *request) {
+    return check_dentry(request, ARGUMENT(struct dentry *, 0), BH_OP_READLINK, 0);
 }
 
 // Attached instead of the above under `conceal: false`, as a link's target is its contents.
 SEC("lsm/inode_follow_link")
 int on_inode_follow_link(const __u64 *arguments) {
-    if (is_known_free(current_cgroup_id())) {
+    struct request request;
+    request.cgroup = cgroup_of_current(bpf_get_current_task_btf());
+    if (is_known_unconfined(request.cgroup->kn->id) || !begin_request(&request)) {
         return 0;
     }
-    struct call call = {};
-    if (!identify(0, &call.subject)) {
-        return 0;
-    }
-    begin_with_ownership(&call);
-    const enum bh_reason reason = judge_dentry(&call, ARGUMENT(struct dentry *, 0), BH_OP_READLINK, 0);
-    if (!reason) {
-        return 0;
-    }
-    return ARGUMENT(__u8, 2) ? -ECHILD : refuse(&call, reason); // a lockless lookup, as above
+    const enum bh_reason reason = verdict_on(arguments, &request, check_follow_link);
+    return refuse_lookup(&request, reason, ARGUMENT(__u8, 2));
 }

@@ -1,8 +1,11 @@
 // Hooks on a file's contents.
 #pragma once
 
-#include "hook.h"
 #include "objects.h"
+#include "verdict.h"
+
+// Thread to the name that it was last refused to create.
+MAP(refused_names, LRU_HASH, __u64, __u64, 1024, 0);
 
 // Whether path_mknod has already recorded this call.
 static __always_inline bool was_refused_creation(struct dentry *name) {
@@ -20,22 +23,22 @@ static __always_inline __u32 need_of_open(__u32 flags) {
     return modes | ((flags & O_TRUNC) ? BH_WRITE : 0);
 }
 
-static __always_inline bool recalls_for_file(struct asker asker, const struct file *file, __u32 need) {
+static __always_inline bool is_cached_for_file(struct caller caller, const struct file *file, __u32 need) {
     const struct inode *inode = file->f_inode;
     const __u32 type = inode ? inode->i_mode & S_IFMT : 0;
     return (type == S_IFREG || type == S_IFDIR) && inode == file->f_path.dentry->d_inode &&
-           recalls_for_path(asker, &file->f_path, need);
+           is_cached_for_path(caller, &file->f_path, need);
 }
 
-SHORTCUT(open) {
+static __always_inline bool shortcut_open(const __u64 *arguments, struct caller caller) {
     const struct file *file = ARGUMENT(struct file *, 0);
-    if (recalls_for_file(asker, file, need_of_open(file->f_flags))) {
+    if (is_cached_for_file(caller, file, need_of_open(file->f_flags))) {
         return true;
     }
     // Overlayfs's own open of a layer's file, where only ownership counts.
-    struct mount *mount = place_of(&file->f_path).mount;
+    struct mount *mount = path_of(&file->f_path).mount;
     return (long)READ(mount, mnt_ns) == MNT_NS_INTERNAL && file->f_inode == file->f_path.dentry->d_inode &&
-           recalls_for(asker, file->f_path.dentry, 0, CACHED_VISIBLE);
+           is_cached_for(caller, file->f_path.dentry, 0, CACHED_VISIBLE);
 }
 
 // A namespace's file handle is only its id, and opens without the check that /proc/PID/ns makes.
@@ -44,60 +47,90 @@ static __always_inline bool opens_namespace_by_handle(struct file *file) {
            (READ(current_task(), nameidata, state) & ND_ROOT_PRESET);
 }
 
-CHECK(file_open) {
+static __always_inline enum bh_reason check_file_open(const __u64 *arguments, struct request *request) {
     struct file *file = ARGUMENT(struct file *, 0);
-    if (opens_namespace_by_handle(file) && is_bound(&call->subject)) {
-        call->operation = BH_OP_PTRACE;
+    if (opens_namespace_by_handle(file) && is_confined(&request->subject)) {
+        request->operation = BH_OP_PTRACE;
         return BH_ESCAPE;
     }
     const __u32 flags = READ(file, f_flags);
-    call->flags |= MAY_BE_HELD;
+    request->flags |= MAY_HAVE_FD;
     const enum bh_reason reason =
-        judge_file(call, file, (flags & O_EXECVE) ? BH_OP_EXEC : BH_OP_OPEN, (int)need_of_open(flags));
-    if (reason && (flags & O_CREAT) && was_refused_creation(call->place.dentry)) {
-        call->subject.flags |= BH_QUIET;
+        check_open_file(request, file, (flags & O_EXECVE) ? BH_OP_EXEC : BH_OP_OPEN, (int)need_of_open(flags));
+    if (reason && (flags & O_CREAT) && was_refused_creation(request->path.dentry)) {
+        request->flags |= NOT_LOGGED;
     }
     return reason;
 }
-HOOK_BESIDE_LANDLOCK(file_open, open)
+
+SEC("lsm/file_open")
+int on_file_open(const __u64 *arguments) {
+    return enforce(arguments, shortcut_open, check_file_open);
+}
+
+SEC("fexit/hook_file_open")
+int after_landlock_file_open(const __u64 *arguments) {
+    return log_landlock_denial(arguments, check_file_open);
+}
 
 // Until Linux 6.2 ftruncate comes here too. Later it needs no hook: its open was checked.
-CHECK(path_truncate) {
-    call->flags |= MAY_BE_HELD;
-    return judge_path(call, ARGUMENT(struct path *, 0), BH_OP_TRUNCATE, BH_WRITE);
+static __always_inline enum bh_reason check_path_truncate(const __u64 *arguments, struct request *request) {
+    request->flags |= MAY_HAVE_FD;
+    return check_path(request, ARGUMENT(struct path *, 0), BH_OP_TRUNCATE, BH_WRITE);
 }
-HOOK_BESIDE_LANDLOCK(path_truncate, none)
 
-CHECK(file_receive) {
+SEC("lsm/path_truncate")
+int on_path_truncate(const __u64 *arguments) {
+    return enforce(arguments, no_shortcut, check_path_truncate);
+}
+
+SEC("fexit/hook_path_truncate")
+int after_landlock_path_truncate(const __u64 *arguments) {
+    return log_landlock_denial(arguments, check_path_truncate);
+}
+
+static __always_inline enum bh_reason check_file_receive(const __u64 *arguments, struct request *request) {
     struct file *file = ARGUMENT(struct file *, 0);
-    call->flags |= MAY_BE_HELD;
-    return judge_file(call, file, BH_OP_RECEIVE, (int)READ(file, f_mode) & (FMODE_READ | FMODE_WRITE));
+    request->flags |= MAY_HAVE_FD;
+    return check_open_file(request, file, BH_OP_RECEIVE, (int)READ(file, f_mode) & (FMODE_READ | FMODE_WRITE));
 }
-HOOK(file_receive)
 
-SHORTCUT(map) {
+SEC("lsm/file_receive")
+int on_file_receive(const __u64 *arguments) {
+    return enforce(arguments, no_shortcut, check_file_receive);
+}
+
+static __always_inline bool shortcut_map(const __u64 *arguments, struct caller caller) {
     const struct file *file = ARGUMENT(struct file *, 0);
-    return file && recalls_for_file(asker, file, BH_EXECUTE);
+    return file && is_cached_for_file(caller, file, BH_EXECUTE);
 }
 
-CHECK(mmap_file) {
+static __always_inline enum bh_reason check_mmap_file(const __u64 *arguments, struct request *request) {
     struct file *file = ARGUMENT(struct file *, 0); // the verifier forgets that it was found not to be null
-    return file ? judge_file(call, file, BH_OP_MMAP, BH_EXECUTE) : BH_ALLOWED;
+    return file ? check_open_file(request, file, BH_OP_MMAP, BH_EXECUTE) : BH_ALLOWED;
 }
-PROGRAM(mmap_file, arguments[0] && (arguments[2] & PROT_EXEC), map, mmap_file)
+
+SEC("lsm/mmap_file")
+int on_mmap_file(const __u64 *arguments) {
+    return arguments[0] && (arguments[2] & PROT_EXEC) ? enforce(arguments, shortcut_map, check_mmap_file) : 0;
+}
 
 // A mapping of an overlayfs file holds the layer's file, which remembers the overlay's path.
-CHECK(file_mprotect) {
+static __always_inline enum bh_reason check_file_mprotect(const __u64 *arguments, struct request *request) {
     struct file *file = READ(ARGUMENT(struct vm_area_struct *, 0), vm_file);
     if (!file) {
         return BH_ALLOWED;
     }
     const struct path *path = &file->f_path;
-    struct mount *mount = place_of(path).mount;
+    struct mount *mount = path_of(path).mount;
     if (HAS_FIELD(struct backing_file, user_path) && !(READ(mount, mnt.mnt_flags) & MNT_INTERNAL) &&
         (long)READ(mount, mnt_ns) == MNT_NS_INTERNAL) {
         path = &((struct backing_file *)file)->user_path;
     }
-    return judge_path(call, path, BH_OP_MMAP, BH_EXECUTE);
+    return check_path(request, path, BH_OP_MMAP, BH_EXECUTE);
 }
-HOOK_IF(file_mprotect, arguments[2] & PROT_EXEC, file_mprotect)
+
+SEC("lsm/file_mprotect")
+int on_file_mprotect(const __u64 *arguments) {
+    return (arguments[2] & PROT_EXEC) ? enforce(arguments, no_shortcut, check_file_mprotect) : 0;
+}

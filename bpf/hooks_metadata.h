@@ -1,29 +1,39 @@
 // Hooks on metadata. Reading it takes no right, so only rule 1 applies.
 #pragma once
 
-#include "hook.h"
 #include "objects.h"
+#include "verdict.h"
 
 // Another's terminal is the one device whose metadata has a rule of its own.
-static __always_inline bool recalls_change(struct asker asker, struct dentry *dentry, struct vfsmount *mount) {
+static __always_inline bool is_change_cached(struct caller caller, struct dentry *dentry, struct vfsmount *mount) {
     const struct inode *inode = dentry->d_inode;
-    return inode && (inode->i_mode & S_IFMT) != S_IFCHR && recalls_for(asker, dentry, mount, BH_WRITE);
+    return inode && (inode->i_mode & S_IFMT) != S_IFCHR && is_cached_for(caller, dentry, mount, BH_WRITE);
 }
 
-SHORTCUT(change) {
+static __always_inline bool shortcut_change(const __u64 *arguments, struct caller caller) {
     const struct path *path = ARGUMENT(struct path *, 0);
-    return recalls_change(asker, path->dentry, path->mnt);
+    return is_change_cached(caller, path->dentry, path->mnt);
 }
 
-CHECK(path_chmod) {
-    return judge_path(call, ARGUMENT(struct path *, 0), BH_OP_CHMOD, BH_WRITE);
+static __always_inline enum bh_reason check_path_chmod(const __u64 *arguments, struct request *request) {
+    return check_path(request, ARGUMENT(struct path *, 0), BH_OP_CHMOD, BH_WRITE);
 }
-QUICK_HOOK(path_chmod, change)
 
-CHECK(path_chown) {
-    return judge_path(call, ARGUMENT(struct path *, 0), BH_OP_CHOWN, BH_WRITE);
+SEC("lsm/path_chmod")
+int on_path_chmod(const __u64 *arguments) {
+    return enforce(arguments, shortcut_change, check_path_chmod);
 }
-QUICK_HOOK(path_chown, change)
+
+static __always_inline enum bh_reason check_path_chown(const __u64 *arguments, struct request *request) {
+    return check_path(request, ARGUMENT(struct path *, 0), BH_OP_CHOWN, BH_WRITE);
+}
+
+SEC("lsm/path_chown")
+int on_path_chown(const __u64 *arguments) {
+    return enforce(arguments, shortcut_change, check_path_chown);
+}
+
+const volatile __u32 setattr_has_idmap;
 
 // Linux 6.9 put an argument in front. The verifier takes only constant offsets here.
 static __always_inline void *setattr_argument(const volatile __u64 *arguments, int index) {
@@ -39,84 +49,140 @@ static __always_inline bool sets_times(const struct iattr *change) {
     return change->ia_valid & (ATTR_TIMES_SET | ATTR_TOUCH);
 }
 
-SHORTCUT(times) {
-    return recalls_change(asker, setattr_argument(arguments, 0), 0);
+static __always_inline bool shortcut_times(const __u64 *arguments, struct caller caller) {
+    return is_change_cached(caller, setattr_argument(arguments, 0), 0);
 }
 
-CHECK(times) {
-    return judge_dentry(call, setattr_argument(arguments, 0), BH_OP_UTIMES, BH_WRITE);
+static __always_inline enum bh_reason check_times(const __u64 *arguments, struct request *request) {
+    return check_dentry(request, setattr_argument(arguments, 0), BH_OP_UTIMES, BH_WRITE);
 }
-PROGRAM(inode_setattr, sets_times(setattr_argument(arguments, 1)), times, times)
 
-CHECK(write_attribute) {
-    return judge_dentry(call, ARGUMENT(struct dentry *, 1), BH_OP_SETXATTR, BH_WRITE);
+SEC("lsm/inode_setattr")
+int on_inode_setattr(const __u64 *arguments) {
+    return sets_times(setattr_argument(arguments, 1)) ? enforce(arguments, shortcut_times, check_times) : 0;
 }
-HOOK_IF(inode_setxattr, true, write_attribute)
-HOOK_IF(inode_removexattr, true, write_attribute)
-HOOK_IF(inode_set_acl, true, write_attribute)
-HOOK_IF(inode_remove_acl, true, write_attribute)
+
+static __always_inline enum bh_reason check_write_attribute(const __u64 *arguments, struct request *request) {
+    return check_dentry(request, ARGUMENT(struct dentry *, 1), BH_OP_SETXATTR, BH_WRITE);
+}
+
+SEC("lsm/inode_setxattr")
+int on_inode_setxattr(const __u64 *arguments) {
+    return enforce(arguments, no_shortcut, check_write_attribute);
+}
+
+SEC("lsm/inode_removexattr")
+int on_inode_removexattr(const __u64 *arguments) {
+    return enforce(arguments, no_shortcut, check_write_attribute);
+}
+
+SEC("lsm/inode_set_acl")
+int on_inode_set_acl(const __u64 *arguments) {
+    return enforce(arguments, no_shortcut, check_write_attribute);
+}
+
+SEC("lsm/inode_remove_acl")
+int on_inode_remove_acl(const __u64 *arguments) {
+    return enforce(arguments, no_shortcut, check_write_attribute);
+}
 
 // Flags and project ids, by file_setattr(2). Their ioctls have been here before, and pass again.
-CHECK(inode_file_setattr) {
-    call->flags |= MAY_BE_HELD;
-    return judge_dentry(call, ARGUMENT(struct dentry *, 0), BH_OP_SETXATTR, BH_WRITE);
+static __always_inline enum bh_reason check_inode_file_setattr(const __u64 *arguments, struct request *request) {
+    request->flags |= MAY_HAVE_FD;
+    return check_dentry(request, ARGUMENT(struct dentry *, 0), BH_OP_SETXATTR, BH_WRITE);
 }
-HOOK(inode_file_setattr)
 
-CHECK(inode_file_getattr) {
-    call->flags |= MAY_BE_HELD;
-    return judge_dentry(call, ARGUMENT(struct dentry *, 0), BH_OP_GETXATTR, 0);
+SEC("lsm/inode_file_setattr")
+int on_inode_file_setattr(const __u64 *arguments) {
+    return enforce(arguments, no_shortcut, check_inode_file_setattr);
 }
-HOOK(inode_file_getattr)
+
+static __always_inline enum bh_reason check_inode_file_getattr(const __u64 *arguments, struct request *request) {
+    request->flags |= MAY_HAVE_FD;
+    return check_dentry(request, ARGUMENT(struct dentry *, 0), BH_OP_GETXATTR, 0);
+}
+
+SEC("lsm/inode_file_getattr")
+int on_inode_file_getattr(const __u64 *arguments) {
+    return enforce(arguments, no_shortcut, check_inode_file_getattr);
+}
 
 // `ls -l` reads labels and ACLs wherever it may stat, but user attributes are contents.
-CHECK(inode_getxattr) {
+static __always_inline enum bh_reason check_inode_getxattr(const __u64 *arguments, struct request *request) {
     char prefix[6];
     bpf_probe_read_kernel_str(prefix, sizeof(prefix), ARGUMENT(char *, 1));
     const bool is_contents = bpf_strncmp(prefix, sizeof(prefix), "user.") == 0;
-    call->flags |= MAY_BE_HELD;
-    return judge_dentry(call, ARGUMENT(struct dentry *, 0), BH_OP_GETXATTR, is_contents ? BH_READ : 0);
-}
-HOOK(inode_getxattr)
-
-CHECK(inode_listxattr) {
-    return judge_dentry(call, ARGUMENT(struct dentry *, 0), BH_OP_GETXATTR, 0);
-}
-HOOK(inode_listxattr)
-
-CHECK(inode_get_acl) {
-    return judge_dentry(call, ARGUMENT(struct dentry *, 1), BH_OP_GETXATTR, 0);
-}
-HOOK(inode_get_acl)
-
-SHORTCUT(stat) {
-    return recalls_for_path(asker, ARGUMENT(struct path *, 0), CACHED_VISIBLE);
+    request->flags |= MAY_HAVE_FD;
+    return check_dentry(request, ARGUMENT(struct dentry *, 0), BH_OP_GETXATTR, is_contents ? BH_READ : 0);
 }
 
-CHECK(inode_getattr) {
-    call->flags |= MAY_BE_HELD;
-    return judge_path(call, ARGUMENT(struct path *, 0), BH_OP_STAT, 0);
-}
-QUICK_HOOK(inode_getattr, stat)
-
-CHECK(sb_statfs) {
-    call->flags |= MAY_BE_HELD;
-    return judge_dentry(call, ARGUMENT(struct dentry *, 0), BH_OP_STAT, 0);
-}
-HOOK(sb_statfs)
-
-SHORTCUT(readlink) {
-    return recalls_for(asker, ARGUMENT(struct dentry *, 0), 0, CACHED_VISIBLE);
+SEC("lsm/inode_getxattr")
+int on_inode_getxattr(const __u64 *arguments) {
+    return enforce(arguments, no_shortcut, check_inode_getxattr);
 }
 
-CHECK(inode_readlink) {
-    return judge_dentry(call, ARGUMENT(struct dentry *, 0), BH_OP_READLINK, 0);
+static __always_inline enum bh_reason check_inode_listxattr(const __u64 *arguments, struct request *request) {
+    return check_dentry(request, ARGUMENT(struct dentry *, 0), BH_OP_GETXATTR, 0);
 }
-QUICK_HOOK(inode_readlink, readlink)
+
+SEC("lsm/inode_listxattr")
+int on_inode_listxattr(const __u64 *arguments) {
+    return enforce(arguments, no_shortcut, check_inode_listxattr);
+}
+
+static __always_inline enum bh_reason check_inode_get_acl(const __u64 *arguments, struct request *request) {
+    return check_dentry(request, ARGUMENT(struct dentry *, 1), BH_OP_GETXATTR, 0);
+}
+
+SEC("lsm/inode_get_acl")
+int on_inode_get_acl(const __u64 *arguments) {
+    return enforce(arguments, no_shortcut, check_inode_get_acl);
+}
+
+static __always_inline bool shortcut_stat(const __u64 *arguments, struct caller caller) {
+    return is_cached_for_path(caller, ARGUMENT(struct path *, 0), CACHED_VISIBLE);
+}
+
+static __always_inline enum bh_reason check_inode_getattr(const __u64 *arguments, struct request *request) {
+    request->flags |= MAY_HAVE_FD;
+    return check_path(request, ARGUMENT(struct path *, 0), BH_OP_STAT, 0);
+}
+
+SEC("lsm/inode_getattr")
+int on_inode_getattr(const __u64 *arguments) {
+    return enforce(arguments, shortcut_stat, check_inode_getattr);
+}
+
+static __always_inline enum bh_reason check_sb_statfs(const __u64 *arguments, struct request *request) {
+    request->flags |= MAY_HAVE_FD;
+    return check_dentry(request, ARGUMENT(struct dentry *, 0), BH_OP_STAT, 0);
+}
+
+SEC("lsm/sb_statfs")
+int on_sb_statfs(const __u64 *arguments) {
+    return enforce(arguments, no_shortcut, check_sb_statfs);
+}
+
+static __always_inline bool shortcut_readlink(const __u64 *arguments, struct caller caller) {
+    return is_cached_for(caller, ARGUMENT(struct dentry *, 0), 0, CACHED_VISIBLE);
+}
+
+static __always_inline enum bh_reason check_inode_readlink(const __u64 *arguments, struct request *request) {
+    return check_dentry(request, ARGUMENT(struct dentry *, 0), BH_OP_READLINK, 0);
+}
+
+SEC("lsm/inode_readlink")
+int on_inode_readlink(const __u64 *arguments) {
+    return enforce(arguments, shortcut_readlink, check_inode_readlink);
+}
 
 // A watch lists names as they come and go.
-CHECK(path_notify) {
-    call->flags |= MAY_BE_HELD;
-    return judge_path(call, ARGUMENT(struct path *, 0), BH_OP_WATCH, BH_READ);
+static __always_inline enum bh_reason check_path_notify(const __u64 *arguments, struct request *request) {
+    request->flags |= MAY_HAVE_FD;
+    return check_path(request, ARGUMENT(struct path *, 0), BH_OP_WATCH, BH_READ);
 }
-HOOK(path_notify)
+
+SEC("lsm/path_notify")
+int on_path_notify(const __u64 *arguments) {
+    return enforce(arguments, no_shortcut, check_path_notify);
+}

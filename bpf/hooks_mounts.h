@@ -1,67 +1,113 @@
-// Rule 6 for mounts. With the `containers` preset a workload mounts in namespaces of its own, and origins.h sees to
+// Rule 6 for mounts. With the `containers` preset a workload mounts in namespaces of its own, and bind_mounts.h sees to
 // it that this changes no right.
 #pragma once
 
-#include "hook.h"
 #include "objects.h"
+#include "verdict.h"
 
-GLOBAL enum bh_reason judge_mounting(struct call *call) {
-    if (!call) {
+__global_subprog enum bh_reason check_mounting(struct request *request) {
+    if (!request) {
         return BH_ESCAPE;
     }
-    const struct bh_subject *who = &call->subject;
-    call->operation = BH_OP_MOUNT;
-    if (!is_bound(who)) {
-        return BH_ALLOWED;
-    }
-    if (!lies_inside(who, level_of(space_of(current_task())))) {
-        return BH_ESCAPE;
-    }
+    const struct bh_subject *who = &request->subject;
+    request->operation = BH_OP_MOUNT;
+    const bool is_inside = is_bound(who) && lies_inside(who, user_ns_level(mnt_ns_of(current_task())));
     // The other modes let a mount through, too.
-    if (who->project && (who->flags & (BH_CONTAINERS | BH_AUDIT | BH_KEPT_APART)) && !has_mounted(who->project)) {
+    if (is_inside && who->project && ((who->flags & BH_CONTAINERS) || who->mode != BH_ENFORCE_ALL) &&
+        !has_mounted(who->project)) {
         __sync_fetch_and_or(mounting_word(who->project), 1U << (who->project % 32));
-        __sync_fetch_and_add(&cache_epoch, 1);
+        __sync_fetch_and_add(&state.subject_epoch, 1);
     }
-    return bh_may_mount(who) && !(call->flags & MAKES_OVERLAY) ? BH_ALLOWED : BH_ESCAPE;
+    // An overlay would show the names in other projects' roots, and could rename a directory above one.
+    if (is_confined(who) && (request->flags & MAKES_OVERLAY)) {
+        return BH_ESCAPE;
+    }
+    const bool is_checked = is_bound(who) && checks_every_way_out(request);
+    return !is_checked || (is_inside && bh_may_mount(who, mode_of(request))) ? BH_ALLOWED : BH_ESCAPE;
 }
 
-CHECK(mount) {
-    return judge_mounting(call);
+static __always_inline enum bh_reason check_mount(const __u64 *arguments, struct request *request) {
+    return check_mounting(request);
 }
-HOOK_IF(sb_umount, true, mount)
-HOOK_IF(sb_remount, true, mount)
-HOOK_IF(sb_pivotroot, true, mount)
-HOOK_IF(move_mount, true, mount)
-AFTER_LANDLOCK(sb_umount, true, mount)
-AFTER_LANDLOCK(sb_remount, true, mount)
-AFTER_LANDLOCK(sb_pivotroot, true, mount)
-AFTER_LANDLOCK(move_mount, true, mount)
+
+SEC("lsm/sb_umount")
+int on_sb_umount(const __u64 *arguments) {
+    return enforce(arguments, no_shortcut, check_mount);
+}
+
+SEC("lsm/sb_remount")
+int on_sb_remount(const __u64 *arguments) {
+    return enforce(arguments, no_shortcut, check_mount);
+}
+
+SEC("lsm/sb_pivotroot")
+int on_sb_pivotroot(const __u64 *arguments) {
+    return enforce(arguments, no_shortcut, check_mount);
+}
+
+SEC("lsm/move_mount")
+int on_move_mount(const __u64 *arguments) {
+    return enforce(arguments, no_shortcut, check_mount);
+}
+
+SEC("fexit/hook_sb_umount")
+int after_landlock_sb_umount(const __u64 *arguments) {
+    return log_landlock_denial(arguments, check_mount);
+}
+
+SEC("fexit/hook_sb_remount")
+int after_landlock_sb_remount(const __u64 *arguments) {
+    return log_landlock_denial(arguments, check_mount);
+}
+
+SEC("fexit/hook_sb_pivotroot")
+int after_landlock_sb_pivotroot(const __u64 *arguments) {
+    return log_landlock_denial(arguments, check_mount);
+}
+
+SEC("fexit/hook_move_mount")
+int after_landlock_move_mount(const __u64 *arguments) {
+    return log_landlock_denial(arguments, check_mount);
+}
 
 // An overlay reaches its layers in calls that name no path, so no rule could be kept in them. Making one already
 // writes to its work directory, so it is refused by its name, before there is a filesystem.
-static __always_inline enum bh_reason judge_mounting_of(struct call *call, const char *type) {
+static __always_inline enum bh_reason check_mounting_of(struct request *request, const char *type) {
     char name[sizeof("overlay") + 1] = {};
     bpf_probe_read_kernel_str(name, sizeof(name), type);
-    call->flags |= bpf_strncmp(name, sizeof(name), "overlay") ? 0 : MAKES_OVERLAY;
-    return judge_mounting(call);
+    request->flags |= bpf_strncmp(name, sizeof(name), "overlay") ? 0 : MAKES_OVERLAY;
+    return check_mounting(request);
 }
 
-CHECK(sb_mount) {
-    return judge_mounting_of(call, ARGUMENT(const char *, 2));
+static __always_inline enum bh_reason check_sb_mount(const __u64 *arguments, struct request *request) {
+    return check_mounting_of(request, ARGUMENT(const char *, 2));
 }
-HOOK_BESIDE_LANDLOCK(sb_mount, none)
+
+SEC("lsm/sb_mount")
+int on_sb_mount(const __u64 *arguments) {
+    return enforce(arguments, no_shortcut, check_sb_mount);
+}
+
+SEC("fexit/hook_sb_mount")
+int after_landlock_sb_mount(const __u64 *arguments) {
+    return log_landlock_denial(arguments, check_sb_mount);
+}
 
 // The kernel's own automounts pass.
-CHECK(fs_context_parse_param) {
+static __always_inline enum bh_reason check_fs_context_parse_param(const __u64 *arguments, struct request *request) {
     struct fs_context *context = ARGUMENT(struct fs_context *, 0);
     return BPF_CORE_READ_BITFIELD_PROBED(context, purpose) == FS_CONTEXT_FOR_SUBMOUNT
                ? BH_ALLOWED
-               : judge_mounting_of(call, READ(context, fs_type, name));
+               : check_mounting_of(request, READ(context, fs_type, name));
 }
-HOOK(fs_context_parse_param)
+
+SEC("lsm/fs_context_parse_param")
+int on_fs_context_parse_param(const __u64 *arguments) {
+    return enforce(arguments, no_shortcut, check_fs_context_parse_param);
+}
 
 // These show no other filesystem's files. A FUSE server reads them itself, as the workload.
-static __always_inline bool stands_alone(unsigned long magic) {
+static __always_inline bool is_self_contained_fs(unsigned long magic) {
     switch (magic) {
     case TMPFS_MAGIC:
     case RAMFS_MAGIC:
@@ -79,9 +125,14 @@ static __always_inline bool stands_alone(unsigned long magic) {
     }
 }
 
-CHECK(sb_kern_mount) {
+static __always_inline enum bh_reason check_sb_kern_mount(const __u64 *arguments, struct request *request) {
     const unsigned long magic = READ(ARGUMENT(struct super_block *, 0), s_magic);
-    call->flags |= magic == OVERLAYFS_SUPER_MAGIC ? MAKES_OVERLAY : 0;
-    return judge_mounting(call) ?: is_bound(&call->subject) && !stands_alone(magic) ? BH_ESCAPE : BH_ALLOWED;
+    request->flags |= magic == OVERLAYFS_SUPER_MAGIC ? MAKES_OVERLAY : 0;
+    const bool is_checked = is_bound(&request->subject) && checks_every_way_out(request);
+    return check_mounting(request) ?: is_checked && !is_self_contained_fs(magic) ? BH_ESCAPE : BH_ALLOWED;
 }
-HOOK(sb_kern_mount)
+
+SEC("lsm/sb_kern_mount")
+int on_sb_kern_mount(const __u64 *arguments) {
+    return enforce(arguments, no_shortcut, check_sb_kern_mount);
+}

@@ -34,6 +34,7 @@ enum {
     MAY_NOT_BLOCK = 0x80,
     MNT_READONLY = 0x40,
     MNT_INTERNAL = 0x4000,
+    MNT_UMOUNT = 0x8000000,
     MNT_NS_INTERNAL = -EINVAL,
     DCACHE_DISCONNECTED = 0x20,
     ND_ROOT_PRESET = 1,
@@ -44,6 +45,7 @@ enum {
     PROT_EXEC = 4,
     INLINE_NAME_SIZE = 32, // a shorter name lies in the dentry itself
     PF_IO_WORKER = 0x10,
+    CSS_ONLINE = 2,
     PTRACE_MODE_NOAUDIT = 4,
     CAP_SYS_ADMIN = 21,
     PTY_SLAVE_MAJOR = 136,
@@ -107,7 +109,8 @@ struct vm_area_struct { struct file *vm_file; };
 
 struct kernfs_node { void *priv; __u64 id; };
 struct cgroup_root { int hierarchy_id; };
-struct cgroup { int level; struct kernfs_node *kn; struct cgroup_root *root; struct cgroup *ancestors[1]; };
+struct cgroup_subsys_state { unsigned int flags; };
+struct cgroup { struct cgroup_subsys_state self; int level; struct kernfs_node *kn; struct cgroup_root *root; struct cgroup *ancestors[1]; };
 struct css_set { struct cgroup *dfl_cgrp; };
 
 struct fdtable { unsigned int max_fds; struct file **fd; };
@@ -164,32 +167,23 @@ struct nameidata___7_2 { enum last_type last_type; };
 
 // A function that the verifier checks once for each program, with unknown arguments, rather than
 // along every path that calls it. Its pointer arguments need a null check.
-#define GLOBAL __attribute__((noinline))
+#define __global_subprog __attribute__((noinline))
 
 // Makes the verifier forget what a stack variable holds. Before Linux 6.7 it checks a bpf_loop()
 // callback only for its first turn, and would delete the branches that later turns take.
-#define FORGET(variable) bpf_probe_read_kernel(&(variable), sizeof(variable), &(variable))
+#define hide_from_verifier(variable) bpf_probe_read_kernel(&(variable), sizeof(variable), &(variable))
 
 enum { LOOP_AGAIN, LOOP_END };
 
-// A GLOBAL function takes no pointer whose type the verifier knows.
+// A global subprogram takes no pointer whose type the verifier knows.
 static __always_inline __u64 as_address(const void *pointer) {
     __u64 address = (__u64)pointer;
-    FORGET(address);
+    hide_from_verifier(address);
     return address;
 }
 
 static __always_inline struct task_struct *current_task(void) {
     return (struct task_struct *)bpf_get_current_task();
-}
-
-// In fewer instructions than the helper.
-static __always_inline __u64 cgroup_id_of(const struct task_struct *task) {
-    return task->cgroups->dfl_cgrp->kn->id;
-}
-
-static __always_inline __u64 current_cgroup_id(void) {
-    return cgroup_id_of(bpf_get_current_task_btf());
 }
 
 const volatile __u32 has_direct_reads; // from Linux 6.2
@@ -237,31 +231,37 @@ static __always_inline bool is_administrator(const struct cred *cred) {
     return has_sys_admin(cred) && READ(cred, user_ns, level) == 0;
 }
 
-static __always_inline struct mnt_namespace *space_of(struct task_struct *task) {
+static __always_inline struct mnt_namespace *mnt_ns_of(struct task_struct *task) {
     return READ(task, nsproxy, mnt_ns);
 }
 
 // How many user namespaces deep the one lies that may change these mounts.
-static __always_inline __u32 level_of(struct mnt_namespace *space) {
-    return READ(space, user_ns, level);
+static __always_inline __u32 user_ns_level(struct mnt_namespace *mnt_ns) {
+    return READ(mnt_ns, user_ns, level);
 }
 
 // A name, and the mount through which it was reached where the hook knows one.
-struct place {
+struct mount_path {
     struct dentry *dentry;
     struct mount *mount;
 };
 
-static __always_inline struct place place_of(const struct path *path) {
+static __always_inline struct mount_path path_of(const struct path *path) {
     struct vfsmount *mount = READ(path, mnt);
-    return (struct place){READ(path, dentry), mount ? CONTAINER_OF(mount, struct mount, mnt) : 0};
+    return (struct mount_path){READ(path, dentry), mount ? CONTAINER_OF(mount, struct mount, mnt) : 0};
 }
 
-static __always_inline struct place place_of_inode(struct inode *inode) {
+static __always_inline struct mount_path path_of_inode(struct inode *inode) {
     struct hlist_node *alias = READ(inode, i_dentry.first);
     const __u32 offset = HAS_FIELD(struct dentry___7_1, d_alias) ? OFFSET_OF(struct dentry___7_1, d_alias)
                                                                  : OFFSET_OF(struct dentry, d_u.d_alias);
-    return (struct place){alias ? (struct dentry *)((char *)alias - offset) : 0, 0};
+    return (struct mount_path){alias ? (struct dentry *)((char *)alias - offset) : 0, 0};
+}
+
+// The same as id_of_mnt_ns(), for any pointer.
+static __always_inline __u64 read_id_of_mnt_ns(const struct mnt_namespace *mnt_ns) {
+    return HAS_FIELD(struct mnt_namespace, seq) ? READ(mnt_ns, seq)
+                                                : READ((const struct mnt_namespace___6_18 *)mnt_ns, ns.ns_id);
 }
 
 // These three take pointers that the verifier knows the types of.
@@ -273,12 +273,12 @@ static __always_inline int last_type_of(const struct nameidata *lookup) {
     return lookup->last_type;
 }
 
-static __always_inline __u64 id_of_namespace(const struct mnt_namespace *space) {
+static __always_inline __u64 id_of_mnt_ns(const struct mnt_namespace *mnt_ns) {
     if (HAS_FIELD(struct mnt_namespace, seq)) {
-        return space->seq;
+        return mnt_ns->seq;
     }
     barrier();
-    return ((const struct mnt_namespace___6_18 *)space)->ns.ns_id;
+    return ((const struct mnt_namespace___6_18 *)mnt_ns)->ns.ns_id;
 }
 
 static __always_inline __u64 first_bytes_of_name(const struct dentry *dentry, __u32 length) {

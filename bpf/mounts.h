@@ -29,9 +29,9 @@ static __always_inline struct mount *mount_after(struct super_block *filesystem,
 struct mount_search {
     struct super_block *filesystem;
     struct mount *mount;
-    struct mnt_namespace *space;
+    struct mnt_namespace *mnt_ns;
     struct dentry *dentry;
-    __u64 found;
+    __u64 is_found;
 };
 
 static long try_mount(__u32 turn, struct mount_search *search) {
@@ -39,32 +39,32 @@ static long try_mount(__u32 turn, struct mount_search *search) {
     if (!mount) {
         return LOOP_END;
     }
-    if (READ(mount, mnt_ns) != search->space) {
+    if (READ(mount, mnt_ns) != search->mnt_ns) {
         return LOOP_AGAIN;
     }
     struct descent descent = {search->dentry, READ(mount, mnt.mnt_root)};
-    FORGET(descent);
+    hide_from_verifier(descent);
     bpf_loop(BH_MAX_DEPTH, approach_root, &descent, 0);
-    search->found = descent.dentry == descent.root;
-    return search->found ? LOOP_END : LOOP_AGAIN;
+    search->is_found = descent.dentry == descent.root;
+    return search->is_found ? LOOP_END : LOOP_AGAIN;
 }
 
-// Moves `place` on to the next mount in that namespace that shows its name.
-GLOBAL int next_mount_in(struct place *place, __u64 space) {
-    if (!place) {
+// Moves `path` on to the next mount in that namespace that shows its name.
+__global_subprog int next_mount_in(struct mount_path *path, __u64 mnt_ns) {
+    if (!path) {
         return false;
     }
-    struct dentry *dentry = place->dentry;
+    struct dentry *dentry = path->dentry;
     struct mount_search search = {
         .filesystem = READ(dentry, d_sb),
-        .mount = place->mount,
-        .space = (struct mnt_namespace *)space,
+        .mount = path->mount,
+        .mnt_ns = (struct mnt_namespace *)mnt_ns,
         .dentry = dentry,
     };
-    FORGET(search);
+    hide_from_verifier(search);
     bpf_loop(BH_MAX_MOUNTS_SEARCHED, try_mount, &search, 0);
-    if (search.found) {
-        place->mount = search.mount;
+    if (search.is_found) {
+        path->mount = search.mount;
     }
-    return (int)search.found;
+    return (int)search.is_found;
 }

@@ -1,58 +1,54 @@
 // What patterns such as /work/**/.env take away. policy/decision/patterns.cpp states the same over paths.
 //
-// These run beside judge_by_paths() and not within it: on Linux 6.1 the stack holds no further frame.
+// These run beside check_paths() and not within it: on Linux 6.1 the stack holds no further frame.
 #pragma once
 
 #include "automaton.h"
 #include "rules.h"
 
-// With a container's grants, which have the project's patterns by the container's own paths.
-#define FOR_EACH_TREE(set, who) \
-    _Pragma("nounroll") for (__u32 set = 0; (set) < BH_MAX_SETS; (set)++) if ((who)->sets[set])
-
 enum { NO_SUCH_DIRECTORY = -1 };
 
 // Adds the patterns of one directory to the verdict. Returns why they refuse, BH_ALLOWED, or NO_SUCH_DIRECTORY.
-GLOBAL int apply_directory(struct call *call, __u64 set, __u32 index) {
+__global_subprog int apply_directory(struct request *request, __u64 set, __u32 index) {
     struct reading reading = {.directory = index, .state = BH_FIRST_STATE, .rights = EVERY_RIGHT};
-    if (!call || set >= BH_MAX_SETS || open_directory(call->subject.sets[set], index, &reading.tree) < 0) {
+    if (!request || set >= BH_MAX_SETS || open_directory(request->subject.sets[set], index, &reading.tree) < 0) {
         return NO_SUCH_DIRECTORY;
     }
-    const struct found directory = find(reading.tree, &call->place);
-    if (directory.doubt) {
-        return directory.doubt;
+    const struct match directory = find(reading.tree, &request->path);
+    if (directory.error) {
+        return directory.error;
     }
     // Without a mount, a directory in a filesystem above goes unseen.
-    call->verdict.standing.has_rules_inside |= directory.has_value || !call->place.mount;
-    const bool joins_project = !has_rule_set(&call->subject, set);
-    reading.tree = call->subject.sets[set];
+    request->verdict.info.has_rules_inside |= directory.has_value || !request->path.mount;
+    const bool joins_project = !has_rule_set(&request->subject, set);
+    reading.tree = request->subject.sets[set];
     reading.names = directory.has_value ? directory.distance : 0;
-    reading.starts = joins_project ? call->rule_distances[PROJECT_SET] : call->rule_distances[set];
-    reading.crossings = directory.crossings;
+    reading.starts = joins_project ? request->rule_distances[PROJECT_SET] : request->rule_distances[set];
+    reading.mounts_crossed = directory.mounts_crossed;
     if (!reading.names || !reading.starts) { // a rule at or beneath a match overrides it
         return BH_ALLOWED;
     }
-    read_names(&call->place, &reading);
-    call->verdict.standing.withheld |= (~reading.rights & EVERY_RIGHT) << (joins_project ? 0 : set * RIGHTS_BITS);
-    if (call->need & ~reading.rights) {
-        call->verdict.rule = reading.rule;
-        call->verdict.set = set + 1;
+    read_names(&request->path, &reading);
+    request->verdict.info.missing_rights |= (~reading.rights & EVERY_RIGHT) << (joins_project ? 0 : set * RIGHTS_BITS);
+    if (request->need & ~reading.rights) {
+        request->verdict.rule = reading.rule;
+        request->verdict.set = set + 1;
     }
-    return bh_shortfall(reading.rights, call->need);
+    return bh_missing_reason(reading.rights, request->need);
 }
 
-// For a call that the paths allow.
-GLOBAL enum bh_reason judge_by_patterns(struct call *call) {
-    if (!call || !call->need || (call->flags & OWNERSHIP_ONLY)) {
+// For a request that the paths allow. A container's grants have the project's patterns by the container's own paths.
+__global_subprog enum bh_reason check_patterns(struct request *request) {
+    if (!request || !request->need || (request->flags & IN_LAYER)) {
         return BH_ALLOWED;
     }
-    FOR_EACH_TREE(set, &call->subject) {
+    FOR_EACH_CHECKED_SET(set, request) {
         int reason = BH_ALLOWED;
         for (__u32 index = 1; !reason && index <= BH_PATTERN_DIRECTORIES; index++) {
-            reason = apply_directory(call, set, index);
+            reason = apply_directory(request, set, index);
         }
         if (reason > 0) {
-            return call->verdict.reason = reason;
+            return request->verdict.reason = reason;
         }
     }
     return BH_ALLOWED;
@@ -60,38 +56,38 @@ GLOBAL enum bh_reason judge_by_patterns(struct call *call) {
 
 enum { OUTSIDE, INSIDE };
 
-// How one directory's patterns bear on what lies beneath a name: OUTSIDE, INSIDE, or more where the name is the first
+// What one directory's patterns mean for the files beneath a name: OUTSIDE, INSIDE, or more where the name is the first
 // component of some. Two names with the same answer give their contents the same rights.
-GLOBAL int bearing_on(const struct call *call, __u64 name, __u32 tree, __u32 index) {
+__global_subprog int pattern_context(const struct request *request, __u64 name, __u32 tree, __u32 index) {
     struct reading reading = {.directory = index, .names = 1, .rights = EVERY_RIGHT};
     const int state = open_directory(tree, index, &reading.tree);
-    if (!call || state < 0) {
+    if (!request || state < 0) {
         return NO_SUCH_DIRECTORY;
     }
-    const struct place place = {(struct dentry *)name, call->place.mount};
-    const struct found directory = find(reading.tree, &place);
+    const struct mount_path path = {(struct dentry *)name, request->path.mount};
+    const struct match directory = find(reading.tree, &path);
     if (!directory.has_value || is_exact(directory)) {
         return OUTSIDE;
     }
     reading.tree = tree;
     reading.state = state;
-    read_names(&place, &reading);
+    read_names(&path, &reading);
     return INSIDE + (int)reading.rule;
 }
 
-// Rule 5: whether a directory or a symlink that moves from `old_name` to the call's place would take names out from
+// Rule 5: whether a directory or a symlink that moves from `old_name` to the request's path would take names out from
 // under a pattern, or put some there. With no old name, whether a new symlink would.
-GLOBAL int evades_patterns(const struct call *call, __u64 old_name) {
-    if (!call) {
+__global_subprog int evades_patterns(const struct request *request, __u64 old_name) {
+    if (!request) {
         return true;
     }
-    FOR_EACH_TREE(set, &call->subject) {
+    FOR_EACH_CHECKED_SET(set, request) {
         for (__u32 index = 1; index <= BH_PATTERN_DIRECTORIES; index++) {
-            const int to = bearing_on(call, (__u64)call->place.dentry, call->subject.sets[set], index);
+            const int to = pattern_context(request, (__u64)request->path.dentry, request->subject.sets[set], index);
             if (to == NO_SUCH_DIRECTORY) {
                 break;
             }
-            if (old_name ? to != bearing_on(call, old_name, call->subject.sets[set], index) : to > INSIDE) {
+            if (old_name ? to != pattern_context(request, old_name, request->subject.sets[set], index) : to > INSIDE) {
                 return true;
             }
         }

@@ -2,19 +2,16 @@
 #pragma once
 
 #include "cgroups.h"
-#include "modes.h"
 #include "objects.h"
-#include "report.h"
-#include "subject.h"
+#include "verdict.h"
 
 enum { AF_UNIX = 1 };
 
 // Global, because a program's context cannot be handed to helpers. One thread asks at a time.
-struct bh_place_query place_query;
-struct bh_cgroup_query cgroup_query;
-struct bh_peer_query peer_query;
-struct bh_count_query count_query;
-struct bh_verdict_query verdict_query;
+UNPINNED struct bh_path_query path_query;
+UNPINNED struct bh_cgroup_query cgroup_query;
+UNPINNED struct bh_peer_query peer_query;
+UNPINNED struct bh_verdict_query verdict_query;
 
 // The process that connected to the agent, or null if it has ended. The socket holds its
 // `struct pid`, which unlike the number cannot pass to another process.
@@ -30,13 +27,13 @@ static __always_inline struct task_struct *peer_of(int fd) {
 static __always_inline bool could_be_private(struct mount *mount) {
     struct super_block *filesystem = READ(mount, mnt.mnt_sb);
     return READ(filesystem, s_magic) == TMPFS_MAGIC && READ(filesystem, s_active.counter) == 1 &&
-           READ(mount, mnt_ns) != space_of(current_task());
+           READ(mount, mnt_ns) != mnt_ns_of(current_task());
 }
 
 static __always_inline __u64 serial_of(struct dentry *dentry, bool is_private) {
     const __u32 device = READ(dentry, d_sb, s_dev);
-    const __u64 fresh = (last_filesystem + 1) | (is_private ? BH_PRIVATE_FILESYSTEM : 0);
-    last_filesystem += bpf_map_update_elem(&filesystems, &device, &fresh, BPF_NOEXIST) == 0;
+    const __u64 fresh = (state.last_filesystem + 1) | (is_private ? BH_PRIVATE_FILESYSTEM : 0);
+    state.last_filesystem += bpf_map_update_elem(&filesystems, &device, &fresh, BPF_NOEXIST) == 0;
     const __u64 *serial = bpf_map_lookup_elem(&filesystems, &device);
     return serial ? *serial : 0;
 }
@@ -50,8 +47,8 @@ int on_sb_delete(const __u64 *arguments) {
 
 // One step of the way from a descriptor to the top; agent/kernel/locator.cpp takes the others.
 SEC("syscall")
-int query_place(void *context) {
-    struct bh_place_query *query = &place_query;
+int query_path(void *context) {
+    struct bh_path_query *query = &path_query;
     if (!query->dentry) {
         struct task_struct *task = query->peer < 0 ? current_task() : peer_of(query->peer);
         struct file *file = file_of(task, query->fd);
@@ -59,10 +56,10 @@ int query_place(void *context) {
             return EBADF;
         }
         struct fs_struct *fs = READ(task, fs);
-        const struct place place = place_of(&file->f_path);
-        query->dentry = (__u64)place.dentry;
-        query->mount = (__u64)place.mount;
-        query->process_root = (__u64)place_of(&fs->root).mount;
+        const struct mount_path path = path_of(&file->f_path);
+        query->dentry = (__u64)path.dentry;
+        query->mount = (__u64)path.mount;
+        query->process_root = (__u64)path_of(&fs->root).mount;
     }
     struct dentry *dentry = (struct dentry *)query->dentry;
     struct mount *mount = (struct mount *)query->mount;
@@ -78,7 +75,7 @@ int query_place(void *context) {
         return 0;
     }
     const bool is_private = query->claims_private && could_be_private(mount);
-    query->top = (struct bh_top){serial_of(dentry, is_private), READ(dentry, d_inode, i_ino)};
+    query->top = (struct bh_fs_root){serial_of(dentry, is_private), READ(dentry, d_inode, i_ino)};
     return query->top.filesystem ? 0 : ENOSPC;
 }
 
@@ -96,36 +93,41 @@ int query_cgroup(void *context) {
         return ENOENT;
     }
     const __u64 id = READ(node, id);
-    if (query->action == BH_CGROUP_RETRY && bpf_map_lookup_elem(&bindings, &id)) {
+    if (query->action == BH_CGROUP_RETRY) {
+        struct bh_binding wanted;
+        if (read_binding(&overflowed, &id, &wanted)) {
+            record_match(cgroup, wanted.matched, wanted.flags);
+            outdate_subjects();
+        }
         return 0;
     }
-    if (query->action == BH_CGROUP_MATCH || query->action == BH_CGROUP_RETRY) {
-        match_cgroup(cgroup, query->path);
-        outdate_caches();
-        return 0;
+    if (query->action == BH_CGROUP_MATCH) {
+        const bool is_recorded = match_cgroup(cgroup, query->path);
+        outdate_subjects();
+        return is_recorded ? 0 : ENOSPC;
     }
     if (query->action == BH_CGROUP_WRITE) {
         struct bh_binding *binding = binding_for(cgroup);
         if (!binding) {
             return READ(cgroup, level) < BH_MAX_CGROUP_LEVEL ? ENOSPC : ELOOP;
         }
-        volatile struct bh_binding *fields = binding; // add_level() reads them in the reverse order
+        volatile struct bh_binding *fields = binding; // read_binding() reads them in the reverse order
         fields->flags = query->binding.flags;
         fields->rules = query->binding.rules;
         fields->project = query->binding.project;
         fields->matched = query->binding.matched;
-        outdate_caches();
+        outdate_subjects();
     }
     const struct bh_binding *binding = bpf_map_lookup_elem(&bindings, &id);
     query->binding = binding ? *binding : (struct bh_binding){};
-    identify((__u64)cgroup, &query->subject);
+    identify_cgroup((__u64)cgroup, &query->subject);
     return 0;
 }
 
 SEC("syscall")
 int query_peer(void *context) {
     struct task_struct *task = peer_of(peer_query.fd);
-    struct cgroup *cgroup = (struct cgroup *)cgroup_of(task);
+    struct cgroup *cgroup = cgroup_of(task);
     if (peer_query.through) {
         struct file *file = file_of(task, peer_query.through - 1);
         struct socket *socket = READ(file, private_data);
@@ -139,12 +141,17 @@ int query_peer(void *context) {
         return ESRCH;
     }
     peer_query.cgroup = READ(cgroup, kn, id);
-    peer_query.level = level_of(space_of(task));
-    identify((__u64)cgroup, &peer_query.subject);
+    peer_query.level = user_ns_level(mnt_ns_of(task));
+    identify_cgroup((__u64)cgroup, &peer_query.subject);
     return 0;
 }
 
-// The decision on a file that is open already, whose path may mean nothing outside its workload.
+static __always_inline enum bh_reason check_peers_file(const __u64 *unused, struct request *request) {
+    struct file *file = file_of(peer_of(verdict_query.peer), verdict_query.fd);
+    return check_path(request, &file->f_path, BH_OP_RECEIVE, (int)verdict_query.need);
+}
+
+// The verdict on a file that is open already, whose path may mean nothing outside its workload.
 SEC("syscall")
 int query_verdict(void *context) {
     struct bh_verdict_query *query = &verdict_query;
@@ -153,28 +160,19 @@ int query_verdict(void *context) {
     if (!task || !file) {
         return EBADF;
     }
-    struct call call = {.subject = query->subject, .flags = FOR_ANOTHER};
-    if (query->for_ownership) {
-        begin_with_ownership(&call);
-    }
-    query->reason = judge_path(&call, &file->f_path, BH_OP_RECEIVE, (int)query->need);
-    query->owner = call.verdict.standing.owner;
-    query->rule = call.verdict.rule;
-    query->set = call.verdict.set;
-    return 0;
-}
-
-// From outside, a counter could only be replaced, and would lose what the hooks add meanwhile.
-SEC("syscall")
-int add_count(void *context) {
-    add_to_counter(&count_query.key, count_query.amount);
+    struct request request = {.subject = query->subject, .flags = FOR_ANOTHER};
+    query->reason = verdict_on(0, &request, check_peers_file);
+    query->is_audited = is_audited(&request);
+    query->owner = request.verdict.info.owner;
+    query->rule = request.verdict.rule;
+    query->set = request.verdict.set;
     return 0;
 }
 
 // The agent's pid namespace may not be the first, so it cannot say this itself.
 SEC("syscall")
 int mark_agent(void *context) {
-    agent_start_time = READ(current_task(), group_leader, start_time);
-    agent_pid = READ(current_task(), tgid);
+    state.agent_start_time = READ(current_task(), group_leader, start_time);
+    state.agent_pid = READ(current_task(), tgid);
     return 0;
 }

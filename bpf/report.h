@@ -1,68 +1,74 @@
 // Counts a denial, then describes it on the ring buffer.
 #pragma once
 
-#include "call.h"
-#include "maps.h"
+#include "subject.h"
 
-struct spelling {
-    struct place at, root;
+// What a cgroup has put into the ring while that was half full.
+struct ring_quota {
+    __u64 position; // of its last event
+    __u64 bytes;
+};
+MAP(ring_quotas, LRU_HASH, __u64, struct ring_quota, 1024, 0);
+
+struct path_cursor {
+    struct mount_path at, root;
     __u32 used;
     __u8 is_whole, is_full;
 };
 
 struct writer {
-    struct spelling state;
+    struct path_cursor cursor;
     char *text; // has BH_NAME_SIZE bytes of slack past `capacity`
 };
 
 static __always_inline bool append(struct writer *writer, const void *name, __u32 capacity) {
-    __u64 used = writer->state.used;
+    __u64 used = writer->cursor.used;
     barrier_var(used);
     if (used >= capacity) {
-        writer->state.is_full = true;
+        writer->cursor.is_full = true;
         return false;
     }
     const long size = bpf_probe_read_kernel_str(writer->text + used, BH_NAME_SIZE, name);
-    writer->state.used += size > 0 ? size : 0;
+    writer->cursor.used += size > 0 ? size : 0;
     return true;
 }
 
-static __always_inline long spell_step(struct writer *writer, __u32 capacity) {
-    struct spelling *state = &writer->state;
-    struct dentry *dentry = state->at.dentry;
-    struct mount *mount = state->at.mount;
-    if (dentry == state->root.dentry && mount == state->root.mount) {
-        state->is_whole = true;
+static __always_inline long format_name(struct writer *writer, __u32 capacity) {
+    struct path_cursor *cursor = &writer->cursor;
+    struct dentry *dentry = cursor->at.dentry;
+    struct mount *mount = cursor->at.mount;
+    if (dentry == cursor->root.dentry && mount == cursor->root.mount) {
+        cursor->is_whole = true;
         return LOOP_END;
     }
     if (dentry == READ(mount, mnt.mnt_root)) {
-        state->at = (struct place){READ(mount, mnt_mountpoint), READ(mount, mnt_parent)};
-        return state->at.mount == mount ? LOOP_END : LOOP_AGAIN;
+        cursor->at = (struct mount_path){READ(mount, mnt_mountpoint), READ(mount, mnt_parent)};
+        return cursor->at.mount == mount ? LOOP_END : LOOP_AGAIN;
     }
-    state->at.dentry = READ(dentry, d_parent);
-    return state->at.dentry != dentry && append(writer, READ(dentry, d_name.name), capacity) ? LOOP_AGAIN : LOOP_END;
+    cursor->at.dentry = READ(dentry, d_parent);
+    return cursor->at.dentry != dentry && append(writer, READ(dentry, d_name.name), capacity) ? LOOP_AGAIN : LOOP_END;
 }
 
-static long spell_short(__u32 turn, struct writer *writer) {
-    return spell_step(writer, BH_SHORT_TEXT);
+static long format_short_name(__u32 turn, struct writer *writer) {
+    return format_name(writer, BH_SHORT_TEXT);
 }
 
-static long spell_long(__u32 turn, struct writer *writer) {
-    return spell_step(writer, BH_LONG_TEXT);
+static long format_long_name(__u32 turn, struct writer *writer) {
+    return format_name(writer, BH_LONG_TEXT);
 }
 
-// Writes a place's path as the task sees it.
-static __always_inline void spell(struct writer *writer, struct place place, __u32 capacity) {
-    writer->state.at = place;
-    writer->state.is_whole = false;
-    FORGET(writer->state);
-    bpf_loop(BH_MAX_DEPTH, capacity == BH_SHORT_TEXT ? spell_short : spell_long, writer, 0);
+// Writes a path as the task sees it.
+static __always_inline void format_path(struct writer *writer, struct mount_path path, __u32 capacity) {
+    writer->cursor.at = path;
+    writer->cursor.is_whole = false;
+    hide_from_verifier(writer->cursor);
+    bpf_loop(BH_MAX_DEPTH, capacity == BH_SHORT_TEXT ? format_short_name : format_long_name, writer, 0);
 }
 
 // The part of the path that a refused lookup had yet to walk.
-static __always_inline const void *unwalked_rest(const struct call *call) {
+static __always_inline const void *unwalked_rest(const struct request *request) {
     struct nameidata *lookup = bpf_get_current_task_btf()->nameidata;
-    if (!(call->flags & IN_LOOKUP) || !lookup) {
+    if (!(request->flags & IN_LOOKUP) || !lookup) {
         return 0;
     }
     if (last_type_of(lookup) == LAST_ROOT) {
@@ -71,94 +77,111 @@ static __always_inline const void *unwalked_rest(const struct call *call) {
     return READ(lookup, last.name) + READ(lookup, last.len);
 }
 
-static long find_holder(__u32 level, __u64 *holder) {
-    const __u64 id = bpf_get_current_ancestor_cgroup_id((int)level);
+struct workload_search {
+    struct cgroup *cgroup;
+    __u64 innermost;
+};
+
+static long try_level(__u32 level, struct workload_search *search) {
+    const __u64 id = ancestor_id(search->cgroup, level);
     const struct bh_binding *binding = bpf_map_lookup_elem(&bindings, &id);
-    if (binding && (binding->project || binding->rules || (binding->flags & BH_OWNERSHIP))) {
-        *holder = id;
+    if (binding && (binding->project || binding->rules || (binding->flags & BH_OUTER_CGROUP))) {
+        search->innermost = id;
     }
     return id ? LOOP_AGAIN : LOOP_END;
 }
 
-// The innermost job, step, pod, container or sandbox. The agent does not know the cgroups beneath it.
-GLOBAL __u64 current_holder(void) {
-    __u64 holder = 0;
-    bpf_loop(BH_MAX_CGROUP_LEVEL, find_holder, &holder, 0);
-    return holder;
+// The id of the innermost job, step, pod, container or sandbox. The agent does not know the cgroups beneath it.
+__global_subprog __u64 workload_cgroup(__u64 cgroup) {
+    struct workload_search search = {(struct cgroup *)cgroup};
+    hide_from_verifier(search);
+    bpf_loop(BH_MAX_CGROUP_LEVEL, try_level, &search, 0);
+    return search.innermost;
 }
 
-static __always_inline void describe(struct bh_event *event, const struct call *call) {
+static __always_inline __u64 cgroup_id_of(const struct request *request) {
+    struct cgroup *cgroup = request->cgroup;
+    return READ(cgroup, kn, id);
+}
+
+// Whether a refusal is only recorded.
+static __always_inline bool is_audited(const struct request *request) {
+    return request->flags & CHECKS_ALL_RULES;
+}
+
+static __always_inline void describe(struct bh_event *event, const struct request *request) {
     event->boot_ns = bpf_ktime_get_boot_ns();
-    event->cgroup = (call->subject.flags & BH_OWNERSHIP) ? current_holder() : bpf_get_current_cgroup_id();
+    event->cgroup =
+        (request->subject.flags & BH_OUTER_CGROUP) ? workload_cgroup((__u64)request->cgroup) : cgroup_id_of(request);
     event->pid = bpf_get_current_pid_tgid() >> 32;
     event->uid = (__u32)bpf_get_current_uid_gid();
-    event->project = call->subject.project;
-    event->owner = call->verdict.standing.owner;
-    event->set = call->verdict.set;
-    event->rule = call->verdict.rule;
-    event->reason = call->verdict.reason;
-    event->operation = call->operation;
-    event->need = call->need;
-    event->has_path = call->place.dentry != 0;
-    event->flags = ((call->subject.flags & BH_AUDIT) ? BH_EVENT_AUDITED : 0) |
-                   ((call->flags & BY_LANDLOCK) ? BH_EVENT_LANDLOCK : 0);
+    event->project = request->subject.project;
+    event->owner = request->verdict.info.owner;
+    event->set = request->verdict.set;
+    event->rule = request->verdict.rule;
+    event->reason = request->verdict.reason;
+    event->operation = request->operation;
+    event->need = request->need;
+    event->has_path = request->path.dentry != 0;
+    event->flags =
+        (is_audited(request) ? BH_EVENT_AUDITED : 0) | ((request->flags & BY_LANDLOCK) ? BH_EVENT_LANDLOCK : 0);
     bpf_get_current_comm(event->comm, sizeof(event->comm));
 }
 
-// Once the ring is half full, each cgroup gets only a share of the rest, so that a flood from one
-// leaves room for the others. Its cross-project events have a share of their own.
-GLOBAL int takes_share(const struct call *call, __u64 size) {
-    if (!call || bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA) < BH_RING_SIZE / 2) {
+// Once the ring is half full, each cgroup gets only a quota of the rest, so that a flood from one
+// leaves room for the others. Its cross-project events have a quota of their own.
+__global_subprog int takes_quota(const struct request *request, __u64 size) {
+    if (!request || bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA) < BH_RING_SIZE / 2) {
         return true;
     }
-    const __u64 key = bpf_get_current_cgroup_id() << 1 | (call->verdict.reason == BH_CROSS_PROJECT);
-    const struct ring_share *last = bpf_map_lookup_elem(&ring_shares, &key);
-    struct ring_share share = {bpf_ringbuf_query(&events, BPF_RB_PROD_POS), size};
+    const __u64 key = cgroup_id_of(request) << 1 | (request->verdict.reason == BH_CROSS_PROJECT);
+    const struct ring_quota *last = bpf_map_lookup_elem(&ring_quotas, &key);
+    struct ring_quota quota = {bpf_ringbuf_query(&events, BPF_RB_PROD_POS), size};
     if (last && last->position >= bpf_ringbuf_query(&events, BPF_RB_CONS_POS)) {
-        share.bytes += last->bytes;
+        quota.bytes += last->bytes;
     }
-    if (share.bytes > BH_RING_SHARE) {
-        __sync_fetch_and_add(&losses[BH_LOST_TO_SHARE], 1);
+    if (quota.bytes > BH_RING_SHARE) {
+        __sync_fetch_and_add(&state.losses[BH_LOST_TO_SHARE], 1);
         return false;
     }
-    bpf_map_update_elem(&ring_shares, &key, &share, BPF_ANY);
+    bpf_map_update_elem(&ring_quotas, &key, &quota, BPF_ANY);
     return true;
 }
 
 // Returns false if the texts need more than `capacity` and a larger record is to be had.
-static __always_inline bool send(const struct call *call, __u32 capacity) {
+static __always_inline bool send(const struct request *request, __u32 capacity) {
     const __u64 size = sizeof(struct bh_event) + capacity + BH_NAME_SIZE;
-    if (!takes_share(call, size)) {
+    if (!takes_quota(request, size)) {
         return true;
     }
     struct bh_event *event = bpf_ringbuf_reserve(&events, size, 0);
     if (!event) {
-        __sync_fetch_and_add(&losses[BH_LOST_EVENT], 1);
+        __sync_fetch_and_add(&state.losses[BH_LOST_EVENT], 1);
         return true;
     }
     struct task_struct *task = current_task();
     struct fs_struct *fs = READ(task, fs);
-    struct writer writer = {.state.root = place_of(&fs->root), .text = (char *)(event + 1)};
-    describe(event, call);
+    struct writer writer = {.cursor.root = path_of(&fs->root), .text = (char *)(event + 1)};
+    describe(event, request);
 
-    spell(&writer, seen_place(call), capacity);
-    bool is_whole = writer.state.is_whole;
-    if ((call->flags & RELOCATED) && call->place.mount) {
+    format_path(&writer, seen_path(request), capacity);
+    bool is_whole = writer.cursor.is_whole;
+    if ((request->flags & ON_SOURCE_MOUNT) && request->path.mount) {
         append(&writer, "", capacity);
-        writer.state.root.mount = 0; // so on to the top of the origin's namespace
-        spell(&writer, call->place, capacity);
-        writer.state.root = place_of(&fs->root);
+        writer.cursor.root.mount = 0; // so on to the top of the host's namespace
+        format_path(&writer, request->path, capacity);
+        writer.cursor.root = path_of(&fs->root);
     }
-    event->path_end = writer.state.used;
-    append(&writer, unwalked_rest(call), capacity);
-    event->rest_end = writer.state.used;
-    is_whole &= !writer.state.is_full && event->rest_end - event->path_end < BH_NAME_SIZE;
+    event->path_end = writer.cursor.used;
+    append(&writer, unwalked_rest(request), capacity);
+    event->rest_end = writer.cursor.used;
+    is_whole &= !writer.cursor.is_full && event->rest_end - event->path_end < BH_NAME_SIZE;
     event->flags |= is_whole ? 0 : BH_EVENT_PARTIAL;
     struct file *program = READ(task, mm, exe_file);
-    spell(&writer, place_of(&program->f_path), capacity);
-    event->exe_end = writer.state.is_whole ? writer.state.used : event->rest_end;
+    format_path(&writer, path_of(&program->f_path), capacity);
+    event->exe_end = writer.cursor.is_whole ? writer.cursor.used : event->rest_end;
 
-    if (writer.state.is_full && capacity == BH_SHORT_TEXT) {
+    if (writer.cursor.is_full && capacity == BH_SHORT_TEXT) {
         bpf_ringbuf_discard(event, 0);
         return false;
     }
@@ -166,72 +189,40 @@ static __always_inline bool send(const struct call *call, __u32 capacity) {
     return true;
 }
 
-GLOBAL int send_short(const struct call *call) {
-    return call && send(call, BH_SHORT_TEXT);
+__global_subprog int send_short(const struct request *request) {
+    return request && send(request, BH_SHORT_TEXT);
 }
 
-GLOBAL int send_long(const struct call *call) {
-    return call && send(call, BH_LONG_TEXT);
+__global_subprog int send_long(const struct request *request) {
+    return request && send(request, BH_LONG_TEXT);
 }
 
-static __always_inline void add_to_counter(const struct bh_counter_key *key, __u64 amount) {
-    const __u64 zero = 0;
-    bpf_map_update_elem(&counters, key, &zero, BPF_NOEXIST);
-    __u64 *counter = bpf_map_lookup_elem(&counters, key);
-    __sync_fetch_and_add(counter ? counter : &losses[BH_LOST_COUNTER], amount);
-}
-
-GLOBAL int count(const struct call *call) {
-    if (!call) {
+__global_subprog int count(const struct request *request) {
+    if (!request) {
         return 0;
     }
-    const struct bh_counter_key key = {call->subject.project, call->verdict.reason, call->operation,
-                                       (call->subject.flags & BH_AUDIT) != 0};
-    __u64 operation = call->operation;
+    const struct bh_counter_key key = {request->subject.project, request->verdict.reason, request->operation,
+                                       is_audited(request)};
+    __u64 operation = request->operation;
     barrier_var(operation);
     if (key.reason == BH_CROSS_PROJECT && !key.audited && operation < BH_OPERATIONS) {
-        __sync_fetch_and_add(&cross_project_denials[operation], 1);
+        __sync_fetch_and_add(&state.cross_project_denials[operation], 1);
     }
-    add_to_counter(&key, 1);
+    const __u64 zero = 0;
+    bpf_map_update_elem(&counters, &key, &zero, BPF_NOEXIST);
+    __u64 *counter = bpf_map_lookup_elem(&counters, &key);
+    __sync_fetch_and_add(counter ? counter : &state.losses[BH_LOST_COUNTER], 1);
     return 0;
 }
 
-// systemd makes a unit's mounts and credentials inside the unit's cgroup, before it executes the unit's program. From
-// release 255 a program of its own does that. Either may fork once more.
-GLOBAL int is_service_manager(void) {
-    struct task_struct *task = current_task();
-    struct task_struct *parent = READ(task, real_parent);
-    if (READ(parent, tgid) != 1 && READ(parent, real_parent, tgid) != 1) {
-        return false;
+__global_subprog int log_denial(struct request *request, enum bh_reason reason) {
+    if (!request || (request->flags & NOT_LOGGED) || (request->subject.flags & BH_QUIET)) {
+        return 0;
     }
-    char name[sizeof("systemd-executor") + 1];
-    bpf_probe_read_kernel_str(name, sizeof(name), READ(task, mm, exe_file, f_path.dentry, d_name.name));
-    return !bpf_strncmp(name, sizeof(name), "systemd-executor") || !bpf_strncmp(name, sizeof(name), "systemd");
-}
-
-// runc and sshd work in a hosted cgroup, so an administrator there is held to rule 1 alone.
-static __always_inline bool is_excused(const struct call *call, enum bh_reason reason) {
-    if (!is_host(&call->subject)) {
-        return false;
+    request->verdict.reason = reason;
+    count(request);
+    if (!send_short(request)) {
+        send_long(request);
     }
-    return ((call->subject.flags & BH_HOSTED) && reason != BH_CROSS_PROJECT && reason != BH_LOOKUP) ||
-           is_service_manager();
-}
-
-// Records a refusal. Returns whether the call must fail.
-GLOBAL int conclude(struct call *call, enum bh_reason reason) {
-    if (!call) {
-        return true;
-    }
-    if (is_standing_by || is_excused(call, reason)) {
-        return false;
-    }
-    call->verdict.reason = reason;
-    if (!(call->subject.flags & BH_QUIET)) {
-        count(call);
-        if (!send_short(call)) {
-            send_long(call);
-        }
-    }
-    return !(call->subject.flags & BH_AUDIT);
+    return 0;
 }

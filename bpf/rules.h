@@ -1,7 +1,7 @@
-// Who owns a place, and which rule of each rule set holds there.
+// Who owns a path, and which rule of each rule set holds there.
 #pragma once
 
-#include "call.h"
+#include "request.h"
 #include "walk.h"
 
 // A subject's rule sets are its project's, and then one for each sandbox. A job's or a pod's grants lie where
@@ -12,137 +12,147 @@ static __always_inline bool has_rule_set(const struct bh_subject *who, __u32 set
     return who->sets[set] && !(set == GRANTS_SET && (who->flags & BH_GRANTS));
 }
 
-// Volatile, or the verifier would go through the rules once for each number.
-static __always_inline bool asks_rule_set(const struct call *call, __u32 set) {
-    return set < *(const volatile __u8 *)&call->sets_asked && has_rule_set(&call->subject, set);
+// Volatile, or the verifier would go through the rules once for each combination.
+static __always_inline bool checks_set(const struct request *request, __u32 set) {
+    return (*(const volatile __u8 *)&request->checked_sets >> set & 1) && request->subject.sets[set];
 }
 
-// Unrolled, the loop takes more stack than Linux 6.1 has left.
-#define FOR_EACH_RULE_SET(set, call) \
-    _Pragma("nounroll") for (__u32 set = 0; (set) < BH_MAX_SETS; (set)++) if (asks_rule_set(call, set))
+// Grants too. Unrolled, the loop takes more stack than Linux 6.1 has left.
+#define FOR_EACH_CHECKED_SET(set, request) \
+    _Pragma("nounroll") for (__u32 set = 0; (set) < BH_MAX_SETS; (set)++) if (checks_set(request, set))
 
 struct rule {
-    struct found found; // its `value` is the rule's number
+    struct match match; // its `value` is the rule's number
     __u8 set;           // as in bh_event; 0 if there is no rule
 };
 
 // Its `value` is a project's id, BH_UNCLAIMED, or 0 for no project.
-static __always_inline struct found owner_of(const struct place *where, const struct bh_subject *who) {
+static __always_inline struct match owner_of(const struct mount_path *where, const struct bh_subject *who) {
     return find(who->owners, where);
 }
 
-static __always_inline bool is_foreign(struct found owner, const struct bh_subject *who) {
+static __always_inline bool is_foreign(struct match owner, const struct bh_subject *who) {
     return owner.value && owner.value != who->project;
 }
 
-// What its owner shares of a foreign place: BH_SHARED with the rights, or 0. A share does not reach what a mount
-// shows inside it, since that has its owner on another trail.
-static __always_inline __u32 shared_rights(const struct call *call, struct found owner) {
-    const struct bh_subject *who = &call->subject;
-    if (!(who->flags & BH_HAS_SHARES) || (call->flags & OWNERSHIP_ONLY) || (call->need & BH_CONNECT)) {
+// What its owner shares of a foreign path: BH_SHARED with the rights, or 0. A share does not reach what a mount shows
+// inside it, since that has its owner in another filesystem.
+static __always_inline __u32 shared_rights(const struct request *request, struct match owner) {
+    const struct bh_subject *who = &request->subject;
+    if (!(who->flags & BH_HAS_SHARES) || (request->flags & IN_LAYER) || (request->need & BH_CONNECT)) {
         return 0;
     }
-    // A job's or a pod's outer cgroup has a project but no rule set, and must still reach what is shared with that.
-    const struct found share = find((__u32)project_in(who->owners, who->project), &call->place);
-    if (!(share.rights & BH_SHARED) || share.doubt || share.crossings != owner.crossings ||
+    const struct match share = find(who->sets[PROJECT_SET], &request->path);
+    if (!(share.rights & BH_SHARED) || share.error || share.mounts_crossed != owner.mounts_crossed ||
         share.distance > owner.distance) {
         return 0;
     }
-    return (share.rights & BH_READ) || (is_exact(share) && !call->need) ? share.rights : 0;
+    return (share.rights & BH_READ) || (is_exact(share) && !request->need) ? share.rights : 0;
 }
 
-static __always_inline bool is_shared(struct standing standing) {
-    return standing.marks & MARK_SHARED;
-}
+// What a rule set's tree has for a path, and what the grants have, where they join it.
+struct matches {
+    struct match listed, granted;
+};
 
-static __always_inline struct rule rule_in(const struct bh_subject *who, __u32 set, const struct place *where) {
-    const struct found found = find(who->sets[set], where);
-    return (struct rule){found, found.has_value && !found.doubt ? set + 1 : 0};
+static __always_inline struct rule rule_of(struct match match, __u32 set) {
+    return (struct rule){match, match.has_value && !match.error ? set + 1 : 0};
 }
 
 // A project's tree leaves out its roots, so that projects can share one. The owners' has their rights.
-static __always_inline struct rule rule_of_root(struct found owner) {
-    return (struct rule){{.crossings = owner.crossings,
+static __always_inline struct rule rule_of_root(struct match owner) {
+    return (struct rule){{.mounts_crossed = owner.mounts_crossed,
                           .distance = owner.distance,
                           .rights = owner.rights,
-                          .has_value = owner.rights != 0},
+                          .has_value = owner.rights != 0,
+                          .branch_distance = FAR_FROM_BRANCH},
                          PROJECT_SET + 1};
 }
 
-static __always_inline struct rule grant_at(const struct bh_subject *who, const struct place *where) {
-    struct rule grant = rule_in(who, GRANTS_SET, where);
-    if ((grant.found.rights & BH_THIS_FILESYSTEM) && grant.found.crossings) {
-        grant.found.has_value = false;
-        grant.found.rights = grant.set = 0;
+static __always_inline struct rule rule_of_grant(struct match match) {
+    struct rule grant = rule_of(match, GRANTS_SET);
+    if ((grant.match.rights & BH_THIS_FILESYSTEM) && grant.match.mounts_crossed) {
+        grant.match.has_value = false;
+        grant.match.rights = grant.set = 0;
     }
     return grant;
 }
 
-static __always_inline __u64 remoteness(struct rule rule) {
-    const __u64 yields = rule.found.rights & BH_WHERE_UNDECLARED;
-    return rule.found.has_value ? yields << 32 | (__u32)rule.found.crossings << 16 | rule.found.distance : ~0ULL;
+static __always_inline __u64 distance_of(struct rule rule) {
+    const __u64 yields = rule.match.rights & BH_WHERE_UNDECLARED;
+    return rule.match.has_value ? yields << 32 | (__u32)rule.match.mounts_crossed << 16 | rule.match.distance : ~0ULL;
 }
 
 // Of two rules that lie equally near, the first. What either tree says of the name itself holds.
 static __always_inline struct rule nearer(struct rule first, struct rule second) {
-    struct rule rule = first.found.has_value && remoteness(first) <= remoteness(second) ? first : second;
-    rule.found.marks = first.found.marks | second.found.marks;
-    rule.found.fork = nearer_fork(first.found.fork, second.found.fork);
-    rule.found.doubt = first.found.doubt ?: second.found.doubt;
+    struct rule rule = first.match.has_value && distance_of(first) <= distance_of(second) ? first : second;
+    rule.match.edge_flags = first.match.edge_flags | second.match.edge_flags;
+    rule.match.branch_distance = least(first.match.branch_distance, second.match.branch_distance);
+    rule.match.error = first.match.error ?: second.match.error;
     return rule;
 }
 
-GLOBAL int is_private(__u64 file) {
+__global_subprog int is_private(__u64 file) {
     struct dentry *dentry = (struct dentry *)file;
     const __u32 device = READ(dentry, d_sb, s_dev);
     const __u64 *serial = bpf_map_lookup_elem(&filesystems, &device);
     return serial && (*serial & BH_PRIVATE_FILESYSTEM);
 }
 
-static __always_inline struct rule nearest_rule(const struct bh_subject *who, __u32 set, const struct place *where,
-                                                struct found owner) {
-    if (set == PROJECT_SET && is_private((__u64)where->dentry)) { // which answers to the sandbox's rules alone
-        return (struct rule){{.distance = 1, .rights = EVERY_RIGHT, .has_value = true}};
+static __always_inline void find_matches(const struct request *request, __u64 set, struct matches *matches) {
+    const struct bh_subject *who = &request->subject;
+    matches->granted = (struct match){.branch_distance = FAR_FROM_BRANCH};
+    search_tree(who->sets[set], &request->path, &matches->listed);
+    if (set == PROJECT_SET && (who->flags & BH_GRANTS) && checks_set(request, GRANTS_SET)) {
+        search_tree(who->sets[GRANTS_SET], &request->path, &matches->granted);
     }
-    struct rule listed = rule_in(who, set, where);
+}
+
+static __always_inline struct rule nearest_rule(const struct request *request, __u32 set, const struct matches *matches,
+                                                struct match owner) {
+    struct rule listed = rule_of(matches->listed, set);
     if (set != PROJECT_SET) {
         return listed;
     }
-    if (owner.rights && listed.found.protected_on > owner.crossings) { // the root's rule has ended the search before
-        listed.found.marks &= ~BH_EDGE_PROTECTED;
+    if (is_private((__u64)request->path.dentry)) { // which answers to the sandbox's rules alone
+        return (struct rule){
+            {.distance = 1, .rights = EVERY_RIGHT, .has_value = true, .branch_distance = FAR_FROM_BRANCH}};
     }
-    const struct rule granted = (who->flags & BH_GRANTS) ? grant_at(who, where) : (struct rule){};
-    return nearer(nearer(rule_of_root(owner), granted), listed);
+    if (owner.rights && listed.match.protected_on > owner.mounts_crossed) { // the root's rule has ended the search
+        listed.match.edge_flags &= ~BH_EDGE_PROTECTED;
+    }
+    return nearer(nearer(rule_of_root(owner), rule_of_grant(matches->granted)), listed);
 }
 
 // A set with the `containers` preset gives every right in a filesystem that the workload has made.
-static __always_inline struct rule or_own(const struct call *call, __u32 set, struct rule rule) {
-    if (call->is_own_filesystem && !rule.found.has_value && (call->subject.mounting_sets >> set & 1)) {
-        rule.found.has_value = true;
-        rule.found.rights = EVERY_RIGHT;
-        rule.found.distance = 1;
+static __always_inline struct rule or_own(const struct request *request, __u32 set, struct rule rule) {
+    if ((request->flags & IN_OWN_FILESYSTEM) && !rule.match.has_value && (request->subject.mounting_sets >> set & 1)) {
+        rule.match.has_value = true;
+        rule.match.rights = EVERY_RIGHT;
+        rule.match.distance = 1;
     }
     return rule;
 }
 
 // Why the rule does not cover `need`, or BH_ALLOWED.
-static __always_inline enum bh_reason shortfall(struct rule rule, __u32 need) {
-    if (rule.found.doubt) {
-        return rule.found.doubt;
+static __always_inline enum bh_reason missing_reason(struct rule rule, __u32 need) {
+    if (rule.match.error) {
+        return rule.match.error;
     }
-    return rule.found.has_value ? bh_shortfall(rule.found.rights & BH_RIGHTS, need) : BH_UNDECLARED;
+    return rule.match.has_value ? bh_missing_reason(rule.match.rights & BH_RIGHTS, need) : BH_UNDECLARED;
 }
 
-static __always_inline struct standing standing_under(struct found owner) {
-    return (struct standing){.owner = owner.value, .marks = owner.marks, .has_roots_inside = is_fork(owner)};
+static __always_inline struct path_info info_under(struct match owner) {
+    return (struct path_info){
+        .owner = owner.value, .edge_flags = owner.edge_flags, .has_roots_inside = is_branch(owner)};
 }
 
-static __always_inline struct standing standing_with(struct standing standing, __u32 set, struct rule rule) {
-    standing.withheld |= (~rule.found.rights & EVERY_RIGHT) << (set * RIGHTS_BITS);
-    standing.marks |= rule.found.marks;
-    standing.own_terminals_only |= (rule.found.rights & BH_OWN_TERMINALS) != 0;
-    standing.is_listed |= is_exact(rule.found);
-    standing.is_unlisted |= !is_exact(rule.found);
-    standing.has_rules_inside |= is_fork(rule.found);
-    return standing;
+static __always_inline struct path_info info_with(struct path_info info, __u32 set, struct rule rule) {
+    info.missing_rights |= (~rule.match.rights & EVERY_RIGHT) << (set * RIGHTS_BITS);
+    info.edge_flags |= rule.match.edge_flags;
+    info.own_terminals_only |= (rule.match.rights & BH_OWN_TERMINALS) != 0;
+    info.is_listed |= is_exact(rule.match);
+    info.is_unlisted |= !is_exact(rule.match);
+    info.has_rules_inside |= is_branch(rule.match);
+    return info;
 }

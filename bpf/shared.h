@@ -3,23 +3,22 @@
 
 #include <linux/types.h>
 
-// Names the directory of pinned state. Raise it when a pinned map or a global changes after a release, and have
-// agent/kernel/predecessor.cpp read the old one.
+// Names the directory of pinned state. docs/development.md says when to raise it.
 #define BH_LAYOUT 2
 
 enum bh_limit {
     BH_CGROUP_ID_BITS = 40,      // ids count the cgroups and cgroup files made since boot
     BH_MAX_DEPTH = 4096,         // components and mounts above an object
-    BH_MAX_DECLARED_DEPTH = 256, // components of a declared path, within one trail
-    BH_MAX_WALK_STEPS = 96,      // trails tried, plus windows of a deep declared path
+    BH_MAX_DECLARED_DEPTH = 256, // components of a declared path, within one filesystem
+    BH_MAX_WALK_STEPS = 96,      // mounts crossed, plus windows of a deep declared path
     BH_MAX_MOUNTS_SEARCHED = 16384,
     BH_MAX_FDS_SEARCHED = 1024,
-    BH_MAX_ORIGINS = 64,  // of a mount that a workload made; see origins.h
-    BH_MAX_SANDBOXES = 4, // nested rule sets of one workload, beside its project's
+    BH_MAX_SOURCE_MOUNTS = 64, // of a mount that a workload made; see bind_mounts.h
+    BH_MAX_SANDBOXES = 4,      // nested rule sets of one workload, beside its project's
     BH_MAX_SETS = BH_MAX_SANDBOXES + 1,
     BH_MAX_CGROUP_LEVEL = 32, // of a bound cgroup; its descendants may be deeper
     BH_MAX_BINDINGS = 16384,
-    BH_OVERFLOW_WORDS = 4096, // of each half of the filter in overflow.h
+    BH_MAX_OVERFLOWED = 65536, // matched cgroups that wait for a binding; see overflow.h
     BH_MAX_PROJECTS = 1 << 17,
     BH_MAX_EDGES = 1 << 23,
     BH_MAX_PART_EDGES = 1 << 20, // of one project's roots, and of all sandboxes together
@@ -35,12 +34,6 @@ enum bh_limit {
     BH_NAME_SIZE = 256,
     BH_CHUNK = 27, // bytes of a name on one edge
     BH_FILTER_ORDER = 21,
-    BH_CACHE_ORDER = 9,   // of the pairs of directories in each CPU's cache
-    BH_SUBTREE_ORDER = 8, // the same, of subtrees
-    BH_CHANGE_ORDER = 12,
-    BH_WATCH_ORDER = 15,
-    BH_CLASS_ORDER = 6, // of the classes of cgroups; see answers.h
-    BH_FREE_CGROUPS = 1024,
     BH_SYSCALLS = 512,
     BH_RING_SIZE = 2 << 20,
     BH_RING_SHARE = 32 << 10, // of the ring's upper half, for one cgroup
@@ -130,7 +123,7 @@ enum bh_operation {
 #define BH_PRIVATE_FILESYSTEM (1ULL << 63)
 
 // An edge of a tree of names. A tree's id is its first node, and the edges out of that node name
-// filesystems (bh_top). A name continues on another edge for as long as it fills `text`.
+// filesystems (bh_fs_root). A name continues on another edge for as long as it fills `text`.
 // Out of the first node of the owners go also the names of snapshot directories. The value of such an edge is the
 // number of names, its own included, that a snapshot adds to the live path, or 0 if that path cannot be known.
 struct bh_edge_key {
@@ -138,7 +131,7 @@ struct bh_edge_key {
     char text[BH_CHUNK + 1]; // its last byte is 1 in an amendment, and else 0
 };
 
-struct __attribute__((packed, aligned(4))) bh_top {
+struct __attribute__((packed, aligned(4))) bh_fs_root {
     __u64 filesystem; // a serial number, never reused
     __u64 inode;      // an NFS superblock has one top for each export
 };
@@ -168,7 +161,7 @@ struct bh_edge {
 // reads the names from a file upwards. State 0 matches nothing, and is where a missing edge leads.
 struct bh_step_key {
     __u32 tree;
-    __u32 no_filesystem[2]; // tells it from a bh_top
+    __u32 no_filesystem[2]; // tells it from a bh_fs_root
     __u16 directory;        // counts from 1
     __u16 state;
     __u16 symbol; // a byte of a name, or a bh_symbol. The edge's value is the next state
@@ -187,20 +180,21 @@ enum bh_symbol {
 
 enum { BH_FIRST_STATE = 1 };
 
+// The flags of bindings, of cgroup patterns and of projects. Their values are pinned.
 enum bh_flag {
-    BH_BOUND = 1,
+    BH_HAD_RULES = 1, // only in the record of a terminal's maker
     BH_GUARD = 2,
     BH_EXEMPT = 4,
-    BH_AUDIT = 8,
+    BH_AUDIT = 8,   // a project's, in ownership mode too: its own rules are only recorded
     BH_QUIET = 16,  // the self-test's denials are neither logged nor counted
-    BH_BROKEN = 32, // contradictory bindings: everything is denied
-    // The agent sets the rest on jobs and pods. Patterns leave them alone.
-    BH_OWNERSHIP = 64, // guarded, but for the roots of `project`: the scheduler or the runtime is at work here
-    BH_RELEASED = 128, // exempt
-    BH_GRANTS = 256,   // `rules` do not narrow the project's, but join them: the nearer rule wins
-    BH_HOSTED = 512,   // runc or sshd works in the cgroup, so an administrator is held to rule 1 alone
+    BH_BROKEN = 32, // everything is denied
+    // The agent sets these four on jobs and pods. Patterns leave them alone.
+    BH_OUTER_CGROUP = 64, // the job's or the pod's own, where the scheduler or the runtime is at work
+    BH_EXEMPT_BY_AGENT = 128,
+    BH_GRANTS = 256, // `rules` do not narrow the project's, but join them: the nearer rule wins
+    BH_HOSTED = 512, // runc or sshd works in the cgroup
     // These two are a project's.
-    BH_KEPT_APART = 1024, // beside BH_AUDIT, for `mode: ownership`
+    BH_MODE_OWNERSHIP = 1024,
     BH_HAS_SHARES = 2048, // others share something with it
     // A project or a sandbox has the `containers` preset. In a subject: its mounts may be of its own making.
     BH_CONTAINERS = 4096,
@@ -209,6 +203,9 @@ enum bh_flag {
     BH_START_LEVEL_SHIFT = 14,
     BH_MAX_START_LEVEL = 3,
     BH_START_LEVEL = BH_MAX_START_LEVEL << BH_START_LEVEL_SHIFT,
+    // Those that a subject keeps. Its kind and its mode stand for the others.
+    BH_SUBJECT_FLAGS =
+        BH_QUIET | BH_OUTER_CGROUP | BH_GRANTS | BH_HOSTED | BH_HAS_SHARES | BH_CONTAINERS | BH_JOB | BH_START_LEVEL,
 };
 
 static inline __u32 bh_start_level(__u32 flags) {
@@ -227,12 +224,6 @@ struct bh_binding {
     __u32 flags;
 };
 
-// One half of the record of matched cgroups that could not be bound.
-struct bh_overflow {
-    __u64 cgroups;
-    __u64 bits[BH_OVERFLOW_WORDS];
-};
-
 // The self-test's workload, whose binding has BH_QUIET.
 struct bh_self_test {
     __u64 instance;       // of the programs under test. Others leave it alone
@@ -244,26 +235,47 @@ struct bh_self_test {
 // first node, whose value is the project's tree of rules, and whose flags are its bh_flag.
 struct bh_project_key {
     __u32 owners;
-    __u32 no_filesystem[2]; // tells it from a bh_top
+    __u32 no_filesystem[2]; // tells it from a bh_fs_root
     __u32 project;
     __u32 zeros[4];
 };
 
-// All that is tied to a cgroup and its ancestors.
+// Which of the rules in docs/policy.md hold for a subject.
+enum bh_kind {
+    BH_KIND_FREE,    // none
+    BH_KIND_HOSTED,  // rule 1. Only a process has this kind: the runtime's or the scheduler's; see hosts.h
+    BH_KIND_GUARDED, // rule 1, and those parts of rules 5 and 6 that it rests on
+    BH_KIND_OUTER,   // the same, with the roots and the shares of a project
+    BH_KIND_BOUND,   // all
+    BH_KIND_BROKEN,  // rule 8 denies everything: its project is gone or in dispute, or it found no room for a binding
+};
+
+// A project's mode, in the order of policy::Mode.
+enum bh_mode { BH_ENFORCE_ALL, BH_ENFORCE_NONE, BH_ENFORCE_OWNERSHIP };
+
+// All that is tied to a cgroup and its ancestors. The pinned map of terminals holds these too, and is read only for
+// `project`, `sets`, `mounting_sets` and `flags`.
 struct bh_subject {
     __u32 project;
     __u32 owners;
     __u32 sets[BH_MAX_SETS]; // the project's tree, then the sandboxes'; 0 where there is none
-    __u8 sandboxes;
+    __u8 sandboxes : 3;      // grants count as one
+    __u8 kind : 3;
+    __u8 mode : 2;
     __u8 mounting_sets; // a bit for each set that has the `containers` preset
     __u16 flags;
 };
 
-// Whether every one of its rule sets has the `containers` preset. Grants count as the project's.
-static inline int bh_may_mount(const struct bh_subject *who) {
+// Whether it has rule sets, or should have.
+static inline int bh_is_bound(const struct bh_subject *who) {
+    return who->kind >= BH_KIND_BOUND ? 1 : 0;
+}
+
+// Whether each rule set that the mode enforces has the `containers` preset. Grants count as the project's.
+static inline int bh_may_mount(const struct bh_subject *who, enum bh_mode mode) {
     const __u32 sandboxes = (2U << who->sandboxes) - ((who->flags & BH_GRANTS) != 0 ? 4 : 2);
-    const __u32 sets = sandboxes | (who->sets[0] != 0 ? 1 : 0);
-    return (who->flags & (BH_CONTAINERS | BH_BROKEN)) == BH_CONTAINERS && (sets & ~who->mounting_sets) == 0 ? 1 : 0;
+    const __u32 sets = sandboxes | (who->sets[0] != 0 && mode == BH_ENFORCE_ALL ? 1 : 0);
+    return who->kind == BH_KIND_BOUND && (sets & ~who->mounting_sets) == 0 ? 1 : 0;
 }
 
 enum bh_token {
@@ -328,19 +340,19 @@ struct bh_piece {
 };
 
 // The agent's questions to the kernel; see queries.h. Addresses are opaque to it.
-struct bh_place_query {
+struct bh_path_query {
     __u64 dentry, mount; // in; or 0, to start from `fd`
     __s32 fd;
     __s32 peer; // a connected socket whose other end holds `fd`, or -1 for the agent itself
     __u64 parent, parent_mount, mount_point, process_root;
-    struct bh_top top; // set where `parent` is `dentry`
+    struct bh_fs_root top; // set where `parent` is `dentry`
     __u16 is_mount_root;
     __u16 is_disconnected;
     __u32 claims_private; // in
     char name[BH_NAME_SIZE];
 };
 
-// BH_CGROUP_RETRY matches only a cgroup that has no binding.
+// BH_CGROUP_RETRY binds a cgroup that has overflowed, if there is room now.
 enum bh_cgroup_action { BH_CGROUP_READ, BH_CGROUP_WRITE, BH_CGROUP_MATCH, BH_CGROUP_RETRY };
 
 struct bh_cgroup_query {
@@ -351,18 +363,13 @@ struct bh_cgroup_query {
     char path[BH_CGROUP_PATH_SIZE];
 };
 
-struct bh_count_query {
-    struct bh_counter_key key;
-    __u64 amount;
-};
-
 // About a file that the peer has open.
 struct bh_verdict_query {
     struct bh_subject subject;
     __s32 peer, fd;
     __u32 need;
-    __u32 for_ownership;            // only what `mode: ownership` enforces
     __u32 reason, owner, rule, set; // out, as in bh_event
+    __u32 is_audited;               // out: the mode lets the refused access through
 };
 
 struct bh_peer_query {
@@ -382,7 +389,7 @@ static inline __u32 bh_filter_slot(__u64 first_bytes, __u32 length, __u32 partit
 }
 
 // Why a rule's rights do not cover `need`.
-static inline enum bh_reason bh_shortfall(__u32 rights, __u32 need) {
+static inline enum bh_reason bh_missing_reason(__u32 rights, __u32 need) {
     const __u32 missing = need & ~rights;
     if (missing == 0) {
         return BH_ALLOWED;
@@ -398,7 +405,7 @@ static inline enum bh_reason bh_shortfall(__u32 rights, __u32 need) {
 
 #ifdef __cplusplus
 static_assert(sizeof(bh_step_key) == sizeof(bh_edge_key) && sizeof(bh_project_key) == sizeof(bh_edge_key));
-static_assert(sizeof(bh_edge_key) == 32 && sizeof(bh_edge) == 12 && sizeof(bh_top) == 16);
+static_assert(sizeof(bh_edge_key) == 32 && sizeof(bh_edge) == 12 && sizeof(bh_fs_root) == 16);
 static_assert(sizeof(bh_binding) == 16 && sizeof(bh_subject) == 32 && sizeof(bh_counter_key) == 8);
-static_assert(sizeof(bh_event) == 64 && sizeof(bh_place_query) == 336);
+static_assert(sizeof(bh_event) == 64 && sizeof(bh_path_query) == 336);
 #endif

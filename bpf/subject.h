@@ -1,18 +1,28 @@
-// From a cgroup to the project and rule sets that hold for it.
+// From a cgroup to its subject: the kind, the project and the rule sets that hold for it.
 #pragma once
 
 #include "edges.h"
 #include "overflow.h"
+#include "request.h"
 
+// What the bindings of a cgroup and of its ancestors add up to. `subject.flags` has all of their flags.
 struct ancestry {
-    struct cgroup *cgroup; // null for the current task's
+    struct cgroup *cgroup;
     struct bh_subject subject;
+    __u32 is_bound;
 };
 
+static __always_inline struct cgroup *cgroup_of(struct task_struct *task) {
+    return READ(task, cgroups, dfl_cgrp);
+}
+
+// Such a cgroup has lost its binding.
+static __always_inline bool is_removed(struct cgroup *cgroup) {
+    return !(READ(cgroup, self.flags) & CSS_ONLINE);
+}
+
+// 0 past the cgroup's own level.
 static __always_inline __u64 ancestor_id(struct cgroup *cgroup, __u32 level) {
-    if (!cgroup) {
-        return bpf_get_current_ancestor_cgroup_id((int)level);
-    }
     if ((int)level > READ(cgroup, level)) {
         return 0;
     }
@@ -20,19 +30,41 @@ static __always_inline __u64 ancestor_id(struct cgroup *cgroup, __u32 level) {
     return READ(ancestor, kn, id);
 }
 
-static __always_inline void join_project(struct bh_subject *subject, __u32 project, __u32 flag) {
-    if (!project) {
-        return;
+// Returns whether the cgroup has an entry in that map.
+static __always_inline bool read_binding(void *map, const __u64 *cgroup_id, struct bh_binding *copy) {
+    const volatile struct bh_binding *binding = bpf_map_lookup_elem(map, cgroup_id);
+    if (!binding) {
+        return false;
     }
-    if (subject->project && subject->project != project) {
-        subject->flags |= BH_BROKEN;
-    }
-    subject->project = project;
-    subject->flags |= flag;
+    // In the reverse order of their writing, so that no field is seen without those that qualify it.
+    copy->matched = binding->matched;
+    copy->project = binding->project;
+    copy->rules = binding->rules;
+    copy->flags = binding->flags;
+    return bpf_map_lookup_elem(map, cgroup_id); // or it was deleted meanwhile, and its memory may be another's
 }
 
-static long add_level(__u32 level, struct ancestry *ancestry) {
-    const __u32 levels = bound_levels >> level;
+static __always_inline void join_project(struct bh_subject *subject, __u32 project) {
+    if (project) {
+        subject->flags |= subject->project && subject->project != project ? BH_BROKEN : 0;
+        subject->project = project;
+    }
+}
+
+static __always_inline void add_rule_set(struct bh_subject *subject, __u32 rules, __u32 flags) {
+    __u64 slot = subject->sandboxes + 1;
+    barrier_var(slot);
+    if (slot >= BH_MAX_SETS || ((flags & BH_GRANTS) && subject->sandboxes)) { // grants are the first set
+        subject->flags |= BH_BROKEN;
+        return;
+    }
+    subject->sets[slot] = rules;
+    subject->sandboxes = slot;
+    subject->mounting_sets |= (flags & BH_CONTAINERS) ? 1U << slot : 0;
+}
+
+static long add_binding(__u32 level, struct ancestry *ancestry) {
+    const __u32 levels = state.bound_levels >> level;
     if (!(levels & 1)) {
         return levels ? LOOP_AGAIN : LOOP_END;
     }
@@ -40,61 +72,49 @@ static long add_level(__u32 level, struct ancestry *ancestry) {
     if (!id) {
         return LOOP_END;
     }
-    struct bh_subject *subject = &ancestry->subject;
-    const volatile struct bh_binding *binding = bpf_map_lookup_elem(&bindings, &id);
-    if (!binding) {
-        if (id == self_test.unbound_cgroup) {
-            subject->sets[1] = self_test.rules;
-            subject->sandboxes = 1;
-            subject->flags |= BH_BOUND | BH_QUIET;
+    struct bh_binding binding;
+    if (!read_binding(&bindings, &id, &binding)) {
+        if (id != state.self_test.unbound_cgroup) {
+            return LOOP_AGAIN;
         }
-        return LOOP_AGAIN;
+        binding = (struct bh_binding){.rules = state.self_test.rules, .flags = BH_QUIET};
     }
-    // In the reverse order of their writing, so that no field is seen without those that qualify it.
-    const __u32 project = binding->project;
-    const __u32 rules = binding->rules;
-    const __u32 flags = binding->flags;
-    subject->flags |= flags | ((flags & BH_OWNERSHIP) ? BH_GUARD : 0);
-    subject->flags |= ((flags & BH_GRANTS) && subject->sandboxes) ? BH_BROKEN : 0; // grants are the first set
-    join_project(subject, project, (flags & BH_OWNERSHIP) ? 0 : BH_BOUND);
-    join_project(subject, binding->matched, BH_BOUND);
-    if (rules) {
-        __u64 slot = subject->sandboxes + 1;
-        barrier_var(slot);
-        if (slot < BH_MAX_SETS) {
-            subject->sets[slot] = rules;
-            subject->sandboxes = slot;
-            subject->mounting_sets |= (flags & BH_CONTAINERS) ? 1U << slot : 0;
-        } else {
-            subject->flags |= BH_BROKEN;
-        }
-        subject->flags |= BH_BOUND;
+    ancestry->subject.flags |= binding.flags;
+    ancestry->is_bound |= binding.matched | binding.rules | ((binding.flags & BH_OUTER_CGROUP) ? 0 : binding.project);
+    join_project(&ancestry->subject, binding.project);
+    join_project(&ancestry->subject, binding.matched);
+    if (binding.rules) {
+        add_rule_set(&ancestry->subject, binding.rules, binding.flags);
     }
     return LOOP_AGAIN;
 }
 
-static long guard_overflowed_level(__u32 level, struct ancestry *ancestry) {
-    const __u64 id = ancestor_id(ancestry->cgroup, level + 1); // no pattern matches the top
-    if (id && has_overflowed(id)) {
-        ancestry->subject.flags |= BH_GUARD;
+static long add_overflow(__u32 level, struct ancestry *ancestry) {
+    const __u64 id = ancestor_id(ancestry->cgroup, level);
+    struct bh_binding wanted;
+    if (read_binding(&overflowed, &id, &wanted)) {
+        ancestry->subject.flags |= wanted.matched ? BH_BROKEN : wanted.flags;
     }
+    ancestry->subject.flags |= is_unrecorded(id) ? BH_BROKEN : 0;
     return id ? LOOP_AGAIN : LOOP_END;
 }
 
-// Spares the processes that no rule applies to the search through their ancestors.
-static __always_inline bool is_known_free(__u64 cgroup_id) {
-    return *(volatile __u64 *)&free_cgroups[cgroup_id % BH_FREE_CGROUPS] == cgroup_id + binding_epoch;
-}
-
-// Call it after the change. Clearing the slots in turn leaves no entry for a wrapped epoch to revive.
-static __always_inline void outdate_caches(void) {
-    const __u64 epoch = __sync_fetch_and_add(&binding_epoch, 1ULL << BH_CGROUP_ID_BITS);
-    free_cgroups[(epoch >> BH_CGROUP_ID_BITS) % BH_FREE_CGROUPS] = 0;
-    __sync_fetch_and_add(&cache_epoch, 1);
+static __always_inline enum bh_kind kind_of(const struct ancestry *ancestry) {
+    const __u32 flags = ancestry->subject.flags;
+    if (flags & BH_BROKEN) {
+        return BH_KIND_BROKEN;
+    }
+    if (ancestry->is_bound) {
+        return BH_KIND_BOUND;
+    }
+    if (!(flags & (BH_GUARD | BH_OUTER_CGROUP)) || (flags & (BH_EXEMPT | BH_EXEMPT_BY_AGENT))) {
+        return BH_KIND_FREE;
+    }
+    return ancestry->subject.project ? BH_KIND_OUTER : BH_KIND_GUARDED;
 }
 
 static __always_inline __u32 *mounting_word(__u32 project) {
-    return &mounting_projects[(project / 32) % (sizeof(mounting_projects) / sizeof(__u32))];
+    return &state.mounting_projects[(project / 32) % (BH_MAX_PROJECTS / 32)];
 }
 
 // Its mounts outlast the preset or the mode that let them be made.
@@ -102,60 +122,51 @@ static __always_inline bool has_mounted(__u32 project) {
     return *(volatile __u32 *)mounting_word(project) >> (project % 32) & 1;
 }
 
-// Returns whether any rule applies: the cgroup is bound, or guarded and not exempt.
-GLOBAL int identify(__u64 cgroup, struct bh_subject *subject) {
+// An outer cgroup gets the project's tree too, since that has the shares and what their owners deny in them.
+static __always_inline void add_project(struct bh_subject *subject) {
+    const __u64 project = project_in(subject->owners, subject->project);
+    const __u32 flags = project >> 32;
+    subject->sets[0] = (__u32)project;
+    subject->flags |= (flags & BH_SUBJECT_FLAGS) | has_mounted(subject->project) * BH_CONTAINERS;
+    subject->mounting_sets |= (flags & BH_CONTAINERS) != 0;
+    if (!project && subject->kind == BH_KIND_BOUND) {
+        subject->kind = BH_KIND_BROKEN;
+    }
+    if ((flags & BH_AUDIT) && subject->kind != BH_KIND_BROKEN) {
+        subject->mode = (flags & BH_MODE_OWNERSHIP) ? BH_ENFORCE_OWNERSHIP : BH_ENFORCE_NONE;
+    }
+}
+
+// Returns the subject's kind.
+__global_subprog enum bh_kind identify_cgroup(__u64 cgroup, struct bh_subject *subject) {
     if (!subject) {
-        return true;
+        return BH_KIND_BROKEN;
     }
     struct ancestry ancestry = {.cgroup = (struct cgroup *)cgroup};
-    const __u64 epoch = *(volatile __u64 *)&binding_epoch;
-    FORGET(ancestry);
-    bpf_loop(BH_MAX_CGROUP_LEVEL, add_level, &ancestry, 0);
-    if (ancestry.subject.flags & (BH_EXEMPT | BH_RELEASED)) {
-        ancestry.subject.flags &= ~BH_GUARD;
+    hide_from_verifier(ancestry);
+    if (has_any_overflowed()) { // first, since a cgroup gets its binding before it leaves that map
+        bpf_loop(BH_PATTERN_TOKENS, add_overflow, &ancestry, 0);
     }
-    if (has_any_overflowed()) {
-        bpf_loop(BH_PATTERN_TOKENS, guard_overflowed_level, &ancestry, 0);
-    }
+    bpf_loop(BH_MAX_CGROUP_LEVEL, add_binding, &ancestry, 0);
     *subject = ancestry.subject;
-    if (!(subject->flags & (BH_BOUND | BH_GUARD))) {
-        if (!cgroup) {
-            const __u64 id = bpf_get_current_cgroup_id();
-            free_cgroups[id % BH_FREE_CGROUPS] = id + epoch;
-        }
-        return false;
-    }
-    if (subject->flags & BH_QUIET) {
-        subject->owners = self_test.owners;
-        return self_test.instance == instance;
-    }
-    subject->owners = current_owners();
-    if (subject->project) {
-        const __u64 project = project_in(subject->owners, subject->project);
-        const __u32 flags = project >> 32;
-        subject->flags |= flags | has_mounted(subject->project) * BH_CONTAINERS;
-        subject->mounting_sets |= (flags & BH_CONTAINERS) != 0;
-        if (subject->flags & BH_BOUND) {
-            subject->sets[0] = (__u32)project;
-            subject->flags |= project ? 0 : BH_BROKEN;
+    subject->kind = kind_of(&ancestry);
+    subject->flags &= BH_SUBJECT_FLAGS;
+    if (subject->flags & BH_QUIET) { // a self-test's, which only the programs under test confine
+        subject->owners = state.self_test.owners;
+        subject->kind = state.self_test.instance == instance ? BH_KIND_BOUND : BH_KIND_FREE;
+    } else if (subject->kind != BH_KIND_FREE) {
+        subject->owners = current_owners();
+        if (subject->project) {
+            add_project(subject);
         }
     }
-    if (subject->flags & BH_BROKEN) {
-        subject->flags &= ~(BH_AUDIT | BH_KEPT_APART);
-    }
-    return true;
+    return subject->kind;
 }
 
-static __always_inline __u64 cgroup_of(struct task_struct *task) {
-    return (__u64)READ(task, cgroups, dfl_cgrp);
-}
-
-// Equal rule sets share one tree, so their ids can be compared. Grants are left out: a pod's
-// containers, and a job's steps, must reach each other.
-static __always_inline bool same_rights(const struct bh_subject *a, const struct bh_subject *b) {
-    __u32 difference = (a->project ^ b->project) | ((a->flags | b->flags) & BH_BROKEN);
-    difference |= !(a->flags & (BH_BOUND | BH_GUARD)) ^ !(b->flags & (BH_BOUND | BH_GUARD));
-    difference |= (a->flags ^ b->flags) & (BH_BOUND | BH_GRANTS);
+// Equal rule sets share one tree, so their ids can be compared. Grants are left out: a pod's containers, and a job's
+// steps, must reach each other.
+static __always_inline bool have_same_rules(const struct bh_subject *a, const struct bh_subject *b) {
+    __u32 difference = (a->project ^ b->project) | ((a->flags ^ b->flags) & BH_GRANTS);
     difference |= (a->flags & BH_GRANTS) ? 0 : a->sets[1] ^ b->sets[1];
     difference |= (a->mounting_sets ^ b->mounting_sets) >> 1;
     // One could mount in the namespace that the other began in, and trusts.
@@ -166,19 +177,16 @@ static __always_inline bool same_rights(const struct bh_subject *a, const struct
     return !difference;
 }
 
-GLOBAL int shares_rights_with(const struct bh_subject *subject, __u64 cgroup) {
+__global_subprog int has_same_rights(const struct bh_subject *subject, __u64 cgroup) {
     struct bh_subject other = {};
-    return subject && cgroup && identify(cgroup, &other) && same_rights(subject, &other);
-}
-
-static __always_inline bool has_sandbox(const struct bh_subject *subject) {
-    return subject->sandboxes > ((subject->flags & BH_GRANTS) ? 1 : 0);
+    return subject && cgroup && subject->kind != BH_KIND_BROKEN && identify_cgroup(cgroup, &other) == subject->kind &&
+           have_same_rules(subject, &other);
 }
 
 // Whether the cgroup has the subject's project and sandboxes, and perhaps more of those.
-GLOBAL int is_confined_within(const struct bh_subject *subject, __u64 cgroup) {
+__global_subprog int is_confined_within(const struct bh_subject *subject, __u64 cgroup) {
     struct bh_subject other = {};
-    if (!subject || !cgroup || !identify(cgroup, &other)) {
+    if (!subject || !cgroup || identify_cgroup(cgroup, &other) == BH_KIND_FREE) {
         return false;
     }
     __u32 difference = subject->project ^ other.project;

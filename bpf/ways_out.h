@@ -1,19 +1,14 @@
 // Rule 6 where it concerns a file. hooks_escape.h has the other ways out.
 #pragma once
 
-#include "call.h"
 #include "descriptors.h"
-
-// Under `guard` the runtime and the scheduler still set the workload up.
-static __always_inline bool is_held_in(const struct bh_subject *who) {
-    return is_bound(who) || !is_host(who);
-}
+#include "request.h"
 
 // Whether changing the file would change a cgroup, a BPF object or the agent.
-static __always_inline bool is_a_control(struct dentry *file, struct standing standing) {
+static __always_inline bool is_control_file(struct dentry *file, struct path_info info) {
     const unsigned long magic = READ(file, d_sb, s_magic);
     return magic == CGROUP2_SUPER_MAGIC || magic == CGROUP_SUPER_MAGIC || magic == BPF_FS_MAGIC ||
-           (standing.marks & BH_EDGE_AGENT_FILE);
+           (info.edge_flags & BH_EDGE_AGENT_FILE);
 }
 
 static __always_inline bool acts_as_root(void) {
@@ -23,9 +18,9 @@ static __always_inline bool acts_as_root(void) {
 
 // A workload's own /proc and /sys hold the node's settings too. Uid 0 changes those with no capability, and udev gives
 // some files of /sys to users.
-static __always_inline bool shows_settings(const struct call *call) {
-    struct dentry *file = call->place.dentry;
-    if (!call->is_own_filesystem) {
+static __always_inline bool shows_settings(const struct request *request) {
+    struct dentry *file = request->path.dentry;
+    if (!(request->flags & IN_OWN_FILESYSTEM)) {
         return false;
     }
     const unsigned long magic = READ(file, d_sb, s_magic);
@@ -36,29 +31,30 @@ static __always_inline bool is_in_sysfs(struct dentry *file) {
     return READ(file, d_sb, s_magic) == SYSFS_MAGIC;
 }
 
-static __always_inline bool opens_block_device(const struct call *call) {
-    struct dentry *file = call->place.dentry;
-    return (call->operation == BH_OP_OPEN || call->operation == BH_OP_RECEIVE) &&
+static __always_inline bool opens_block_device(const struct request *request) {
+    struct dentry *file = request->path.dentry;
+    return (request->operation == BH_OP_OPEN || request->operation == BH_OP_RECEIVE) &&
            (READ(file, d_inode, i_mode) & S_IFMT) == S_IFBLK;
 }
 
-static __always_inline bool leads_out(const struct call *call, struct standing standing) {
-    if ((call->need & BH_WRITE) && is_a_control(call->place.dentry, standing) && is_held_in(&call->subject)) {
+static __always_inline bool leads_out(const struct request *request, struct path_info info) {
+    if ((request->need & BH_WRITE) && is_control_file(request->path.dentry, info) && is_confined(&request->subject)) {
         return true;
     }
-    if ((call->need & BH_WRITE) && shows_settings(call) && (acts_as_root() || is_in_sysfs(call->place.dentry))) {
+    if ((request->need & BH_WRITE) && shows_settings(request) &&
+        (acts_as_root() || is_in_sysfs(request->path.dentry))) {
         return true;
     }
-    return is_bound(&call->subject) &&
-           ((standing.marks & BH_EDGE_AGENT_STATE) || (standing.is_unlisted && opens_block_device(call)));
+    return (is_confined(&request->subject) && (info.edge_flags & BH_EDGE_AGENT_STATE)) ||
+           (is_bound(&request->subject) && info.is_unlisted && opens_block_device(request));
 }
 
-// For a call that the rule sets allow.
-GLOBAL enum bh_reason judge_ways_out(const struct call *call) {
-    if (!call || leads_out(call, call->verdict.standing)) {
+// For a request that the rule sets allow.
+__global_subprog enum bh_reason check_ways_out(const struct request *request) {
+    if (!request || leads_out(request, request->verdict.info)) {
         return BH_ESCAPE;
     }
     const bool is_others_terminal =
-        call->verdict.standing.own_terminals_only && is_foreign_terminal(&call->subject, (__u64)call->place.dentry);
+        request->verdict.info.own_terminals_only && is_foreign_terminal(&request->subject, (__u64)request->path.dentry);
     return is_others_terminal ? BH_UNDECLARED : BH_ALLOWED;
 }

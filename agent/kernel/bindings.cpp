@@ -26,21 +26,12 @@ class KernelBindings final : public maps::Bindings {
         return {};
     }
 
-    [[nodiscard]] uint64_t overflowed() const override {
-        auto &halves = skeleton_.bss->overflow;
-        return shared(halves[0].cgroups) + shared(halves[1].cgroups);
+    [[nodiscard]] maps::Overflow overflow() const override {
+        return {shared(skeleton_.data->overflowed_cgroups), shared(skeleton_.data->last_unrecorded) != 0};
     }
 
-    Result<> retry_overflowed(const std::function<Result<>(const Visit &)> &each_cgroup) override {
-        auto &globals = *skeleton_.bss;
-        bh_overflow &emptied = globals.overflow[shared(globals.overflow_half).fetch_xor(1) & 1];
-        TRY(programs_.wait_for_readers()); // for a mkdir that still writes to it
-        TRY(each_cgroup([&](const os::Cgroup &cgroup) -> Result<> {
-            TRY(act(cgroup, BH_CGROUP_RETRY, {}));
-            return {};
-        }));
-        TRY(programs_.wait_for_readers()); // for a call that missed both the binding and the other half
-        emptied = {};
+    Result<> retry_overflowed(const os::Cgroup &cgroup) override {
+        TRY(act(cgroup, BH_CGROUP_RETRY, {}));
         return {};
     }
 
@@ -61,7 +52,7 @@ class KernelBindings final : public maps::Bindings {
     }
 
     Result<bh_verdict_query> judge(const bh_verdict_query &question) const override {
-        bh_verdict_query &query = skeleton_.bss->verdict_query;
+        bh_verdict_query &query = skeleton_.data->verdict_query;
         query = question;
         if (const int code = ask(skeleton_.progs.query_verdict); code != 0) {
             return fail_with(code, "cannot find the caller's descriptor {}", question.fd);
@@ -71,7 +62,7 @@ class KernelBindings final : public maps::Bindings {
 
   private:
     Result<CgroupState> act(const os::Cgroup &cgroup, bh_cgroup_action action, const bh_binding &binding) const {
-        bh_cgroup_query &query = skeleton_.bss->cgroup_query;
+        bh_cgroup_query &query = skeleton_.data->cgroup_query;
         query = {.fd = cgroup.fd.get(), .action = action, .binding = binding};
         cgroup.path.copy(query.path, sizeof(query.path) - 1);
         switch (const int code = ask(skeleton_.progs.query_cgroup)) {
@@ -88,7 +79,7 @@ class KernelBindings final : public maps::Bindings {
     }
 
     Result<maps::Peer> ask_of_peer(const bh_peer_query &question) const {
-        bh_peer_query &query = skeleton_.bss->peer_query;
+        bh_peer_query &query = skeleton_.data->peer_query;
         query = question;
         if (const int code = ask(skeleton_.progs.query_peer); code != 0) {
             return fail_with(code, "cannot identify the caller");

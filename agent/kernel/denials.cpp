@@ -10,7 +10,7 @@ Counts read_counts(const Programs &programs) {
     const bulkhead_bpf &skeleton = programs.skeleton();
     Counts counts{.denials = entries_of<bh_counter_key, uint64_t>(skeleton.maps.counters)};
     for (size_t index = 0; index < BH_OPERATIONS; index++) {
-        counts.cross_project.at(index) = shared(skeleton.bss->cross_project_denials[index]);
+        counts.cross_project.at(index) = shared(skeleton.bss->state.cross_project_denials[index]);
     }
     counts.losses = read_losses(programs);
     return counts;
@@ -19,7 +19,7 @@ Counts read_counts(const Programs &programs) {
 std::array<uint64_t, BH_LOSSES> read_losses(const Programs &programs) {
     std::array<uint64_t, BH_LOSSES> losses{};
     for (size_t index = 0; index < BH_LOSSES; index++) {
-        losses.at(index) = shared(programs.skeleton().bss->losses[index]);
+        losses.at(index) = shared(programs.skeleton().bss->state.losses[index]);
     }
     return losses;
 }

@@ -47,10 +47,10 @@ class KernelEdges final : public maps::Edges {
         return {};
     }
 
-    [[nodiscard]] uint32_t last_node() const override { return skeleton_.bss->last_node; }
+    [[nodiscard]] uint32_t last_node() const override { return skeleton_.bss->state.last_node; }
 
     Result<> set_last_node(uint32_t node) override {
-        skeleton_.bss->last_node = node;
+        skeleton_.bss->state.last_node = node;
         return {};
     }
 

@@ -20,11 +20,8 @@ Result<std::unique_ptr<Enforcement>> Enforcement::prepare(bool conceal) {
 
 Result<> Enforcement::load(bool conceal) {
     pins_ = TRY(Pins::lock());
-    if (const auto earlier = TRY(pins_.prepare())) {
-        predecessor_ = TRY(Predecessor::open(*earlier, pins_));
-    }
+    TRY(pins_.prepare());
     programs_ = TRY(advised(Programs::load({conceal, &pins_})));
-    TRY(predecessor_ ? predecessor_->carry_over(programs_) : Result<>());
     bindings_ = open_bindings(programs_);
     locator_ = open_locator(programs_);
     handover_ = open_handover(programs_);
@@ -33,14 +30,9 @@ Result<> Enforcement::load(bool conceal) {
     return {};
 }
 
-Result<> Enforcement::take_over(os::Cgroups &cgroups) {
+Result<> Enforcement::attach(os::Cgroups &cgroups) {
     TRY(advised(programs_.attach()));
-    TRY(predecessor_ ? predecessor_->catch_up(programs_) : Result<>());
-    TRY(advised(self_test(programs_, *edges_, cgroups)));
-    TRY(programs_.take_over(pins_));
-    TRY(predecessor_ ? predecessor_->retire(programs_) : Result<>());
-    predecessor_.reset(); // which detaches its programs and frees its maps
-    return {};
+    return advised(self_test(programs_, *edges_, cgroups, pins_.directory()));
 }
 
 } // namespace bulkhead::kernel

@@ -4,17 +4,19 @@
 #pragma once
 
 #include "agent/kernel/maps.h"
-#include "agent/kernel/predecessor.h"
+#include "agent/kernel/pins.h"
 
 namespace bulkhead::kernel {
 
 class Enforcement {
   public:
-    // Loads the programs. Their maps are the previous agent's or, across a change of layout, filled from those.
+    // Loads the programs. Their pinned maps are the previous agent's.
     static Result<std::unique_ptr<Enforcement>> prepare(bool conceal);
 
-    // Once the maps hold a configuration.
-    Result<> take_over(os::Cgroups &cgroups);
+    // Once the maps hold a configuration. From here on the programs see each new cgroup, and enforce beside any others.
+    Result<> attach(os::Cgroups &cgroups);
+    // Once the existing cgroups have been matched, since the record of those without room is the programs' own.
+    Result<> take_over() { return programs_.take_over(pins_); }
     Result<bool> detach() const { return pins_.detach(); }
 
     [[nodiscard]] const Programs &programs() const { return programs_; }
@@ -29,7 +31,6 @@ class Enforcement {
 
     Pins pins_;
     Programs programs_;
-    std::optional<Predecessor> predecessor_;
     std::unique_ptr<maps::Bindings> bindings_;
     std::unique_ptr<maps::Locator> locator_;
     std::unique_ptr<maps::Handover> handover_;

@@ -29,6 +29,8 @@ constexpr auto alternatives = std::to_array<std::string_view>({
 constexpr auto constants = std::to_array<std::pair<std::string_view, int64_t>>({{"DCACHE_DISCONNECTED", 0x20},
                                                                                 {"MNT_READONLY", 0x40},
                                                                                 {"MNT_INTERNAL", 0x4000},
+                                                                                {"MNT_UMOUNT", 0x8000000},
+                                                                                {"CSS_ONLINE", 2},
                                                                                 {"LAST_ROOT", 1},
                                                                                 {"LAST_DOTDOT", 3},
                                                                                 {"FS_CONTEXT_FOR_SUBMOUNT", 1}});

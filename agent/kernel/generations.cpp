@@ -16,31 +16,32 @@ class KernelGenerations final : public maps::Generations {
 
     void add_to_filter(std::span<const uint32_t> slots, bool has_partitions) override {
         for (const uint32_t slot : slots) {
-            skeleton_.bss->name_filter[slot / 8] |= 1U << (slot % 8);
+            skeleton_.bss->state.name_filter[slot / 8] |= 1U << (slot % 8);
         }
-        skeleton_.bss->has_partitions |= has_partitions ? 1 : 0;
+        skeleton_.bss->state.has_partitions |= has_partitions ? 1 : 0;
     }
 
     void add_snapshot_initials(std::string_view initials) override {
         for (const unsigned char initial : initials) {
-            skeleton_.bss->snapshot_initials[initial / 64] |= 1ULL << (initial % 64);
+            skeleton_.bss->state.snapshot_initials[initial / 64] |= 1ULL << (initial % 64);
         }
     }
 
     [[nodiscard]] uint32_t current() const override {
-        return is_amended() ? skeleton_.bss->amended_owners : static_cast<uint32_t>(skeleton_.bss->generation);
+        return is_amended() ? skeleton_.bss->state.amended_owners
+                            : static_cast<uint32_t>(skeleton_.bss->state.generation);
     }
 
     [[nodiscard]] bool is_amended() const override {
-        return static_cast<uint32_t>(skeleton_.bss->generation) == BH_AMENDED_OWNERS;
+        return static_cast<uint32_t>(skeleton_.bss->state.generation) == BH_AMENDED_OWNERS;
     }
 
     void switch_to(uint32_t generation) override {
         if (generation == BH_AMENDED_OWNERS) {
-            shared(skeleton_.bss->amended_owners) = current();
+            shared(skeleton_.bss->state.amended_owners) = current();
         }
-        const uint64_t switches = (skeleton_.bss->generation >> 32) + 1;
-        shared(skeleton_.bss->generation) = switches << 32 | generation;
+        const uint64_t switches = (skeleton_.bss->state.generation >> 32) + 1;
+        shared(skeleton_.bss->state.generation) = switches << 32 | generation;
     }
 
     Result<> wait_for_readers() override { return programs_.wait_for_readers(); }

@@ -11,7 +11,7 @@ using maps::Location;
 class KernelLocator final : public maps::Locator {
   public:
     explicit KernelLocator(bulkhead_bpf &skeleton) : skeleton_(skeleton) {
-        os::share_with_workers(bpf_program__fd(skeleton.progs.query_place));
+        os::share_with_workers(bpf_program__fd(skeleton.progs.query_path));
     }
 
     Result<Location> of_descriptor(int peer, int fd, const std::vector<std::string> &beneath) override;
@@ -25,21 +25,21 @@ class KernelLocator final : public maps::Locator {
         }
         return serials;
     }
-    [[nodiscard]] uint64_t last_filesystem() const override { return skeleton_.bss->last_filesystem; }
+    [[nodiscard]] uint64_t last_filesystem() const override { return skeleton_.bss->state.last_filesystem; }
 
   private:
     bulkhead_bpf &skeleton_;
 };
 
 Result<Location> KernelLocator::of_descriptor(int peer, int fd, const std::vector<std::string> &beneath) {
-    bh_place_query &query = skeleton_.bss->place_query;
+    bh_path_query &query = skeleton_.data->path_query;
     query = {.fd = fd, .peer = peer};
     Location location;
     std::vector<std::string> names(beneath.rbegin(), beneath.rend()); // the last component first
     constexpr size_t outside_mount = SIZE_MAX;
     size_t beneath_mount = outside_mount; // how many lie under the mount's root
     while (names.size() <= BH_MAX_DECLARED_DEPTH && location.size() <= BH_MAX_WALK_STEPS / 2) {
-        if (const int code = ask(skeleton_.progs.query_place); code != 0) {
+        if (const int code = ask(skeleton_.progs.query_path); code != 0) {
             return code == ENOSPC ? fail_as(code, "rules lie on {} filesystems already", int{BH_MAX_FILESYSTEMS})
                                   : fail_with(code, "the kernel cannot say where it lies");
         }
@@ -68,9 +68,9 @@ Result<Location> KernelLocator::of_descriptor(int peer, int fd, const std::vecto
 }
 
 Result<Location> KernelLocator::of_private(int peer, int fd) {
-    bh_place_query &query = skeleton_.bss->place_query;
+    bh_path_query &query = skeleton_.data->path_query;
     query = {.fd = fd, .peer = peer, .claims_private = 1};
-    if (ask(skeleton_.progs.query_place) != 0 || (query.top.filesystem & BH_PRIVATE_FILESYSTEM) == 0) {
+    if (ask(skeleton_.progs.query_path) != 0 || (query.top.filesystem & BH_PRIVATE_FILESYSTEM) == 0) {
         return fail("it is not the top of a tmpfs of the caller's own");
     }
     return Location{{query.top, {}}};

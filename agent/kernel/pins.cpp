@@ -19,12 +19,6 @@ namespace fs = std::filesystem;
 
 constexpr const char *filesystem = "/sys/fs/bpf";
 
-// An agent of layout 1 does not look for later ones, and would enforce beside them. So a symlink to nowhere
-// takes the name of its directory, and it cannot start.
-constexpr const char *layout_1 = "/1";
-constexpr const char *closed = "a later release enforces here; detach with that one first";
-constexpr const char *retired = "/retired";
-
 std::vector<fs::path> entries_in(const std::string &directory) {
     std::error_code missing;
     return {fs::directory_iterator(directory, missing), {}};
@@ -57,22 +51,6 @@ Result<> make_idle(const fs::path &directory) {
     return {};
 }
 
-// The exchange is the one step that ends an upgrade. An agent that is killed before it leaves the old layout whole.
-Result<> close_layout_1(const std::string &top) {
-    const std::string name = top + layout_1;
-    const std::string aside = top + retired;
-    TRY(unpin(aside));
-    if (std::error_code missing; fs::is_symlink(name, missing)) {
-        return {};
-    }
-    TRY(make_directory(name));
-    if (symlink(closed, aside.c_str()) != 0 ||
-        renameat2(AT_FDCWD, aside.c_str(), AT_FDCWD, name.c_str(), RENAME_EXCHANGE) != 0) {
-        return fail_errno("cannot retire {}", name);
-    }
-    return unpin(aside);
-}
-
 } // namespace
 
 Result<Pins> Pins::lock() {
@@ -92,31 +70,15 @@ Result<Pins> Pins::lock() {
     return pins;
 }
 
-Result<std::optional<std::string>> Pins::prepare() const {
-    std::optional<std::string> earlier;
+Result<> Pins::prepare() const {
     for (const fs::path &directory : entries_in(top_)) {
         const long layout = strtol(directory.filename().c_str(), nullptr, 10);
-        if (layout == 0 || layout == BH_LAYOUT || std::ranges::none_of(entries_in(directory), is_links)) {
-            continue;
-        }
-        if (layout > BH_LAYOUT) {
-            return fail("{}: {}", directory.native(), closed);
-        }
-        earlier = directory;
-    }
-    TRY(earlier ? unpin(directory_) : Result<>()); // what an upgrade left that did not end
-    TRY(make_directory(directory_));
-    return earlier;
-}
-
-std::vector<std::string> Pins::links_in(const std::string &layout_directory) {
-    std::vector<std::string> links;
-    for (const fs::path &path : entries_in(layout_directory)) {
-        if (is_links(path)) {
-            std::ranges::copy(entries_in(path), std::back_inserter(links));
+        if (layout != 0 && layout != BH_LAYOUT && std::ranges::any_of(entries_in(directory), is_links)) {
+            return fail("{}: {} release enforces here, and goes on; drain the node and run `bulkhead detach` first",
+                        directory.native(), layout > BH_LAYOUT ? "a later" : "an earlier");
         }
     }
-    return links;
+    return make_directory(directory_);
 }
 
 std::string Pins::map_path(std::string_view name) const {
@@ -135,7 +97,7 @@ Result<> Pins::drop_all_but(const std::string &link_directory) const {
     for (const fs::path &path : entries_in(directory_)) {
         TRY(is_links(path) && path != link_directory ? unpin(path) : Result<>());
     }
-    return close_layout_1(top_);
+    return {};
 }
 
 Result<bool> Pins::detach() const {

@@ -4,9 +4,6 @@
 
 #include "base/fd.h"
 
-#include <optional>
-#include <vector>
-
 namespace bulkhead::kernel {
 
 class Pins {
@@ -16,14 +13,13 @@ class Pins {
     // One process of the node holds it at a time. The error's code is EWOULDBLOCK if another does.
     static Result<Pins> lock();
 
-    // Makes this layout's directory. If an earlier layout's programs enforce, it returns theirs, and ours is empty.
-    Result<std::optional<std::string>> prepare() const;
+    // Makes this layout's directory. It is an error if another layout's programs enforce, and they are left alone.
+    Result<> prepare() const;
 
-    static std::vector<std::string> links_in(const std::string &layout_directory);
-
+    [[nodiscard]] const std::string &directory() const { return directory_; }
     [[nodiscard]] std::string map_path(std::string_view name) const;
     Result<std::string> new_link_directory() const;
-    // Drops the programs of every other agent, of this layout or an earlier one.
+    // Drops the programs of every other agent.
     Result<> drop_all_but(const std::string &link_directory) const;
 
     // Ends enforcement, in any layout. Returns whether there was any.

@@ -122,29 +122,48 @@ Result<> Programs::attach() {
         if (!bpf_program__autoload(program)) {
             continue;
         }
-        if (!links_.emplace_back(bpf_program__attach(program))) {
+        Attached &attached = attached_.emplace_back();
+        attached.only_records = std::string_view(bpf_program__name(program)).starts_with("after_landlock_");
+        attached.program = os::Fd(fcntl(bpf_program__fd(program), F_DUPFD_CLOEXEC, 0));
+        attached.link.reset(attached.program ? bpf_program__attach(program) : nullptr);
+        if (!attached.link) {
             const int code = errno;
-            links_.clear();
+            attached_.clear();
             if (code == 524) { // the kernel's own ENOTSUPP
                 return fail("this kernel cannot attach BPF programs to its functions; on arm64 that takes Linux 6.4");
             }
             return fail_with(code, "cannot attach to {}", bpf_program__section_name(program));
         }
     }
-    hooks_.reset(); // the links hold the programs
+    hooks_.reset();
     malloc_trim(0);
-    shared(skeleton_->bss->cache_epoch)++; // what was cached so far may have missed what outdates it
     return {};
 }
 
 Result<> Programs::take_over(const Pins &pins) {
     const std::string directory = TRY(pins.new_link_directory());
-    for (size_t index = 0; index < links_.size(); index++) {
-        if (bpf_link__pin(links_[index].get(), fmt::format("{}/{}", directory, index).c_str()) != 0) {
+    for (size_t index = 0; index < attached_.size(); index++) {
+        if (bpf_link__pin(attached_[index].link.get(), fmt::format("{}/{}", directory, index).c_str()) != 0) {
             return fail_errno("cannot pin a program in {}", directory);
         }
     }
     return pins.drop_all_but(directory);
+}
+
+MissedRuns Programs::missed_runs() const {
+    MissedRuns missed;
+    for (const Attached &attached : attached_) {
+        bpf_prog_info info{};
+        __u32 size = sizeof(info);
+        const bool is_known = bpf_obj_get_info_by_fd(attached.program.get(), &info, &size) == 0;
+        (attached.only_records ? missed.recording : missed.enforcing) += is_known ? info.recursion_misses : 1;
+    }
+    return missed;
+}
+
+void Programs::set_cache(bool is_on) {
+    shared(skeleton_->data->is_cache_on) = is_on ? 1 : 0;
+    fit_.fast_paths["cache"] = is_on;
 }
 
 Result<> Programs::wait_for_readers() const {

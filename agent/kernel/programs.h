@@ -2,7 +2,7 @@
 #pragma once
 
 #include "agent/kernel/fit.h"
-#include "base/result.h"
+#include "base/fd.h"
 #include "bpf/shared.h"
 
 #include <memory>
@@ -23,6 +23,11 @@ struct LoadOptions {
 // What libbpf and the verifier have said so far. An error holds only its one sentence.
 const std::string &verifier_log();
 
+struct MissedRuns {
+    uint64_t enforcing = 0;
+    uint64_t recording = 0; // of the programs that only record what Landlock has refused
+};
+
 class Programs {
   public:
     static Result<Programs> load(const LoadOptions &options);
@@ -32,12 +37,19 @@ class Programs {
     // Pins the attached programs, then drops those of the previous agent: there is no gap.
     Result<> take_over(const Pins &pins);
 
+    // The kernel skips some kinds of program when a task that is inside one is preempted, and the next task calls it.
+    // Safe from any thread.
+    [[nodiscard]] MissedRuns missed_runs() const;
+
+    // Nothing is cached before this.
+    void set_cache(bool is_on);
+
     // Returns once no program still runs that began before the call.
     Result<> wait_for_readers() const;
 
     [[nodiscard]] const Fit &fit() const { return fit_; }
     [[nodiscard]] bool conceals() const { return conceals_; }
-    [[nodiscard]] size_t hooks() const { return links_.size(); }
+    [[nodiscard]] size_t hooks() const { return attached_.size(); }
     [[nodiscard]] bulkhead_bpf &skeleton() const { return *skeleton_; }
 
   private:
@@ -46,12 +58,18 @@ class Programs {
         void operator()(bpf_link *link) const;
     };
 
+    struct Attached {
+        std::unique_ptr<bpf_link, Destroy> link;
+        os::Fd program;
+        bool only_records = false;
+    };
+
     Fit fit_;
     bool conceals_ = true;
     // One object, opened twice. libbpf keeps megabytes of the hooks' instructions, so theirs is closed once they are
     // attached.
     std::unique_ptr<bulkhead_bpf, Destroy> skeleton_, hooks_;
-    std::vector<std::unique_ptr<bpf_link, Destroy>> links_;
+    std::vector<Attached> attached_;
 };
 
 } // namespace bulkhead::kernel

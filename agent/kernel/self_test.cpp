@@ -1,5 +1,6 @@
 #include "agent/kernel/self_test.h"
 
+#include "agent/kernel/cache_test.h"
 #include "agent/kernel/maps.h"
 #include "agent/kernel/skeleton.h"
 #include "agent/maps/generation.h"
@@ -125,7 +126,8 @@ Result<> provoke(const Programs &programs, maps::Edges &edges, const os::Cgroup 
         return fail_errno("the self-test cannot make a cgroup");
     }
     TestTrees trees(edges);
-    bh_self_test &test = skeleton.bss->self_test = {skeleton.rodata->instance, cgroup.id, BH_EMPTY_TREE, BH_EMPTY_TREE};
+    bh_self_test &test =
+        skeleton.bss->state.self_test = {skeleton.rodata->instance, cgroup.id, BH_EMPTY_TREE, BH_EMPTY_TREE};
     TRY(or_no_room(add_rules(programs, cgroup, trees, test)));
     const auto bound = open_bindings(programs)->write(cgroup, {.rules = test.rules, .flags = BH_QUIET});
     TRY(or_no_room(bound));
@@ -174,7 +176,8 @@ Result<> test_in_new_cgroup(const Programs &programs, maps::Edges &edges, os::Cg
 
 } // namespace
 
-Result<> self_test(const Programs &programs, maps::Edges &edges, os::Cgroups &cgroups) {
+Result<> self_test(Programs &programs, maps::Edges &edges, os::Cgroups &cgroups, const std::string &scratch) {
+    programs.set_cache(is_cache_outdated_by_moves(programs, scratch));
     auto result = test_in_new_cgroup(programs, edges, cgroups);
     remove_test_cgroups(cgroups);
     return result;

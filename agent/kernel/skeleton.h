@@ -3,6 +3,7 @@
 
 #include "agent/kernel/programs.h"
 #include "base/fd.h"
+#include "bpf/state.h"
 
 #include <bpf/bpf.h>
 #include <bulkhead.skel.h>

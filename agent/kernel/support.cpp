@@ -13,7 +13,7 @@ Result<Fit> attempt() {
     auto cgroups = TRY(os::MountedCgroups::find(TRY(os::read_mounts())));
     Programs programs = TRY(Programs::load({}));
     TRY(programs.attach());
-    TRY(self_test(programs, *TRY(open_edges(programs)), cgroups));
+    TRY(self_test(programs, *TRY(open_edges(programs)), cgroups, "/dev/shm"));
     return programs.fit();
 }
 

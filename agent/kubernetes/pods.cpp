@@ -20,7 +20,7 @@ Pods::Pods(const os::Cgroups &cgroups, maps::Locator &locator, const maps::Regis
 
 Result<> Pods::release_agent() {
     const std::string own = TRY(cgroups_.of_process(getpid()));
-    return own == "/" ? Result<>() : scheduled_.bind(TRY(cgroups_.open(own)), {.flags = BH_RELEASED});
+    return own == "/" ? Result<>() : scheduled_.bind(TRY(cgroups_.open(own)), {.flags = BH_EXEMPT_BY_AGENT});
 }
 
 // So that a pod which starts there while the agent is away is guarded, as in the usual places.
@@ -31,7 +31,7 @@ void Pods::guard_pods_beside(const std::string &pod_cgroup) {
     }
     const auto guard = [&]() -> Result<> {
         const os::Cgroup cgroup = TRY(cgroups_.open(top));
-        return scheduled_.contains(cgroup.id) ? Result<>() : scheduled_.bind(cgroup, {.flags = BH_OWNERSHIP});
+        return scheduled_.contains(cgroup.id) ? Result<>() : scheduled_.bind(cgroup, {.flags = BH_OUTER_CGROUP});
     };
     if (const auto guarded = guard(); guarded) {
         unguarded_tops_.erase(top);
@@ -85,11 +85,11 @@ Result<uint32_t> Pods::bind_pod(const Pod &pod, bool is_new) {
     if (is_within(TRY(cgroups_.of_process(getpid())), *path)) {
         return 0;
     }
-    NewScheduled bound{.flags = BH_OWNERSHIP, .workload = {.name_space = pod.selector.name_space, .pod = pod.name}};
+    NewScheduled bound{.flags = BH_OUTER_CGROUP, .workload = {.name_space = pod.selector.name_space, .pod = pod.name}};
     if (project && *project != nullptr) {
         bound.project = TRY(projects_.id_of((*project)->name));
     } else if (project && matches(projects_.config().settings.exempt)) {
-        bound.flags = BH_RELEASED;
+        bound.flags = BH_EXEMPT_BY_AGENT;
     }
     if (bound.project != 0 || (before.flags & bound.flags) == 0) {
         TRY(scheduled_.bind(cgroup, bound));
@@ -107,7 +107,7 @@ Result<> Pods::guard_stray(const Pod &pod, const Container &container, NewSchedu
     }
     const os::Cgroup cgroup = TRY(cgroups_.open(process.substr(0, process.find('/', name))));
     if (is_exempt || is_within(TRY(cgroups_.of_process(getpid())), cgroup.path)) {
-        bound.flags = BH_RELEASED;
+        bound.flags = BH_EXEMPT_BY_AGENT;
     }
     return (scheduled_.binding_of(cgroup.id).flags & bound.flags) != 0 ? Result<>() : scheduled_.bind(cgroup, bound);
 }
@@ -117,8 +117,9 @@ Result<> Pods::bind_container(const Pod &pod, uint32_t project, Running &running
     const auto cgroup = [&]() -> Result<os::Cgroup> {
         return cgroups_.open(TRY(kubernetes::cgroup_of(pod, container, TRY(cgroups_.of_process(container.pid)))));
     }();
-    NewScheduled bound{
-        project, BH_OWNERSHIP, {.name_space = pod.selector.name_space, .pod = pod.name, .container = container.name}};
+    NewScheduled bound{project,
+                       BH_OUTER_CGROUP,
+                       {.name_space = pod.selector.name_space, .pod = pod.name, .container = container.name}};
     if (project == 0 && !kubernetes::cgroup_of(pod)) {
         return guard_stray(pod, container, bound);
     }

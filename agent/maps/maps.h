@@ -26,10 +26,19 @@ struct Peer {
     uint32_t level = 0; // of the user namespace that owns its mounts
 
     [[nodiscard]] bool has(bh_flag flag) const { return (subject.flags & flag) != 0; }
-    [[nodiscard]] bool is_confined() const { return has(BH_BOUND) || has(BH_GUARD); }
+    [[nodiscard]] bool is_confined() const { return subject.kind != BH_KIND_FREE; }
+    [[nodiscard]] bool is_bound() const { return bh_is_bound(&subject) != 0; }
+    [[nodiscard]] bool is_broken() const { return subject.kind == BH_KIND_BROKEN; }
+    [[nodiscard]] bool may_mount() const { return bh_may_mount(&subject, static_cast<bh_mode>(subject.mode)) != 0; }
     [[nodiscard]] bool is_in_container() const { // of the workload's own making
-        return has(BH_BOUND) && has(BH_CONTAINERS) && level > bh_start_level(subject.flags);
+        return is_bound() && has(BH_CONTAINERS) && level > bh_start_level(subject.flags);
     }
+};
+
+// The cgroups that match a pattern, and have found no room for a binding.
+struct Overflow {
+    uint64_t cgroups = 0;
+    bool is_unrecorded = false; // there are more, which the kernel knows only by a range of ids
 };
 
 // What is tied to cgroups. The kernel's map is the only record, and drops an entry with its cgroup.
@@ -42,11 +51,8 @@ class Bindings {
     // Tries the patterns on a cgroup that was made before they were there.
     virtual Result<> match_patterns(const os::Cgroup &cgroup) = 0;
 
-    // A cgroup that matches and cannot be bound has overflowed: it is guarded instead. Some may have ended since.
-    [[nodiscard]] virtual uint64_t overflowed() const = 0;
-    // Binds those that now fit, and forgets those that have ended. `each_cgroup` must call its argument on every one.
-    using Visit = std::function<Result<>(const os::Cgroup &)>;
-    virtual Result<> retry_overflowed(const std::function<Result<>(const Visit &)> &each_cgroup) = 0;
+    [[nodiscard]] virtual Overflow overflow() const = 0;
+    virtual Result<> retry_overflowed(const os::Cgroup &cgroup) = 0; // binds it, if it has overflowed and now fits
 
     [[nodiscard]] virtual bool contains(uint64_t cgroup) const = 0;
     [[nodiscard]] virtual std::map<uint64_t, bh_binding> all() const = 0; // by cgroup id. Safe from any thread

@@ -6,7 +6,7 @@ namespace bulkhead::maps {
 
 namespace {
 
-std::string text_of(const bh_top &top) {
+std::string text_of(const bh_fs_root &top) {
     return {reinterpret_cast<const char *>(&top), sizeof(top)};
 }
 

@@ -14,7 +14,7 @@ namespace bulkhead::maps {
 
 // The names that lead from the top of one filesystem to an object, across any mounts between.
 struct Trail {
-    bh_top top;
+    bh_fs_root top;
     std::vector<std::string> names;
 
     bool operator==(const Trail &other) const {

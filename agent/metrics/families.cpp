@@ -52,6 +52,11 @@ void add_state(Exposition &page, const Sources &sources) {
     page.gauge("bulkhead_build_info", "The agent's version.").add(1, {{"version", BULKHEAD_VERSION}});
     page.gauge("bulkhead_enforcing", "Whether every rule is enforced.").add(health.is_enforcing() ? 1 : 0);
     page.gauge("bulkhead_hooks_attached", "Attached BPF programs.").add(health.hooks);
+    // The programs are still being attached before that.
+    const kernel::MissedRuns missed = health.is_attached ? sources.programs.missed_runs() : kernel::MissedRuns();
+    page.counter("bulkhead_missed_runs_total", "Runs of a BPF program that the kernel has skipped.");
+    page.add(missed.enforcing, {{"programs", "enforcing"}});
+    page.add(missed.recording, {{"programs", "recording"}});
     page.gauge("bulkhead_projects", "Projects in force.").add(health.projects);
     page.gauge("bulkhead_bindings", "Cgroups that are tied to a project or a sandbox.")
         .add(std::ranges::count_if(sources.bindings.all(),

@@ -12,7 +12,7 @@ namespace bulkhead::daemon {
 namespace {
 
 uint32_t flags_of(policy::Mode mode) {
-    return (mode != policy::Mode::enforce ? BH_AUDIT : 0) | (mode == policy::Mode::ownership ? BH_KEPT_APART : 0);
+    return (mode != policy::Mode::enforce ? BH_AUDIT : 0) | (mode == policy::Mode::ownership ? BH_MODE_OWNERSHIP : 0);
 }
 
 // The filesystems that live in a root or a partitioned directory's child: mount point to project, if any.

@@ -9,6 +9,9 @@
 namespace bulkhead::daemon {
 namespace {
 
+static_assert(BH_ENFORCE_NONE == static_cast<int>(policy::Mode::audit) &&
+              BH_ENFORCE_OWNERSHIP == static_cast<int>(policy::Mode::ownership));
+
 // A cgroup is a user's if one of its first threads is.
 bool may_look_at(const Asker &asker, const os::Cgroup &cgroup) {
     constexpr size_t threads_tried = 16;
@@ -26,7 +29,7 @@ bool may_look_at(const Asker &asker, const os::Cgroup &cgroup) {
 Result<Census::Bound> Census::open_bound(const std::string &path) const {
     os::Cgroup cgroup = TRY(cgroups_.open(TRY(normal_path(path))));
     const bh_subject subject = TRY(bindings_.read(cgroup)).effective;
-    if ((subject.flags & BH_BOUND) == 0) {
+    if (bh_is_bound(&subject) == 0) {
         return fail("{} is in no workload", inert(path));
     }
     return Bound{std::move(cgroup), subject};
@@ -38,18 +41,20 @@ Result<control::WorkloadInfo> Census::describe(const Bound &bound) const {
         own = TRY(cgroups_.open(std::string(parent_of(own.path))));
     }
     const auto workload = registry_.workload(holder_of(registry_, cgroups_, own.path));
-    control::WorkloadInfo info{
-        bound.cgroup.path, own.path,           "cgroup",      registry_.project(bound.subject.project),
-        "enforce",         workload->session,  workload->job, workload->name_space,
-        workload->pod,     workload->container};
+    control::WorkloadInfo info{bound.cgroup.path,
+                               own.path,
+                               "cgroup",
+                               registry_.project(bound.subject.project),
+                               mode_name(static_cast<policy::Mode>(bound.subject.mode)),
+                               workload->session,
+                               workload->job,
+                               workload->name_space,
+                               workload->pod,
+                               workload->container};
     if (sandboxes_.contains(own.id)) {
         info.kind = "sandbox";
     } else if (!info.pod.empty() || !info.job.empty()) {
         info.kind = info.pod.empty() ? "job" : "pod";
-    }
-    if ((bound.subject.flags & BH_AUDIT) != 0) {
-        info.mode =
-            mode_name((bound.subject.flags & BH_KEPT_APART) != 0 ? policy::Mode::ownership : policy::Mode::audit);
     }
     return info;
 }
@@ -75,7 +80,7 @@ control::WorkloadList Census::list(const Asker &asker, const control::WorkloadsR
 control::Explanation Census::explain(const Asker &asker, const Bound &bound, const bh_verdict_query &verdict) const {
     control::Explanation answer{.project = registry_.project(bound.subject.project),
                                 .allowed = verdict.reason == BH_ALLOWED,
-                                .enforced = verdict.for_ownership != 0 || (bound.subject.flags & BH_AUDIT) == 0};
+                                .enforced = verdict.is_audited == 0};
     answer.reason = answer.allowed ? "" : policy::reason_name(verdict.reason);
     if (!answer.allowed && asker.is_administrator()) {
         answer.owner_project = verdict.owner != bound.subject.project ? registry_.project(verdict.owner) : "";
@@ -95,14 +100,8 @@ Result<control::Verdicts> Census::judge(const Asker &asker, const control::Verdi
     }
     control::Verdicts verdicts;
     for (const auto &[fd, need] : request.files) {
-        bh_verdict_query query{bound->subject, asker.caller.socket, fd, need & BH_RIGHTS,
-                               (bound->subject.flags & BH_KEPT_APART) != 0 ? 1U : 0U};
-        query = TRY(bindings_.judge(query));
-        if (query.for_ownership != 0 && query.reason == BH_ALLOWED) { // as in bpf/modes.h
-            query.for_ownership = 0;
-            query = TRY(bindings_.judge(query));
-        }
-        verdicts.files.push_back(explain(asker, *bound, query));
+        const bh_verdict_query query{bound->subject, asker.caller.socket, fd, need & BH_RIGHTS};
+        verdicts.files.push_back(explain(asker, *bound, TRY(bindings_.judge(query))));
     }
     return verdicts;
 }

@@ -8,17 +8,17 @@ namespace bulkhead::daemon {
 
 // In a container, the preset would give a sandbox every right in the container's own filesystems, whatever its rules.
 static bool passes_on_containers(const maps::Peer &peer) {
-    return bh_may_mount(&peer.subject) != 0 && !peer.is_in_container();
+    return peer.may_mount() && !peer.is_in_container();
 }
 
 Result<control::ProjectInfo> Launches::describe(const Asker &asker, const policy::Project *project) const {
     const maps::Peer &peer = asker.peer;
-    control::ProjectInfo info{.caller_is_bound = peer.has(BH_BOUND),
+    control::ProjectInfo info{.caller_is_bound = peer.is_bound(),
                               .caller_is_nested = sandboxes_.contains(peer.cgroup) || peer.has(BH_GRANTS)};
     info.takes_patterns = true;
-    info.caller_may_mount = !peer.has(BH_BOUND) || passes_on_containers(peer);
+    info.caller_may_mount = !peer.is_bound() || passes_on_containers(peer);
     info.snapshots = projects_.site().owners.snapshot_names();
-    if (peer.has(BH_OWNERSHIP)) {
+    if (peer.has(BH_OUTER_CGROUP)) {
         describe_job(*registry_.workload(holder_of(registry_, cgroups_, TRY(cgroups_.of_process(asker.caller.pid)))),
                      info);
     }
@@ -62,7 +62,7 @@ bool Launches::may_name(const policy::Project *project, const std::string &path)
 Result<> Launches::add_rule(const Asker &asker, const control::HeldRule &rule, const policy::Project *project,
                             NewSandbox &sandbox) {
     const std::string origin = is_utf8(rule.origin) ? rule.origin : inert(rule.origin);
-    const auto location = locate(asker, rule, rule.is_private && !asker.peer.has(BH_BOUND), sandbox);
+    const auto location = locate(asker, rule, rule.is_private && !asker.peer.is_bound(), sandbox);
     if (!location) {
         return fail("{}: {}", origin, location.error().message);
     }
@@ -92,11 +92,11 @@ Result<> Launches::confine(const Asker &asker, const policy::Project *project, c
     sandbox.payer = sandboxes_.payer_in(peer.cgroup, asker.is_administrator() ? std::nullopt
                                                                               : std::optional(caller.credentials.uid));
     sandbox.quotas = projects_.config().settings.quotas;
-    if (!peer.has(BH_BOUND)) {
+    if (!peer.is_bound()) {
         sandbox.mounts = request.mounts;
         sandbox.flags = bh_start_flags(peer.level);
     }
-    if (request.has_rules && request.has_containers && (!peer.has(BH_BOUND) || passes_on_containers(peer))) {
+    if (request.has_rules && request.has_containers && (!peer.is_bound() || passes_on_containers(peer))) {
         sandbox.flags |= BH_CONTAINERS;
     }
     if (request.has_rules) {

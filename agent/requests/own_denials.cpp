@@ -17,8 +17,9 @@ Result<control::DenialPage> own_denials(const Asker &asker, int64_t after, const
     }
     // Cgroup ids start again with each boot.
     const denials::Filter filter{.since = peer.is_confined() ? denials::time_since_boot(0) : denials::Time()};
-    const uint64_t cgroup =
-        peer.has(BH_OWNERSHIP) ? holder_of(registry, cgroups, TRY(cgroups.of_process(asker.caller.pid))) : peer.cgroup;
+    const uint64_t cgroup = peer.has(BH_OUTER_CGROUP)
+                                ? holder_of(registry, cgroups, TRY(cgroups.of_process(asker.caller.pid)))
+                                : peer.cgroup;
     const auto add = [&](denials::Denial denial) {
         if (peer.is_confined() ? denial.cgroup == cgroup : denial.uid == asker.caller.credentials.uid) {
             denial.owner_project.clear();

@@ -40,7 +40,7 @@ Result<> check_permission(const Asker &asker, const Request &request) {
     const Who who = std::visit(WhoMayAsk(), request);
     const bool is_root = asker.caller.credentials.uid == 0;
     if (who == Who::slurmstepd) { // which a guard or its job's binding may hold, but no project's rules
-        return is_root && !asker.peer.has(BH_BOUND)
+        return is_root && !asker.peer.is_bound()
                    ? Result<>()
                    : fail("only slurmstepd may bind a job, and only where no match.cgroups covers it");
     }
@@ -52,7 +52,7 @@ Result<> check_permission(const Asker &asker, const Request &request) {
 
 Result<const policy::Project *> project_for(const Asker &asker, const std::string &name, const maps::Registry &registry,
                                             Configuration &configuration) {
-    if (asker.peer.has(BH_BROKEN)) {
+    if (asker.peer.is_broken()) {
         return fail("the caller's cgroup matches two projects, or one that no longer exists");
     }
     const std::string current = registry.project(asker.peer.subject.project);

@@ -32,7 +32,7 @@ Result<control::Explanation> explain_own_filesystem(const policy::Subject &subje
         return control::Explanation{.project = subject.project,
                                     .path = inquiry.path,
                                     .allowed = false,
-                                    .enforced = subject.mode != policy::Mode::audit,
+                                    .enforced = subject.mode != policy::Mode::audit || !subject.sandboxes.empty(),
                                     .reason = "escape",
                                     .remedy = policy::remedy("escape", "", inquiry.path, "", "")};
     }
@@ -65,7 +65,7 @@ Result<Questions::Confined> Questions::look_at(uint64_t id) const {
     Confined confined{.peer = peer,
                       .project = registry_.project(peer.subject.project),
                       .is_pod = !workload->pod.empty(),
-                      .is_known = !peer.has(BH_BROKEN) && workload->sets.size() == peer.subject.sandboxes};
+                      .is_known = !peer.is_broken() && workload->sets.size() == peer.subject.sandboxes};
     for (const auto &set : workload->sets) {
         if (!peer.has(BH_GRANTS) || &set != workload->sets.data()) {
             confined.confinement.sandboxes.push_back(rule_set_of(set));
@@ -84,7 +84,7 @@ Result<Questions::Confined> Questions::look_at_process(pid_t pid, const std::str
     if (!process.peer.is_confined()) {
         return fail("process {} is not confined", pid);
     }
-    if (process.peer.has(BH_BROKEN)) {
+    if (process.peer.is_broken()) {
         return fail("process {} is denied everything: {}", pid, policy::remedy("bad_binding", "", "", "", ""));
     }
     if (!project.empty() && project != process.project) {
@@ -93,7 +93,7 @@ Result<Questions::Confined> Questions::look_at_process(pid_t pid, const std::str
     if (process.is_pod) {
         return fail("process {} is in a pod, whose paths are its own, so no policy can be added to the question", pid);
     }
-    if (!process.peer.has(BH_BOUND) && !process.project.empty()) {
+    if (!process.peer.is_bound() && !process.project.empty()) {
         return fail("process {} is Slurm's own, and is kept only out of other projects' roots", pid);
     }
     return process;
@@ -118,7 +118,7 @@ Result<control::Explanation> Questions::why(const control::WhyRequest &request) 
     const policy::Node node{projects_.site().owners, mounts, projects_.agent_files()};
     const policy::Subject subject = make_subject(TRY(terms_of(asked.project)), std::move(asked.confinement), mounts);
     const auto outside = TRY(as_outside(node, subject, asked.peer, request.pid, request.inquiry));
-    if (!outside && bh_may_mount(&asked.peer.subject) != 0 && request.sandboxes.empty()) {
+    if (!outside && asked.peer.may_mount() && request.sandboxes.empty()) {
         return explain_own_filesystem(subject, request.pid, request.inquiry);
     }
     control::Explanation answer = control::explain(node, subject, outside.value_or(request.inquiry));
@@ -130,7 +130,7 @@ Result<control::Explanation> Questions::why(const control::WhyRequest &request) 
 
 Result<control::Explanation> Questions::authorize(const Asker &asker, const policy::Inquiry &inquiry) const {
     Confined self = TRY(look_at(asker.peer.cgroup));
-    if (!self.peer.has(BH_BOUND) || !self.is_known) {
+    if (!self.peer.is_bound() || !self.is_known) {
         return fail("the caller is no workload whose rules the agent knows");
     }
     std::optional<policy::Inquiry> outside = inquiry;

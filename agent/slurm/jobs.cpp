@@ -34,11 +34,11 @@ Result<NewScheduled> Jobs::place(const JobRequest &request, bool may_wait) {
                        project.error().message);
     }
     const policy::Settings &settings = projects_.config().settings;
-    NewScheduled job{.flags = BH_OWNERSHIP, .workload = {.job = request.job}};
+    NewScheduled job{.flags = BH_OUTER_CGROUP, .workload = {.job = request.job}};
     if (*project != nullptr) {
         job.project = TRY(projects_.id_of((*project)->name));
     } else if (matches(settings.exempt) || settings.unmatched_jobs == policy::Unmatched::left_alone) {
-        job.flags = BH_RELEASED;
+        job.flags = BH_EXEMPT_BY_AGENT;
     } else if (settings.unmatched_jobs == policy::Unmatched::refused) {
         return fail("no project matches the account {}, and this site refuses such jobs; choose one with --account",
                     request.account.empty() ? "(none)" : inert(request.account));
@@ -88,7 +88,8 @@ Result<control::JobInfo> Jobs::bind(pid_t pid, uint64_t cgroup, const JobRequest
             return Failure(placed.error());
         }
         if (!placed) { // slurmstepd still opens the refused step's files, and runs its --task-epilog
-            TRY(scheduled_.bind(TRY(cgroups_.open(step)), {.flags = BH_OWNERSHIP, .workload = {.job = request.job}}));
+            TRY(scheduled_.bind(TRY(cgroups_.open(step)),
+                                {.flags = BH_OUTER_CGROUP, .workload = {.job = request.job}}));
             return Failure(placed.error());
         }
         TRY(scheduled_.bind(job, *placed));

@@ -89,7 +89,7 @@ std::optional<uid_t> Sandboxes::payer_in(uint64_t cgroup, std::optional<uid_t> c
     return contains(cgroup) && running_.at(cgroup).holding ? running_.at(cgroup).holding->user : caller;
 }
 
-Result<> Sandboxes::for_other_cgroups(const maps::Bindings::Visit &visit) const {
+Result<> Sandboxes::for_other_cgroups(const std::function<Result<>(const os::Cgroup &)> &visit) const {
     for (const std::string &path : cgroups_.descendants("/")) {
         const auto cgroup = cgroups_.open(path);
         if (!cgroup || contains(cgroup->id)) {
@@ -108,9 +108,10 @@ Result<> Sandboxes::match_other_cgroups() {
 
 void Sandboxes::retry_overflowed() {
     constexpr int rest_per_retry = 5;
-    if (const auto start = std::chrono::steady_clock::now(); start >= next_retry_ && bindings_.overflowed() != 0) {
-        // After an error they stay guarded, and counted.
-        static_cast<void>(bindings_.retry_overflowed(std::bind_front(&Sandboxes::for_other_cgroups, this)));
+    if (const auto start = std::chrono::steady_clock::now();
+        start >= next_retry_ && bindings_.overflow().cgroups != 0) {
+        // After an error they stay refused, and counted.
+        static_cast<void>(for_other_cgroups(std::bind_front(&maps::Bindings::retry_overflowed, &bindings_)));
         next_retry_ = start + (std::chrono::steady_clock::now() - start) * rest_per_retry;
     }
 }

@@ -58,7 +58,7 @@ class Sandboxes {
 
     void track(uint64_t cgroup, Sandbox sandbox);
     Result<> enter(const os::Cgroup &cgroup, pid_t pid, const NewSandbox &wanted, const Record &record);
-    Result<> for_other_cgroups(const maps::Bindings::Visit &visit) const;
+    Result<> for_other_cgroups(const std::function<Result<>(const os::Cgroup &)> &visit) const;
     void remove_if_empty(uint64_t cgroup);
 
     os::Cgroups &cgroups_;

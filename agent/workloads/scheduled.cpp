@@ -7,7 +7,8 @@ namespace bulkhead::daemon {
 using std::chrono::steady_clock;
 
 constexpr auto scheduled_record = maps::Handover::Kind::scheduled;
-constexpr uint32_t agents_flags = BH_OWNERSHIP | BH_RELEASED | BH_GRANTS; // each of these workloads has at least one
+constexpr uint32_t agents_flags =
+    BH_OUTER_CGROUP | BH_EXEMPT_BY_AGENT | BH_GRANTS; // each of these workloads has at least one
 
 void NewScheduled::grant(const maps::Location &location, const std::string &path, const policy::Rule &rule) {
     workload.sets.resize(1);

@@ -28,11 +28,17 @@ struct Facts {
     std::optional<Rule> share; // of a file that is another project's
     bool is_control = false;   // in a filesystem of cgroups or of BPF objects
     bool is_protected = false;
-    bool is_unknown = false; // its live path
+    bool is_unknown = false;    // its live path
+    bool has_lost_name = false; // and a rule may have named it
 };
 
 bool moves_names(Action action) {
     return action >= Action::symlink;
+}
+
+// NFS and libfuse keep a file that is deleted while it is open under such a name, in the same directory.
+bool is_silly_renamed(std::string_view name) {
+    return name.size() == 28 && starts_with_any(name, {".nfs", ".fuse_hidden"});
 }
 
 std::string_view access_of(unsigned need) {
@@ -63,9 +69,9 @@ Standing standing_of(std::optional<Owners::Root> owner, const std::vector<Say> &
 
 class Judge {
   public:
-    // `for_ownership` leaves the rule sets out. What remains is rule 1 and what it rests on, as in bpf/modes.h.
-    Judge(const Node &node, const Subject &subject, const Question &question, bool for_ownership)
-        : node_(node), subject_(subject), question_(question), for_ownership_(for_ownership) {}
+    // Checks the rules that `mode` enforces, as bpf/verdict.h does. A sandbox's own hold in every mode.
+    Judge(const Node &node, const Subject &subject, const Question &question, Mode mode)
+        : node_(node), subject_(subject), question_(question), mode_(mode) {}
 
     [[nodiscard]] Facts facts_of(const std::string &path) const {
         const Mounts &seen = subject_.mount_table ? *subject_.mount_table : node_.mounts;
@@ -76,27 +82,32 @@ class Judge {
         Facts facts{.path = path,
                     .agent_file = on_node.agent_file(node_.agent_files),
                     .is_control = type == "cgroup" || type == "cgroup2" || type == "bpf",
-                    .is_protected = moves_names(question_.action) && on_node.is_protected(node_),
+                    .is_protected =
+                        mode_ != Mode::audit && moves_names(question_.action) && on_node.is_protected(node_),
                     .is_unknown = on_node.has_unknown_live_path(node_.owners)};
         if (const auto say = private_say(path)) {
             facts.says.push_back(*say);
         } else if (subject_.project_rules) {
             facts.says.push_back(say_of(*subject_.project_rules, on_node, subject_.project_file));
         }
+        const bool has_project_set = !facts.says.empty();
         const auto in_sandbox =
             subject_.mount_table ? std::optional(Place(trails, seen, node_.owners.snapshot_names())) : std::nullopt;
         for (const RuleSet &rules : subject_.sandboxes) {
             facts.says.push_back(say_of(rules, in_sandbox ? *in_sandbox : on_node, sandbox_file));
         }
-        auto owner = on_node.owner(node_.owners);
+        auto owner = mode_ != Mode::audit ? on_node.owner(node_.owners) : std::nullopt;
         if (owner && owner->is_foreign_to(subject_.project) && subject_.project_rules) {
             facts.share = on_node.share(node_.owners, *subject_.project_rules);
         }
         // The patterns of a share's owner lie in the project's rule set, and a block device must be listed.
-        const bool leaves_sets_out = for_ownership_ && question_.type != FileType::block_device;
-        for (size_t set = facts.share ? 1 : 0; leaves_sets_out && set < facts.says.size(); set++) {
-            facts.says[set] = {{"/", {every_right}}};
+        const bool checks_project = mode_ == Mode::enforce || facts.share ||
+                                    (mode_ == Mode::ownership && question_.type == FileType::block_device);
+        if (has_project_set && !checks_project) {
+            facts.says.front() = {{"/", {every_right}, true}};
         }
+        facts.has_lost_name = is_silly_renamed(name_of(path)) && question_.action != Action::remove &&
+                              do_names_matter(named_in.trails_to(std::string(parent_of(path))), seen, checks_project);
         facts.standing = standing_of(std::move(owner), facts.says);
         return facts;
     }
@@ -120,7 +131,7 @@ class Judge {
     // Rule 5.
     [[nodiscard]] Verdict replacement(const Facts &facts) const {
         const bool is_protected = facts.is_protected || std::ranges::any_of(facts.says, &Say::protects);
-        return is_protected && is_bound() ? refused(BH_PROTECTED, facts) : Verdict();
+        return is_protected ? refused(BH_PROTECTED, facts) : Verdict();
     }
 
     // Rule 5. What lies behind such a symlink would seem to be under the pattern.
@@ -137,6 +148,9 @@ class Judge {
         if (!verdict.refuses() || verdict.reason == BH_CROSS_PROJECT) {
             return verdict;
         }
+        if (mode_ != Mode::enforce && subject_.sandboxes.empty()) { // a socket leads to no other project's files
+            return {.standing = facts.standing};
+        }
         const auto lacking =
             std::ranges::find_if(facts.says, [](const Say &say) { return (say.rule.rights & BH_CONNECT) == 0; });
         verdict.reason = BH_ESCAPE;
@@ -151,11 +165,21 @@ class Judge {
             gains |= (to.says[set].rule.rights & ~from.says[set].rule.rights & every_right) != 0;
             gains |= !question_.moves_plain_files && to.says[set].bearing != from.says[set].bearing;
         }
-        return gains && is_bound() ? refused(BH_GAINS_RIGHTS, from) : Verdict();
+        return gains ? refused(BH_GAINS_RIGHTS, from) : Verdict();
     }
 
   private:
     [[nodiscard]] bool is_bound() const { return subject_.project_rules || !subject_.sandboxes.empty(); }
+
+    // Whether the names in a directory may differ in their owner or their rights.
+    [[nodiscard]] bool do_names_matter(const std::vector<Trail> &directory, const Mounts &seen,
+                                       bool checks_project) const {
+        const Place on_node(directory, node_.mounts, node_.owners.snapshot_names());
+        const Place in_sandbox(directory, seen, node_.owners.snapshot_names());
+        return on_node.is_fork(node_) ||
+               (checks_project && subject_.project_rules && on_node.is_fork(*subject_.project_rules)) ||
+               std::ranges::any_of(subject_.sandboxes, [&](const RuleSet &rules) { return in_sandbox.is_fork(rules); });
+    }
 
     [[nodiscard]] Say say_of(const RuleSet &rules, const Place &place, const std::string &file) const {
         const bool moves = moves_names(question_.action);
@@ -184,7 +208,7 @@ class Judge {
                 return foreign(facts);
             }
             if ((need & ~facts.share->rights) != 0) {
-                return {bh_shortfall(facts.share->rights, need),
+                return {bh_missing_reason(facts.share->rights, need),
                         facts.standing,
                         {citation(facts.says.front())},
                         beyond_share};
@@ -195,7 +219,7 @@ class Judge {
             return allowed;
         }
         for (const Say &say : facts.says) { // rule 4
-            const bh_reason reason = say.path.empty() ? BH_UNDECLARED : bh_shortfall(say.rule.rights, need);
+            const bh_reason reason = say.path.empty() ? BH_UNDECLARED : bh_missing_reason(say.rule.rights, need);
             if (reason != BH_ALLOWED) { // rules 2 and 3
                 const bool is_owners_rule = facts.share && &say == facts.says.data();
                 return {reason,
@@ -214,7 +238,7 @@ class Judge {
             return {BH_UNDECLARED, facts.standing, allowed.rules,
                     remedy("undeclared", access_of(need), to_list, "", facts.says.back().file)};
         }
-        return allowed;
+        return facts.has_lost_name ? refused(BH_UNKNOWN_LOCATION, facts) : allowed; // rule 8
     }
 
     [[nodiscard]] bool leads_out(const Facts &facts, unsigned need) const {
@@ -222,8 +246,8 @@ class Judge {
             return true;
         }
         const bool is_listed = std::ranges::all_of(facts.says, &Say::is_exact);
-        return is_bound() &&
-               (facts.agent_file == AgentFile::secret || (question_.type == FileType::block_device && !is_listed));
+        return facts.agent_file == AgentFile::secret ||
+               (is_bound() && question_.type == FileType::block_device && !is_listed);
     }
 
     [[nodiscard]] static Verdict refused(bh_reason reason, const Facts &facts) {
@@ -247,7 +271,7 @@ class Judge {
     const Node &node_;
     const Subject &subject_;
     const Question &question_;
-    bool for_ownership_;
+    Mode mode_;
 };
 
 Verdict first_refusal(std::initializer_list<Verdict> verdicts) {
@@ -305,13 +329,12 @@ int Verdict::error() const {
 }
 
 Verdict decide(const Node &node, const Subject &subject, const Question &question) {
-    if (subject.mode == Mode::ownership) {
-        Verdict verdict = answer({node, subject, question, true}, question);
-        if (verdict.refuses() && (verdict.reason != BH_ESCAPE || question.action != Action::connect)) {
+    if (subject.mode == Mode::ownership || (subject.mode == Mode::audit && !subject.sandboxes.empty())) {
+        if (Verdict verdict = answer({node, subject, question, subject.mode}, question); verdict.refuses()) {
             return verdict;
         }
     }
-    Verdict verdict = answer({node, subject, question, false}, question);
+    Verdict verdict = answer({node, subject, question, Mode::enforce}, question);
     verdict.is_enforced = subject.mode == Mode::enforce;
     return verdict;
 }

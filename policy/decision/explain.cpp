@@ -50,9 +50,10 @@ std::string remedy(std::string_view reason, std::string_view access, const std::
     case BH_TOO_DEEP:
         return fmt::format("keep files within {} levels of the top", int{BH_MAX_DEPTH});
     case BH_UNKNOWN_LOCATION:
-        return "open the file by its path, not by a handle";
+        return "open the file by its path: not by a handle, nor by the name that NFS gives a deleted file";
     case BH_BAD_BINDING:
-        return "restore the deleted project, or let only one project match the cgroup";
+        return "restore the deleted project, let only one project match the cgroup, or see `bulkhead status` for one "
+               "that found no room";
     case BH_LANDLOCK:
         return "start the sandbox again: under Landlock, rules do not widen while it runs";
     default:

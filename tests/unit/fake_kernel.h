@@ -106,12 +106,14 @@ struct FakeBindings final : maps::Bindings {
                 continue;
             }
             const bh_binding &binding = entries.at(id);
-            const bool is_ownership = (binding.flags & BH_OWNERSHIP) != 0;
+            const bool is_outer = (binding.flags & BH_OUTER_CGROUP) != 0;
             bh_subject &subject = state.effective;
             subject.project = binding.project != 0 ? binding.project : subject.project;
             subject.sandboxes += binding.rules != 0 ? 1 : 0;
-            subject.flags |= binding.flags | (is_ownership ? BH_GUARD : 0) |
-                             (!is_ownership && maps::is_bound(binding) ? BH_BOUND : 0);
+            subject.flags |= binding.flags & BH_SUBJECT_FLAGS;
+            const bh_kind unbound = is_outer || (binding.flags & BH_GUARD) != 0 ? BH_KIND_GUARDED : BH_KIND_FREE;
+            const bh_kind kind = !is_outer && maps::is_bound(binding) ? BH_KIND_BOUND : unbound;
+            subject.kind = std::max<unsigned>(subject.kind, (binding.flags & BH_BROKEN) != 0 ? BH_KIND_BROKEN : kind);
             state.own = id == cgroup.id ? binding : state.own;
         }
         return state;
@@ -126,8 +128,8 @@ struct FakeBindings final : maps::Bindings {
         matched.push_back(cgroup.path);
         return {};
     }
-    [[nodiscard]] uint64_t overflowed() const override { return 0; }
-    Result<> retry_overflowed(const std::function<Result<>(const Visit &)> & /*each_cgroup*/) override { return {}; }
+    [[nodiscard]] maps::Overflow overflow() const override { return {}; }
+    Result<> retry_overflowed(const os::Cgroup & /*cgroup*/) override { return {}; }
     [[nodiscard]] bool contains(uint64_t cgroup) const override { return entries.contains(cgroup); }
     [[nodiscard]] std::map<uint64_t, bh_binding> all() const override { return entries; }
     Result<maps::Peer> peer_of(int socket) const override {

@@ -19,7 +19,7 @@ struct Slurm : FakeNode {
 TEST_F(Slurm, BindsAJobForOwnershipAndItsTasksToTheRules) {
     EXPECT_TRUE(must(start("")).needs_account);
     EXPECT_EQ(must(start("P")).project, "p");
-    EXPECT_EQ(binding_of(job).flags, BH_OWNERSHIP);
+    EXPECT_EQ(binding_of(job).flags, BH_OUTER_CGROUP);
     EXPECT_EQ(binding_of(tasks).flags, BH_GRANTS);
     restart();
     EXPECT_EQ(must(start("")).project, "p");
@@ -30,14 +30,14 @@ TEST_F(Slurm, BindsAJobForOwnershipAndItsTasksToTheRules) {
 
 TEST_F(Slurm, GuardsAJobOfNoProject) {
     EXPECT_EQ(must(start("other")).project, "");
-    EXPECT_EQ(binding_of(job).flags, BH_OWNERSHIP);
+    EXPECT_EQ(binding_of(job).flags, BH_OUTER_CGROUP);
     EXPECT_FALSE(kernel.bindings.contains(kernel.cgroups.make(tasks)));
 }
 
 TEST_F(Slurm, StillGuardsTheStepOfAJobThatItRefuses) {
     folder.write("config/agent.yaml", "unmatched_jobs: refused");
     EXPECT_THAT(error_of(start("other")), HasSubstr("this site refuses"));
-    EXPECT_EQ(binding_of(job + "/step_0").flags, BH_OWNERSHIP);
+    EXPECT_EQ(binding_of(job + "/step_0").flags, BH_OUTER_CGROUP);
 }
 
 TEST_F(Slurm, TakesNoJobFromOutsideAStep) {
@@ -71,7 +71,7 @@ struct Kubernetes : FakeNode {
 TEST_F(Kubernetes, BindsAPodForOwnershipAndKeepsItsProject) {
     must(agent->pods.events().on_pod(pod_in("p")));
     EXPECT_EQ(project_of(cgroup), "p");
-    EXPECT_EQ(binding_of(cgroup).flags, BH_OWNERSHIP);
+    EXPECT_EQ(binding_of(cgroup).flags, BH_OUTER_CGROUP);
     folder.write("config/projects/p.yaml", "name: p");
     folder.write("config/projects/r.yaml", "{name: r, match: {kubernetes: [{namespace: p}]}}");
     must(agent->configuration.reload());
@@ -82,7 +82,7 @@ TEST_F(Kubernetes, BindsAPodForOwnershipAndKeepsItsProject) {
 TEST_F(Kubernetes, BindsAGuardedPodOnceAProjectMatches) {
     agent->pods.events().on_inventory({pod_in("later")}, {});
     EXPECT_EQ(project_of(cgroup), "");
-    EXPECT_EQ(binding_of(cgroup).flags, BH_OWNERSHIP);
+    EXPECT_EQ(binding_of(cgroup).flags, BH_OUTER_CGROUP);
     folder.write("config/projects/r.yaml", "{name: r, match: {kubernetes: [{namespace: later}]}}");
     must(agent->configuration.reload());
     agent->pods.follow_configuration();
@@ -92,14 +92,14 @@ TEST_F(Kubernetes, BindsAGuardedPodOnceAProjectMatches) {
 TEST_F(Kubernetes, ReleasesAnExemptPod) {
     folder.write("config/agent.yaml", "exempt: {kubernetes: [{namespace: platform}]}");
     must(agent->pods.events().on_pod(pod_in("platform")));
-    EXPECT_EQ(binding_of(cgroup).flags, BH_RELEASED);
+    EXPECT_EQ(binding_of(cgroup).flags, BH_EXEMPT_BY_AGENT);
 }
 
 TEST_F(Kubernetes, GuardsTheContainerOfAPodWithNoCgroupOfItsOwnOrSaysThatItCannot) {
     const kubernetes::Pod pod{"sandbox", "a", "web", {"other"}, "/system.slice"};
     const Asker process = process_in("/system.slice/cri-c1.scope/init");
     must(agent->pods.events().on_container(pod, {"c1", "sandbox", "main", process.caller.pid}, true));
-    EXPECT_EQ(binding_of("/system.slice/cri-c1.scope").flags, BH_OWNERSHIP);
+    EXPECT_EQ(binding_of("/system.slice/cri-c1.scope").flags, BH_OUTER_CGROUP);
     EXPECT_THAT(error_of(agent->pods.events().on_container(pod, {"c2", "sandbox", "side", process.caller.pid}, true)),
                 HasSubstr("cannot be guarded"));
 }
@@ -107,7 +107,7 @@ TEST_F(Kubernetes, GuardsTheContainerOfAPodWithNoCgroupOfItsOwnOrSaysThatItCanno
 TEST_F(Kubernetes, GuardsNewPodsUnderAnyCgroupRoot) {
     kernel.cgroups.make("/a/b/kubepods/burstable/poda");
     must(agent->pods.events().on_pod({"sandbox", "a", "web", {"p"}, "/a/b/kubepods/burstable/poda"}));
-    EXPECT_EQ(binding_of("/a/b/kubepods").flags, BH_OWNERSHIP);
+    EXPECT_EQ(binding_of("/a/b/kubepods").flags, BH_OUTER_CGROUP);
 }
 
 TEST_F(Kubernetes, ReportsEachCgroupRootUntilItIsGuarded) {

@@ -1,0 +1,149 @@
+// What the decision allows in a whole directory, and the entries in which cache.h and cache_subtrees.h keep that.
+#pragma once
+
+#include "decide.h"
+
+// An answer is one word, so that a hook tests it in one step. Its low bits are the bh_right of each name in
+// the directory, devices apart.
+enum cached_answer {
+    CACHED_PASSABLE = 1 << 4, // the directory is no other project's, or is shared
+    CACHED_VISIBLE = 1 << 5,  // neither it nor any name in it is another project's
+    CACHED_OWNED = 1 << 6,
+    CACHED_INHERITED = 1 << 7, // in cache_subtrees.h: it holds for every directory beneath, on this mount
+    CACHED_MISSING_SHIFT = 8,  // then the path's `missing_rights`: equal answers gain nothing by a move
+};
+
+// What holds in one directory for one cgroup, with all that this rests on.
+struct cache_entry {
+    __u64 sequence; // odd while it is written
+    __u64 cgroup, directory, mount;
+    __u64 rules_epoch; // when the answer was worked out
+    __u64 epoch;       // cache_epoch(), when the answer was last known to hold
+    __u64 mnt_ns, mnt_ns_event;
+    __u64 ancestors_hash;
+    __u64 host_mnt_ns, host_version; // where the answer rests on a source mount, and else 0
+    __u32 changes, answer;
+};
+
+// With one entry to a slot, two busy directories would often take turns in it.
+struct cache_slot {
+    struct cache_entry first, second;
+};
+
+enum { CHANGE_ORDER = 12 };
+
+UNPINNED __u64 directory_moves; // of the whole node
+UNPINNED __u32 directory_changes[1 << CHANGE_ORDER];
+
+// The verifier allows no arithmetic on a pointer, but the distance of two is a number.
+static __always_inline __u64 as_number(const void *pointer) {
+    const void *base = &directory_moves;
+    asm("%0 -= %1" : "+r"(pointer) : "r"(base));
+    return (__u64)pointer;
+}
+
+static __always_inline __u32 hashed(__u64 number, int order) {
+    return (__u32)(number * 0x9e3779b97f4a7c15ULL >> (64 - order));
+}
+
+// Grows when a directory gets the dentry of that number, or one that has it moves. Many share a count.
+static __always_inline __u32 *changes_at(__u64 number) {
+    return &directory_changes[hashed(number, CHANGE_ORDER)];
+}
+
+// The parts of these two only grow, so a sum is never the same twice.
+static __always_inline __u64 rules_epoch(void) {
+    return *(volatile __u64 *)&state.subject_epoch + *(volatile __u64 *)&state.generation;
+}
+
+static __always_inline __u64 cache_epoch(void) {
+    return rules_epoch() + *(volatile __u64 *)&directory_moves;
+}
+
+// Tells one namespace, with its mounts as they are now, from any other.
+static __always_inline __u64 version_of(const struct mnt_namespace *mnt_ns) {
+    return (read_id_of_mnt_ns(mnt_ns) << 32) + READ(mnt_ns, event);
+}
+
+static __always_inline __u32 slot_of(__u64 directory, __u64 mount, __u64 cgroup, int order) {
+    return hashed(directory ^ cgroup << 40 ^ mount >> 3, order);
+}
+
+static __always_inline bool is_about(const volatile struct cache_entry *entry, __u64 directory, __u64 mount,
+                                     __u64 cgroup) {
+    return entry->directory == directory && entry->mount == mount && entry->cgroup == cgroup;
+}
+
+// Where neither is about the directory, they are overwritten in turn.
+static __always_inline volatile struct cache_entry *entry_in(volatile struct cache_slot *slot, __u64 directory,
+                                                             __u64 mount, __u64 cgroup) {
+    const bool is_second =
+        !is_about(&slot->first, directory, mount, cgroup) &&
+        (is_about(&slot->second, directory, mount, cgroup) || ((slot->first.sequence ^ slot->second.sequence) & 2));
+    return is_second ? &slot->second : &slot->first;
+}
+
+// The maps are this CPU's, so only a task that preempts this one can be in the way.
+static __always_inline bool begin_writing(volatile struct cache_entry *entry, __u64 even_sequence) {
+    return __sync_val_compare_and_swap(&entry->sequence, even_sequence, even_sequence + 1) == even_sequence;
+}
+
+static __always_inline void end_writing(volatile struct cache_entry *entry, __u32 answer) {
+    entry->answer = answer;
+    entry->sequence++;
+}
+
+// The kernel counts an unmount in the namespace before it detaches the mounts, but marks them before either.
+static __always_inline bool is_unmounted(struct mount *mount) {
+    return mount && (READ(mount, mnt.mnt_flags) & MNT_UMOUNT);
+}
+
+// Fills in the subject of the cgroup, not of the process, since all of its processes share the entry. Returns false if
+// nothing can be cached: another namespace's mounts change unseen.
+__global_subprog int begin_evaluation(struct request *request, struct cache_entry *entry) {
+    if (!request || !entry) {
+        return false;
+    }
+    struct mount *mount = request->path.mount;
+    struct mnt_namespace *mnt_ns = mnt_ns_of(current_task());
+    if ((mount && READ(mount, mnt_ns) != mnt_ns) ||
+        identify_cgroup((__u64)request->cgroup, &request->subject) == BH_KIND_FREE || is_removed(request->cgroup)) {
+        return false;
+    }
+    if (!is_trusted_mnt_ns(&request->subject, mnt_ns)) {
+        entry->host_mnt_ns = host_mnt_ns(&request->subject);
+        entry->host_version = version_of((struct mnt_namespace *)entry->host_mnt_ns);
+    }
+    request->flags = CHECKS_ALL_RULES;
+    request->need = BH_READ;
+    return true;
+}
+
+// The rights that every rule set gives to every name in the directory that was checked last.
+static __always_inline __u32 rights_inside(const struct request *request) {
+    const struct path_info info = request->verdict.info;
+    if (info.has_roots_inside || info.has_rules_inside) {
+        return 0;
+    }
+    __u32 missing = is_control_file(request->path.dentry, info) || shows_settings(request) ? BH_WRITE : 0;
+    for (int set = 0; set < BH_MAX_SETS; set++) {
+        missing |= info.missing_rights >> (set * RIGHTS_BITS);
+    }
+    return ~missing & (BH_READ | BH_WRITE | BH_EXECUTE);
+}
+
+__global_subprog int answer_of(const struct request *request, enum bh_reason reason) {
+    if (!request || (reason != BH_ALLOWED && reason != BH_UNDECLARED && reason != BH_DENIED) ||
+        is_unmounted(request->path.mount)) {
+        return 0;
+    }
+    const struct path_info info = request->verdict.info;
+    const bool is_visible = !info.has_roots_inside && !request->verdict.is_shared;
+    return (int)(CACHED_PASSABLE | (is_visible ? CACHED_VISIBLE : 0) | (info.owner ? CACHED_OWNED : 0) |
+                 info.missing_rights << CACHED_MISSING_SHIFT | (reason ? 0 : rights_inside(request)));
+}
+
+// The answer for the directory at the request's path, or 0.
+static __always_inline __u32 evaluate_directory(struct request *request, struct cache_entry *entry) {
+    return begin_evaluation(request, entry) ? answer_of(request, check_file(request)) : 0;
+}

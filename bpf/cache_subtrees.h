@@ -1,0 +1,177 @@
+// Most directories lie in a subtree where no rule or root has a name, and so have the answer of its top. This keeps
+// answers by that top, so that a directory that cache.h has not met costs a climb and no walk.
+//
+// An entry rests on the ancestors of its top, up to the namespace's root, and holds a hash of them. So no move or mount
+// outdates it but one among those, and the hash is compared only after one that would outdate an entry of cache.h.
+// Beneath the top nothing is assumed, since each use climbs there anew.
+#pragma once
+
+#include "cache_entries.h"
+
+enum { SUBTREE_ORDER = 8 };   // of the slots in each CPU's map
+enum { MAX_ANCESTORS = 128 }; // names and mounts. Deeper directories take the walk
+
+MAP(subtrees, PERCPU_ARRAY, __u32, struct cache_slot, 1 << SUBTREE_ORDER, 0);
+
+struct ancestors {
+    struct mount_path at;
+    __u64 base; // of as_number()
+    __u64 hash; // with a seed that workloads cannot know
+};
+
+static __always_inline void hash_add(struct ancestors *ancestors, __u64 word) {
+    const __u64 mixed = (ancestors->hash ^ word) * 0x9e3779b97f4a7c15ULL;
+    ancestors->hash = mixed ^ mixed >> 32;
+}
+
+// This covers every path of walk.h: it goes to the root of each filesystem, and on from the mount point.
+static long hash_ancestor(__u32 turn, struct ancestors *ancestors) {
+    struct dentry *dentry = ancestors->at.dentry;
+    hash_add(ancestors, (__u64)dentry);
+    hash_add(ancestors, *changes_at((__u64)dentry - ancestors->base));
+    ancestors->at.dentry = PEEK(dentry, d_parent);
+    if (ancestors->at.dentry != dentry) {
+        return LOOP_AGAIN;
+    }
+    struct mount *mount = ancestors->at.mount;
+    if (mount) {
+        hash_add(ancestors, (__u64)mount);
+        hash_add(ancestors, (__u64)PEEK(mount, mnt.mnt_root));
+        ancestors->at = (struct mount_path){PEEK(mount, mnt_mountpoint), PEEK(mount, mnt_parent)};
+    }
+    if (ancestors->at.mount != mount) {
+        return LOOP_AGAIN;
+    }
+    ancestors->at.dentry = 0;
+    return LOOP_END;
+}
+
+// 0 if there are too many, or they are about to change.
+__global_subprog __u64 hash_ancestors(__u64 directory, __u64 mount, __u64 base) {
+    struct ancestors ancestors = {{(struct dentry *)directory, (struct mount *)mount}, base, instance};
+    hide_from_verifier(ancestors);
+    bpf_loop(MAX_ANCESTORS, hash_ancestor, &ancestors, 0);
+    return ancestors.at.dentry || is_unmounted((struct mount *)mount) ? 0 : ancestors.hash;
+}
+
+struct ascent {
+    struct dentry *dentry, *mount_root;
+    __u64 mount, cgroup, rules_epoch;
+};
+
+static __always_inline struct ascent ascent_from(struct mount_path path, const struct cache_entry *directory) {
+    struct dentry *mount_root = path.mount ? PEEK(path.mount, mnt.mnt_root) : 0;
+    return (struct ascent){path.dentry, mount_root, (__u64)path.mount, directory->cgroup, directory->rules_epoch};
+}
+
+static __always_inline volatile struct cache_entry *entry_at(const struct ascent *ascent) {
+    const __u32 index = slot_of((__u64)ascent->dentry, ascent->mount, ascent->cgroup, SUBTREE_ORDER);
+    volatile struct cache_slot *slot = bpf_map_lookup_elem(&subtrees, &index);
+    return slot ? entry_in(slot, (__u64)ascent->dentry, ascent->mount, ascent->cgroup) : 0;
+}
+
+static __always_inline bool is_current(const volatile struct cache_entry *entry, const struct ascent *ascent) {
+    return entry && is_about(entry, (__u64)ascent->dentry, ascent->mount, ascent->cgroup) &&
+           entry->rules_epoch == ascent->rules_epoch;
+}
+
+static long ascend(__u32 turn, struct ascent *ascent) {
+    struct dentry *dentry = ascent->dentry;
+    if (dentry == ascent->mount_root) {
+        return LOOP_END;
+    }
+    ascent->dentry = PEEK(dentry, d_parent);
+    return ascent->dentry == dentry ? LOOP_END : LOOP_AGAIN;
+}
+
+static long ascend_to_entry(__u32 turn, struct ascent *ascent) {
+    return is_current(entry_at(ascent), ascent) ? LOOP_END : ascend(turn, ascent);
+}
+
+static __always_inline __u64 base_of(struct mount_path path, const struct cache_entry *directory) {
+    return (__u64)path.dentry - directory->directory;
+}
+
+// `changes` is its top's, as it was before the hash was taken.
+static __always_inline void mark_valid(volatile struct cache_entry *entry, const struct cache_entry *directory,
+                                       __u32 changes) {
+    entry->mnt_ns = directory->mnt_ns;
+    entry->mnt_ns_event = directory->mnt_ns_event;
+    entry->epoch = directory->epoch;
+    entry->changes = changes;
+}
+
+// The answer for the directory at `path`, or 0. `directory` is its entry in cache.h. Turns the vfsmount into its mount.
+__global_subprog int subtree_lookup(struct mount_path *path, struct cache_entry *directory) {
+    if (!path || !directory) {
+        return 0;
+    }
+    // A barrier too: on arm64 the reads below could overtake those that have filled the directory's entry.
+    __sync_lock_test_and_set(&directory->ancestors_hash, 0);
+    path->mount = path->mount ? CONTAINER_OF(path->mount, struct mount, mnt) : 0;
+    struct ascent ascent = ascent_from(*path, directory);
+    hide_from_verifier(ascent);
+    bpf_loop(FAR_FROM_BRANCH, ascend_to_entry, &ascent, 0);
+    volatile struct cache_entry *entry = entry_at(&ascent);
+    if (!entry) {
+        return 0;
+    }
+    __u64 sequence = entry->sequence & ~1ULL;
+    const __u32 answer = entry->answer;
+    if (!is_current(entry, &ascent) || entry->sequence != sequence) {
+        return 0;
+    }
+    const __u32 changes = *changes_at((__u64)ascent.dentry - base_of(*path, directory));
+    const bool is_recent = entry->mnt_ns == directory->mnt_ns && entry->mnt_ns_event == directory->mnt_ns_event &&
+                           entry->epoch == directory->epoch && entry->changes == changes;
+    if (!is_recent) {
+        const bool is_same =
+            entry->mnt_ns == directory->mnt_ns &&
+            entry->ancestors_hash == hash_ancestors((__u64)ascent.dentry, ascent.mount, base_of(*path, directory));
+        if (!begin_writing(entry, sequence)) {
+            return 0;
+        }
+        entry->directory = is_same ? entry->directory : 0; // or it would hide the entries above it
+        mark_valid(entry, directory, changes);
+        end_writing(entry, is_same ? answer : 0);
+        sequence += is_same ? 2 : 0;
+    }
+    const bool holds = ascent.dentry == path->dentry || (answer & CACHED_INHERITED);
+    return holds && entry->sequence == sequence ? (int)(answer & ~CACHED_INHERITED) : 0;
+}
+
+// Call it before the evaluation that subtree_store() is to keep.
+__global_subprog int note_ancestors(const struct mount_path *path, struct cache_entry *directory) {
+    if (path && directory) {
+        directory->ancestors_hash = hash_ancestors((__u64)path->dentry, (__u64)path->mount, base_of(*path, directory));
+    }
+    return 0;
+}
+
+// Keeps the answer of the evaluation in `request`, unless the ancestors have changed since that began. A source mount
+// has other ancestors than the directory, so an answer that rests on one is not kept.
+__global_subprog int subtree_store(const struct request *request, const struct cache_entry *directory, __u32 answer) {
+    if (!request || !directory || !answer || !directory->ancestors_hash || (request->flags & ON_SOURCE_MOUNT)) {
+        return 0;
+    }
+    const struct path_info info = request->verdict.info;
+    const bool is_inherited = !info.has_roots_inside && !info.has_rules_inside && request->verdict.branch_distance;
+    struct ascent ascent = ascent_from(request->path, directory);
+    hide_from_verifier(ascent);
+    bpf_loop(is_inherited ? request->verdict.branch_distance - 1 : 0, ascend, &ascent, 0);
+    const __u64 base = base_of(request->path, directory);
+    const __u32 changes = *changes_at((__u64)ascent.dentry - base);
+    const __u64 hash = hash_ancestors((__u64)ascent.dentry, ascent.mount, base);
+    volatile struct cache_entry *entry = entry_at(&ascent);
+    if (entry && hash && hash_ancestors((__u64)request->path.dentry, ascent.mount, base) == directory->ancestors_hash &&
+        begin_writing(entry, entry->sequence & ~1ULL)) {
+        entry->directory = (__u64)ascent.dentry;
+        entry->mount = ascent.mount;
+        entry->cgroup = ascent.cgroup;
+        entry->rules_epoch = ascent.rules_epoch;
+        entry->ancestors_hash = hash;
+        mark_valid(entry, directory, changes);
+        end_writing(entry, answer | (is_inherited ? CACHED_INHERITED : 0));
+    }
+    return 0;
+}

@@ -1,0 +1,84 @@
+// From a process to its subject. That is its cgroup's, unless the process sets workloads up: runc, sshd, slurmstepd and
+// systemd all work inside their cgroups, with CAP_SYS_ADMIN.
+#pragma once
+
+#include "descriptors.h"
+#include "subject.h"
+
+enum { UNCONFINED_CGROUPS = 1024, SERVICES = 64, MAX_MANAGER_FDS = 1 << 20 };
+
+// Each is the id of a cgroup that no rule applies to, plus the state's unconfined_epoch.
+UNPINNED __u64 unconfined_cgroups[UNCONFINED_CGROUPS];
+
+// Spares most processes of a node the search through their ancestors.
+static __always_inline bool is_known_unconfined(__u64 cgroup_id) {
+    return *(volatile __u64 *)&unconfined_cgroups[cgroup_id % UNCONFINED_CGROUPS] == cgroup_id + state.unconfined_epoch;
+}
+
+// Call it after a binding has changed. Clearing the slots in turn leaves no entry for a wrapped epoch to revive.
+static __always_inline void outdate_subjects(void) {
+    const __u64 epoch = __sync_fetch_and_add(&state.unconfined_epoch, 1ULL << BH_CGROUP_ID_BITS);
+    unconfined_cgroups[(epoch >> BH_CGROUP_ID_BITS) % UNCONFINED_CGROUPS] = 0;
+    __sync_fetch_and_add(&state.subject_epoch, 1);
+}
+
+// Recent processes that are not the service manager, each as its start time plus its program's inode. They would
+// otherwise search its descriptors in every hook.
+UNPINNED __u64 services[SERVICES];
+
+// systemd makes a unit's mounts and credentials inside the unit's cgroup, before it executes the unit's program. That
+// runs in a fork of process 1 or, from release 255, in a program that process 1 keeps open. Either may fork once more.
+__global_subprog int is_service_manager(__u64 address) {
+    struct task_struct *task = (struct task_struct *)address;
+    struct task_struct *init = READ(task, real_parent);
+    init = READ(init, tgid) == 1 ? init : READ(init, real_parent);
+    if (READ(init, tgid) != 1) {
+        return false;
+    }
+    struct inode *program = READ(task, mm, exe_file, f_inode);
+    const __u64 process = READ(task, group_leader, start_time) + (__u64)program;
+    __u64 *service = &services[(process >> 8) % SERVICES];
+    if (!program || *service == process) {
+        return false;
+    }
+    if (program == READ(init, mm, exe_file, f_inode) ||
+        task_has_fd((__u64)init, (__u64)program, EVEN_O_PATH, MAX_MANAGER_FDS)) {
+        return true;
+    }
+    *service = process;
+    return false;
+}
+
+static __always_inline enum bh_kind kind_of_process(struct task_struct *task, const struct bh_subject *subject) {
+    const struct cred *cred = READ(task, cred);
+    const bool is_host =
+        has_sys_admin(cred) && (!READ(cred, user_ns, level) || ((subject->flags & BH_JOB) && !READ(cred, euid.val)));
+    if (!is_host) {
+        return subject->kind;
+    }
+    if (is_service_manager((__u64)task)) {
+        return BH_KIND_FREE;
+    }
+    const bool is_expected = subject->kind == BH_KIND_BOUND ? subject->flags & BH_HOSTED : !is_bound(subject);
+    return is_expected ? BH_KIND_HOSTED : subject->kind;
+}
+
+// Fills in the subject of the task, or of the current one for 0, whose cgroup the request has. Returns its kind.
+__global_subprog enum bh_kind identify_process(struct request *request, __u64 task) {
+    if (!request) {
+        return BH_KIND_BROKEN;
+    }
+    struct bh_subject *subject = &request->subject;
+    const __u64 epoch = *(volatile __u64 *)&state.unconfined_epoch;
+    identify_cgroup((__u64)request->cgroup, subject);
+    if (is_removed(request->cgroup)) { // the task has left it while the hook ran
+        *subject = (struct bh_subject){.owners = current_owners(), .kind = BH_KIND_BROKEN};
+    } else if (subject->kind == BH_KIND_FREE) {
+        struct cgroup *cgroup = request->cgroup;
+        const __u64 id = READ(cgroup, kn, id);
+        unconfined_cgroups[id % UNCONFINED_CGROUPS] = id + epoch;
+    } else {
+        subject->kind = kind_of_process(task ? (struct task_struct *)task : current_task(), subject);
+    }
+    return subject->kind;
+}

@@ -1,0 +1,107 @@
+// The way of every request: the subject, read once; the cache; one verdict; the record.
+#pragma once
+
+#include "cache.h"
+#include "hosts.h"
+#include "report.h"
+
+// The hook's argument at `index`, as a plain number: checks read through it with READ().
+#define ARGUMENT(type, index) ((type)arguments[index])
+
+// Describes the call in `request`, and returns why the rules that mode_of() enforces refuse it, or BH_ALLOWED.
+typedef enum bh_reason check_function(const __u64 *arguments, struct request *request);
+
+// Returns true only for a call that the check would allow in any mode.
+typedef bool shortcut_function(const __u64 *arguments, struct caller caller);
+
+static __always_inline bool no_shortcut(const __u64 *arguments, struct caller caller) {
+    return false;
+}
+
+// Prepares the check against the rules that the project's mode only records. Returns whether there are any.
+__global_subprog int go_on_to_audit(struct request *request) {
+    if (!request || mode_of(request) == BH_ENFORCE_ALL) {
+        return false;
+    }
+    *request = (struct request){.cgroup = request->cgroup,
+                                .subject = request->subject,
+                                .flags = CHECKS_ALL_RULES | (request->flags & FOR_ANOTHER)};
+    return true;
+}
+
+// The whole verdict, for a subject that is not free. A request is checked against the rules that its mode enforces,
+// and if they allow it, against all. A refusal by the second check is_audited().
+static __always_inline enum bh_reason verdict_on(const __u64 *arguments, struct request *request,
+                                                 check_function *check) {
+    if (request->subject.mode == BH_ENFORCE_NONE && !has_sandbox(&request->subject)) {
+        request->flags |= CHECKS_ALL_RULES;
+    }
+    _Pragma("nounroll") for (int pass = 0; pass < 2; pass++) {
+        const enum bh_reason reason = check(arguments, request);
+        if (reason || !go_on_to_audit(request)) {
+            return reason;
+        }
+    }
+    return BH_ALLOWED;
+}
+
+// Records a refusal, and returns the hook's result. Linux 6.12 must see constants here.
+static __always_inline int log_and_enforce(struct request *request, enum bh_reason reason) {
+    if (!reason) {
+        return 0;
+    }
+    log_denial(request, reason);
+    if (is_audited(request)) {
+        return 0;
+    }
+    if (reason == BH_CROSS_PROJECT || reason == BH_LOOKUP) {
+        return -ENOENT;
+    }
+    if (reason == BH_GAINS_RIGHTS) {
+        return -EXDEV;
+    }
+    return request->operation >= BH_OP_MOUNT ? -EPERM : -EACCES;
+}
+
+// A hook calls this once. It takes a pointer whose type the verifier knows, and is cheaper than cgroup_of().
+static __always_inline struct cgroup *cgroup_of_current(const struct task_struct *task) {
+    return task->cgroups->dfl_cgrp;
+}
+
+// Empties a request that has only its cgroup, and fills in the subject. Rule 7: returns false if that is free.
+static __always_inline bool begin_request(struct request *request) {
+    *request = (struct request){.cgroup = request->cgroup};
+    return identify_process(request, 0) != BH_KIND_FREE;
+}
+
+// The body of a hook.
+static __always_inline int enforce(const __u64 *arguments, shortcut_function *shortcut, check_function *check) {
+    struct request request;
+    struct cgroup *cgroup = cgroup_of_current(bpf_get_current_task_btf());
+    const struct caller caller = {cgroup->kn->id, &request};
+    if (is_known_unconfined(caller.cgroup_id)) {
+        return 0;
+    }
+    request.cgroup = cgroup;
+    if (shortcut(arguments, caller) || !begin_request(&request)) {
+        return 0;
+    }
+    return log_and_enforce(&request, verdict_on(arguments, &request, check));
+}
+
+// The first security module to refuse ends the chain, so a call that Landlock refuses never reaches our hook. This
+// records it after Landlock's own, whichever of the two runs first.
+static __always_inline int log_landlock_denial(const __u64 *arguments, check_function *check) {
+    __u64 result = 0;
+    bpf_get_func_ret((void *)arguments, &result);
+    if (!(int)result) {
+        return 0;
+    }
+    struct request request;
+    request.cgroup = cgroup_of_current(bpf_get_current_task_btf());
+    if (begin_request(&request)) {
+        request.flags = BY_LANDLOCK;
+        log_denial(&request, check(arguments, &request) ?: BH_LANDLOCK);
+    }
+    return 0;
+}
