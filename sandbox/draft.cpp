@@ -77,8 +77,8 @@ policy::RuleSet Draft::private_directories() const {
 MountPlan Draft::plan_mounts(const policy::Node *node,
                              const std::function<mode_t(const std::string &)> &type_of) const {
     const policy::Node &known = node != nullptr ? *node : bare_node();
-    MountGoals goals{known,   subject(known.mounts), {}, private_directories(), node != nullptr && !project.audit,
-                     to_cover};
+    MountGoals goals{
+        known, subject(known.mounts), {}, private_directories(), node != nullptr && (own || !project.audit), to_cover};
     goals.landlock = sets_of(goals.subject);
     if (own && goals.enforces &&
         std::ranges::count(project.entries, policy::Kind::private_tmp, &policy::Entry::kind) != 0) {

@@ -45,7 +45,7 @@ Result<> check_directory(const std::string &directory, const policy::Subject &su
                     hiding->second.origin, inert(directory), inert(hiding->first));
     }
     const policy::Verdict verdict = decide(bare_node(), subject, {policy::Action::read, directory});
-    if (verdict.reason == BH_DENIED && subject.mode == policy::Mode::enforce) {
+    if (verdict.reason == BH_DENIED && verdict.is_enforced) {
         return fail("the working directory {} is denied ({}); start in another, or {}", inert(directory),
                     verdict.rules.front(), verdict.remedy);
     }

@@ -52,12 +52,15 @@ class Launch {
             plan_.project.entries.clear();
             plan_.project.views.clear();
         }
+        if (plan_.project.audit && plan_.has_rules) {
+            drop_unenforced_rules();
+        }
         TRY(assume(plan_.identity));
         TRY(enter_namespace());
         TRY(take_project());
         TRY(take_policy());
         const MountPlan mounts = plan_the_mounts();
-        std::vector<RuleSet> landlock = plan_.project.audit ? std::vector{everything()} : draft_.landlock_sets();
+        std::vector<RuleSet> landlock = has_enforced_rules() ? draft_.landlock_sets() : std::vector{everything()};
         TRY(judge_gaps(landlock));
         const policy::Confinement confinement = draft_.confinement(mounts);
         const policy::Subject subject = draft_.subject_within(confinement, bare_node().mounts);
@@ -74,7 +77,9 @@ class Launch {
     }
 
   private:
-    [[nodiscard]] bool mounts_enforce() const { return !plan_.layers.bpf && !plan_.project.audit; }
+    // A mode covers only the project's rules, and never the sandbox's own.
+    [[nodiscard]] bool has_enforced_rules() const { return plan_.has_rules || !plan_.project.audit; }
+    [[nodiscard]] bool mounts_enforce() const { return !plan_.layers.bpf && has_enforced_rules(); }
     [[nodiscard]] bool mounts_hide_roots() const {
         return !plan_.layers.bpf && plan_.project.mode() != policy::Mode::audit;
     }
@@ -83,10 +88,21 @@ class Launch {
         return decide(bare_node(), subject, {policy::Action::inspect, path}).standing.rights;
     }
 
+    // What remains of the project's rules is its private directories and, where the mounts keep rule 1, its shares.
+    void drop_unenforced_rules() {
+        const std::string origin = "mode: " + mode_name(plan_.project.mode());
+        std::erase_if(plan_.project.entries, [&](const policy::Entry &entry) {
+            const auto root = mounts_hide_roots() ? plan_.owners.root_of(policy::place_of(entry.path)) : std::nullopt;
+            return !is_private(entry) && !(root && root->is_foreign_to(plan_.project.name));
+        });
+        plan_.project.entries.push_back({policy::Kind::read_write, "/", origin});
+        plan_.project.entries.push_back({policy::Kind::socket, "/", origin});
+    }
+
     Result<> enter_namespace() {
         const bool is_chosen = !options_.layers.empty();
         Layers &layers = plan_.layers;
-        layers.mounts &= is_chosen || mounts_hide_roots() || !plan_.project.views.empty() ||
+        layers.mounts &= is_chosen || mounts_hide_roots() || mounts_enforce() || !plan_.project.views.empty() ||
                          std::ranges::any_of(plan_.project.entries, is_private) ||
                          (plan_.has_rules && std::ranges::any_of(plan_.policy.filesystem.with_presets(), is_private));
         if (!layers.mounts) {
@@ -134,7 +150,7 @@ class Launch {
         auto resolved =
             TRY(policy::resolve_for_sandbox(plan_.policy.filesystem.with_presets(), plan_.policy.hard_requirement));
         append(plan_.notes, resolved.notes);
-        TRY(plan_.agent || plan_.project.audit ? Result<>() : refuse_foreign(resolved.entries));
+        TRY(plan_.agent || plan_.project.mode() == policy::Mode::audit ? Result<>() : refuse_foreign(resolved.entries));
         append(plan_.gaps, find_gaps(plan_.layers, resolved.entries));
         draft_.own = std::move(resolved.entries);
         if (plan_.agent && !plan_.project.takes_patterns &&
@@ -185,7 +201,8 @@ class Launch {
                 draft_.to_cover.emplace(std::move(path), BH_CONNECT);
             }
         }
-        MountPlan mounts = draft_.plan_mounts(mounts_hide_roots() ? &node_ : nullptr, type_on_disk);
+        const policy::Node *unowned = mounts_enforce() ? &bare_node() : nullptr;
+        MountPlan mounts = draft_.plan_mounts(mounts_hide_roots() ? &node_ : unowned, type_on_disk);
         append(plan_.gaps, mounts.gaps);
         return mounts;
     }
@@ -195,8 +212,9 @@ class Launch {
         if (plan_.project.audit) {
             (plan_.agent && !plan_.policy.hard_requirement ? plan_.notes : plan_.gaps)
                 .push_back(fmt::format(
-                    "project {} is in {} mode: {}", plan_.project.name, mode_name(plan_.project.mode()),
-                    plan_.project.is_kept_apart ? "only other projects' files are refused" : "nothing is refused"));
+                    "project {} is in {} mode: {}{}", plan_.project.name, mode_name(plan_.project.mode()),
+                    plan_.project.is_kept_apart ? "only other projects' files are refused" : "nothing is refused",
+                    plan_.has_rules ? ", but for what the sandbox's own rules refuse" : ""));
         }
         if (plan_.policy.hard_requirement && !plan_.gaps.empty()) {
             return fail("hard_requirement cannot be met:\n  {}\nmend that, or set compatibility: best_effort to start "
@@ -224,7 +242,7 @@ class Launch {
     }
 
     void pass_on_variables(const policy::Subject &subject, const MountPlan &mounts) {
-        if (options_.is_job_step || plan_.project.audit) {
+        if (options_.is_job_step || !has_enforced_rules()) {
             return;
         }
         const auto can_write = [&](const std::string &path) { return (rights_of(subject, path) & BH_WRITE) != 0; };
@@ -272,16 +290,16 @@ class Launch {
         for (const auto &[path, rule] : draft_.has_project_rules ? confinement.mounts.private_directories : RuleSet()) {
             landlock.front()[path] = {policy::read_write_rights, rule.origin};
         }
-        if (plan_.has_rules && !plan_.project.audit) {
+        if (plan_.has_rules) {
             landlock.back() = confinement.sandboxes.back();
         }
         // Opened before the binding, which would record a look at a partitioned directory.
         std::vector<os::Fd> rulesets;
-        if (plan_.layers.landlock_abi != 0 && (!plan_.project.audit || mounts_hide_roots())) {
+        if (plan_.layers.landlock_abi != 0 && (has_enforced_rules() || mounts_hide_roots())) {
             for (RuleSet &rules : landlock) {
                 open_snapshots_to_bpf(rules);
                 rulesets.push_back(TRY(landlock_ruleset(plan_.layers.landlock_abi, rules,
-                                                        plan_.project.audit ? Closed() : ways_to_close())));
+                                                        has_enforced_rules() ? ways_to_close() : Closed())));
             }
         }
         if (plan_.agent) {

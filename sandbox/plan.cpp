@@ -154,7 +154,7 @@ std::string why_no_container(const Options &options, const Plan &plan) {
     if (!plan.agent) {
         return "it needs the agent";
     }
-    if (!plan.project.name.empty() && !plan.project.has_containers) {
+    if (!plan.project.name.empty() && !plan.project.audit && !plan.project.has_containers) {
         return fmt::format("project {} does not include it", plan.project.name);
     }
     if (!plan.project.caller_may_mount) {
