@@ -90,6 +90,10 @@ std::optional<uid_t> user_of_process(pid_t pid) {
     return stat(fmt::format("/proc/{}", pid).c_str(), &status) == 0 ? std::optional(status.st_uid) : std::nullopt;
 }
 
+bool has_own_descriptors(pid_t first_thread, pid_t thread) {
+    return syscall(SYS_kcmp, first_thread, thread, KCMP_FILES, 0, 0) != 0;
+}
+
 bool has_own_ids(pid_t pid) {
     const std::string map = read_file(fmt::format("/proc/{}/uid_map", pid)).value_or("");
     return split(trimmed(map), ' ') != std::vector<std::string>{"0", "0", "4294967295"};
@@ -111,8 +115,8 @@ Result<> kill_in_cgroup(pid_t pid, const std::string &cgroup) {
 
 std::vector<FileInUse> files_in_use(const std::vector<pid_t> &threads) {
     std::vector<FileInUse> files;
-    for (const pid_t thread : threads) { // any may have a table of descriptors of its own
-        if (thread == threads.front() || syscall(SYS_kcmp, threads.front(), thread, KCMP_FILES, 0, 0) != 0) {
+    for (const pid_t thread : threads) {
+        if (thread == threads.front() || has_own_descriptors(threads.front(), thread)) {
             add_open_files(thread, files);
         }
     }

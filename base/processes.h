@@ -11,7 +11,8 @@ std::vector<pid_t> threads_in(const Cgroup &cgroup); // directly. A threaded cgr
 std::optional<pid_t> process_of_thread(pid_t thread);
 std::optional<uid_t> user_of_process(pid_t pid);
 std::string name_of_process(pid_t pid);
-bool has_own_ids(pid_t pid); // its user namespace does not simply map every id to itself
+bool has_own_descriptors(pid_t first_thread, pid_t thread); // any thread may have a table of its own
+bool has_own_ids(pid_t pid);                                // its user namespace does not simply map every id to itself
 
 // Sends SIGKILL, unless the number has passed to a process outside that cgroup.
 Result<> kill_in_cgroup(pid_t pid, const std::string &cgroup);

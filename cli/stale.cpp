@@ -2,6 +2,7 @@
 
 #include "base/processes.h"
 #include "base/text.h"
+#include "cli/moved_directories.h"
 #include "cli/output.h"
 
 #include <algorithm>
@@ -26,13 +27,18 @@ os::Fd reach(const os::FileInUse &file) {
     return reached;
 }
 
-// A process that waits for storage can hold a lock that /proc needs. The thread then stays behind.
-std::optional<std::vector<os::FileInUse>> files_of(const Process &process) {
-    std::packaged_task<std::vector<os::FileInUse>()> task(std::bind_front(os::files_in_use, process.threads));
-    auto files = task.get_future();
+// Storage may hang, and a process that waits for it can hold a lock that /proc needs. The thread then stays behind.
+template <typename T>
+std::optional<T> inspect(Workload &workload, const Process &process, T (*look)(const std::vector<pid_t> &)) {
+    std::packaged_task<T()> task(std::bind_front(look, process.threads));
+    auto result = task.get_future();
     std::thread(std::move(task)).detach();
-    return files.wait_for(std::chrono::seconds(5)) == std::future_status::ready ? std::optional(files.get())
-                                                                                : std::nullopt;
+    if (result.wait_for(std::chrono::seconds(5)) == std::future_status::ready) {
+        return result.get();
+    }
+    notice(fmt::format("process {} hangs, so its workload may hold more than is named", process.pid));
+    workload.hung = process.pid;
+    return std::nullopt;
 }
 
 Result<> add_stale(control::Client &agent, const Process &process, std::span<const os::FileInUse> files,
@@ -62,10 +68,8 @@ Result<std::vector<StaleFile>> find_stale_files(Workload &workload) {
     control::Client agent = TRY(control::Client::connect());
     std::vector<StaleFile> stale;
     for (const Process &process : workload.processes) {
-        const auto found = files_of(process);
+        const auto found = inspect(workload, process, os::files_in_use);
         if (!found) {
-            notice(fmt::format("process {} hangs, so its workload may hold more than is named", process.pid));
-            workload.hung = process.pid;
             break;
         }
         const std::vector<os::FileInUse> &files = *found;
@@ -126,17 +130,33 @@ Result<> end_stale(const Holdings &before) {
     return {};
 }
 
-} // namespace
-
-Result<std::vector<StaleFile>> keep_stale(Workload &workload) {
-    std::vector<StaleFile> files = TRY(find_stale_files(workload));
+// Those in `files` are known already.
+Result<std::vector<StaleFile>> keep_surely_stale(std::vector<StaleFile> files, Workload &workload) {
+    std::ranges::move(TRY(find_stale_files(workload)), std::back_inserter(files));
     std::erase_if(files, std::mem_fn(&StaleFile::may_be_passed_in));
     keep_holders(workload, files);
     return files;
 }
 
+} // namespace
+
+// Only this asks the servers, so that no change of the configuration waits for them.
+Result<std::vector<StaleFile>> keep_stale(Workload &workload) {
+    std::vector<StaleFile> moved;
+    for (const Process &process : workload.info.mode == "audit" ? std::vector<Process>() : workload.processes) {
+        const auto paths = inspect(workload, process, find_moved_directories);
+        if (!paths) {
+            break;
+        }
+        for (const std::string &path : *paths) {
+            moved.push_back({process.pid, path, "unknown_location"});
+        }
+    }
+    return keep_surely_stale(std::move(moved), workload);
+}
+
 Result<> name_stale_workloads() {
-    return name_stale(keep_stale);
+    return name_stale(std::bind_front(keep_surely_stale, std::vector<StaleFile>()));
 }
 
 int minding_stale(bool kills, const std::function<int()> &change) {

@@ -1,4 +1,5 @@
-// A process is stale while it holds a file, open or mapped, that its rules now refuse.
+// A process is stale while it holds a file, open or mapped, that its rules now refuse, or a directory that
+// another machine has moved.
 #pragma once
 
 #include "cli/workloads.h"
