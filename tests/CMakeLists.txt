@@ -18,7 +18,8 @@ foreach(suffix "" _sanitized)
     set_tests_properties(unit${suffix} PROPERTIES LABELS unit)
 endforeach()
 
-add_library(walk MODULE kernel/walk.cpp)
+file(GLOB walk_sources CONFIGURE_DEPENDS kernel/walk/*.cpp)
+add_library(walk MODULE ${walk_sources})
 target_link_libraries(walk PRIVATE bulkhead_sandbox)
 
 set(pytest env BULKHEAD_BUILD=${PROJECT_BINARY_DIR} ${PYTHON} -B -m pytest -q)

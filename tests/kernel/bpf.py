@@ -2,8 +2,10 @@
 
 import contextlib
 import ctypes
+import json
 import os
 import struct
+import subprocess
 
 from harness import SYS_BPF, syscall
 
@@ -15,20 +17,29 @@ def call(command, layout, *fields):
     return syscall(SYS_BPF, command, ctypes.create_string_buffer(attribute), len(attribute))
 
 
+def newest_map(name):
+    """The id of a map that is not pinned."""
+    maps = json.loads(subprocess.check_output(["bpftool", "--json", "map", "show"]))
+    return max(each["id"] for each in maps if each.get("name") == name)
+
+
 @contextlib.contextmanager
-def filled(pinned_map):
-    """For a map with keys of up to 16 bytes."""
-    fd, keys = call(7, "Q", pinned_map.encode()), []
-    with contextlib.suppress(OSError):
-        while True:
-            key = struct.pack("QQ", 2**60 + 2**31 + len(keys), 0)
-            call(2, "IQQQ", fd, key, bytes(256), 0)
-            keys.append(key)
+def filled(pin_or_id):
+    """For a map with keys of 4, 8 or 16 bytes."""
+    fd = call(14, "I", pin_or_id) if isinstance(pin_or_id, int) else call(7, "Q", pin_or_id.encode())
+    info = ctypes.create_string_buffer(20)
+    call(15, "IIQ", fd, len(info), info)
+    _, _, key_size, value_size, capacity = struct.unpack("5I", info)
+    keys = b"".join(struct.pack("QQ", 2**60 + 2**31 + number, 0)[:key_size] for number in range(capacity))
+    keys, values = ctypes.create_string_buffer(keys), ctypes.create_string_buffer(value_size * capacity)
+    batch = ctypes.create_string_buffer(struct.pack("QQQQIIQQ", 0, 0, *map(ctypes.addressof, (keys, values)), capacity,
+                                                    fd, 0, 0))
+    with contextlib.suppress(OSError):  # the batch then has the number of entries that have fitted
+        syscall(SYS_BPF, 26, batch, len(batch) - 1)
     try:
         yield
     finally:
-        for key in keys:
-            call(3, "IQ", fd, key)
+        syscall(SYS_BPF, 27, batch, len(batch) - 1)
         os.close(fd)
 
 

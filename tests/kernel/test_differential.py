@@ -1,7 +1,11 @@
-"""The kernel's verdicts against the C++ decision's, on random trees, policies and operations.
+"""The kernel's verdicts and the C++ decision's against a model of the manual, on random trees, policies and calls.
 
-DIFFERENTIAL=SEED,WORLDS,OPERATIONS_PER_WORLD,REPEATS chooses a long run, during which a neighbour makes a commotion.
-A world on NFS or FUSE then gets an eighth of the operations. walk.cpp says what is repeated.
+Each world is walked by its project's workload, and then by a subject of each other kind. Meanwhile a second process
+moves through the walker's cgroup, and through one that is bound to each project in turn.
+
+The seed follows from the commit that was built. DIFFERENTIAL=SEED,WORLDS,CALLS_PER_WORLD,PERIOD chooses a long run,
+during which a neighbour also makes a commotion. The C++ decision is asked about one call in PERIOD. A world on NFS or
+FUSE then gets an eighth of the calls.
 """
 
 import collections
@@ -10,93 +14,149 @@ import ctypes
 import errno
 import json
 import os
+import random
+import zlib
 
 import boxes
 import filesystems
 from commotion import commotion
-from harness import BUILD, sh
+from harness import BUILD, USER, become, bulkhead, child, new_cgroup, outcome, sh, succeeds
+from roamer import roamer
 from site_layout import FILESYSTEMS
-from workloads import FEATURES, make_world, put_in_force, workload
-from worlds import NAMES
+from workloads import FEATURES, LOCAL, cgroup_of_kind, make_world, put_in_force, workload
+from worlds import NAMES, OTHER_USER
 
 IS_LONG = "DIFFERENTIAL" in os.environ
-SEED, WORLDS, STEPS, REPEATS = map(int, os.environ.get("DIFFERENTIAL", "1,14,1000,2").split(","))
+RUN = os.environ.get("DIFFERENTIAL") or "%d,14,1000,4" % zlib.crc32(
+    succeeds(bulkhead("--version", program=BUILD / "bulkhead")).encode())
+SEED, WORLDS, CALLS, PERIOD = map(int, RUN.split(","))
 KINDS = [FILESYSTEMS[index % len(FILESYSTEMS)] for index in range(WORLDS)]
+# The hundredths of a world's calls that each kind of subject makes. Those that can do most harm to the tree come last.
+SUBJECTS = {"bound": 64, "broken": 3, "guarded": 12, "outer": 12, "hosted": 7, "free": 2}
+
+
+class Tally(ctypes.Structure):
+    _fields_ = [("errors", ctypes.c_int * 256), *((name, ctypes.c_int) for name in (
+        "only_by_rules", "also_by_unix", "only_by_unix", "audited", "through_symlinks", "decisions"))]
+
+    def counts(self):
+        counts = {errno.errorcode.get(code, "ok"): count for code, count in enumerate(self.errors)}
+        return +collections.Counter({**counts, **{name: getattr(self, name) for name, _ in self._fields_[1:]}})
+
+
+def describe(agent, world, index, kind, policies):
+    """For walk_load(). Only a bound subject has the project's view, its private directory and its container."""
+    is_bound = kind == "bound"
+    description = {
+        "model": world.for_model(kind), "names": NAMES, "has_modes": bool(world.unix),
+        "source": world.source if is_bound else "",
+        "seen_at": world.seen_at if is_bound or not world.views else world.top,
+        "private": world.unseen(world.private) if world.private and is_bound else "none",
+        "has_own_mounts": world.has_mounts and is_bound, "can_exchange": world.filesystem in LOCAL}
+    if kind in ("bound", "guarded", "outer"):
+        description["decision"] = {"config": str(agent.config), "project": f"P{index}", "kind": kind,
+                                   "policies": policies, "mounts": world.has_mounts, "grants": world.grants}
+    return json.dumps(description).encode()
+
+
+def walk_as(agent, library, world, index, kind, cgroups):
+    """`cgroups` are the others that the second process moves through."""
+    user = 0 if kind == "hosted" else OTHER_USER if world.unix and index % 3 == 0 and not world.container else USER
+    calls = CALLS * SUBJECTS[kind] // (800 if IS_LONG and world.filesystem not in LOCAL else 100)
+
+    def walk():
+        os.sched_setaffinity(0, {0})
+        if world.container and kind == "bound":
+            boxes.enter()
+            boxes.WAYS[index % len(boxes.WAYS)](world.top, world.container)
+            library.walk_enter(world.container.encode())
+        tally = Tally()
+        seed = zlib.crc32(f"{SEED} {index} {kind}".encode())
+        assert library.walk_run(seed, calls, PERIOD, user, ctypes.byref(tally)) == 0, (kind, user, vars(world))
+        return tally.counts() + collections.Counter({"calls": calls, kind: calls})
+
+    def beside_roamer(cgroup, policies, run):
+        library.walk_load(describe(agent, world, index, kind, policies))
+        paths = world.absolute(world.nodes)  # readlink, so that its denials can be told from the walk's
+        with roamer(lambda: outcome(os.readlink, random.choice(paths)), [cgroup, *cgroups], pause=0.05,
+                    rebinds=[f"P{index}", f"Q{index}"] * (kind == "bound"), processor=0) as (_, done):
+            counts = run()
+        return counts + done
+
+    if kind == "bound":
+        with workload(world, f"P{index}") as running:
+            return beside_roamer(running.cgroup, running.policies, lambda: running.run(walk, library.walk_scan, user))
+
+    cgroup = cgroup_of_kind(kind, index)
+    return beside_roamer(cgroup, [], lambda: child(
+        lambda: (library.walk_scan(), become(cgroup, user or None), walk())[-1], user=None))
 
 
 def walk_all(agent, worlds):
+    print(f"to repeat this run: DIFFERENTIAL={RUN}")
     library = ctypes.CDLL(BUILD / "tests/libwalk.so")
-
-    def walk(index):
-        counts = (ctypes.c_int * 256)()
-        is_local = worlds[index].filesystem not in ("nfs", "fuse", "ceph")
-        if IS_LONG:
-            os.sched_setaffinity(0, {0})
-        if point := worlds[index].container:
-            boxes.enter()
-            boxes.WAYS[index % len(boxes.WAYS)](worlds[index].top, point)
-            library.walk_enter(point.encode())
-        status = library.walk_run(SEED * WORLDS + index, STEPS // (8 if IS_LONG and not is_local else 1), REPEATS,
-                                  is_local, counts)
-        assert status == 0, vars(worlds[index])
-        return collections.Counter({errno.errorcode.get(code, "ok"): n for code, n in enumerate(counts) if n})
-
     for thread in set(map(int, os.listdir(f"/proc/{agent.process.pid}/task"))) - {agent.process.pid} if IS_LONG else ():
         with contextlib.suppress(ProcessLookupError):  # recording the denials would take half of the time
             os.sched_setaffinity(thread, {0})
             os.sched_setscheduler(thread, os.SCHED_IDLE, os.sched_param(0))
-    tally = collections.Counter()
+    total, cgroups = collections.Counter(), [new_cgroup(), new_cgroup()]
     tops = [filesystems.mounted(kind) for kind in KINDS]
     with commotion(tops, pause=20) if IS_LONG else contextlib.nullcontext({}) as done:
         for index, world in enumerate(worlds):
-            with workload(world, f"P{index}") as running:
-                description = {"config": str(agent.config), "project": f"P{index}", "policies": running.policies,
-                               "mounts": world.has_mounts, "grants": world.grants, "top": world.seen_at, "names": NAMES}
-                assert library.walk_load(json.dumps(description).encode()) == 0
-                tally += running.run(lambda: walk(index), before=library.walk_scan)
-    print(f"seed {SEED}: {tally.total()} operations, {dict(tally)}, beside {dict(done)}")
-    assert set(tally) == {"ok", "EACCES", "ENOENT", "EXDEV"}
-    assert agent.total("bulkhead_denials_total") == tally.total() - tally["ok"]
+            kinds = [kind for kind in SUBJECTS if kind != "hosted" or world.filesystem in LOCAL]  # NFS squashes root
+            counts = {kind: walk_as(agent, library, world, index, kind, cgroups) for kind in kinds}
+            confined = sum((counts[kind] for kind in kinds if kind not in ("free", "broken")), collections.Counter())
+            assert confined["ok"] and confined["only_by_rules"], ("it must have allows and denials", vars(world))
+            total = sum(counts.values(), total)
+    print(f"seed {SEED}: {dict(total)}, beside {dict(done)}")
+    assert {"ok", "EACCES", "ENOENT", "through_symlinks", "decisions", "moves", "bindings"} <= set(total)
+    denials, audited = (sum(count for key, count in agent.metrics().items() if key[0] == name and key[-1] != "readlink")
+                        for name in ("bulkhead_denials_total", "bulkhead_audited_total"))
+    assert total["only_by_rules"] <= denials <= total["only_by_rules"] + total["also_by_unix"]
+    assert audited >= total["audited"]
+    return total
 
 
-def test_the_kernel_agrees_with_the_decision(node, mounts):
-    worlds = [make_world(f"{SEED}-{index}", kind) for index, kind in enumerate(KINDS)]
+def draw_worlds(name, features, kinds=KINDS):
+    """Each has a file of the other project, so that something is denied. Every other one has Unix modes."""
+    return [make_world(f"{SEED}-{index}-{name}", kind, [*features[index % len(features)], *["unix"] * (index % 2)],
+                       suits=lambda world: any(root in world.nodes for root in world.foreign))
+            for index, kind in enumerate(kinds)]
+
+
+def test_plain_rules_also_through_a_bind_mount(node, mounts):
+    worlds = draw_worlds("plain", [[]])
     agent = put_in_force(node, worlds)
-    for index, world in list(enumerate(worlds))[1::2]:
+    for index, world in list(enumerate(worlds))[1::3]:
         world.seen_at = f"/mnt/world-{index}"
         mounts(f"--bind {world.top}", world.seen_at)
-    walk_all(agent, worlds)
+    assert {"EXDEV", "only_by_unix"} <= set(walk_all(agent, worlds))
     node.clear()
 
 
-def test_it_agrees_with_views_grants_and_private_directories(node):
-    worlds = [make_world(f"{SEED}-{index}-more", kind, FEATURES[index % len(FEATURES)])
-              for index, kind in enumerate(KINDS)]
+def test_views_grants_and_private_directories(node):
+    worlds = draw_worlds("more", FEATURES)
     walk_all(put_in_force(node, worlds), worlds)
     node.clear()
 
 
-def test_it_agrees_with_patterns(node):
-    features = [[], [], *FEATURES]
-    worlds = [make_world(f"{SEED}-{index}-patterns", kind, [*features[(index + index // 7) % 7], "patterns"])
-              for index, kind in enumerate(KINDS)]
-    walk_all(put_in_force(node, worlds), worlds)
+def test_patterns(node):
+    worlds = draw_worlds("patterns", [[*features, "patterns"] for features in ([], [], [], [], *FEATURES)])
+    assert "EXDEV" in walk_all(put_in_force(node, worlds), worlds)
     node.clear()
 
 
-def test_it_agrees_with_shares_and_in_ownership_mode(node):
-    features = [["shares"], ["shares", "ownership"], ["shares", "patterns"], ["ownership", "patterns"],
-                ["shares", "grants"]]
-    worlds = [make_world(f"{SEED}-{index}-shares", kind, features[index % len(features)])
-              for index, kind in enumerate(KINDS[:WORLDS // 2])]
-    walk_all(put_in_force(node, worlds), worlds)
+def test_shares_and_modes(node):
+    worlds = draw_worlds("shares", [
+        ["shares"], ["shares", "ownership"], ["shares", "patterns"], ["ownership", "patterns"], ["shares", "grants"],
+        ["audit"], ["shares", "ownership", "patterns"], ["audit", "shares", "patterns"], ["ownership", "grants"]])
+    assert "audited" in walk_all(put_in_force(node, worlds), worlds)
     node.clear()
 
 
-def test_it_agrees_inside_containers(node):
-    features = [[], ["patterns"], ["grants"], ["shares"], ["ownership"], ["shares", "patterns"]]
-    worlds = [make_world(f"{SEED}-{index}-container", kind, [*features[index % len(features)], "container"])
-              for index, kind in enumerate(KINDS[:WORLDS // 2])]
+def test_inside_containers(node):
+    features = [[], ["patterns"], ["grants"], ["shares"], ["ownership"], ["shares", "patterns"], ["audit"]]
+    worlds = draw_worlds("container", [[*each, "container"] for each in features], KINDS[:WORLDS // 2])
     try:
         walk_all(put_in_force(node, worlds), worlds)
     finally:  # by their source, since the walk moves them

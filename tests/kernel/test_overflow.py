@@ -10,6 +10,8 @@ import steps
 from harness import (CGROUPS, PINS, USER, attempt, bulkhead, child, eventually, get, outcome, read, sh, succeeds, write)
 from site_layout import P1, SECRET, UNDECLARED
 
+REFUSED, GUARDED = ["ENOENT", "ENOENT", "EACCES"], ["ENOENT", "ENOENT", "ok"]
+
 
 def sees(cgroup):
     return child(lambda: [outcome(read, path) for path in (P1 / "file", SECRET, UNDECLARED / "file")], cgroup)
@@ -19,21 +21,37 @@ def problems():
     return json.loads(bulkhead("status", "--json").stdout)["problems"]
 
 
-def test_a_matched_cgroup_without_room_is_guarded_until_there_is_some(agent):
+def test_a_matched_cgroup_without_room_is_refused_until_there_is_some(agent):
     late, other, leftover = "/jobs/p-404.scope/task", "/jobs/other.scope", CGROUPS / "bulkhead-self-test-abcdef"
+    disputed, guarded = "/both/p-without-room-q", "/hpc.slice/full_slurmstepd.scope/job_1"
     with bpf.filled(f"{PINS}/bindings"):
-        for cgroup in late, other:
+        for cgroup in late, other, disputed, guarded:
             os.makedirs(f"{CGROUPS}{cgroup}")
-        assert (sees(late), sees(other)) == (["ENOENT", "ENOENT", "ok"], ["ok"] * 3)
+        assert [sees(each) for each in (late, disputed, guarded, other)] == [REFUSED, REFUSED, GUARDED, ["ok"] * 3]
+        assert attempt(late, write, UNDECLARED / "file") == "EACCES" and read(UNDECLARED / "file") == "data"
         assert attempt(late, write, f"{CGROUPS}/cgroup.procs", "0", user=0) == "EACCES"
         agent.denials()
         agent.kill()
         leftover.mkdir()
         agent.start()
-        assert sees(late) == ["ENOENT", "ENOENT", "ok"] and not leftover.exists()
-        assert "guarded and not bound" in problems()[0] and get("/healthz")[0] == 503
+        assert sees(late) == REFUSED and not leftover.exists()
+        assert "are denied everything" in problems()[0] and get("/healthz")[0] == 503
     eventually(lambda: get("/healthz")[0] == 200)
-    assert sees(late) == ["ok", "ENOENT", "EACCES"]
+    assert [sees(each) for each in (late, disputed, guarded)] == [["ok", "ENOENT", "EACCES"], REFUSED, GUARDED]
+    agent.denials()
+
+
+def test_a_cgroup_that_cannot_even_be_recorded_is_refused(agent):
+    before, late, after = "/jobs/before.scope", "/jobs/p-405.scope", "/jobs/after.scope"
+    with bpf.filled(f"{PINS}/bindings"), bpf.filled(bpf.newest_map("overflowed")):
+        for cgroup in before, late, after:
+            os.makedirs(f"{CGROUPS}{cgroup}")
+        assert [sees(each) for each in (before, late, after)] == [["ok"] * 3, REFUSED, ["ok"] * 3]
+        assert "restart the agent" in problems()[0]
+    agent.denials()
+    agent.kill()
+    agent.start()
+    assert sees(late) == ["ok", "ENOENT", "EACCES"] and not problems()
     agent.denials()
 
 
@@ -48,11 +66,12 @@ def extra(agent):
     succeeds(bulkhead("project", "delete", "extra"))
 
 
-def test_a_matched_cgroup_that_is_too_deep_is_guarded_while_it_lasts(agent, extra):
+def test_a_matched_cgroup_that_is_too_deep_is_refused_while_it_lasts(agent, extra):
     deep = "/d" * 33
     extra(match={"cgroups": [deep]})
     os.makedirs(f"{CGROUPS}{deep}")
-    assert sees(deep) == ["ENOENT", "ENOENT", "ok"] and "levels deep" in problems()[0]
+    assert sees(deep) == REFUSED and "levels deep" in problems()[0]
+    assert attempt(deep, write, UNDECLARED / "file") == "EACCES" and read(UNDECLARED / "file") == "data"
     os.rmdir(f"{CGROUPS}{deep}")
     eventually(lambda: not problems())
     agent.denials()

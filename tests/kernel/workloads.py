@@ -10,24 +10,33 @@ from pathlib import Path
 
 import filesystems
 import steps
-from harness import BULKHEAD, NEW_MOUNTS, USER, become, checked, child, libc, new_cgroup, read
+from harness import BULKHEAD, CGROUPS, NEW_MOUNTS, USER, become, checked, child, libc, new_cgroup, read
 from worlds import World
 
+LOCAL = {"tmpfs", "ext4", "xfs", "btrfs", "overlay"}  # where no server has a say in modes, owners and calls
 # Each adds to a world what a plain one lacks.
 FEATURES = [["view"], ["view elsewhere"], ["private"], ["grants"], ["view elsewhere", "private"]]
 
 
-def make_world(name, kind, features=()):
-    world = World(random.Random(name), f"{filesystems.mounted(kind)}/world-{name}")
+def make_world(name, kind, features=(), suits=lambda world: True):
+    """Builds the first that suits."""
+    source = random.Random(name)
+    while not suits(world := draw_world(source, name, kind, features)):
+        pass
+    world.build()
+    return world
+
+
+def draw_world(source, name, kind, features):
+    world = World(source, f"{filesystems.mounted(kind)}/world-{name}")
     world.filesystem = kind
     if "shares" in features:
         world.add_shares()
-    if "ownership" in features:
-        world.mode = "ownership"
+    world.mode = next((mode for mode in ("ownership", "audit") if mode in features), "enforce")
     if "view" in features:
         world.add_view()
     if "view elsewhere" in features:
-        os.makedirs(f"/mnt/view-{name}")
+        os.makedirs(f"/mnt/view-{name}", exist_ok=True)
         world.add_view(f"/mnt/view-{name}")
     if "private" in features:
         world.add_private()
@@ -36,9 +45,10 @@ def make_world(name, kind, features=()):
     if "patterns" in features:
         world.add_patterns()
     if "container" in features:
-        os.makedirs(f"/mnt/container-{name}")
+        os.makedirs(f"/mnt/container-{name}", exist_ok=True)
         world.add_container(f"/mnt/container-{name}")
-    world.build()
+    if "unix" in features and kind in LOCAL:
+        world.add_unix_modes()
     return world
 
 
@@ -48,22 +58,34 @@ def put_in_force(node, worlds):
     for index, world in enumerate(worlds):
         projects[f"P{index}"] = {"roots": world.absolute(world.own), "filesystem_policy": world.rules,
                                  "members": {"users": [USER]}, "view": world.views, "mode": world.mode,
-                                 "match": {"slurm_accounts": [f"p{index}"]}}
-        projects[f"Q{index}"] = {"roots": world.absolute(world.foreign),
+                                 "match": {"slurm_accounts": [f"p{index}"], "cgroups": [f"/disputed-{index}"]}}
+        projects[f"Q{index}"] = {"roots": world.absolute(world.foreign), "match": {"cgroups": [f"/disputed-{index}"]},
                                  "filesystem_policy": {"deny": world.absolute(world.withheld)},
                                  "shares": [{"path": path, "with": [f"P{index}"]}
                                             for path in world.absolute(world.shares)]}
-    return node.use(projects, {"partitioned": [path for each in worlds for path in each.absolute(each.partitions)]})
+    partitioned = [path for each in worlds for path in each.absolute(each.partitions)]
+    return node.use(projects, {"partitioned": partitioned, "guard": ["/pods"]})
+
+
+def cgroup_of_kind(kind, index):
+    """For a subject of the world with that index which is not bound. A hosted one must be root."""
+    if kind in ("outer", "hosted"):
+        job, stepd, task = steps.new_step()
+        assert steps.bind(stepd, job, account=f"P{index}", is_extern=True)["project"] == f"P{index}"
+        return task if kind == "hosted" and index % 2 else stepd
+    cgroup = {"free": "/free", "guarded": "/pods/unmatched", "broken": f"/disputed-{index}"}[kind]
+    os.makedirs(f"{CGROUPS}{cgroup}", exist_ok=True)
+    return cgroup
 
 
 class Workload(namedtuple("Workload", "pid cgroup policies")):
-    def run(self, action, before=lambda: None):
+    def run(self, action, before=lambda: None, user=USER):
         """As one of its processes. `before` runs unconfined, but with its mounts."""
         def inside():
             with open(f"/proc/{self.pid}/ns/mnt") as space:
                 checked(libc.setns(space.fileno(), NEW_MOUNTS))
             before()
-            become(self.cgroup)
+            become(self.cgroup, user)
             return action()
 
         return child(inside, user=None)

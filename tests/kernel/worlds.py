@@ -6,6 +6,7 @@ from harness import USER, child, sh, write
 
 # Few enough to collide. The long ones end at and around the kernel's chunks of 27 bytes.
 NAMES = ["a", "b", "ab", "é", "n" * 26, "n" * 27, "n" * 28, "n" * 54]
+OTHER_USER = 2000
 KINDS = ["read_write"] * 4 + ["read_only"] * 2 + ["deny", "no_execute"]
 GLOBS = ["a", "b", "a*", "*b", "?", "??", "[!a]*", "n*n", "*" + "n" * 28, "[a-b]", "*"]
 
@@ -40,6 +41,7 @@ class World:
         self.views, self.grants, self.private, self.has_mounts = [], {}, None, False
         self.mount_points, self.container = [], None
         self.mode, self.shares, self.withheld = "enforce", [], []
+        self.unix = {}  # the owner and the mode of each node that has others than usual
         self.rules, *self.sandboxes = (self.some_rules() for _ in range(random.choice([1, 1, 2, 3, 5])))
 
     def directories(self, test):
@@ -109,6 +111,37 @@ class World:
         for rules in [self.rules, *self.sandboxes]:
             rules.update(include=["system", "containers"], read_write=[*rules["read_write"], point])
 
+    def add_unix_modes(self):
+        """A second user's files, and some that are closed. Declared paths stay open, for the launcher."""
+        declared = [path.partition("/**/")[0] for rules in (self.project_rules(), *self.sandbox_rules())
+                    for paths in rules.values() for path in paths] + [self.source]
+        for path in self.nodes:
+            if path and self.random.random() < 0.4:
+                modes = [0o777, 0o755] + [0o700, 0o555, 0o711] * (not any(within(each, path) for each in declared))
+                self.unix[path] = self.random.choice([USER, OTHER_USER]), self.random.choice(modes)
+
+    def project_rules(self):
+        return {kind: [path[len(self.top):] for path in paths if within(path, self.top)]
+                for kind, paths in self.rules.items()}
+
+    def sandbox_rules(self):
+        return [{kind: [self.unseen(path) for path in paths if path != self.container]
+                 for kind, paths in rules.items() if kind != "include"} for rules in self.sandboxes]
+
+    def for_model(self, kind):
+        """What walk/model.cpp needs to know of a subject of that kind."""
+        def with_private(rules):
+            return {**rules, "read_write": rules["read_write"] + rules.get("private", [])}
+
+        grants = {key: [path[len(self.top):] for path in paths] for key, paths in self.grants.items()}
+        return {"kind": kind, "mode": self.mode, "own": self.own, "foreign": self.foreign,
+                "partitions": self.partitions, "shares": self.shares, "withheld": self.withheld,
+                "project": self.project_rules(), "grants": grants,
+                "sandboxes": list(map(with_private, self.sandbox_rules())) if kind == "bound" else []}
+
+    def unseen(self, path):
+        return self.source + path[len(self.seen_at if self.views else self.top):]
+
     def beneath(self, top):
         return [path for path in self.nodes if within(path, top)]
 
@@ -152,3 +185,6 @@ class World:
             sh(f"mount -t tmpfs -o uid={USER},gid={USER} part {self.top}{point}")
             del paths[:end]
         child(lambda: make(paths))
+        for path, (user, mode) in self.unix.items():
+            os.chown(self.top + path, user, user)
+            os.chmod(self.top + path, mode)

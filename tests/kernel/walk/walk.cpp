@@ -1,225 +1,273 @@
-// Makes random calls in a tree and compares each result with the C++ decision, for
-// test_differential.py. It is a library so that it runs in the test's confined process.
-#include "base/text.h"
-#include "policy/decision/containers.h"
-#include "policy/folder/job_rules.h"
-#include "sandbox/own_rules.h"
-#include "sandbox/preview.h"
+// Makes random calls in a tree, for test_differential.py. It compares each result with the model, and asks the C++
+// decision about some too. It is a library so that it runs in the test's confined process.
+#include "calls.h"
+#include "decision.h"
 
-#include <fcntl.h>
 #include <nlohmann/json.hpp>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <clocale>
 #include <cstring>
-#include <deque>
-#include <filesystem>
+#include <iostream>
 #include <random>
 
+namespace model {
 namespace {
 
-using namespace bulkhead;
-using namespace bulkhead::policy;
-
-enum Type : unsigned { missing = 1, file = 2, directory = 4, symbolic = 8, any = file | directory | symbolic };
-
-int opening(const char *path, int flags) {
-    const int fd = open(path, flags, 0755);
-    return fd < 0 ? fd : close(fd);
-}
-
-int map_executable(const char *path, const char * /*target*/) {
-    const int fd = open(path, O_RDONLY);
-    void *memory = fd < 0 ? MAP_FAILED : mmap(nullptr, 1, PROT_READ | PROT_EXEC, MAP_PRIVATE, fd, 0);
-    if (fd >= 0) {
-        close(fd);
-    }
-    return memory == MAP_FAILED ? -1 : munmap(memory, 1);
-}
-
-int inspect(const char *path, const char * /*target*/) {
-    struct stat status{};
-    return lstat(path, &status);
-}
-
-int set_times(const char *path, const char * /*target*/) {
-    return utimensat(AT_FDCWD, path, nullptr, 0);
-}
-
-struct Call {
-    Action action;
-    unsigned takes; // the Types that its path may have
-    int (*make)(const char *path, const char *target);
-    Type makes = missing;
-};
-
-constexpr std::array calls = {
-    Call{Action::inspect, any, inspect},
-    Call{Action::read, file | directory, [](auto *path, auto *) { return opening(path, O_RDONLY); }},
-    Call{Action::write, file, [](auto *path, auto *) { return opening(path, O_WRONLY); }},
-    Call{Action::write, file, [](auto *path, auto *) { return truncate(path, 3); }},
-    Call{Action::write, file | directory, [](auto *path, auto *) { return chmod(path, 0755); }},
-    Call{Action::write, file | directory, set_times},
-    Call{Action::execute, file, map_executable},
-    Call{Action::remove, file | symbolic, [](auto *path, auto *) { return unlink(path); }},
-    Call{Action::remove, directory, [](auto *path, auto *) { return rmdir(path); }},
-    Call{Action::create, missing, [](auto *path, auto *) { return opening(path, O_CREAT | O_WRONLY); }, file},
-    Call{Action::create, missing, [](auto *path, auto *) { return mkdir(path, 0755); }, directory},
-    Call{Action::symlink, missing, [](auto *path, auto *) { return symlink("nowhere", path); }, symbolic},
-    Call{Action::link, file, link},
-    Call{Action::rename, any, rename},
-    Call{Action::exchange, any,
-         [](auto *path, auto *target) { return renameat2(AT_FDCWD, path, AT_FDCWD, target, RENAME_EXCHANGE); }},
-};
+constexpr size_t max_names = 120;
+constexpr size_t max_length = 900; // XFS's symlinks hold 1,024 bytes
 
 struct Trial {
     const Call *call = nullptr;
     Question question;
-    int expected = 0; // the errno
-    bool translates = true;
+    std::string link;     // the symlink that the call's path leads through, if any
+    std::string spelled;  // that path
+    std::string contents; // of a new symlink
+    mode_t mode = 0755;
 };
 
-// Makes only calls that would succeed unconfined, so it keeps a model of the whole tree.
-struct Walk {
-    struct Node {
-        Type type = missing;
-        unsigned long inode = 0;
-    };
-    static constexpr size_t max_nodes = 120;
-    static constexpr ptrdiff_t max_depth = 28;
+// As test_differential.py reads it.
+struct Tally {
+    std::array<int, 256> errors;
+    int only_by_rules, also_by_unix, only_by_unix; // the refusals
+    int audited, through_symlinks, decisions;
+};
 
-    Owners owners;
-    Mounts mounts;
-    Subject subject;
-    std::string top;
+// Makes only calls that would succeed for root, so it keeps the whole tree.
+struct Walk {
+    Model rules;
+    Decision decision; // none for a kind of subject that only the kernel has
+    Tree tree;
+    std::string source, seen_at; // the workload sees this part of the tree at that path
+    std::string point;           // or there, in a container
+    std::string private_directory;
     std::vector<std::string> names;
-    PathMap<Node> nodes;
-    PathMap<bool> mount_points;
-    std::string point; // where a container shows `top`
-    Mounts container;
-    unsigned long inodes = 0;
+    bool has_own_mounts = false, has_modes = false, can_exchange = false;
+    uid_t user = 0;
     std::mt19937_64 random{std::random_device()()}; // seeded by walk_run()
 
-    [[nodiscard]] Node at(std::string_view path) const {
-        const auto found = nodes.find(path);
-        return found != nodes.end() ? found->second : Node();
+    [[nodiscard]] std::string beneath(const std::string &top, const std::string &path) const {
+        return top + path.substr(source.size());
     }
 
-    [[nodiscard]] std::string seen(const std::string &path) const {
-        return point.empty() || path.empty() ? path : rebased(path, top, point);
+    template <typename List> const auto &one_of(const List &list) {
+        return *std::next(std::begin(list), static_cast<ptrdiff_t>(random() % std::size(list)));
     }
 
-    // Whether `why` would find the same question from the container's paths.
-    [[nodiscard]] bool translates(const Question &question) const {
-        const auto outside = outside_container({owners, mounts, {}}, subject, container,
-                                               {question.action, seen(question.path), seen(question.new_path)});
-        return outside && outside->path == question.path && outside->new_path == question.new_path;
+    std::string or_new_name(const std::string &path, bool is_new) {
+        return is_new && tree.at(path).type == directory ? path + "/" + one_of(names) : path;
     }
 
-    std::string some_path(bool is_new) {
-        const auto &[path, node] = *std::next(nodes.begin(), static_cast<ptrdiff_t>(random() % nodes.size()));
-        const bool goes_on = is_new && node.type == directory && std::ranges::count(path, '/') < max_depth;
-        return goes_on ? child_of(path, names[random() % names.size()]) : path;
-    }
+    std::string some_path(bool is_new) { return or_new_name(one_of(tree.names()).first, is_new); }
 
-    [[nodiscard]] bool fits(const Call &call, const std::string &path, const std::string &target) const {
-        const Node one = at(path);
-        const Node other = at(target);
-        if ((one.type & call.takes) == 0 || call.action < Action::create) {
-            return (one.type & call.takes) != 0;
+    // Relative, so that it leads somewhere for each subject, and elsewhere once it has moved.
+    std::string contents_for(std::string_view link) {
+        const std::string target = some_path(false);
+        std::string contents;
+        for (link = parent_of(link); !tree.is_top(link) && !is_within(parent_of(target), link);
+             link = parent_of(link)) {
+            contents += "../";
         }
-        if (call.action == Action::remove) {
-            return path != top && !any_within(nodes, path, [&](const Node &node) { return node.inode != one.inode; });
+        return target.size() > link.size() ? contents + target.substr(link.size() + 1) : "nowhere";
+    }
+
+    void choose_path(Trial &trial) {
+        std::string &path = trial.question.path = trial.spelled = some_path(trial.call->takes == missing);
+        const auto target = tree.at(path).type == symbolic && random() % 2 == 0 ? tree.follow(path) : std::nullopt;
+        if (!target) {
+            return;
         }
-        // Between two links of one file, the kernel does nothing.
-        if (!target.empty() && (is_within(path, target) || is_within(target, path) || one.inode == other.inode)) {
+        const std::string beyond = or_new_name(one_of(tree.beneath(*target)), trial.call->takes == missing);
+        if (beyond != *target || trial.call->follows_symlink()) {
+            trial.link = std::exchange(path, beyond);
+            trial.spelled += beyond.substr(target->size());
+        }
+    }
+
+    [[nodiscard]] bool fits(const Trial &trial) const {
+        const auto &[action, path, target, unused, is_private] = trial.question;
+        const Inode &one = tree.at(path);
+        if ((one.type & trial.call->takes) == 0 || action < Action::create) {
+            return (one.type & trial.call->takes) != 0;
+        }
+        if (tree.is_top(path) || std::max({path.size(), target.size(), trial.contents.size()}) > max_length) {
             return false;
         }
-        if (call.action == Action::rename) {
+        if (action == Action::remove) {
+            return tree.beneath(path).size() == 1;
+        }
+        if (action < Action::link) {
+            return tree.names().size() < max_names;
+        }
+        // Between two links of one file, the kernel does nothing.
+        const Inode &other = tree.at(target);
+        if (is_within(path, target) || is_within(target, path) || &one == &other) {
+            return false;
+        }
+        if (action == Action::rename) {
             return other.type == missing || ((one.type | other.type) & directory) == 0;
         }
-        return call.action == Action::exchange ? other.type != missing
-                                               : other.type == missing && nodes.size() < max_nodes;
+        return action == Action::exchange ? other.type != missing
+                                          : other.type == missing && tree.names().size() < max_names;
     }
 
     // No name moves between mounts, and no mount moves. utimes is decided without a mount (docs/threat-model.md).
-    [[nodiscard]] bool suits_mounts(const Call &call, const std::string &path, const std::string &target) const {
-        const auto holds_mount = [&](const std::string &name) {
-            return any_within(mount_points, name, std::identity());
-        };
-        if (call.action < Action::remove) {
-            return call.make != set_times || !subject.mount_table;
+    [[nodiscard]] bool suits_mounts(const Trial &trial) const {
+        const auto &[action, path, target, unused, is_private] = trial.question;
+        if (action < Action::remove) {
+            return trial.call->make != set_times || !has_own_mounts;
         }
-        return !holds_mount(path) && (target.empty() || (!holds_mount(target) &&
-                                                         nearest(mount_points, path) == nearest(mount_points, target)));
+        return !tree.holds_mount(path) && (action == Action::remove ||
+                                           (!tree.holds_mount(target) && tree.mount_of(path) == tree.mount_of(target)));
     }
 
-    [[nodiscard]] bool moves_plain_files(const Call &call, const std::string &path, const std::string &target) const {
-        return at(path).type == file && (call.action != Action::exchange || at(target).type == file);
+    // The agent would follow a symlink on a declared path some seconds later, and the rules would then be others.
+    [[nodiscard]] bool keeps_tree_sound(const Trial &trial) const {
+        const auto &[action, path, target, unused, is_private] = trial.question;
+        const auto may_move = [&](const std::string &from, const std::string &to) {
+            return std::ranges::all_of(tree.beneath(from), [&](const std::string &name) {
+                const std::string moved = to + name.substr(from.size());
+                return moved.size() <= max_length &&
+                       (tree.at(name).type != symbolic || !rules.leads_to_declared(moved));
+            });
+        };
+        if (action < Action::rename) {
+            return action != Action::symlink || !rules.leads_to_declared(path);
+        }
+        return may_move(path, target) && (action != Action::exchange || may_move(target, path));
     }
 
-    Trial new_trial(bool can_exchange) {
+    Trial draw() {
         while (true) {
-            const Call &call = calls.at(random() % (calls.size() - (can_exchange ? 0 : 1)));
-            const std::string path = some_path(call.takes == missing);
-            const std::string target = call.action >= Action::link ? some_path(random() % 4 != 0) : "";
-            if (fits(call, path, target) && suits_mounts(call, path, target)) {
-                const Question question{.action = call.action,
-                                        .path = path,
-                                        .new_path = target,
-                                        .moves_plain_files = moves_plain_files(call, path, target)};
-                const Verdict verdict = decide({owners, mounts, {}}, subject, question);
-                return {&call, question, verdict.is_enforced ? verdict.error() : 0,
-                        point.empty() || translates(question)};
+            Trial trial{&calls.at(random() % (calls.size() - (can_exchange ? 0 : 1)))};
+            auto &[action, path, target, moves_plain_files, is_private] = trial.question;
+            action = trial.call->action;
+            choose_path(trial);
+            target = action >= Action::link ? some_path(random() % 4 != 0) : "";
+            trial.contents = action == Action::symlink && tree.at(path).type == missing ? contents_for(path) : "";
+            if (!fits(trial) || !suits_mounts(trial)) {
+                continue;
+            }
+            moves_plain_files =
+                tree.at(path).type == file && (action != Action::exchange || tree.at(target).type == file);
+            is_private = tree.is_private(path);
+            if (has_modes && !tree.is_top(path) && random() % 4 == 0) {
+                trial.mode = one_of(std::array{0700U, 0555U, 0777U, 0711U, 0644U});
+            }
+            if (keeps_tree_sound(trial) || rules.refusal(trial.question) != 0) {
+                return trial;
             }
         }
     }
 
-    // Null if a few tries find none.
-    const Trial *one_that_fits(const std::deque<Trial> &trials) {
-        const auto has_directory = [&](const std::string &path) {
-            return path.empty() || path == top || at(parent_of(path)).type == directory;
+    // Whether the test holds for any directory that the call's lookups pass.
+    [[nodiscard]] bool any_passed(const Trial &trial, const auto &test) const {
+        for (std::string_view path : {std::string_view(trial.question.path), std::string_view(trial.question.new_path),
+                                      std::string_view(trial.link)}) {
+            while (path.size() > source.size()) {
+                if (test(path = parent_of(path))) {
+                    return true;
+                }
+            }
+        }
+        return false;
+    }
+
+    [[nodiscard]] int refusal_by_rules(const Trial &trial) const {
+        const bool is_hidden =
+            (!trial.link.empty() && rules.refusal_to_pass(trial.link) != 0) ||
+            any_passed(trial, [&](std::string_view path) { return rules.refusal_to_pass(path) != 0; });
+        return is_hidden ? ENOENT : rules.refusal(trial.question);
+    }
+
+    [[nodiscard]] int refusal_by_unix(const Trial &trial) const {
+        const auto &[action, path, target, unused, is_private] = trial.question;
+        if (any_passed(trial, [&](std::string_view passed) { return !tree.permits(user, passed, X_OK); })) {
+            return EACCES;
+        }
+        const bool is_owner = user == 0 || tree.at(path).owner == user;
+        if (trial.call->make == set_mode) {
+            return is_owner ? 0 : EPERM;
+        }
+        const auto can_change = [&](const std::string &name) { return tree.permits(user, parent_of(name), W_OK); };
+        // A directory that gets another parent has its ".." changed.
+        const auto can_move = [&](const std::string &name) {
+            return tree.at(name).type != directory || parent_of(path) == parent_of(target) ||
+                   tree.permits(user, name, W_OK);
         };
-        for (int tries = 0; tries < 16; tries++) {
-            const Trial &trial = trials[random() % trials.size()];
-            const std::string &path = trial.question.path;
-            const std::string &target = trial.question.new_path;
-            if (fits(*trial.call, path, target) && has_directory(path) && has_directory(target) &&
-                trial.question.moves_plain_files == moves_plain_files(*trial.call, path, target)) {
-                return &trial;
-            }
+        bool is_permitted = action == Action::link || can_change(path);
+        if (action < Action::create) {
+            is_permitted = tree.permits(user, path, trial.call->access) || (trial.call->make == set_times && is_owner);
+        } else if (action >= Action::link) {
+            is_permitted = is_permitted && can_change(target) && can_move(path) && can_move(target);
         }
-        return nullptr;
+        return is_permitted ? 0 : EACCES;
     }
 
-    PathMap<Node> take(const std::string &from, const std::string &to) {
-        PathMap<Node> moved;
-        std::erase_if(nodes, [&](const auto &node) {
-            return is_within(node.first, from) &&
-                   moved.emplace(to + node.first.substr(from.size()), node.second).second;
-        });
-        return moved;
+    [[nodiscard]] int make(const Trial &trial) const {
+        const std::string &top = point.empty() ? seen_at : point;
+        const std::string path = beneath(top, trial.spelled);
+        const std::string target =
+            trial.question.action >= Action::link ? beneath(top, trial.question.new_path) : trial.contents;
+        return trial.call->make({path.c_str(), target.c_str(), trial.mode}) == 0 ? 0 : errno;
     }
 
-    void apply(const Call &call, const std::string &path, const std::string &target) {
-        if (call.makes != missing) {
-            nodes[path] = {call.makes, ++inodes};
-        } else if (call.action == Action::remove) {
-            nodes.erase(path);
-        } else if (call.action == Action::link) {
-            nodes[target] = nodes.at(path);
-        } else if (!target.empty()) {
-            auto replaced = take(target, path);
-            nodes.merge(take(path, target));
-            if (call.action == Action::exchange) {
-                nodes.merge(replaced);
-            }
+    [[nodiscard]] int ask_decision(Question question) const {
+        question.path = beneath(seen_at, question.path);
+        question.new_path = question.action >= Action::link ? beneath(seen_at, question.new_path) : "";
+        return decision(question);
+    }
+
+    void apply(const Trial &trial) {
+        const auto &[action, path, target, unused, is_private] = trial.question;
+        if (trial.call->makes != missing) {
+            tree.add(path, {trial.call->makes, user, 0755, trial.contents});
+        } else if (trial.call->make == set_mode) {
+            tree.set_mode(path, trial.mode);
+        } else if (action == Action::remove) {
+            tree.remove(path);
+        } else if (action == Action::link) {
+            tree.link(path, target);
+        } else if (action >= Action::rename) {
+            tree.rename(path, target, action == Action::exchange);
         }
     }
 };
+
+bool disagrees(const char *who, const Trial &trial, int actual, int expected) {
+    std::cerr << who << " disagrees: " << trial.call->name << " '" << trial.question.path << "' '"
+              << trial.question.new_path << "' through '" << trial.link << "': " << strerror(actual) << ", not "
+              << strerror(expected) << '\n';
+    return true;
+}
+
+// Where both Unix and the rules refuse a call, either may come first.
+bool fails_step(Walk &walk, bool asks_decision, Tally &tally) {
+    const Trial trial = walk.draw();
+    const int by_rules = walk.refusal_by_rules(trial);
+    const int by_unix = walk.refusal_by_unix(trial);
+    const int actual = walk.make(trial);
+    if (actual == 0 ? by_rules != 0 || by_unix != 0 : actual != by_rules && actual != by_unix) {
+        return disagrees("the kernel", trial, actual, by_rules != 0 ? by_rules : by_unix);
+    }
+    if (asks_decision) {
+        tally.decisions++;
+        if (const int decided = walk.ask_decision(trial.question); decided != walk.rules.refusal(trial.question)) {
+            return disagrees("the C++ decision", trial, decided, walk.rules.refusal(trial.question));
+        }
+    }
+    if (actual == 0) {
+        tally.audited += walk.rules.is_audited(trial.question) ? 1 : 0;
+        walk.apply(trial);
+    } else if (by_rules == 0) {
+        tally.only_by_unix++;
+    } else {
+        (by_unix == 0 ? tally.only_by_rules : tally.also_by_unix)++;
+    }
+    tally.errors.at(actual)++;
+    tally.through_symlinks += trial.link.empty() ? 0 : 1;
+    return false;
+}
 
 // As the program is, where a pattern's ? is one byte. Python is not.
 struct InCLocale {
@@ -236,98 +284,49 @@ Walk &current() {
     return walk;
 }
 
-// As `why` finds it for a project and a policy, and the agent for a job and for nested sandboxes.
-Result<Confinement> confinement_of(const Site &site, const Project &project, const nlohmann::json &world) {
-    Confinement confinement;
-    std::vector<Entries> policies;
-    for (const std::string policy_file : world.at("policies")) {
-        policies.push_back(TRY(sandbox::entries_of_policy({.policy_file = policy_file})));
-    }
-    if (world.at("mounts")) {
-        control::ProjectInfo info = sandbox::describe_project(site, project);
-        for (const auto &[path, unused] : site.owners.partitions()) {
-            info.partitions.push_back(path);
-        }
-        confinement = TRY(sandbox::preview(info, policies.empty() ? std::nullopt : std::optional(policies.front())));
-    }
-    const auto on_disk = [&](const std::string &path) { return confinement.mounts.on_node(path); };
-    for (size_t level = confinement.sandboxes.size(); level < policies.size(); level++) {
-        confinement.sandboxes.push_back(TRY(sandbox::preview_nested(policies[level], on_disk)));
-    }
-    Entries granted;
-    for (const auto &[key, kind] : {std::pair{"read_only", Kind::read_only}, {"read_write", Kind::read_write}}) {
-        for (const std::string path : world.at("grants").value(key, nlohmann::json::array())) {
-            granted.push_back({kind, path, "preset slurm", true});
-        }
-    }
-    confinement.grants = TRY(job_rules(site, project, {}, granted));
-    return confinement;
-}
-
-Result<> load(const nlohmann::json &world) {
-    const Config config = TRY(load_config(world.at("config")));
-    const Project &project = *TRY(config.find(world.at("project").get<std::string>()));
-    Site site = TRY(resolve_site(config));
-    Mounts mounts(TRY(os::read_mounts()));
-    Subject subject = make_subject(site.terms_of(project), TRY(confinement_of(site, project, world)), mounts);
-    current() = {std::move(site.owners), std::move(mounts), std::move(subject), world.at("top"), world.at("names")};
-    return {};
-}
-
 } // namespace
 
 // Call it unconfined, with the node's mounts.
-extern "C" int walk_load(const char *world) {
+extern "C" void walk_load(const char *text) {
     const InCLocale locale;
-    const auto loaded = load(nlohmann::json::parse(world));
-    return loaded ? 0 : (fmt::print(stderr, "{}\n", loaded.error().message), 1);
+    const auto world = nlohmann::json::parse(text);
+    current() = {.rules = Model(world.at("model")),
+                 .decision = world.contains("decision") ? load_decision(world.at("decision")) : Decision(),
+                 .source = world.at("source"),
+                 .seen_at = world.at("seen_at"),
+                 .private_directory = world.at("private"),
+                 .names = world.at("names"),
+                 .has_own_mounts = world.at("has_own_mounts"),
+                 .has_modes = world.at("has_modes"),
+                 .can_exchange = world.at("can_exchange")};
 }
 
 // Call it unconfined, with the workload's mounts.
 extern "C" void walk_scan() {
     Walk &walk = current();
-    walk.nodes[walk.top] = {directory, ++walk.inodes};
-    for (const auto &entry : std::filesystem::recursive_directory_iterator(walk.top)) {
-        walk.nodes[entry.path()] = {entry.is_directory() ? directory : file, ++walk.inodes};
-    }
-    const std::vector<os::Mount> table = os::read_mounts().value();
-    for (const os::Mount &mount : table) {
-        walk.mount_points[mount.point] = true;
-    }
+    walk.tree.scan(walk.seen_at, walk.source, walk.private_directory);
 }
 
 // Call it in a container that has mounted the tree there.
 extern "C" void walk_enter(const char *point) {
     current().point = point;
-    current().container = Mounts(os::read_mounts().value());
+    enter_container(current().seen_at, point);
 }
 
-// Counts results by errno in `tally`. Prints the first disagreement, and then returns 1. The decision costs far more
-// than a call, so after each new one it may make `repeats` of the recent ones, which meet the tree as it is by then.
-extern "C" int walk_run(int seed, int steps, int repeats, int can_exchange, int *tally) {
-    constexpr size_t most_recent = 1024;
+// Prints the first disagreement, and then returns 1. The C++ decision costs far more than a call, so it is asked about
+// one in `period`.
+extern "C" int walk_run(unsigned seed, int steps, int period, uid_t user, Tally *tally) {
     Walk &walk = current();
     const InCLocale locale;
     walk.random.seed(seed);
-    std::deque<Trial> recent;
+    walk.user = user;
+    umask(022);
     for (int step = 0; step < steps; step++) {
-        const Trial *trial = step % (repeats + 1) != 0 ? walk.one_that_fits(recent) : nullptr;
-        if (trial == nullptr) {
-            recent.resize(std::min(recent.size(), most_recent));
-            trial = &recent.emplace_front(walk.new_trial(can_exchange != 0));
-        }
-        const auto &[call, question, expected, translates] = *trial;
-        const int actual =
-            call->make(walk.seen(question.path).c_str(), walk.seen(question.new_path).c_str()) == 0 ? 0 : errno;
-        if (actual != expected || !translates) {
-            fmt::print(stderr, "call {} on {} {}: {}, not {}\n", call - calls.data(), question.path, question.new_path,
-                       strerror(actual), strerror(expected));
+        if (fails_step(walk, walk.decision && step % period == 0, *tally)) {
             return 1;
         }
-        if (actual == 0) {
-            walk.apply(*call, question.path, question.new_path);
-        }
-        tally[actual]++;
     }
     return 0;
 }
+
+} // namespace model

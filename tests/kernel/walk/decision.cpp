@@ -1,0 +1,103 @@
+#include "decision.h"
+
+#include "policy/decision/containers.h"
+#include "policy/folder/job_rules.h"
+#include "sandbox/own_rules.h"
+#include "sandbox/preview.h"
+
+#include <nlohmann/json.hpp>
+
+namespace bulkhead::policy {
+namespace {
+
+struct Loaded {
+    Owners owners;
+    Mounts mounts;
+    Subject subject;
+    std::string top, point; // where a container shows the tree
+    Mounts container;
+};
+
+Loaded &loaded() {
+    static Loaded value;
+    return value;
+}
+
+// As `why` finds it for a project and a policy, and the agent for a job and for nested sandboxes.
+Result<Confinement> confinement_of(const Site &site, const Project &project, const nlohmann::json &world) {
+    Confinement confinement;
+    std::vector<Entries> policies;
+    for (const std::string policy_file : world.at("policies")) {
+        policies.push_back(TRY(sandbox::entries_of_policy({.policy_file = policy_file})));
+    }
+    if (world.at("mounts")) {
+        control::ProjectInfo info = sandbox::describe_project(site, project);
+        for (const auto &[path, unused] : site.owners.partitions()) {
+            info.partitions.push_back(path);
+        }
+        confinement = TRY(sandbox::preview(info, policies.empty() ? std::nullopt : std::optional(policies.front())));
+    }
+    const auto on_disk = [&](const std::string &path) { return confinement.mounts.on_node(path); };
+    for (size_t level = confinement.sandboxes.size(); level < policies.size(); level++) {
+        confinement.sandboxes.push_back(TRY(sandbox::preview_nested(policies[level], on_disk)));
+    }
+    Entries granted;
+    for (const auto &[key, kind] : {std::pair{"read_only", Kind::read_only}, {"read_write", Kind::read_write}}) {
+        for (const std::string path : world.at("grants").value(key, nlohmann::json::array())) {
+            granted.push_back({kind, path, "preset slurm", true});
+        }
+    }
+    confinement.grants = TRY(job_rules(site, project, {}, granted));
+    return confinement;
+}
+
+// A guarded process has no project, and an outer cgroup meets what `mode: ownership` enforces.
+Result<> load(const nlohmann::json &world) {
+    const Config config = TRY(load_config(world.at("config")));
+    const Project &project = *TRY(config.find(world.at("project").get<std::string>()));
+    Site site = TRY(resolve_site(config));
+    Mounts mounts(TRY(os::read_mounts()));
+    ProjectTerms terms = world.at("kind") == "guarded" ? ProjectTerms() : site.terms_of(project);
+    terms.mode = world.at("kind") == "outer" && terms.mode == Mode::enforce ? Mode::ownership : terms.mode;
+    Confinement confinement = world.at("kind") == "bound" ? TRY(confinement_of(site, project, world)) : Confinement();
+    Subject subject = make_subject(terms, std::move(confinement), mounts);
+    loaded() = {std::move(site.owners), std::move(mounts), std::move(subject)};
+    return {};
+}
+
+int ask(const model::Question &asked) {
+    constexpr std::array actions = {Action::inspect, Action::read,   Action::write, Action::execute, Action::create,
+                                    Action::symlink, Action::remove, Action::link,  Action::rename,  Action::exchange};
+    const auto &[owners, mounts, subject, top, point, container] = loaded();
+    const Question question{.action = actions.at(static_cast<size_t>(asked.action)),
+                            .path = asked.path,
+                            .new_path = asked.new_path,
+                            .moves_plain_files = asked.moves_plain_files};
+    if (!point.empty()) {
+        const Question inside{question.action, rebased(question.path, top, point),
+                              question.new_path.empty() ? "" : rebased(question.new_path, top, point)};
+        const auto outside = outside_container({owners, mounts, {}}, subject, container, inside);
+        if (!outside || outside->path != question.path || outside->new_path != question.new_path) {
+            return -1;
+        }
+    }
+    const Verdict verdict = decide({owners, mounts, {}}, subject, question);
+    return verdict.is_enforced ? verdict.error() : 0;
+}
+
+} // namespace
+} // namespace bulkhead::policy
+
+model::Decision model::load_decision(const nlohmann::json &world) {
+    if (const auto result = bulkhead::policy::load(world); !result) {
+        throw std::runtime_error(result.error().message);
+    }
+    return bulkhead::policy::ask;
+}
+
+void model::enter_container(const std::string &top, const std::string &point) {
+    auto &state = bulkhead::policy::loaded();
+    state.top = top;
+    state.point = point;
+    state.container = bulkhead::policy::Mounts(bulkhead::os::read_mounts().value());
+}
