@@ -25,6 +25,7 @@ external_library(libbpf elf z) # Debian 13's archive of libelf is incomplete
 external_library(protobuf-lite)
 external_library(sqlite3)
 external_library(nettle)
+external_library(libutf8proc)
 set(libcsv $<IF:$<BOOL:${BULKHEAD_STATIC}>,-l:libcsv.a,-lcsv>)
 pkg_check_modules(microhttpd REQUIRED libmicrohttpd) # for its header: base/microhttpd.h loads it
 pkg_check_modules(libpq REQUIRED libpq)              # the same, in fleet/libpq.h

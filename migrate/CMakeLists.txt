@@ -1,1 +1,1 @@
-bulkhead_library(migrate PARTS folder EXTERNAL ${libcsv} Threads::Threads)
+bulkhead_library(migrate PARTS folder EXTERNAL ${libcsv} external::libutf8proc Threads::Threads)
