@@ -3,6 +3,7 @@
 #include "cli/config_change.h"
 #include "cli/migration.h"
 #include "cli/output.h"
+#include "migrate/similar_names.h"
 
 #include <nlohmann/json.hpp>
 
@@ -13,25 +14,68 @@ struct MigrateOptions : Migration {
     bool is_dry_run = false, accepts_map = false;
 };
 
-// Whatever can be refused is refused before anything is copied.
-Result<> check_before_copy(const MigrateOptions &options, const migrate::Plan &plan, const Edit &edit) {
-    if (const Lines misplaced = TRY(misplaced_sessions(plan)); !misplaced.empty()) {
-        return fail("an earlier run had another map; move or remove these:\n  {}", joined(misplaced, "\n  "));
+Result<> check_map(const MigrateOptions &options, const Planned &planned) {
+    const migrate::Plan &plan = planned.plan;
+    TRY(check_project_names(plan, planned.config));
+    if (options.accepts_map) {
+        return {};
     }
-    if (!plan.conflicts.empty()) {
-        return fail("correct the map, or move these with `bulkhead project move-root` first:\n  {}",
-                    joined(plan.conflicts, "\n  "));
+    if (const Lines misspelled = misspelled_sessions(plan, planned.map); !misspelled.empty()) {
+        return fail("the map looks damaged. If it is right, add --accept-map:\n  {}", joined(misspelled, "\n  "));
     }
-    if (!plan.missing.empty() && !plan.unmapped.empty() && !options.accepts_map) {
+    if (!plan.missing.empty() && !plan.unmapped.empty()) {
         return fail(
             "the map looks damaged: {} rows match no session, such as {}, while {} sessions have no row, such as {}; a "
             "spreadsheet may have changed the ids. If it is right, add --accept-map",
             plan.missing.size(), inert(plan.missing.front()), plan.unmapped.size(), inert(plan.unmapped.front()));
     }
-    policy::ConfigFiles files = TRY(read_folder(options));
-    std::ranges::for_each(TRY(stranded_rules(plan, files)), notice);
-    TRY(try_edit(files, edit));
     return {};
+}
+
+// Whatever can be refused is refused before anything is copied.
+Result<> check_before_copy(const MigrateOptions &options, const Planned &planned) {
+    const migrate::Plan &plan = planned.plan;
+    TRY(check_map(options, planned));
+    if (const Lines misplaced = TRY(misplaced_sessions(plan)); !misplaced.empty()) {
+        return fail("an earlier run had another map; move or remove these:\n  {}", joined(misplaced, "\n  "));
+    }
+    if (const Lines conflicts = TRY(find_conflicts(options, planned)); !conflicts.empty()) {
+        return fail("a project would get files that may not be its own, so nothing was copied:\n  {}\n"
+                    "Correct the map, or change their owner with `bulkhead project move-root` or `add-root`. Or move "
+                    "them out, unmount them, or replace each hard link with a copy.",
+                    joined(conflicts, "\n  "));
+    }
+    policy::ConfigFiles files = planned.files;
+    std::ranges::for_each(TRY(stranded_rules(plan, files)), notice);
+    TRY(try_edit(files, std::bind_front(migrate::claim_roots, std::cref(plan))));
+    TRY(try_edit(files, std::bind_front(migrate::finish_projects, std::cref(plan))));
+    return {};
+}
+
+// Returns the exit status. The order keeps each copy under its owner and its rules, wherever the run stops.
+int carry_out(const MigrateOptions &options, const migrate::Plan &plan, migrate::Progress &progress) {
+    const auto unfinished = [](const Lines &problems) {
+        std::ranges::for_each(problems, notice);
+        return report({"the migration is not finished; the same command goes on from here"}, failure);
+    };
+    // The directories come first, since a template makes projects of them.
+    const auto lock = prepare_target(plan);
+    if (!lock) {
+        return unfinished({lock.error().message});
+    }
+    const std::string config = options.folders.config();
+    if (const int status = change_config(config, std::bind_front(migrate::claim_roots, std::cref(plan)));
+        status != success) {
+        return status;
+    }
+    const auto problems = with_bar(options, plan, progress, "copied", migrate::copy_sessions);
+    for (const auto &[what, loss] : progress.losses.all()) {
+        notice(fmt::format("not kept: the {} (files: {}, such as {})", what, loss.files, inert(loss.example)));
+    }
+    if (!problems || !problems->empty()) {
+        return unfinished(problems ? *problems : Lines{problems.error().message});
+    }
+    return change_config(config, std::bind_front(migrate::finish_projects, std::cref(plan)));
 }
 
 void print_summary(const MigrateOptions &options, const migrate::Plan &plan, const migrate::Progress &progress) {
@@ -60,26 +104,16 @@ void print_summary(const MigrateOptions &options, const migrate::Plan &plan, con
 }
 
 int migrate_sessions(const MigrateOptions &options) {
-    const auto plan = read_plan(options);
-    const Edit edit = [&](policy::ConfigFiles &files) { return add_projects(*plan, files); };
-    if (const auto checked = plan ? check_before_copy(options, *plan, edit) : Failure(plan.error()); !checked) {
+    const auto planned = read_plan(options);
+    if (const auto checked = planned ? check_before_copy(options, *planned) : Failure(planned.error()); !checked) {
         return report(checked.error(), bad_input);
     }
     migrate::Progress progress;
-    if (!options.is_dry_run) {
-        const auto problems = with_bar(options, *plan, progress, migrate::copy_sessions);
-        for (const auto &[what, loss] : progress.losses.all()) {
-            notice(fmt::format("not kept: the {} (files: {}, such as {})", what, loss.files, inert(loss.example)));
-        }
-        if (!problems || !problems->empty()) {
-            std::ranges::for_each(problems ? *problems : Lines{problems.error().message}, notice);
-            return report({"the migration is not finished; the same command goes on from here"}, failure);
-        }
-        if (const int status = change_config(options.folders.config(), edit); status != success) {
-            return status;
-        }
+    if (const int status = options.is_dry_run ? success : carry_out(options, planned->plan, progress);
+        status != success) {
+        return status;
     }
-    print_summary(options, *plan, progress);
+    print_summary(options, planned->plan, progress);
     return success;
 }
 

@@ -18,11 +18,22 @@ struct Migration {
     Option add_options(Command &command); // returns --from, which needs the others
 };
 
-Result<migrate::Plan> read_plan(const Migration &migration);
-Result<policy::ConfigFiles> read_folder(const Migration &migration);
+// The map and the config folder, and the plan that follows from them.
+struct Planned {
+    migrate::SessionMap map;
+    policy::ConfigFiles files;
+    policy::Config config;
+    policy::Site site;
+    migrate::Plan plan;
+};
+
+Result<Planned> read_plan(const Migration &migration);
+
+// One sentence for each place where the plan would give a project files that are not its own.
+Result<Lines> find_conflicts(const Migration &migration, const Planned &planned);
 
 // Runs the work under a progress bar, on a terminal.
 Result<Lines> with_bar(const Migration &migration, const migrate::Plan &plan, migrate::Progress &progress,
-                       Result<Lines> (*run)(const migrate::Work &));
+                       const char *activity, const std::function<Result<Lines>(const migrate::Work &)> &run);
 
 } // namespace bulkhead::cli

@@ -10,11 +10,12 @@ namespace bulkhead::cli {
 namespace {
 
 Result<Lines> verify_migration(const Migration &migration) {
-    const migrate::Plan plan = TRY(read_plan(migration));
+    const Planned planned = TRY(read_plan(migration));
+    const Lines conflicts = TRY(find_conflicts(migration, planned));
     migrate::Progress progress;
-    Lines problems = TRY(with_bar(migration, plan, progress, migrate::compare_sessions));
-    std::ranges::copy(plan.conflicts, std::back_inserter(problems));
-    std::ranges::move(TRY(compare_projects(plan, TRY(read_folder(migration)))), std::back_inserter(problems));
+    Lines problems = TRY(with_bar(migration, planned.plan, progress, "compared", migrate::compare_sessions));
+    std::ranges::copy(conflicts, std::back_inserter(problems));
+    std::ranges::move(TRY(compare_projects(planned.plan, planned.files)), std::back_inserter(problems));
     return problems;
 }
 

@@ -10,6 +10,9 @@ namespace bulkhead::migrate {
 Result<> Comparer::compare_contents(const Entry &source, const Entry &copy) {
     const os::Fd one = TRY(source.open(O_RDONLY));
     const os::Fd other = TRY(copy.open(O_RDONLY));
+    // The source is deleted on this verdict, so the copy must be read from the disk, not from the page cache.
+    errno = posix_fadvise(other.get(), 0, 0, POSIX_FADV_DONTNEED);
+    TRY(copy.expect(-errno, "drop the cached pages of"));
     thread_local std::vector<char> ours(1 << 20);
     thread_local std::vector<char> theirs(1 << 20);
     const auto next_data = [](const os::Fd &file, off_t at) {
@@ -73,7 +76,13 @@ Result<> Comparer::compare(const Entry &source, const Entry &copy, int depth) {
     }
     TRY(expect(wanted.st_uid == found->st_uid && wanted.st_gid == found->st_gid, "owner differs"));
     TRY(expect(is_same_time(wanted.st_mtim, found->st_mtim), "time differs"));
-    return expect(std::ranges::includes(TRY(copy.attributes()), TRY(source.attributes())), "attributes differ");
+    const Attributes kept = TRY(copy.attributes());
+    for (const auto &[key, value] : TRY(source.attributes())) {
+        if (!kept.contains(key) || kept.at(key) != value) {
+            return fail("{}: its attributes differ in {}", inert(copy.shown), inert(key));
+        }
+    }
+    return {};
 }
 
 } // namespace bulkhead::migrate

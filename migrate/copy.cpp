@@ -57,11 +57,14 @@ Result<> copy_leaf(const Entry &source, const struct stat &status, const Entry &
     return target.take_metadata(status, TRY(source.attributes()));
 }
 
+Result<> make_directory(const Entry &target) {
+    return target.expect(mkdirat(target.directory, target.name.c_str(), 0700) == 0 || errno == EEXIST ? 0 : -1, "make");
+}
+
 Result<os::Fd> own_directory(const Entry &target) {
     if (const auto there = target.status(); !there || !S_ISDIR(there->st_mode)) {
         TRY(target.remove_tree());
-        TRY(target.expect(mkdirat(target.directory, target.name.c_str(), 0700) == 0 || errno == EEXIST ? 0 : -1,
-                          "make"));
+        TRY(make_directory(target));
     }
     TRY(target.expect(fchmodat(target.directory, target.name.c_str(), 0700, AT_SYMLINK_NOFOLLOW), "enter"));
     return target.open(O_DIRECTORY);
@@ -70,7 +73,7 @@ Result<os::Fd> own_directory(const Entry &target) {
 Result<> copy_linked(const Copier &copier, const Entry &source, const struct stat &status, const Entry &target) {
     static std::array<std::mutex, 64> locks;
     const std::scoped_lock lock(locks.at(status.st_ino % locks.size()));
-    mkdirat(copier.links.directory, copier.links.name.c_str(), 0700);
+    TRY(make_directory(copier.links));
     const os::Fd links = TRY(copier.links.open(O_DIRECTORY));
     const Entry kept{links.get(), fmt::format("{}-{}-{}", status.st_nlink, status.st_dev, status.st_ino), target.shown};
     TRY(copy_leaf(source, status, kept, copier.bytes));

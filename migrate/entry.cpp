@@ -6,6 +6,7 @@
 #include <sys/xattr.h>
 
 #include <array>
+#include <ranges>
 
 namespace bulkhead::migrate {
 
@@ -16,6 +17,14 @@ std::string Entry::path() const {
 
 Result<> Entry::expect(long result, const char *action) const {
     return result >= 0 ? Result<>() : fail_errno("cannot {} {}", action, inert(shown));
+}
+
+Result<> Entry::expect_attribute(long result, const char *action, const std::string &key) const {
+    if (result >= 0) {
+        return {};
+    }
+    const int code = errno;
+    return fail_with(code, "cannot {} the extended attribute {} of {}", action, inert(key), inert(shown));
 }
 
 Result<struct stat> Entry::status() const {
@@ -54,7 +63,7 @@ Result<Attributes> Entry::attributes() const {
     TRY(expect(size, "list the attributes of"));
     for (const std::string &key : split({buffer.data(), static_cast<size_t>(size)}, '\0')) {
         const ssize_t length = lgetxattr(path().c_str(), key.c_str(), buffer.data(), buffer.size());
-        TRY(expect(length, "read the attributes of"));
+        TRY(expect_attribute(length, "read", key));
         attributes[key].assign(buffer.data(), length);
     }
     return attributes;
@@ -66,13 +75,12 @@ Result<> Entry::take_metadata(const struct stat &status, const Attributes &attri
     for (const auto &[key, value] : TRY(this->attributes())) {
         if (!attributes.contains(key) && !key.starts_with("security.") &&
             key != "system.nfs4_acl") { // such as an inherited ACL
-            TRY(expect(lremovexattr(path().c_str(), key.c_str()), "remove an attribute of"));
+            TRY(expect_attribute(lremovexattr(path().c_str(), key.c_str()), "remove", key));
         }
     }
     // An ACL sorts first, and may take away the write permission that the others need.
-    for (auto each = attributes.rbegin(); each != attributes.rend(); ++each) {
-        TRY(expect(lsetxattr(path().c_str(), each->first.c_str(), each->second.data(), each->second.size(), 0),
-                   "set the attributes of"));
+    for (const auto &[key, value] : std::views::reverse(attributes)) {
+        TRY(expect_attribute(lsetxattr(path().c_str(), key.c_str(), value.data(), value.size(), 0), "set", key));
     }
     if (!S_ISLNK(status.st_mode) && (TRY(this->status()).st_mode & 07777) != (status.st_mode & 07777)) {
         TRY(expect(fchmodat(directory, name.c_str(), status.st_mode & 07777, AT_SYMLINK_NOFOLLOW), "set the mode of"));
@@ -92,6 +100,13 @@ Result<> Entry::remove_tree() const {
         TRY(child(opened, each).remove_tree());
     }
     return expect(unlinkat(directory, name.c_str(), AT_REMOVEDIR), "remove");
+}
+
+// One syncfs covers the symlinks and special files too, which fsync cannot reach. FUSE passes on only the fsync, and
+// some filesystems have none for a directory.
+Result<> Entry::sync_filesystem(const os::Fd &opened) const {
+    TRY(expect(syncfs(opened.get()), "sync"));
+    return expect(fsync(opened.get()) == 0 || errno == EINVAL ? 0 : -1, "sync");
 }
 
 } // namespace bulkhead::migrate

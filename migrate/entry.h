@@ -33,11 +33,15 @@ struct Entry {
     Result<> take_metadata(const struct stat &status, const Attributes &attributes) const;
     Result<> remove_tree() const; // succeeds if it is not there
 
+    // Puts on disk all that was written to the filesystem of that open directory, which holds this entry or is it.
+    Result<> sync_filesystem(const os::Fd &opened) const;
+
     // Zero is success, as from a system call.
     Result<> expect(long result, const char *action) const;
 
   private:
     [[nodiscard]] std::string path() const;
+    Result<> expect_attribute(long result, const char *action, const std::string &key) const;
 };
 
 inline bool is_same_time(const timespec &one, const timespec &other) {

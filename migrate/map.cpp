@@ -6,28 +6,67 @@
 #include <csv.h>
 
 #include <algorithm>
+#include <optional>
 
 namespace bulkhead::migrate {
 namespace {
 
-using Rows = std::vector<std::vector<std::string>>;
+constexpr size_t max_columns = 16384; // as in a spreadsheet
+constexpr size_t max_title_lines = 100;
+constexpr size_t max_header_size = 1 << 20;
 
-Result<Rows> rows_of(std::string_view text, char separator, const std::string &file) {
-    const auto on_field = [](void *bytes, size_t size, void *rows) {
-        static_cast<Rows *>(rows)->back().emplace_back(trimmed({static_cast<const char *>(bytes), size}));
-    };
-    const auto on_row = [](int /*end*/, void *rows) { static_cast<Rows *>(rows)->emplace_back(); };
-    Rows rows(1);
-    csv_parser parser{};
-    csv_init(&parser, CSV_STRICT | CSV_STRICT_FINI);
-    csv_set_delim(&parser, separator);
-    csv_set_space_func(&parser, [](unsigned char byte) { return byte == ' ' ? 1 : 0; });
-    const bool is_whole = csv_parse(&parser, text.data(), text.size(), on_field, on_row, &rows) == text.size() &&
-                          csv_fini(&parser, on_field, on_row, &rows) == 0;
-    csv_free(&parser);
-    return is_whole ? Result<Rows>(std::move(rows))
-                    : fail("{}: row {}: a quote is stray or not closed", inert(file), rows.size());
+using Row = std::vector<std::string>;
+
+// With its line ending.
+std::string_view first_line(std::string_view text) {
+    const size_t end = text.find_first_of("\r\n");
+    return end == std::string_view::npos ? text : text.substr(0, end + (text.substr(end, 2) == "\r\n" ? 2 : 1));
 }
+
+// Holds one row at a time, so that columns which nobody reads cost no memory.
+class RowReader {
+  public:
+    RowReader(std::string_view text, char separator) : rest_(text) {
+        csv_init(&parser_, CSV_STRICT | CSV_STRICT_FINI);
+        csv_set_delim(&parser_, separator);
+        csv_set_space_func(&parser_, [](unsigned char byte) { return byte == ' ' ? 1 : 0; });
+    }
+    RowReader(const RowReader &) = delete;
+    RowReader &operator=(const RowReader &) = delete;
+    ~RowReader() { csv_free(&parser_); }
+
+    [[nodiscard]] bool is_at_end() const { return rest_.empty(); }
+
+    // Skips empty lines.
+    Result<Row> next() {
+        has_ended_ = false;
+        do {
+            const std::string_view line = first_line(rest_);
+            rest_.remove_prefix(line.size());
+            if (csv_parse(&parser_, line.data(), line.size(), on_field, on_row, this) != line.size() ||
+                (rest_.empty() && csv_fini(&parser_, on_field, on_row, this) != 0)) {
+                return fail("a quote is stray or not closed");
+            }
+        } while (!has_ended_ && !rest_.empty());
+        if (row_.size() > max_columns) {
+            return fail("it has more than {} fields", max_columns);
+        }
+        return std::exchange(row_, {});
+    }
+
+  private:
+    static void on_field(void *bytes, size_t size, void *reader) {
+        if (Row &row = static_cast<RowReader *>(reader)->row_; row.size() <= max_columns) {
+            row.emplace_back(trimmed({static_cast<const char *>(bytes), size}));
+        }
+    }
+    static void on_row(int /*end*/, void *reader) { static_cast<RowReader *>(reader)->has_ended_ = true; }
+
+    csv_parser parser_{};
+    std::string_view rest_;
+    Row row_;
+    bool has_ended_ = false;
+};
 
 // "Session ID" is session_id.
 std::string heading_of(std::string text) {
@@ -37,37 +76,91 @@ std::string heading_of(std::string text) {
 }
 
 // An empty row, or the rule and the count that psql prints around a table.
-bool is_filler(const std::vector<std::string> &row) {
+bool is_filler(const Row &row) {
     return std::ranges::all_of(row, &std::string::empty) ||
            (row.size() == 1 &&
             (row[0].find_first_not_of("-+") == std::string::npos || row[0].ends_with(" rows)") || row[0] == "(1 row)"));
 }
 
-Result<SessionMap> map_of(const Rows &rows, size_t header, size_t session_at, size_t project_at,
-                          const std::string &file) {
-    SessionMap map;
-    for (size_t index = header + 1; index < rows.size(); index++) {
-        const auto &row = rows[index];
-        if (is_filler(row)) {
+// Empty unless the field is the name of a directory, with or without a final slash.
+std::string session_in(const std::string &field) {
+    const std::string name = field.substr(0, field.find_last_not_of('/') + 1);
+    return name == "." || name == ".." || name.find('/') != std::string::npos ? "" : name;
+}
+
+struct Header {
+    char separator;
+    size_t columns, session_at, project_at;
+};
+
+// None unless the text begins with a row that names both columns.
+Result<std::optional<Header>> header_at(std::string_view text, const std::string &file) {
+    for (const char separator : {',', ';', '\t', '|'}) {
+        Row names = RowReader(text.substr(0, max_header_size), separator).next().value_or(Row());
+        std::ranges::transform(names, names.begin(), heading_of);
+        const auto sessions = std::ranges::count(names, "sessionid");
+        const auto projects = std::ranges::count(names, "projectid");
+        if (sessions == 0 || projects == 0) {
             continue;
         }
-        const std::string where = fmt::format("{}: row {}", inert(file), index + 1);
-        if (row.size() <= std::max(session_at, project_at) ||
-            std::any_of(row.begin() + static_cast<ptrdiff_t>(std::min(row.size(), rows[header].size())), row.end(),
-                        [](const auto &field) { return !field.empty(); })) {
-            return fail("{} has {} fields, and the header {}", where, row.size(), rows[header].size());
+        if (sessions + projects > 2) {
+            return fail("{}: the header has session_id or project_id twice", inert(file));
         }
-        const std::string session = row[session_at].substr(0, row[session_at].find_last_not_of('/') + 1);
-        const std::string project = row[project_at] == "NULL" || row[project_at] == "\\N" ? "" : row[project_at];
-        if (session.empty() || session == "." || session == ".." || session.find('/') != std::string::npos) {
-            return fail("{}: the session {} is not the name of a directory", where, inert(row[session_at]));
+        const auto column = [&](const char *name) -> size_t { return std::ranges::find(names, name) - names.begin(); };
+        return Header{separator, names.size(), column("sessionid"), column("projectid")};
+    }
+    return std::nullopt;
+}
+
+// Sorting a sheet can put its header among the rows. Those above it must not be dropped as if they were a title.
+Result<> check_title(const std::vector<std::string_view> &title, const Header &header, const std::string &file,
+                     const SessionExists &exists) {
+    for (size_t index = 0; index < title.size(); index++) {
+        const Row row = RowReader(title[index], header.separator).next().value_or(Row());
+        if (row.size() <= std::max(header.session_at, header.project_at)) {
+            continue;
         }
-        if (!project.empty() && !policy::is_valid_name(project)) {
-            return fail("{}: {} is not a valid name for a project", where, inert(project));
+        if (const std::string session = session_in(row[header.session_at]); !session.empty() && exists(session)) {
+            return fail("{}: row {}: the session {} is above the header; move the header to the top", inert(file),
+                        index + 1, inert(session));
         }
-        if (const auto &first = map.emplace(session, project).first->second; first != project) {
-            return fail("{}: the session {} is mapped to two projects, {} and {}", where, inert(session), inert(first),
-                        inert(project));
+    }
+    return {};
+}
+
+Result<> add_row(const Row &row, const Header &header, SessionMap &map) {
+    if (row.size() <= std::max(header.session_at, header.project_at) ||
+        !std::all_of(row.begin() + static_cast<ptrdiff_t>(std::min(row.size(), header.columns)), row.end(),
+                     std::mem_fn(&std::string::empty))) {
+        return fail("it has {} fields, and the header {}", row.size(), header.columns);
+    }
+    const std::string session = session_in(row[header.session_at]);
+    const std::string &written = row[header.project_at];
+    const std::string project = written == "NULL" || written == "\\N" ? "" : written;
+    if (session.empty()) {
+        return fail("the session {} is not the name of a directory", inert(row[header.session_at]));
+    }
+    if (!project.empty() && !policy::is_valid_name(project)) {
+        return fail("{} is not a valid name for a project", inert(project));
+    }
+    if (const auto &first = map.emplace(session, project).first->second; first != project) {
+        return fail("the session {} is mapped to two projects, {} and {}", inert(session), inert(first),
+                    inert(project));
+    }
+    return {};
+}
+
+// The text begins with the header, which is the file's row `number`.
+Result<SessionMap> parse_table(std::string_view text, const Header &header, size_t number, const std::string &file) {
+    SessionMap map;
+    RowReader reader(text, header.separator);
+    for (bool is_header = true; !reader.is_at_end(); is_header = false, number++) {
+        const auto row = reader.next();
+        if (row && (is_header || is_filler(*row))) {
+            continue;
+        }
+        if (const auto added = row ? add_row(*row, header, map) : Failure(row.error()); !added) {
+            return fail("{}: row {}: {}", inert(file), number, added.error().message);
         }
     }
     if (std::ranges::all_of(map, [](const auto &row) { return row.second.empty(); })) {
@@ -78,33 +171,24 @@ Result<SessionMap> map_of(const Rows &rows, size_t header, size_t session_at, si
 
 } // namespace
 
-Result<SessionMap> parse_map(std::string_view text, const std::string &file) {
+Result<SessionMap> parse_map(std::string_view text, const std::string &file, const SessionExists &exists) {
+    if (text.size() > max_map_size) {
+        return fail("{} is larger than {} MiB, the limit for a map", inert(file), max_map_size >> 20);
+    }
     if (text.find('\0') != std::string_view::npos) {
         return fail("{} is not UTF-8 text; save it as CSV UTF-8", inert(file));
     }
     text.remove_prefix(text.starts_with("\ufeff") ? 3 : 0);
-    std::optional<Error> error;
-    for (const char separator : {',', ';', '\t', '|'}) {
-        const auto rows = rows_of(text, separator, file);
-        error = error || rows ? error : rows.error();
-        for (size_t header = 0; rows && header < rows->size(); header++) {
-            std::vector<std::string> names;
-            std::ranges::transform((*rows)[header], std::back_inserter(names), heading_of);
-            const auto sessions = std::ranges::count(names, "sessionid");
-            const auto projects = std::ranges::count(names, "projectid");
-            if (sessions != 0 && projects != 0) {
-                const auto place = [&](const char *name) { return std::ranges::find(names, name) - names.begin(); };
-                return sessions + projects > 2 ? fail("{}: the header has session_id or project_id twice", inert(file))
-                                               : map_of(*rows, header, place("sessionid"), place("projectid"), file);
-            }
-            // Only empty rows and a spreadsheet's "sep=;" may come before it.
-            if (!is_filler((*rows)[header]) && !(*rows)[header][0].starts_with("sep=")) {
-                break;
-            }
+    // A title need not be valid CSV, so it is split off line by line.
+    for (std::vector<std::string_view> title; !text.empty() && title.size() <= max_title_lines;) {
+        if (const auto header = TRY(header_at(text, file))) {
+            TRY(check_title(title, *header, file, exists));
+            return parse_table(text, *header, title.size() + 1, file);
         }
+        text.remove_prefix(title.emplace_back(first_line(text)).size());
     }
-    return error ? Failure(*error)
-                 : fail("{}: the first row must name the columns session_id and project_id", inert(file));
+    return fail("{}: a header must name the columns session_id and project_id, with at most {} lines above it",
+                inert(file), max_title_lines);
 }
 
 } // namespace bulkhead::migrate

@@ -7,44 +7,9 @@
 #include <sys/file.h>
 
 #include <algorithm>
-#include <future>
 
 namespace bulkhead::migrate {
 namespace {
-
-using Step = std::function<Result<>(const std::string &session, const std::string &project)>;
-
-// A full disk ends it early, since every other session would fail too.
-std::vector<std::string> for_each_session(const Work &work, const Step &step) {
-    os::allow_many_descriptors();
-    std::mutex mutex;
-    auto next = work.plan.sessions.begin();
-    std::vector<std::string> problems;
-    const auto worker = [&] {
-        for (std::unique_lock lock(mutex); next != work.plan.sessions.end();) {
-            const auto &[session, project] = *next++;
-            lock.unlock();
-            const auto done = step(session, project);
-            work.progress.sessions++;
-            lock.lock();
-            if (!done) {
-                problems.push_back(done.error().message);
-                next = done.error().code == ENOSPC ? work.plan.sessions.end() : next;
-            }
-        }
-    };
-    std::vector<std::future<void>> workers(work.threads);
-    std::ranges::generate(workers, [&] { return std::async(std::launch::async, worker); });
-    for (auto &each : workers) {
-        while (each.wait_for(std::chrono::milliseconds(200)) != std::future_status::ready) {
-            work.show_progress();
-        }
-        each.get();
-    }
-    work.show_progress();
-    std::ranges::sort(problems);
-    return problems;
-}
 
 // It takes the owner and permissions of its counterpart in the source, before it takes its name.
 Result<os::Fd> directory_like(const Entry &model, const Entry &target) {
@@ -80,7 +45,21 @@ Result<> copy_session(const Work &work, const Entry &source, const std::string &
     }
     const Entry staged{opened.get(), std::string(unfinished) + source.name, target.shown};
     TRY(copier_for(work, root, project).copy(source, staged));
+    TRY(target.sync_filesystem(opened));
     return target.expect(renameat(opened.get(), staged.name.c_str(), opened.get(), target.name.c_str()), "finish");
+}
+
+Result<> sync_project(const Plan &plan, const std::string &project) {
+    const Entry sessions{AT_FDCWD, plan.sessions_of(project)};
+    return sessions.sync_filesystem(TRY(sessions.open(O_DIRECTORY)));
+}
+
+Result<> finish_project(const Work &work, const std::string &project) {
+    const os::Fd root = TRY(Entry{AT_FDCWD, work.plan.root_of(project)}.open(O_DIRECTORY));
+    const Copier copier = copier_for(work, root, project);
+    TRY(copier.count_split_links());
+    TRY(copier.links.remove_tree());
+    return sync_project(work.plan, project);
 }
 
 } // namespace
@@ -96,26 +75,34 @@ Result<> make_directories(const Plan &plan) {
     return {};
 }
 
-Result<std::vector<std::string>> copy_sessions(const Work &work) {
-    const Plan &plan = work.plan;
-    const Entry source{AT_FDCWD, plan.source()};
-    const os::Fd from = TRY(source.open(O_DIRECTORY));
-    std::error_code reported_by_open;
-    std::filesystem::create_directories(plan.to, reported_by_open);
-    const Entry top{AT_FDCWD, plan.to};
-    const os::Fd to = TRY(top.open(O_DIRECTORY));
+Result<os::Fd> prepare_target(const Plan &plan) {
+    std::error_code error;
+    if (std::filesystem::create_directories(plan.to, error); error) {
+        return fail_with(error.value(), "cannot make {}", inert(plan.to));
+    }
+    os::Fd to = TRY(Entry{AT_FDCWD, plan.to}.open(O_DIRECTORY));
     if (flock(to.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
         return fail("another migration to {} is running", inert(plan.to));
     }
     TRY(make_directories(plan));
+    return to;
+}
+
+Result<std::vector<std::string>> copy_sessions(const Work &work) {
+    const Plan &plan = work.plan;
+    // Until it held roots, a workload that may write the volume could replace the target.
+    if (const policy::Resolved to = policy::resolve(plan.to); !to.links.empty()) {
+        return fail("{} has become a symlink", inert(to.links.front()));
+    }
+    const Entry source{AT_FDCWD, plan.source()};
+    const os::Fd from = TRY(source.open(O_DIRECTORY));
     auto problems = for_each_session(work, [&](const std::string &session, const std::string &project) {
         return copy_session(work, source.child(from, session), project);
     });
-    for (const auto &[project, size] : problems.empty() ? plan.sizes() : decltype(plan.sizes())()) {
-        const os::Fd root = TRY(top.child(to, project).open(O_DIRECTORY));
-        const Copier copier = copier_for(work, root, project);
-        TRY(copier.count_split_links());
-        TRY(copier.links.remove_tree());
+    if (problems.empty()) {
+        for (const auto &[project, size] : plan.sizes()) {
+            TRY(finish_project(work, project));
+        }
     }
     return problems;
 }
@@ -126,6 +113,10 @@ Result<std::vector<std::string>> compare_sessions(const Work &work) {
     std::map<std::string, Comparer> comparers;
     for (const auto &[project, size] : plan.sizes()) {
         comparers.try_emplace(project, work.progress.bytes);
+        // Only clean pages can be dropped from the cache. The sessions of a missing directory are reported below.
+        if (const auto synced = sync_project(plan, project); !synced && synced.error().code != ENOENT) {
+            problems.push_back(synced.error().message);
+        }
         for (const std::string &name :
              Entry{AT_FDCWD, plan.sessions_of(project)}.names().value_or(std::vector<std::string>())) {
             if (!plan.sessions.contains(name) && !plan.linked.contains(name)) {

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "migrate/entry.h"
+#include "migrate/ownership.h"
 #include "policy/folder/resolve.h"
 
 #include <algorithm>
@@ -17,11 +18,12 @@ std::map<std::string, size_t> Plan::sizes() const {
 }
 
 Result<Plan> make_plan(const std::string &from, const std::string &to, const SessionMap &map,
-                       const policy::Owners &owners) {
+                       const policy::Site &site) {
     const auto real = [](const std::string &path) {
         return policy::resolve(std::filesystem::absolute(path).native()).path;
     };
     Plan plan{real(from), real(to)};
+    const policy::Mounts mounts(site.mounts);
     for (const std::string &session : TRY(Entry{AT_FDCWD, plan.source()}.names())) {
         const std::string path = child_of(plan.source(), session);
         if (const std::string target = Entry{AT_FDCWD, path}.link_target().value_or("/");
@@ -29,12 +31,13 @@ Result<Plan> make_plan(const std::string &from, const std::string &to, const Ses
             plan.linked.insert(session);
             continue;
         }
-        const std::string owner = owners.root_of(path).value_or(policy::Owners::Root()).project;
+        if (session.starts_with(unfinished)) {
+            return fail("{}: names that begin with {} are reserved for unfinished copies; rename or remove it",
+                        inert(path), unfinished);
+        }
+        const std::string owner = owner_of(real(path), mounts, site.owners).value_or(policy::Owners::Root()).project;
         const std::string mapped = map.contains(session) ? map.at(session) : "";
-        if (!owner.empty() && !mapped.empty() && owner != mapped) {
-            plan.conflicts.push_back(
-                fmt::format("{}: belongs to project {}, and the map gives it to {}", inert(path), owner, mapped));
-        } else if (owner.empty() && !map.contains(session)) {
+        if (owner.empty() && !map.contains(session)) {
             plan.unmapped.push_back(session);
         }
         const std::string &project = mapped.empty() ? owner : mapped;
@@ -64,7 +67,8 @@ Result<std::vector<std::string>> misplaced_sessions(const Plan &plan) {
             continue;
         }
         for (const std::string &session : TRY(Result<std::vector<std::string>>(sessions))) {
-            if (const auto planned = plan.sessions.find(session);
+            if (const auto planned =
+                    plan.sessions.find(session.substr(session.starts_with(unfinished) ? unfinished.size() : 0));
                 planned != plan.sessions.end() && planned->second != project) {
                 found.push_back(fmt::format("{}: belongs to project {}",
                                             inert(plan.sessions_of(project) + "/" + session), planned->second));

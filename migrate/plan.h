@@ -10,12 +10,11 @@ inline constexpr const char *orphans = "orphans";
 inline constexpr std::string_view unfinished = ".migrating-"; // begins the name of whatever a run has yet to finish
 
 struct Plan {
-    std::string from, to;               // without symlinks
-    SessionMap sessions;                // each that the source has, with its project
-    std::vector<std::string> missing;   // mapped, and not in the source
-    std::vector<std::string> unmapped;  // in the source, with neither a row nor an owner
-    std::vector<std::string> conflicts; // a sentence for each that the map would take from its owner
-    std::set<std::string> linked;       // whose place in the source is a symlink to their new one
+    std::string from, to;              // without symlinks
+    SessionMap sessions;               // each that the source has, with its project
+    std::vector<std::string> missing;  // mapped, and not in the source
+    std::vector<std::string> unmapped; // in the source, with neither a row nor an owner
+    std::set<std::string> linked;      // whose place in the source is a symlink to their new one
 
     [[nodiscard]] std::map<std::string, size_t> sizes() const; // by project
     [[nodiscard]] std::string root_of(const std::string &project) const { return to + "/" + project; }
@@ -24,10 +23,9 @@ struct Plan {
 };
 
 // A session that the map gives no project stays its owner's.
-Result<Plan> make_plan(const std::string &from, const std::string &to, const SessionMap &map,
-                       const policy::Owners &owners);
+Result<Plan> make_plan(const std::string &from, const std::string &to, const SessionMap &map, const policy::Site &site);
 
-// One sentence for each session that lies in another project than the plan's.
+// One sentence for each session, whole or unfinished, that lies in another project than the plan's.
 Result<std::vector<std::string>> misplaced_sessions(const Plan &plan);
 
 } // namespace bulkhead::migrate

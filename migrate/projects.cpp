@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "policy/decision/patterns.h"
 #include "policy/folder/project_edit.h"
+#include "policy/format/list_edit.h"
 
 #include <algorithm>
 
@@ -33,17 +34,75 @@ std::string twin_of(const Plan &plan, const policy::Site &site, const std::strin
     return misses_copies ? plan.sessions_of(project) + path.substr(path.find("//")) : "";
 }
 
-Result<> add_project(const Plan &plan, const policy::Site &site, policy::ProjectFile &file) {
+std::string unfinished_copies(const Plan &plan, const std::string &project) {
+    return policy::Pattern{plan.root_of(project), "", std::string(unfinished) + "*"}.path();
+}
+
+// Returns whether the project has a rule that may hold inside its copies.
+Result<bool> add_root_and_rules(const Plan &plan, const policy::Site &site, policy::ProjectFile &file) {
     const Project before = file.project();
     TRY(file.add_root(plan.root_of(before.name)));
-    TRY(file.add_view({plan.sessions_of(before.name), plan.source()}));
+    bool has_rules = false;
     for (const policy::Entry &rule : before.written_filesystem().entries) {
-        const std::string twin = twin_of(plan, site, before.name, rule.path);
-        TRY(twin.empty() ? Result<>() : file.add_rule(rule.kind, twin));
+        if (const std::string twin = twin_of(plan, site, before.name, rule.path); !twin.empty()) {
+            TRY(file.add_rule(rule.kind, twin));
+            has_rules = true;
+        }
+        has_rules |= rule.kind == policy::Kind::deny;
     }
+    return has_rules;
+}
+
+Result<> add_project(const Plan &plan, const policy::Site &site, policy::ProjectFile &file) {
+    const Project before = file.project();
+    TRY(add_root_and_rules(plan, site, file));
+    TRY(file.add_view({plan.sessions_of(before.name), plan.source()}));
     for (const policy::Share &share : before.shares) {
-        const std::string twin = twin_of(plan, site, before.name, share.path);
-        TRY(twin.empty() ? Result<>() : file.add_share({twin, share.with}));
+        if (const std::string twin = twin_of(plan, site, before.name, share.path); !twin.empty()) {
+            TRY(file.add_share({twin, share.with}));
+        }
+    }
+    return {};
+}
+
+// ProjectFile removes rules by their directory, which would take the project's own patterns there too.
+Result<> remove_denial(const std::string &path, const std::string &project, const std::string &file,
+                       std::string &text) {
+    policy::Variables variables = policy::unexpanded_variables();
+    variables["PROJECT"] = project;
+    const policy::Document document = TRY(policy::parse_yaml(text, file));
+    policy::Entries denials = TRY(parse_filesystem(policy::Field(document, variables)["filesystem_policy"])).entries;
+    std::erase_if(denials, [](const policy::Entry &rule) { return rule.kind != policy::Kind::deny; });
+    if (const auto found = std::ranges::find(denials, path, &policy::Entry::path); found != denials.end()) {
+        text = TRY(policy::without_item(text, {"filesystem_policy", "deny"}, found - denials.begin()));
+    }
+    return {};
+}
+
+// `files` holds the file that is edited.
+using ProjectEdit =
+    std::function<Result<>(const policy::Site &site, policy::ProjectFile &file, policy::ConfigFiles &files)>;
+
+// Edits the file of each of the plan's projects, after making those that are missing.
+Result<> edit_projects(const Plan &plan, policy::ConfigFiles &files, const ProjectEdit &edit) {
+    const policy::Config config = TRY(policy::parse_config(files));
+    const policy::Site site = TRY(policy::resolve_site(config));
+    for (const auto &[name, size] : plan.sizes()) {
+        const auto project = config.projects.find(name);
+        std::string file_name;
+        if (project == config.projects.end()) {
+            file_name = policy::unused_name(files, name);
+            files.texts[file_name] = fmt::format("version: 1\nname: {}\n", yaml_scalar(name));
+        } else if (config.is_instance(project->second)) {
+            file_name = TRY(policy::ProjectFile::open(files, name)).name();
+        } else {
+            file_name = config.file_of(name);
+        }
+        // Finding a project parses every file before its own, so it is given a folder with no other.
+        policy::ConfigFiles own{files.directory, {{file_name, files.texts.at(file_name)}}};
+        policy::ProjectFile file = TRY(policy::ProjectFile::open(own, name));
+        TRY(edit(site, file, own));
+        files.texts[file_name] = std::move(own.texts.at(file_name));
     }
     return {};
 }
@@ -75,27 +134,33 @@ void compare_rights(const Plan &plan, const policy::Site &site, const Project &p
 
 } // namespace
 
-Result<> add_projects(const Plan &plan, policy::ConfigFiles &files) {
-    const policy::Config config = TRY(policy::parse_config(files));
-    const policy::Site site = TRY(policy::resolve_site(config));
-    for (const auto &[name, size] : plan.sizes()) {
-        if (config.projects.contains(name)) {
-            policy::ProjectFile file = TRY(policy::ProjectFile::open(files, name));
-            TRY(add_project(plan, site, file));
-        } else {
-            files.texts[policy::unused_name(files, name)] = fmt::format(
-                "version: 1\nname: {}\nroots:\n  - {}\nview:\n  - source: {}\n    target: {}\n", yaml_scalar(name),
-                yaml_scalar(plan.root_of(name)), yaml_scalar(plan.sessions_of(name)), yaml_scalar(plan.source()));
+Result<> claim_roots(const Plan &plan, policy::ConfigFiles &files) {
+    return edit_projects(plan, files, [&](const auto &site, policy::ProjectFile &file, auto & /*own*/) -> Result<> {
+        if (!TRY(add_root_and_rules(plan, site, file))) {
+            return {};
         }
-    }
-    return {};
+        return file.add_rule(policy::Kind::deny, unfinished_copies(plan, file.project().name));
+    });
+}
+
+Result<> add_projects(const Plan &plan, policy::ConfigFiles &files) {
+    return edit_projects(plan, files,
+                         [&](const auto &site, auto &file, auto & /*own*/) { return add_project(plan, site, file); });
+}
+
+Result<> finish_projects(const Plan &plan, policy::ConfigFiles &files) {
+    return edit_projects(plan, files, [&](const auto &site, policy::ProjectFile &file, auto &own) -> Result<> {
+        TRY(add_project(plan, site, file));
+        const std::string &name = file.project().name;
+        return remove_denial(unfinished_copies(plan, name), name, own.path_of(file.name()), own.texts.at(file.name()));
+    });
 }
 
 Result<std::vector<std::string>> compare_projects(const Plan &plan, const policy::ConfigFiles &files) {
     std::vector<std::string> problems;
-    if (policy::ConfigFiles whole = files; !add_projects(plan, whole) || whole != files) {
+    if (policy::ConfigFiles whole = files; !finish_projects(plan, whole) || whole != files) {
         problems.push_back(inert(files.directory) +
-                           ": a project lacks its new root, its view, or a rule for its copies");
+                           ": a project lacks its new root, its view, or a rule for its copies; run `migrate` again");
     }
     const policy::Config config = TRY(policy::parse_config(files));
     const policy::Site site = TRY(policy::resolve_site(config));

@@ -70,9 +70,9 @@ def test_the_gateway_follows_symlinks_as_run_does(migrate, gateway, sh, top, vol
         shutil.rmtree(volume / "sessions/p1", ignore_errors=True)
 
 
-def test_a_link_between_projects_is_named(migrate, sh, volume):
-    sh(f"cd {volume}/sessions; ln p1/file p1/same; ln q1/file p1/theirs")
-    assert "not kept: the hard links to files outside the project (files: 2," in migrate().stderr
+def test_a_link_to_a_file_outside_the_sessions_is_named(migrate, sh, volume):
+    sh(f"cd {volume}/sessions; ln p1/file p1/same; ln ../shared/file p1/common")
+    assert "not kept: the hard links to files outside the project (files: 1," in migrate().stderr
 
 
 def test_a_map_that_a_spreadsheet_changed_must_be_confirmed(migrate, sh, top, volume):

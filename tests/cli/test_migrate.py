@@ -11,7 +11,7 @@ DESCRIBE = "find . -printf '%p %y %m %U %G %T@ %l\\n' -type f -exec cksum {} + |
 @pytest.fixture
 def run(bulkhead, sh, top):
     sh("""mkdir -p old/sessions/s1/sub old/sessions/s2 old/sessions/s3 old/sessions/stray; cd old/sessions
-        echo one > s1/sub/file; echo three > s3/file; ln s1/sub/file s2/same; ln s1/sub/file s3/same; mkfifo s1/pipe
+        echo one > s1/sub/file; echo three > s3/file; ln s1/sub/file s2/same; ln s3/file ../outside; mkfifo s1/pipe
         ln -s ../s3/file s1/link; truncate -s 64M s1/holes; echo middle >> s1/holes; truncate -s 128M s1/holes
         setfattr -n user.note -v kept s1/sub/file s1/sub; setfacl -m u:1:r s3/file; setfacl -dm u:1:r s2
         touch -hd 2001-02-03 s1/link s1/sub/file s1/sub; chmod 2550 s1/sub; chmod 440 s1/sub/file; chmod 555 s2""")
@@ -34,7 +34,7 @@ def test_it_keeps_everything_and_changes_nothing(run, sh, top):
     assert sh(changed) == before
     for project, session in ("P", "s1"), ("P", "s2"), ("Q", "s3"), ("orphans", "stray"):
         assert sh(f"cd new/{project}/sessions/{session}; {DESCRIBE}") == sh(f"cd old/sessions/{session}; {DESCRIBE}")
-    assert [(top / "new" / name).stat().st_nlink for name in ("P/sessions/s2/same", "Q/sessions/s3/same")] == [2, 1]
+    assert [(top / "new" / name).stat().st_nlink for name in ("P/sessions/s2/same", "Q/sessions/s3/file")] == [2, 1]
     assert (top / "new/P/sessions/s1/holes").stat().st_blocks < 1000
     assert run("verify").stdout == "passed\n"
 
@@ -60,6 +60,7 @@ def test_old_paths_work_in_the_projects_sandbox(run, bulkhead, sh, top):
     ("mv Q/sessions/s3 P/sessions", "s3: belongs to project Q"),
     ("touch Q/sessions/s3/more", "more: is not in the source"),
     ("chmod 600 P/sessions/s1/pipe", "pipe: its type or mode differs"),
+    ("setfattr -n user.more -v 1 ../old/sessions/s3/file", "file: its attributes differ in user.more"),
     ("rm ../config/projects/Q.yaml", "lacks its new root")])
 def test_verify_finds(run, sh, damage, finding):
     assert run("migrate").returncode == 0
@@ -72,6 +73,8 @@ def test_verify_finds(run, sh, damage, finding):
     "\ufeffSession_ID;Project_ID;note\r\n\r\ns1; P ;\"a;\r\nb\"\r\n;;\r\ns2/;P;\r\ns3;Q;\r\ns3;Q;\r\n",
     'n,"Project ID","Session ID"\n1,P,s1\n2,P,s2\n3,Q,s3\n4,,stray\n5,Q,gone',
     "sep=;\nsession_id;project_id\ns1;P\ns2;P\ns3;Q\n", MAP.replace(",", "\t").replace("\n", "\r"),
+    "Sessions by project\n" + MAP, 'The "final" map, 2 May;\r\nExported,2024-05-02\r\n,\r\n' + MAP,
+    '"Sessions\nby project";\n\nsession_id;project_id;"a\nnote"\ns1;P;\ns2;P;\ns3;Q;\n',
     " session_id | project_id \n------------+------------\n s1 | P\n s2 | P\n s3 | Q\n(3 rows)\n\n"])
 def test_maps_as_people_save_them(run, text):
     assert json.loads(run("migrate", "--dry-run", "--json", text=text).stdout)["projects"] == {"P": 2, "Q": 1,
@@ -82,11 +85,48 @@ def test_maps_as_people_save_them(run, text):
     (MAP + "s1,Q\n", "row 5: the session s1 is mapped to two projects"), ("s1,P\n", "must name the columns"),
     (MAP + "../x,P\n", "not the name of a directory"), (MAP + "s4,../P\n", "not a valid name"),
     ("session_id,project_id\ns1,\n", "no session a project"),
+    ("s1,P\nsession_id,project_id\ns2,P\n", "row 1: the session s1 is above the header"),
+    pytest.param("title\n" * 101 + MAP, "at most 100 lines", id="long title"),
+    pytest.param(MAP + "s4,P" + "," * 16383, "more than 16384 fields", id="wide row"),
     (MAP + "s4\n", "has 1 fields"), (MAP + 's4,"P\n', "quote"), (MAP.encode("utf-16"), "not UTF-8")])
 def test_a_bad_map_is_refused_before_anything_is_copied(run, top, text, cause):
     result = run("migrate", text=text)
     assert result.returncode == 2 and cause in result.stderr
     assert not (top / "new").exists()
+
+
+@pytest.mark.parametrize("rows, names", [
+    ("s1,alpha\ns2,ALPHA\n", ["alpha for the session s1", "ALPHA for the session s2"]),
+    ("s1,caf\u00e9\ns2,cafe\u0301\n", ["caf\u00e9 (caf%C3%A9)", "cafe\u0301 (cafe%CC%81)"]),
+    ("s1,\u00c9\ns2,e\u0301\n", ["\u00c9 (%C3%89)", "e\u0301 (e%CC%81)"]),
+    ("s1,Orphans\n", ["Orphans for", "orphans for"]), ("s1,BETA\n", ["beta at ", "BETA for the session s1"]),
+    ("s1,P\ns2,P\ns3,P\nstray,\nS1,Q\n", ["the row S1", "the session s1"])])
+def test_names_that_differ_only_in_case_or_unicode_form_are_refused(run, sh, top, rows, names):
+    sh("mkdir -p config/projects; echo 'name: beta' > config/projects/beta.yaml")
+    result = run("migrate", text="session_id,project_id\n" + rows)
+    assert result.returncode == 2 and all(name in result.stderr for name in names), result.stderr
+    assert not (top / "new").exists()
+
+
+def test_projects_and_sessions_that_exist_may_differ_only_in_case(run, sh):
+    sh("mkdir -p config/projects old/sessions/S1; for p in p P; do echo name: $p > config/projects/$p.yaml; done")
+    assert json.loads(run("migrate", "--json", text=MAP + "S1,p\n").stdout)["projects"] == {
+        "P": 2, "Q": 1, "orphans": 1, "p": 1}
+
+
+@pytest.mark.parametrize("command", ["migrate", "verify"])
+@pytest.mark.parametrize("source, file", [(":", "/dev/zero"), ("yes s1,P", "-")])
+def test_a_map_with_no_end_is_refused(binary, execute, command, source, file):
+    result = execute("sh", "-c", f"ulimit -v 600000; {source} | {binary} {command} --from old --to new --map {file}")
+    assert result.returncode == 2 and "larger than 128 MiB" in result.stderr
+
+
+def test_an_attribute_that_the_target_cannot_keep_is_named(run, binary, execute, top):
+    assert run("migrate", "--dry-run").returncode == 0
+    result = execute("unshare", "-Urm", "sh", "-ec", f"""mkdir new; mount -t ramfs none new
+        {binary} migrate --from old --to new --map map.csv --config config""")
+    assert result.returncode == 1
+    assert f"attribute user.note of {top}/new/P/sessions/s1/sub/file: Operation not supported" in result.stderr
 
 
 def test_a_changed_map_is_refused(run):

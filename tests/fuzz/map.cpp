@@ -6,7 +6,8 @@
 namespace bulkhead::fuzz {
 
 void try_map(const std::string &input) {
-    const auto map = migrate::parse_map(input, "map.csv");
+    const auto exists = [](const std::string &session) { return session == "s1"; };
+    const auto map = migrate::parse_map(input, "map.csv", exists);
     if (!map) {
         return;
     }
@@ -19,7 +20,7 @@ void try_map(const std::string &input) {
         for (const char byte : input) {
             saved += byte == '\n' ? "\r\n" : std::string(1, byte);
         }
-        require(migrate::parse_map(saved, "map.csv").value_or(migrate::SessionMap()) == *map);
+        require(migrate::parse_map(saved, "map.csv", exists).value_or(migrate::SessionMap()) == *map);
     }
 }
 
