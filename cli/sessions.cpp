@@ -5,6 +5,7 @@
 #include "cli/config_change.h"
 #include "cli/folders.h"
 #include "cli/output.h"
+#include "migrate/ownership.h"
 #include "migrate/sessions.h"
 #include "policy/folder/project_edit.h"
 
@@ -40,20 +41,32 @@ Result<Look> look_at(const std::string &directory, const std::string &written, c
                 found.size() > 1};
 }
 
-int move(const std::string &directory, const Session &from, const std::string &project) {
-    if (from.project() == project) {
-        return success;
-    }
-    const Session to = from.in(project);
-    if (const int status = change_config(directory, [&](auto &files) { return prepare_move(from, to, files); });
-        status != success) {
-        return status;
-    }
+int complete_move(const std::string &directory, const Session &from, const Session &to) {
     if (const auto moved = move_files(from, to); !moved) {
         return report(moved.error(), failure);
     }
     notice(fmt::format("the session is now at {}", inert(to.path())));
     return change_config(directory, [&](auto &files) { return finish_move(from, files); });
+}
+
+int move(const std::string &directory, const Look &look, const std::string &project) {
+    const Session &from = *look.session;
+    if (from.project() == project) {
+        const auto earlier = unfinished_move_to(look.config, from);
+        return earlier ? complete_move(directory, *earlier, from) : success;
+    }
+    const Session to = from.in(project);
+    const int status = change_config(directory, [&](auto &files) { return prepare_move(from, to, files); });
+    return status == success ? complete_move(directory, from, to) : status;
+}
+
+// Moving a directory would take along another project's root inside it.
+Result<> check_contents(const policy::Config &config, const Session &session) {
+    const auto conflicts = TRY(find_foreign_trees(session.layout, TRY(policy::resolve_site(config))));
+    if (!conflicts.empty()) {
+        return fail("{}, so the session cannot go to project {}", conflicts.front().description, session.project());
+    }
+    return {};
 }
 
 } // namespace
@@ -67,16 +80,21 @@ std::optional<int> add_migrated_session(const std::string &directory, const std:
     if (!session || session->old_path() != look->path) {
         return std::nullopt;
     }
-    if (look->session && (look->session->project() == project || look->session->project() == migrate::orphans)) {
-        return move(directory, *look->session, project);
-    }
     const auto root = policy::declared_owners(look->config).value_or(policy::Owners()).root_of(look->path);
+    if (look->session && (look->session->project() == project || look->session->project() == migrate::orphans)) {
+        const int status = move(directory, *look, project);
+        const bool may_link = look->session->project() == project && (!root || root->project.empty());
+        return status == success && may_link ? status_of(finish_take_in(*session)) : status;
+    }
     if (const std::string owner =
             look->session ? look->session->project() : root.value_or(policy::Owners::Root()).project;
         !owner.empty() && owner != project) {
         return report({fmt::format("{} overlaps a session of project {}; see `bulkhead project move-root`",
                                    inert(look->path), owner)},
                       bad_input);
+    }
+    if (const auto checked = check_contents(look->config, *session); !checked) {
+        return report(checked.error(), bad_input);
     }
     if (const auto taken = take_in(*session); !taken) {
         return report(taken.error(), failure);
@@ -89,10 +107,13 @@ std::optional<int> add_migrated_session(const std::string &directory, const std:
 std::optional<int> remove_migrated_session(const std::string &directory, const std::string &project,
                                            const std::string &path) {
     const auto look = look_at(directory, path, project);
-    if (!look || !look->session || look->session->project() != project || project == migrate::orphans) {
+    if (!look || !look->session || project == migrate::orphans) {
         return std::nullopt;
     }
-    return move(directory, *look->session, migrate::orphans);
+    // In `orphans`, it may be where this command left it when it was interrupted.
+    const auto from =
+        look->session->project() == migrate::orphans ? unfinished_move_to(look->config, *look->session) : look->session;
+    return from && from->project() == project ? std::optional(move(directory, *look, migrate::orphans)) : std::nullopt;
 }
 
 std::optional<int> move_migrated_session(const std::string &directory, const std::string &path, const std::string &to) {
@@ -104,7 +125,7 @@ std::optional<int> move_migrated_session(const std::string &directory, const std
                                    inert(look->path), inert(look->session->path()))},
                       bad_input);
     }
-    return look && look->session ? std::optional(move(directory, *look->session, to)) : std::nullopt;
+    return look && look->session ? std::optional(move(directory, *look, to)) : std::nullopt;
 }
 
 } // namespace bulkhead::cli

@@ -29,6 +29,23 @@ Result<> move(const std::string &from, const std::string &to) {
                                                  : fail_errno("cannot move {} to {}", inert(from), inert(to));
 }
 
+// Puts the name on disk, before anything is changed that would be wrong if a crash undid it.
+Result<> sync_name(const std::string &path) {
+    const Entry directory{AT_FDCWD, std::string(parent_of(path))};
+    return directory.expect(fsync(TRY(directory.open(O_DIRECTORY)).get()) == 0 || errno == EINVAL ? 0 : -1, "sync");
+}
+
+// For an empty session on another filesystem. The directory takes its name only with its owner and permissions.
+Result<> remake(const Entry &old, const struct stat &status, const Session &session) {
+    const Entry staged{AT_FDCWD, child_of(parent_of(session.path()), std::string(unfinished) + session.name()),
+                       session.path()};
+    TRY(staged.remove_tree());
+    TRY(staged.expect(mkdir(staged.name.c_str(), 0700), "make"));
+    TRY(staged.take_metadata(status, TRY(old.attributes())));
+    TRY(move(staged.name, session.path()));
+    return old.expect(rmdir(old.name.c_str()), "remove");
+}
+
 Result<> copy_rules(const policy::Project &holder, const std::string &from, const std::string &to,
                     policy::ProjectFile &file) {
     for (const policy::Entry &rule : holder.written_filesystem().entries) {
@@ -91,13 +108,20 @@ Result<> take_in(const Session &session) {
             return fail("{}; add a session while it is empty, or copy it with `bulkhead migrate`",
                         moved.error().message);
         }
-        TRY(home.expect(mkdir(home.name.c_str(), 0700), "make"));
-        TRY(home.take_metadata(*status, TRY(old.attributes())));
-        TRY(old.expect(rmdir(old.name.c_str()), "remove"));
+        TRY(remake(old, *status, session));
     } else if (!moved) {
         return moved;
     }
-    return link_old_path(session);
+    return finish_take_in(session);
+}
+
+Result<> finish_take_in(const Session &session) {
+    TRY(sync_name(session.path()));
+    const Entry old{AT_FDCWD, session.old_path()};
+    if (rmdir(old.name.c_str()) == 0 || errno == ENOENT) {
+        return link_old_path(session);
+    }
+    return errno == ENOSPC || errno == EIO ? old.expect(-1, "remove") : Result<>();
 }
 
 Result<> prepare_move(const Session &from, const Session &to, policy::ConfigFiles &files) {
@@ -122,13 +146,36 @@ Result<> prepare_move(const Session &from, const Session &to, policy::ConfigFile
 
 Result<> move_files(const Session &from, const Session &to) {
     TRY(make_directories(to.layout));
-    TRY(move(from.path(), to.path()));
+    if (Entry{AT_FDCWD, from.path()}.status() || !Entry{AT_FDCWD, to.path()}.status()) {
+        TRY(move(from.path(), to.path()));
+    }
+    TRY(sync_name(to.path()));
     return is_symlink(to.old_path()) ? link_old_path(to) : Result<>();
 }
 
 Result<> finish_move(const Session &from, policy::ConfigFiles &files) {
     policy::ProjectFile giver = TRY(policy::ProjectFile::open(files, from.project()));
     return forget(giver, from.path());
+}
+
+std::optional<Session> unfinished_move_to(const policy::Config &config, const Session &to) {
+    const std::string link = Entry{AT_FDCWD, to.old_path()}.link_target().value_or("");
+    for (const auto &[name, project] : config.projects) {
+        Session from = to.in(name);
+        const auto is_inside = [path = from.path()](const auto &each) {
+            return is_within(policy::place_of(each.path), path);
+        };
+        const bool is_named = link == from.path() || std::ranges::any_of(project.roots, is_inside) ||
+                              std::ranges::any_of(project.shares, is_inside) ||
+                              std::ranges::any_of(project.written_filesystem().entries, is_inside);
+        if (!is_named) {
+            continue;
+        }
+        if (const auto status = Entry{AT_FDCWD, from.path()}.status(); !status && status.error().code == ENOENT) {
+            return from;
+        }
+    }
+    return std::nullopt;
 }
 
 } // namespace bulkhead::migrate

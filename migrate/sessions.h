@@ -23,10 +23,16 @@ std::vector<Session> find_sessions(const policy::Config &config, const std::stri
 
 // Moves a new session from its old path into its project's directory, and leaves a symlink. A missing one is made.
 Result<> take_in(const Session &session);
+// Completes a take_in() that stopped after the move. An old path that holds files is left alone.
+Result<> finish_take_in(const Session &session);
 
 // The three steps of a move. The session has one owner, and its rules, before and after each.
 Result<> prepare_move(const Session &from, const Session &to, policy::ConfigFiles &files);
 Result<> move_files(const Session &from, const Session &to);
 Result<> finish_move(const Session &from, policy::ConfigFiles &files);
+
+// Where the session was, if a move stopped after its directory had left: that project's file, or the symlink at the old
+// path, still names the place. move_files() and finish_move() complete such a move.
+std::optional<Session> unfinished_move_to(const policy::Config &config, const Session &to);
 
 } // namespace bulkhead::migrate
