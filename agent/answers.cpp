@@ -112,7 +112,7 @@ Result<Reply> Agent::answer(const Caller &caller, std::string_view line, bool ma
     const Asker asker{caller, TRY(kernel_.bindings().peer_of(caller.socket)), may_wait};
     const auto respond = [&]() -> Result<Reply> {
         const Request request = TRY(decode_request(line));
-        TRY(check_permission(asker, request));
+        TRY(check_permission(asker, request, projects_.config().settings, cgroups_, configuration_.names()));
         return std::visit(Answers{*this, asker}, request);
     };
     const uid_t user = caller.credentials.uid;

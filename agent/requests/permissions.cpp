@@ -5,7 +5,7 @@ namespace {
 
 using namespace control;
 
-enum class Who { anyone, unconfined, administrator, slurmstepd };
+enum class Who { anyone, unconfined, gateway, administrator, slurmstepd };
 
 // There is no default, so a new request does not compile until it is here.
 struct WhoMayAsk {
@@ -16,7 +16,6 @@ struct WhoMayAsk {
     Who operator()(const AuthorizeRequest & /*request*/) const { return Who::anyone; }
 
     Who operator()(const StatusRequest & /*request*/) const { return Who::unconfined; }
-    Who operator()(const CallerRequest & /*request*/) const { return Who::unconfined; }
     Who operator()(const WorkloadsRequest & /*request*/) const { return Who::unconfined; }
     Who operator()(const VerdictsRequest & /*request*/) const { return Who::unconfined; }
     Who operator()(const FreezeRequest & /*request*/) const { return Who::unconfined; }
@@ -24,6 +23,8 @@ struct WhoMayAsk {
         return request.is_forced ? Who::administrator : Who::unconfined;
     }
     Who operator()(const WhyRequest &request) const { return request.pid != 0 ? Who::administrator : Who::unconfined; }
+
+    Who operator()(const CallerRequest & /*request*/) const { return Who::gateway; }
 
     Who operator()(const BindRequest & /*request*/) const { return Who::administrator; }
     Who operator()(const UnbindRequest & /*request*/) const { return Who::administrator; }
@@ -34,9 +35,27 @@ struct WhoMayAsk {
     Who operator()(const JobRequest & /*request*/) const { return Who::slurmstepd; }
 };
 
+// The packaged unit is known by its cgroup, which only root can fill, so a site may give it any User=.
+Result<> check_is_gateway(const Asker &asker, const policy::Settings &settings, const os::Cgroups &cgroups,
+                          NameService &names) {
+    const auto unit = cgroups.open("/system.slice/bulkhead-gateway.service");
+    if (unit && unit->id == asker.peer.cgroup) {
+        return {};
+    }
+    const os::Credentials &who = asker.caller.credentials;
+    if (!TRY(names.is_member(who, {.users = settings.backend_users}))) {
+        return fail(
+            "the agent describes callers only to root, the unit bulkhead-gateway and backends; to run a gateway "
+            "as user {0}, add `backends: {{users: [{0}]}}` to agent.yaml",
+            who.uid);
+    }
+    return {};
+}
+
 } // namespace
 
-Result<> check_permission(const Asker &asker, const Request &request) {
+Result<> check_permission(const Asker &asker, const Request &request, const policy::Settings &settings,
+                          const os::Cgroups &cgroups, NameService &names) {
     const Who who = std::visit(WhoMayAsk(), request);
     const bool is_root = asker.caller.credentials.uid == 0;
     if (who == Who::slurmstepd) { // which a guard or its job's binding may hold, but no project's rules
@@ -46,6 +65,9 @@ Result<> check_permission(const Asker &asker, const Request &request) {
     }
     if (who != Who::anyone && asker.peer.is_confined()) {
         return fail("a confined process can only narrow itself");
+    }
+    if (who == Who::gateway && !is_root) {
+        return check_is_gateway(asker, settings, cgroups, names);
     }
     return who == Who::administrator && !is_root ? fail("only root may do this") : Result<>();
 }

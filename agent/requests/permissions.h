@@ -17,7 +17,8 @@ struct Asker {
 };
 
 // Every request passes this before anything answers it.
-Result<> check_permission(const Asker &asker, const control::Request &request);
+Result<> check_permission(const Asker &asker, const control::Request &request, const policy::Settings &settings,
+                          const os::Cgroups &cgroups, NameService &names);
 
 // The project that the asker would be in after asking for `name`: that one, or with no name its own. Null for none.
 Result<const policy::Project *> project_for(const Asker &asker, const std::string &name, const maps::Registry &registry,

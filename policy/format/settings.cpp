@@ -83,7 +83,7 @@ Result<Settings> parse_settings(const Document &document) {
     const Variables none;
     const Field root(document, none);
     TRY(root.has_only({"version", "metrics_address", "conceal", "partitioned", "guard", "exempt", "unmatched_jobs",
-                       "retention", "quotas", "snapshots"}));
+                       "retention", "quotas", "snapshots", "backends"}));
     TRY(check_version(root));
 
     Settings settings;
@@ -110,6 +110,8 @@ Result<Settings> parse_settings(const Document &document) {
     TRY(parse_amount(root["retention"]["max_age"], parse_duration, settings.retention.max_age));
     TRY(parse_amount(root["retention"]["max_size"], parse_size, settings.retention.max_size));
     settings.quotas = TRY(parse_quotas(root["quotas"]));
+    TRY(root["backends"].has_only({"users"}));
+    settings.backend_users = TRY(root["backends"]["users"].texts());
     return settings;
 }
 

@@ -35,6 +35,7 @@ struct Settings {
     Unmatched unmatched_jobs = Unmatched::guarded;
     Retention retention;
     Quotas quotas;
+    std::vector<std::string> backend_users; // who may name any project to a gateway, or run one
 };
 
 Result<Settings> parse_settings(const Document &document);

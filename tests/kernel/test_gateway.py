@@ -20,7 +20,8 @@ def served(node):
         cd {VOLUME}/sessions; for name in *; do echo $name > $name/file; done; mount --bind q1 p1/bound""")
     agent = node.use({"P": {"roots": [VOLUME / "sessions/p1", VOLUME / "sessions/p2"], "object_prefixes": ["s3://b/p/"],
                             "filesystem_policy": {"sockets": [SOCKET]}},
-                      "Q": {"roots": [VOLUME / "sessions/q1"]}}, {"partitioned": [VOLUME / "sessions"]})
+                      "Q": {"roots": [VOLUME / "sessions/q1"]}},
+                     {"partitioned": [VOLUME / "sessions"], "backends": {"users": [USER]}})
     gateway = Gateway([BULKHEAD, "gateway", "--root", VOLUME, *(f"--listen={each}" for each in ADDRESSES)],
                       WORK / "refusals", user=USER, group=USER)
     yield agent

@@ -17,6 +17,10 @@ struct Requests : FakeNode {
         return found && *found != nullptr ? (*found)->name : error_of(found);
     }
 
+    Result<> permission(const Asker &asker, const Request &request, const policy::Settings &settings = {}) {
+        return check_permission(asker, request, settings, kernel.cgroups, agent->configuration.names());
+    }
+
     static HeldRule rule(const std::string &path) {
         return {.beneath = split(path, '/'), .rights = policy::read_write_rights, .origin = "f:1", .path = path};
     }
@@ -28,7 +32,7 @@ TEST_F(Requests, AreOpenOnlyToThoseWhoMayMakeThem) {
         // root, a user, and each of them confined
         {ProjectRequest(), "++++"},    {ConfineRequest(), "++++"},     {NoteRequest(), "++++"},
         {DenialsRequest(), "++++"},    {AuthorizeRequest(), "++++"},   {StatusRequest(), "++--"},
-        {CallerRequest(), "++--"},     {ReloadRequest(), "++--"},      {WhyRequest(), "++--"},
+        {CallerRequest(), "+---"},     {ReloadRequest(), "++--"},      {WhyRequest(), "++--"},
         {ReloadRequest{true}, "+---"}, {WhyRequest{.pid = 1}, "+---"}, {BindRequest(), "+---"},
         {UnbindRequest(), "+---"},     {FilesRequest(), "+---"},       {VouchRequest(), "+---"},
         {DetachRequest(), "+---"},     {JobRequest(), "+---"},         {WorkloadsRequest(), "++--"},
@@ -37,12 +41,22 @@ TEST_F(Requests, AreOpenOnlyToThoseWhoMayMakeThem) {
     for (const auto &[request, expected] : table) {
         std::string permitted;
         for (const Asker &asker : askers) {
-            permitted += check_permission(asker, request) ? '+' : '-';
+            permitted += permission(asker, request) ? '+' : '-';
         }
         EXPECT_EQ(permitted, expected) << encode(request);
         types.insert(request.index());
     }
     EXPECT_EQ(types.size(), std::variant_size_v<Request>);
+}
+
+TEST_F(Requests, ForAWorkloadsRulesAreOpenOnlyToAGateway) {
+    const policy::Settings settings{.backend_users = {"1000"}};
+    const auto error = [&](const Asker &asker) { return error_of(permission(asker, CallerRequest(), settings)); };
+    EXPECT_TRUE(permission(process_in("/free", 1000), CallerRequest(), settings));
+    EXPECT_TRUE(permission(process_in("/system.slice/bulkhead-gateway.service", 2000), CallerRequest(), settings));
+    EXPECT_THAT(error(process_in("/free", 2000)), HasSubstr("backends: {users: [2000]}"));
+    EXPECT_THAT(error(process_in("/user.slice/system.slice/bulkhead-gateway.service", 2000)), HasSubstr("backends"));
+    EXPECT_THAT(error(bound_process(1000)), HasSubstr("confined"));
 }
 
 TEST_F(Requests, NameOnlyAProjectThatTheAskerMayJoin) {
