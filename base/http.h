@@ -6,6 +6,7 @@
 #include <chrono>
 #include <map>
 #include <memory>
+#include <span>
 #include <variant>
 
 namespace bulkhead::http {
@@ -16,6 +17,7 @@ std::string value_of(const Fields &fields, const std::string &name); // empty if
 std::string percent_decoded(std::string text, bool is_form = false); // once a server has started
 
 inline constexpr size_t max_head_size = 32 << 10;
+inline constexpr size_t piece_size = 32 << 10; // of a Stream, as it is sent
 
 struct Request {
     int socket = -1;
@@ -27,21 +29,22 @@ struct Request {
     bool has_body = false; // which is never read: the answer ends the connection
 };
 
-struct FilePart {
-    os::Fd file;
-    uint64_t offset = 0, size = 0;
-};
-
 // Appends more of a body, and returns whether still more follows. An error breaks the connection, so that a part does
 // not pass for the whole.
 using Stream = std::function<Result<bool>(std::string &)>;
+
+// A body whose length is known. `fill` fills the whole piece, which starts at `offset`, or fails as a Stream does.
+struct SizedStream {
+    uint64_t size = 0;
+    std::function<Result<>(uint64_t offset, std::span<char> piece)> fill;
+};
 
 using Held = std::shared_ptr<void>;
 
 struct Response {
     unsigned status = 200;
     Fields headers;
-    std::variant<std::string, FilePart, Stream> body;
+    std::variant<std::string, SizedStream, Stream> body;
     Held held; // until the answer has been sent
 };
 

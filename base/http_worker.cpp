@@ -13,7 +13,7 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-constexpr size_t piece_size = 32 << 10;
+constexpr size_t sized_piece_size = 128 << 10;
 // The library maps and clears all of it for each connection.
 constexpr size_t connection_memory = max_head_size + (8 << 10);
 
@@ -74,18 +74,24 @@ struct Streamer {
     static void end(void *self) { delete static_cast<Streamer *>(self); }
 };
 
+ssize_t read_sized(void *self, uint64_t offset, char *buffer, size_t room) try {
+    const SizedStream &stream = *static_cast<SizedStream *>(self);
+    const size_t size = std::min<uint64_t>(room, stream.size - offset);
+    return stream.fill(offset, {buffer, size}) ? static_cast<ssize_t>(size) : MHD_CONTENT_READER_END_WITH_ERROR;
+} catch (const std::exception &) {
+    return MHD_CONTENT_READER_END_WITH_ERROR;
+}
+
 // The library takes over what each has.
 struct Bodies {
     MHD_Response *operator()(std::string &text) const {
         return mhd().create_response_from_buffer(text.size(), text.data(), MHD_RESPMEM_MUST_COPY);
     }
-    MHD_Response *operator()(FilePart &part) const {
-        if (std::string bytes(part.size <= piece_size ? part.size : 0, '\0'); // so that it leaves with the head
-            !bytes.empty() &&
-            pread(part.file.get(), bytes.data(), bytes.size(), static_cast<off_t>(part.offset)) == std::ssize(bytes)) {
-            return (*this)(bytes);
-        }
-        return mhd().create_response_from_fd_at_offset64(part.size, part.file.release(), part.offset);
+    MHD_Response *operator()(SizedStream &stream) const {
+        const uint64_t size = stream.size;
+        return mhd().create_response_from_callback(size, std::clamp<uint64_t>(size, 1, sized_piece_size), read_sized,
+                                                   new SizedStream(std::move(stream)),
+                                                   [](void *self) { delete static_cast<SizedStream *>(self); });
     }
     MHD_Response *operator()(Stream &stream) const {
         return mhd().create_response_from_callback(MHD_SIZE_UNKNOWN, piece_size, Streamer::read,
@@ -176,10 +182,7 @@ Result<Worker> Worker::make(const Server::Options &options) {
         MHD_OPTION_URI_LOG_CALLBACK, &State::on_target, state,                                                    //
         MHD_OPTION_NOTIFY_COMPLETED, &State::on_answered, state,                                                  //
         MHD_OPTION_NOTIFY_CONNECTION, &State::on_connection, state,                                               //
-#if MHD_VERSION >= 0x00097300                 // which would not use sendfile otherwise
-        MHD_OPTION_SIGPIPE_HANDLED_BY_APP, 1, //
-#endif
-        MHD_OPTION_CONNECTION_MEMORY_LIMIT, connection_memory, //
+        MHD_OPTION_CONNECTION_MEMORY_LIMIT, connection_memory,                                                    //
         MHD_OPTION_CONNECTION_TIMEOUT, static_cast<unsigned>(options.send_patience.count()), MHD_OPTION_END));
     return state->daemon ? Result<Worker>(worker) : fail_errno("cannot serve a connection");
 }

@@ -9,8 +9,8 @@ namespace bulkhead::http {
 
 #define BULKHEAD_EACH_MHD_FUNCTION(f)                                                                                 \
     f(start_daemon) f(stop_daemon) f(add_connection) f(get_connection_info) f(get_connection_values) f(http_unescape) \
-        f(create_response_from_buffer) f(create_response_from_fd_at_offset64) f(create_response_from_callback)        \
-            f(add_response_header) f(queue_response) f(destroy_response) f(get_daemon_info) f(get_timeout) f(run)
+        f(create_response_from_buffer) f(create_response_from_callback) f(add_response_header) f(queue_response)      \
+            f(destroy_response) f(get_daemon_info) f(get_timeout) f(run)
 
 struct Microhttpd {
 // NOLINTNEXTLINE(bugprone-macro-parentheses): it declares the name

@@ -36,6 +36,26 @@ Result<Ends> ends_of(int socket) {
     return ends;
 }
 
+std::string numeric_host(const sockaddr_storage &address) {
+    std::array<char, NI_MAXHOST> host{};
+    getnameinfo(reinterpret_cast<const sockaddr *>(&address), sizeof(address), host.data(), host.size(), nullptr, 0,
+                NI_NUMERICHOST);
+    return host.data();
+}
+
+Result<Credentials> credentials_of_unix_peer(int socket) {
+    ucred peer{};
+    socklen_t size = sizeof(peer);
+    socklen_t groups_size = 0;
+    getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, nullptr, &groups_size); // only for the size
+    std::vector<gid_t> groups(groups_size / sizeof(gid_t));
+    if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0 ||
+        getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, groups.data(), &groups_size) != 0) {
+        return fail_errno("cannot identify the caller");
+    }
+    return Credentials{peer.uid, peer.gid, std::move(groups)};
+}
+
 Result<Maker> maker_of_tcp_peer(const sockaddr_storage &own, const sockaddr_storage &peer) {
     struct {
         nlmsghdr header;
@@ -67,16 +87,19 @@ Result<Maker> maker_of_tcp_peer(const sockaddr_storage &own, const sockaddr_stor
         return fail_with(answer.header.nlmsg_type == NLMSG_ERROR ? -answer.error.error : ENOENT,
                          "cannot find the caller's socket");
     }
+    if (answer.socket.idiag_inode == 0) { // the kernel then gives root as its user
+        return fail("the caller has closed its socket");
+    }
+    Maker maker{answer.socket.idiag_uid, 0};
     auto left = static_cast<int>(
         std::min<size_t>(answer.header.nlmsg_len - NLMSG_LENGTH(sizeof(inet_diag_msg)), answer.rest.size()));
     for (auto *attribute = reinterpret_cast<rtattr *>(answer.rest.data()); RTA_OK(attribute, left);
          attribute = RTA_NEXT(attribute, left)) {
-        if (uint64_t cgroup = 0; attribute->rta_type == INET_DIAG_CGROUP_ID) {
-            std::memcpy(&cgroup, RTA_DATA(attribute), sizeof(cgroup));
-            return Maker{answer.socket.idiag_uid, cgroup};
+        if (attribute->rta_type == INET_DIAG_CGROUP_ID) {
+            std::memcpy(&maker.cgroup, RTA_DATA(attribute), sizeof(maker.cgroup));
         }
     }
-    return fail("the caller has closed its socket");
+    return maker;
 }
 
 std::string party_of(int socket) {
@@ -89,11 +112,8 @@ std::string party_of(int socket) {
     if (const auto maker = maker_of_tcp_peer(ends.own, ends.peer)) {
         return fmt::format("user {}", maker->user);
     }
-    std::array<char, NI_MAXHOST> host{};
-    getnameinfo(reinterpret_cast<const sockaddr *>(&ends.peer), sizeof(ends.peer), host.data(), host.size(), nullptr, 0,
-                NI_NUMERICHOST);
     return is_loopback(ends.peer) ? "this machine"
-                                  : fmt::format("the address {}", host.data()); // which has many addresses
+                                  : fmt::format("the address {}", numeric_host(ends.peer)); // which has many addresses
 }
 
 } // namespace bulkhead::os

@@ -1,7 +1,7 @@
 // What the kernel knows of the other end of a connection.
 #pragma once
 
-#include "base/result.h"
+#include "base/users.h"
 
 #include <sys/socket.h>
 
@@ -12,10 +12,13 @@ struct Ends {
 };
 
 Result<Ends> ends_of(int socket);
+std::string numeric_host(const sockaddr_storage &address);
+
+Result<Credentials> credentials_of_unix_peer(int socket); // as they were when it connected
 
 struct Maker {
     uid_t user;
-    uint64_t cgroup;
+    uint64_t cgroup; // 0 where the kernel keeps none
 };
 
 // The error's code is ENOENT if this network namespace has no such socket.

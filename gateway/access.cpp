@@ -1,13 +1,10 @@
 #include "gateway/access.h"
 
 #include "base/mounts.h"
-#include "base/storage.h"
 #include "base/text.h"
 #include "policy/decision/explain.h"
+#include "policy/decision/patterns.h"
 #include "policy/format/objects.h"
-
-#include <linux/openat2.h>
-#include <sys/syscall.h>
 
 #include <algorithm>
 #include <climits>
@@ -17,14 +14,16 @@ namespace {
 
 using policy::Action;
 
-tl::unexpected<Refusal> refusal_of(int code) {
-    if (code == ENOENT || code == ENOTDIR || code == ENAMETOOLONG) {
-        return refuse(404, "not_found");
+bool is_backend(const Caller &caller, const policy::Settings &settings) {
+    if (caller.workload.is_confined || !caller.user) {
+        return caller.has_token;
     }
-    if (code == ETIMEDOUT) {
-        return refuse(504, "stalled", "the storage does not answer");
-    }
-    return code == ELOOP ? refuse(403, "symlink") : refuse(500, "unreadable", std::generic_category().message(code));
+    return caller.user->uid() == geteuid() || os::is_member({caller.user->uid()}, settings.backend_users, {});
+}
+
+bool is_member(const LocalUser &user, const policy::Project &project) {
+    return os::is_member({user.uid()}, project.users, {}) ||
+           (!project.groups.empty() && os::is_member(user.candidates().at(0), {}, project.groups));
 }
 
 // A bind mount can show another project's files inside a root.
@@ -33,94 +32,99 @@ bool is_home_mount(uint64_t id) {
     return std::ranges::count(homes, std::to_string(id), &os::Mount::id) != 0;
 }
 
-os::Fd open_without_links(int directory, const std::string &path) {
-    open_how how{.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS};
-    how.resolve |= directory != AT_FDCWD ? RESOLVE_BENEATH : 0;
-    return os::Fd(static_cast<int>(syscall(SYS_openat2, directory, path.c_str(), &how, sizeof(how))));
-}
-
-// One call, where following the path takes one for each name.
-bool exists_without_links(const std::string &path) {
-    const auto look = [](const std::string &own) -> Result<bool> { return bool(open_without_links(AT_FDCWD, own)); };
-    return os::on_storage(path, os::Touch::contents, look).value_or(false);
-}
-
-Checked<Opened> open_place(int directory, const std::string &path, const std::string &place) {
-    Opened opened{place, open_without_links(directory, path)};
-    if (!opened.fd ||
-        statx(opened.fd.get(), "", AT_EMPTY_PATH, STATX_BASIC_STATS | STATX_MNT_ID, &opened.status) != 0) {
-        return refusal_of(errno);
+std::shared_ptr<const policy::Subject> subject_of(const Snapshot &snapshot, const policy::Project &project,
+                                                  const control::CallerInfo &workload) {
+    const policy::Site &site = snapshot.taken->site;
+    if (!workload.is_confined) {
+        return snapshot.taken->subjects->of(site, project);
     }
-    return opened;
-}
-
-Checked<Opened> open_beneath(const Opened &top, const std::string &place) {
-    auto opened = open_place(top.fd.get(), place.substr(child_of(top.place, "").size()), place);
-    if (opened && opened->status.stx_mnt_id != top.status.stx_mnt_id && !is_home_mount(opened->status.stx_mnt_id)) {
-        return refuse(403, "bind_mount");
-    }
-    return opened;
-}
-
-// Only now, since opening a pipe would wait and opening a device would act.
-Checked<Opened> for_reading(Opened opened) {
-    if (!S_ISREG(opened.status.stx_mode) && !S_ISDIR(opened.status.stx_mode)) {
-        return refuse(400, "not_a_file");
-    }
-    auto fd = os::open_file(fmt::format("/proc/self/fd/{}", opened.fd.get()), O_RDONLY);
-    if (!fd) {
-        return refusal_of(fd.error().code);
-    }
-    opened.fd = std::move(*fd);
-    return opened;
+    return std::make_shared<const policy::Subject>(
+        make_subject(site.terms_of(project), {workload.grants, workload.mounts, workload.sandboxes}, *snapshot.mounts));
 }
 
 } // namespace
 
-Access::Access(std::string root, Snapshot snapshot, const std::string &project, const control::CallerInfo &caller)
-    : root_(std::move(root)), snapshot_(std::move(snapshot)), project_(&snapshot_.taken->config.projects.at(project)),
-      subject_(caller.is_confined ? std::make_shared<const policy::Subject>(make_subject(
-                                        snapshot_.taken->site.terms_of(*project_),
-                                        {caller.grants, caller.mounts, caller.sandboxes}, *snapshot_.mounts))
-                                  : snapshot_.taken->subjects->of(snapshot_.taken->site, *project_)),
-      is_confined_(caller.is_confined) {}
+Checked<Access> Access::grant(std::string root, Snapshot snapshot, const std::string &project, Caller caller) {
+    const policy::Config &config = snapshot.taken->config;
+    const auto found = config.projects.find(project);
+    if (found == config.projects.end()) {
+        return refuse(403, "unknown_project");
+    }
+    const bool names_any = is_backend(caller, config.settings);
+    if (!names_any && !caller.workload.is_confined) {
+        if (!caller.user) {
+            return refuse(403, "not_a_member", "a caller on another machine needs a token; see --token-file");
+        }
+        if (!is_member(*caller.user, found->second)) {
+            return refuse(403, "not_a_member",
+                          fmt::format("add user {} to the project's `members`, or to `backends` in agent.yaml if it "
+                                      "may name any project",
+                                      caller.user->uid()));
+        }
+    }
+    return Access(std::move(root), std::move(snapshot), found->second, std::move(caller), names_any);
+}
+
+Access::Access(std::string root, Snapshot snapshot, const policy::Project &project, Caller caller, bool is_backend)
+    : root_(std::move(root)), snapshot_(std::move(snapshot)), project_(&project), caller_(std::move(caller)),
+      is_backend_(is_backend), subject_(subject_of(snapshot_, project, caller_.workload)) {}
+
+// A confined root may lack the capabilities that would lift the modes.
+const LocalUser *Access::user() const {
+    return caller_.user && (caller_.user->uid() != 0 || caller_.workload.is_confined) ? &*caller_.user : nullptr;
+}
 
 tl::unexpected<Refusal> Access::mismatch(const std::string &owner) const {
-    return tl::unexpected(Refusal{403, "project_mismatch", "", is_confined_ ? "" : owner});
+    return tl::unexpected(Refusal{403, "project_mismatch", "", is_backend_ ? owner : ""});
+}
+
+policy::Verdict Access::verdict(const std::string &place, Action action) const {
+    return decide(snapshot_.node(), *subject_, {.action = action, .path = place, .is_nodes_path = true});
 }
 
 Checked<void> Access::check(const std::string &place, Action action) const {
-    const policy::Verdict verdict =
-        decide(snapshot_.node(), *subject_, {.action = action, .path = place, .is_nodes_path = true});
-    if (verdict.reason == BH_CROSS_PROJECT) {
+    const bh_reason reason = verdict(place, action).reason;
+    if (reason == BH_CROSS_PROJECT) {
         const policy::Owners &owners = snapshot_.taken->site.owners;
         const auto by_name = owners.root_of(owners.live_path_of(place).value_or(policy::LivePath{place}).path);
         return by_name && by_name->is_foreign_to(subject_->project) ? mismatch(by_name->project)
                                                                     : refuse(403, "bind_mount");
     }
-    return verdict.refuses() ? refuse(403, std::string(policy::reason_name(verdict.reason))) : Checked<void>();
+    return reason != BH_ALLOWED ? refuse(403, std::string(policy::reason_name(reason))) : Checked<void>();
 }
 
-bool Access::leads_to_root(const std::string &place) const {
-    const auto &roots = snapshot_.taken->site.owners.roots();
-    if (const auto rule = subject_->project_rules->find(place); rule != subject_->project_rules->end()) {
-        return rule->second.rights == BH_SHARED && subject_->sandboxes.empty();
+// The project's rules only say where to ask. What is found must exist, so the directory is no file or symlink.
+bool Access::has_readable_beneath(const std::string &directory) const {
+    const policy::RuleSet &rules = *subject_->project_rules;
+    const std::string prefix = child_of(directory, "");
+    for (auto rule = rules.upper_bound(prefix); rule != rules.end() && rule->first.starts_with(prefix); ++rule) {
+        if (!rule->second.from_preset && !policy::is_pattern(rule->first) && check(rule->first, Action::read) &&
+            exists_without_links(rule->first)) {
+            const policy::Verdict passing = verdict(directory, Action::inspect);
+            return !passing.refuses() && !passing.standing.is_denied;
+        }
     }
-    return nearest(roots, place) == nullptr &&
-           any_within(*subject_->project_rules, place,
-                      [](const auto &rule) { return !rule.from_preset && (rule.rights & BH_READ) != 0; }) &&
-           nearest(*subject_->project_rules, place) == nullptr && subject_->sandboxes.empty();
+    return false;
 }
 
-bool Access::may_see(const std::string &place) const {
-    return check(place, Action::read) || leads_to_root(place);
+Checked<void> Access::check_visible(const std::string &place, bool is_directory) const {
+    auto readable = check(place, Action::read);
+    return !readable && is_directory && has_readable_beneath(place) ? Checked<void>() : readable;
 }
 
 bool Access::sees_all_in(const std::string &directory) const {
     return is_uniform(snapshot_.node(), *subject_, directory) && check(directory, Action::read);
 }
 
-Checked<std::string> Access::place_of(const std::string &path, Action action, bool or_way, bool through_view) const {
+// The gateway has read the symlink with its own rights. The caller must be able to search the directory that holds it.
+Checked<void> Access::check_link(const std::string &link) const {
+    if (auto passed = check(link, Action::inspect); !passed || user() == nullptr) {
+        return passed;
+    }
+    return look_up(child_of(parent_of(link), "."), user()).map([](const Opened & /*directory*/) {});
+}
+
+Checked<std::string> Access::place_of(const std::string &path, Action action, bool to_browse, bool through_view) const {
     if (path.find('\0') != std::string::npos || path.size() >= PATH_MAX) {
         return refuse(400, "bad_path", "a path has no NUL, and under 4096 bytes");
     }
@@ -139,18 +143,20 @@ Checked<std::string> Access::place_of(const std::string &path, Action action, bo
                                     : policy::resolve(written, on_node);
     resolved.path = on_node(resolved.path);
     for (const std::string &link : resolved.links) {
-        if (const auto passed = check(on_node(link), Action::inspect); !passed) {
+        if (const auto passed = check_link(on_node(link)); !passed) {
             return tl::unexpected(passed.error());
         }
     }
     action = action == Action::write && resolved.error == ENOENT ? Action::create : action;
-    if (const auto allowed = check(resolved.path, action); !allowed && !(or_way && leads_to_root(resolved.path))) {
+    if (const auto allowed = to_browse ? check_visible(resolved.path, true) : check(resolved.path, action); !allowed) {
         return tl::unexpected(allowed.error());
     }
     if (!is_within(resolved.path, root_) && !is_within(policy::through_views(resolved.path, project_->views), root_)) {
         return refuse(403, "outside_root");
     }
-    if (resolved.error != 0 && resolved.error != ENOENT && resolved.error != ENOTDIR) { // where it leads is not known
+    // Opening it meets these errors again, but only after the caller's own rights. With others, where it leads is
+    // unknown.
+    if (resolved.error != 0 && resolved.error != ENOENT && resolved.error != ENOTDIR && resolved.error != EACCES) {
         return refusal_of(resolved.error);
     }
     return resolved.path;
@@ -164,20 +170,33 @@ Checked<void> Access::check_object(const std::string &url) const {
     return mismatch(owner != nullptr ? owner->name : "");
 }
 
-Checked<Opened> Access::open(const std::string &place) const {
+Checked<Opened> Access::find_beneath(const Opened &top, const std::string &place) const {
+    auto found = look_up_beneath(top, place, user());
+    if (found && found->status.stx_mnt_id != top.status.stx_mnt_id && !is_home_mount(found->status.stx_mnt_id)) {
+        return refuse(403, "bind_mount");
+    }
+    return found;
+}
+
+Checked<Opened> Access::find(const std::string &place) const {
     const auto *rule = nearest(*subject_->project_rules, place);
-    const std::string top = rule != nullptr ? rule->first : place;
-    return open_place(AT_FDCWD, top, top)
-        .and_then([&](Opened anchor) {
-            return top == place ? Checked<Opened>(std::move(anchor)) : open_beneath(anchor, place);
-        })
-        .and_then(for_reading);
+    auto top = look_up(rule != nullptr ? rule->first : place, user());
+    return !top || top->place == place ? std::move(top) : find_beneath(*top, place);
+}
+
+Checked<Opened> Access::open(const std::string &place) const {
+    return find(place).and_then([&](Opened found) { return for_reading(std::move(found), user()); });
 }
 
 Checked<Opened> Access::open_child(const Opened &directory, const std::string &name) const {
     const std::string place = child_of(directory.place, name);
-    return subject_->project_rules->contains(place) ? open(place)
-                                                    : open_beneath(directory, place).and_then(for_reading);
+    if (place.size() >= PATH_MAX) { // the kernel could not say where it is later
+        return refuse(400, "bad_path", "its path has 4096 bytes or more");
+    }
+    if (subject_->project_rules->contains(place)) {
+        return open(place);
+    }
+    return find_beneath(directory, place).and_then([&](Opened found) { return for_reading(std::move(found), user()); });
 }
 
 } // namespace bulkhead::gateway

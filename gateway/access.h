@@ -1,50 +1,53 @@
 // What one caller may open, by the one decision.
 #pragma once
 
-#include "agent/control/protocol.h"
-#include "gateway/refusals.h"
+#include "gateway/caller.h"
+#include "gateway/opened.h"
 #include "gateway/snapshots.h"
 #include "policy/decision/decide.h"
 
-#include <sys/stat.h>
-
 namespace bulkhead::gateway {
-
-// An open file or directory. `place` has no symlinks.
-struct Opened {
-    std::string place;
-    os::Fd fd;
-    struct statx status{};
-};
 
 class Access {
   public:
-    // `root` has no symlinks. The snapshot must have the project.
-    Access(std::string root, Snapshot snapshot, const std::string &project, const control::CallerInfo &caller);
+    // Refuses a project that the caller may not name. `root` has no symlinks.
+    static Checked<Access> grant(std::string root, Snapshot snapshot, const std::string &project, Caller caller);
 
-    // Where a requested path leads, if the caller may read it. `or_way` also admits the directories above its roots
-    // and its shares.
-    [[nodiscard]] Checked<std::string> place_of(const std::string &path, policy::Action action, bool or_way,
+    // Where a requested path leads, if the caller may do that there. `to_browse` is as `is_directory` below.
+    [[nodiscard]] Checked<std::string> place_of(const std::string &path, policy::Action action, bool to_browse = false,
                                                 bool through_view = true) const;
     [[nodiscard]] Checked<void> check_object(const std::string &url) const;
 
-    // Neither follows a symlink, so one that is swapped in after the check leads nowhere.
+    // Whether it may be in an answer. A directory that cannot be read itself may, as the path to something that can.
+    [[nodiscard]] Checked<void> check_visible(const std::string &place, bool is_directory) const;
+    [[nodiscard]] bool has_readable_beneath(const std::string &directory) const;
+    [[nodiscard]] bool sees_all_in(const std::string &directory) const; // where it is false, ask about each name
+
+    // These apply the caller's Unix rights, and leave the decision to the functions above.
+    [[nodiscard]] Checked<Opened> find(const std::string &place) const; // with O_PATH
     [[nodiscard]] Checked<Opened> open(const std::string &place) const;
     [[nodiscard]] Checked<Opened> open_child(const Opened &directory, const std::string &name) const;
 
-    [[nodiscard]] bool may_see(const std::string &place) const;
-    [[nodiscard]] bool sees_all_in(const std::string &directory) const; // where it is false, ask about each name
+    [[nodiscard]] const std::string &root() const { return root_; }
+    [[nodiscard]] const Snapshot &snapshot() const { return snapshot_; }
+    [[nodiscard]] const Caller &caller() const { return caller_; }
 
   private:
+    Access(std::string root, Snapshot snapshot, const policy::Project &project, Caller caller, bool is_backend);
+
+    [[nodiscard]] policy::Verdict verdict(const std::string &place, policy::Action action) const;
     [[nodiscard]] Checked<void> check(const std::string &place, policy::Action action) const;
-    [[nodiscard]] bool leads_to_root(const std::string &place) const;
+    [[nodiscard]] Checked<void> check_link(const std::string &link) const;
+    [[nodiscard]] Checked<Opened> find_beneath(const Opened &top, const std::string &place) const;
+    [[nodiscard]] const LocalUser *user() const; // whose Unix rights limit the answer, or null
     [[nodiscard]] tl::unexpected<Refusal> mismatch(const std::string &owner) const;
 
     std::string root_;
     Snapshot snapshot_;
     const policy::Project *project_;
+    Caller caller_;
+    bool is_backend_; // it may name any project, and so may learn whose a path is
     std::shared_ptr<const policy::Subject> subject_;
-    bool is_confined_;
 };
 
 } // namespace bulkhead::gateway

@@ -5,6 +5,8 @@
 #include "base/listener.h"
 #include "base/peers.h"
 
+#include <array>
+
 namespace bulkhead::gateway {
 namespace {
 
@@ -13,28 +15,43 @@ bool is_unenforced() {
     return access(control::socket_path().c_str(), F_OK) != 0 && errno == ENOENT && !os::has_enforcement_mark();
 }
 
-} // namespace
+Result<control::CallerInfo> find_workload(const control::CallerRequest &request) {
+    return is_unenforced() ? control::CallerInfo() : control::ask(request);
+}
 
-Result<control::CallerInfo> identify_caller(int socket) {
-    if (is_unenforced()) {
-        return control::CallerInfo();
-    }
+Result<Caller> identify_peer(int socket) {
     const auto [own, peer] = TRY(os::ends_of(socket));
     if (own.ss_family == AF_UNIX) {
-        return control::ask(control::CallerRequest{.socket = socket});
+        const os::Credentials credentials = TRY(os::credentials_of_unix_peer(socket));
+        return Caller{.workload = TRY(find_workload({.socket = socket})), .user = LocalUser(credentials)};
     }
     const auto maker = os::maker_of_tcp_peer(own, peer);
     if (!maker) {
-        return maker.error().code == ENOENT && !os::is_loopback(peer) ? Result<control::CallerInfo>()
-                                                                      : Failure(maker.error());
+        return maker.error().code == ENOENT && !os::is_loopback(peer) ? Result<Caller>() : Failure(maker.error());
     }
-    return control::ask(control::CallerRequest{.cgroup = maker->cgroup});
+    Caller caller{TRY(find_workload({.cgroup = maker->cgroup}))};
+    caller.user.emplace(maker->user, caller.workload.is_confined ? std::optional(maker->cgroup) : std::nullopt);
+    return caller;
 }
 
-Result<> check_agent() {
-    if (!is_unenforced()) {
-        TRY(control::Client::connect());
+} // namespace
+
+Result<Caller> identify_caller(int socket, bool has_token) {
+    if (has_token && is_unenforced()) {
+        return Caller{.has_token = true};
     }
+    Caller caller = TRY(identify_peer(socket));
+    return has_token && !caller.workload.is_confined ? Caller{.has_token = true} : std::move(caller);
+}
+
+// It asks about a socket of its own, since an agent that answers may still not know this process for a gateway.
+Result<> check_agent() {
+    std::array<int, 2> ends{};
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+        return fail_errno("cannot make a socket");
+    }
+    const std::array owned = {os::Fd(ends[0]), os::Fd(ends[1])};
+    TRY(find_workload({.socket = owned[0].get()}));
     return {};
 }
 

@@ -63,7 +63,11 @@ Result<> run(Options options) {
         addresses.push_back(listeners.back().address);
     }
     if (options.token.empty() && access(control::socket_path().c_str(), F_OK) != 0) {
-        options.notice("with no agent and no token, a sandbox on this machine can claim any project; see --token-file");
+        options.notice(
+            "with no agent and no token, a sandbox can name each project that its user can; see --token-file");
+    }
+    if (const auto known = check_agent(); !known) {
+        options.notice("local callers are refused for now: " + known.error().message);
     }
     signal(SIGPIPE, SIG_IGN);
     os::allow_many_descriptors();

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 
 namespace bulkhead::gateway {
 namespace {
@@ -71,6 +72,20 @@ bool starts_as_text(int file) {
     });
 }
 
+// UTF-8 text with `_` for each control character, and for those that clients unquote in different ways.
+std::string quotable(std::string_view text) {
+    std::string result;
+    while (!text.empty()) {
+        const auto lead = static_cast<unsigned char>(text[0]);
+        const std::string_view character = text.substr(0, std::max(std::countl_one(lead), 1));
+        const bool is_kept =
+            lead < 0x80 ? std::isprint(lead) != 0 && lead != '"' && lead != '\\' : inert(character) == character;
+        result += is_kept ? character : "_";
+        text.remove_prefix(character.size());
+    }
+    return result;
+}
+
 } // namespace
 
 std::string media_type(std::string_view path, int file) {
@@ -85,13 +100,19 @@ std::string media_type(std::string_view path, int file) {
     return starts_as_text(file) ? "text/plain" : "application/octet-stream";
 }
 
-std::string filename_parameter(std::string_view name) {
-    std::string parameter = "filename*=UTF-8''";
-    for (const unsigned char byte : spelled_name(name)) {
+// curl reads only the plain parameter, and keeps its bytes. Other clients would read those as Latin-1, and some prefer
+// that parameter to the exact one, so they get it only where the two agree.
+std::string filename_parameters(const http::Request &request, std::string_view name) {
+    const std::string text = spelled_name(name);
+    const std::string plain = quotable(text);
+    const bool is_exact = plain == text && std::ranges::all_of(text, isascii);
+    const bool is_curl = http::value_of(request.headers, "user-agent").starts_with("curl/");
+    std::string parameters = (is_exact || is_curl ? "filename=\"" + plain + "\"; " : "") + "filename*=UTF-8''";
+    for (const unsigned char byte : text) {
         const bool is_plain = std::isalnum(byte) != 0 || byte == '.' || byte == '-' || byte == '_';
-        parameter += is_plain ? std::string(1, static_cast<char>(byte)) : fmt::format("%{:02X}", byte);
+        parameters += is_plain ? std::string(1, static_cast<char>(byte)) : fmt::format("%{:02X}", byte);
     }
-    return parameter;
+    return parameters;
 }
 
 } // namespace bulkhead::gateway

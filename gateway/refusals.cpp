@@ -7,8 +7,15 @@
 #include <nlohmann/json.hpp>
 
 namespace bulkhead::gateway {
+namespace {
 
 using nlohmann::json;
+
+json or_null(const std::string &text) {
+    return text.empty() ? json() : json(text);
+}
+
+} // namespace
 
 // Each route is there from the start, so that its first refusal is an increase.
 Refusals::Refusals(std::function<void(std::string_view)> log)
@@ -23,15 +30,7 @@ http::Response json_response(unsigned status, const json &body, http::Fields hea
     return {status, std::move(headers), json_text(body) + "\n"};
 }
 
-http::Response Refusals::answer(const Attempt &attempt, const Refusal &refusal) {
-    const auto or_null = [](const std::string &text) { return text.empty() ? json() : json(text); };
-    json body = {{"error", refusal.reason}};
-    if (refusal.status == 403) {
-        body.update({{"path_project", or_null(refusal.path_project)}, {"caller_project", or_null(attempt.project)}});
-    }
-    if (!refusal.detail.empty()) {
-        body["detail"] = refusal.detail;
-    }
+void Refusals::record(const Attempt &attempt, const Refusal &refusal) {
     if (refusal.status == 401 || refusal.status == 403 || refusal.status == 503) {
         const std::scoped_lock lock(mutex_);
         counts_[{attempt.route, refusal.reason}]++;
@@ -43,6 +42,17 @@ http::Response Refusals::answer(const Attempt &attempt, const Refusal &refusal) 
                         {"refusal_reason", refusal.reason}}) +
              "\n");
     }
+}
+
+http::Response Refusals::answer(const Attempt &attempt, const Refusal &refusal) {
+    json body = {{"error", refusal.reason}};
+    if (refusal.status == 403) {
+        body.update({{"path_project", or_null(refusal.path_project)}, {"caller_project", or_null(attempt.project)}});
+    }
+    if (!refusal.detail.empty()) {
+        body["detail"] = refusal.detail;
+    }
+    record(attempt, refusal);
     return json_response(refusal.status, body,
                          refusal.status == 401 ? http::Fields{{"WWW-Authenticate", "Bearer"}} : http::Fields());
 }

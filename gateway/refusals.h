@@ -36,6 +36,7 @@ class Refusals {
 
     // Safe from any thread.
     http::Response answer(const Attempt &attempt, const Refusal &refusal);
+    void record(const Attempt &attempt, const Refusal &refusal); // for an answer that has begun
     [[nodiscard]] std::string metrics() const;
 
   private:

@@ -2,10 +2,11 @@
 
 #include "base/storage.h"
 #include "base/text.h"
-#include "gateway/caller.h"
+#include "gateway/archive.h"
 #include "gateway/files.h"
+#include "gateway/host.h"
+#include "gateway/listing.h"
 #include "gateway/names_in_text.h"
-#include "gateway/trees.h"
 #include "policy/format/objects.h"
 
 #include <nettle/memops.h>
@@ -24,7 +25,6 @@ using policy::Action;
 struct Exchange {
     Gateway &gateway;
     const http::Request &request;
-    const Result<control::CallerInfo> &caller;
     Attempt attempt;
     std::set<std::string> claims;
 
@@ -71,25 +71,34 @@ struct Exchange {
     [[nodiscard]] bool has_token() const {
         const std::string given = value_of(request.headers, "authorization");
         const std::string &token = gateway.options.token;
-        return token.empty() || (given.size() == token.size() + 7 && strncasecmp(given.c_str(), "bearer ", 7) == 0 &&
-                                 memeql_sec(given.data() + 7, token.data(), token.size()) != 0);
+        return !token.empty() && (given.size() == token.size() + 7 && strncasecmp(given.c_str(), "bearer ", 7) == 0 &&
+                                  memeql_sec(given.data() + 7, token.data(), token.size()) != 0);
     }
 
-    Checked<void> find_project() {
+    // For each request: the caller's cgroup may have been bound since the last.
+    [[nodiscard]] Checked<Caller> authenticate() const {
+        auto caller = identify_caller(request.socket, has_token());
+        if (!caller) {
+            return refuse(503, "caller_unknown", caller.error().message);
+        }
+        if (!gateway.options.token.empty() && !caller->has_token && !caller->workload.is_confined) {
+            return refuse(401, "bad_token");
+        }
+        if (!has_token() && !has_own_host(request, gateway.options.addresses)) {
+            return refuse(403, "bad_host", "send `Host: localhost`, or a host that --listen names");
+        }
+        return std::move(*caller);
+    }
+
+    Checked<void> find_project(const control::CallerInfo &caller) {
         claims.insert(value_of(request.query, "project_id"));
         for (auto [header, end] = request.headers.equal_range(gateway.options.project_header); header != end;
              ++header) {
             claims.insert(header->second);
         }
         claims.erase("");
-        if (!caller) {
-            return refuse(503, "caller_unknown", caller.error().message);
-        }
-        if (!caller->is_confined && !has_token()) {
-            return refuse(401, "bad_token");
-        }
-        attempt.project = caller->is_confined || claims.size() != 1 ? caller->project : *claims.begin();
-        if (claims.size() > 1 && !caller->is_confined) {
+        attempt.project = caller.is_confined || claims.size() != 1 ? caller.project : *claims.begin();
+        if (claims.size() > 1 && !caller.is_confined) {
             return refuse(403, "conflicting_projects");
         }
         if (std::ranges::any_of(claims, [&](const std::string &claim) { return claim != attempt.project; })) {
@@ -112,7 +121,8 @@ struct Exchange {
         if (place && std::ranges::count(split(attempt.path, '/'), "..") != 0) {
             return refuse(403, "dot_segment");
         }
-        const auto opened = place.and_then([&](const std::string &path) { return access.open(path); });
+        const auto opened = place.and_then(
+            [&](const std::string &path) { return wanted == "write" ? access.find(path) : access.open(path); });
         return opened || (place && (opened.error().status == 404 || opened.error().reason == "not_a_file"))
                    ? Checked<void>()
                    : tl::unexpected(opened.error());
@@ -121,36 +131,48 @@ struct Exchange {
     [[nodiscard]] Checked<http::Response> serve(Access access) const {
         const std::string &route = attempt.route;
         const std::string path = bytes_of_name(attempt.path);
-        auto opened = access.place_of(path, Action::read, route != "read" && route != "raw")
-                          .and_then([&](const std::string &place) { return access.open(place); });
+        const bool to_browse = route != "read" && route != "raw";
+        auto opened = access.place_of(path, Action::read, to_browse).and_then([&](const std::string &place) {
+            return access.open(place);
+        });
         if (!opened) {
             return tl::unexpected(opened.error());
         }
-        if (route == "archive") {
-            return answer_archive(std::move(access), std::move(*opened));
+        const bool is_directory = opened->is_directory();
+        // A file may have been swapped in for a directory that was admitted only for what lies beneath it.
+        if (const auto visible = to_browse ? access.check_visible(opened->place, is_directory) : Checked<void>();
+            !visible) {
+            return tl::unexpected(visible.error());
         }
-        const bool is_directory = S_ISDIR(opened->status.stx_mode);
+        Transfer transfer({gateway.snapshots, gateway.refusals, gateway.options.notice}, request.socket, attempt,
+                          std::move(access));
+        if (route == "archive") {
+            return answer_archive(request, std::move(transfer), std::move(*opened));
+        }
         if (is_directory != (route == "list" || route == "tree")) {
             return refuse(400, is_directory ? "not_a_file" : "not_a_directory");
         }
         if (!is_directory) {
-            return answer_file(request, std::move(*opened), route == "raw");
+            return answer_file(request, std::move(transfer), std::move(*opened), route == "raw");
         }
         const std::string shown =
             "/" + joined(split(std::filesystem::path("/" + path).lexically_normal().native(), '/'), "/");
-        return answer_tree(std::move(access), std::move(*opened), shown, route == "list" ? 1 : max_tree_depth);
+        return answer_listing(std::move(transfer), std::move(*opened), shown, route == "list" ? 1 : max_tree_depth);
     }
 
     Checked<http::Response> answer() {
-        if (const auto found = route().and_then([&] { return find_project(); }); !found) {
+        auto caller = route().and_then([&] { return authenticate(); });
+        if (const auto found = caller.and_then([&](const Caller &known) { return find_project(known.workload); });
+            !found) {
             return tl::unexpected(found.error());
         }
         const auto snapshot = gateway.snapshots.current();
         if (!snapshot) {
             return refuse(500, "unreadable", snapshot.error().message);
         }
-        if (!snapshot->taken->config.projects.contains(attempt.project)) {
-            return refuse(403, "unknown_project");
+        auto access = Access::grant(gateway.options.root, *snapshot, attempt.project, std::move(*caller));
+        if (!access) {
+            return tl::unexpected(access.error());
         }
         if (attempt.path.empty()) {
             return refuse(400, "bad_request", "the path is missing");
@@ -164,9 +186,8 @@ struct Exchange {
                 fmt::format("the project has {} requests in progress, half of quotas.connections in agent.yaml",
                             quota));
         }
-        Access access(gateway.options.root, *snapshot, attempt.project, *caller);
-        auto response = attempt.route == "authorize" ? authorize(access).map([] { return http::Response{204}; })
-                                                     : serve(std::move(access));
+        auto response = attempt.route == "authorize" ? authorize(*access).map([] { return http::Response{204}; })
+                                                     : serve(std::move(*access));
         if (response) {
             response->held = slot;
         }
@@ -201,8 +222,7 @@ http::Response dispatch(Gateway &gateway, const http::Request &request) {
         const auto healthy = check_health(gateway);
         return text_response(healthy ? 200 : 503, healthy ? "serving\n" : healthy.error().message + "\n");
     }
-    const auto caller = identify_caller(request.socket); // each time: its cgroup may have been bound since
-    Exchange exchange{gateway, request, caller};
+    Exchange exchange{gateway, request};
     auto response = exchange.answer();
     return response ? std::move(*response) : gateway.refusals.answer(exchange.attempt, response.error());
 }

@@ -28,6 +28,7 @@ struct Snapshot {
     std::shared_ptr<const Taken> taken = std::make_shared<Taken>();
     std::shared_ptr<const policy::Mounts> mounts;
 
+    bool operator==(const Snapshot &) const = default;
     [[nodiscard]] policy::Node node() const { return {taken->site.owners, *mounts, taken->agent_files}; }
 };
 

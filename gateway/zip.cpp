@@ -1,6 +1,8 @@
 // The records are those of PKWARE's APPNOTE.TXT, sections 4.3 and 4.5.
 #include "gateway/zip.h"
 
+#include "base/text.h"
+
 #include <algorithm>
 #include <array>
 #include <filesystem>
@@ -65,12 +67,12 @@ void Zip::write(std::string_view bytes) {
     output_ += bytes;
 }
 
-Result<> Zip::add(const std::string &name, const struct statx &status, os::Fd file) {
+Result<> Zip::add(const std::string &name, const struct statx &status, int file) {
     const bool is_file = S_ISREG(status.stx_mode);
     const uint64_t size = is_file ? status.stx_size : 0;
-    entry_ = {is_file ? name : name + "/", status, std::move(file), offset_, size, size};
+    entry_ = {is_file ? name : name + "/", status, is_file ? file : -1, offset_, size, size};
     if (entry_.name.size() > UINT16_MAX || (is_file && deflateReset(&stream_) != Z_OK)) {
-        return fail("cannot add {}", name);
+        return fail("cannot add {}", inert(name));
     }
     const std::string extra = entry_.times() + (entry_.is_large() ? packed({{1, 2}, {16, 2}, {0, 8}, {0, 8}}) : "");
     const uint64_t unknown = entry_.is_large() ? see_zip64 : 0;
@@ -78,18 +80,12 @@ Result<> Zip::add(const std::string &name, const struct statx &status, os::Fd fi
     return is_file ? Result<>() : end_entry();
 }
 
-Result<> Zip::compress_more() {
-    std::array<Bytef, zip_block_size> plain;
+// After the last block come the checksum and the sizes.
+void Zip::deflate_block(std::span<Bytef> plain) {
     std::array<Bytef, zip_block_size> deflated;
-    const ssize_t got =
-        entry_.unread == 0 ? 0 : read(entry_.file.get(), plain.data(), std::min<uint64_t>(entry_.unread, plain.size()));
-    if (got <= 0 && entry_.unread != 0) {
-        return fail("cannot read all of {}", entry_.name);
-    }
-    entry_.unread -= got;
-    entry_.checksum = crc32(entry_.checksum, plain.data(), got);
+    entry_.checksum = crc32(entry_.checksum, plain.data(), plain.size());
     stream_.next_in = plain.data();
-    stream_.avail_in = got;
+    stream_.avail_in = plain.size();
     for (stream_.avail_out = 0; stream_.avail_out == 0;) {
         stream_.next_out = deflated.data();
         stream_.avail_out = deflated.size();
@@ -97,12 +93,31 @@ Result<> Zip::compress_more() {
         entry_.stored += deflated.size() - stream_.avail_out;
         write({reinterpret_cast<const char *>(deflated.data()), deflated.size() - stream_.avail_out});
     }
-    if (entry_.unread != 0) {
-        return {};
+    if (entry_.unread == 0) {
+        const int width = entry_.is_large() ? 8 : 4;
+        write("PK\7\10" + packed({{entry_.checksum, 4}, {entry_.stored, width}, {entry_.size, width}}));
     }
-    const int width = entry_.is_large() ? 8 : 4;
-    write("PK\7\10" + packed({{entry_.checksum, 4}, {entry_.stored, width}, {entry_.size, width}}));
-    return end_entry();
+}
+
+Result<> Zip::compress_more() {
+    std::array<Bytef, zip_block_size> plain;
+    const ssize_t got = entry_.unread == 0
+                            ? 0
+                            : pread(entry_.file, plain.data(), std::min<uint64_t>(entry_.unread, plain.size()),
+                                    static_cast<off_t>(entry_.size - entry_.unread));
+    if (got <= 0 && entry_.unread != 0) {
+        return got < 0 ? fail_errno("cannot read all of it") : fail("it shrank while it was read");
+    }
+    entry_.unread -= got;
+    deflate_block({plain.data(), static_cast<size_t>(got)});
+    return entry_.unread == 0 ? end_entry() : Result<>();
+}
+
+// The size that follows does not match the data, so a program that unzips a stream reports the entry.
+void Zip::drop_entry() {
+    entry_.unread = 0;
+    deflate_block({});
+    entry_ = {};
 }
 
 Result<> Zip::end_entry() {

@@ -7,6 +7,8 @@
 #include <sys/stat.h>
 #include <zlib.h>
 
+#include <span>
+
 namespace bulkhead::gateway {
 
 // Each call writes a bounded piece, for the caller to take.
@@ -17,10 +19,13 @@ class Zip {
     Zip &operator=(const Zip &) = delete;
     ~Zip() { deflateEnd(&stream_); }
 
-    // A directory, or a regular file that is open at its start. `name` is UTF-8.
-    Result<> add(const std::string &name, const struct statx &status, os::Fd file);
-    [[nodiscard]] bool is_busy() const { return static_cast<bool>(entry_.file); } // with a file's contents
+    // A directory, or a regular file that stays open until is_busy() is false. `name` is UTF-8.
+    Result<> add(const std::string &name, const struct statx &status, int file);
+    [[nodiscard]] bool is_busy() const { return entry_.file >= 0; } // with a file's contents
+    // If the file cannot be read, is_busy() stays true and drop_entry() lets the zip go on.
     Result<> compress_more();
+    // Ends the file's data, and leaves it out of the zip's directory so that it is not extracted.
+    void drop_entry();
     Result<bool> finish(); // whether it must be called again
 
     std::string take_output() { return std::exchange(output_, {}); }
@@ -29,7 +34,7 @@ class Zip {
     struct Entry {
         std::string name;
         struct statx status{};
-        os::Fd file;
+        int file = -1;
         uint64_t start = 0, size = 0, unread = 0, stored = 0;
         uint32_t checksum = 0;
 
@@ -41,6 +46,7 @@ class Zip {
     };
 
     void write(std::string_view bytes);
+    void deflate_block(std::span<Bytef> plain);
     Result<> end_entry();
 
     std::string output_;

@@ -65,11 +65,26 @@ def test_curl_wget_and_python_resume_and_name_their_downloads(gateway, sh, top, 
     archive = f"http://{gateway.address}/files/archive?project_id=P&path=/sessions/p1/sub"
     sh(f"""export LC_ALL=C.UTF-8; mkdir got; cd got; wget -q --content-disposition '{url}' '{archive}'
         curl -sf -r 0-99 -o by-curl '{url}'; cp by-curl by-wget; curl -sf -C - -o by-curl '{url}'
-        wget -qc -O by-wget '{url}'; curl -sfOJ '{archive}'; unzip -tqq sub.zip; unzip -tqq archive.zip
+        wget -qc -O by-wget '{url}'; unzip -tqq sub.zip
         curl -sf --etag-save tag -o first '{url}'; curl -sf --etag-compare tag -o again '{url}'; test ! -s again""")
     assert [(top / "got" / each).read_bytes() for each in (name, "by-curl", "by-wget")] == [contents] * 3
     with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url) as answer:
         assert (answer.headers.get_filename(), answer.read()) == (name, contents)
+
+
+@pytest.mark.parametrize("name, saved", [
+    ("notes.txt", "notes.txt"), ("r é;%41 '表'.bin", "r é;%41 '表'.bin"), ('a"; filename="b', "a_; filename=_b"),
+    ("a\r\nSet-Cookie: b\x1b[2J\x9b\u202e", "a__Set-Cookie: b_[2J__"), ("..\\a", ".._a")])
+def test_curl_saves_a_download_under_its_name(gateway, sh, top, volume, name, saved):
+    (volume / "sessions/p1" / name).write_text("contents")
+    query = f"project_id=P&path=/sessions/p1/{urllib.parse.quote(name)}"
+    sh(f"""mkdir got; cd got
+        for route in raw archive; do curl -sfOJ -D ../head "{gateway.address}/files/$route?{query}"; done""")
+    assert sorted(os.listdir(top / "got")) == [saved, f"{saved}.zip"]
+    assert (top / "got" / saved).read_text() == "contents"
+    assert all(line.isprintable() for line in (top / "head").read_bytes().decode().split("\r\n"))
+    disposition = gateway.get(f"/files/raw?{query}").headers["Content-Disposition"]
+    assert disposition.isascii() and urllib.parse.unquote(disposition.split("filename*=UTF-8''")[1]) == name
 
 
 def test_denials_reads_the_gateways_log(gateway, bulkhead):

@@ -1,4 +1,5 @@
 import io
+import json
 import os
 import socket
 import threading
@@ -87,6 +88,66 @@ def test_trees_and_archives_hold_only_what_the_project_may_read(gateway, sh, top
     assert contents(gateway.get("/files/archive?path=/sessions")) == {
         "sessions/": b"", "sessions/p1/": b"", "sessions/p1/.._y": b"y\n", "sessions/p1/file": b"ours\n",
         "sessions/p1/sub/": b"", "sessions/p1/sub/file": b"deep\n", 'sessions/p1/é "x"': b"x\n"}
+
+
+@pytest.mark.parametrize("route", ["list", "tree", "archive"])
+@pytest.mark.parametrize("file, grant", [("unlisted/file", "rule"), ("sessions/q1/file", "share")])
+def test_a_grant_beneath_a_file_opens_it_to_no_route(gateway, bulkhead, top, volume, route, file, grant):
+    def allow(path):
+        words = ["share", "Q", path, "--with", "P"] if grant == "share" else ["apply", "-"]
+        project = {"name": "P", "filesystem_policy": {"read_only": [str(path)]}}
+        result = bulkhead("project", words[0], "--config", top / "config", *words[1:], input=json.dumps(project))
+        assert result.returncode == 0, result.stderr
+
+    allow(volume / file / "beneath")
+    directory = os.path.dirname(file)
+    for path in file, directory:
+        refusal = gateway.get(f"/files/read?path=/{path}")
+        assert refusal.status == 403 and gateway.get(f"/files/{route}?path=/{path}")[:2] == refusal[:2]
+    allow(volume / file)
+    assert contents(gateway.get(f"/files/archive?path=/{file}")) == {"file": b"SECRET\n"}
+    assert gateway.get(f"/files/{route}?path=/{directory}").status == 200
+
+
+def test_an_archive_has_the_rest_and_names_what_it_cannot_read(gateway, sh, volume):
+    sh(f"cd {volume}/sessions/p1; mkdir closed; touch closed/file 'a\nb'; chmod 0 closed 'a\nb'")
+    found = contents(gateway.get("/files/archive?path=/sessions/p1"))
+    sh(f"chmod 700 {volume}/sessions/p1/closed")
+    assert found == {"p1/": b"", "p1/file": b"ours\n", "p1/sub/": b"", "p1/sub/file": b"deep\n",
+                     "p1.omitted.txt": b'"p1/a\\nb": Permission denied\np1/closed: Permission denied\n'}
+    log = gateway.stop()
+    assert f'"{volume}/sessions/p1/a\\nb"' in log and f"{volume}/sessions/p1/closed " in log
+
+
+@pytest.mark.parametrize("levels, name", [(260, "d"), (20, "d" * 250)], ids=["levels", "bytes"])
+def test_an_archive_names_what_lies_too_deep(gateway, sh, volume, levels, name):
+    sh(f"mkdir -p {volume}/sessions/p1/{'/'.join([name] * levels)}")
+    found = contents(gateway.get("/files/archive?path=/sessions/p1"))
+    assert found["p1/file"] == b"ours\n" and found["p1.omitted.txt"].startswith(f"p1/{name}/{name}/".encode())
+
+
+def test_the_log_names_more_unreadable_files_than_an_archive_does(gateway, volume):
+    for number in range(1000):
+        os.mknod(volume / f"sessions/p1/{number:0100}", 0)
+    *named, rest = contents(gateway.get("/files/archive?path=/sessions/p1"))["p1.omitted.txt"].decode().splitlines()
+    assert rest.startswith(f"and {1000 - len(named)} more") and gateway.stop().count("out of an archive") == 1000
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_a_foreign_host_is_refused(gateway, route):
+    target = route.format("/sessions/p1")
+    for host in "evil.example", "evil.example:9465", "localhost.evil.example", "127.0.0.1.evil.example", "192.0.2.1":
+        answer = gateway.get(target, Host=host)
+        assert answer.status == 403 and answer.json()["error"] == "bad_host", host
+    for host in gateway.address, "localhost", "LocalHost:8000", "[::1]:9465", "127.0.1.1":
+        assert gateway.get(target, Host=host).status in (200, 204), host
+
+
+def test_a_token_or_a_unix_socket_needs_no_particular_host(start_gateway, top):
+    (top / "token").write_text("0123456789abcdef")
+    for flags in ["--listen", "127.0.0.1:0", "--token-file", top / "token"], ["--listen", f"unix:{top}/socket"]:
+        assert start_gateway(*flags).get("/files/read?path=/sessions/p1/file", Host="files.example",
+                                         Authorization="Bearer 0123456789abcdef").body == b"ours\n"
 
 
 def test_a_symlink_that_is_swapped_in_leads_nowhere(gateway, volume):

@@ -17,7 +17,7 @@ def connect(gateway):
 
 
 def ask(connection, target):
-    connection.sendall(f"GET {target} HTTP/1.1\r\nHost: a\r\n\r\n".encode())
+    connection.sendall(f"GET {target} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode())
     return int(connection.recv(4096).split()[1])
 
 

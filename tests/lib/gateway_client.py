@@ -1,9 +1,11 @@
 """Runs the real gateway, and asks it with the target exactly as it is written."""
 
+import contextlib
 import http.client
 import json
 import socket
 import subprocess
+import threading
 from collections import namedtuple
 
 
@@ -12,16 +14,29 @@ class Answer(namedtuple("Answer", "status body headers")):
         return json.loads(self.body)
 
 
-def fetch(address, target, headers=(), method="GET"):
+@contextlib.contextmanager
+def begin(address, target, headers=(), method="GET"):
+    """Gives the response once its head has come."""
     connection = http.client.HTTPConnection("gateway" if address.startswith("unix:") else address)
     if address.startswith("unix:"):
         connection.sock = socket.socket(socket.AF_UNIX)
         connection.sock.connect(address[5:])
-    connection.request(method, target, headers=dict(headers))
-    response = connection.getresponse()
-    answer = Answer(response.status, response.read(), dict(response.headers))
-    connection.close()
-    return answer
+    with contextlib.closing(connection):
+        connection.request(method, target, headers=dict(headers))
+        yield connection.getresponse()
+
+
+def fetch(address, target, headers=(), method="GET"):
+    with begin(address, target, headers, method) as response:
+        return Answer(response.status, response.read(), dict(response.headers))
+
+
+def finish(response):
+    """The rest of the body, and whether it came whole."""
+    try:
+        return response.read(), True
+    except http.client.IncompleteRead as broken:
+        return broken.partial, False
 
 
 class Gateway:
@@ -36,6 +51,9 @@ class Gateway:
                 break
         assert said and said[-1].startswith("bulkhead: serving"), said
         self.address = said[-1].split()[-1]
+        self.said = said
+        self.reader = threading.Thread(target=said.extend, args=[self.process.stderr], daemon=True)
+        self.reader.start()
 
     def get(self, target, project="P", method="GET", **headers):
         headers = {name.replace("_", "-"): value for name, value in headers.items()}
@@ -45,5 +63,9 @@ class Gateway:
         return [json.loads(line) for line in self.log.read_text().splitlines()]
 
     def stop(self):
+        """Returns all that it has written to stderr."""
         self.process.kill()
-        self.process.communicate()
+        self.process.wait()
+        self.reader.join()
+        self.process.stderr.close()
+        return "".join(self.said)

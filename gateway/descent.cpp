@@ -1,0 +1,59 @@
+#include "gateway/descent.h"
+
+namespace bulkhead::gateway {
+
+void Descent::enter(Opened directory, std::string shown) {
+    levels_.emplace_back(transfer_.access(), std::move(directory), std::move(shown), room_);
+}
+
+void Descent::leave() {
+    transfer_.add_contents(here().directory);
+    levels_.pop_back();
+}
+
+Result<std::optional<Descent::Entry>> Descent::next_visible() {
+    const Access &access = transfer_.access();
+    while (auto name = TRY(here().names.next())) {
+        std::string place = child_of(here().directory.place, *name);
+        const bool is_readable = here().is_all_visible || access.check_visible(place, false);
+        if (is_readable || access.has_readable_beneath(place)) {
+            transfer_.add_name(place, !is_readable);
+            return Entry{std::move(*name), std::move(place), is_readable};
+        }
+    }
+    return std::nullopt;
+}
+
+Checked<Opened> Descent::open(const Entry &entry) {
+    auto opened = transfer_.access().open_child(here().directory, entry.name);
+    return opened && !entry.is_readable && !opened->is_directory() ? refusal_of(ENOENT) : std::move(opened);
+}
+
+Result<bool> Descent::write_piece(std::string &output, const std::function<Result<bool>(std::string &)> &step,
+                                  const std::optional<Opened> &file_being_read) {
+    constexpr size_t most_steps = 1024; // a step may write nothing, and still leave a path to confirm
+    std::string piece;
+    Result<bool> has_more = true;
+    for (size_t steps = 0; has_more && *has_more && piece.size() < http::piece_size && steps < most_steps; steps++) {
+        has_more = step(piece);
+    }
+    for (const Level &level : levels_) {
+        transfer_.add_contents(level.directory);
+    }
+    if (file_being_read) {
+        transfer_.add_contents(*file_being_read);
+    }
+    const auto is_renewed = transfer_.confirm();
+    if (!is_renewed || !has_more) {
+        return transfer_.abort(is_renewed ? Refusal{500, "unreadable", has_more.error().message} : is_renewed.error());
+    }
+    if (*is_renewed) {
+        for (Level &level : levels_) {
+            level.is_all_visible = transfer_.access().sees_all_in(level.directory.place);
+        }
+    }
+    output += piece;
+    return has_more;
+}
+
+} // namespace bulkhead::gateway

@@ -1,0 +1,54 @@
+// Walks a directory tree for an answer, showing only what the caller may read.
+#pragma once
+
+#include "gateway/names.h"
+#include "gateway/transfer.h"
+
+#include <list>
+
+namespace bulkhead::gateway {
+
+inline constexpr size_t max_tree_depth = 256;
+
+// The directories that an answer is in the middle of. The server asks for each piece as the client reads.
+class Descent {
+  public:
+    struct Level {
+        Opened directory;
+        std::string shown; // its path in the answer
+        Names names;
+        bool is_all_visible;
+        bool has_begun = false;
+
+        Level(const Access &access, Opened opened, std::string path, size_t &room)
+            : directory(std::move(opened)), shown(std::move(path)), names(directory.fd.get(), room),
+              is_all_visible(access.sees_all_in(directory.place)) {}
+    };
+
+    struct Entry {
+        std::string name, place;
+        bool is_readable; // or else it is visible only while it is a directory
+    };
+
+    explicit Descent(Transfer transfer) : transfer_(std::move(transfer)) {}
+
+    void enter(Opened directory, std::string shown);
+    void leave();
+    [[nodiscard]] size_t depth() const { return levels_.size(); }
+    [[nodiscard]] Level &here() { return levels_.back(); }
+    [[nodiscard]] Transfer &transfer() { return transfer_; }
+
+    Result<std::optional<Entry>> next_visible(); // none at the end of the current directory
+    Checked<Opened> open(const Entry &entry);
+
+    // Appends one confirmed piece, made by calling `step` until that says that no more follows.
+    Result<bool> write_piece(std::string &output, const std::function<Result<bool>(std::string &)> &step,
+                             const std::optional<Opened> &file_being_read = std::nullopt);
+
+  private:
+    Transfer transfer_;
+    size_t room_ = room_for_names;
+    std::list<Level> levels_;
+};
+
+} // namespace bulkhead::gateway

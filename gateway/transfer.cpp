@@ -1,0 +1,84 @@
+#include "gateway/transfer.h"
+
+#include "base/text.h"
+
+namespace bulkhead::gateway {
+namespace {
+
+// Asking the agent for each piece would take more of its time than a user's quota allows.
+constexpr auto identity_lifetime = std::chrono::seconds(1);
+
+} // namespace
+
+void Transfer::add_contents(const Opened &opened) {
+    auto path = current_path(opened, *access_.snapshot().mounts);
+    if (!path) {
+        lost_ = path.error();
+        lost_->detail = fmt::format("{}: {}", inert(opened.place), lost_->detail);
+        return;
+    }
+    const bool has_moved = *path != opened.place;
+    sources_.push_back({std::move(*path), opened.is_directory(), has_moved});
+}
+
+Checked<bool> Transfer::renew_access() {
+    auto snapshot = services_.snapshots.current();
+    if (!snapshot) {
+        return refuse(500, "unreadable", snapshot.error().message);
+    }
+    const Caller &before = access_.caller();
+    const bool is_identity_old = Clock::now() - identified_ >= identity_lifetime;
+    if (!is_identity_old && *snapshot == access_.snapshot()) {
+        return false;
+    }
+    auto caller = is_identity_old ? identify_caller(socket_, before.has_token) : before;
+    identified_ = is_identity_old ? Clock::now() : identified_;
+    if (!caller) {
+        return refuse(503, "caller_unknown", caller.error().message);
+    }
+    if (caller->workload.is_confined != before.workload.is_confined ||
+        caller->workload.project != before.workload.project) {
+        return refuse(403, "project_mismatch");
+    }
+    return Access::grant(access_.root(), std::move(*snapshot), attempt_.project, std::move(*caller))
+        .map([&](Access renewed) {
+            access_ = std::move(renewed);
+            return true;
+        });
+}
+
+Checked<bool> Transfer::confirm() {
+    auto is_renewed = renew_access();
+    if (!is_renewed) {
+        return is_renewed;
+    }
+    for (const auto &[place, is_directory, has_moved] : sources_) {
+        if (const auto visible =
+                *is_renewed || has_moved ? access_.check_visible(place, is_directory) : Checked<void>();
+            !visible) {
+            return tl::unexpected(visible.error());
+        }
+        // Its entries were judged by their old paths.
+        if (has_moved && is_directory && !access_.sees_all_in(place)) {
+            return refuse(500, "unreadable", fmt::format("a directory has moved to {}", inert(place)));
+        }
+    }
+    sources_.clear();
+    return lost_ ? tl::unexpected(*lost_) : is_renewed;
+}
+
+Failure Transfer::abort(const Refusal &refusal) const {
+    services_.refusals.record(attempt_, refusal);
+    const std::string line =
+        fmt::format("broke off the answer for {} of project {}: {}", inert(attempt_.path), inert(attempt_.project),
+                    refusal.detail.empty() ? refusal.reason : refusal.detail);
+    services_.notice(line);
+    return fail("{}", line);
+}
+
+void Transfer::log_omission(const std::string &place, const std::string &cause) const {
+    services_.notice(
+        fmt::format("left {} out of an archive for project {}: {}", inert(place), inert(attempt_.project), cause));
+}
+
+} // namespace bulkhead::gateway
