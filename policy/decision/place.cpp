@@ -11,8 +11,9 @@ namespace {
 std::optional<Owners::Root> owner_on(const std::vector<Alias> &aliases, const Owners &owners) {
     for (const Alias &alias : aliases) {
         auto root = owners.root_of(owners.live_path_of(alias.path).value_or(LivePath{alias.path}).path);
-        if (root && (alias.is_home || names_a_snapshot(alias.point, owners.snapshot_names()) ||
-                     is_within(root->project.empty() ? parent_of(root->path) : root->path, alias.point))) {
+        if (root &&
+            (alias.is_home || names_a_snapshot(alias.point, owners.snapshot_names()) ||
+             is_within(owners.roots().contains(root->path) ? root->path : parent_of(root->path), alias.point))) {
             return root;
         }
     }
