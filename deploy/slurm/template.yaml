@@ -2,7 +2,7 @@
 version: 1
 discover: /projects/${PROJECT}
 match: {slurm_accounts: ["${PROJECT}"]}
-mode: audit # then ownership, and enforce once `bulkhead denials` shows nothing that jobs need
+mode: ownership # keeps projects apart; change it to enforce once `bulkhead denials` shows nothing that jobs need
 filesystem_policy:
   include: [system, slurm, mpi] # add containers, for Apptainer and its kin
   read_only: [/opt]
