@@ -31,6 +31,7 @@ constexpr auto entries = std::to_array<Help>({
     {"project delete", "genomics --kill"},
     {"project add-root", "genomics /data/sessions/s17"},
     {"project remove-root", "genomics /data/sessions/s17 --kill"},
+    {"project release", "/data/sessions/s17"},
     {"project move-root", "/data/sessions/s17 --to proteomics"},
     {"project share", "genomics /data/genomics/results --with proteomics"},
     {"project unshare", "genomics /data/genomics/results"},
