@@ -30,7 +30,9 @@ pkg_check_modules(microhttpd REQUIRED libmicrohttpd) # for its header: base/micr
 pkg_check_modules(libpq REQUIRED libpq)              # the same, in fleet/libpq.h
 
 # Each may use only those before it. docs/development.md draws them.
-foreach(folder base bpf policy agent sandbox gateway migrate fleet cli deploy)
+foreach(folder base bpf policy
+        config
+        agent sandbox gateway migrate fleet cli deploy)
     add_subdirectory(${folder})
 endforeach()
 # Every node keeps the program in memory, and these do little work for their size.

@@ -90,6 +90,14 @@ control::Status Agent::status(bool is_for_root) const {
         }
         std::ranges::copy(projects_.site().unjoined, std::back_inserter(status.notes));
         std::ranges::copy(projects_.site().flaws, std::back_inserter(status.notes));
+        size_t hidden = 0;
+        for (const auto &[file, each] : projects_.config().hidden) {
+            hidden += each.roots.size();
+        }
+        if (hidden != 0) {
+            status.notes.push_back(fmt::format("removed roots that stay hidden: {}; `bulkhead check {}` lists them",
+                                               hidden, inert(status.config_directory)));
+        }
     }
     std::ranges::move(describe_stalls(is_for_root), std::back_inserter(status.notes));
     if (const std::string pending = configuration_.reloads().pending; !pending.empty()) {

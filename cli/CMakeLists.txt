@@ -6,7 +6,8 @@ expose_headers(bulkhead PRIVATE)
 if(BULKHEAD_STATIC)
     target_link_options(bulkhead PRIVATE -static-libstdc++ -static-libgcc -Wl,--as-needed)
 endif()
-target_link_libraries(bulkhead PRIVATE bulkhead_agent bulkhead_fleet bulkhead_gateway bulkhead_migrate bulkhead_sandbox)
+target_link_libraries(bulkhead PRIVATE bulkhead_agent bulkhead_config bulkhead_fleet bulkhead_gateway bulkhead_migrate
+    bulkhead_sandbox)
 set_target_properties(bulkhead PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 add_subdirectory(gate)

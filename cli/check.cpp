@@ -6,7 +6,7 @@
 #include "cli/output.h"
 #include "policy/decision/exposure.h"
 #include "policy/decision/patterns.h"
-#include "policy/folder/config_files.h"
+#include "policy/folder/links.h"
 #include "sandbox/gaps.h"
 #include "sandbox/identity.h"
 #include "sandbox/landlock.h"
@@ -29,13 +29,13 @@ struct CheckOptions {
 using Json = nlohmann::ordered_json;
 using Facts = std::vector<std::pair<std::string, std::string>>;
 
-// One sandbox policy, one project, or the agent's settings.
+// One sandbox policy, one project, one file of hidden roots, or the agent's settings.
 struct Section {
     std::string kind, name;
     Facts facts;
     policy::Entries entries;
     std::vector<std::string> view_origins;
-    std::vector<std::array<std::string, 3>> shares; // as rules_of() has them
+    std::vector<std::array<std::string, 3>> other_rows; // shares and hidden roots, as rules_of() has them
 };
 
 struct Findings {
@@ -64,10 +64,18 @@ Section describe(const policy::Project &project) {
                      {"slurm_accounts", joined(project.match.slurm_accounts, " ")}},
                     project.entries()};
     for (const policy::Share &share : project.shares) {
-        section.shares.push_back({share.path, "shared with " + joined(share.with, ","), share.origin.text()});
+        section.other_rows.push_back({share.path, "shared with " + joined(share.with, ","), share.origin.text()});
     }
     std::ranges::copy(project.job_entries, std::back_inserter(section.entries));
     std::ranges::transform(project.views, std::back_inserter(section.view_origins), &policy::View::origin);
+    return section;
+}
+
+Section describe_hidden(const policy::Entries &roots, const std::string &file) {
+    Section section{"hidden", file};
+    for (const policy::Entry &root : roots) {
+        section.other_rows.push_back({root.path, "hidden", root.origin.text()});
+    }
     return section;
 }
 
@@ -102,6 +110,8 @@ Result<std::vector<std::string>> judge(const policy::Config &config) {
     std::ranges::copy(config.warnings, std::back_inserter(warnings));
     std::ranges::copy(site.unjoined, std::back_inserter(warnings));
     std::ranges::copy(site.flaws, std::back_inserter(warnings));
+    std::ranges::copy(site.problems, std::back_inserter(warnings));
+    std::ranges::move(find_open_targets_in_partitions(config, site), std::back_inserter(warnings));
     for (const auto &[name, project] : config.projects) {
         std::ranges::move(find_spanning_rules(site.owners, name, project.filesystem.entries),
                           std::back_inserter(warnings));
@@ -122,11 +132,16 @@ Result<Findings> examine(const std::string &path) {
         for (const auto &[name, project] : config.projects) {
             findings.sections.push_back(describe(project));
         }
+        for (const auto &[file, hidden] : config.hidden) {
+            findings.sections.push_back(describe_hidden(hidden.roots, file));
+        }
         return findings;
     }
     const policy::Document document = TRY(policy::read_yaml(path));
     if (std::filesystem::path(path).filename() == "agent.yaml") {
         findings.sections.push_back(describe(TRY(policy::parse_settings(document))));
+    } else if (policy::lists_hidden_roots(document)) {
+        findings.sections.push_back(describe_hidden(TRY(policy::parse_hidden_roots(document)), path));
     } else if (policy::is_project(document)) {
         TRY(policy::discover_directory(document));
         const auto project = TRY(policy::parse_project(document, "${PROJECT}"));
@@ -159,7 +174,7 @@ std::vector<std::array<std::string, 3>> rules_of(const Section &section) {
             rules.push_back({entry.path, "private", entry.origin.text()});
         }
     }
-    std::ranges::copy(section.shares, std::back_inserter(rules));
+    std::ranges::copy(section.other_rows, std::back_inserter(rules));
     return rules;
 }
 

@@ -9,11 +9,21 @@ namespace bulkhead::cli {
 
 using Edit = std::function<Result<>(policy::ConfigFiles &)>;
 
-// Applies the edit to `files`, and checks the folder as a whole. Returns warnings.
-Result<std::vector<std::string>> try_edit(policy::ConfigFiles &files, const Edit &edit);
+// Applies the edit to `files`, and checks the folder as a whole. The roots that it removes are listed as hidden, unless
+// it `releases` them. Returns warnings.
+Result<std::vector<std::string>> try_edit(policy::ConfigFiles &files, const Edit &edit, bool releases = false);
 
-// Returns the exit status. An edit may name the one project that it changes, and a root whose owner it changes too. If
-// the agent vouches for the result, no other project's file is then read.
+struct ChangeOptions {
+    // The one project that the edit changes, and a root whose owner it changes. With either, no other project's file is
+    // read if the agent vouches for the result.
+    std::string project, root;
+    bool releases = false;
+    // Tells the edit from all others. One that cannot be made twice then succeeds if it finishes its own earlier run.
+    std::string command;
+};
+
+// Returns the exit status.
+int change_config(const std::string &directory, const Edit &edit, const ChangeOptions &options);
 int change_config(const std::string &directory, const Edit &edit, const std::string &project = "",
                   const std::string &root = "");
 

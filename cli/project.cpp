@@ -5,6 +5,7 @@
 #include "cli/output.h"
 #include "cli/sessions.h"
 #include "cli/stale.h"
+#include "config/hidden_roots.h"
 #include "policy/decision/patterns.h"
 #include "policy/folder/project_edit.h"
 #include "policy/format/typed_name.h"
@@ -19,7 +20,7 @@ struct ProjectOptions {
     std::string project;
     std::string operand; // the file, the root, the prefix or the mode
     std::vector<std::string> readers;
-    bool json = false, is_new = false, kills = false;
+    bool json = false, is_new = false, kills = false, releases = false;
 };
 
 using Json = nlohmann::ordered_json;
@@ -32,24 +33,31 @@ Json summary(const policy::Project &project) {
     return {{"name", project.name}, {"mode", mode_name(project.mode)}, {"roots", roots}, {"origin", project.origin}};
 }
 
-int change(const ProjectOptions &options, const std::function<Result<std::string>(policy::ConfigFiles &)> &edit) {
+ChangeOptions change_options(const ProjectOptions &options, std::string_view command, const std::string &root = "") {
+    return {options.project, normal_path(root).value_or(""), options.releases,
+            fmt::format("{}\n{}\n{}\n{}", command, options.project, options.operand, options.releases)};
+}
+
+int change(const ProjectOptions &options, std::string_view command, const std::string &root,
+           const std::function<Result<std::string>(policy::ConfigFiles &)> &edit) {
     return change_config(
         options.folders.config(),
         [&](policy::ConfigFiles &files) -> Result<> {
             TRY(edit(files));
             return {};
         },
-        options.project);
+        change_options(options, command, root));
 }
 
-int change_file(const ProjectOptions &options, const std::function<Result<>(policy::ProjectFile &)> &edit) {
+int change_file(const ProjectOptions &options, std::string_view command,
+                const std::function<Result<>(policy::ProjectFile &)> &edit) {
     return change_config(
         options.folders.config(),
         [&](policy::ConfigFiles &files) -> Result<> {
             policy::ProjectFile file = TRY(policy::ProjectFile::open(files, options.project));
             return edit(file);
         },
-        options.project);
+        change_options(options, command));
 }
 
 // For a change that may take something away.
@@ -135,12 +143,14 @@ int project_apply(const ProjectOptions &given) {
                    ? fail("the project exists already, in {}", inert(files.path_of(*name)))
                    : name;
     };
-    return options.is_new ? change(options, apply) : take_away(options, [&] { return change(options, apply); });
+    const auto run = [&] { return change(options, "apply " + *text, "", apply); };
+    return options.is_new ? run() : take_away(options, run);
 }
 
 int project_delete(const ProjectOptions &options) {
-    return take_away(
-        options, [&] { return change(options, [&](auto &files) { return delete_project(files, options.project); }); });
+    return take_away(options, [&] {
+        return change(options, "delete", "", [&](auto &files) { return delete_project(files, options.project); });
+    });
 }
 
 int project_add_root(const ProjectOptions &options) {
@@ -148,16 +158,27 @@ int project_add_root(const ProjectOptions &options) {
     if (const auto status = add_migrated_session(directory, options.project, options.operand)) {
         return *status;
     }
-    return change(options, [&](auto &files) { return add_root(files, options.project, options.operand); });
+    return change(options, "add-root", options.operand,
+                  [&](auto &files) { return add_root(files, options.project, options.operand); });
 }
 
 int project_remove_root(const ProjectOptions &options) {
     return take_away(options, [&] {
         const auto status = remove_migrated_session(options.folders.config(), options.project, options.operand);
-        return status
-                   ? *status
-                   : change(options, [&](auto &files) { return remove_root(files, options.project, options.operand); });
+        if (status == success && options.releases) {
+            notice("a migrated session is not released: it now belongs to the project orphans");
+        }
+        const auto remove = options.releases ? policy::release_root : policy::remove_root;
+        return status ? *status : change(options, "remove-root", "", [&](auto &files) {
+            return remove(files, options.project, options.operand);
+        });
     });
+}
+
+int project_release(const ProjectOptions &options) {
+    return change_config(
+        options.folders.config(), [&](auto &files) { return config::release_hidden_root(files, options.operand); },
+        change_options(options, "release", options.operand));
 }
 
 int project_move_root(const ProjectOptions &options) {
@@ -167,22 +188,23 @@ int project_move_root(const ProjectOptions &options) {
         return status ? *status
                       : change_config(
                             directory, [&](auto &files) { return move_root(files, options.operand, options.project); },
-                            options.project, normal_path(options.operand).value_or(""));
+                            change_options(options, "move-root", options.operand));
     });
 }
 
 int project_add_prefix(const ProjectOptions &options) {
-    return change_file(options, [&](auto &file) { return file.add_prefix(options.operand); });
+    return change_file(options, "add-prefix", [&](auto &file) { return file.add_prefix(options.operand); });
 }
 
 int project_set_mode(const ProjectOptions &options) {
     const auto mode = static_cast<policy::Mode>(std::ranges::find(policy::mode_names(), options.operand) -
                                                 policy::mode_names().begin());
-    return take_away(options, [&] { return change_file(options, [&](auto &file) { return file.set_mode(mode); }); });
+    return take_away(options,
+                     [&] { return change_file(options, "set-mode", [&](auto &file) { return file.set_mode(mode); }); });
 }
 
 int project_share(const ProjectOptions &options) {
-    return change_file(options, [&](auto &file) -> Result<> {
+    return change_file(options, "share " + joined(options.readers, ","), [&](auto &file) -> Result<> {
         return file.add_share({TRY(normal_path(options.operand)), options.readers});
     });
 }
@@ -195,7 +217,7 @@ int project_unshare(const ProjectOptions &options) {
         }
         return file.remove_shares([&](std::string_view shared) { return shared == path; });
     };
-    return take_away(options, [&] { return change_file(options, unshare); });
+    return take_away(options, [&] { return change_file(options, "unshare", unshare); });
 }
 
 void add_listing(Command &group) {
@@ -208,11 +230,16 @@ void add_listing(Command &group) {
     show.text("project", options.project, "NAME", "The project").required();
 }
 
+void add_release_flag(Command &command, ProjectOptions &options) {
+    command.flag("--release", options.releases, "Make the roots that this removes ordinary paths, and not hidden ones");
+}
+
 void add_apply(Command &group) {
     auto [command, options] = group.add("apply", project_apply, "Add a project, or replace it");
     options.folders.add_config_option(command);
     command.text("file", options.operand, "FILE", "A project file, or - for stdin").required();
     command.flag("--new", options.is_new, "Refuse to replace one");
+    add_release_flag(command, options);
 }
 
 std::pair<Command, ProjectOptions &> add_change(Command &group, const char *name, int (*action)(const ProjectOptions &),
@@ -231,9 +258,14 @@ void add_root_changes(Command &group) {
     const char *help = "The root, as the agent sees it";
     auto [add, add_options] = add_change(group, "add-root", project_add_root, "Give a project another root");
     add.text("path", add_options.operand, "PATH", help).required();
-    auto [remove, remove_options] = add_change(group, "remove-root", project_remove_root, "Take a root from a project");
+    auto [remove, remove_options] =
+        add_change(group, "remove-root", project_remove_root, "Take a root from a project, and hide it");
     remove.text("path", remove_options.operand, "PATH", help).required();
     add_kill_flag(remove, remove_options);
+    add_release_flag(remove, remove_options);
+    auto [release, release_options] = group.add("release", project_release, "Make a hidden root an ordinary path");
+    release_options.folders.add_config_option(release);
+    release.text("path", release_options.operand, "PATH", help).required();
     auto [move, options] = group.add("move-root", project_move_root, "Give a root, with its rules, to another project");
     options.folders.add_config_option(move);
     move.text("path", options.operand, "PATH", help).required();
@@ -261,6 +293,7 @@ void add_project(Command &program) {
     auto [deletion, deletion_options] =
         add_change(group, "delete", project_delete, "Delete a project; its workloads are then denied everything");
     add_kill_flag(deletion, deletion_options);
+    add_release_flag(deletion, deletion_options);
     add_root_changes(group);
     add_share_changes(group);
     auto [mode, mode_options] =

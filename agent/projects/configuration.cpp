@@ -46,6 +46,9 @@ uint64_t digest_of(const policy::Config &part) {
     for (const auto &[name, project] : part.projects) {
         sum += project.digest;
     }
+    for (const auto &[file, hidden] : part.hidden) {
+        sum += hidden.digest;
+    }
     return sum;
 }
 
@@ -120,6 +123,7 @@ Result<> Configuration::apply(const policy::ConfigFiles &files, policy::Config c
     const std::vector<std::string> &warnings = projects_.config().warnings;
     std::set<std::string> warned(warnings.begin(), warnings.end());
     warned.insert(projects_.site().flaws.begin(), projects_.site().flaws.end());
+    warned.insert(projects_.site().problems.begin(), projects_.site().problems.end());
     const bool patterns_differ = patterns_of(config) != patterns_of(projects_.config()) ||
                                  config.settings.unmatched_jobs != projects_.config().settings.unmatched_jobs;
     const std::vector<std::string> job_patterns = projects_.job_patterns();
@@ -128,7 +132,7 @@ Result<> Configuration::apply(const policy::ConfigFiles &files, policy::Config c
     watcher_ = std::move(watcher);
     digest_ = digest_of(files);
 
-    for (const auto *lines : {&projects_.config().warnings, &projects_.site().flaws}) {
+    for (const auto *lines : {&projects_.config().warnings, &projects_.site().flaws, &projects_.site().problems}) {
         for (const std::string &line : *lines) {
             if (!warned.contains(line)) {
                 notice_(line);
@@ -264,7 +268,9 @@ bool Configuration::follow_path(const std::string &path) {
     const policy::Site &site = projects_.site();
     const auto *root = nearest(site.owners.roots(), site.resolutions.of(path).path);
     policy::Change change = policy::Change::of_nothing(projects_.config());
-    if (root == nullptr || !change.take_in(projects_.config(), root->second.project())) {
+    const policy::Config &config = projects_.config();
+    if (root == nullptr || !(change.take_in(config, root->second.project()) ||
+                             change.take_in_hidden(config, config.hidden_file_at(root->second.origin())))) {
         return false;
     }
     const auto revision = projects_.revise(change);

@@ -178,13 +178,13 @@ struct Builder : GenerationSources {
 
     Result<> add_roots() {
         for (const auto &[path, root] : site.owners.roots()) {
-            const uint32_t id = ids.at(root.project());
+            const uint32_t id = owner_id(ids, root.project());
             const maps::Location location = TRY(locate_root(path));
             const uint32_t holder = owners.owner_at(location);
             if (owners.add(location, maps::mark_of_root(division.rights_of(root), id)) != id ||
                 (holder != 0 && holder != id)) {
-                return fail("{}: through a mount, the root {} overlaps a root of another project", root.origin(),
-                            inert(path));
+                return fail("{}: through a mount, the root {} overlaps a root of another project, or a hidden one",
+                            root.origin(), inert(path));
             }
             add_names_of_root(path, location);
         }
@@ -226,7 +226,7 @@ struct Builder : GenerationSources {
         TRY(add_partitions());
         for (const auto &[point, project] :
              division.mounts()) { // they are the project's wherever else they are mounted
-            TRY(mark(point, {.flags = BH_EDGE_VALUE, .value = project.empty() ? BH_UNCLAIMED : ids.at(project)}));
+            TRY(mark(point, {.flags = BH_EDGE_VALUE, .value = owner_id(ids, project)}));
         }
         for (const auto &[name, count] : config.settings.snapshots) {
             owners.add_snapshot_name(name, count);
@@ -243,7 +243,7 @@ struct Builder : GenerationSources {
         if (policy::resolve(path).is_in_doubt() || std::ranges::any_of(os::stalled_places(), holds_it)) {
             return fail("{} cannot be reached", inert(path));
         }
-        return maps::Amendment::Root{std::move(location), ids.at(root.project()), rights};
+        return maps::Amendment::Root{std::move(location), owner_id(ids, root.project()), rights};
     }
 
     Result<maps::Amendment> amend(const policy::Revision &revision) {
@@ -277,6 +277,10 @@ struct Builder : GenerationSources {
 };
 
 } // namespace
+
+uint32_t owner_id(const std::map<std::string, uint32_t> &ids, const std::string &project) {
+    return project.empty() ? BH_UNCLAIMED : ids.at(project);
+}
 
 Result<maps::Generation> make_generation(const GenerationSources &sources) {
     Builder builder{sources};

@@ -18,6 +18,9 @@ struct GenerationSources {
     std::vector<std::string> job_patterns; // of the cgroups of Slurm's jobs
 };
 
+// What the kernel has as the owner of that project's roots. The empty name stands for no project.
+uint32_t owner_id(const std::map<std::string, uint32_t> &ids, const std::string &project);
+
 Result<maps::Generation> make_generation(const GenerationSources &sources);
 
 // `sources` has the revision's projects as they will be.

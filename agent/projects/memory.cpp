@@ -4,7 +4,7 @@
 
 namespace bulkhead::policy {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Resolved, path, reached, error, links)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Instances, names, error, is_remembered)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Instances, names, error, is_remembered, links, untrusted_links)
 } // namespace bulkhead::policy
 
 namespace bulkhead::daemon {

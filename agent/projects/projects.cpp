@@ -43,7 +43,7 @@ Result<std::set<std::string>> Projects::find_unfollowed_roots(const policy::Site
         }
         const auto is_as_it_was = [&]() -> Result<bool> {
             return owner_at(TRY(os::watched([&] { return locator_.of_path(place.path); }))) ==
-                   ids_.all().at(root->second.project());
+                   owner_id(ids_.all(), root->second.project());
         };
         if (error != ETIMEDOUT || memory_.unfollowed_roots.contains(path) || !TRY(is_as_it_was())) {
             unfollowed.insert(path);
@@ -101,6 +101,10 @@ Result<> Projects::keep_generation(policy::Config config) {
 
 std::vector<std::string> Projects::problems() const {
     std::vector<std::string> problems;
+    if (const auto &open = whole_.site.problems; !open.empty()) {
+        problems.push_back(open.front() +
+                           (open.size() > 1 ? fmt::format("; `bulkhead check` names {} more", open.size() - 1) : ""));
+    }
     if (const auto &roots = memory_.unfollowed_roots; !roots.empty() && whole_.site.in_doubt.contains(*roots.begin())) {
         problems.push_back(fail_with(whole_.site.in_doubt.at(*roots.begin()),
                                      "the root {}{} holds only as it is written, since the agent cannot reach it",

@@ -14,10 +14,15 @@ Result<control::FileList> files_for(const control::FilesRequest &request, const 
     }
     if (const auto &roots = projects.site().owners.roots(); roots.contains(request.root)) {
         list.owner = roots.at(request.root).project();
+        if (list.owner.empty()) {
+            list.files.push_back(config.hidden_file_at(roots.at(request.root).origin()));
+            std::erase(list.files, "");
+        }
     }
     for (const std::string &project : std::set{request.project, list.owner}) {
         if (policy::is_valid_name(project)) {
-            list.files.insert(list.files.end(), {config.file_of(project), policy::usual_file_of(project)});
+            list.files.insert(list.files.end(), {config.file_of(project), policy::usual_file_of(project),
+                                                 policy::usual_hidden_file_of(project)});
             list.instances.push_back(project);
         }
     }

@@ -30,6 +30,18 @@ void Owners::add_partition(const std::string &directory) {
     partitions_.emplace(directory, true);
 }
 
+void Owners::add_hidden_root(const Entry &root) {
+    if (nearest(roots_, root.path) != nullptr || nearest(partitions_, root.path) != nullptr) {
+        return;
+    }
+    if (is_protected(root.path)) {
+        add_partition(root.path);
+        hidden_parents_.emplace(root.path, root.origin);
+    } else {
+        hide(root.path, root.origin);
+    }
+}
+
 std::optional<LivePath> Owners::live_path_of(const std::string &path) const {
     return live_path(path, snapshots_,
                      [&](std::string_view part) { return leads_into(roots_, part) || leads_into(partitions_, part); });
@@ -40,13 +52,16 @@ std::optional<Owners::Root> Owners::root_of(std::string_view path) const {
         return Root{root->second.project(), root->second.origin(), root->first};
     }
     // The directories that lead to a root must stay passable.
-    if (nearest(partitions_, path) == nullptr || is_protected(path)) {
+    const auto *partition = nearest(partitions_, path);
+    if (partition == nullptr || is_protected(path)) {
         return std::nullopt;
     }
     while (!is_protected(parent_of(path))) {
         path = parent_of(path);
     }
-    return Root{"", "partitioned", std::string(path)};
+    const auto hidden = hidden_parents_.find(partition->first);
+    return hidden != hidden_parents_.end() ? Root{"", hidden->second, std::string(path)}
+                                           : Root{"", "partitioned", std::string(path), true};
 }
 
 bool Owners::is_protected(std::string_view path) const {
@@ -65,9 +80,13 @@ Result<> Owners::check_entries(std::string_view project, const Entries &entries)
 }
 
 Failure points_into(const Entry &entry, const Owners::Root &root) {
-    if (root.project.empty()) {
+    if (root.is_partitioned) {
         return fail("{}: {} lies in a partitioned directory, where only a project's roots can be used", entry.origin,
                     inert(spelled(entry.path)));
+    }
+    if (root.project.empty()) {
+        return fail("{}: {} lies in {}, which is hidden until a project takes it or it is released ({})", entry.origin,
+                    inert(spelled(entry.path)), inert(root.path), root.origin);
     }
     return fail("{}: {} points into the root {} of project {}", entry.origin, inert(spelled(entry.path)),
                 inert(root.path), root.project);

@@ -29,9 +29,10 @@ class Owners {
     };
 
     struct Root {
-        std::string project; // empty for a partitioned directory's child that no project lists
+        std::string project; // empty for a hidden root, or a partitioned directory's child that no project lists
         Origin origin;
         std::string path;
+        bool is_partitioned = false; // such a child
 
         [[nodiscard]] bool is_foreign_to(std::string_view other) const { return project.empty() || project != other; }
     };
@@ -42,6 +43,8 @@ class Owners {
     void add_partition(const std::string &directory);
     // Makes it a root of no project, even inside another.
     void hide(const std::string &directory, const Origin &origin) { roots_.emplace(directory, claim_of("", origin)); }
+    // Hides what no project owns at and beneath the path. Call it after the other roots and partitions are added.
+    void add_hidden_root(const Entry &root);
 
     void set_snapshot_names(SnapshotNames names) { snapshots_ = std::move(names); }
     [[nodiscard]] const SnapshotNames &snapshot_names() const { return snapshots_; }
@@ -56,6 +59,8 @@ class Owners {
 
     [[nodiscard]] const PathMap<Claim> &roots() const { return roots_; }
     [[nodiscard]] const PathMap<bool> &partitions() const { return partitions_; }
+    // The hidden roots that hold a root or a partitioned directory. They must stay passable, so they are partitions.
+    [[nodiscard]] const PathMap<Origin> &hidden_parents() const { return hidden_parents_; }
 
   private:
     Claim claim_of(const std::string &project, const Origin &origin);
@@ -63,6 +68,7 @@ class Owners {
     Claim last_claim_;
     PathMap<Claim> roots_;
     PathMap<bool> partitions_;
+    PathMap<Origin> hidden_parents_;
     SnapshotNames snapshots_ = usual_snapshot_names();
 };
 

@@ -3,6 +3,8 @@
 #include "base/fd.h"
 #include "base/storage.h"
 #include "base/text.h"
+#include "policy/folder/links.h"
+#include "policy/folder/reading.h"
 #include "policy/format/yaml.h"
 
 #include <algorithm>
@@ -29,29 +31,38 @@ Result<Listing> list_unwatched(const std::string &directory) {
 }
 
 // It asks the storage only where the listing has no types.
-Result<bool> is_plain_directory(const fs::directory_entry &entry) {
-    return os::on_storage(entry.path(), os::Touch::name, [entry](const std::string & /*path*/) -> Result<bool> {
-        std::error_code gone;
-        return !entry.is_symlink(gone) && entry.is_directory(gone);
-    });
+Result<fs::file_type> type_of(const fs::directory_entry &entry) {
+    return os::on_storage(entry.path(), os::Touch::name,
+                          [entry](const std::string & /*path*/) -> Result<fs::file_type> {
+                              std::error_code gone;
+                              if (entry.is_symlink(gone)) {
+                                  return fs::file_type::symlink;
+                              }
+                              return entry.is_directory(gone) ? fs::file_type::directory : fs::file_type::none;
+                          });
 }
 
-Result<std::vector<std::string>> directories_in(const std::string &directory) {
-    std::vector<std::string> names;
-    for (const auto &child : TRY(list_directory(directory))) {
-        if (TRY(is_plain_directory(child))) {
-            names.push_back(child.path().filename());
+Result<Instances> instances_among(const std::string &directory, const Listing &children) {
+    Instances instances;
+    for (const auto &child : children) {
+        const fs::file_type type = TRY(type_of(child));
+        if (type == fs::file_type::directory) {
+            instances.names.push_back(child.path().filename());
+        } else if (type == fs::file_type::symlink) {
+            TRY(add_link(directory, child.path().filename(), instances));
         }
     }
-    return names;
+    return instances;
 }
 
-Instances find_instances(const std::string &directory, std::vector<std::string> names) {
-    std::erase_if(names, [&](const std::string &name) {
+Instances find_instances(const std::string &directory, const std::vector<std::string> &names) {
+    Listing children;
+    for (const std::string &name : std::set(names.begin(), names.end())) {
         std::error_code missing;
-        return !is_directory(fs::symlink_status(child_of(directory, name), missing));
-    });
-    return {std::move(names)};
+        children.emplace_back().assign(child_of(directory, name), missing);
+    }
+    const auto instances = instances_among(directory, children);
+    return instances ? *instances : Instances{.error = instances.error().code};
 }
 
 // As list_directory(), in a tenth of the memory.
@@ -133,23 +144,29 @@ bool is_project_file(std::string_view name) {
 }
 
 Result<ConfigFiles> read_config_files(const std::string &directory) {
-    ConfigFiles files = TRY(list_config_files(directory));
-    for (auto &[name, text] : files.texts) {
-        text = TRY(read_version(files.path_of(name), std::nullopt)).text;
+    constexpr int most_tries = 5;
+    auto reading = read_folder(directory, nullptr);
+    for (int tries = 1; !reading && reading.error().is_pending() && tries < most_tries; tries++) {
+        reading = read_folder(directory, nullptr);
     }
-    return files;
+    return TRY(std::move(reading)).files;
 }
 
 Instances list_instances(const std::string &directory, const Discovered &earlier) {
-    auto names = directories_in(directory);
-    if (names) {
-        return {std::move(*names)};
+    const auto children = list_directory(directory);
+    auto instances = children ? instances_among(directory, *children) : Failure(children.error());
+    if (instances) {
+        return std::move(*instances);
     }
-    const int error = names.error().code;
+    const int error = instances.error().code;
     const auto known = earlier.find(directory);
-    return error != ENOENT && known != earlier.end() && known->second.is_known()
-               ? Instances{known->second.names, error, true}
-               : Instances{.error = error};
+    if (error == ENOENT || known == earlier.end() || !known->second.is_known()) {
+        return {.error = error};
+    }
+    Instances remembered = known->second;
+    remembered.error = error;
+    remembered.is_remembered = true;
+    return remembered;
 }
 
 Result<Config> parse_config(const ConfigFiles &files, const Discovered &earlier) {

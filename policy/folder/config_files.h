@@ -19,7 +19,7 @@ Result<ConfigFiles> list_config_files(const std::string &directory);
 // The same, of those with these names. It lists no directory.
 Result<ConfigFiles> find_config_files(const std::string &directory, const std::set<std::string> &names);
 bool is_project_file(std::string_view name); // within projects/
-// Takes each as it is at this moment. A daemon has a Follower read them instead.
+// As they are between two commands. A daemon has a Follower read them instead.
 Result<ConfigFiles> read_config_files(const std::string &directory);
 
 // A directory that exists and cannot be listed keeps the instances that it has in `earlier`.

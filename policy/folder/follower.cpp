@@ -67,7 +67,7 @@ Result<Follower::Sight> Follower::take_in(const Result<> &looked) {
     if (std::exchange(findings.versions, {}).size() > most_edits) {
         malloc_trim(0);
     }
-    Sight sight{findings.names};
+    Sight sight{findings.names, findings.intent ^ intent_in_force_};
     for (const auto &[name, digest] : differing_) {
         sight.folder += digest;
     }
@@ -123,6 +123,8 @@ Result<> Follower::take_once_whole(Reading &reading,
     if (!losses.empty()) {
         notice_(fmt::format("no `project` command removed {}, which is no longer in force", first_few(losses)));
     }
+    serial_in_force_ = reading.serial;
+    intent_in_force_ = reading.intent;
     unchanged_.clear();
     differing_.clear();
     announced_loss_.clear();
@@ -135,7 +137,7 @@ Result<> Follower::read_and_take() {
     const auto directories = directories_of(taker_.discovered());
     Reading reading = TRY(os::watched([&]() -> Result<Reading> {
         seen_.names = TRY(digest_of_names(directory_, directories)); // first, so that a change made meanwhile is seen
-        return read_changes(TRY(list_config_files(directory_)), in_force_);
+        return read_folder(directory_, &in_force_);
     }));
     Config config;
     const auto find_losses = [&]() -> Result<std::vector<std::string>> {
@@ -159,32 +161,29 @@ Result<> Follower::read_and_take() {
 
 Result<> Follower::read_and_amend() {
     Edits edits;
-    Versions known;
-    std::set<std::string> names;
+    Selection selection{.serial = serial_in_force_};
     for (const auto &[name, digest] : differing_) {
         if (listings_in_force_.contains(name)) {
             edits.listed[name] = os::watched([&, &name = name] { return list_instances(name, {}); });
-        } else if (names.insert(name); in_force_.contains(name)) {
-            known[name] = in_force_.at(name);
+        } else {
+            selection.names.insert(name);
         }
     }
-    Reading reading = TRY(os::watched(
-        [&]() -> Result<Reading> { return read_changes(TRY(find_config_files(directory_, names)), known); }));
+    Reading reading = TRY(os::watched([&] { return read_folder(directory_, &in_force_, selection); }));
     if (!reading.files.has_projects_directory) {
         return bears_on_more("every project");
     }
     edits.written = std::move(reading.files);
     reading.files = {directory_};
-    std::ranges::copy_if(names, std::back_inserter(edits.removed), [&](const std::string &name) {
-        return known.contains(name) && !reading.versions.contains(name);
-    });
+    std::ranges::copy_if(reading.names, std::back_inserter(edits.removed),
+                         [&](const std::string &name) { return !edits.written.texts.contains(name); });
     Change change;
     const auto find_losses = [&]() -> Result<std::vector<std::string>> {
         change = TRY(taker_.parse_edits(edits));
         return reading.changes.empty() ? std::vector<std::string>() : policy::find_losses(change.before, change.after);
     };
     TRY(take_once_whole(reading, find_losses, [&] { return taker_.take_edits(edits, std::move(change)); }));
-    for (const std::string &name : names) {
+    for (const std::string &name : reading.names) {
         in_force_.erase(name);
     }
     in_force_.merge(reading.versions);

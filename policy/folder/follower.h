@@ -98,6 +98,8 @@ class Follower {
     Lookout lookout_;
     mutable std::mutex mutex_; // before the lookout's
     Versions in_force_;
+    uint64_t serial_in_force_ = 0; // these two are as in Reading
+    size_t intent_in_force_ = 0;
     std::map<std::string, size_t> listings_in_force_; // as in Findings
     std::map<std::string, size_t> differing_;         // files and templates' directories, each with a digest
     bool needs_whole_ = true;                         // the last reading of everything was not taken

@@ -26,14 +26,23 @@ void add_place(Footprint &footprint, const std::string &path, Kind kind, const R
     }
 }
 
-void add_project(Footprint &footprint, const Project &project, const Resolutions &resolutions) {
-    for (const Entry &root : project.roots) {
+void add_linked_roots(Footprint &footprint, const Entries &roots, const Resolutions &resolutions) {
+    for (const Entry &root : roots) {
         if (const auto place = resolutions.places.find(root.path);
             place != resolutions.places.end() && !place->second.links.empty()) {
             footprint.linked_roots[root.path]++;
             add_links(footprint, place->second);
         }
     }
+}
+
+void add_claim(Footprint &footprint, const std::string &path, const Resolutions &resolutions) {
+    footprint.claims[path]++;
+    footprint.claims[resolutions.of(path).path]++;
+}
+
+void add_project(Footprint &footprint, const Project &project, const Resolutions &resolutions) {
+    add_linked_roots(footprint, project.roots, resolutions);
     for (const Entry &entry : project.filesystem.entries) {
         add_place(footprint, entry.path, entry.kind, resolutions);
     }
@@ -61,6 +70,16 @@ Footprint Footprint::of(const Config &config, const Resolutions &resolutions) {
     for (const auto &[name, project] : config.projects) {
         add_project(footprint, project, resolutions);
     }
+    for (const auto &[file, hidden] : config.hidden) {
+        add_linked_roots(footprint, hidden.roots, resolutions);
+        for (const Entry &root : hidden.roots) {
+            add_claim(footprint, root.path, resolutions);
+        }
+    }
+    for (const auto &[link, is_trusted] : config.links) {
+        add_claim(footprint, link, resolutions);
+        add_links(footprint, resolutions.of(link));
+    }
     return footprint;
 }
 
@@ -77,8 +96,9 @@ void Footprint::add_common(const Settings &settings, const Resolutions &resoluti
 }
 
 void Footprint::replace(const Footprint &before, const Footprint &after) {
-    for (const auto kind : {&Footprint::places, &Footprint::reached, &Footprint::links, &Footprint::writable,
-                            &Footprint::linked_roots, &Footprint::selectors, &Footprint::prefixes}) {
+    for (const auto kind :
+         {&Footprint::places, &Footprint::reached, &Footprint::links, &Footprint::writable, &Footprint::linked_roots,
+          &Footprint::claims, &Footprint::selectors, &Footprint::prefixes}) {
         Counts &counts = this->*kind;
         for (const auto &[name, count] : after.*kind) {
             counts[name] += count;

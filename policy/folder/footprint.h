@@ -13,6 +13,7 @@ struct Footprint {
     Counts links;        // those symlinks
     Counts writable;     // of those rules, as written and where they lead
     Counts linked_roots; // as they are written
+    Counts claims;       // hidden roots and the symlinks of templates, which may hold once a root has gone
     Counts selectors;    // cgroups and accounts
     Counts prefixes;     // of objects
 

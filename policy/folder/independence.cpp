@@ -42,7 +42,17 @@ std::set<std::string> writable_paths(const Part &part) {
             }
         }
     }
+    for (const auto &[path, count] : part.footprint.claims) { // no symlink in a hidden root is followed either
+        paths.insert(path);
+    }
     return paths;
+}
+
+// A part has none of the others' hidden roots.
+PathMap<bool> declared_partitions(const Owners &owners) {
+    PathMap<bool> partitions = owners.partitions();
+    std::erase_if(partitions, [&](const auto &each) { return owners.hidden_parents().contains(each.first); });
+    return partitions;
 }
 
 struct Others {
@@ -53,12 +63,14 @@ struct Others {
     }
 
     [[nodiscard]] bool is_others(const Owners::Claim &claim) const {
-        return !before.config.projects.contains(claim.project());
+        return claim.project().empty() ? before.config.hidden_file_at(claim.origin()).empty()
+                                       : !before.config.projects.contains(claim.project());
     }
 
     [[nodiscard]] bool own(std::string_view path) const {
         const auto *root = nearest(whole.site.owners.roots(), path);
-        return (root != nullptr && is_others(root->second)) || names(&Footprint::linked_roots).has_around(path);
+        return (root != nullptr && is_others(root->second)) || names(&Footprint::linked_roots).has_around(path) ||
+               names(&Footprint::claims).has_around(path);
     }
 
     // In a partitioned directory, a rule may name what leads to a root, and nothing else.
@@ -75,7 +87,7 @@ struct Others {
     [[nodiscard]] bool meet(const std::string &root) const {
         return own(root) || any_within(whole.site.owners.roots(), root, std::bind_front(&Others::is_others, this)) ||
                names(&Footprint::linked_roots).has_within(root) || names(&Footprint::reached).has_within(root) ||
-               name_the_way_to(root);
+               names(&Footprint::claims).has_within(root) || name_the_way_to(root);
     }
 
     // A filesystem that lives in a root or in a partitioned directory has an owner of its own.
@@ -144,6 +156,13 @@ struct Others {
                     ? bears_on_more("what another project names")
                     : Result<>());
         }
+        for (const Part *part : {&before, &after}) {
+            for (const auto &[path, count] : part->footprint.claims) {
+                if (meet(path)) {
+                    return bears_on_more("what another project names");
+                }
+            }
+        }
         for (const auto &[selector, count] : after.footprint.selectors) {
             TRY(names(&Footprint::selectors).has(selector) ? bears_on_more("another project's workloads") : Result<>());
         }
@@ -177,8 +196,17 @@ Result<> check_independence(const Part &whole, const Revision &revision) {
     if (!site.in_doubt.empty() || !site.flaws.empty() || !site.resolutions.replaceable.empty()) {
         return bears_on_more("a flaw, or a path that is not followed");
     }
-    if (site.unjoined != whole.site.unjoined || site.owners.partitions() != whole.site.owners.partitions()) {
+    if (site.unjoined != whole.site.unjoined || site.owners.partitions() != declared_partitions(whole.site.owners)) {
         return bears_on_more("a second mount, or a partitioned directory");
+    }
+    if (std::ranges::any_of(revision.before.config.projects,
+                            [&](const auto &project) { return whole.config.has_link_named(project.first); })) {
+        return bears_on_more("a symlink in a template's directory");
+    }
+    // A symlink that yields to a project's workloads is an instance once they are no longer that project's.
+    if (!whole.config.links.empty() &&
+        !std::ranges::includes(revision.after.footprint.selectors, revision.before.footprint.selectors)) {
+        return bears_on_more("a symlink in a template's directory");
     }
     const Others others{whole, revision.before, revision.after};
     const Mounts mounts(site.mounts);

@@ -1,6 +1,7 @@
 #include "policy/folder/lookout.h"
 
 #include "base/storage.h"
+#include "policy/folder/journal.h"
 
 #include <sys/inotify.h>
 
@@ -77,6 +78,7 @@ Result<std::pair<Lookout::Marks, Lookout::Findings>> Lookout::survey(const Erran
     Findings findings{.is_whole = is_whole, .are_names_local = are_names_local(directory_, errand.templates)};
     findings.names =
         TRY(digest_of_names(directory_, errand.templates)); // first, so that a change made meanwhile is seen
+    findings.intent = TRY(digest_of_intent(directory_));
     std::set<std::string> suspects = errand.suspects;
     if (errand.size > files_per_tick && !TRY(explain_changes(marks, has_events, suspects)) && !is_whole) {
         return fail_as(EAGAIN, "the directory has changed");
@@ -123,8 +125,12 @@ Result<> Lookout::look(Errand errand) {
 
 Lookout::Findings Lookout::collect() {
     const std::scoped_lock lock(mutex_);
-    return {std::exchange(findings_.is_whole, false), std::exchange(findings_.versions, {}), findings_.listings,
-            findings_.names, findings_.are_names_local};
+    return {std::exchange(findings_.is_whole, false),
+            std::exchange(findings_.versions, {}),
+            findings_.listings,
+            findings_.names,
+            findings_.are_names_local,
+            findings_.intent};
 }
 
 } // namespace bulkhead::policy

@@ -34,6 +34,7 @@ class Lookout {
         std::map<std::string, size_t> listings; // digests, by the template's directory
         size_t names = 0;                       // from digest_of_names()
         bool are_names_local = false;
+        size_t intent = 0; // from digest_of_intent()
     };
 
     explicit Lookout(std::string directory) : directory_(std::move(directory)) {}

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "policy/decision/patterns.h"
+#include "policy/folder/journal.h"
 #include "policy/format/list_edit.h"
 #include "policy/format/losses.h"
 #include "policy/format/objects.h"
@@ -11,11 +12,17 @@
 namespace bulkhead::policy {
 namespace {
 
+bool is_list_of_hidden_roots(const std::string &text) {
+    const auto document = parse_yaml(text, "");
+    return document && lists_hidden_roots(*document);
+}
+
 // A file that no longer parses is known by its name, so that it can be replaced or deleted.
 std::optional<std::string> file_of(const ConfigFiles &files, const std::string &subject) {
     for (const auto &[name, text] : files.texts) {
         if (name.starts_with("projects/") &&
-            subject_of(text, name).value_or(std::filesystem::path(name).stem()) == subject) {
+            subject_of(text, name).value_or(std::filesystem::path(name).stem()) == subject &&
+            !is_list_of_hidden_roots(text)) {
             return name;
         }
     }
@@ -38,9 +45,8 @@ Result<std::string> own_file(ConfigFiles &files, const std::string &project) {
         return *name;
     }
     for (const auto &[directory, instances] : TRY(parse_config(files)).discovered) {
-        std::error_code missing;
         const std::string place = child_of(directory, project);
-        if (is_valid_name(project) && is_directory(std::filesystem::symlink_status(place, missing))) {
+        if (is_valid_name(project) && std::ranges::count(instances.names, project) != 0) {
             const std::string original = files.texts.at(file_of(files, directory).value());
             std::string text = TRY(with_pair(original, "discover", "name", yaml_scalar(project)));
             const Document document = TRY(parse_yaml(original, "the template"));
@@ -53,7 +59,35 @@ Result<std::string> own_file(ConfigFiles &files, const std::string &project) {
     return fail("there is no project {} in {}", inert(project), inert(files.directory));
 }
 
+Result<std::string> take_root_away(ConfigFiles &files, const std::string &project, const std::string &root,
+                                   bool is_to_be_hidden) {
+    ProjectFile file = TRY(ProjectFile::open(files, project));
+    if (std::ranges::count(file.project().roots, root, &Entry::path) == 0) {
+        return fail("{} is not a root of project {}", inert(root), inert(project));
+    }
+    const Entries roots = file.project().roots;
+    const auto is_lost = [&](std::string_view place) {
+        return is_within(place, root) && std::ranges::none_of(roots, [&](const Entry &kept) {
+                   return kept.path != root && is_within(place, kept.path);
+               });
+    };
+    TRY(file.remove_shares(is_lost));
+    if (is_to_be_hidden) {
+        TRY(file.remove_views(is_lost));
+        if (std::ranges::any_of(file.project().written_filesystem().entries,
+                                [&](const Entry &rule) { return is_lost(place_of(rule.path)); })) {
+            TRY(file.remove_rules(is_lost));
+        }
+    }
+    TRY(file.remove_roots([&](std::string_view each) { return each == root; }));
+    return file.name();
+}
+
 } // namespace
+
+bool is_config_text(const std::string &text) {
+    return subject_of(text, "") || is_list_of_hidden_roots(text);
+}
 
 Result<std::string> subject_of(const std::string &text, const std::string &file) {
     const Document document = TRY(parse_yaml(text, file));
@@ -227,26 +261,15 @@ Result<std::string> add_root(ConfigFiles &files, const std::string &project, con
 }
 
 Result<std::string> remove_root(ConfigFiles &files, const std::string &project, const std::string &path) {
+    return take_root_away(files, project, TRY(normal_path(path)), true);
+}
+
+Result<std::string> release_root(ConfigFiles &files, const std::string &project, const std::string &path) {
     const std::string root = TRY(normal_path(path));
-    ProjectFile file = TRY(ProjectFile::open(files, project));
-    if (std::ranges::count(file.project().roots, root, &Entry::path) == 0) {
-        return fail("{} is not a root of project {}", inert(root), inert(project));
-    }
-    const Entries roots = file.project().roots;
-    const auto is_lost = [&](std::string_view place) {
-        return is_within(place, root) && std::ranges::none_of(roots, [&](const Entry &kept) {
-                   return kept.path != root && is_within(place, kept.path);
-               });
-    };
-    TRY(file.remove_shares(is_lost));
-    if (std::ranges::any_of(file.project().written_filesystem().entries,
-                            [&](const Entry &rule) { return is_lost(place_of(rule.path)); }) &&
-        std::ranges::any_of(TRY(parse_config(files)).settings.partitioned,
-                            [&](const std::string &directory) { return is_within(root, directory); })) {
-        TRY(file.remove_rules(is_lost));
-    }
-    TRY(file.remove_roots([&](std::string_view each) { return each == root; }));
-    return file.name();
+    const std::vector<std::string> partitioned = parse_config(files).value_or(Config()).settings.partitioned;
+    return take_root_away(files, project, root, std::ranges::any_of(partitioned, [&](const std::string &directory) {
+                              return is_within(root, directory);
+                          }));
 }
 
 Result<> move_root(ConfigFiles &files, const std::string &path, const std::string &to) {
@@ -284,7 +307,8 @@ Result<> move_root(ConfigFiles &files, const std::string &path, const std::strin
 Result<ConfigFiles> read_own_file(const std::string &directory, const std::string &project) {
     ConfigFiles files{directory};
     const std::string name = unused_name(files, project);
-    if (is_valid_name(project)) {
+    // While a transaction is unfinished, the file may not be the one that counts.
+    if (is_valid_name(project) && TRY(version_of(intent_path(directory))) == Version()) {
         files.texts[name] = TRY(read_version(files.path_of(name), std::nullopt)).text;
         if (TRY(subject_of(files.texts[name], name)) == project) {
             return files;

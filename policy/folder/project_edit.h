@@ -8,6 +8,9 @@ namespace bulkhead::policy {
 // What tells a file from every other: a project's name, or a template's directory.
 Result<std::string> subject_of(const std::string &text, const std::string &file);
 
+// Whether it is valid as a project, a template or a list of hidden roots.
+bool is_config_text(const std::string &text);
+
 // Each changes one file of `files`, and returns its name. The caller checks the folder as a whole.
 Result<std::string> apply_project(ConfigFiles &files, const std::string &text, const std::string &source);
 Result<std::string> delete_project(ConfigFiles &files, const std::string &project);
@@ -52,8 +55,10 @@ class ProjectFile {
 };
 
 Result<std::string> add_root(ConfigFiles &files, const std::string &project, const std::string &path);
-// With its shares, and with the rules in it that a partitioned directory would then refuse.
+// With the shares, rules and views in it, since it is about to be hidden.
 Result<std::string> remove_root(ConfigFiles &files, const std::string &project, const std::string &path);
+// The same for a root that is to be an ordinary path. Its rules and views stay, except in a partitioned directory.
+Result<std::string> release_root(ConfigFiles &files, const std::string &project, const std::string &path);
 // The roots, rules and views in it go along. Its shares end, since the new owner has not given them.
 Result<> move_root(ConfigFiles &files, const std::string &path, const std::string &to);
 

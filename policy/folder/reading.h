@@ -18,12 +18,23 @@ struct Reading {
     };
 
     ConfigFiles files;
-    Versions versions;
+    Versions versions; // of the files as they lie there, even where a staged one stands for them
     std::map<std::string, Change> changes;
+    uint64_t serial = 0;         // of the last transaction that it has, and that was finished
+    size_t intent = 0;           // from digest_of_intent()
+    std::set<std::string> names; // that were looked for, if not all were
 };
 
-// Of the listed files. Those that are known and not listed have gone.
-Result<Reading> read_changes(ConfigFiles listed, const Versions &known);
+// Some files of a folder, and with them all that transactions have changed since an earlier reading.
+struct Selection {
+    std::set<std::string> names;
+    uint64_t serial = 0;
+};
+
+// The folder as it is between two transactions. It finds the changes from what is `known`, unless that is null. A
+// selection may fail with needs_whole_folder.
+Result<Reading> read_folder(const std::string &directory, const Versions *known,
+                            const std::optional<Selection> &selection = std::nullopt);
 
 // Each gives a number that differs whenever its subject may.
 size_t digest_of(const std::string &name, const Version &version);

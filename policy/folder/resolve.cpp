@@ -28,16 +28,6 @@ Result<std::string> read_link(const std::string &path) {
     return std::string(target.data(), std::max<ssize_t>(size, 0));
 }
 
-Result<struct stat> status_of(const std::string &path) {
-    return os::on_storage(path, os::Touch::contents, [](const std::string &own) -> Result<struct stat> {
-        struct stat status{};
-        if (fstatat(AT_FDCWD, own.c_str(), &status, AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT) != 0) {
-            return Failure(Error{.code = errno});
-        }
-        return status;
-    });
-}
-
 Entries at_resolved_paths(Entries entries, const std::vector<Resolved> &resolved) {
     for (size_t index = 0; index < entries.size(); index++) {
         entries[index].path = resolved[index].path;
@@ -182,6 +172,16 @@ void wait_only_for(const std::string &path) {
     const std::string real = resolve(std::filesystem::absolute(path, reported_by_its_use).native()).path;
     os::probe_remote_mounts();
     os::insist_on(real);
+}
+
+Result<struct stat> status_of(const std::string &path) {
+    return os::on_storage(path, os::Touch::contents, [](const std::string &own) -> Result<struct stat> {
+        struct stat status{};
+        if (fstatat(AT_FDCWD, own.c_str(), &status, AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT) != 0) {
+            return Failure(Error{.code = errno});
+        }
+        return status;
+    });
 }
 
 bool is_roots_link(const std::string &link) {

@@ -3,6 +3,8 @@
 
 #include "policy/decision/rules.h"
 
+#include <sys/stat.h>
+
 #include <set>
 
 namespace bulkhead::policy {
@@ -33,6 +35,7 @@ Resolved resolve_for_others(const std::string &path);
 // Finds the remote mounts that hang, so that calls on them fail at once, but for the one that holds the path.
 void wait_only_for(const std::string &path);
 
+Result<struct stat> status_of(const std::string &path); // of a symlink itself. The error has only a code
 bool is_roots_link(const std::string &link);
 
 // Rules hold for names as they are spelled, so they cannot keep a path that has other spellings.

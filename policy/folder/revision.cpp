@@ -57,11 +57,31 @@ Result<> copy_project(const Site &whole, const Project &project, Site &site) {
     return has_flaws ? bears_on_more("a flaw") : Result<>();
 }
 
+Result<> copy_hidden_roots(const Site &whole, const Entries &roots, Site &site) {
+    for (const Entry &root : roots) {
+        TRY(copy_place(whole, root.path, site));
+    }
+    for (const Entry &root : resolve_for_project(roots, whole.resolutions).entries) {
+        if (whole.owners.hidden_parents().contains(root.path)) {
+            return bears_on_more("a hidden root that holds another");
+        }
+        TRY(copy_place(whole, root.path, site));
+        if (const auto claim = whole.owners.roots().find(root.path);
+            claim != whole.owners.roots().end() && claim->second.project().empty()) {
+            site.owners.hide(root.path, claim->second.origin());
+        }
+    }
+    return {};
+}
+
 // As these projects are in force. It touches no filesystem.
 Result<Part> part_in_force(const Site &whole, const Config &config) {
     Part part{config, {.mounts = whole.mounts}, Footprint::of(config, whole.resolutions)};
     for (const auto &[name, project] : config.projects) {
         TRY(copy_project(whole, project, part.site));
+    }
+    for (const auto &[file, hidden] : config.hidden) {
+        TRY(copy_hidden_roots(whole, hidden.roots, part.site));
     }
     join_second_mounts(whole.mounts, part.site.owners);
     for (const auto &[path, claim] : part.site.owners.roots()) {
@@ -131,6 +151,10 @@ void Revision::merge_into(Part &whole) const {
         site.notes.erase(name);
         site.shares.set(name, {});
     }
+    for (const auto &[file, hidden] : before.config.hidden) {
+        whole.config.hidden.erase(file);
+    }
+    whole.config.hidden.insert(after.config.hidden.begin(), after.config.hidden.end());
     for (const auto &[path, claim] : before.site.owners.roots()) {
         site.owners.remove_root(path);
     }

@@ -1,7 +1,10 @@
 #include "policy/folder/site.h"
 
 #include "base/text.h"
+#include "policy/decision/patterns.h"
 #include "policy/decision/presets.h"
+#include "policy/folder/links.h"
+#include "policy/folder/roots.h"
 #include "policy/folder/second_mounts.h"
 
 #include <algorithm>
@@ -11,87 +14,31 @@ namespace {
 
 using Places = PathMap<Resolved>;
 
-struct Resolver {
-    Site &site;
-    const Places &earlier;
-
-    Resolved follow(const std::string &path) const {
-        Resolved place = resolve_for_others(path);
-        if (!place.is_in_doubt()) {
-            return place;
+// A new symlink must not make the folder invalid, so a rule that points into its target is only a flaw. Rule 1 wins.
+Result<> check_rules(const Config &config, const Project &project, const Entries &resolved, Site &site) {
+    for (const Entry &entry : resolved) {
+        const auto root = entry.from_preset ? std::nullopt : site.owners.root_of(place_of(entry.path));
+        if (!root || !root->is_foreign_to(project.name)) {
+            continue;
         }
-        site.in_doubt[path] = place.error;
-        const auto known = earlier.find(path);
-        const bool continues = known != earlier.end() && known->second.links.size() > place.links.size() &&
-                               std::equal(place.links.begin(), place.links.end(), known->second.links.begin());
-        return continues ? known->second : place;
+        if (root->project.empty() || !is_linked_instance(config, config.projects.at(root->project))) {
+            return points_into(entry, *root);
+        }
+        site.flaws.push_back(points_into(entry, *root).value().message + ", so the rule gives nothing");
     }
-
-    void add(const std::string &path) const {
-        if (!site.resolutions.places.contains(path)) {
-            site.resolutions.places.emplace(path, follow(path));
+    for (const View &view : project.views) {
+        if (const auto root = site.owners.root_of(view.source);
+            root && root->project.empty() && !root->is_partitioned) {
+            return points_into({Kind::read_only, view.source, view.origin}, *root);
         }
     }
-
-    void add_root(const std::string &path) const {
-        if (Resolved place = follow(path); place.error != 0 || !place.links.empty()) {
-            site.resolutions.places.emplace(path, std::move(place));
-        }
-    }
-};
-
-// The symlinks on declared paths that lie where some project's workloads may write.
-std::set<std::string> replaceable_links(const Config &config, const Resolutions &resolutions) {
-    PathMap<bool> declared;
-    for (const auto &[name, project] : config.projects) {
-        for (const Entries *entries : {&project.roots, &project.filesystem.entries}) {
-            for (const Entry &entry : *entries) {
-                if (entry.kind == Kind::read_write) {
-                    declared.emplace(entry.path, true);
-                }
-            }
-        }
-    }
-    const auto is_declared = [&](const std::string &link) { return nearest(declared, parent_of(link)) != nullptr; };
-    // Only a link outside all of them can be trusted to say where one of them really is.
-    PathMap<bool> targets;
-    for (const auto &[path, unused] : declared) {
-        if (const Resolved place = resolutions.of(path);
-            !place.links.empty() && std::ranges::none_of(place.links, is_declared)) {
-            targets.emplace(place.path, true);
-        }
-    }
-    std::set<std::string> links;
-    for (const auto &[path, place] : resolutions.places) {
-        std::ranges::copy_if(place.links, std::inserter(links, links.end()), [&](const std::string &link) {
-            return is_declared(link) || nearest(targets, parent_of(link)) != nullptr;
-        });
-    }
-    return links;
-}
-
-void resolve_paths(const Config &config, const Resolver &resolver) {
-    Site &site = resolver.site;
-    for (const std::string &directory : config.settings.partitioned) {
-        resolver.add(directory);
-    }
-    for (const auto &[name, project] : config.projects) {
-        for (const Entry &root : project.roots) {
-            resolver.add_root(root.path);
-        }
-        for (const Entry &entry : project.filesystem.with_presets()) {
-            resolver.add(entry.path);
-        }
-        for (const Share &share : project.shares) {
-            resolver.add(share.path);
-        }
-    }
-    site.resolutions.replaceable = replaceable_links(config, site.resolutions);
+    return {};
 }
 
 // Rule 1 would hide it from every other workload.
 void find_roots_over_presets(const Config &config, Site &site) {
-    std::map<std::string, std::set<std::string_view>> users = {{"system", {""}}}; // any sandbox may have that one
+    std::map<std::string, std::set<std::string_view>> users = {
+        {"system", {every_project}}}; // any sandbox may have that one
     for (const auto &[name, project] : config.projects) {
         for (const std::string &preset : project.filesystem.presets) {
             if (std::set<std::string_view> &names = users[preset]; names.size() < 2) {
@@ -132,7 +79,19 @@ bool Site::is_current(const std::string &path) const {
 }
 
 Entries Site::entries_of(const Project &project) const {
+    static const std::vector<std::string> no_links;
     Entries entries = resolve_for_project(project.entries(), resolutions).entries;
+    // Without the agent, a sandbox has only those children of a template's directory that a rule names.
+    for (const Entry &root : project.roots) {
+        const auto place = resolutions.places.find(root.path);
+        for (const std::string &link : place != resolutions.places.end() ? place->second.links : no_links) {
+            if (const auto claim = owners.roots().find(link); claim != owners.roots().end() &&
+                                                              claim->second.project() == project.name &&
+                                                              std::ranges::count(entries, link, &Entry::path) == 0) {
+                entries.push_back({Kind::read_only, link, root.origin});
+            }
+        }
+    }
     std::ranges::move(shares.with(project.name), std::back_inserter(entries));
     return entries;
 }
@@ -153,28 +112,11 @@ Result<Site> resolve_site(const Config &config, const Places &earlier) {
     Site site{.mounts = TRY(os::read_mounts()), .flaws = config.flaws};
     site.owners.set_snapshot_names(config.settings.snapshots);
     const Resolver resolver{site, earlier};
-    resolve_paths(config, resolver);
-    const Places &places = site.resolutions.places;
-    for (const auto &directory : config.settings.partitioned) {
-        TRY(check_case_sensitive(places.at(directory), "partitioned"));
-        site.owners.add_partition(places.at(directory).path);
-    }
-    for (const auto &[name, project] : config.projects) {
-        const Entries roots = resolve_for_project(project.roots, site.resolutions).entries;
-        TRY(check_for_project(roots));
-        for (size_t index = 0; index < roots.size(); index++) {
-            const Entry &root = roots[index];
-            if (root.path != project.roots[index].path) {
-                resolver.add_root(root.path);
-            }
-            TRY(check_case_sensitive(site.resolutions.of(root.path), root.origin));
-            TRY(site.owners.add_root(name, root));
-        }
-    }
+    const PathMap<std::string> unfollowed = TRY(resolve_roots(config, resolver));
     for (const auto &[name, project] : config.projects) {
         auto resolved = resolve_for_project(project.entries(), site.resolutions);
         TRY(check_for_project(resolved.entries));
-        TRY(site.owners.check_entries(name, resolved.entries));
+        TRY(check_rules(config, project, resolved.entries, site));
         for (std::string &note : resolved.notes) {
             site.notes.emplace(name, std::move(note));
         }
@@ -186,6 +128,10 @@ Result<Site> resolve_site(const Config &config, const Places &earlier) {
         resolver.add_root(root);
     }
     site.unjoined = std::move(joined.notes);
+    for (const auto &[link, cause] : unfollowed) { // its notes would blame a workload
+        site.notes.erase(std::string(name_of(link)));
+    }
+    find_open_targets(config, unfollowed, site);
     site.shares = Shares::resolve(config, site.resolutions, site.owners, site.mounts, site.notes);
     return site;
 }

@@ -16,6 +16,7 @@ struct Site {
     PathMap<int> in_doubt;             // the declared paths that could not be followed to their end, and the errno
     // What an earlier release took, and so still loads, though no `project` command adds it.
     std::vector<std::string> flaws;
+    std::vector<std::string> problems; // files that should be hidden, and are not. They make health bad
 
     // Worked out on demand: most of them are presets, which thousands of projects would each hold.
     [[nodiscard]] Entries entries_of(const Project &project) const;

@@ -19,13 +19,16 @@ Result<> parse_files(const Config &whole, const Edits &edits, Change &change) {
         if (const Project *project = whole.project_in(file)) {
             TRY(change.before.add(*project));
         }
+        if (const auto hidden = whole.hidden.find(file); hidden != whole.hidden.end()) {
+            change.before.hidden.insert(*hidden);
+        }
     }
     for (const auto &[file, text] : edits.written.texts) {
         const Document document = TRY(parse_yaml(text, edits.written.path_of(file)));
         if (TRY(discover_directory(document))) {
             return bears_on_more("a new template");
         }
-        TRY(change.after.add(TRY(parse_file(document, file, text))));
+        TRY(add_file(change.after, document, file, text));
     }
     return {};
 }
@@ -42,6 +45,9 @@ Result<Names> names_in(const Config &whole, const Edits &edits, const Change &ch
         const auto known = whole.discovered.find(directory);
         if (known == whole.discovered.end() || known->second.error != 0 || now.error != 0) {
             return bears_on_more("a directory that cannot be listed");
+        }
+        if (known->second.links != now.links || known->second.untrusted_links != now.untrusted_links) {
+            return bears_on_more("a symlink in a template's directory");
         }
         std::ranges::set_symmetric_difference(known->second.names, now.names, std::inserter(names, names.end()));
     }
@@ -72,11 +78,19 @@ bool Change::take_in(const Config &whole, const std::string &project) {
     return found != whole.projects.end() && before.add(found->second) && after.add(found->second);
 }
 
+bool Change::take_in_hidden(const Config &whole, const std::string &file) {
+    const auto found = whole.hidden.find(file);
+    return found != whole.hidden.end() && before.hidden.insert(*found).second && after.hidden.insert(*found).second;
+}
+
 Result<Change> parse_change(const Config &whole, const Edits &edits) {
     Change change = Change::of_nothing(whole);
     TRY(parse_files(whole, edits, change));
     Names names;
     for (const std::string &name : TRY(names_in(whole, edits, change))) {
+        if (whole.has_link_named(name)) {
+            return bears_on_more("a symlink in a template's directory");
+        }
         const auto found = whole.projects.find(name);
         if (found != whole.projects.end() && !change.before.projects.contains(name)) {
             if (whole.is_instance(found->second)) {

@@ -25,6 +25,8 @@ struct Change {
     static Change of_nothing(const Config &whole);
     // Adds a project that stays as it is, unless it is there or there is none. Returns whether it did.
     bool take_in(const Config &whole, const std::string &project);
+    // The same for a file of hidden roots.
+    bool take_in_hidden(const Config &whole, const std::string &file);
 };
 
 // It does not check the projects against each other.

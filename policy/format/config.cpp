@@ -21,7 +21,34 @@ Result<> add_instances(Config &config, const std::string &file, const Document &
             fail_with(instances.error, "{}: cannot list {}", inert(document.file), inert(directory)).value().message);
     }
     for (const std::string &name : instances.names) {
-        TRY(add_instance(config, document, file, name));
+        if (!std::ranges::binary_search(instances.links, name)) {
+            TRY(add_instance(config, document, file, name));
+        }
+    }
+    return {};
+}
+
+bool have_a_selector_in_common(const Selectors &one, const Selectors &other) {
+    return std::ranges::find_first_of(one.cgroups, other.cgroups) != one.cgroups.end() ||
+           std::ranges::find_first_of(one.slurm_accounts, other.slurm_accounts) != one.slurm_accounts.end();
+}
+
+// A symlink yields to a project with its name or its workloads, or it would make the whole folder invalid.
+Result<> add_linked_instances(Config &config, const std::string &file, const Document &document) {
+    const std::string &directory = config.templates.at(file).directory;
+    const Instances &instances = config.discovered.at(directory);
+    for (const std::string &name : instances.untrusted_links) {
+        config.links[child_of(directory, name)] = false;
+    }
+    for (const std::string &name : instances.links) {
+        config.links[child_of(directory, name)] = true;
+        const auto project = parse_project(document, name);
+        const auto is_rival = [&](const auto &other) {
+            return have_a_selector_in_common(project->match, other.second.match);
+        };
+        if (!config.projects.contains(name) && (!project || std::ranges::none_of(config.projects, is_rival))) {
+            TRY(add_instance(config, document, file, name));
+        }
     }
     return {};
 }
@@ -37,11 +64,14 @@ Result<> add_projects(Config &config, const ConfigFiles &files, const ListInstan
             config.templates[name] = {files.path_of(name), text, std::move(*directory)};
             templates.emplace(name, std::move(document));
         } else {
-            TRY(config.add(TRY(parse_file(document, name, text))));
+            TRY(add_file(config, document, name, text));
         }
     }
     for (const auto &[name, document] : templates) {
         TRY(add_instances(config, name, document, list));
+    }
+    for (const auto &[name, document] : templates) {
+        TRY(add_linked_instances(config, name, document));
     }
     return {};
 }
@@ -140,11 +170,26 @@ const Project *Config::project_in(const std::string &file) const {
                                                                                                    : nullptr;
 }
 
-Result<Project> parse_file(const Document &document, const std::string &name, const std::string &text) {
+bool Config::has_link_named(const std::string &project) const {
+    return std::ranges::any_of(
+        templates, [&](const auto &each) { return links.contains(child_of(each.second.directory, project)); });
+}
+
+std::string Config::hidden_file_at(const Origin &origin) const {
+    const std::string file = origin.at_line(0).text(); // in quotes, if its directory has an odd name
+    std::string name = "projects/" + std::string(name_of(file.substr(0, file.find_last_not_of('"') + 1)));
+    return hidden.contains(name) ? name : "";
+}
+
+Result<> add_file(Config &config, const Document &document, const std::string &name, const std::string &text) {
+    if (lists_hidden_roots(document)) {
+        config.hidden[name] = {TRY(parse_hidden_roots(document)), digest_of_file(name, text)};
+        return {};
+    }
     Project project = TRY(parse_project(document));
     project.odd_file = name == usual_file_of(project.name) ? "" : name;
     project.digest = digest_of_file(name, text);
-    return project;
+    return config.add(std::move(project));
 }
 
 // A project with a file of its own overrides it.

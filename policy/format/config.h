@@ -2,6 +2,7 @@
 #pragma once
 
 #include "policy/decision/owners.h"
+#include "policy/format/hidden.h"
 #include "policy/format/settings.h"
 
 #include <set>
@@ -28,8 +29,10 @@ size_t digest_of_file(const std::string &name, const std::string &text);
 // What a template's directory holds.
 struct Instances {
     std::vector<std::string> names;
-    int error = 0;              // why it could not be listed
-    bool is_remembered = false; // the names are then those of an earlier listing
+    int error = 0;                            // why it could not be listed
+    bool is_remembered = false;               // the names are then those of an earlier listing
+    std::vector<std::string> links;           // those of the names that are symlinks
+    std::vector<std::string> untrusted_links; // symlinks that are no instances, because of who made them
 
     bool operator==(const Instances &) const = default;
     [[nodiscard]] bool is_known() const { return error == 0 || error == ENOENT || is_remembered; }
@@ -48,6 +51,8 @@ struct Config {
     std::vector<std::string> flaws; // see Site
     Discovered discovered;
     std::map<std::string, Template> templates; // by the file's name
+    std::map<std::string, HiddenRoots> hidden; // the same
+    PathMap<bool> links; // the symlinks in the templates' directories, and whether each is trusted
     // These two are indexes, which add() and remove() keep.
     std::map<std::string, std::string> odd_files;             // to the project, where it has that file to itself
     std::set<std::pair<std::string, std::string>> match_keys; // with the project; see membership.h
@@ -59,6 +64,8 @@ struct Config {
     [[nodiscard]] std::string file_of(const std::string &project) const;    // or the one that it would get
     [[nodiscard]] const Project *project_in(const std::string &file) const; // null for a template, or if there is none
     [[nodiscard]] bool is_instance(const Project &project) const { return templates.contains(project.odd_file); }
+    [[nodiscard]] bool has_link_named(const std::string &project) const;
+    [[nodiscard]] std::string hidden_file_at(const Origin &origin) const; // empty if that is in none of `hidden`
 };
 
 using ListInstances = std::function<Instances(const std::string &directory)>;
@@ -66,7 +73,7 @@ using ListInstances = std::function<Instances(const std::string &directory)>;
 Result<Config> parse_config(const ConfigFiles &files, const ListInstances &list);
 
 // The steps of that, for change.h. `name` is the file's.
-Result<Project> parse_file(const Document &document, const std::string &name, const std::string &text);
+Result<> add_file(Config &config, const Document &document, const std::string &name, const std::string &text);
 Result<> add_instance(Config &config, const Document &document, const std::string &file, const std::string &instance);
 // Against each other. `others` has the projects that are left out of `config`.
 Result<> check_projects(Config &config, const Config &others = {});

@@ -40,6 +40,16 @@ Terms terms_of(const Settings &settings) {
     return terms;
 }
 
+Terms hidden_roots_of(const Config &config) {
+    Terms terms;
+    for (const auto &[file, hidden] : config.hidden) {
+        for (const Entry &root : hidden.roots) {
+            terms.emplace("the root", root.path);
+        }
+    }
+    return terms;
+}
+
 } // namespace
 
 Terms terms_of(const Project &project) {
@@ -78,6 +88,7 @@ std::vector<std::string> find_losses(const Config &before, const Config &after) 
         const auto kept = after.projects.find(name);
         compare(terms_of(project), kept != after.projects.end() ? terms_of(kept->second) : Terms(), "project " + name);
     }
+    compare(hidden_roots_of(before), hidden_roots_of(after), "the hidden ones");
     compare(terms_of(before.settings), terms_of(after.settings), "agent.yaml");
     std::ranges::stable_partition(losses, [](const std::string &loss) { return loss.starts_with("the root "); });
     return losses;

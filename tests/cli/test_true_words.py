@@ -78,7 +78,8 @@ def test_a_rule_that_spans_others_roots_is_named_until_they_are_partitioned(proj
         result = bulkhead(*words)
         assert result.returncode == 0
         assert f"roots in {volume}/sessions" in result.stderr and "partitioned" in result.stderr
-    assert "sessions/q1 is no root any more, so these projects can now read it: R;" in project("delete", "Q").stderr
+    said = project("delete", "Q", "--release").stderr
+    assert "sessions/q1 is no root any more, so these projects can now read it: R\n" in said
 
 
 def test_a_file_that_is_being_written_is_not_edited(project, top):

@@ -34,7 +34,7 @@ def commotion(tops, pause):
             succeeds(bulkhead("project", "add-root", PROJECT, home))
             child(lambda: rename_to_and_fro(home / "moving", home / "moved"))
             sh(f"mount -t tmpfs {PROJECT} /mnt/{PROJECT}; umount /mnt/{PROJECT}")
-            succeeds(bulkhead("project", "remove-root", PROJECT, home))
+            succeeds(bulkhead("project", "remove-root", "--release", PROJECT, home))
             done.update(renames=40, mounts=1, changes=2)
             if turn % 4 == 0:
                 succeeds(bulkhead("reload"))

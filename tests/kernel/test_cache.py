@@ -207,5 +207,5 @@ def test_a_reload_and_a_new_root(agent, p):
     file.write_text(original)
     succeeds(bulkhead("reload"))
     assert across(new_cgroup(project="wide"), uses_of(P1.with_name("given") / "inner"), give_away) == (OPEN, HIDDEN)
-    succeeds(bulkhead("project", "remove-root", "Q", "/data/sessions/given"))
+    succeeds(bulkhead("project", "remove-root", "--release", "Q", "/data/sessions/given"))
     agent.denials()

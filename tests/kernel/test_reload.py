@@ -31,8 +31,8 @@ def agent(node):
     node.clear()
 
 
-def apply(**project):
-    return bulkhead("project", "apply", "-", input=json.dumps(project, default=str))
+def apply(*flags, **project):
+    return bulkhead("project", "apply", *flags, "-", input=json.dumps(project, default=str))
 
 
 def test_a_new_root_is_usable_from_a_running_sandbox_and_hidden_from_others(agent, q):
@@ -74,7 +74,8 @@ def test_each_command_changes_its_own_project_alone(agent, p, q):
     assert verdicts_after("add-root", "P", root) == ["ok", "ok", "ENOENT", "ENOENT"]
     assert verdicts_after("share", "P", root, "--with", "Q") == ["ok", "ok", "ok", "EACCES"]
     assert verdicts_after("move-root", root, "--to", "Q") == ["ENOENT", "ENOENT", "ok", "ok"]
-    assert verdicts_after("remove-root", "Q", root) == ["EACCES"] * 4
+    assert verdicts_after("remove-root", "Q", root) == ["ENOENT"] * 4
+    assert verdicts_after("release", root) == ["EACCES"] * 4
     succeeds(apply(name="matched", match={"cgroups": ["/matched*"]}, filesystem_policy={"read_only": [root]}))
     os.mkdir(f"{CGROUPS}/matched")
     assert [attempt("/matched", call, root / "file") for call in (read, write)] == ["ok", "EACCES"]
@@ -119,7 +120,7 @@ def test_no_call_meets_half_of_a_change(agent):
 
     finish = start_child(watch, new_cgroup(project="flips"))
     for turn in range(1, 5):
-        succeeds(apply(name="flips", **versions[turn % 2]))
+        succeeds(apply("--release", name="flips", **versions[turn % 2]))
     done.touch()
     assert finish() == {("ok", "EACCES")}
     assert (agent.state / "last-good-config.cbor").stat().st_ino == before

@@ -1,6 +1,7 @@
 // A change to a few projects must give just what a load of the whole folder gives.
 #include "agent/projects/last_good.h"
 #include "agent/requests/edits.h"
+#include "policy/folder/journal.h"
 #include "tests/unit/fake_node.h"
 #include "tests/unit/in_force.h"
 
@@ -17,6 +18,9 @@ std::string knowledge_of(const Parts &parts) {
     std::string text;
     for (const auto &[path, claim] : site.owners.roots()) {
         text += fmt::format("{} {} {}\n", path, claim.project(), claim.origin());
+    }
+    for (const auto &[path, origin] : site.owners.hidden_parents()) {
+        text += fmt::format("{} {}\n", path, origin);
     }
     for (const auto &[name, project] : parts.projects.config().projects) {
         text += fmt::format("{} {} {}\n", name, project.origin, joined(project.contested_prefixes, ","));
@@ -79,6 +83,82 @@ TEST_F(Amendments, TakeEachKindOfChangeToAProject) {
     const std::string digest = agent->configuration.digest();
     restart();
     EXPECT_EQ(agent->configuration.digest(), digest);
+}
+
+TEST_F(Amendments, HideARootAndGiveItAway) {
+    const auto is_hidden = [&](const std::string &path) {
+        return agent->publisher.owner_at(FakeLocator::at(path)) == BH_UNCLAIMED;
+    };
+    fs::create_directory(folder / "old");
+    put("old.hidden.yaml", fmt::format("hidden: [{}, /e/parent]", folder / "old"));
+    put("r.yaml", "{name: r, roots: [/e/parent/r]}");
+    EXPECT_FALSE(is_amended());
+    EXPECT_TRUE(is_hidden("/e/parent/other"));
+    put("r.yaml", "{name: r}");
+    EXPECT_FALSE(is_amended());
+
+    put("q.yaml", "name: q");
+    put("q.hidden.yaml", "hidden: [/d/q]");
+    EXPECT_TRUE(is_amended());
+    EXPECT_TRUE(is_hidden("/d/q/file"));
+    EXPECT_THAT(must(files_for({"p", "/d/q"}, agent->projects, agent->configuration)).files,
+                Contains("projects/q.hidden.yaml"));
+    const uint32_t generation = kernel.generations.current();
+    fs::remove(folder / "old");
+    agent->configuration.on_tick();
+    EXPECT_EQ(kernel.generations.current(), generation);
+
+    const std::string digest = agent->configuration.digest();
+    put("bad.yaml", "name: [");
+    restart();
+    EXPECT_EQ(agent->configuration.digest(), digest);
+    EXPECT_TRUE(is_hidden("/d/q/file"));
+    fs::remove(folder / "config/projects/bad.yaml");
+    must(agent->configuration.reload());
+
+    put("r.yaml", "{name: r, roots: [/d/q]}");
+    fs::remove(folder / "config/projects/q.hidden.yaml");
+    EXPECT_TRUE(is_amended());
+    EXPECT_EQ(owner_of("/d/q"), "r");
+}
+
+TEST_F(Amendments, TakeATransactionWholeAtEachOfItsSteps) {
+    const std::string config = folder / "config";
+    const std::string q = must(os::read_file(config + "/projects/q.yaml"));
+    const policy::Journal journal{
+        1, "-", {{"projects/q.yaml", policy::checksum_of(q), true}, {"projects/r.yaml", policy::checksum_of({})}}};
+    const std::string removal = policy::staged_path(config, 1, 0);
+    const std::string addition = policy::staged_path(config, 1, 1);
+    std::ofstream(removal) << "";
+    std::ofstream(addition) << "{name: r, roots: [/d/q]}";
+    EXPECT_TRUE(is_amended());
+    EXPECT_EQ(owner_of("/d/q"), "q");
+    const std::vector<std::function<void()>> steps = {
+        [&] { std::ofstream(policy::intent_path(config)) << journal.text(); },
+        [&] { fs::remove(config + "/projects/q.yaml"); }, [&] { fs::remove(removal); },
+        [&] { fs::rename(addition, config + "/projects/r.yaml"); },
+        [&] { fs::rename(policy::intent_path(config), policy::journal_path(config)); }};
+    for (const auto &step : steps) {
+        step();
+        EXPECT_TRUE(is_amended());
+        EXPECT_EQ(owner_of("/d/q"), "r");
+    }
+}
+
+TEST_F(Amendments, LeaveASymlinkOfATemplateToAWholeLoad) {
+    fs::create_directories(folder / "projects/one");
+    put("all.yaml", fmt::format("discover: {}/${{PROJECT}}", folder / "projects"));
+    put("r.yaml", fmt::format("{{name: r, roots: [{}]}}", folder / "volume/r"));
+    EXPECT_FALSE(is_amended());
+    fs::create_directory_symlink(folder / "volume", folder / "projects/far");
+    EXPECT_FALSE(is_amended());
+    EXPECT_THAT(agent->projects.problems(), ElementsAre(HasSubstr("overlaps the root")));
+    put("q.yaml", "{name: q, roots: [/d/q, /d/more]}");
+    EXPECT_TRUE(is_amended());
+    put("r.yaml", "name: r");
+    EXPECT_FALSE(is_amended());
+    EXPECT_EQ(owner_of(folder / "volume"), "far");
+    EXPECT_THAT(agent->projects.problems(), IsEmpty());
 }
 
 TEST_F(Amendments, FollowATemplateAndARootThatAppears) {
@@ -151,6 +231,14 @@ struct Inventor {
         return text + (one_in(6) ? "mode: audit\n" : "");
     }
 
+    std::string hidden_roots() {
+        std::vector<std::string> roots = {path()};
+        while (one_in(3)) {
+            roots.push_back(path());
+        }
+        return fmt::format("hidden: [{}]", joined(roots, ", "));
+    }
+
     void change(const Folder &folder) {
         const std::string own = name();
         const std::string file = "config/projects/" + (one_in(8) ? name() + ".yml" : own + ".yaml");
@@ -158,6 +246,9 @@ struct Inventor {
         if (one_in(10)) {
             has_changed_paths = true;
             one_in(2) ? fs::create_directory(top + "/found/" + own) : fs::remove(top + "/found/" + own, ignored);
+        } else if (one_in(5)) {
+            const std::string list = "config/" + policy::usual_hidden_file_of(one_of({"a", "b"}));
+            one_in(2) ? folder.write(list, hidden_roots()) : void(fs::remove(folder / list));
         } else if (one_in(5)) {
             fs::remove(folder / file);
         } else {

@@ -35,14 +35,19 @@ def create_project(name: str, roots: Sequence[str | os.PathLike[str]] = (), **fi
     call("project", "apply", "--new", "-", text=_text_of(name, roots, fields))
 
 
-def apply_project(name: str, roots: Sequence[str | os.PathLike[str]] = (), **fields: Any) -> None:
-    """Like `create_project`, but replaces the whole of a project that exists."""
-    call("project", "apply", "-", text=_text_of(name, roots, fields))
+def apply_project(name: str, roots: Sequence[str | os.PathLike[str]] = (), *, release: bool = False,
+                  **fields: Any) -> None:
+    """Like `create_project`, but replaces the whole of a project that exists.
+
+    Here and below, a root that is removed stays hidden from all until a project takes it. `release` makes it an
+    ordinary path instead.
+    """
+    call("project", "apply", *["--release"] * release, "-", text=_text_of(name, roots, fields))
 
 
-def delete_project(name: str, *, kill: bool = False) -> None:
+def delete_project(name: str, *, kill: bool = False, release: bool = False) -> None:
     """Here and below, `kill` ends the processes that still hold what the change takes away."""
-    call("project", "delete", *["--kill"] * kill, "--", name)
+    call("project", "delete", *["--kill"] * kill, *["--release"] * release, "--", name)
 
 
 def set_mode(project: str, mode: str) -> None:
@@ -53,8 +58,13 @@ def add_root(project: str, path: str | os.PathLike[str]) -> None:
     call("project", "add-root", "--", project, os.fspath(path))
 
 
-def remove_root(project: str, path: str | os.PathLike[str], *, kill: bool = False) -> None:
-    call("project", "remove-root", *["--kill"] * kill, "--", project, os.fspath(path))
+def remove_root(project: str, path: str | os.PathLike[str], *, kill: bool = False, release: bool = False) -> None:
+    call("project", "remove-root", *["--kill"] * kill, *["--release"] * release, "--", project, os.fspath(path))
+
+
+def release_root(path: str | os.PathLike[str]) -> None:
+    """Makes a root that was removed, and is hidden, an ordinary path."""
+    call("project", "release", "--", os.fspath(path))
 
 
 def move_root(path: str | os.PathLike[str], *, to: str, kill: bool = False) -> None:

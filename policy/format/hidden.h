@@ -1,0 +1,21 @@
+// The format of a file in projects/ that lists hidden roots: those that were removed, and that no project has taken.
+#pragma once
+
+#include "policy/decision/entry.h"
+#include "policy/format/yaml.h"
+
+namespace bulkhead::policy {
+
+struct HiddenRoots {
+    Entries roots;
+    size_t digest = 0; // of their file
+};
+
+bool lists_hidden_roots(const Document &document);
+Result<Entries> parse_hidden_roots(const Document &document);
+std::string hidden_roots_text(const std::vector<std::string> &paths);
+
+// Where the commands list the roots that this project has lost.
+std::string usual_hidden_file_of(std::string_view project);
+
+} // namespace bulkhead::policy

@@ -1,0 +1,2 @@
+name: P
+roots: [/srv/b]

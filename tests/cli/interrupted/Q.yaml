@@ -1,0 +1,2 @@
+name: Q
+roots: [/srv/q]
