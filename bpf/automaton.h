@@ -79,14 +79,16 @@ __global_subprog int read_names(const struct mount_path *object, struct reading 
     return 0;
 }
 
-// Puts the tree that has only the directory into `node`. Returns the value of its BH_DIRECTORY edge, or -1 past the
-// last.
+enum { NO_SUCH_DIRECTORY = -1, OWN_PATTERNS = 1 << 16 };
+
+// Puts the tree that has only the directory into `node`. Returns the value of its BH_DIRECTORY edge, with OWN_PATTERNS
+// if that says so, or NO_SUCH_DIRECTORY past the last.
 __global_subprog int open_directory(__u32 tree, __u32 directory, __u32 *node) {
     struct bh_step_key key = {.tree = tree, .directory = directory};
     const struct bh_edge *edge = step_edge(&key, BH_DIRECTORY);
     if (!edge || !node) {
-        return -1;
+        return NO_SUCH_DIRECTORY;
     }
     *node = edge->node;
-    return (int)edge->value;
+    return (__u16)edge->value | (edge->rights ? OWN_PATTERNS : 0);
 }

@@ -83,7 +83,7 @@ __global_subprog int try_source_mount(struct request *request, struct choice *ch
     const struct match owner = owner_of(&there, &request->subject);
     choice->objections = is_foreign(owner, &request->subject) ? BH_MAX_SETS + 1 : 0;
     _Pragma("nounroll") for (__u32 set = 0; set < BH_MAX_SETS; set++) {
-        if (request->need && has_rule_set(&request->subject, set) && (set || mode_of(request) == BH_ENFORCE_ALL)) {
+        if (request->need && has_rule_set(&request->subject, set) && (set || checks_project_rules(request))) {
             const __u32 rights = find(request->subject.sets[set], &there).rights | (set ? 0 : owner.rights);
             choice->objections += (request->need & ~rights) != 0;
         }

@@ -49,9 +49,9 @@ __global_subprog __u32 sets_to_check(const struct request *request) {
     if (request->verdict.is_shared) {
         return of_sandboxes | 1U << PROJECT_SET;
     }
-    const enum bh_mode mode = mode_of(request);
-    const bool is_enforced = mode == BH_ENFORCE_ALL || (mode == BH_ENFORCE_OWNERSHIP && opens_block_device(request));
-    return of_sandboxes | (is_bound(&request->subject) && is_enforced ? of_project : 0);
+    const bool needs_list =
+        is_bound(&request->subject) && mode_of(request) == BH_ENFORCE_OWNERSHIP && opens_block_device(request);
+    return of_sandboxes | (checks_project_rules(request) || needs_list ? of_project : 0);
 }
 
 // Apart from check_rule_set(), so that its variables are off the stack during the searches.

@@ -9,6 +9,7 @@
 #include "objects.h"
 #include "verdict.h"
 
+const volatile __u32 conceals;
 const volatile __u8 operation_of_syscall[BH_SYSCALLS];
 
 static __always_inline bool passes_filter(struct dentry *dentry, bool partition) {
@@ -129,13 +130,23 @@ int on_inode_permission(const __u64 *arguments) {
     return refuse_lookup(&request, reason, ((const volatile __u64 *)arguments)[1] & MAY_NOT_BLOCK);
 }
 
+// A link's target is its contents. But a child of a partitioned directory may lead to a root on another volume.
 static __always_inline enum bh_reason check_follow_link(const __u64 *arguments, struct request *request) {
-    return check_dentry(request, ARGUMENT(struct dentry *, 0), BH_OP_READLINK, 0);
+    const enum bh_reason reason = check_dentry(request, ARGUMENT(struct dentry *, 0), BH_OP_STAT, 0);
+    request->operation = BH_OP_READLINK;
+    if (reason == BH_LOOKUP) {
+        return request->verdict.info.owner == BH_UNCLAIMED ? BH_ALLOWED : BH_CROSS_PROJECT;
+    }
+    return reason == BH_BAD_BINDING ? BH_ALLOWED : reason; // as for any other step of a lookup
 }
 
-// Attached instead of the above under `conceal: false`, as a link's target is its contents.
+// With `conceal` a lookup meets another project's link only in a directory above a share, which is in the filter.
 SEC("lsm/inode_follow_link")
 int on_inode_follow_link(const __u64 *arguments) {
+    struct dentry *link = ARGUMENT(struct dentry *, 0);
+    if (conceals && !(state.has_partitions && passes_filter(link->d_parent, true))) {
+        return 0;
+    }
     struct request request;
     request.cgroup = cgroup_of_current(bpf_get_current_task_btf());
     if (is_known_unconfined(request.cgroup->kn->id) || !begin_request(&request)) {

@@ -6,13 +6,16 @@
 #include "automaton.h"
 #include "rules.h"
 
-enum { NO_SUCH_DIRECTORY = -1 };
-
 // Adds the patterns of one directory to the verdict. Returns why they refuse, BH_ALLOWED, or NO_SUCH_DIRECTORY.
 __global_subprog int apply_directory(struct request *request, __u64 set, __u32 index) {
     struct reading reading = {.directory = index, .state = BH_FIRST_STATE, .rights = EVERY_RIGHT};
-    if (!request || set >= BH_MAX_SETS || open_directory(request->subject.sets[set], index, &reading.tree) < 0) {
+    const int opened =
+        request && set < BH_MAX_SETS ? open_directory(request->subject.sets[set], index, &reading.tree) : -1;
+    if (opened < 0 || !request || set >= BH_MAX_SETS) {
         return NO_SUCH_DIRECTORY;
+    }
+    if ((opened & OWN_PATTERNS) && set == PROJECT_SET && !checks_project_rules(request)) { // it is asked for a share
+        return BH_ALLOWED;
     }
     const struct match directory = find(reading.tree, &request->path);
     if (directory.error) {
@@ -60,8 +63,8 @@ enum { OUTSIDE, INSIDE };
 // component of some. Two names with the same answer give their contents the same rights.
 __global_subprog int pattern_context(const struct request *request, __u64 name, __u32 tree, __u32 index) {
     struct reading reading = {.directory = index, .names = 1, .rights = EVERY_RIGHT};
-    const int state = open_directory(tree, index, &reading.tree);
-    if (!request || state < 0) {
+    const int opened = open_directory(tree, index, &reading.tree);
+    if (!request || opened < 0) {
         return NO_SUCH_DIRECTORY;
     }
     const struct mount_path path = {(struct dentry *)name, request->path.mount};
@@ -70,7 +73,7 @@ __global_subprog int pattern_context(const struct request *request, __u64 name, 
         return OUTSIDE;
     }
     reading.tree = tree;
-    reading.state = state;
+    reading.state = (__u16)opened;
     read_names(&path, &reading);
     return INSIDE + (int)reading.rule;
 }

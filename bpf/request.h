@@ -75,6 +75,10 @@ static __always_inline enum bh_mode mode_of(const struct request *request) {
     return (request->flags & CHECKS_ALL_RULES) ? BH_ENFORCE_ALL : request->subject.mode;
 }
 
+static __always_inline bool checks_project_rules(const struct request *request) {
+    return is_bound(&request->subject) && mode_of(request) == BH_ENFORCE_ALL;
+}
+
 // Sockets, signals and mounts lead to no other project's files, so `mode: ownership` leaves them open. They do lead
 // past a sandbox's policy, which holds in every mode.
 static __always_inline bool checks_every_way_out(const struct request *request) {

@@ -174,7 +174,8 @@ enum bh_symbol {
     BH_NEXT_NAME = 257,  // on to the name above
     BH_LAST_NAMES = 258, // the same, where only a match that has begun can go on
     // From state 0. Its node is a tree that has only the directory. Its value is the state in which to read a name, for
-    // a BH_MATCH whose value tells apart the sets of patterns that the name is the first component of.
+    // a BH_MATCH whose value tells apart the sets of patterns that the name is the first component of. Its rights are 1
+    // if the patterns are the tree's own, and 0 if the owner of a share has written them.
     BH_DIRECTORY = 259,
 };
 

@@ -58,6 +58,10 @@ foreach(series 6.1 6.12) # the first release runs on no other
 endforeach()
 guest_test(endurance sites 6.12 quiet -s tests/kernel/site_endurance.py)
 set_tests_properties(endurance-6.12 PROPERTIES COST 2500 TIMEOUT 7200) # its 60 starts of the agent take most of an hour
+foreach(guest 6.1 6.12 newest)
+    guest_test(long sites ${guest} quiet -s --long tests/kernel/test_differential.py)
+endforeach()
+guest_test(moves sites 6.12 quiet -s --long tests/kernel/test_subjects.py tests/kernel/test_agreement.py -k "neighbour or same_answers")
 guest_test(neighbours sites 6.12 quiet tests/kernel/site_neighbours.py)
 guest_test(developer sites 6.12 quiet tests/kernel/site_developer.py)
 guest_test(fleet sites 6.12 quiet tests/kernel/site_fleet.py)

@@ -85,7 +85,6 @@ Result<Fit> choose_variants(bulkhead_bpf &skeleton, bool conceal) {
     TRY(check_fields(kernel, skeleton));
 
     bpf_program__set_autoload(skeleton.progs.on_inode_permission, conceal);
-    bpf_program__set_autoload(skeleton.progs.on_inode_follow_link, !conceal);
     const bool can_cache = bpf_program__autoload(skeleton.progs.after_d_move) &&
                            (kernel.has_field("mnt_namespace", "seq") || kernel.has_field("ns_common", "ns_id"));
     bpf_program__set_autoload(skeleton.progs.after_d_move, can_cache);
@@ -98,6 +97,7 @@ Result<Fit> choose_variants(bulkhead_bpf &skeleton, bool conceal) {
 
     auto &constants = *skeleton.rodata;
     constants.has_direct_reads = has_direct_reads ? 1 : 0;
+    constants.conceals = conceal ? 1 : 0;
     constants.can_cache = can_cache ? 1 : 0;
     constants.setattr_has_idmap = kernel.arguments_of("bpf_lsm_inode_setattr")->starts_with("mnt_idmap") ? 1 : 0;
     name_system_calls(constants.operation_of_syscall);

@@ -93,7 +93,8 @@ Result<> Tree::add_patterns(const Patterns &patterns) {
     uint16_t directory = 0;
     for (const auto &[path, gathered] : patterns.by_directory) {
         const Automaton automaton = TRY(compile_patterns(gathered.second));
-        const uint32_t own_tree = add_step(++directory, {0, BH_DIRECTORY, automaton.state_for_firsts}).index;
+        const uint16_t is_own = patterns.shared.contains(path) ? 0 : 1;
+        const uint32_t own_tree = add_step(++directory, {0, BH_DIRECTORY, automaton.state_for_firsts, is_own}).index;
         for (const Trail &trail : gathered.first) {
             reach(trail, 0, own_tree).mark.flags |= BH_EDGE_VALUE;
             reach(trail, BH_EDGE_PROTECTED);

@@ -7,6 +7,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -54,6 +55,7 @@ uint32_t owner_in(uint32_t tree, const FindEdge &find, const Location &location)
 // Gathers a rule set's patterns, since those of one directory are compiled together.
 struct Patterns {
     PathMap<std::pair<Location, std::vector<NumberedPattern>>> by_directory;
+    std::set<std::string> shared; // the directories in which they are a share's owner's, and hold in every mode
 
     void add(const Location &directory, const std::string &path, unsigned rights, size_t number);
 };

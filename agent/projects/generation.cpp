@@ -129,6 +129,11 @@ struct Builder : GenerationSources {
         flags |= project.filesystem.includes(policy::containers_preset) ? BH_CONTAINERS : 0;
         maps::Tree tree;
         maps::Patterns patterns;
+        for (const policy::Entry &entry : site.shares.with(project.name)) {
+            if (policy::is_pattern(entry.path)) {
+                patterns.shared.emplace(policy::place_of(entry.path));
+            }
+        }
         for (const auto &[path, rule] : division.own_rules(project)) {
             if (!located.contains(path)) {
                 located.emplace(path, TRY(locator.of_path(std::string(policy::place_of(path)))));

@@ -105,6 +105,8 @@ class Judge {
                                     (mode_ == Mode::ownership && question_.type == FileType::block_device);
         if (has_project_set && !checks_project) {
             facts.says.front() = {{"/", {every_right}, true}};
+        } else if (facts.share && mode_ != Mode::enforce) {
+            facts.says.front() = say_of(shared_part_of(*subject_.project_rules), on_node, subject_.project_file);
         }
         facts.has_lost_name = is_silly_renamed(name_of(path)) && question_.action != Action::remove &&
                               do_names_matter(named_in.trails_to(std::string(parent_of(path))), seen, checks_project);
@@ -170,6 +172,15 @@ class Judge {
 
   private:
     [[nodiscard]] bool is_bound() const { return subject_.project_rules || !subject_.sandboxes.empty(); }
+
+    // The shares, and what their owners deny in them.
+    [[nodiscard]] RuleSet shared_part_of(RuleSet rules) const {
+        std::erase_if(rules, [&](const auto &rule) {
+            const auto root = node_.owners.root_of(place_of(rule.first));
+            return !root || !root->is_foreign_to(subject_.project);
+        });
+        return rules;
+    }
 
     // Whether the names in a directory may differ in their owner or their rights.
     [[nodiscard]] bool do_names_matter(const std::vector<Trail> &directory, const Mounts &seen,

@@ -20,8 +20,9 @@ def flags_of(program, *command):
     return found.union(*(flags_of(program, *command, name) for name in re.findall(r"^  (\S+)", commands, re.M)))
 
 
-def test_every_command_and_flag_is_still_there(binary):
-    released = flags_of(releases.FIRST)
+@pytest.mark.parametrize("release", [releases.FIRST, releases.LAST], ids=["first", "last"])
+def test_every_command_and_flag_is_still_there(binary, release):
+    released = flags_of(release)
     assert ("project", "apply", "--new") in released and released - flags_of(binary) == set()
 
 

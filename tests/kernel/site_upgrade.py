@@ -1,4 +1,4 @@
-"""The first release's agent runs with workloads and stored denials, and today's takes over from it."""
+"""The last release's agent runs with workloads and stored denials, and today's takes over from it."""
 
 import collections
 import json
@@ -13,12 +13,11 @@ import pytest
 import bpf
 import releases
 import steps
-from harness import (CGROUPS, PINS, USER, WORK, Agent, attempt, become, bulkhead, child, new_cgroup,
-                     outcome, read, start_child, succeeds, write_config)
+from harness import (BULKHEAD, CGROUPS, PINS, USER, WORK, Agent, attempt, become, bulkhead, child, eventually,
+                     new_cgroup, outcome, read, start_child, succeeds, write_config)
 from site_layout import P1, P2, Q1, SCRATCH, SECRET, TOOLS, UNDECLARED
 
 OLD = "/usr/local/bin/bulkhead-released"
-OLD_PINS = "/sys/fs/bpf/bulkhead/1"
 CROSS = "cross_project_access_denied_total"
 PROJECTS = {"P": {"roots": [P1, P2], "members": {"users": [USER]}, "filesystem_policy": {"read_only": [TOOLS]},
                   "match": {"cgroups": ["/upgrade/p-*"], "slurm_accounts": ["p"]}},
@@ -83,7 +82,7 @@ def step(node):
 @pytest.fixture
 def released(node):
     node.clear()
-    shutil.copy(releases.FIRST, OLD)
+    shutil.copy(releases.LAST, OLD)
     os.makedirs(f"{CGROUPS}/upgrade", exist_ok=True)
     config = WORK / f"upgrade-{time.monotonic_ns()}"
     write_config(config, PROJECTS, {"guard": ["/upgrade"]})
@@ -108,7 +107,7 @@ def test_workloads_see_no_wrong_verdict_and_nothing_is_lost(step, released, sand
     assert steps.bind(stepd, job, read_only=[SCRATCH / "golden"])["project"] == "P"
     expected = {bound: "ok ok ENOENT EACCES ok", sandbox[1]: "ok EACCES ENOENT EACCES ok", task: "ok ok ENOENT ok ok"}
     assert {cgroup: child(probe, cgroup) for cgroup in expected} == expected
-    stored, metrics, reported, maps = rows(old), agent.metrics(), reports(old), set(os.listdir(OLD_PINS))
+    stored, metrics, reported, pins = rows(old), agent.metrics(), reports(old), set(os.listdir(PINS))
 
     stop = mmap.mmap(-1, 1)
     loops = [repeat(probe, stop, cgroup) for cgroup in expected] + [repeat(probe_a_new_cgroup, stop, user=None)]
@@ -121,18 +120,17 @@ def test_workloads_see_no_wrong_verdict_and_nothing_is_lost(step, released, sand
         stop[0] = 1
         results = [finish() for finish in loops]
     assert [list(each) for each in results] == [[each] for each in (*expected.values(), expected[bound])]
-    assert maps - set(os.listdir(PINS)) >= {"notes"} and not os.path.isdir(OLD_PINS), "the layout has changed"
+    assert [name[:6] for name in pins ^ set(os.listdir(PINS))] == ["links-"] * 2, "only the programs have changed"
 
     after = agent.metrics()
-    assert set(metrics) - set(after) == {("bulkhead_build_info", "0.1.0")}
+    assert {key[0] for key in set(metrics) - set(after)} <= {"bulkhead_build_info"}
     version = succeeds(bulkhead("--version")).split()[1].partition("+")[0]
     assert after["bulkhead_build_info", version] == 1
     assert agent.total(CROSS) == len(expected) + 1 + sum(each.total() for each in results)
     assert after["bulkhead_denials_total", "P", "cross_project", "open"] == agent.total(CROSS)
     assert after["bulkhead_bindings", ] == metrics["bulkhead_bindings", ]
     now = {row["id"]: row for row in rows(bulkhead)}
-    assert [{**now[row["id"]], "count": row["count"], "last_time": row["last_time"]} for row in stored] == [
-        {**row, "node_path": None} for row in stored]
+    assert [{**now[row["id"]], "count": row["count"], "last_time": row["last_time"]} for row in stored] == stored
     assert f"{Q1}/unread" in [row["path"] for row in now.values()]
     for before, today in zip(reported, reports(bulkhead)):
         assert set(today) >= set(before)
@@ -148,20 +146,50 @@ def test_workloads_see_no_wrong_verdict_and_nothing_is_lost(step, released, sand
     assert old("why", "--project", "P", "read", SECRET).returncode == 1
 
 
-def test_an_upgrade_that_fails_changes_nothing_and_one_that_ends_cannot_be_undone_by_mistake(released, sandbox):
+def test_an_upgrade_that_fails_changes_nothing_and_one_that_ends_can_be_undone(released, sandbox):
     agent, verdicts = released, "ok EACCES ENOENT EACCES ok"
     agent.kill()
     with bpf.crowded(b"path_notify"):
         assert "cannot attach" in bulkhead("agent", "--config", agent.config, "--state-dir", agent.state).stderr
-    assert os.path.exists(f"{PINS}/bindings") and child(probe, sandbox[1]) == verdicts
-
-    agent.start()
-    assert agent.total(CROSS) == 1
-    agent.kill()
-    assert old("agent", "--config", agent.config, "--state-dir", agent.state).returncode == 1
     assert child(probe, sandbox[1]) == verdicts
+    for count, program in enumerate([BULKHEAD, OLD], 1):
+        agent.start(program=program)
+        assert agent.total(CROSS) == count and child(probe, sandbox[1]) == verdicts
+        agent.kill()
+    agent.start()
+
+
+def test_a_cgroup_without_room_is_never_free_during_the_upgrade(released):
+    late, stop = "/upgrade-late/p-1", mmap.mmap(-1, 1)
+    succeeds(old("project", "apply", "-", input="{name: late, match: {cgroups: [/upgrade-late/p-*]}}"))
+    with bpf.filled(f"{PINS}/bindings"):
+        os.makedirs(f"{CGROUPS}{late}")
+        finish = repeat(lambda: outcome(read, SECRET), stop, late)
+        try:
+            released.kill()
+            released.start()
+        finally:
+            stop[0] = 1
+        assert list(finish()) == ["ENOENT"]
+        assert [attempt(cgroup, read, UNDECLARED / "file") for cgroup in (late, None)] == ["EACCES", "ok"]
+
+
+def test_the_first_release_goes_on_enforcing_until_it_is_detached_and_its_store_is_kept(node):
+    node.clear()
+    shutil.copy(releases.FIRST, OLD)
+    write_config(WORK / "first", PROJECTS)
+    agent, bound = Agent(WORK / "first", OLD), new_cgroup()
+    succeeds(old("bind", "--project", "P", bound))
+    assert attempt(bound, read, SECRET) == "ENOENT"
+    stored = eventually(lambda: rows(old))
+    agent.kill()
+    result = bulkhead("agent", "--config", agent.config, "--state-dir", agent.state)
+    assert result.returncode == 1 and "an earlier release enforces here" in result.stderr and "detach" in result.stderr
+    assert attempt(bound, read, SECRET) == "ENOENT"
     succeeds(bulkhead("detach"))
-    agent.start(program=OLD)
+    agent.start()
+    assert rows(bulkhead) == [{**row, "node_path": None} for row in stored]
+    agent.detach()
 
 
 def test_a_later_layout_is_left_alone(node):

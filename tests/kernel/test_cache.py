@@ -1,14 +1,15 @@
 """What the kernel remembers of a directory ends with whatever it rested on."""
 
 import functools
+import mmap
 import os
 import time
 
 import pytest
 
 import filesystems
-from harness import (CGROUPS, NEW_MOUNTS, USER, attempt, bulkhead, checked, child, libc, new_cgroup, outcome, read, sh,
-                     start_child, succeeds, write)
+from harness import (CGROUPS, NEW_MOUNTS, USER, attempt, bulkhead, checked, child, eventually, libc, new_cgroup,
+                     outcome, read, sh, start_child, succeeds, write)
 from site_layout import FILESYSTEMS, P1, SCRATCH, TOOLS, UNDECLARED
 
 
@@ -63,9 +64,8 @@ def test_a_move_above_the_directory(agent, p, kind):
     agent.denials()
 
 
-@pytest.mark.parametrize("depth", [1, 140])  # the second is too deep for its ancestors to be watched
+@pytest.mark.parametrize("depth", [1, 140])  # the second is too deep for its ancestors to be hashed
 def test_a_move_far_above_the_directory_after_an_earlier_one(agent, p, depth):
-    """Each move takes away the marks on the directory, which the next use must set again."""
     places = [SCRATCH / f"far-{depth}", SCRATCH / f"farther-{depth}", TOOLS / f"far-{depth}"]
     probe = uses_of(places[0].joinpath(*"d" * depth))
 
@@ -100,6 +100,36 @@ def test_a_moved_mount(agent, p):
     agent.process.send_signal(18)
     sh(f"umount {UNDECLARED}/roving")
     assert verdicts == (OPEN, CLOSED)
+
+
+def test_an_unmount_during_the_walk(agent, p):
+    """The kernel counts the change first, and then detaches a tree's mounts one by one. So the tree is large."""
+    top, stage, rounds = SCRATCH / "unmounted", mmap.mmap(-1, 1), int(os.environ.get("UNMOUNTS", 3))
+
+    def keep_changing_mode():
+        os.sched_setaffinity(0, {0})
+        fd = os.open(top / "last/inner/file", os.O_RDONLY)
+        stage[0] = 1
+        while stage[0] == 1:
+            outcome(os.fchmod, fd, 0o644)  # with no lookup, which would wait for the unmount
+        return outcome(os.fchmod, fd, 0o644)
+
+    def one_round(cgroup):
+        sh(f"""mkdir -p {top}; mount -t tmpfs tree {top}; cd {top}; mkdir last many; mount -t tmpfs many many
+            for each in $(seq 12); do mkdir many/$each; mount --rbind many many/$each; done
+            mount -t tmpfs last last; mkdir last/inner; install -o {USER} /dev/null last/inner/file""")
+        stage[0] = 0
+        finish = start_child(keep_changing_mode, cgroup)
+        eventually(lambda: stage[0])
+        sh(f"taskset -c 1 umount --lazy --no-mtab --no-canonicalize {top}")
+        stage[0] = 2
+        return finish()
+
+    agent.process.send_signal(19)  # a new generation would outdate the cache too
+    verdicts = [one_round(cgroup) for cgroup in [p] * rounds + [None]]
+    agent.process.send_signal(18)
+    agent.denials()
+    assert verdicts == ["EACCES"] * rounds + ["ok"]
 
 
 def test_a_move_above_a_mount_point(agent, p):

@@ -24,7 +24,7 @@ def agent(node):
     rules = {"read_only": [TOP, "/dev"], "read_write": [f"{TOP}/jobs/${{JOB_ID}}", "/sys/fs/cgroup", "/run/test"]}
     agent = node.use({"P": {"roots": [TOP / "p"], "filesystem_policy": rules, "members": {"users": [USER]},
                             "match": {"slurm_accounts": ["p"]}},
-                      "Q": {"roots": [TOP / "q"]}})
+                      "Q": {"roots": [TOP / "q"]}}, {"backends": {"users": [USER]}})
     gateway = Gateway([BULKHEAD, "gateway", "--root", TOP, "--listen", ADDRESS], WORK / "decided-refusals",
                       user=USER, group=USER)
     yield agent

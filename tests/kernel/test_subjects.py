@@ -75,6 +75,8 @@ def test_a_share_opens_no_more_to_a_jobs_outer_cgroup_than_to_its_tasks(project)
     for cgroup in outer_cgroup("reader"), new_cgroup(project="reader"):
         assert child(lambda: on_one_processor(calls), cgroup) == ["ok", "ENOENT", "EACCES", "ENOENT"] * 2
     assert child(lambda: on_one_processor(calls)) == ["ok"] * 8
+    os.symlink("results/a", root / "link")  # above the share, where a lookup passes
+    assert [attempt(cgroup, read, root / "link") for cgroup in (new_cgroup(project="reader"), None)] == ["ENOENT", "ok"]
 
 
 def test_an_unbound_workload_cannot_rename_a_directory_above_a_root(unbound):

@@ -1,4 +1,4 @@
-"""From the first release's package to today's, under a running workload."""
+"""From the last release's package to today's, under a running workload."""
 
 import subprocess
 from pathlib import Path
@@ -13,6 +13,10 @@ WATCH = """echo started; count=0
     done; echo $count"""
 
 
+def links():
+    return set(Path("/sys/fs/bpf/bulkhead/2").glob("links-*"))
+
+
 def rows():
     return lines_of("bulkhead denials --json --reason cross_project")
 
@@ -22,13 +26,14 @@ def test_no_verdict_is_wrong_and_no_row_is_lost():
     for name in "pq":
         put(f"/data/{name}/file", "data")
         sh("bulkhead project apply -", input=f"{{name: {name}, roots: [/data/{name}]}}")
-    assert sh("bulkhead --version") == "bulkhead 0.1.0\n"
+    assert sh("bulkhead --version").startswith("bulkhead 0.2.0+ab90df4")
     with subprocess.Popen(["bulkhead", "run", "--project", "p", "--", "bash", "-c", WATCH], cwd="/", text=True,
                           stdout=subprocess.PIPE) as workload:
         assert workload.stdout.readline() == "started\n"
         before = eventually(rows)
+        released = links()
         install_package()
-        eventually(lambda: Path("/sys/fs/bpf/bulkhead/2").exists() and not Path("/sys/fs/bpf/bulkhead/1").exists())
+        eventually(lambda: links().isdisjoint(released))
         assert sh("bulkhead project add-root p /data/more; sleep 2; systemctl is-active bulkhead") == "active\n"
         Path("/data/p/stop").touch()
         *wrong, count = workload.communicate()[0].split()

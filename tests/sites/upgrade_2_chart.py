@@ -1,4 +1,4 @@
-"""From the first release's chart to today's, under a running pod."""
+"""From the last release's chart to today's, under a running pod."""
 
 import json
 from pathlib import Path
@@ -11,7 +11,7 @@ from shell import eventually, lines_of, sh
 VALUES = {"image": {"tag": "released", "pullPolicy": "Never"}, "volume": {"hostPath": "/srv/volume"},
           "probeTimeoutSeconds": 60,
           "projects": {name: {**project(name), "filesystem_policy": {"read_only": ["/data/shared"]}} for name in "pq"}}
-# As in the first release's own tests, since the guest is emulated.
+# The guest is emulated.
 NRI = 'plugin_request_timeout = "60s"\nplugin_registration_timeout = "60s"'
 PROBE = f"probe {P_FILE} {Q_FILE} /mnt/unlisted/data"
 # It counts its rounds, each with two denials, and prints a line at each wrong verdict.
@@ -35,11 +35,11 @@ def test_no_verdict_is_wrong_and_no_row_is_lost():
     create("watcher", {"project": "p"}, [container("main", WATCH)])
     log("watcher")
     before = eventually(rows, PATIENCE)
-    assert Path("/sys/fs/bpf/bulkhead/1").exists()
+    [links] = Path("/sys/fs/bpf/bulkhead/2").glob("links-*")
 
     sh(f"helm upgrade bulkhead {CHART} {AGENT} --reuse-values --set image.tag=test --timeout 10m")
     agent_pod(other_than=released)
-    assert not Path("/sys/fs/bpf/bulkhead/1").exists()
+    assert not links.exists()
     create("later", {"project": "q"}, [container("main", f"{PROBE}; sleep inf")])
     assert log("later") == ["ENOENT ok EACCES"]
 

@@ -289,6 +289,11 @@ int Model::refusal_to_pass(std::string_view path) const {
     return enforced().owner_of(path) == Owner::foreign ? ENOENT : 0;
 }
 
+// "A symlink directly in a partitioned directory can be followed."
+int Model::refusal_to_follow(std::string_view link) const {
+    return std::ranges::count(partitions_, parent_of(link)) != 0 ? 0 : refusal_to_pass(link);
+}
+
 bool Model::is_audited(const Question &question) const {
     return kind_ != Kind::free && mode_ != "enforce" && refusal(question) == 0 &&
            Check{*this, true, kind_ == Kind::bound}.refusal(question) != 0;

@@ -54,6 +54,7 @@ class Model {
     [[nodiscard]] int refusal(const Question &question) const;
     // The same for each directory that a lookup passes, and each symlink that it follows.
     [[nodiscard]] int refusal_to_pass(std::string_view path) const;
+    [[nodiscard]] int refusal_to_follow(std::string_view link) const;
     // Whether the mode lets the call through, and records it.
     [[nodiscard]] bool is_audited(const Question &question) const;
     // Whether any rule or root lies at or beneath the path.

@@ -175,7 +175,7 @@ struct Walk {
 
     [[nodiscard]] int refusal_by_rules(const Trial &trial) const {
         const bool is_hidden =
-            (!trial.link.empty() && rules.refusal_to_pass(trial.link) != 0) ||
+            (!trial.link.empty() && rules.refusal_to_follow(trial.link) != 0) ||
             any_passed(trial, [&](std::string_view path) { return rules.refusal_to_pass(path) != 0; });
         return is_hidden ? ENOENT : rules.refusal(trial.question);
     }
