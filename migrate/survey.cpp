@@ -79,7 +79,8 @@ std::vector<std::string> survey_site(const policy::Site &site) {
     Surveyor surveyor{site.owners};
     PathMap<bool> parents = site.owners.partitions();
     for (const auto &[path, root] : site.owners.roots()) {
-        surveyor.keep(surveyor.find_links({AT_FDCWD, path}, root.project(), 0));
+        surveyor.keep(
+            surveyor.find_links({AT_FDCWD, path}, root.project().empty() ? "a hidden root" : root.project(), 0));
         if (const auto parent = parent_of(path); parent.ends_with("/sessions")) {
             parents.emplace(parent, true);
         }

@@ -19,8 +19,8 @@ std::vector<std::string> find_spanning_rules(const Owners &owners, std::string_v
                 ++root;
             } else {
                 warnings.push_back(fmt::format("{}: {} spans other projects' roots in {}, and so reaches one that is "
-                                               "deleted or, without the agent, "
-                                               "added later; list that directory under `partitioned` in agent.yaml",
+                                               "removed by hand or, without the agent, added later; list that "
+                                               "directory under `partitioned` in agent.yaml",
                                                entry.origin, inert(entry.path), inert(parent_of(root->first))));
                 break;
             }

@@ -12,24 +12,27 @@ from harness import CGROUPS, bulkhead, start_child, succeeds
 
 
 @contextlib.contextmanager
-def roamer(work, cgroups, pause=0, rebinds=(), processor=None):
+def roamer(work, cgroups, pause=0.0002, rest=0, rebinds=()):
     """Calls `work` again and again in a process that moves through the cgroups in turn.
 
-    After every 64 moves the last cgroup is bound to the next project of `rebinds`. Gives a function that tells how
+    It works on the first processor, and rests after each call. Root pauses after each move, on the second, so that
+    each move meets it at another point even where the two take turns.
+
+    After every 128 moves the last cgroup is bound to the next project of `rebinds`. Gives a function that tells how
     often the process has moved, and a count of moves and bindings that is filled in at the end.
     """
     shared = mmap.mmap(-1, 24)  # whether to stop, the pid, and the moves
 
     def keep_busy():
-        if processor is not None:
-            os.sched_setaffinity(0, {processor})
+        os.sched_setaffinity(0, {0})
         struct.pack_into("q", shared, 8, os.getpid())
         while not shared[0]:
             work()
-            if pause:
-                time.sleep(pause)
+            if rest:
+                time.sleep(rest)
 
     def keep_moving():
+        os.sched_setaffinity(0, {1})
         while not (pid := struct.unpack_from("q", shared, 8)[0]):
             time.sleep(0.01)
         files = [os.open(f"{CGROUPS}{cgroup}/cgroup.procs", os.O_WRONLY) for cgroup in cgroups]
@@ -40,12 +43,11 @@ def roamer(work, cgroups, pause=0, rebinds=(), processor=None):
             os.write(file, b"%d" % pid)
             done["moves"] += 1
             struct.pack_into("q", shared, 16, done["moves"])
-            if rebinds and done["moves"] % 64 == 1:
+            if rebinds and done["moves"] % 128 == 1:
                 bulkhead("unbind", cgroups[-1])
                 succeeds(bulkhead("bind", "--project", next(projects), cgroups[-1]))
                 done["bindings"] += 1
-            if pause:
-                time.sleep(pause)
+            time.sleep(pause)
 
     finish_work, finish_moves = start_child(keep_busy), start_child(keep_moving, user=None)
     counts = collections.Counter()

@@ -103,21 +103,22 @@ def test_a_moved_mount(agent, p):
 
 
 def test_an_unmount_during_the_walk(agent, p):
-    """The kernel counts the change first, and then detaches a tree's mounts one by one. So the tree is large."""
+    """The kernel counts the change first, and then detaches a tree's mounts one by one, from either end."""
     top, stage, rounds = SCRATCH / "unmounted", mmap.mmap(-1, 1), int(os.environ.get("UNMOUNTS", 3))
 
     def keep_changing_mode():
         os.sched_setaffinity(0, {0})
-        fd = os.open(top / "last/inner/file", os.O_RDONLY)
+        fd = os.open(top / "middle/inner/file", os.O_RDONLY)
         stage[0] = 1
         while stage[0] == 1:
             outcome(os.fchmod, fd, 0o644)  # with no lookup, which would wait for the unmount
         return outcome(os.fchmod, fd, 0o644)
 
     def one_round(cgroup):
-        sh(f"""mkdir -p {top}; mount -t tmpfs tree {top}; cd {top}; mkdir last many; mount -t tmpfs many many
-            for each in $(seq 12); do mkdir many/$each; mount --rbind many many/$each; done
-            mount -t tmpfs last last; mkdir last/inner; install -o {USER} /dev/null last/inner/file""")
+        sh(f"""mkdir -p {top}; mount -t tmpfs tree {top}; cd {top}; mkdir before middle after; mount -t tmpfs many before
+            for each in $(seq 10); do mkdir before/$each; mount --rbind before before/$each; done
+            mount -t tmpfs middle middle; mkdir middle/inner; install -o {USER} /dev/null middle/inner/file
+            mount --rbind before after""")
         stage[0] = 0
         finish = start_child(keep_changing_mode, cgroup)
         eventually(lambda: stage[0])

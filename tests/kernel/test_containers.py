@@ -12,7 +12,7 @@ import boxes
 from calls import PYTHON
 from harness import (BULKHEAD, CGROUPS, LINUX, NEW_MOUNTS, NEW_USER, USER, WORK, attempt, become, bulkhead, checked,
                      child, libc, new_cgroup, outcome, read, sh, start_child, succeeds, syscall, write, write_config)
-from test_cache import CLOSED, OPEN, across, uses_of
+from test_cache import CLOSED, READ_ONLY, across, uses_of
 
 TOP = WORK / "boxes"
 P, Q, TOOLS, OTHER = (TOP / name for name in ("p", "q", "tools", "other"))
@@ -297,12 +297,12 @@ def test_a_sandbox_inside_a_container_narrows_its_filesystems(agent):
 
 
 def test_a_move_of_the_mount_that_a_containers_copy_shows_ends_what_was_cached(agent, p):
-    sh(f"mkdir {P}/roving {OTHER}/roving; mount -t tmpfs -o mode=777 roving {P}/roving")
+    sh(f"mkdir {TOOLS}/roving {OTHER}/roving; mount -t tmpfs -o mode=777 roving {TOOLS}/roving")
     agent.settle()
-    probe = uses_of(P / "roving/inner")
+    probe = uses_of(TOOLS / "roving/inner")
     enter = functools.cache(boxes.enter)
     agent.process.send_signal(19)  # a new generation would outdate the cache too
-    verdicts = across(p, lambda: (enter(), probe())[1], lambda _: sh(f"mount --move {P}/roving {OTHER}/roving"))
+    verdicts = across(p, lambda: (enter(), probe())[1], lambda _: sh(f"mount --move {TOOLS}/roving {OTHER}/roving"))
     agent.process.send_signal(18)
     sh(f"umount {OTHER}/roving")
-    assert verdicts == (OPEN, CLOSED)
+    assert verdicts == (READ_ONLY, CLOSED)

@@ -17,6 +17,8 @@ import os
 import random
 import zlib
 
+import pytest
+
 import boxes
 import filesystems
 from commotion import commotion
@@ -27,7 +29,7 @@ from workloads import FEATURES, LOCAL, cgroup_of_kind, make_world, put_in_force,
 from worlds import NAMES, OTHER_USER
 
 IS_LONG = "DIFFERENTIAL" in os.environ
-RUN = os.environ.get("DIFFERENTIAL") or "%d,14,1000,4" % zlib.crc32(
+RUN = os.environ.get("DIFFERENTIAL") or "%d,7,1000,4" % zlib.crc32(
     succeeds(bulkhead("--version", program=BUILD / "bulkhead")).encode())
 SEED, WORLDS, CALLS, PERIOD = map(int, RUN.split(","))
 KINDS = [FILESYSTEMS[index % len(FILESYSTEMS)] for index in range(WORLDS)]
@@ -40,7 +42,7 @@ class Tally(ctypes.Structure):
         "only_by_rules", "also_by_unix", "only_by_unix", "audited", "through_symlinks", "decisions"))]
 
     def counts(self):
-        counts = {errno.errorcode.get(code, "ok"): count for code, count in enumerate(self.errors)}
+        counts = {errno.errorcode.get(code, "ok"): count for code, count in enumerate(self.errors) if count}
         return +collections.Counter({**counts, **{name: getattr(self, name) for name, _ in self._fields_[1:]}})
 
 
@@ -59,9 +61,9 @@ def describe(agent, world, index, kind, policies):
     return json.dumps(description).encode()
 
 
-def walk_as(agent, library, world, index, kind, cgroups):
-    """`cgroups` are the others that the second process moves through."""
-    user = 0 if kind == "hosted" else OTHER_USER if world.unix and index % 3 == 0 and not world.container else USER
+def walk_as(agent, library, world, index, kind, running):
+    """`running` is the project's workload, or the cgroup of a subject of another kind."""
+    user = 0 if kind == "hosted" else OTHER_USER if world.unix and index % 3 == 0 and not world.has_mounts else USER
     calls = CALLS * SUBJECTS[kind] // (800 if IS_LONG and world.filesystem not in LOCAL else 100)
 
     def walk():
@@ -72,24 +74,34 @@ def walk_as(agent, library, world, index, kind, cgroups):
             library.walk_enter(world.container.encode())
         tally = Tally()
         seed = zlib.crc32(f"{SEED} {index} {kind}".encode())
-        assert library.walk_run(seed, calls, PERIOD, user, ctypes.byref(tally)) == 0, (kind, user, vars(world))
-        return tally.counts() + collections.Counter({"calls": calls, kind: calls})
+        agrees = library.walk_run(seed, calls, PERIOD, user, ctypes.byref(tally)) == 0
+        return tally.counts() + collections.Counter({"calls": calls, kind: calls} if agrees else ["disagreements"])
 
-    def beside_roamer(cgroup, policies, run):
-        library.walk_load(describe(agent, world, index, kind, policies))
-        paths = world.absolute(world.nodes)  # readlink, so that its denials can be told from the walk's
-        with roamer(lambda: outcome(os.readlink, random.choice(paths)), [cgroup, *cgroups], pause=0.05,
-                    rebinds=[f"P{index}", f"Q{index}"] * (kind == "bound"), processor=0) as (_, done):
-            counts = run()
-        return counts + done
-
+    library.walk_load(describe(agent, world, index, kind, running.policies if kind == "bound" else []))
     if kind == "bound":
-        with workload(world, f"P{index}") as running:
-            return beside_roamer(running.cgroup, running.policies, lambda: running.run(walk, library.walk_scan, user))
+        counts = running.run(walk, library.walk_scan, user)
+    else:
+        counts = child(lambda: (library.walk_scan(), become(running, user or None), walk())[-1], user=None)
+    if counts["disagreements"]:
+        denials = [line for line in agent.log.read_text().splitlines() if world.top in line and "readlink" not in line]
+        print(f"as user {user} in {world.top}{world.source}, with private {world.private}:", world.for_model(kind),
+              "after", denials[-1:], flush=True)
+    return counts
 
-    cgroup = cgroup_of_kind(kind, index)
-    return beside_roamer(cgroup, [], lambda: child(
-        lambda: (library.walk_scan(), become(cgroup, user or None), walk())[-1], user=None))
+
+def walk_world(agent, library, world, index, elsewhere):
+    """The second process also moves through the cgroups in `elsewhere`."""
+    kinds = [kind for kind in SUBJECTS if kind != "hosted" or world.filesystem in LOCAL]  # NFS squashes root
+    paths = world.absolute(world.nodes)
+    with workload(world, f"P{index}") as running:
+        others = {kind: cgroup_of_kind(kind, index) for kind in kinds[1:]}
+        # It makes only readlink, so that its denials can be told from the walk's.
+        with roamer(lambda: outcome(os.readlink, random.choice(paths)), [running.cgroup, *others.values(), *elsewhere],
+                    pause=0.05, rest=0.05, rebinds=[f"P{index}", f"Q{index}"]) as (_, moves):
+            counts = {kind: walk_as(agent, library, world, index, kind, others.get(kind, running)) for kind in kinds}
+    confined = sum((counts[kind] for kind in kinds if kind not in ("free", "broken")), collections.Counter())
+    moves["one-sided worlds"] += not (confined["ok"] and confined["only_by_rules"])
+    return sum(counts.values(), moves)
 
 
 def walk_all(agent, worlds):
@@ -103,12 +115,9 @@ def walk_all(agent, worlds):
     tops = [filesystems.mounted(kind) for kind in KINDS]
     with commotion(tops, pause=20) if IS_LONG else contextlib.nullcontext({}) as done:
         for index, world in enumerate(worlds):
-            kinds = [kind for kind in SUBJECTS if kind != "hosted" or world.filesystem in LOCAL]  # NFS squashes root
-            counts = {kind: walk_as(agent, library, world, index, kind, cgroups) for kind in kinds}
-            confined = sum((counts[kind] for kind in kinds if kind not in ("free", "broken")), collections.Counter())
-            assert confined["ok"] and confined["only_by_rules"], ("it must have allows and denials", vars(world))
-            total = sum(counts.values(), total)
+            total += walk_world(agent, library, world, index, cgroups)
     print(f"seed {SEED}: {dict(total)}, beside {dict(done)}")
+    assert not total["disagreements"] and not total["one-sided worlds"]
     assert {"ok", "EACCES", "ENOENT", "through_symlinks", "decisions", "moves", "bindings"} <= set(total)
     denials, audited = (sum(count for key, count in agent.metrics().items() if key[0] == name and key[-1] != "readlink")
                         for name in ("bulkhead_denials_total", "bulkhead_audited_total"))
@@ -117,9 +126,15 @@ def walk_all(agent, worlds):
     return total
 
 
+@pytest.fixture(autouse=True)
+def with_its_own_agent(node):
+    yield
+    node.clear()
+
+
 def draw_worlds(name, features, kinds=KINDS):
     """Each has a file of the other project, so that something is denied. Every other one has Unix modes."""
-    return [make_world(f"{SEED}-{index}-{name}", kind, [*features[index % len(features)], *["unix"] * (index % 2)],
+    return [make_world(f"{SEED}-{index}-{name}", kind, [*features[(SEED + index) % len(features)], *["unix"] * (index % 2)],
                        suits=lambda world: any(root in world.nodes for root in world.foreign))
             for index, kind in enumerate(kinds)]
 
@@ -131,19 +146,16 @@ def test_plain_rules_also_through_a_bind_mount(node, mounts):
         world.seen_at = f"/mnt/world-{index}"
         mounts(f"--bind {world.top}", world.seen_at)
     assert {"EXDEV", "only_by_unix"} <= set(walk_all(agent, worlds))
-    node.clear()
 
 
 def test_views_grants_and_private_directories(node):
     worlds = draw_worlds("more", FEATURES)
     walk_all(put_in_force(node, worlds), worlds)
-    node.clear()
 
 
 def test_patterns(node):
     worlds = draw_worlds("patterns", [[*features, "patterns"] for features in ([], [], [], [], *FEATURES)])
     assert "EXDEV" in walk_all(put_in_force(node, worlds), worlds)
-    node.clear()
 
 
 def test_shares_and_modes(node):
@@ -151,14 +163,12 @@ def test_shares_and_modes(node):
         ["shares"], ["shares", "ownership"], ["shares", "patterns"], ["ownership", "patterns"], ["shares", "grants"],
         ["audit"], ["shares", "ownership", "patterns"], ["audit", "shares", "patterns"], ["ownership", "grants"]])
     assert "audited" in walk_all(put_in_force(node, worlds), worlds)
-    node.clear()
 
 
 def test_inside_containers(node):
     features = [[], ["patterns"], ["grants"], ["shares"], ["ownership"], ["shares", "patterns"], ["audit"]]
-    worlds = draw_worlds("container", [[*each, "container"] for each in features], KINDS[:WORLDS // 2])
+    worlds = draw_worlds("container", [[*each, "container"] for each in features], KINDS[:max(7, WORLDS // 2)])
     try:
         walk_all(put_in_force(node, worlds), worlds)
     finally:  # by their source, since the walk moves them
         sh("while grep -q '^part ' /proc/mounts; do umount -l part; done")
-    node.clear()

@@ -3,11 +3,12 @@
 import collections
 import contextlib
 import fcntl
+import itertools
 import json
 import mmap
 import os
 import shutil
-import socket
+import signal
 import struct
 import subprocess
 import time
@@ -21,7 +22,7 @@ from harness import (CGROUPS, SYS_PTRACE, USER, attempt, become, bulkhead, child
                      start_child, succeeds, syscall)
 from hpc import Launcher
 from roamer import roamer
-from site_layout import P1, Q1, SCRATCH, SECRET, TOOLS, UNDECLARED, VOLUME
+from site_layout import P1, Q1, SECRET, TOOLS, UNDECLARED, VOLUME
 
 MOVES = int(os.environ.get("MOVES", 3000))
 
@@ -95,7 +96,8 @@ def test_an_unbound_workload_cannot_do_that_through_an_overlay(project, unbound)
 
     def rename_in_upper_layer():
         boxes.enter()
-        boxes.mount("overlay", "/mnt", "overlay", options=f"lowerdir={top}/empty,upperdir={top}/upper,workdir={top}/work")
+        options = f"lowerdir={top}/empty,upperdir={top}/upper,workdir={top}/work,userxattr"
+        boxes.mount("overlay", "/mnt", "overlay", options=options)
         os.rename("/mnt/sessions", "/mnt/moved")
 
     assert attempt(unbound, rename_in_upper_layer) == "EPERM" and os.listdir(top / "upper") == ["sessions"]
@@ -150,7 +152,7 @@ def watcher(cgroup, paths):
         os.sched_setaffinity(0, {0})
         while not stop[0]:
             counts.update((path, outcome(lambda: os.close(os.open(path, os.O_RDONLY)))) for path in paths)
-            time.sleep(0.002)
+            time.sleep(0.01)
         return counts
 
     finish = start_child(work, cgroup)
@@ -161,51 +163,44 @@ def watcher(cgroup, paths):
         counts.update(finish())
 
 
-def keep_moving(moves, between=lambda: None):
-    while moves() < MOVES:
-        time.sleep(0.5)
-        between()
+def move_beside(work, cgroups):
+    with roamer(work, cgroups) as (moves, done):
+        while moves() < MOVES:
+            time.sleep(0.5)
+    print(dict(done))
 
 
-def test_a_neighbour_that_moves_in_from_a_free_cgroup_frees_nobody(agent, p):
+@pytest.fixture
+def unrecorded(agent):
+    """The agent would spend most of the time on the flood of denials. The kernel does not need it."""
+    agent.process.send_signal(signal.SIGSTOP)
+    yield
+    agent.process.send_signal(signal.SIGCONT)
+    agent.denials()
+
+
+def test_a_neighbour_that_moves_in_from_a_free_cgroup_frees_nobody(p, unrecorded):
     """A new terminal takes the slow way to its maker's subject each time."""
     with watcher(p, [SECRET, P1 / "file"]) as counts:
-        with roamer(lambda: outcome(lambda: os.close(os.open("/dev/ptmx", os.O_RDWR))), [new_cgroup(), p],
-                    processor=0) as (moves, done):
-            keep_moving(moves)
-    print(dict(done), dict(counts))
+        move_beside(lambda: outcome(lambda: os.close(os.open("/dev/ptmx", os.O_RDWR))), [new_cgroup(), p])
+    print(dict(counts))
     assert set(counts) == {(SECRET, "ENOENT"), (P1 / "file", "ok")}
     assert attempt(p, read, SECRET) == "ENOENT" and attempt(None, read, SECRET) == "ok"
-    agent.denials()
 
 
-def test_a_neighbour_that_moves_between_projects_leaves_no_rights_behind(agent, p, q):
-    """Each subtree is a new entry of the cache, and a change of any binding outdates them all."""
-    spare = new_cgroup()
-    bind = json.dumps({"type": "bind", "project": "P", "cgroup": spare}).encode() + b"\n"
-
-    def outdate_caches():
-        with socket.socket(socket.AF_UNIX) as connection:
-            connection.connect("/run/bulkhead/agent.sock")
-            connection.sendall(bind)
-            assert json.loads(connection.makefile().readline()) == {"type": "done"}
-
-    def use_both():
-        os.rename(*moved)
-        moved.reverse()
-        for path in SECRET, P1 / "file":
-            outcome(lambda: os.close(os.open(path, os.O_RDONLY)))
-
-    moved = [SCRATCH / "roaming", SCRATCH / "roamed"]
-    child(lambda: os.mkdir(moved[0]))
+def test_a_neighbour_that_moves_between_projects_leaves_no_rights_behind(p, q, unrecorded):
+    """It goes through more of Q's directories than the cache holds, so that it keeps filling entries."""
+    child(lambda: [os.makedirs(Q1 / f"many/{number}") for number in range(900)])
+    directories = [os.open(Q1 / f"many/{number}", os.O_PATH) for number in range(900)]
+    turns = itertools.cycle(directories)
     with watcher(p, [SECRET, P1 / "file"]) as of_p, watcher(q, [SECRET, P1 / "file"]) as of_q:
-        with roamer(lambda: outcome(use_both), [p, q], processor=0) as (moves, done):
-            keep_moving(moves, outdate_caches)
-    sh(f"rmdir {SCRATCH}/roam*")
-    print(dict(done), dict(of_p), dict(of_q))
+        move_beside(lambda: outcome(lambda: os.close(os.open(".", os.O_RDONLY, dir_fd=next(turns)))), [p, q])
+    for fd in directories:
+        os.close(fd)
+    shutil.rmtree(Q1 / "many")
+    print(dict(of_p), dict(of_q))
     assert set(of_p) == {(SECRET, "ENOENT"), (P1 / "file", "ok")}
     assert set(of_q) == {(SECRET, "ok"), (P1 / "file", "ENOENT")}
-    agent.denials()
 
 
 @pytest.mark.parametrize("mode", ["audit", "ownership"])

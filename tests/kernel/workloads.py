@@ -47,7 +47,7 @@ def draw_world(source, name, kind, features):
     if "container" in features:
         os.makedirs(f"/mnt/container-{name}", exist_ok=True)
         world.add_container(f"/mnt/container-{name}")
-    if "unix" in features and kind in LOCAL:
+    if "unix" in features and kind in LOCAL and not world.container:  # where the user is root
         world.add_unix_modes()
     return world
 
@@ -58,8 +58,8 @@ def put_in_force(node, worlds):
     for index, world in enumerate(worlds):
         projects[f"P{index}"] = {"roots": world.absolute(world.own), "filesystem_policy": world.rules,
                                  "members": {"users": [USER]}, "view": world.views, "mode": world.mode,
-                                 "match": {"slurm_accounts": [f"p{index}"], "cgroups": [f"/disputed-{index}"]}}
-        projects[f"Q{index}"] = {"roots": world.absolute(world.foreign), "match": {"cgroups": [f"/disputed-{index}"]},
+                                 "match": {"slurm_accounts": [f"p{index}"], "cgroups": [f"/disputed-{index}/p*"]}}
+        projects[f"Q{index}"] = {"roots": world.absolute(world.foreign), "match": {"cgroups": [f"/disputed-{index}/*q"]},
                                  "filesystem_policy": {"deny": world.absolute(world.withheld)},
                                  "shares": [{"path": path, "with": [f"P{index}"]}
                                             for path in world.absolute(world.shares)]}
@@ -73,7 +73,7 @@ def cgroup_of_kind(kind, index):
         job, stepd, task = steps.new_step()
         assert steps.bind(stepd, job, account=f"P{index}", is_extern=True)["project"] == f"P{index}"
         return task if kind == "hosted" and index % 2 else stepd
-    cgroup = {"free": "/free", "guarded": "/pods/unmatched", "broken": f"/disputed-{index}"}[kind]
+    cgroup = {"free": "/free", "guarded": "/pods/unmatched", "broken": f"/disputed-{index}/pq"}[kind]
     os.makedirs(f"{CGROUPS}{cgroup}", exist_ok=True)
     return cgroup
 

@@ -130,14 +130,23 @@ class World:
 
     def for_model(self, kind):
         """What walk/model.cpp needs to know of a subject of that kind."""
-        def with_private(rules):
-            return {**rules, "read_write": rules["read_write"] + rules.get("private", [])}
+        def as_started(rules):
+            """A grant whose path is missing is skipped, unless it takes from a writable tree around it."""
+            listed = {path: kind for kind in ("read_write", "read_only", "deny") for path in rules[kind]}
+
+            def holds(path):
+                above = [tree for tree in listed if within(path, tree) and tree != path]
+                return path in self.nodes or "/**/" in path or (
+                    listed[path] == "read_only" and above and listed[max(above, key=len)] == "read_write")
+
+            writable, read_only = (list(filter(holds, rules[kind])) for kind in ("read_write", "read_only"))
+            return {**rules, "read_write": writable + rules.get("private", []), "read_only": read_only}
 
         grants = {key: [path[len(self.top):] for path in paths] for key, paths in self.grants.items()}
         return {"kind": kind, "mode": self.mode, "own": self.own, "foreign": self.foreign,
                 "partitions": self.partitions, "shares": self.shares, "withheld": self.withheld,
                 "project": self.project_rules(), "grants": grants,
-                "sandboxes": list(map(with_private, self.sandbox_rules())) if kind == "bound" else []}
+                "sandboxes": list(map(as_started, self.sandbox_rules())) if kind == "bound" else []}
 
     def unseen(self, path):
         return self.source + path[len(self.seen_at if self.views else self.top):]

@@ -132,9 +132,7 @@ struct Model::Check {
     [[nodiscard]] Owner owner_of(std::string_view path) const {
         const bool has_project = world.kind_ != Kind::guarded && world.kind_ != Kind::broken;
         const bool is_own = lies_in_any(path, world.own_);
-        const bool is_foreign =
-            lies_in_any(path, world.foreign_) ||
-            std::ranges::any_of(world.partitions_, [&](const std::string &tree) { return lies_beneath(path, tree); });
+        const bool is_foreign = lies_in_any(path, world.foreign_) || world.is_unclaimed(path);
         if (!checks_owners || (!is_own && !is_foreign)) {
             return Owner::nobody;
         }
@@ -289,9 +287,15 @@ int Model::refusal_to_pass(std::string_view path) const {
     return enforced().owner_of(path) == Owner::foreign ? ENOENT : 0;
 }
 
+// The directories that lead from a partitioned one to a root "are partitioned too".
+bool Model::is_unclaimed(std::string_view path) const {
+    return lies_in_any(path, partitions_) && !lies_in_any(path, own_) && !lies_in_any(path, foreign_) &&
+           !holds_any(path, own_) && !holds_any(path, foreign_) && !holds_any(path, partitions_);
+}
+
 // "A symlink directly in a partitioned directory can be followed."
 int Model::refusal_to_follow(std::string_view link) const {
-    return std::ranges::count(partitions_, parent_of(link)) != 0 ? 0 : refusal_to_pass(link);
+    return is_unclaimed(link) && !is_unclaimed(parent_of(link)) ? 0 : refusal_to_pass(link);
 }
 
 bool Model::is_audited(const Question &question) const {

@@ -66,6 +66,7 @@ class Model {
     struct Check;
 
     [[nodiscard]] Check enforced() const;
+    [[nodiscard]] bool is_unclaimed(std::string_view path) const;
 
     Kind kind_ = Kind::free;
     std::string mode_;

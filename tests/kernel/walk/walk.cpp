@@ -189,6 +189,9 @@ struct Walk {
         if (trial.call->make == set_mode) {
             return is_owner ? 0 : EPERM;
         }
+        if (action == Action::link && !is_owner && !tree.permits(user, path, R_OK | W_OK)) {
+            return EPERM; // fs.protected_hardlinks
+        }
         const auto can_change = [&](const std::string &name) { return tree.permits(user, parent_of(name), W_OK); };
         // A directory that gets another parent has its ".." changed.
         const auto can_move = [&](const std::string &name) {
