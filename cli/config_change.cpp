@@ -91,6 +91,14 @@ Result<> settle(config::Transaction &transaction, const std::string &directory) 
     return transaction.keep();
 }
 
+Result<config::Transaction> begin_settled(const std::string &directory) {
+    config::Transaction transaction = TRY(config::Transaction::begin(directory));
+    if (transaction.has_resumed()) {
+        TRY(settle(transaction, directory));
+    }
+    return transaction;
+}
+
 int reload_agent(const std::string &directory) {
     const auto taken = agent_follows(directory) ? ask(control::ReloadRequest()) : control::Done();
     return taken ? success : report(with_prefix("written, but not known to be in force", taken.error()), failure);
@@ -133,12 +141,9 @@ int write_and_reload(config::Transaction &transaction, const Edited &edited, con
 } // namespace
 
 int change_config(const std::string &directory, const Edit &edit, const ChangeOptions &options) {
-    auto transaction = config::Transaction::begin(directory);
+    auto transaction = begin_settled(directory);
     if (!transaction) {
         return report(transaction.error(), failure);
-    }
-    if (const auto settled = transaction->has_resumed() ? settle(*transaction, directory) : Result<>(); !settled) {
-        return report(settled.error(), failure);
     }
     if ((!options.project.empty() || !options.root.empty()) && agent_follows(directory)) {
         if (const auto edited = edit_a_part(directory, edit, options)) {
@@ -160,8 +165,9 @@ int change_config(const std::string &directory, const Edit &edit, const ChangeOp
                             geteuid() == 0);
 }
 
-int change_config(const std::string &directory, const Edit &edit, const std::string &project, const std::string &root) {
-    return change_config(directory, edit, ChangeOptions{project, root});
+int finish_interrupted_change(const std::string &directory) {
+    const auto transaction = begin_settled(directory);
+    return transaction ? success : report(transaction.error(), failure);
 }
 
 } // namespace bulkhead::cli

@@ -23,8 +23,9 @@ struct ChangeOptions {
 };
 
 // Returns the exit status.
-int change_config(const std::string &directory, const Edit &edit, const ChangeOptions &options);
-int change_config(const std::string &directory, const Edit &edit, const std::string &project = "",
-                  const std::string &root = "");
+int change_config(const std::string &directory, const Edit &edit, const ChangeOptions &options = {});
+
+// Only finishes what a command has committed before it was interrupted. Returns the exit status.
+int finish_interrupted_change(const std::string &directory);
 
 } // namespace bulkhead::cli

@@ -164,7 +164,8 @@ int project_add_root(const ProjectOptions &options) {
 
 int project_remove_root(const ProjectOptions &options) {
     return take_away(options, [&] {
-        const auto status = remove_migrated_session(options.folders.config(), options.project, options.operand);
+        const auto status = remove_migrated_session(options.folders.config(), options.project, options.operand,
+                                                    change_options(options, "remove-root").command);
         if (status == success && options.releases) {
             notice("a migrated session is not released: it now belongs to the project orphans");
         }

@@ -41,23 +41,23 @@ Result<Look> look_at(const std::string &directory, const std::string &written, c
                 found.size() > 1};
 }
 
-int complete_move(const std::string &directory, const Session &from, const Session &to) {
+int complete_move(const std::string &directory, const Session &from, const Session &to, const std::string &command) {
     if (const auto moved = move_files(from, to); !moved) {
         return report(moved.error(), failure);
     }
     notice(fmt::format("the session is now at {}", inert(to.path())));
-    return change_config(directory, [&](auto &files) { return finish_move(from, files); });
+    return change_config(directory, [&](auto &files) { return finish_move(from, files); }, {.command = command});
 }
 
-int move(const std::string &directory, const Look &look, const std::string &project) {
+int move(const std::string &directory, const Look &look, const std::string &project, const std::string &command = "") {
     const Session &from = *look.session;
     if (from.project() == project) {
         const auto earlier = unfinished_move_to(look.config, from);
-        return earlier ? complete_move(directory, *earlier, from) : success;
+        return earlier ? complete_move(directory, *earlier, from, command) : finish_interrupted_change(directory);
     }
     const Session to = from.in(project);
     const int status = change_config(directory, [&](auto &files) { return prepare_move(from, to, files); });
-    return status == success ? complete_move(directory, from, to) : status;
+    return status == success ? complete_move(directory, from, to, command) : status;
 }
 
 // Moving a directory would take along another project's root inside it.
@@ -105,7 +105,7 @@ std::optional<int> add_migrated_session(const std::string &directory, const std:
 }
 
 std::optional<int> remove_migrated_session(const std::string &directory, const std::string &project,
-                                           const std::string &path) {
+                                           const std::string &path, const std::string &command) {
     const auto look = look_at(directory, path, project);
     if (!look || !look->session || project == migrate::orphans) {
         return std::nullopt;
@@ -113,7 +113,8 @@ std::optional<int> remove_migrated_session(const std::string &directory, const s
     // In `orphans`, it may be where this command left it when it was interrupted.
     const auto from =
         look->session->project() == migrate::orphans ? unfinished_move_to(look->config, *look->session) : look->session;
-    return from && from->project() == project ? std::optional(move(directory, *look, migrate::orphans)) : std::nullopt;
+    return from && from->project() == project ? std::optional(move(directory, *look, migrate::orphans, command))
+                                              : std::nullopt;
 }
 
 std::optional<int> move_migrated_session(const std::string &directory, const std::string &path, const std::string &to) {

@@ -9,8 +9,9 @@ namespace bulkhead::cli {
 
 std::optional<int> add_migrated_session(const std::string &directory, const std::string &project,
                                         const std::string &path);
+// `command` is as in ChangeOptions.
 std::optional<int> remove_migrated_session(const std::string &directory, const std::string &project,
-                                           const std::string &path);
+                                           const std::string &path, const std::string &command);
 std::optional<int> move_migrated_session(const std::string &directory, const std::string &path, const std::string &to);
 
 } // namespace bulkhead::cli
