@@ -19,7 +19,7 @@
 namespace bulkhead::cli {
 namespace {
 
-std::optional<struct statx> status_of(int directory, const std::string &name, int sync) {
+std::optional<struct statx> stat_at(int directory, const std::string &name, int sync) {
     struct statx status{};
     const int flags = AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT | sync;
     const bool is_known = statx(directory, name.c_str(), flags, STATX_BASIC_STATS | STATX_MNT_ID, &status) == 0;
@@ -44,7 +44,7 @@ std::vector<os::Fd> remote_directories(const std::vector<pid_t> &threads) {
     std::set<std::pair<uint64_t, uint64_t>> seen;
     const auto add = [&](const std::string &link) {
         os::Fd held = os::open_file(link, O_PATH | O_DIRECTORY).value_or(os::Fd());
-        const auto status = held ? status_of(held.get(), "", AT_STATX_DONT_SYNC) : std::nullopt;
+        const auto status = held ? stat_at(held.get(), "", AT_STATX_DONT_SYNC) : std::nullopt;
         if (status && remote.contains(std::to_string(status->stx_mnt_id)) &&
             seen.emplace(status->stx_mnt_id, status->stx_ino).second) {
             directories.push_back(std::move(held));
@@ -85,9 +85,9 @@ void take_on_ids(pid_t thread) {
 // Whether the server has the directory in that parent, under the name that this node knows or under another.
 bool lies_in(const os::Fd &parent, const os::Fd &directory, const struct statx &status) {
     constexpr size_t most_names = 10000;
-    status_of(parent.get(), "", AT_STATX_FORCE_SYNC); // which makes the client doubt the names that it has cached there
+    stat_at(parent.get(), "", AT_STATX_FORCE_SYNC); // which makes the client doubt the names that it has cached there
     const auto leads_to_it = [&](const std::string &name) {
-        const auto found = status_of(parent.get(), name, AT_STATX_SYNC_AS_STAT);
+        const auto found = stat_at(parent.get(), name, AT_STATX_SYNC_AS_STAT);
         // A mount on top hides it, and any other error says nothing.
         return found ? found->stx_ino == status.stx_ino || found->stx_mnt_id != status.stx_mnt_id
                      : errno != ENOENT && errno != ESTALE;
@@ -99,13 +99,13 @@ bool lies_in(const os::Fd &parent, const os::Fd &directory, const struct statx &
     auto names = listed ? os::names_in(listed->get()).value_or(std::vector<std::string>()) : std::vector<std::string>();
     names.resize(std::min(names.size(), most_names));
     return std::ranges::any_of(names, [&](const std::string &name) { // the lookup also tells the kernel its new name
-        const auto found = status_of(parent.get(), name, AT_STATX_SYNC_AS_STAT);
+        const auto found = stat_at(parent.get(), name, AT_STATX_SYNC_AS_STAT);
         return found && found->stx_ino == status.stx_ino && found->stx_mnt_id == status.stx_mnt_id;
     });
 }
 
 bool has_moved(os::Fd directory) {
-    auto status = status_of(directory.get(), "", AT_STATX_FORCE_SYNC);
+    auto status = stat_at(directory.get(), "", AT_STATX_FORCE_SYNC);
     if (!status || status->stx_nlink == 0) { // it is deleted
         return false;
     }
@@ -115,7 +115,7 @@ bool has_moved(os::Fd directory) {
             return parent || parent.error().code == ESTALE;
         }
         directory = std::move(*parent);
-        status = status_of(directory.get(), "", AT_STATX_DONT_SYNC);
+        status = stat_at(directory.get(), "", AT_STATX_DONT_SYNC);
     }
     return false;
 }

@@ -20,6 +20,8 @@ endforeach()
 
 file(GLOB walk_sources CONFIGURE_DEPENDS kernel/walk/*.cpp)
 add_library(walk MODULE ${walk_sources})
+target_compile_options(walk PRIVATE -O2)
+expose_headers(walk PRIVATE) # for scripts/lint, which includes the sources in one another
 target_link_libraries(walk PRIVATE bulkhead_sandbox)
 
 set(pytest env BULKHEAD_BUILD=${PROJECT_BINARY_DIR} ${PYTHON} -B -m pytest -q)
@@ -58,10 +60,20 @@ foreach(series 6.1 6.12) # the first release runs on no other
 endforeach()
 guest_test(endurance sites 6.12 quiet -s tests/kernel/site_endurance.py)
 set_tests_properties(endurance-6.12 PROPERTIES COST 2500 TIMEOUT 7200) # its 60 starts of the agent take most of an hour
+# The long runs of three tests, whose sizes docs/development.md explains.
+block()
+    list(INSERT pytest 1 AGREEMENT=2026,14,12 MOVES=100000)
+    guest_test(long-agreement sites 6.12 quiet -s tests/kernel/test_agreement.py)
+    guest_test(moves sites 6.12 quiet -s tests/kernel/test_subjects.py -k neighbour)
+endblock()
 foreach(guest 6.1 6.12 newest)
-    guest_test(long sites ${guest} quiet -s --long tests/kernel/test_differential.py)
+    block()
+        string(REPLACE newest 7 seed ${guest})
+        string(REPLACE . "" seed ${seed})
+        list(INSERT pytest 1 DIFFERENTIAL=${seed},7,200000,500)
+        guest_test(long-differential sites ${guest} quiet -s tests/kernel/test_differential.py)
+    endblock()
 endforeach()
-guest_test(moves sites 6.12 quiet -s --long tests/kernel/test_subjects.py tests/kernel/test_agreement.py -k "neighbour or same_answers")
 guest_test(neighbours sites 6.12 quiet tests/kernel/site_neighbours.py)
 guest_test(developer sites 6.12 quiet tests/kernel/site_developer.py)
 guest_test(fleet sites 6.12 quiet tests/kernel/site_fleet.py)

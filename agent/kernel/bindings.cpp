@@ -9,7 +9,7 @@ using maps::CgroupState;
 
 class KernelBindings final : public maps::Bindings {
   public:
-    explicit KernelBindings(const Programs &programs) : programs_(programs), skeleton_(programs.skeleton()) {}
+    explicit KernelBindings(const Programs &programs) : skeleton_(programs.skeleton()) {}
 
     Result<CgroupState> read(const os::Cgroup &cgroup) const override { return act(cgroup, BH_CGROUP_READ, {}); }
 
@@ -87,7 +87,6 @@ class KernelBindings final : public maps::Bindings {
         return maps::Peer{query.cgroup, query.subject, query.level};
     }
 
-    const Programs &programs_;
     bulkhead_bpf &skeleton_;
 };
 

@@ -70,7 +70,8 @@ Result<> Launches::add_rule(const Asker &asker, const control::HeldRule &rule, c
     if (owner != 0 && owner != sandbox.project && rule.rights != 0 && !rule.from_preset &&
         !may_name(project, rule.path)) {
         if (owner == BH_UNCLAIMED) {
-            return fail("{}: the path lies in a partitioned directory or a hidden root, and no project owns it", origin);
+            return fail("{}: the path lies in a partitioned directory or a hidden root, and no project owns it",
+                        origin);
         }
         return fail("{}: the path lies in {}", origin,
                     asker.peer.is_confined() ? "another project's root"

@@ -131,7 +131,7 @@ class Judge {
     }
 
     // Rule 5.
-    [[nodiscard]] Verdict replacement(const Facts &facts) const {
+    [[nodiscard]] static Verdict replacement(const Facts &facts) {
         const bool is_protected = facts.is_protected || std::ranges::any_of(facts.says, &Say::protects);
         return is_protected ? refused(BH_PROTECTED, facts) : Verdict();
     }
@@ -306,9 +306,9 @@ Verdict answer(const Judge &judge, const Question &question) {
     case Action::create:
         return judge.name(file);
     case Action::symlink:
-        return first_refusal({judge.name(file), judge.replacement(file), Judge::new_symlink(file)});
+        return first_refusal({judge.name(file), Judge::replacement(file), Judge::new_symlink(file)});
     case Action::remove:
-        return first_refusal({judge.name(file), judge.replacement(file)});
+        return first_refusal({judge.name(file), Judge::replacement(file)});
     case Action::link:
     case Action::rename:
     case Action::exchange:
@@ -318,7 +318,7 @@ Verdict answer(const Judge &judge, const Question &question) {
     const bool is_link = question.action == Action::link;
     return first_refusal({judge.object(file, 0), judge.object(target, 0), judge.way(file), judge.way(target),
                           is_link ? judge.object(file, BH_READ) : judge.name(file), judge.name(target),
-                          is_link ? Verdict() : judge.replacement(file), judge.replacement(target),
+                          is_link ? Verdict() : Judge::replacement(file), Judge::replacement(target),
                           judge.move(file, target),
                           question.action == Action::exchange ? judge.move(target, file) : Verdict()});
 }

@@ -112,10 +112,12 @@ def test_an_unmount_during_the_walk(agent, p):
         stage[0] = 1
         while stage[0] == 1:
             outcome(os.fchmod, fd, 0o644)  # with no lookup, which would wait for the unmount
+            time.sleep(0.0001)  # its timer interrupts the unmount, where the processors take turns
         return outcome(os.fchmod, fd, 0o644)
 
     def one_round(cgroup):
-        sh(f"""mkdir -p {top}; mount -t tmpfs tree {top}; cd {top}; mkdir before middle after; mount -t tmpfs many before
+        sh(f"""mkdir -p {top}; mount -t tmpfs tree {top}; cd {top}; mkdir before middle after
+            mount -t tmpfs many before
             for each in $(seq 10); do mkdir before/$each; mount --rbind before before/$each; done
             mount -t tmpfs middle middle; mkdir middle/inner; install -o {USER} /dev/null middle/inner/file
             mount --rbind before after""")

@@ -4,8 +4,8 @@ Each world is walked by its project's workload, and then by a subject of each ot
 moves through the walker's cgroup, and through one that is bound to each project in turn.
 
 The seed follows from the commit that was built. DIFFERENTIAL=SEED,WORLDS,CALLS_PER_WORLD,PERIOD chooses a long run,
-during which a neighbour also makes a commotion. The C++ decision is asked about one call in PERIOD. A world on NFS or
-FUSE then gets an eighth of the calls.
+during which a neighbour also makes a commotion. The C++ decision is asked about one call in PERIOD. A world on a slow
+filesystem then gets fewer calls.
 """
 
 import collections
@@ -32,9 +32,11 @@ IS_LONG = "DIFFERENTIAL" in os.environ
 RUN = os.environ.get("DIFFERENTIAL") or "%d,7,1000,4" % zlib.crc32(
     succeeds(bulkhead("--version", program=BUILD / "bulkhead")).encode())
 SEED, WORLDS, CALLS, PERIOD = map(int, RUN.split(","))
+PAUSE = 0.25 if IS_LONG else 0.05  # of the second process, which takes its time from the walk's under emulation
 KINDS = [FILESYSTEMS[index % len(FILESYSTEMS)] for index in range(WORLDS)]
 # The hundredths of a world's calls that each kind of subject makes. Those that can do most harm to the tree come last.
 SUBJECTS = {"bound": 64, "broken": 3, "guarded": 12, "outer": 12, "hosted": 7, "free": 2}
+SLOWNESS = {"tmpfs": 1, "ext4": 2, "xfs": 2, "btrfs": 4, "overlay": 4}  # divides the calls of a long run
 
 
 class Tally(ctypes.Structure):
@@ -51,8 +53,10 @@ def describe(agent, world, index, kind, policies):
     is_bound = kind == "bound"
     description = {
         "model": world.for_model(kind), "names": NAMES, "has_modes": bool(world.unix),
+        "follows_symlinks": kind != "broken",  # overlayfs reads a link, which that is denied before all else
         "source": world.source if is_bound else "",
         "seen_at": world.seen_at if is_bound or not world.views else world.top,
+        "avoided": world.echo_of_source(),
         "private": world.unseen(world.private) if world.private and is_bound else "none",
         "has_own_mounts": world.has_mounts and is_bound, "can_exchange": world.filesystem in LOCAL}
     if kind in ("bound", "guarded", "outer"):
@@ -64,7 +68,7 @@ def describe(agent, world, index, kind, policies):
 def walk_as(agent, library, world, index, kind, running):
     """`running` is the project's workload, or the cgroup of a subject of another kind."""
     user = 0 if kind == "hosted" else OTHER_USER if world.unix and index % 3 == 0 and not world.has_mounts else USER
-    calls = CALLS * SUBJECTS[kind] // (800 if IS_LONG and world.filesystem not in LOCAL else 100)
+    calls = CALLS * SUBJECTS[kind] // (100 * (SLOWNESS.get(world.filesystem, 16) if IS_LONG else 1))
 
     def walk():
         os.sched_setaffinity(0, {0})
@@ -83,9 +87,7 @@ def walk_as(agent, library, world, index, kind, running):
     else:
         counts = child(lambda: (library.walk_scan(), become(running, user or None), walk())[-1], user=None)
     if counts["disagreements"]:
-        denials = [line for line in agent.log.read_text().splitlines() if world.top in line and "readlink" not in line]
-        print(f"as user {user} in {world.top}{world.source}, with private {world.private}:", world.for_model(kind),
-              "after", denials[-1:], flush=True)
+        print(f"as user {user} in {world.top}{world.source}, with private {world.private}:", world.for_model(kind))
     return counts
 
 
@@ -97,7 +99,7 @@ def walk_world(agent, library, world, index, elsewhere):
         others = {kind: cgroup_of_kind(kind, index) for kind in kinds[1:]}
         # It makes only readlink, so that its denials can be told from the walk's.
         with roamer(lambda: outcome(os.readlink, random.choice(paths)), [running.cgroup, *others.values(), *elsewhere],
-                    pause=0.05, rest=0.05, rebinds=[f"P{index}", f"Q{index}"]) as (_, moves):
+                    pause=PAUSE, rest=PAUSE, rebinds=[f"P{index}", f"Q{index}"]) as (_, moves):
             counts = {kind: walk_as(agent, library, world, index, kind, others.get(kind, running)) for kind in kinds}
     confined = sum((counts[kind] for kind in kinds if kind not in ("free", "broken")), collections.Counter())
     moves["one-sided worlds"] += not (confined["ok"] and confined["only_by_rules"])
@@ -113,7 +115,7 @@ def walk_all(agent, worlds):
             os.sched_setscheduler(thread, os.SCHED_IDLE, os.sched_param(0))
     total, cgroups = collections.Counter(), [new_cgroup(), new_cgroup()]
     tops = [filesystems.mounted(kind) for kind in KINDS]
-    with commotion(tops, pause=20) if IS_LONG else contextlib.nullcontext({}) as done:
+    with commotion(tops, pause=60) if IS_LONG else contextlib.nullcontext({}) as done:
         for index, world in enumerate(worlds):
             total += walk_world(agent, library, world, index, cgroups)
     print(f"seed {SEED}: {dict(total)}, beside {dict(done)}")
@@ -134,8 +136,10 @@ def with_its_own_agent(node):
 
 def draw_worlds(name, features, kinds=KINDS):
     """Each has a file of the other project, so that something is denied. Every other one has Unix modes."""
-    return [make_world(f"{SEED}-{index}-{name}", kind, [*features[(SEED + index) % len(features)], *["unix"] * (index % 2)],
-                       suits=lambda world: any(root in world.nodes for root in world.foreign))
+    return [make_world(f"{SEED}-{index}-{name}", kind,
+                       [*features[(SEED + index) % len(features)], *["unix"] * (index % 2)],
+                       suits=lambda world: world.echo_of_source() not in world.nodes
+                       and any(root in world.nodes for root in world.foreign))
             for index, kind in enumerate(kinds)]
 
 

@@ -89,7 +89,8 @@ def test_the_cache_is_off_where_a_rename_passes_its_program_by(node):
     node.clear()
     types = bytearray(open("/sys/kernel/btf/vmlinux", "rb").read())
     header, _, _, strings = struct.unpack_from("4I", types, 4)
-    names = [types.index(b"\0%s\0" % name, header + strings) + 1 - header - strings for name in (b"__d_move", b"d_exchange")]
+    names = [types.index(b"\0%s\0" % name, header + strings) + 1 - header - strings
+             for name in (b"__d_move", b"d_exchange")]
     move, exchange = (re.search(re.escape(struct.pack("I", name)) + b"..\0\x0c", types, re.S).start() for name in names)
     types[move:move + 12], types[exchange:exchange + 12] = types[exchange:exchange + 12], types[move:move + 12]
     (WORK / "types").write_bytes(types)

@@ -50,7 +50,8 @@ def test_ps_finds_who_holds_a_directory_that_the_server_has_moved_to_another_pro
     names = ["given", "renamed", "deleted", "still"]
     child(lambda: [os.makedirs(top / "own" / name / "inner", 0o700) for name in names])
     agent.settle()
-    holders = [subprocess.Popen(["sleep", "1000"], preexec_fn=lambda: (become(p), os.chdir(top / "own" / name / "inner")))
+    holders = [subprocess.Popen(["cat"], stdin=subprocess.PIPE,
+                                preexec_fn=lambda: (become(p), os.chdir(top / "own" / name / "inner")))
                for name in names]
     try:
         sh(f"cd {server}; mv own/given foreign; mv own/renamed own/other; rm -r own/deleted")

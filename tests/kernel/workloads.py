@@ -59,7 +59,8 @@ def put_in_force(node, worlds):
         projects[f"P{index}"] = {"roots": world.absolute(world.own), "filesystem_policy": world.rules,
                                  "members": {"users": [USER]}, "view": world.views, "mode": world.mode,
                                  "match": {"slurm_accounts": [f"p{index}"], "cgroups": [f"/disputed-{index}/p*"]}}
-        projects[f"Q{index}"] = {"roots": world.absolute(world.foreign), "match": {"cgroups": [f"/disputed-{index}/*q"]},
+        projects[f"Q{index}"] = {"roots": world.absolute(world.foreign),
+                                 "match": {"cgroups": [f"/disputed-{index}/*q"]},
                                  "filesystem_policy": {"deny": world.absolute(world.withheld)},
                                  "shares": [{"path": path, "with": [f"P{index}"]}
                                             for path in world.absolute(world.shares)]}

@@ -148,6 +148,10 @@ class World:
                 "project": self.project_rules(), "grants": grants,
                 "sandboxes": list(map(as_started, self.sandbox_rules())) if kind == "bound" else []}
 
+    def echo_of_source(self):
+        """Where a view that covers the tree would show the way to its own source. Rules hold there by both paths."""
+        return f"{self.source}/{self.source.split('/')[1]}" if self.views and self.seen_at == self.top else "none"
+
     def unseen(self, path):
         return self.source + path[len(self.seen_at if self.views else self.top):]
 

@@ -41,8 +41,9 @@ struct Walk {
     std::string source, seen_at; // the workload sees this part of the tree at that path
     std::string point;           // or there, in a container
     std::string private_directory;
+    std::string avoided; // a name that is never made
     std::vector<std::string> names;
-    bool has_own_mounts = false, has_modes = false, can_exchange = false;
+    bool has_own_mounts = false, has_modes = false, follows_symlinks = false, can_exchange = false;
     uid_t user = 0;
     std::mt19937_64 random{std::random_device()()}; // seeded by walk_run()
 
@@ -73,7 +74,8 @@ struct Walk {
 
     void choose_path(Trial &trial) {
         std::string &path = trial.question.path = trial.spelled = some_path(trial.call->takes == missing);
-        const auto target = tree.at(path).type == symbolic && random() % 2 == 0 ? tree.follow(path) : std::nullopt;
+        const auto target =
+            follows_symlinks && tree.at(path).type == symbolic && random() % 2 == 0 ? tree.follow(path) : std::nullopt;
         if (!target) {
             return;
         }
@@ -90,7 +92,8 @@ struct Walk {
         if ((one.type & trial.call->takes) == 0 || action < Action::create) {
             return (one.type & trial.call->takes) != 0;
         }
-        if (tree.is_top(path) || std::max({path.size(), target.size(), trial.contents.size()}) > max_length) {
+        if (tree.is_top(path) || path == avoided || target == avoided ||
+            std::max({path.size(), target.size(), trial.contents.size()}) > max_length) {
             return false;
         }
         if (action == Action::remove) {
@@ -182,7 +185,8 @@ struct Walk {
 
     [[nodiscard]] int refusal_by_unix(const Trial &trial) const {
         const auto &[action, path, target, unused, is_private] = trial.question;
-        if (any_passed(trial, [&](std::string_view passed) { return !tree.permits(user, passed, X_OK); })) {
+        if (has_modes &&
+            any_passed(trial, [&](std::string_view passed) { return !tree.permits(user, passed, X_OK); })) {
             return EACCES;
         }
         const bool is_owner = user == 0 || tree.at(path).owner == user;
@@ -298,9 +302,11 @@ extern "C" void walk_load(const char *text) {
                  .source = world.at("source"),
                  .seen_at = world.at("seen_at"),
                  .private_directory = world.at("private"),
+                 .avoided = world.at("avoided"),
                  .names = world.at("names"),
                  .has_own_mounts = world.at("has_own_mounts"),
                  .has_modes = world.at("has_modes"),
+                 .follows_symlinks = world.at("follows_symlinks"),
                  .can_exchange = world.at("can_exchange")};
 }
 
