@@ -23,6 +23,7 @@ struct cache_entry {
     __u64 ancestors_hash;
     __u64 host_mnt_ns, host_version; // where the answer rests on a source mount, and else 0
     __u32 changes, answer;
+    __u32 top_distance; // only a guess: the names up to the subtree that last gave the answer
 };
 
 // With one entry to a slot, two busy directories would often take turns in it.
@@ -95,7 +96,7 @@ static __always_inline void end_writing(volatile struct cache_entry *entry, __u3
 
 // The kernel counts an unmount in the namespace before it detaches the mounts, but marks them before either.
 static __always_inline bool is_unmounted(struct mount *mount) {
-    return mount && (READ(mount, mnt.mnt_flags) & MNT_UMOUNT);
+    return mount && ((__u64)peek(&mount->mnt.mnt_flags) & MNT_UMOUNT); // the flags are the word's lower half
 }
 
 // Fills in the subject of the cgroup, not of the process, since all of its processes share the entry. Returns false if

@@ -101,6 +101,19 @@ static __always_inline void mark_valid(volatile struct cache_entry *entry, const
     entry->changes = changes;
 }
 
+// Climbs to an entry that is current, if there is any. Most often that lies as far up as the last one did.
+static __always_inline volatile struct cache_entry *find_subtree(struct ascent *ascent, const struct mount_path *path,
+                                                                 struct cache_entry *directory) {
+    bpf_loop(directory->top_distance, ascend, ascent, 0);
+    volatile struct cache_entry *entry = entry_at(ascent);
+    if (is_current(entry, ascent) && (ascent->dentry == path->dentry || (entry->answer & CACHED_INHERITED))) {
+        return entry;
+    }
+    ascent->dentry = path->dentry;
+    directory->top_distance = bpf_loop(FAR_FROM_BRANCH, ascend_to_entry, ascent, 0) - 1;
+    return entry_at(ascent);
+}
+
 // The answer for the directory at `path`, or 0. `directory` is its entry in cache.h. Turns the vfsmount into its mount.
 __global_subprog int subtree_lookup(struct mount_path *path, struct cache_entry *directory) {
     if (!path || !directory) {
@@ -111,8 +124,7 @@ __global_subprog int subtree_lookup(struct mount_path *path, struct cache_entry 
     path->mount = path->mount ? CONTAINER_OF(path->mount, struct mount, mnt) : 0;
     struct ascent ascent = ascent_from(*path, directory);
     hide_from_verifier(ascent);
-    bpf_loop(FAR_FROM_BRANCH, ascend_to_entry, &ascent, 0);
-    volatile struct cache_entry *entry = entry_at(&ascent);
+    volatile struct cache_entry *entry = find_subtree(&ascent, path, directory);
     if (!entry) {
         return 0;
     }
