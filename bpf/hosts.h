@@ -32,7 +32,7 @@ __global_subprog int is_service_manager(__u64 address) {
     struct task_struct *task = (struct task_struct *)address;
     struct task_struct *init = READ(task, real_parent);
     init = READ(init, tgid) == 1 ? init : READ(init, real_parent);
-    if (READ(init, tgid) != 1) {
+    if (READ(init, tgid) != 1 || !is_administrator(READ(task, real_cred))) { // overlayfs lends others its mounter's
         return false;
     }
     struct inode *program = READ(task, mm, exe_file, f_inode);

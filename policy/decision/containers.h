@@ -1,4 +1,4 @@
-// In a container that a workload has made, a file has the rights that it has outside. bpf/origins.h is the kernel's
+// In a container that a workload has made, a file has the rights that it has outside. bpf/bind_mounts.h is the kernel's
 // form of this.
 #pragma once
 

@@ -133,11 +133,11 @@ def attempt(cgroup, action, *arguments, user=USER):
     return child(lambda: outcome(action, *arguments), cgroup, user)
 
 
-_cgroup_numbers = itertools.count()
+CGROUP_NUMBERS = itertools.count()
 
 
 def new_cgroup(parent="", project=None):
-    path = f"{parent}/test-{next(_cgroup_numbers)}"
+    path = f"{parent}/test-{next(CGROUP_NUMBERS)}"
     os.mkdir(f"{CGROUPS}{path}")
     if project:
         succeeds(bulkhead("bind", "--project", project, path))

@@ -12,10 +12,10 @@ from harness import CGROUPS, bulkhead, start_child, succeeds
 
 
 @contextlib.contextmanager
-def roamer(work, cgroups, pause=0.0002, rest=0, rebinds=()):
+def roamer(work, cgroups, pause=0.0002, rest=0, rebinds=(), processor=0):
     """Calls `work` again and again in a process that moves through the cgroups in turn.
 
-    It works on the first processor, and rests after each call. Root pauses after each move, on the second, so that
+    It works on one processor, and rests after each call. Root pauses after each move, on the other, so that
     each move meets it at another point even where the two take turns.
 
     After every 128 moves the last cgroup is bound to the next project of `rebinds`. Gives a function that tells how
@@ -24,7 +24,7 @@ def roamer(work, cgroups, pause=0.0002, rest=0, rebinds=()):
     shared = mmap.mmap(-1, 24)  # whether to stop, the pid, and the moves
 
     def keep_busy():
-        os.sched_setaffinity(0, {0})
+        os.sched_setaffinity(0, {processor})
         struct.pack_into("q", shared, 8, os.getpid())
         while not shared[0]:
             work()
@@ -32,7 +32,7 @@ def roamer(work, cgroups, pause=0.0002, rest=0, rebinds=()):
                 time.sleep(rest)
 
     def keep_moving():
-        os.sched_setaffinity(0, {1})
+        os.sched_setaffinity(0, {1 - processor})
         while not (pid := struct.unpack_from("q", shared, 8)[0]):
             time.sleep(0.01)
         files = [os.open(f"{CGROUPS}{cgroup}/cgroup.procs", os.O_WRONLY) for cgroup in cgroups]

@@ -3,13 +3,11 @@
 Each world is walked by its project's workload, and then by a subject of each other kind. Meanwhile a second process
 moves through the walker's cgroup, and through one that is bound to each project in turn.
 
-The seed follows from the commit that was built. DIFFERENTIAL=SEED,WORLDS,CALLS_PER_WORLD,PERIOD chooses a long run,
-during which a neighbour also makes a commotion. The C++ decision is asked about one call in PERIOD. A world on a slow
-filesystem then gets fewer calls.
+The seed follows from the commit that was built. DIFFERENTIAL=SEED,WORLDS,CALLS_PER_WORLD,PERIOD chooses another run.
+The C++ decision is asked about one call in PERIOD. site_differential.py has the long run.
 """
 
 import collections
-import contextlib
 import ctypes
 import errno
 import json
@@ -20,23 +18,23 @@ import zlib
 import pytest
 
 import boxes
-import filesystems
-from commotion import commotion
 from harness import BUILD, USER, become, bulkhead, child, new_cgroup, outcome, sh, succeeds
 from roamer import roamer
 from site_layout import FILESYSTEMS
 from workloads import FEATURES, LOCAL, cgroup_of_kind, make_world, put_in_force, workload
-from worlds import NAMES, OTHER_USER
+from worlds import OTHER_USER
 
-IS_LONG = "DIFFERENTIAL" in os.environ
 RUN = os.environ.get("DIFFERENTIAL") or "%d,7,1000,4" % zlib.crc32(
     succeeds(bulkhead("--version", program=BUILD / "bulkhead")).encode())
 SEED, WORLDS, CALLS, PERIOD = map(int, RUN.split(","))
-PAUSE = 0.25 if IS_LONG else 0.05  # of the second process, which takes its time from the walk's under emulation
-KINDS = [FILESYSTEMS[index % len(FILESYSTEMS)] for index in range(WORLDS)]
+KINDS = (FILESYSTEMS + ["tmpfs"] * WORLDS)[:WORLDS]
 # The hundredths of a world's calls that each kind of subject makes. Those that can do most harm to the tree come last.
 SUBJECTS = {"bound": 64, "broken": 3, "guarded": 12, "outer": 12, "hosted": 7, "free": 2}
-SLOWNESS = {"tmpfs": 1, "ext4": 2, "xfs": 2, "btrfs": 4, "overlay": 4}  # divides the calls of a long run
+WITH_PATTERNS = [[*features, "patterns"] for features in ([], [], *FEATURES)]
+WITH_SHARES_AND_MODES = [["shares"], ["shares", "ownership", "patterns"], ["shares", "patterns"], ["shares", "grants"],
+                         ["ownership", "patterns"], ["audit", "shares", "patterns"], ["ownership", "grants"]]
+IN_CONTAINERS = [[*features, "container"] for features in (
+    [], ["patterns"], ["grants"], ["shares"], ["ownership"], ["shares", "patterns"], ["audit"])]
 
 
 class Tally(ctypes.Structure):
@@ -52,7 +50,8 @@ def describe(agent, world, index, kind, policies):
     """For walk_load(). Only a bound subject has the project's view, its private directory and its container."""
     is_bound = kind == "bound"
     description = {
-        "model": world.for_model(kind), "names": NAMES, "has_modes": bool(world.unix),
+        "model": world.for_model(kind), "names": world.names, "max_depth": world.max_depth,
+        "has_modes": bool(world.unix),
         "follows_symlinks": kind != "broken",  # overlayfs reads a link, which that is denied before all else
         "source": world.source if is_bound else "",
         "seen_at": world.seen_at if is_bound or not world.views else world.top,
@@ -65,13 +64,13 @@ def describe(agent, world, index, kind, policies):
     return json.dumps(description).encode()
 
 
-def walk_as(agent, library, world, index, kind, running):
+def walk_as(agent, library, world, index, kind, running, calls):
     """`running` is the project's workload, or the cgroup of a subject of another kind."""
     user = 0 if kind == "hosted" else OTHER_USER if world.unix and index % 3 == 0 and not world.has_mounts else USER
-    calls = CALLS * SUBJECTS[kind] // (100 * (SLOWNESS.get(world.filesystem, 16) if IS_LONG else 1))
+    calls = calls * SUBJECTS[kind] // 100
 
     def walk():
-        os.sched_setaffinity(0, {0})
+        os.sched_setaffinity(0, {index % 2})
         if world.container and kind == "bound":
             boxes.enter()
             boxes.WAYS[index % len(boxes.WAYS)](world.top, world.container)
@@ -91,56 +90,56 @@ def walk_as(agent, library, world, index, kind, running):
     return counts
 
 
-def walk_world(agent, library, world, index, elsewhere):
-    """The second process also moves through the cgroups in `elsewhere`."""
+def walk_world(agent, world, index, calls, pause):
+    """The second process pauses for so many seconds between its calls, and between its moves."""
+    library = ctypes.CDLL(BUILD / "tests/libwalk.so")
     kinds = [kind for kind in SUBJECTS if kind != "hosted" or world.filesystem in LOCAL]  # NFS squashes root
     paths = world.absolute(world.nodes)
     with workload(world, f"P{index}") as running:
         others = {kind: cgroup_of_kind(kind, index) for kind in kinds[1:]}
+        cgroups = [running.cgroup, *others.values(), new_cgroup()]
         # It makes only readlink, so that its denials can be told from the walk's.
-        with roamer(lambda: outcome(os.readlink, random.choice(paths)), [running.cgroup, *others.values(), *elsewhere],
-                    pause=PAUSE, rest=PAUSE, rebinds=[f"P{index}", f"Q{index}"]) as (_, moves):
-            counts = {kind: walk_as(agent, library, world, index, kind, others.get(kind, running)) for kind in kinds}
+        with roamer(lambda: outcome(os.readlink, random.choice(paths)), cgroups, pause, pause,
+                    [f"P{index}", f"Q{index}"], index % 2) as (_, moves):
+            counts = {kind: walk_as(agent, library, world, index, kind, others.get(kind, running), calls)
+                      for kind in kinds}
     confined = sum((counts[kind] for kind in kinds if kind not in ("free", "broken")), collections.Counter())
     moves["one-sided worlds"] += not (confined["ok"] and confined["only_by_rules"])
     return sum(counts.values(), moves)
 
 
-def walk_all(agent, worlds):
-    print(f"to repeat this run: DIFFERENTIAL={RUN}")
-    library = ctypes.CDLL(BUILD / "tests/libwalk.so")
-    for thread in set(map(int, os.listdir(f"/proc/{agent.process.pid}/task"))) - {agent.process.pid} if IS_LONG else ():
-        with contextlib.suppress(ProcessLookupError):  # recording the denials would take half of the time
-            os.sched_setaffinity(thread, {0})
-            os.sched_setscheduler(thread, os.SCHED_IDLE, os.sched_param(0))
-    total, cgroups = collections.Counter(), [new_cgroup(), new_cgroup()]
-    tops = [filesystems.mounted(kind) for kind in KINDS]
-    with commotion(tops, pause=60) if IS_LONG else contextlib.nullcontext({}) as done:
-        for index, world in enumerate(worlds):
-            total += walk_world(agent, library, world, index, cgroups)
-    print(f"seed {SEED}: {dict(total)}, beside {dict(done)}")
+def check_counts(agent, total):
+    print(f"to repeat this run: DIFFERENTIAL={RUN}", dict(total))
     assert not total["disagreements"] and not total["one-sided worlds"]
     assert {"ok", "EACCES", "ENOENT", "through_symlinks", "decisions", "moves", "bindings"} <= set(total)
     denials, audited = (sum(count for key, count in agent.metrics().items() if key[0] == name and key[-1] != "readlink")
                         for name in ("bulkhead_denials_total", "bulkhead_audited_total"))
     assert total["only_by_rules"] <= denials <= total["only_by_rules"] + total["also_by_unix"]
     assert audited >= total["audited"]
+
+
+def walk_all(agent, worlds):
+    total = sum((walk_world(agent, world, index, CALLS, 0.05) for index, world in enumerate(worlds)),
+                collections.Counter())
+    check_counts(agent, total)
     return total
 
 
 @pytest.fixture(autouse=True)
 def with_its_own_agent(node):
     yield
+    sh("while grep -q '^part ' /proc/mounts; do umount -l part; done")  # by their source, since a walk moves them
     node.clear()
 
 
-def draw_worlds(name, features, kinds=KINDS):
+def draw_worlds(name, features):
     """Each has a file of the other project, so that something is denied. Every other one has Unix modes."""
     return [make_world(f"{SEED}-{index}-{name}", kind,
-                       [*features[(SEED + index) % len(features)], *["unix"] * (index % 2)],
+                       [*features[(SEED + index) % len(features)], *["unix"] * (index % 2),
+                        *["small"] * (index >= len(FILESYSTEMS))],
                        suits=lambda world: world.echo_of_source() not in world.nodes
                        and any(root in world.nodes for root in world.foreign))
-            for index, kind in enumerate(kinds)]
+            for index, kind in enumerate(KINDS)]
 
 
 def test_plain_rules_also_through_a_bind_mount(node, mounts):
@@ -158,21 +157,15 @@ def test_views_grants_and_private_directories(node):
 
 
 def test_patterns(node):
-    worlds = draw_worlds("patterns", [[*features, "patterns"] for features in ([], [], [], [], *FEATURES)])
+    worlds = draw_worlds("patterns", WITH_PATTERNS)
     assert "EXDEV" in walk_all(put_in_force(node, worlds), worlds)
 
 
 def test_shares_and_modes(node):
-    worlds = draw_worlds("shares", [
-        ["shares"], ["shares", "ownership"], ["shares", "patterns"], ["ownership", "patterns"], ["shares", "grants"],
-        ["audit"], ["shares", "ownership", "patterns"], ["audit", "shares", "patterns"], ["ownership", "grants"]])
+    worlds = draw_worlds("shares", WITH_SHARES_AND_MODES)
     assert "audited" in walk_all(put_in_force(node, worlds), worlds)
 
 
 def test_inside_containers(node):
-    features = [[], ["patterns"], ["grants"], ["shares"], ["ownership"], ["shares", "patterns"], ["audit"]]
-    worlds = draw_worlds("container", [[*each, "container"] for each in features], KINDS[:max(7, WORLDS // 2)])
-    try:
-        walk_all(put_in_force(node, worlds), worlds)
-    finally:  # by their source, since the walk moves them
-        sh("while grep -q '^part ' /proc/mounts; do umount -l part; done")
+    worlds = draw_worlds("container", IN_CONTAINERS)
+    walk_all(put_in_force(node, worlds), worlds)

@@ -21,7 +21,8 @@ def problems():
     return json.loads(bulkhead("status", "--json").stdout)["problems"]
 
 
-def test_a_matched_cgroup_without_room_is_refused_until_there_is_some(agent):
+def test_a_matched_cgroup_without_room_is_refused_until_there_is_some(agent, extra):
+    extra(match={"slurm_accounts": ["extra"]})  # so that jobs are guarded
     late, other, leftover = "/jobs/p-404.scope/task", "/jobs/other.scope", CGROUPS / "bulkhead-self-test-abcdef"
     disputed, guarded = "/both/p-without-room-q", "/hpc.slice/full_slurmstepd.scope/job_1"
     with bpf.filled(f"{PINS}/bindings"):

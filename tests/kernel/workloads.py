@@ -28,7 +28,7 @@ def make_world(name, kind, features=(), suits=lambda world: True):
 
 
 def draw_world(source, name, kind, features):
-    world = World(source, f"{filesystems.mounted(kind)}/world-{name}")
+    world = World(source, f"{filesystems.mounted(kind)}/world-{name}", "small" in features)
     world.filesystem = kind
     if "shares" in features:
         world.add_shares()

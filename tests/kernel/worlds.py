@@ -6,6 +6,7 @@ from harness import USER, child, sh, write
 
 # Few enough to collide. The long ones end at and around the kernel's chunks of 27 bytes.
 NAMES = ["a", "b", "ab", "é", "n" * 26, "n" * 27, "n" * 28, "n" * 54]
+SHORT_NAMES = ["a", "b", "ab", "é", "n", "nn", "c", "ba"]
 OTHER_USER = 2000
 KINDS = ["read_write"] * 4 + ["read_only"] * 2 + ["deny", "no_execute"]
 GLOBS = ["a", "b", "a*", "*b", "?", "??", "[!a]*", "n*n", "*" + "n" * 28, "[a-b]", "*"]
@@ -18,14 +19,16 @@ def within(path, tree):
 class World:
     """Paths here are relative to `top`, and start with a slash."""
 
-    def __init__(self, random, top):
+    def __init__(self, random, top, is_small=False):
+        """A small one has short names and few levels, so that calls in it are quick under emulation."""
         self.random, self.top = random, top
+        self.names, self.max_depth = (SHORT_NAMES, 6) if is_small else (NAMES, 28)
         self.nodes = {"": "directory"}
         directories = [""]
         for _ in range(60):
             parent = directories[-1] if random.random() < 0.3 else random.choice(directories)
-            path = f"{parent}/{random.choice(NAMES)}"
-            if path not in self.nodes:
+            path = f"{parent}/{random.choice(self.names)}"
+            if path not in self.nodes and path.count("/") <= self.max_depth:
                 self.nodes[path] = random.choice(["directory", "directory", "file"])
                 directories += [path] * (self.nodes[path] == "directory")
         self.own, self.foreign = [], []
@@ -167,7 +170,7 @@ class World:
     def some_path(self, top=""):
         path = self.random.choice(self.beneath(top))
         if self.nodes[path] == "directory" and self.random.random() < 0.2:
-            return f"{path}/{self.random.choice(NAMES)}"
+            return f"{path}/{self.random.choice(self.names)}"
         return path
 
     def may_be_listed(self, path):

@@ -44,6 +44,7 @@ struct Walk {
     std::string avoided; // a name that is never made
     std::vector<std::string> names;
     bool has_own_mounts = false, has_modes = false, follows_symlinks = false, can_exchange = false;
+    ptrdiff_t max_depth = 0;
     uid_t user = 0;
     std::mt19937_64 random{std::random_device()()}; // seeded by walk_run()
 
@@ -56,7 +57,9 @@ struct Walk {
     }
 
     std::string or_new_name(const std::string &path, bool is_new) {
-        return is_new && tree.at(path).type == directory ? path + "/" + one_of(names) : path;
+        return is_new && tree.at(path).type == directory && std::ranges::count(path, '/') < max_depth
+                   ? path + "/" + one_of(names)
+                   : path;
     }
 
     std::string some_path(bool is_new) { return or_new_name(one_of(tree.names()).first, is_new); }
@@ -130,7 +133,7 @@ struct Walk {
         const auto may_move = [&](const std::string &from, const std::string &to) {
             return std::ranges::all_of(tree.beneath(from), [&](const std::string &name) {
                 const std::string moved = to + name.substr(from.size());
-                return moved.size() <= max_length &&
+                return moved.size() <= max_length && std::ranges::count(moved, '/') <= max_depth &&
                        (tree.at(name).type != symbolic || !rules.leads_to_declared(moved));
             });
         };
@@ -307,7 +310,8 @@ extern "C" void walk_load(const char *text) {
                  .has_own_mounts = world.at("has_own_mounts"),
                  .has_modes = world.at("has_modes"),
                  .follows_symlinks = world.at("follows_symlinks"),
-                 .can_exchange = world.at("can_exchange")};
+                 .can_exchange = world.at("can_exchange"),
+                 .max_depth = world.at("max_depth")};
 }
 
 // Call it unconfined, with the workload's mounts.
