@@ -49,6 +49,9 @@ __global_subprog __u32 sets_to_check(const struct request *request) {
     if (request->verdict.is_shared) {
         return of_sandboxes | 1U << PROJECT_SET;
     }
+    if (is_private((__u64)request->path.dentry)) { // which answers to the sandbox's rules alone
+        return of_sandboxes;
+    }
     const bool needs_list =
         is_bound(&request->subject) && mode_of(request) == BH_ENFORCE_OWNERSHIP && opens_block_device(request);
     return of_sandboxes | (checks_project_rules(request) || needs_list ? of_project : 0);
@@ -60,7 +63,7 @@ __global_subprog enum bh_reason check_nearest_rule(struct request *request, __u6
     if (!request || !matches || !owner || set >= BH_MAX_SETS) {
         return BH_BAD_BINDING;
     }
-    const struct rule rule = or_own(request, set, nearest_rule(request, set, matches, *owner));
+    const struct rule rule = or_own(request, set, nearest_rule(set, matches, *owner));
     const enum bh_reason reason = missing_reason(rule, request->need);
     request->verdict.branch_distance = least(request->verdict.branch_distance, rule.match.branch_distance);
     if (reason) {

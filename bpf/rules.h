@@ -108,15 +108,10 @@ static __always_inline void find_matches(const struct request *request, __u64 se
     }
 }
 
-static __always_inline struct rule nearest_rule(const struct request *request, __u32 set, const struct matches *matches,
-                                                struct match owner) {
+static __always_inline struct rule nearest_rule(__u32 set, const struct matches *matches, struct match owner) {
     struct rule listed = rule_of(matches->listed, set);
     if (set != PROJECT_SET) {
         return listed;
-    }
-    if (is_private((__u64)request->path.dentry)) { // which answers to the sandbox's rules alone
-        return (struct rule){
-            {.distance = 1, .rights = EVERY_RIGHT, .has_value = true, .branch_distance = FAR_FROM_BRANCH}};
     }
     if (owner.rights && listed.match.protected_on > owner.mounts_crossed) { // the root's rule has ended the search
         listed.match.edge_flags &= ~BH_EDGE_PROTECTED;

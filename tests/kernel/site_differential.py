@@ -30,11 +30,16 @@ def test_every_kind_of_subject_agrees_with_the_model(node):
         with contextlib.suppress(ProcessLookupError):  # recording the denials would take half of the time
             os.sched_setscheduler(thread, os.SCHED_IDLE, os.sched_param(0))
 
+    queue, writer = os.pipe()
+    os.write(writer, bytes(range(len(worlds))))
+    os.close(writer)
+
     def walk_half(processor):
         steps.NUMBERS = harness.CGROUP_NUMBERS = itertools.count(10000 * (processor + 1))
         total = collections.Counter()
-        for index, world in list(enumerate(worlds))[processor::2]:
-            counts = walk_world(agent, world, index, CALLS // (30 if index < len(FILESYSTEMS) else 1), 0.25)
+        for [index] in iter(lambda: os.read(queue, 1), b""):
+            world, calls = worlds[index], CALLS // (30 if index < len(FILESYSTEMS) else 1)
+            counts = walk_world(agent, world, index, calls, 0.25, processor)
             print(f"{world.top}: {counts['calls']} calls, {counts['disagreements']} disagreements", flush=True)
             total += counts
         return total
@@ -42,5 +47,7 @@ def test_every_kind_of_subject_agrees_with_the_model(node):
     with commotion(list(map(filesystems.mounted, FILESYSTEMS)), pause=60) as done:
         halves = [harness.start_child(lambda: walk_half(processor), user=None) for processor in (0, 1)]
         total = halves[0]() + halves[1]()
-    check_counts(agent, total + done)
-    node.clear()
+    try:
+        check_counts(agent, total + done)
+    finally:
+        node.clear()

@@ -64,13 +64,13 @@ def describe(agent, world, index, kind, policies):
     return json.dumps(description).encode()
 
 
-def walk_as(agent, library, world, index, kind, running, calls):
+def walk_as(agent, library, world, index, kind, running, calls, processor):
     """`running` is the project's workload, or the cgroup of a subject of another kind."""
     user = 0 if kind == "hosted" else OTHER_USER if world.unix and index % 3 == 0 and not world.has_mounts else USER
     calls = calls * SUBJECTS[kind] // 100
 
     def walk():
-        os.sched_setaffinity(0, {index % 2})
+        os.sched_setaffinity(0, {processor})
         if world.container and kind == "bound":
             boxes.enter()
             boxes.WAYS[index % len(boxes.WAYS)](world.top, world.container)
@@ -86,11 +86,12 @@ def walk_as(agent, library, world, index, kind, running, calls):
     else:
         counts = child(lambda: (library.walk_scan(), become(running, user or None), walk())[-1], user=None)
     if counts["disagreements"]:
-        print(f"as user {user} in {world.top}{world.source}, with private {world.private}:", world.for_model(kind))
+        print(f"as user {user} in {world.top}{world.source}, with private {world.private}:", world.for_model(kind),
+              flush=True)
     return counts
 
 
-def walk_world(agent, world, index, calls, pause):
+def walk_world(agent, world, index, calls, pause, processor=0):
     """The second process pauses for so many seconds between its calls, and between its moves."""
     library = ctypes.CDLL(BUILD / "tests/libwalk.so")
     kinds = [kind for kind in SUBJECTS if kind != "hosted" or world.filesystem in LOCAL]  # NFS squashes root
@@ -100,11 +101,13 @@ def walk_world(agent, world, index, calls, pause):
         cgroups = [running.cgroup, *others.values(), new_cgroup()]
         # It makes only readlink, so that its denials can be told from the walk's.
         with roamer(lambda: outcome(os.readlink, random.choice(paths)), cgroups, pause, pause,
-                    [f"P{index}", f"Q{index}"], index % 2) as (_, moves):
-            counts = {kind: walk_as(agent, library, world, index, kind, others.get(kind, running), calls)
+                    [f"P{index}", f"Q{index}"], processor) as (_, moves):
+            counts = {kind: walk_as(agent, library, world, index, kind, others.get(kind, running), calls, processor)
                       for kind in kinds}
     confined = sum((counts[kind] for kind in kinds if kind not in ("free", "broken")), collections.Counter())
-    moves["one-sided worlds"] += not (confined["ok"] and confined["only_by_rules"])
+    if not confined["ok"] or not any(confined[each] for each in ("only_by_rules", "also_by_unix", "audited")):
+        print(f"{world.top} must have allows and denials:", dict(confined), flush=True)
+        moves["one-sided worlds"] += 1
     return sum(counts.values(), moves)
 
 

@@ -167,3 +167,14 @@ def test_a_listed_symlink_and_the_policy_file_are_protected(agent):
     codes = ["open('rc')", "os.unlink('.rc')", "open('p.yaml', 'a')", "os.unlink('p.yaml')"]
     assert set(calls(["--policy", "p.yaml"], codes, top).values()) == {"EACCES"}
     assert unconfined(top, codes) == ["ok"] * 4
+
+
+def test_a_projects_patterns_do_not_reach_into_a_private_directory(agent):
+    succeeds(bulkhead("project", "apply", "-", input="{name: spanning, filesystem_policy: {deny: [/mnt/**/key]}}"))
+    policy = {"filesystem_policy": {"private": ["/mnt"], "deny": ["/mnt/**/other"]}}
+    with open("/etc/private.yaml", "w") as file:
+        json.dump(policy, file)
+    result = bulkhead("run", "--project", "spanning", "--policy", "/etc/private.yaml", "--", "sh", "-c",
+                      "echo own > /mnt/key; cat /mnt/key; echo > /mnt/other")
+    succeeds(bulkhead("project", "delete", "spanning"))
+    assert result.stdout == "own\n" and result.stderr.endswith("/mnt/other: Permission denied\n")
