@@ -147,9 +147,10 @@ struct Model::Check {
 
     // The project's, and then each sandbox's. Null for one that does not count.
     [[nodiscard]] const RuleSet *set(size_t index, const Question &question) const {
-        return index > 0                                ? &world.sandboxes_[index - 1]
-               : checks_project && !question.is_private ? &world.project_
-                                                        : nullptr;
+        if (index > 0) {
+            return &world.sandboxes_[index - 1];
+        }
+        return checks_project && !question.is_private ? &world.project_ : nullptr;
     }
 
     [[nodiscard]] bool any_set(const Question &question, const auto &test) const {

@@ -171,7 +171,8 @@ struct Walk {
         for (std::string_view path : {std::string_view(trial.question.path), std::string_view(trial.question.new_path),
                                       std::string_view(trial.link)}) {
             while (path.size() > source.size()) {
-                if (test(path = parent_of(path))) {
+                path = parent_of(path);
+                if (test(path)) {
                     return true;
                 }
             }
