@@ -43,7 +43,7 @@ std::string numeric_host(const sockaddr_storage &address) {
     return host.data();
 }
 
-Result<Credentials> credentials_of_unix_peer(int socket) {
+Result<UnixPeer> unix_peer_of(int socket) {
     ucred peer{};
     socklen_t size = sizeof(peer);
     socklen_t groups_size = 0;
@@ -53,7 +53,7 @@ Result<Credentials> credentials_of_unix_peer(int socket) {
         getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, groups.data(), &groups_size) != 0) {
         return fail_errno("cannot identify the caller");
     }
-    return Credentials{peer.uid, peer.gid, std::move(groups)};
+    return UnixPeer{peer.pid, {peer.uid, peer.gid, std::move(groups)}};
 }
 
 Result<Maker> maker_of_tcp_peer(const sockaddr_storage &own, const sockaddr_storage &peer) {

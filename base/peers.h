@@ -14,7 +14,13 @@ struct Ends {
 Result<Ends> ends_of(int socket);
 std::string numeric_host(const sockaddr_storage &address);
 
-Result<Credentials> credentials_of_unix_peer(int socket); // as they were when it connected
+// As it was when it connected.
+struct UnixPeer {
+    pid_t pid;
+    Credentials credentials;
+};
+
+Result<UnixPeer> unix_peer_of(int socket);
 
 struct Maker {
     uid_t user;

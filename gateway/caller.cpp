@@ -22,7 +22,7 @@ Result<control::CallerInfo> find_workload(const control::CallerRequest &request)
 Result<Caller> identify_peer(int socket) {
     const auto [own, peer] = TRY(os::ends_of(socket));
     if (own.ss_family == AF_UNIX) {
-        const os::Credentials credentials = TRY(os::credentials_of_unix_peer(socket));
+        const os::Credentials credentials = TRY(os::unix_peer_of(socket)).credentials;
         return Caller{.workload = TRY(find_workload({.socket = socket})), .user = LocalUser(credentials)};
     }
     const auto maker = os::maker_of_tcp_peer(own, peer);

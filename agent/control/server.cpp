@@ -1,6 +1,7 @@
 #include "agent/control/server.h"
 
 #include "agent/control/protocol.h"
+#include "base/peers.h"
 #include "base/text.h"
 
 #include <sys/socket.h>
@@ -8,7 +9,6 @@
 
 #include <algorithm>
 #include <array>
-#include <climits>
 
 namespace bulkhead::control {
 namespace {
@@ -24,15 +24,8 @@ constexpr auto retry_pause = std::chrono::milliseconds(200);
 using std::chrono::steady_clock;
 
 Result<Caller> identify(int socket) {
-    ucred peer{};
-    socklen_t size = sizeof(peer);
-    std::vector<gid_t> groups(NGROUPS_MAX);
-    socklen_t groups_size = groups.size() * sizeof(gid_t);
-    if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0 ||
-        getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, groups.data(), &groups_size) != 0) {
-        return fail_errno("cannot identify the caller");
-    }
-    return Caller{socket, peer.pid, {peer.uid, peer.gid, {groups.data(), groups.data() + groups_size / sizeof(gid_t)}}};
+    os::UnixPeer peer = TRY(os::unix_peer_of(socket));
+    return Caller{socket, peer.pid, std::move(peer.credentials)};
 }
 
 } // namespace
