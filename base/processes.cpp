@@ -10,7 +10,9 @@
 #include <algorithm>
 #include <csignal>
 #include <filesystem>
+#include <iterator>
 #include <set>
+#include <sstream>
 
 namespace bulkhead::os {
 namespace {
@@ -68,6 +70,21 @@ void add_mapped_files(pid_t thread, std::vector<FileInUse> &files) {
     }
 }
 
+std::string status_of_thread(pid_t thread) {
+    return read_file(fmt::format("/proc/{}/status", thread)).value_or("");
+}
+
+// The numbers on one line of that.
+std::vector<uint32_t> ids_in(const std::string &status, const std::string &label) {
+    const size_t at = status.find("\n" + label + ":");
+    if (at == std::string::npos) {
+        return {};
+    }
+    const size_t start = at + label.size() + 2;
+    std::istringstream line(status.substr(start, status.find('\n', start) - start));
+    return {std::istream_iterator<uint32_t>(line), std::istream_iterator<uint32_t>()};
+}
+
 } // namespace
 
 std::vector<pid_t> threads_in(const Cgroup &cgroup) {
@@ -79,10 +96,19 @@ std::vector<pid_t> threads_in(const Cgroup &cgroup) {
 }
 
 std::optional<pid_t> process_of_thread(pid_t thread) {
-    const std::string status = read_file(fmt::format("/proc/{}/status", thread)).value_or("");
-    const std::string_view label = "\nTgid:";
-    const size_t at = status.find(label);
-    return at == std::string::npos ? std::nullopt : std::optional(std::stoi(status.substr(at + label.size())));
+    const auto ids = ids_in(status_of_thread(thread), "Tgid");
+    return ids.empty() ? std::nullopt : std::optional(static_cast<pid_t>(ids.front()));
+}
+
+std::optional<Credentials> credentials_of_thread(pid_t thread) {
+    constexpr size_t for_files = 3; // after the real, the effective and the saved id
+    const std::string status = status_of_thread(thread);
+    const auto uids = ids_in(status, "Uid");
+    const auto gids = ids_in(status, "Gid");
+    if (uids.size() <= for_files || gids.size() <= for_files) {
+        return std::nullopt;
+    }
+    return Credentials{uids[for_files], gids[for_files], ids_in(status, "Groups")};
 }
 
 std::optional<uid_t> user_of_process(pid_t pid) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/cgroups.h"
+#include "base/users.h"
 
 #include <optional>
 
@@ -9,6 +10,7 @@ namespace bulkhead::os {
 
 std::vector<pid_t> threads_in(const Cgroup &cgroup); // directly. A threaded cgroup lists no processes
 std::optional<pid_t> process_of_thread(pid_t thread);
+std::optional<Credentials> credentials_of_thread(pid_t thread); // those that file access goes by
 std::optional<uid_t> user_of_process(pid_t pid);
 std::string name_of_process(pid_t pid);
 bool has_own_descriptors(pid_t first_thread, pid_t thread); // any thread may have a table of its own

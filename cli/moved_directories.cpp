@@ -11,10 +11,8 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <iterator>
 #include <optional>
 #include <set>
-#include <sstream>
 
 namespace bulkhead::cli {
 namespace {
@@ -66,19 +64,10 @@ std::vector<os::Fd> remote_directories(const std::vector<pid_t> &threads) {
 
 // For this thread alone. Only root can, and any other user asks only about their own processes.
 void take_on_ids(pid_t thread) {
-    std::istringstream status(os::read_file(fmt::format("/proc/{}/status", thread)).value_or(""));
-    for (std::string line; getline(status, line);) {
-        std::istringstream fields(line);
-        std::string label;
-        fields >> label;
-        const std::vector<gid_t> ids{std::istream_iterator<gid_t>(fields), {}};
-        if (label == "Groups:") {
-            syscall(SYS_setgroups, ids.size(), ids.data()); // the C library's would change every thread
-        } else if (label == "Uid:" && !ids.empty()) {
-            setfsuid(ids.back());
-        } else if (label == "Gid:" && !ids.empty()) {
-            setfsgid(ids.back());
-        }
+    if (const auto who = os::credentials_of_thread(thread)) {
+        setfsuid(who->uid);
+        setfsgid(who->gid);
+        syscall(SYS_setgroups, who->groups.size(), who->groups.data()); // the C library's would change every thread
     }
 }
 

@@ -6,7 +6,6 @@
 #include <map>
 #include <mutex>
 #include <set>
-#include <sstream>
 
 namespace bulkhead::gateway {
 namespace {
@@ -37,33 +36,14 @@ Result<os::Cgroup> find_cgroup(uint64_t id) {
     return fail("the cgroup {} has ended", id);
 }
 
-// The numbers on one line of /proc/PID/status.
-std::vector<uint32_t> ids_in(const std::string &status, const std::string &label) {
-    const size_t at = status.find("\n" + label + ":");
-    std::vector<uint32_t> ids;
-    if (at != std::string::npos) {
-        const size_t start = at + label.size() + 2;
-        std::istringstream line(status.substr(start, status.find('\n', start) - start));
-        for (uint32_t id = 0; line >> id;) {
-            ids.push_back(id);
-        }
-    }
-    return ids;
-}
-
 std::vector<os::Credentials> from_processes(uid_t uid, uint64_t cgroup_id) {
-    constexpr size_t for_files = 3; // after the real, the effective and the saved id
     std::vector<os::Credentials> distinct;
     std::set<std::pair<gid_t, std::vector<gid_t>>> seen;
     const auto cgroup = find_cgroup(cgroup_id);
     for (const pid_t thread : cgroup ? os::threads_in(*cgroup) : std::vector<pid_t>()) {
-        const std::string status = os::read_file(fmt::format("/proc/{}/status", thread)).value_or("");
-        const auto uids = ids_in(status, "Uid");
-        const auto gids = ids_in(status, "Gid");
-        const auto groups = ids_in(status, "Groups");
-        if (uids.size() > for_files && gids.size() > for_files && uids[for_files] == uid &&
-            seen.emplace(gids[for_files], groups).second) {
-            distinct.push_back({uid, gids[for_files], groups});
+        if (auto who = os::credentials_of_thread(thread);
+            who && who->uid == uid && seen.emplace(who->gid, who->groups).second) {
+            distinct.push_back(std::move(*who));
         }
     }
     return distinct;
