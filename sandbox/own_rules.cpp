@@ -59,11 +59,11 @@ Result<> add_flags(const Options &options, policy::Filesystem &filesystem) {
                                             {"--socket ", Kind::socket, &options.sockets}}) {
         for (const std::string &text : *paths) {
             const std::string origin = flag + inert(text.substr(0, 100));
-            const auto path = policy::parse_path_or_pattern(text, kind == Kind::deny, whole_path);
-            if (!path) {
-                return fail("{}: {}", origin, path.error().message);
+            const auto entries = policy::parse_entries(kind, text, origin, whole_path);
+            if (!entries) {
+                return fail("{}: {}", origin, entries.error().message);
             }
-            filesystem.entries.push_back({kind, *path, origin});
+            std::ranges::copy(*entries, std::back_inserter(filesystem.entries));
         }
     }
     std::ranges::copy_if(options.presets, std::back_inserter(filesystem.presets),

@@ -68,6 +68,11 @@ Result<std::string> parse_path_or_pattern(std::string_view text, bool refuses_gl
     return TRY(parse_pattern(TRY(plain(stars == 0 ? "." : directory)), text.substr(stars + 2))).path();
 }
 
+Result<Entries> parse_entries(Kind kind, std::string_view text, const Origin &origin,
+                              const std::function<Result<std::string>(std::string_view)> &plain) {
+    return Entries{{kind, TRY(parse_path_or_pattern(text, kind == Kind::deny, plain)), origin}};
+}
+
 std::string_view place_of(std::string_view path) {
     return path.substr(0, std::max<size_t>(path.find("//"), 1));
 }

@@ -32,6 +32,10 @@ struct Pattern {
 Result<std::string> parse_path_or_pattern(std::string_view text, bool refuses_globs,
                                           const std::function<Result<std::string>(std::string_view)> &plain);
 
+// The entries that such text stands for, under a key or a flag of that kind.
+Result<Entries> parse_entries(Kind kind, std::string_view text, const Origin &origin,
+                              const std::function<Result<std::string>(std::string_view)> &plain);
+
 // A plain path, or a pattern's directory.
 std::string_view place_of(std::string_view path);
 // As a file or a flag would have it.

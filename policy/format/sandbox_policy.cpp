@@ -139,8 +139,8 @@ Result<Filesystem> parse_filesystem(const Field &section) {
 
 Result<SandboxPolicy> parse_sandbox_policy(const Document &document, const Variables &variables) {
     const Field root(document, variables);
-    TRY(root.has_only(
-        {"version", "filesystem_policy", "landlock", "process", "network_policies", "network_middlewares"}));
+    TRY(root.has_only({"version", "filesystem_policy", "landlock", "process", "accept_gaps", "network_policies",
+                       "network_middlewares"}));
     TRY(check_version(root));
 
     SandboxPolicy policy;
@@ -151,6 +151,9 @@ Result<SandboxPolicy> parse_sandbox_policy(const Document &document, const Varia
         policy.hard_requirement = TRY(field.choice({"best_effort", "hard_requirement"})) == "hard_requirement";
     }
     TRY(parse_process(root["process"], policy));
+    for (const Field &item : TRY(root["accept_gaps"].items())) {
+        policy.accepted_gaps.push_back(gap_kind_called(TRY(item.choice(gap_kind_names()))));
+    }
     for (const auto *key : {"network_policies", "network_middlewares"}) {
         if (root[key].is_written() && policy.warnings.empty()) {
             policy.warnings.push_back(root[key].origin().text() +

@@ -3,6 +3,7 @@
 
 #include "policy/decision/entry.h"
 #include "policy/format/field.h"
+#include "policy/format/gap_kinds.h"
 
 #include <sys/types.h>
 
@@ -24,6 +25,7 @@ struct SandboxPolicy {
     std::optional<mode_t> umask;
     std::vector<std::string> warnings;
     std::string user_origin;
+    std::vector<GapKind> accepted_gaps;
 };
 
 Result<Filesystem> parse_filesystem(const Field &section);
