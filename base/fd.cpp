@@ -25,10 +25,26 @@ Result<Fd> open_file(const std::string &path, int flags, int directory) {
     return fd;
 }
 
+// Inside a sandbox with a supervisor there is no openat2(2). The path has no `..`.
+static Fd open_name_by_name(const std::string &path, int root, int flags) {
+    Fd fd(openat(root, root == AT_FDCWD ? "/" : ".", O_PATH | O_CLOEXEC));
+    const std::vector<std::string> names = split(path, '/');
+    for (auto name = names.begin(); fd && name != names.end(); ++name) {
+        const int next = openat(fd.get(), name->c_str(), flags | (std::next(name) != names.end() ? O_DIRECTORY : 0));
+        const int code = errno;
+        fd = Fd(next);
+        errno = code;
+    }
+    return fd;
+}
+
 static Result<Fd> open_without_links(const std::string &path, int root) {
     open_how how{.flags = O_PATH | O_CLOEXEC | O_NOFOLLOW | O_DIRECTORY, .resolve = RESOLVE_NO_SYMLINKS};
     how.resolve |= root != AT_FDCWD ? RESOLVE_IN_ROOT : 0;
-    const auto open = [&] { return Fd(static_cast<int>(syscall(SYS_openat2, root, path.c_str(), &how, sizeof(how)))); };
+    const auto open = [&] {
+        Fd fd(static_cast<int>(syscall(SYS_openat2, root, path.c_str(), &how, sizeof(how))));
+        return fd || errno != ENOSYS ? std::move(fd) : open_name_by_name(path, root, static_cast<int>(how.flags));
+    };
     Fd fd = open(); // O_DIRECTORY sets off an automount
     if (!fd && errno == ENOTDIR) {
         how.flags &= ~O_DIRECTORY;

@@ -4,13 +4,12 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "cli/sandbox_flags.h"
 #include "policy/decision/exposure.h"
 #include "policy/decision/patterns.h"
 #include "policy/folder/links.h"
-#include "sandbox/gaps.h"
-#include "sandbox/identity.h"
-#include "sandbox/landlock.h"
-#include "sandbox/namespace.h"
+#include "sandbox/launch.h"
+#include "sandbox/plan/supervision.h"
 
 #include <nlohmann/json.hpp>
 
@@ -23,6 +22,7 @@ namespace {
 
 struct CheckOptions {
     std::string path;
+    sandbox::Options sandbox;
     bool json = false;
 };
 
@@ -34,7 +34,7 @@ struct Section {
     std::string kind, name;
     Facts facts;
     policy::Entries entries;
-    std::vector<std::string> view_origins;
+    std::vector<policy::View> views;
     std::vector<std::array<std::string, 3>> other_rows; // shares and hidden roots, as rules_of() has them
 };
 
@@ -67,7 +67,7 @@ Section describe(const policy::Project &project) {
         section.other_rows.push_back({share.path, "shared with " + joined(share.with, ","), share.origin.text()});
     }
     std::ranges::copy(project.job_entries, std::back_inserter(section.entries));
-    std::ranges::transform(project.views, std::back_inserter(section.view_origins), &policy::View::origin);
+    section.views = project.views;
     return section;
 }
 
@@ -205,6 +205,50 @@ void print(const Section &section) {
     print_table(rows);
 }
 
+// What this machine makes of the file.
+struct Enforcement {
+    std::vector<std::string> layers, supervised;
+    sandbox::Gaps gaps;
+    std::string refusal;
+};
+
+// A policy gets the plan that `run` would make here. Where that needs more than the file gives, and for a project, the
+// layers are those of a sandbox with no rules of its own.
+Enforcement enforcement_of(const CheckOptions &options, const Findings &findings) {
+    sandbox::Options flags = with_config_folder(options.sandbox, {});
+    if (findings.sections.size() == 1 && findings.sections[0].kind == "policy") {
+        sandbox::Options with_file = flags;
+        with_file.policy_file = options.path;
+        if (const auto plan = sandbox::preview(with_file)) {
+            const auto allowed = refuse_gaps(plan->gaps, plan->spec.policy);
+            Enforcement found{plan->layer_names(), {}, plan->gaps, allowed ? "" : allowed.error().message};
+            std::ranges::transform(plan->supervision.trees, std::back_inserter(found.supervised),
+                                   [](const auto &tree) { return tree.first; });
+            return found;
+        }
+    }
+    flags.read_only = {"/usr"};
+    flags.private_directories = {"/tmp"}; // so that the mounts layer is tried
+    const auto plan = sandbox::preview(flags);
+    if (!plan) {
+        return {.refusal = plan.error().message};
+    }
+    const sandbox::Layers &layers = plan->host.layers;
+    Enforcement found{.gaps = gaps_of_layers(layers)};
+    if (!layers.bpf && !layers.supervisor) {
+        found.gaps.push_back(gap_without_supervisor({.reads = true}, layers));
+    }
+    for (const Section &section : findings.sections) {
+        std::ranges::move(gaps_without_mounts(layers, section.entries, section.views), std::back_inserter(found.gaps));
+        if (!layers.bpf &&
+            std::ranges::count(section.entries, policy::Origin("preset containers"), &policy::Entry::origin) != 0) {
+            found.gaps.push_back(
+                {policy::GapKind::unavailable, "preset containers: no container can start, since it needs the agent"});
+        }
+    }
+    return found;
+}
+
 int check(const CheckOptions &options) {
     const bool json = options.json;
     const auto findings = examine(options.path);
@@ -212,25 +256,35 @@ int check(const CheckOptions &options) {
         return report(findings.error(), bad_input);
     }
     std::ranges::for_each(std::set(findings->warnings.begin(), findings->warnings.end()), notice);
-    const int abi = sandbox::landlock_abi().value_or(0);
-    const sandbox::Layers layers{control::Client::connect().has_value(), abi,
-                                 sandbox::try_mount_namespace().has_value(), sandbox::landlock_has_scopes(abi)};
-    const std::vector<std::string> ways_out = sandbox::find_ways_out(layers);
-    std::set<std::string> gaps(ways_out.begin(), ways_out.end());
     Json sections = Json::array();
     for (const Section &section : findings->sections) {
-        const auto more = sandbox::find_gaps(layers, section.entries, section.view_origins);
-        gaps.insert(more.begin(), more.end());
-        if (!layers.bpf &&
-            std::ranges::count(section.entries, policy::Origin("preset containers"), &policy::Entry::origin) != 0) {
-            gaps.emplace("preset containers: no container can start, since it needs the agent");
-        }
         json ? sections.push_back(as_json(section)) : print(section);
     }
+    const Enforcement here = enforcement_of(options, *findings);
+    std::set<std::string> gaps;
+    std::ranges::transform(here.gaps, std::inserter(gaps, gaps.end()), &sandbox::Gap::text);
     if (json) {
-        print_json({{"sections", sections}, {"warnings", findings->warnings}, {"gaps", gaps}});
-    } else if (!gaps.empty()) {
+        print_json({{"sections", sections},
+                    {"warnings", findings->warnings},
+                    {"layers", here.layers},
+                    {"supervised", here.supervised},
+                    {"gaps", gaps},
+                    {"refusal", here.refusal.empty() ? Json() : Json(here.refusal)}});
+        return success;
+    }
+    if (!here.layers.empty()) {
+        Rows rows = {{"", "layers", joined(here.layers, ", ")}};
+        for (const std::string &tree : here.supervised) {
+            rows.push_back({"", "supervised", inert(tree)});
+        }
+        fmt::print("in this directory\n");
+        print_table(rows);
+    }
+    if (!gaps.empty()) {
         fmt::print("not enforced on this machine\n  {}\n", joined({gaps.begin(), gaps.end()}, "\n  "));
+    }
+    if (!here.refusal.empty()) {
+        fmt::print("run would not start: {}\n", here.refusal.substr(here.refusal.rfind('\n') + 1));
     }
     return success;
 }
@@ -240,6 +294,7 @@ int check(const CheckOptions &options) {
 void add_check(Command &program) {
     auto [command, options] = program.add("check", check, "Validate a file or a config folder, and print its rules");
     command.json(options.json);
+    add_gap_flag(command, options.sandbox);
     command.text("path", options.path, "FILE|DIR", "What to check").required();
 }
 

@@ -5,6 +5,7 @@
 #include "agent/control/client.h"
 #include "base/text.h"
 #include "cli/output.h"
+#include "sandbox/record.h"
 
 #include <algorithm>
 #include <fstream>
@@ -69,6 +70,42 @@ Result<int64_t> stored_denials(const Folders &folders, const denials::Filter &fi
             return page.reached;
         }
     }
+}
+
+Result<> last_denials(const Folders &folders, const denials::Filter &filter, const Visit &visit) {
+    const sandbox::LastSandbox last = TRY(sandbox::read_last_sandbox());
+    if (last.cgroup != 0) {
+        denials::Filter recent = filter;
+        recent.since = std::max(filter.since, denials::Time(std::chrono::seconds(last.start)));
+        TRY(stored_denials(folders, recent, 0, [&](denials::Denial denial) {
+            if (denial.cgroup == last.cgroup) {
+                visit(std::move(denial));
+            }
+        }));
+        return {};
+    }
+    if (!last.has_records) {
+        notice("that sandbox left its files to Landlock and mounts, whose refusals only the agent can record");
+    }
+    std::vector<denials::Denial> folded;
+    std::map<std::array<std::string, 4>, size_t> places;
+    for (const std::string &line : last.lines) {
+        if (auto denial = denials::parse_json_line(line); denial && filter.matches(*denial)) {
+            const auto [place, is_new] =
+                places.try_emplace({denial->operation, denial->path, denial->rule, denial->exe}, folded.size());
+            if (is_new) {
+                folded.push_back(std::move(*denial));
+            } else {
+                folded[place->second].count++;
+                folded[place->second].last_time = denial->time;
+            }
+        }
+    }
+    std::ranges::for_each(folded, visit);
+    if (last.is_cut) {
+        notice("the record is full, so later refusals are missing");
+    }
+    return {};
 }
 
 Result<> logged_denials(const std::vector<std::string> &files, const denials::Filter &filter, const Visit &visit) {

@@ -14,6 +14,9 @@ using Visit = std::function<void(denials::Denial)>;
 Result<int64_t> stored_denials(const Folders &folders, const denials::Filter &filter, int64_t after,
                                const Visit &visit);
 
+// Those of the caller's latest sandbox, from its supervisor's record or from the agent.
+Result<> last_denials(const Folders &folders, const denials::Filter &filter, const Visit &visit);
+
 // Those in agents' logs, by time.
 Result<> logged_denials(const std::vector<std::string> &files, const denials::Filter &filter, const Visit &visit);
 

@@ -19,10 +19,12 @@ struct DenialsOptions {
     denials::Filter filter; // those of its fields that need no parsing
     std::string path, since, until;
     std::vector<std::string> by, from;
-    bool json = false, follow = false, fail_if_any = false;
+    bool json = false, follow = false, last = false, fail_if_any = false;
     FleetAddress fleet;
 
-    [[nodiscard]] bool asks_fleet() const { return fleet.is_known() && from.empty() && folders.given_state.empty(); }
+    [[nodiscard]] bool asks_fleet() const {
+        return fleet.is_known() && !last && from.empty() && folders.given_state.empty();
+    }
 };
 
 using denials::Denial;
@@ -111,7 +113,8 @@ class Listing {
   private:
     void add_row(const Denial &denial) {
         const bool has_nodes = !options_.from.empty();
-        const std::string id = (options_.asks_fleet() ? cell(denial.node) + ":" : "") + std::to_string(denial.id);
+        const std::string id =
+            (options_.asks_fleet() ? cell(denial.node) + ":" : "") + (denial.id != 0 ? std::to_string(denial.id) : "-");
         if (widths_.empty() && rows_.empty()) {
             rows_.push_back({has_nodes ? "NODE" : "ID", "TIME", "PROJECT", "REASON", "OWNER", "OPERATION", "UID",
                              "COMMAND", "COUNT", "PATH"});
@@ -158,6 +161,9 @@ class Listing {
 
 Result<> list(const DenialsOptions &options, const denials::Filter &filter, Listing &listing) {
     const auto add = [&](const Denial &denial) { listing.add(denial); };
+    if (options.last) {
+        return last_denials(options.folders, filter, add);
+    }
     if (!options.from.empty()) {
         return logged_denials(options.from, filter, add);
     }
@@ -213,9 +219,11 @@ void add_denials(Command &program) {
     const Option from =
         command.list("--from", options.from, "FILE", "Read agents' or gateways' JSON logs, or - for stdin")
             .with_many_values();
-    options.fleet.add_option(command).excludes({from, state});
+    const Option last =
+        command.flag("--last", options.last, "Only what your latest sandbox was refused").excludes({from});
+    options.fleet.add_option(command).excludes({from, state, last});
     const Option fails = command.flag("--fail-if-any", options.fail_if_any, "Exit with 1 if any matches");
-    command.flag("--follow", options.follow, "Go on with new ones as they come").excludes({by, from, fails});
+    command.flag("--follow", options.follow, "Go on with new ones as they come").excludes({by, from, fails, last});
 }
 
 } // namespace bulkhead::cli

@@ -6,8 +6,9 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/output.h"
-#include "sandbox/landlock.h"
-#include "sandbox/namespace.h"
+#include "sandbox/apply/landlock.h"
+#include "sandbox/apply/namespace.h"
+#include "sandbox/supervisor/support.h"
 
 #include <nlohmann/json.hpp>
 
@@ -15,7 +16,7 @@ namespace bulkhead::cli {
 namespace {
 
 struct DoctorOptions {
-    bool json = false, shows_log = false;
+    bool json = false, shows_log = false, prints_profile = false;
 };
 
 Result<kernel::Fit> try_agent() {
@@ -41,6 +42,11 @@ Result<std::string> try_mounts() {
     return "this user can mount in a namespace of its own";
 }
 
+Result<std::string> try_supervisor(bool has_mounts) {
+    TRY(sandbox::try_supervising(has_mounts));
+    return "narrower rules and patterns hold without the agent";
+}
+
 Result<std::string> try_cgroups() {
     return "mounted at " + TRY(os::MountedCgroups::find(TRY(os::read_mounts()))).mount_point();
 }
@@ -57,6 +63,10 @@ void add_slurm(const slurm::Setup &setup, nlohmann::ordered_json &object, Rows &
 }
 
 int doctor(const DoctorOptions &options) {
+    if (options.prints_profile) {
+        fmt::print("{}", sandbox::apparmor_profile());
+        return success;
+    }
     const auto running = try_agent();
     const auto fit = running ? running : kernel::try_enforcing();
     const auto agent = described(running, "enforcing");
@@ -66,13 +76,16 @@ int doctor(const DoctorOptions &options) {
         fmt::print(stderr, "{}", kernel::verifier_log());
     }
     const auto landlock = try_landlock();
+    const auto mounts = try_mounts();
     nlohmann::ordered_json object;
     std::vector<std::vector<std::string>> rows;
-    for (const auto &[name, result] : {std::pair{"bpf", bpf},
-                                       {"landlock", landlock},
-                                       {"mounts", try_mounts()},
-                                       {"cgroup2", try_cgroups()},
-                                       {"agent", agent}}) {
+    for (const auto &[name, result] :
+         {std::pair{"bpf", bpf},
+          {"landlock", landlock},
+          {"mounts", mounts},
+          {"supervisor", landlock ? try_supervisor(mounts.has_value()) : fail("it needs Landlock")},
+          {"cgroup2", try_cgroups()},
+          {"agent", agent}}) {
         const std::string detail = result ? *result : result.error().message;
         object[name] = {{"available", result.has_value()}, {"detail", detail}};
         rows.push_back({name, result ? "available" : "not available", detail});
@@ -102,6 +115,8 @@ int doctor(const DoctorOptions &options) {
 void add_doctor(Command &program) {
     auto [command, options] = program.add("doctor", doctor, "Try what this machine supports");
     command.json(options.json);
+    command.flag("--apparmor-profile", options.prints_profile,
+                 "Print the profile that gives this program user namespaces");
     command.flag("--verifier-log", options.shows_log, "Also print why the kernel refuses the programs");
 }
 

@@ -6,10 +6,10 @@
 #include "cli/fleet_address.h"
 #include "cli/folders.h"
 #include "cli/output.h"
+#include "policy/folder/site.h"
 #include "policy/format/typed_name.h"
-#include "sandbox/home.h"
 #include "sandbox/learn/observer.h"
-#include "sandbox/preview.h"
+#include "sandbox/spec/home.h"
 
 namespace bulkhead::cli {
 namespace {
@@ -32,7 +32,8 @@ Result<Learned> from_command(const LearnOptions &options) {
                                         [&](learn::Use use, const std::string &path) { observer.see(use, path); }));
     learn::LearnOptions learning{.title =
                                      "Learned from one run of: " + inert(joined(options.command, " ").substr(0, 80))};
-    const policy::RuleSet presets = TRY(sandbox::preview_nested(learning.kept.with_presets(), policy::as_written));
+    const policy::RuleSet presets =
+        policy::compile_rules(TRY(policy::resolve_for_sandbox(learning.kept.with_presets(), false)).entries);
     learning.subject = policy::make_subject({}, {.sandboxes = {presets}}, learning.mounts);
     const std::string home = sandbox::own_home();
     learning.home =

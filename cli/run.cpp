@@ -3,6 +3,7 @@
 #include "cli/folders.h"
 #include "cli/output.h"
 #include "cli/sandbox_flags.h"
+#include "sandbox/advice.h"
 #include "sandbox/launch.h"
 
 #include <algorithm>
@@ -21,17 +22,17 @@ int run(const RunOptions &options) {
     if (command.empty()) {
         return report({"run needs a command after --"}, bad_input);
     }
-    if (const auto confined = sandbox::confine_self(with_config_folder(options.sandbox, options.folders), notice);
-        !confined) {
-        return report(confined.error(), refused);
+    const auto plan = sandbox::confine_self(with_config_folder(options.sandbox, options.folders), notice);
+    if (!plan) {
+        return report(plan.error(), refused);
     }
     std::vector<char *> words(command.size() + 1);
     std::ranges::transform(command, words.begin(), [](std::string &word) { return word.data(); });
     execvp(words[0], words.data());
     const int code = errno;
-    const char *advice =
-        code == EACCES ? "; if no rule grants it or its interpreter, add --ro with that directory" : "";
-    return report({fail_with(code, "cannot execute {}", inert(command[0])).value().message + advice},
+    const std::string advice = code == EACCES ? sandbox::advice_to_execute(*plan, command[0]) : "";
+    return report({fail_with(code, "cannot execute {}", inert(command[0])).value().message +
+                   (advice.empty() ? "" : "; " + advice)},
                   code == ENOENT ? not_found : cannot_execute);
 }
 

@@ -1,6 +1,7 @@
 #include "cli/sandbox_flags.h"
 
 #include "policy/decision/presets.h"
+#include "policy/format/gap_kinds.h"
 
 namespace bulkhead::cli {
 
@@ -10,7 +11,7 @@ std::vector<Option> add_sandbox_flags(Command &command, sandbox::Options &option
             command.text("--project", options.project, "NAME", "The project to run in"),
             command.text("--user", options.user, "NAME|self", "Who to run as, whatever the policy says"),
             command.list("--ro", options.read_only, "PATH", "A path to read and execute"),
-            command.list("--rw", options.read_write, "PATH", "A path to change too"),
+            command.list("--rw", options.read_write, "PATH", "A path to change too. A missing one is made"),
             command.list("--deny", options.deny, "PATH", "A path to refuse, or a pattern such as '**/.env'"),
             command.list("--private", options.private_directories, "PATH", "A directory to replace with an empty one"),
             command.list("--socket", options.sockets, "PATH", "A Unix socket outside to connect to"),
@@ -19,7 +20,14 @@ std::vector<Option> add_sandbox_flags(Command &command, sandbox::Options &option
                 .one_of(policy::preset_names()),
             command.list("--layers", options.layers, "TEXT", "Exactly these layers, with commas between")
                 .with_commas()
-                .one_of({"bpf", "landlock", "mounts"})};
+                .one_of({"bpf", "landlock", "mounts"}),
+            add_gap_flag(command, options)};
+}
+
+Option add_gap_flag(Command &command, sandbox::Options &options) {
+    return command.list("--accept-gap", options.accepted_gaps, "KIND", "Start although this cannot be enforced")
+        .with_commas()
+        .one_of(policy::gap_kind_names());
 }
 
 sandbox::Options with_config_folder(sandbox::Options options, const Folders &folders) {

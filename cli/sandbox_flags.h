@@ -3,12 +3,14 @@
 
 #include "cli/command.h"
 #include "cli/folders.h"
-#include "sandbox/plan.h"
+#include "sandbox/spec/options.h"
 
 namespace bulkhead::cli {
 
 // Returns those that change its rights.
 std::vector<Option> add_sandbox_flags(Command &command, sandbox::Options &options);
+
+Option add_gap_flag(Command &command, sandbox::Options &options);
 
 // The folder is read only where there is no agent to ask.
 sandbox::Options with_config_folder(sandbox::Options options, const Folders &folders);

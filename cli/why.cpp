@@ -9,8 +9,9 @@
 #include "cli/workloads.h"
 #include "policy/decision/explain.h"
 #include "policy/format/typed_name.h"
-#include "sandbox/own_rules.h"
-#include "sandbox/preview.h"
+#include "sandbox/advice.h"
+#include "sandbox/checkout/git_guard.h"
+#include "sandbox/launch.h"
 
 #include <nlohmann/json.hpp>
 
@@ -30,14 +31,11 @@ struct WhyOptions {
 
 using Json = nlohmann::ordered_json;
 
-// None where the flags add nothing to a project or a process.
-Result<std::optional<policy::Entries>> read_policy(const WhyOptions &options,
-                                                   const control::ProjectInfo &project = {}) {
-    if (!narrows_project(options.sandbox) && (options.pid != 0 || !options.sandbox.project.empty())) {
-        return std::optional<policy::Entries>();
-    }
-    return std::optional(TRY(entries_of_policy(with_config_folder(options.sandbox, options.folders), project)));
-}
+struct Answer {
+    control::Explanation verdict;
+    std::vector<std::string> layers, gaps; // of the sandbox that `run` would start
+    bool would_start = true;
+};
 
 // For the kernel's verdicts, which come without one.
 std::string remedy_for(const control::Explanation &verdict, const std::string &access, const std::string &path) {
@@ -90,39 +88,108 @@ Result<control::Explanation> about_process(const WhyOptions &options) {
     control::WhyRequest request{.inquiry = policy::inquire(options.access, options.path, on_disk, pid),
                                 .project = options.sandbox.project,
                                 .pid = pid};
-    if (const auto entries = TRY(read_policy(options))) {
-        request.sandboxes.push_back(TRY(sandbox::preview_nested(*entries, on_disk)));
+    if (sandbox::narrows_project(options.sandbox)) {
+        sandbox::Options flags = with_config_folder(options.sandbox, options.folders);
+        flags.is_preview = true;
+        request.sandboxes.push_back(TRY(sandbox::nested_rules(flags, on_disk)));
     }
     const auto answer = ask(request);
     const std::string cgroup = answer || !request.sandboxes.empty() ? "" : cgroup_in_pod(pid, request.project);
     return cgroup.empty() ? answer : about_container(options, cgroup, request.inquiry);
 }
 
-// The question for the sandbox that `run` would make with these flags.
-Result<control::WhyRequest> request_for(const WhyOptions &options, const control::ProjectInfo &project) {
-    policy::Confinement sandbox = TRY(sandbox::preview(project, TRY(read_policy(options, project))));
-    const auto on_disk = [&](const std::string &path) { return sandbox.mounts.on_node(path); };
-    return control::WhyRequest{policy::inquire(options.access, options.path, on_disk, getpid()), project.name,
-                               sandbox.sandboxes, sandbox.mounts};
+// Where a layer is missing, the others let some refused calls through.
+bool passes_through_gap(const sandbox::Plan &plan, const policy::Inquiry &inquiry,
+                        const control::Explanation &verdict) {
+    const sandbox::Layers &layers = plan.host.layers;
+    if (layers.bpf || verdict.allowed || !verdict.enforced || inquiry.access == "connect") {
+        return false;
+    }
+    if (plan.landlock.empty()) {
+        return !layers.mounts || (verdict.reason == "undeclared" && inquiry.access != "write");
+    }
+    const unsigned right =
+        inquiry.access == "write" ? BH_WRITE : BH_READ | (inquiry.access == "execute" ? BH_EXECUTE : 0);
+    return !layers.mounts && !plan.supervision.has_files() &&
+           std::ranges::all_of(plan.landlock, [&](const auto &rules) {
+               return (right & ~(rights_above(rules, inquiry.path) | policy::rights_at(rules, inquiry.path))) == 0;
+           });
 }
 
-Result<control::Explanation> answer(const WhyOptions &options) {
+Result<control::Explanation> verdict_of(const WhyOptions &options, const sandbox::Plan &plan,
+                                        const policy::Inquiry &inquiry) {
+    const policy::Confinement &sandbox = plan.confinement;
+    if (plan.host.layers.bpf) { // what is in force may not be what the folder says
+        return ask(control::WhyRequest{inquiry, plan.host.project.name, sandbox.sandboxes, sandbox.mounts});
+    }
     const std::string &name = options.sandbox.project;
+    const Offline offline = TRY(Offline::load(options.folders, name.empty()));
+    control::Explanation verdict =
+        offline.explain(TRY(offline.subject(name, {{}, sandbox.mounts, sandbox.sandboxes})), inquiry);
+    if (passes_through_gap(plan, inquiry, verdict)) {
+        return control::Explanation{
+            verdict.project, verdict.path, true, true, "", "", {"none holds, for the gaps below"}};
+    }
+    if (verdict.allowed && inquiry.access == "write" && plan.guards_git_at(inquiry.path)) {
+        if (const policy::Verdict guarded = sandbox::GitGuard(*plan.spec.git).check(inquiry.question());
+            guarded.refuses()) {
+            return control::Explanation{
+                verdict.project, verdict.path,  false, true, std::string(policy::reason_name(guarded.reason)), "",
+                guarded.rules,   guarded.remedy};
+        }
+    }
+    return verdict;
+}
+
+Result<std::pair<sandbox::Plan, policy::Inquiry>> plan_and_inquiry(const WhyOptions &options,
+                                                                   const sandbox::Options &flags) {
+    sandbox::Plan plan =
+        TRY(sandbox::preview(with_config_folder(flags, options.folders), agent_follows(options.folders.config())));
+    const auto on_disk = [&](const std::string &path) { return plan.confinement.mounts.on_node(path); };
+    policy::Inquiry inquiry = policy::inquire(options.access, options.path, on_disk, getpid());
+    inquiry.exists |= plan.host.to_make.contains(inquiry.path);
+    return std::pair(std::move(plan), std::move(inquiry));
+}
+
+// The narrowest flag, if the sandbox with that flag would allow the access.
+std::string advice_for(const WhyOptions &options, const policy::Inquiry &inquiry, const control::Explanation &verdict) {
+    if (verdict.remedy.find(policy::sandbox_file) == std::string::npos) {
+        return verdict.remedy;
+    }
+    const auto grant = sandbox::narrowest_grant(inquiry);
+    if (!grant) {
+        return grant.error().message;
+    }
+    const bool is_ruled = verdict.reason == "denied" || verdict.reason == "no_execute";
+    const std::string removal = is_ruled ? verdict.remedy.substr(0, verdict.remedy.rfind(", or add --")) : "";
+    const auto widened = plan_and_inquiry(options, grant->added_to(options.sandbox));
+    const auto then = widened ? verdict_of(options, widened->first, widened->second) : Failure(widened.error());
+    if (then && then->allowed) {
+        return is_ruled ? fmt::format("{}, or {}", removal, grant->advice()) : grant->advice();
+    }
+    if (then && then->remedy.find(policy::sandbox_file) == std::string::npos) { // the project lacks it too
+        return fmt::format("{}, and {}", grant->advice(), then->remedy);
+    }
+    return is_ruled || verdict.rules.empty() ? removal : "change the rule at " + verdict.rules.front();
+}
+
+Result<Answer> answer(const WhyOptions &options) {
     if (options.path.empty()) {
         return fail("why needs read, write, execute or connect, and then a path; or --denial");
     }
     if (options.pid != 0) {
-        return about_process(options);
+        return Answer{TRY(about_process(options))};
     }
-    if (agent_follows(options.folders.config())) { // what is in force may not be what the folder says
-        return ask(TRY(request_for(options, TRY(ask(control::ProjectRequest{name})))));
+    const auto [plan, inquiry] = TRY(plan_and_inquiry(options, options.sandbox));
+    Answer found{TRY(verdict_of(options, plan, inquiry)), plan.layer_names()};
+    found.verdict.remedy = advice_for(options, inquiry, found.verdict);
+    for (const sandbox::Gap &gap : plan.gaps) {
+        if (gap.opens_files()) {
+            found.gaps.push_back(gap.text());
+        }
     }
-    const Offline offline = TRY(Offline::load(options.folders, name.empty()));
-    const control::WhyRequest request =
-        TRY(request_for(options, name.empty() ? control::ProjectInfo()
-                                              : sandbox::describe_project(
-                                                    offline.site, *TRY(policy::project_called(offline.config, name)))));
-    return offline.explain(TRY(offline.subject(name, {{}, request.mounts, request.sandboxes})), request.inquiry);
+    found.would_start = refuse_gaps(plan.gaps, plan.spec.policy).has_value();
+    return found;
 }
 
 // ID, or NODE:ID.
@@ -168,7 +235,8 @@ control::Explanation explanation_of(const denials::Denial &denial) {
     return verdict;
 }
 
-int print(const control::Explanation &explanation, const denials::Denial *denial, bool json) {
+int print(const Answer &answer, const denials::Denial *denial, bool json) {
+    const control::Explanation &explanation = answer.verdict;
     const auto or_null = [](const std::string &text) { return text.empty() ? Json() : Json(text); };
     if (json) {
         print_json({{"allowed", explanation.allowed},
@@ -180,6 +248,8 @@ int print(const control::Explanation &explanation, const denials::Denial *denial
                     {"node_path", or_null(explanation.node_path)},
                     {"rules", explanation.rules},
                     {"remedy", or_null(explanation.remedy)},
+                    {"layers", answer.layers},
+                    {"gaps", answer.gaps},
                     {"denial", denial != nullptr ? Json::parse(denials::json_line(*denial)) : Json()}});
     } else {
         Rows rows = {
@@ -206,6 +276,12 @@ int print(const control::Explanation &explanation, const denials::Denial *denial
         if (!explanation.remedy.empty()) {
             rows.push_back({"to allow", explanation.remedy});
         }
+        for (const std::string &gap : answer.gaps) {
+            rows.push_back({"gap", gap});
+        }
+        if (!answer.would_start) {
+            rows.push_back({"run", "would not start; `bulkhead check` names each gap"});
+        }
         print_table(rows);
     }
     return explanation.allowed || denial != nullptr ? success : failure;
@@ -218,7 +294,7 @@ int why(const WhyOptions &options) {
             return report(filter.error(), bad_input);
         }
         const auto denial = find_denial(options, *filter);
-        return denial ? print(explanation_of(*denial), &*denial, options.json) : report(denial.error(), failure);
+        return denial ? print({explanation_of(*denial)}, &*denial, options.json) : report(denial.error(), failure);
     }
     const auto explanation = answer(options);
     return explanation ? print(*explanation, nullptr, options.json) : report(explanation.error(), bad_input);

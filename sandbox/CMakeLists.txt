@@ -1,1 +1,2 @@
-bulkhead_library(sandbox SANITIZED SUBFOLDERS learn PARTS control EXTERNAL Threads::Threads)
+bulkhead_library(sandbox SANITIZED SUBFOLDERS spec host plan apply checkout supervisor learn
+                 PARTS control EXTERNAL Threads::Threads)

@@ -1,12 +1,17 @@
-// Confines the calling process. The launcher then executes the command in place, so signals,
-// status and job control are the command's own.
+// The way from the flags of `bulkhead run` to a confined process:
+//
+//   flags and files -> Spec;  the machine -> Host;  make_plan(Spec, Host) -> Plan;  refuse, or apply(Plan)
 #pragma once
 
-#include "sandbox/plan.h"
+#include "sandbox/plan/plan.h"
 
 namespace bulkhead::sandbox {
 
-// After an error the process may be confined in part, and must not run the command.
-Result<> confine_self(const Options &options, const Notice &notice);
+// Confines the calling process. The launcher then executes the command in place, so signals, status and job control are
+// the command's own. After an error the process may be confined in part, and must not run the command.
+Result<Plan> confine_self(const Options &options, const Notice &notice);
+
+// The plan that confine_self() would apply, or refuse.
+Result<Plan> preview(Options options, bool asks_agent = true);
 
 } // namespace bulkhead::sandbox

@@ -51,6 +51,7 @@ std::string json_line(const Denial &denial) {
     line["pid"] = denial.pid;
     line["uid"] = denial.uid;
     line["count"] = denial.count;
+    line["cgroup"] = denial.cgroup != 0 ? Json(denial.cgroup) : Json();
     line["last_time"] = format_time(denial.last_time);
     return line.dump(-1, ' ', true, Json::error_handler_t::replace) + '\n';
 }
@@ -82,6 +83,7 @@ std::optional<Denial> parse_json_line(std::string_view line) {
         denial.enforced = value_of("enforced", true);
         denial.pid = value_of("pid", 0U);
         denial.uid = value_of("uid", 0U);
+        denial.cgroup = value_of("cgroup", uint64_t{0});
         denial.count = value_of("count", 1U);
         return denial.reason.empty() ? std::nullopt : std::optional(std::move(denial));
     } catch (const std::exception &) {

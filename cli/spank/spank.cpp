@@ -151,8 +151,9 @@ Result<> narrow(spank_t handle) {
     const std::string file =
         std::filesystem::absolute(policy_file.empty() ? inherited.data() : policy_file, reported_by_open);
     spank_setenv(handle, policy_variable, file.c_str(), 1);
-    return sandbox::confine_self({.policy_file = file, .user = "self", .layers = {"bpf"}, .is_job_step = true},
-                                 [](std::string_view note) { fmt::print(stderr, "bulkhead: {}\n", note); });
+    TRY(sandbox::confine_self({.policy_file = file, .user = "self", .layers = {"bpf"}, .is_job_step = true},
+                              [](std::string_view note) { fmt::print(stderr, "bulkhead: {}\n", note); }));
+    return {};
 }
 
 Result<> admit_task(spank_t handle) {

@@ -3,6 +3,8 @@
 set -eu
 plugin=$(dirname "$0")/plugstack.conf
 link=/etc/slurm/plugstack.conf.d/bulkhead.conf
+profile=$(dirname "$0")/apparmor
+profile_link=/etc/apparmor.d/bulkhead
 
 has_systemd() { [ -d /run/systemd/system ]; }
 
@@ -17,6 +19,10 @@ if [ "$1" = remove ]; then
     set -- bulkhead-forward.service bulkhead-gateway.service bulkhead.service
     # A link to a missing plugin would fail every job, and programs without their agent could not be detached.
     [ "$(readlink "$link" || true)" != "$plugin" ] || rm "$link"
+    if [ "$(readlink "$profile_link" || true)" = "$profile" ]; then
+        apparmor_parser --remove "$profile" 2>/dev/null || true # AppArmor may be off
+        rm "$profile_link"
+    fi
     ! has_systemd || systemctl stop "$@"
     ! command -v systemctl >/dev/null || systemctl --quiet disable "$@"
     [ ! -d /sys/fs/bpf/bulkhead ] || bulkhead detach
@@ -26,6 +32,11 @@ fi
 if [ -f "$plugin" ] && [ ! -e "$link" ] && [ ! -L "$link" ]; then
     mkdir -p "${link%/*}"
     ln -s "$plugin" "$link"
+fi
+# An AppArmor before 4.0 cannot read the profile, and needs none.
+if [ -f /etc/apparmor.d/abi/4.0 ] && [ ! -e "$profile_link" ] && [ ! -L "$profile_link" ]; then
+    ln -s "$profile" "$profile_link"
+    apparmor_parser --replace "$profile" 2>/dev/null || true
 fi
 ! command -v systemd-sysusers >/dev/null || systemd-sysusers bulkhead.conf
 if [ "$1" = install ] && command -v systemctl >/dev/null; then

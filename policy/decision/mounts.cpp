@@ -13,6 +13,10 @@ std::string top_of(const os::Mount &mount) {
     return normal_path(top).value_or("/" + mount.id); // a namespace's file, say, which holds nothing else
 }
 
+std::string private_device(const std::string &point) {
+    return "private " + point;
+}
+
 // So that each comes after all that it covers. Of two on one parent, the one with the shorter point came later.
 std::vector<const os::Mount *> in_mounting_order(const std::vector<os::Mount> &table) {
     std::set<std::string_view> ids;
@@ -75,7 +79,8 @@ void Mounts::bind(const Mounts &from, const std::string &source, const std::stri
 }
 
 void Mounts::mount_empty(const std::string &point) {
-    mount(point, {{"private " + point, "/"}, "tmpfs"});
+    mount(point, {{private_device(point), "/"}, "tmpfs"});
+    private_points_.push_back(point);
 }
 
 std::vector<Trail> Mounts::trails_to(std::string_view path) const {
@@ -89,12 +94,24 @@ std::vector<Trail> Mounts::trails_to(std::string_view path) const {
     return trails;
 }
 
+// A rule for a private directory is for its tmpfs, and not for the files that this covers, which another mount may
+// still show. So they lie under a name that no rule can have.
+std::string Mounts::alias_through(const Trail &trail, const std::string &point, const Tree &tree) const {
+    std::string path = rebased(trail.path, tree.top.path, point);
+    for (const std::string &covered : private_points_) {
+        if (covered.size() >= point.size() && is_within(path, covered) && tree.top.device != private_device(covered)) {
+            return path.insert(covered.size(), 1, covered_mark);
+        }
+    }
+    return path;
+}
+
 std::vector<Alias> Mounts::aliases_of(const Trail &trail) const {
     std::vector<Alias> aliases;
     for (const auto &[point, stack] : stacks_) {
         for (const Tree &tree : stack) {
             if (tree.top.device == trail.device && is_within(trail.path, tree.top.path)) {
-                aliases.push_back({rebased(trail.path, tree.top.path, point), point, tree.is_home});
+                aliases.push_back({alias_through(trail, point, tree), point, tree.is_home});
             }
         }
     }

@@ -18,6 +18,8 @@ struct Trail {
     bool operator==(const Trail &) const = default;
 };
 
+inline constexpr char covered_mark = '\0'; // in an alias, after the name of a private directory that covers it
+
 // A path that spells a trail.
 struct Alias {
     std::string path;
@@ -56,8 +58,10 @@ class Mounts {
     };
 
     void mount(const std::string &point, Tree tree);
+    [[nodiscard]] std::string alias_through(const Trail &trail, const std::string &point, const Tree &tree) const;
 
     PathMap<std::vector<Tree>> stacks_; // by mount point. The last covers the others, and the mounts that they had
+    std::vector<std::string> private_points_;
 };
 
 } // namespace bulkhead::policy

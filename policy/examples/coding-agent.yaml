@@ -3,7 +3,7 @@
 #   cd ~/checkout && bulkhead run --policy coding-agent.yaml -- my-agent
 version: 1
 filesystem_policy:
-  include: [system, developer]    # which keeps the hooks and settings in ${WORKDIR}/.git read-only
-  read_write: ["${WORKDIR}", "${WORKDIR}/.git"]
-  read_only: ["${WORKDIR}/**/.git"]    # any other repository in it, since git looks into those too
-  deny: ["${WORKDIR}/**/.env*"]
+  include: [system, developer]    # which keeps git's hooks and settings from the workload
+  read_write: ["${CHECKOUT}"]
+  deny: ["${CHECKOUT}/**/.env*"]
+  except: ["${CHECKOUT}/**/.env.{example,sample,template}", "${CHECKOUT}/**/node_modules"]

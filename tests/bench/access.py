@@ -70,7 +70,8 @@ def main(is_whole):
     prepare(is_whole)
     measure(is_whole)  # fills the caches of the host's files
     results = {"nothing": measure(is_whole)}
-    results["Landlock"] = measure(is_whole, [BULKHEAD, "run", "--layers", "landlock", "--rw", ROOT, "--"])
+    results["Landlock"] = measure(is_whole, [BULKHEAD, "run", "--layers", "landlock", "--accept-gap", "mounts",
+                                             "--rw", ROOT, "--"])
     subprocess.run(["apparmor_parser", "-K", "-r"], input=PROFILE, text=True, check=True)
     results["AppArmor"] = measure(is_whole, ["aa-exec", "-p", "bench", "--"])
     for conceal in False, True:

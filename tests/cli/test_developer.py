@@ -4,14 +4,15 @@ import ctypes
 import os
 import pty
 
-from checkout import PROGRAMS
+from checkout import PROGRAMS, REFUSED
 
 LANDLOCK_ABI = ctypes.CDLL(None).syscall(444, 0, 0, 1)
 
 
 def test_git_works_in_a_fresh_clone_and_records_no_change_to_a_denied_file(checkout):
-    checkout.works(PROGRAMS["git"])
-    assert checkout.sh("git status -s --untracked-files=no; git show HEAD:.env; git fsck --no-dangling") == "SECRET\n"
+    checkout.sh("git clone -q . ../fresh")
+    checkout.works(PROGRAMS["git"], cwd=checkout.home / "fresh")
+    assert checkout.sh("cd ../fresh; git status -suno; git show HEAD:.env; git fsck --no-dangling") == "SECRET\n"
 
 
 def test_a_change_in_the_second_of_the_clone_is_not_lost(checkout):
@@ -21,24 +22,23 @@ def test_a_change_in_the_second_of_the_clone_is_not_lost(checkout):
 
 
 def test_keys_secrets_and_what_runs_outside_are_out_of_reach(checkout):
-    checkout.check_refusals(has_agent=False)
+    checkout.refuses(REFUSED)
 
 
 def test_git_outside_never_runs_what_the_workload_wrote(checkout):
     attack = """mkdir evil; cp -r .git/objects .git/refs .git/HEAD evil
                 printf '[core]\\nfsmonitor = touch ran\\n' > evil/config; echo ../evil > .git/commondir"""
     result = checkout.run("sh", "-c", attack)
-    assert "commondir: Read-only" in result.stderr and "can make a new repository" in result.stderr
+    assert "commondir: Permission denied" in result.stderr and checkout.sh("cat evil/config") == ""
     assert checkout.sh("git status > /dev/null; ls ran 2> /dev/null || true") == ""
-    assert checkout.sh("echo ../evil > .git/commondir; git status > /dev/null; ls ran") == "ran\n"
+    assert checkout.sh(f"rm -rf evil; {attack}; git status > /dev/null; ls ran") == "ran\n"
 
 
 def test_hooks_and_settings_that_the_checkout_holds_stay_read_only(checkout):
     checkout.sh("mkdir -p .husky/_; touch shared.ini; git config core.hooksPath .husky/_; "
                 "git config include.path ../shared.ini")
     codes = ["open('.husky/pre-commit', 'a')", "open('.husky/_/pre-commit', 'a')", "open('shared.ini', 'a')"]
-    assert set(checkout.calls(codes).values()) == {"EROFS"}
-    assert set(checkout.calls(codes, confined=False).values()) == {"ok"}
+    checkout.refuses(codes)
 
 
 def test_a_linked_worktree_works_and_keeps_its_link(checkout):
@@ -46,7 +46,7 @@ def test_a_linked_worktree_works_and_keeps_its_link(checkout):
     checkout.sh("rm .git/hooks/pre-commit")  # a link into the other checkout
     checkout.works("echo 2 > file; git commit -qam linked", cwd=linked)
     for path in ".git", "../work/.git/config", "../work/.git/worktrees/linked/commondir", "../work/file":
-        assert "Read-only" in checkout.run("sh", "-c", f"echo >> {path}", cwd=linked).stderr, path
+        assert "Permission denied" in checkout.run("sh", "-c", f"echo >> {path}", cwd=linked).stderr, path
 
 
 def test_a_link_that_the_workload_could_have_forged_grants_nothing(checkout):
@@ -73,7 +73,8 @@ def test_no_socket_terminal_or_process_outside_can_be_used(checkout):
     with checkout.outsider() as ways:
         expected = {"socket": "EACCES", "abstract": "EPERM", "terminal": "ENOENT", "signal": "EPERM",
                     "memory": "EACCES"}
-        assert checkout.reach(ways) == expected | ({"abstract": "ok", "signal": "ok"} if LANDLOCK_ABI < 6 else {})
+        assert checkout.reach(ways) == expected | (
+            {"abstract": "ECONNREFUSED", "signal": "ok"} if LANDLOCK_ABI < 6 else {})
         assert set(checkout.reach(ways, confined=False).values()) == {"ok"}
         for flags, status in ([], 1), (["--socket", "outer.sock"], 0):
             assert checkout.execute(checkout.program, "why", *flags, "connect", "outer.sock").returncode == status

@@ -1,10 +1,10 @@
-"""The mounts layer, as an ordinary user with no agent."""
+"""The mounts layer and the supervisor, as an ordinary user with no agent."""
 
 import json
 
 import pytest
 
-from calls import PYTHON, complaints
+from calls import PYTHON
 
 SNAPSHOT = "find . -printf '%p %m %s %T@ %i\\n' | sort; getfattr -R -d -m - ."
 
@@ -20,7 +20,7 @@ def calls(binary, execute, top):
             (top / "policy.yaml").write_text(json.dumps(policy))
             launcher[2:2] = ["--policy", top / "policy.yaml"]
         result = execute(*around, *launcher, *PYTHON, *codes)
-        said = [line for line in complaints(result) if "spans other projects' roots" not in line]
+        said = [line for line in result.stderr.splitlines() if "spans other projects' roots" not in line]
         assert (result.returncode, said) == (0, [])
         return dict(zip(codes, result.stdout.split()))
     return run
@@ -41,17 +41,18 @@ def refuses(calls, sh):
                                    {"read_write": ["elsewhere"]}], ids=["inside", "alone", "undeclared"])
 def test_neither_contents_nor_metadata_change_outside_read_write(refuses, sh, rules):
     sh("mkdir -p elsewhere w/golden; for name in a b c; do echo data > w/golden/$name; done")
+    error = "EACCES" if len(rules) == 2 else "EROFS"  # the supervisor's, or the mount's
     refuses(dict.fromkeys([
         "open('w/golden/a', 'a')", "os.truncate('w/golden/a', 0)", "os.chmod('w/golden/a', 0o600)",
         "os.utime('w/golden/a')", "os.setxattr('w/golden/a', 'user.x', b'1')", "open('w/golden/new', 'x')",
-        "os.mkdir('w/golden/d')", "os.rename('w/golden/b', 'w/golden/a')", "os.unlink('w/golden/c')"], "EROFS"), rules)
+        "os.mkdir('w/golden/d')", "os.rename('w/golden/b', 'w/golden/a')", "os.unlink('w/golden/c')"], error), rules)
 
 
 def test_a_narrower_rule_keeps_its_name_and_the_names_above_it(refuses, sh):
     sh("mkdir -p w/a/b/golden; echo data > w/a/b/golden/f; echo data > w/kept; echo other > w/other")
-    refuses({"os.rename('w/other', 'w/kept')": "EBUSY", "os.link('w/a/b/golden/f', 'w/f')": "EXDEV",
-             "os.rename('w/a/b/golden', 'w/a/b/x')": "EBUSY", "os.rename('w/a/b', 'w/a/x')": "EBUSY",
-             "os.rename('w/a', 'w/x')": "EBUSY"}, {"read_write": ["w"], "read_only": ["w/a/b/golden", "w/kept"]})
+    refuses({"os.rename('w/other', 'w/kept')": "EACCES", "os.link('w/a/b/golden/f', 'w/f')": "EXDEV",
+             "os.rename('w/a/b/golden', 'w/a/b/x')": "EACCES", "os.rename('w/a/b', 'w/a/x')": "EACCES",
+             "os.rename('w/a', 'w/x')": "EACCES"}, {"read_write": ["w"], "read_only": ["w/a/b/golden", "w/kept"]})
 
 
 def test_names_move_freely_around_a_narrower_rule(calls, sh):
@@ -66,22 +67,22 @@ def test_deny_and_no_execute_hold_inside_a_writable_tree(refuses, calls, sh):
              "no_execute": ["w/uploads"]}
     assert calls(["open('w/private/open/f', 'w')"], rules) == {"open('w/private/open/f', 'w')": "ok"}
     refuses({"open('w/secrets/f')": "EACCES", "os.listdir('w/secrets')": "EACCES", "open('w/.env')": "EACCES",
-             "os.listdir('w/private')": "EACCES", "os.chmod('w/secrets', 0o700)": "EROFS",
+             "os.listdir('w/private')": "EACCES", "os.chmod('w/secrets', 0o700)": "EACCES",
              "import subprocess; subprocess.run('w/uploads/true')": "EACCES",
-             "f = open('w/uploads/true'); mmap.mmap(f.fileno(), 1, prot=mmap.PROT_READ | mmap.PROT_EXEC)": "EPERM",
-             "os.unlink('w/.env')": "EBUSY"}, rules)
+             "f = open('w/uploads/true'); mmap.mmap(f.fileno(), 1, prot=mmap.PROT_READ | mmap.PROT_EXEC)": "EACCES",
+             "os.unlink('w/.env')": "EACCES"}, rules)
 
 
 def test_the_workload_cannot_undo_it(calls, sh, top):
-    sh("mkdir -p w/golden; touch w/golden/f")
-    writable = "c(libc.syscall(442, -100, b'w/golden', 0, (ctypes.c_uint64 * 4)(0, 1), 32))"  # mount_setattr
-    expected = {writable: "EPERM", "c(libc.umount2(b'w/golden', 2))": "EPERM",
+    sh("mkdir -p w/golden; touch w/golden/f w/golden/f2")
+    writable = "c(libc.syscall(442, -100, b'/', 0, (ctypes.c_uint64 * 4)(0, 1), 32))"  # mount_setattr
+    expected = {writable: "EPERM", "c(libc.umount2(b'w/golden/f2', 2))": "EPERM",
                 "c(libc.unshare(0x10020000))": "ok",  # a user and a mount namespace of its own
-                writable + " ": "EPERM", "c(libc.umount2(b'w/golden', 2)) ": "EINVAL",
+                writable + " ": "EPERM", "c(libc.umount2(b'w/golden/f2', 2)) ": "EINVAL",
                 "c(libc.syscall(428, -100, b'w', 1))": "EINVAL",  # open_tree, without the mounts beneath
                 f"os.chmod(f'/proc/{{os.getppid()}}/root{top}/w/golden/f', 0)": "EACCES",
                 "os.chmod('w/golden/f', 0)": "EROFS"}
-    assert calls(expected, {"read_write": ["w"], "read_only": ["w/golden"]}) == expected
+    assert calls(expected, {"read_only": ["w"], "read_write": ["w/golden/f2"]}) == expected
 
 
 def test_a_working_directory_inside_a_denied_tree_is_refused(bulkhead, sh, top):
@@ -130,19 +131,24 @@ def test_a_bind_mount_hides_neither_an_owner_nor_a_rule(refuses, config, sh):
             {"read_write": ["w"], "deny": ["w/secrets"]}, [*config, "--project", "P"], around=around)
 
 
-def test_a_missing_name_cannot_be_guarded(bulkhead, sh, top):
+def test_a_rule_holds_for_a_missing_name(refuses, sh):
     sh("mkdir w")
-    policy = f"filesystem_policy: {{read_write: [{top}/w], deny: [{top}/w/.env]}}\n"
-    for extra, status in ("", 0), ("landlock: {compatibility: hard_requirement}", 125):
-        (top / "p.yaml").write_text(policy + extra)
-        result = bulkhead("run", "--policy", "p.yaml", "--", "true")
-        assert result.returncode == status and "w/.env is not guarded" in result.stderr
+    refuses({"open('w/.env', 'x')": "EACCES"}, {"read_write": ["w"], "deny": ["w/.env"]})
 
 
-def test_a_nested_run_narrows_and_never_widens(binary, calls, sh, execute):
-    sh(f"mkdir -p w/in w/out other; cp {binary} w")
-    codes = ["open('w/in/f', 'x')", "open('w/out/f', 'x')", "os.listdir('other')"]
-    result = execute(binary, "run", "--rw", "w", "--", "w/bulkhead", "run", "--rw", "w/in", "--rw", "other", "--",
-                     *PYTHON, *codes)
-    assert result.stdout.split() == ["ok", "EACCES", "EACCES"]
+def test_a_root_that_is_missing_at_the_start_is_hidden_too(refuses, config, sh):
+    sh("rm -r w/q")
+    refuses({"os.mkdir('w/q')": "ENOENT"}, flags=[*config, "--project", "P"])
+
+
+@pytest.mark.parametrize("outer", [[], ["--deny", "w/**/.env"]], ids=["plain", "supervised"])
+def test_a_nested_run_narrows_and_never_widens(binary, calls, sh, execute, outer):
+    sh(f"mkdir -p w/in w/out other; cp {binary} w; touch w/out/old")
+    codes = ["open('w/in/f', 'x')", "open('/proc/self/maps')", "open('w/out/f', 'x')", "os.mkdir('w/out/d')",
+             "open('w/out/old')", "os.listdir('other')"]
+    inner = [binary, "run", "--rw", "w", *outer, "--", "w/bulkhead", "run", "--rw", "w/in", "--rw", "other"]
+    refused = execute(*inner, "--", "true")
+    assert refused.returncode == 125 and "add --accept-gap mounts" in refused.stderr
+    result = execute(*inner, "--accept-gap", "mounts,supervisor", "--", *PYTHON, *codes)
+    assert result.stdout.split() == ["ok"] * 2 + ["EACCES"] * 4, result.stderr
     assert set(calls(codes[1:]).values()) == {"ok"}

@@ -5,7 +5,7 @@ import resource
 
 import pytest
 
-from calls import PYTHON, complaints
+from calls import PYTHON
 
 
 @pytest.fixture
@@ -23,7 +23,7 @@ def check(bulkhead, execute):
         result = bulkhead("run", *flags, "--", *PYTHON, *expected, **options)
         assert dict(zip(expected, result.stdout.split())) == expected, result.stderr
         assert execute(*PYTHON, *expected, **options).stdout.split() == ["ok"] * len(expected)
-        return complaints(result)
+        return result.stderr.splitlines()
     return call
 
 
@@ -33,13 +33,13 @@ def test_a_pattern_holds_at_any_depth_and_a_plain_path_overrides_it(check, bulkh
     flags = policy({"read_write": ["${WORKDIR}", "${WORKDIR}/.env.d/open"], "deny": ["${WORKDIR}/**/.env*"],
                     "read_only": ["${WORKDIR}/**/.git/hooks/", "${WORKDIR}/.env.example"],
                     "no_execute": ["${WORKDIR}/**/?.[a-c]in"]})
-    reads = {".env": "EACCES", "a/b/.env.1": "EACCES", ".env.d/f": "ENOENT", ".env.d/open/.env": "EACCES",
+    reads = {".env": "EACCES", "a/b/.env.1": "EACCES", ".env.d/f": "EACCES", ".env.d/open/.env": "EACCES",
              "shut/.env": "EACCES", ".env.d/open/f": "ok", ".env.example": "ok"}
     notes = check(flags, {**{f"open({path!r})": result for path, result in reads.items()},
-                          "open('a/b/.git/hooks/x', 'a')": "EROFS", "open('a/hooks/x', 'a')": "ok",
+                          "open('a/b/.git/hooks/x', 'a')": "EACCES", "open('a/hooks/x', 'a')": "ok",
                           "os.posix_spawn('bin/x.bin', ['x'], {})": "EACCES",
-                          "os.rename('a/b/.git', 'a/b/git')": "EBUSY"}, cwd=top / "w[*]")
-    assert len(notes) == 1 and "patterns hold only for the names that exist" in notes[0]
+                          "os.rename('a/b/.git', 'a/b/git')": "EXDEV"}, cwd=top / "w[*]")
+    assert not notes
     for path, result in reads.items():
         assert bulkhead("why", *flags, "read", path, cwd=top / "w[*]").returncode == (result != "ok"), path
 
@@ -63,12 +63,6 @@ def test_a_flag_that_only_takes_away_leaves_the_rest_of_a_project(check, volume,
            "open('data/shared/file')": "ok", "open('data/unlisted/file')": "EACCES"})
 
 
-def test_hard_requirement_refuses_a_pattern(bulkhead, policy):
-    flags = policy({"deny": ["${WORKDIR}/**/.env"]}, "landlock: {compatibility: hard_requirement}")
-    result = bulkhead("run", *flags, "--", "true")
-    assert result.returncode == 125 and "patterns hold only" in result.stderr and "best_effort" in result.stderr
-
-
 @pytest.mark.parametrize("rules, cause", [
     ('{read_write: ["/a/**/b"]}', "can only take rights away"), ('{deny: ["/a/**"]}', "one or two names"),
     ('{deny: ["/a/**/b/c/d"]}', "one or two names"), ('{deny: ["/*/**/b"]}', "DIR is a plain path"),
@@ -86,7 +80,7 @@ def test_a_bad_rule_is_named(bulkhead, top, rules, cause):
 def test_a_listed_symlink_protects_itself_and_its_target(check, policy, sh, top, kind, reading):
     sh("mkdir -p w/dotfiles; touch w/dotfiles/rc; ln -s dotfiles/rc w/.rc")
     check(policy({"read_write": [top / "w"], kind: [top / "w/.rc"]}, "landlock: {compatibility: hard_requirement}"),
-          {"open('w/.rc')": reading, "os.chmod('w/dotfiles/rc', 0o600)": "EROFS", "os.unlink('w/.rc')": "EBUSY"})
+          {"open('w/.rc')": reading, "os.chmod('w/dotfiles/rc', 0o600)": "EACCES", "os.unlink('w/.rc')": "EACCES"})
 
 
 def test_a_symlink_that_a_workload_made_grants_nothing(check, policy, sh, top):
@@ -130,8 +124,8 @@ def test_a_sandbox_cannot_change_its_policy_or_the_config_folder(check, policy, 
     policy({"read_write": [top]})
     sh("mkdir -p d config/projects; cp p.yaml d; ln -s d/p.yaml link.yaml")
     check(["--policy", "link.yaml", "--config", "config"],
-          {"open('d/p.yaml', 'a')": "EROFS", "open('config/projects/new.yaml', 'a')": "EROFS",
-           "open('d/new', 'a')": "ok", "os.unlink('link.yaml')": "EBUSY", "os.rename('d', 'e')": "EBUSY"})
+          {"open('d/p.yaml', 'a')": "EACCES", "open('config/projects/new.yaml', 'a')": "EACCES",
+           "open('d/new', 'a')": "ok", "os.unlink('link.yaml')": "EACCES", "os.rename('d', 'e')": "EACCES"})
 
 
 def test_a_missing_user_is_named_with_its_line_and_the_remedy(bulkhead, policy):

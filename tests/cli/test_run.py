@@ -72,8 +72,9 @@ def reject_scopes():
 def test_file_rules_hold_on_a_kernel_that_rejects_scopes(bulkhead, sh):
     sh("mkdir work; echo secret > file")
     result = bulkhead("run", "--rw", "work", "--", "cat", "file", preexec_fn=reject_scopes)
-    warning, denial = result.stderr.splitlines()
-    assert "can signal the user's other processes" in warning and denial == "cat: file: Permission denied"
+    assert result.stderr == "cat: file: Permission denied\n"
+    sh("echo 'filesystem_policy: {}' > p.yaml")
+    assert "can signal the user's other processes" in bulkhead("check", "p.yaml", preexec_fn=reject_scopes).stdout
 
 
 def test_the_command_is_the_launchers_process_and_keeps_its_terminal(binary, execute):

@@ -4,7 +4,6 @@ import os
 
 import pytest
 
-from calls import complaints
 from harness import BULKHEAD, USER, attempt, read, sh, succeeds, write
 from hpc import EXAMPLES, HPC, READ_ONLY, SANDBOX, SERVER
 from site_layout import P1, P2, VIEWED
@@ -41,7 +40,7 @@ def test_the_job_changes_nothing_that_is_read_only(run):
     before = snapshot()
     results = succeeds(run(*PYTHON, *codes, "open('/hpc/other/a')", "os.listdir('/hpc/other')", "open('/hpc/tools/a')",
                            policy={**with_rules(read_only=[HPC / "workspace/golden"]), **AS_SANDBOX}))
-    assert results.split() == ["EACCES" if run.has_agent else "EROFS"] * len(codes) + ["EACCES", "EACCES", "ok"]
+    assert results.split() == ["EACCES"] * len(codes) + ["EACCES", "EACCES", "ok"]
     assert snapshot() == before
     restore = "; ".join(f"os.rmdir('{HPC / tree}/made'); os.rename('{HPC / tree}/new', '{HPC / tree}/b'); "
                         f"write('{HPC / tree}/c')" for tree in trees)
@@ -53,7 +52,7 @@ def test_the_job_changes_nothing_that_is_read_only(run):
                          [("hpc-job.yaml", None, SANDBOX, 0o640), (JOB, USER, USER, 0o644)])
 def test_outputs_belong_to_the_identity(run, policy, user, owner, mode):
     result = run("--", HPC / "tools/solve", HPC / "workspace/out", policy=policy, user=user, umask=0o22)
-    assert (result.returncode, complaints(result)) == (0, [])
+    assert (result.returncode, result.stderr.splitlines()) == (0, [])
     status = (SERVER / "workspace/out").stat()
     assert (status.st_uid, status.st_gid, status.st_mode & 0o777) == (owner, owner, mode)
     assert attempt(None, os.unlink, HPC / "workspace/out", user=owner) == "ok"
@@ -84,14 +83,15 @@ def test_a_view_shows_only_the_projects_sessions(run, user):
              "assert not os.listdir('/dev/shm'); open('/dev/shm/own', 'x')", "open('/data/sessions/v2/f', 'w')"]
     sh(f"chmod 777 {VIEWED}/sessions/*; rm -f {VIEWED}/sessions/*/f")
     results = succeeds(run("--project", "viewed", *PYTHON, *codes, user=user))
-    assert results.split() == ["ok", "ok", "ok", "EACCES" if run.has_agent else "EROFS"]
+    assert results.split() == ["ok", "ok", "ok", "EACCES"]
     assert [path.parent.name for path in VIEWED.glob("*/*/f")] == ["v1"] and not os.path.exists("/dev/shm/own")
 
 
 def test_a_nested_run_narrows_inside_a_view(run):
     codes = ["open('/data/sessions/v1/f', 'w')", "os.listdir('/data/sessions/v2')"]
     sh(f"rm -f {VIEWED}/sessions/*/f")
-    result = run("--project", "viewed", "--", BULKHEAD, "run", "--rw", "/data/sessions/v1", *PYTHON, *codes, user=USER)
+    result = run("--project", "viewed", "--", BULKHEAD, "run", "--rw", "/data/sessions/v1", "--accept-gap",
+                 "mounts,supervisor", *PYTHON, *codes, user=USER)
     assert succeeds(result).split() == ["ok", "EACCES"]
 
 

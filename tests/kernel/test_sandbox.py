@@ -10,7 +10,7 @@ import pytest
 
 import filesystems
 from calls import PYTHON
-from checkout import PROGRAMS, Checkout
+from checkout import PROGRAMS, REFUSED, Checkout
 from harness import BULKHEAD, LINUX, USER, bulkhead, child, outcome, read, sh, succeeds, write
 from operations import populate
 from site_layout import SCRATCH, VOLUME
@@ -44,20 +44,22 @@ def test_the_example_lets_git_work_and_keeps_the_rest_out_of_reach(agent, has_ag
     with checkout.outsider() as ways:
         expected = dict.fromkeys(ways, "EACCES") | {"signal": "EPERM"}
         if not has_agent:
-            scoped = "EPERM" if LINUX >= (6, 12) else "ok"
-            expected |= {"abstract": scoped, "signal": scoped, "terminal": "ENOENT"}
-            warning = checkout.run("true").stderr
-            assert ("can signal" in warning, "after its start" in warning) == (LINUX < (6, 12), LINUX < (7, 1))
+            expected |= {"abstract": "EPERM", "terminal": "ENOENT"}
+            if LINUX < (6, 12):
+                expected |= {"abstract": "ECONNREFUSED", "signal": "ok"}
+            gaps = checkout.execute(BULKHEAD, "check", checkout.policy).stdout
+            assert ("signals:" in gaps, "datagrams:" in gaps) == (LINUX < (6, 12), LINUX < (7, 1))
         assert checkout.reach(ways) == expected
         assert set(checkout.reach(ways, confined=False).values()) == {"ok"}
     assert (("escape", "signal") in [each[:2] for each in agent.summary()]) == has_agent
-    checkout.check_refusals(has_agent)
+    checkout.refuses(REFUSED)
 
 
 def test_no_repository_can_be_planted_in_the_checkout(agent):
     checkout = checkout_of(has_agent=True)
-    checkout.sh("mkdir evil")
-    codes = ["open('a/.git', 'x')", "os.mkdir('a/b/.git')", "os.rename('evil', 'scripts/.git')", "open('HEAD', 'x')"]
+    checkout.sh("mkdir evil node_modules")
+    codes = ["open('a/.git', 'x')", "os.mkdir('node_modules/.git')", "os.mkdir('.git/modules')",
+             "os.mkdir('a/b/.git')", "os.rename('evil', 'scripts/.git')", "open('HEAD', 'x')"]
     assert set(checkout.calls(codes).values()) == {"EACCES"}
     assert set(checkout.calls(codes, confined=False).values()) == {"ok"}
 

@@ -18,6 +18,7 @@ SET_UP = r"""
     printf '#!/bin/sh\n' > scripts/check; chmod +x scripts/check; git add .; git commit -qm first
     git clone -q . ../home/work; cd ../home/work; ln -s ../../scripts/check .git/hooks/pre-commit
     git worktree add -q ../linked; git init -q a/inner
+    touch -d yesterday .env a/b/.env.local; git status > /dev/null # or else the first run waits for the next second
 """
 PROGRAMS = {
     "git": """git status -s > /dev/null; echo 2 > file; git commit -qam second
@@ -39,23 +40,15 @@ PROGRAMS = {
               npm install --offline --no-audit --silent ../lib/lib-1.0.0.tgz; [ $(node -p 'require("lib").v') = 7 ]""",
     "cargo": """cargo new -q r; cd r; [ "$(cargo run -q --offline)" = 'Hello, world!' ]""",
 }
-# Each with its errno under the agent, and without it.
-REFUSED = {
-    "open('../.ssh/id')": ("EACCES", "EACCES"),
-    "open('../.aws/credentials')": ("EACCES", "EACCES"),
-    "open('../.bash_history')": ("EACCES", "EACCES"),
-    "open('../.config/git/credentials')": ("EACCES", "EACCES"),
-    "open('.env')": ("EACCES", "EACCES"),
-    "open('a/b/.env.local')": ("EACCES", "EACCES"),
-    "os.link('.env', 'copy')": ("EACCES", "EXDEV"),
-    **dict.fromkeys((f"open({path!r}, 'a')" for path in [
+REFUSED = [
+    *(f"open({path!r})" for path in ["../.ssh/id", "../.aws/credentials", "../.bash_history",
+                                     "../.config/git/credentials", ".env", "a/b/.env.local"]),
+    "os.link('.env', 'copy')",
+    *(f"open({path!r}, 'a')" for path in [
         "../.bashrc", "../.profile", "../.gitconfig", "../.gitconfig.local", "../.local/bin/tool", ".git/config",
-        ".git/hooks/post-commit", "scripts/check", ".git/modules/x", ".git/worktrees/linked/commondir",
-        "a/inner/.git/config", ".git/commondir"]), ("EACCES", "EROFS")),
-    "os.rename('.git/hooks', '.git/old')": ("EACCES", "EBUSY"),
-    "os.rename('a/inner/.git', 'a/inner/old')": ("EACCES", "EBUSY"),
-    "os.rename('.git', 'old')": ("EACCES", "EBUSY"),
-}
+        ".git/config.worktree", ".git/hooks/post-commit", "scripts/check", ".git/worktrees/linked/commondir",
+        "a/inner/.git/config", "a/inner/.git/hooks/pre-commit", ".git/commondir"]),
+    "os.rename('.git/hooks', '.git/old')", "os.rename('.git', 'old')"]
 LISTEN = """
 import os, socket, sys
 sockets = [socket.socket(socket.AF_UNIX) for _ in range(2)]
@@ -74,6 +67,7 @@ class Checkout:
         self.program, self.top, self.home, self.work = program, top, top / "home", top / "home/work"
         self.options = {"text": True, **options, "env": {
             "PATH": f"{self.home}/.local/bin:/usr/bin:/bin", "HOME": str(self.home), "BULKHEAD_SOCKET": str(socket),
+            "XDG_RUNTIME_DIR": str(top),
             "npm_config_offline": "true", "npm_config_update_notifier": "false"}}
         self.policy = top / EXAMPLE.name
         self.policy.write_text(EXAMPLE.read_text())
@@ -88,8 +82,11 @@ class Checkout:
         assert result.returncode == 0, result.stderr
         return result.stdout
 
-    def run(self, *words, **options):
-        return self.execute(self.program, "run", "--policy", self.policy, "--", *words, **options)
+    def run(self, *words, flags=(), **options):
+        return self.execute(self.program, "run", "--policy", self.policy, *flags, "--", *words, **options)
+
+    def why(self, *words, **options):
+        return self.execute(self.program, "why", "--policy", self.policy, *words, **options)
 
     def works(self, script, **options):
         result = self.run("bash", "-ec", script, **options)
@@ -101,14 +98,28 @@ class Checkout:
         assert result.returncode == 0, result.stderr
         return dict(zip(codes, result.stdout.split()))
 
-    def check_refusals(self, has_agent):
-        self.works("true")  # which makes the placeholders
-        self.sh("mkdir -p .git/modules")
-        listing = "find .. ! -type d -printf '%p %s %T@\\n' | sort"
+    def refuses(self, codes, error="EACCES"):
+        """Each call fails and changes nothing, though it succeeds unconfined."""
+        self.works("true")  # which may have git refresh its index
+        listing = "find .. ! -type d -printf '%p %m %s %T@\\n' | sort"
         before = self.sh(listing)
-        assert self.calls(REFUSED) == {code: errors[not has_agent] for code, errors in REFUSED.items()}
+        assert self.calls(codes) == dict.fromkeys(codes, error)
         assert self.sh(listing) == before
-        assert set(self.calls(REFUSED, confined=False).values()) == {"ok"}
+        assert self.calls(codes, confined=False) == dict.fromkeys(codes, "ok")
+
+    @contextlib.contextmanager
+    def running(self, *flags):
+        """A sandbox that goes on while the test changes things outside. Gives a function like calls(), for one call."""
+        command = [self.program, "run", "--policy", self.policy, *flags, "--", *PYTHON, "-"]
+        with subprocess.Popen(list(map(str, command)), stdin=subprocess.PIPE, stdout=subprocess.PIPE, cwd=self.work,
+                              **self.options) as process:
+            def call(code):
+                print(repr(code), file=process.stdin, flush=True)
+                return process.stdout.readline().strip()
+
+            assert call("pass") == "ok"
+            call.pid = process.pid
+            yield call
 
     @contextlib.contextmanager
     def outsider(self):

@@ -1,4 +1,4 @@
-#include "sandbox/draft.h"
+#include "sandbox/plan/draft.h"
 #include "tests/unit/helpers.h"
 
 #include <sys/stat.h>
@@ -12,7 +12,7 @@ struct Plans : testing::Test {
         const policy::Mounts mounts(os::parse_mountinfo("1 0 8:1 / / rw - ext4 disk rw\n" + more_mounts));
         const policy::Node node{owners, mounts, bare_node().agent_files};
         draft.own = entries_of(rules);
-        planned = draft.plan_mounts(enforces ? &node : nullptr,
+        planned = draft.plan_mounts(enforces ? &node : nullptr, enforcers,
                                     [](const std::string &path) { return path.ends_with("missing") ? 0 : S_IFDIR; });
         std::vector<std::string> lines;
         for (const auto &[path, mount] : planned.mounts) {
@@ -27,6 +27,7 @@ struct Plans : testing::Test {
     Draft draft{project};
     policy::Owners owners;
     std::string more_mounts;
+    Enforcers enforcers;
     MountPlan planned;
 };
 
@@ -34,12 +35,22 @@ TEST_F(Plans, MountWhereTheRightsChangeAndKeepTheNamesAbove) {
     EXPECT_THAT(plan("read_write: [/w], read_only: [/tools, /w/a/b/golden], deny: [/w/key], no_execute: [/w/in]"),
                 ElementsAre("/ real ro", "/w real", "/w/a/b/golden real ro", "/w/in real noexec", "/w/key refused ro"));
     EXPECT_THAT(planned.protected_names, ElementsAre("/w/a", "/w/a/b"));
-    EXPECT_THAT(planned.gaps, IsEmpty());
 }
 
-TEST_F(Plans, NameARuleThatHasNothingToSitOn) {
+TEST_F(Plans, FindWhatIsNarrowedWhetherOrNotItExists) {
     EXPECT_THAT(plan("read_write: [/w], deny: [/w/missing, /elsewhere/missing]"), ElementsAre("/ real ro", "/w real"));
-    EXPECT_THAT(planned.gaps, ElementsAre(HasSubstr("/w/missing is not guarded")));
+    EXPECT_THAT(planned.narrowed, ElementsAre(testing::Pair("/w", policy::read_write_rights)));
+    plan("read_only: [/r], deny: ['/r/**/key'], read_write: [/r/w, /other]");
+    EXPECT_THAT(planned.narrowed, ElementsAre(testing::Pair("/r", policy::read_only_rights),
+                                              testing::Pair("/r/w", policy::read_write_rights)));
+    plan("read_only: [/r], read_write: [/r/w, /proc], deny: [/proc/sys], private: [/t]");
+    EXPECT_THAT(planned.narrowed, IsEmpty());
+}
+
+TEST_F(Plans, BesideTheSupervisorOnlyGiveRightsBackAndKeepDeniedProgramsFromRunning) {
+    enforcers.supervisor = true;
+    EXPECT_THAT(plan("read_write: [/w, /w/key/open], read_only: [/w/a/golden], deny: [/w/key], no_execute: [/w/in]"),
+                ElementsAre("/ real ro", "/w real", "/w/key real noexec", "/w/key/open real"));
 }
 
 TEST_F(Plans, HideOtherProjectsByEveryPath) {

@@ -1,6 +1,6 @@
-#include "sandbox/namespace.h"
+#include "sandbox/apply/namespace.h"
 
-#include "sandbox/identity.h"
+#include "sandbox/spec/identity.h"
 
 #include <gtest/gtest.h>
 #include <sys/prctl.h>

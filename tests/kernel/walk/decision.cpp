@@ -2,8 +2,7 @@
 
 #include "policy/decision/containers.h"
 #include "policy/folder/job_rules.h"
-#include "sandbox/own_rules.h"
-#include "sandbox/preview.h"
+#include "sandbox/plan/plan.h"
 
 #include <nlohmann/json.hpp>
 
@@ -26,20 +25,22 @@ Loaded &loaded() {
 // As `why` finds it for a project and a policy, and the agent for a job and for nested sandboxes.
 Result<Confinement> confinement_of(const Site &site, const Project &project, const nlohmann::json &world) {
     Confinement confinement;
-    std::vector<Entries> policies;
-    for (const std::string policy_file : world.at("policies")) {
-        policies.push_back(TRY(sandbox::entries_of_policy({.policy_file = policy_file})));
-    }
+    const std::vector<std::string> policies = world.at("policies");
     if (world.at("mounts")) {
-        control::ProjectInfo info = sandbox::describe_project(site, project);
+        sandbox::Context context{.has_agent = true, .project = sandbox::describe_project(site, project)};
         for (const auto &[path, unused] : site.owners.partitions()) {
-            info.partitions.push_back(path);
+            context.project.partitions.push_back(path);
         }
-        confinement = TRY(sandbox::preview(info, policies.empty() ? std::nullopt : std::optional(policies.front())));
+        sandbox::Spec spec = TRY(read_spec(
+            {.policy_file = policies.empty() ? "" : policies.front(), .project = project.name, .is_preview = true},
+            context));
+        sandbox::Host host = TRY(survey(spec, context, {.bpf = true, .mounts = true}));
+        confinement = make_plan(std::move(spec), std::move(host)).confinement;
     }
     const auto on_disk = [&](const std::string &path) { return confinement.mounts.on_node(path); };
     for (size_t level = confinement.sandboxes.size(); level < policies.size(); level++) {
-        confinement.sandboxes.push_back(TRY(sandbox::preview_nested(policies[level], on_disk)));
+        confinement.sandboxes.push_back(
+            TRY(sandbox::nested_rules({.policy_file = policies[level], .is_preview = true}, on_disk)));
     }
     Entries granted;
     for (const auto &[key, kind] : {std::pair{"read_only", Kind::read_only}, {"read_write", Kind::read_write}}) {

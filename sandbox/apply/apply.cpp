@@ -1,0 +1,165 @@
+#include "sandbox/apply/apply.h"
+
+#include "base/text.h"
+#include "policy/decision/patterns.h"
+#include "policy/decision/presets.h"
+#include "sandbox/apply/held_rules.h"
+#include "sandbox/apply/inheritance.h"
+#include "sandbox/apply/landlock.h"
+#include "sandbox/apply/mounts.h"
+#include "sandbox/apply/terminals.h"
+#include "sandbox/checkout/git_index.h"
+#include "sandbox/supervisor/supervisor.h"
+
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+
+namespace bulkhead::sandbox {
+namespace {
+
+Result<> make_missing(const std::string &path, bool is_directory) {
+    auto [parent, names] = TRY(os::open_nearest(path));
+    for (const std::string &name : names) {
+        const bool is_file = !is_directory && &name == &names.back();
+        if ((is_file ? mknodat(parent.get(), name.c_str(), S_IFREG | 0600, 0)
+                     : mkdirat(parent.get(), name.c_str(), 0700)) != 0 &&
+            errno != EEXIST) {
+            return fail_errno("cannot make {}", inert(path));
+        }
+        parent = TRY(os::open_file(name, O_PATH | O_NOFOLLOW, parent.get()));
+    }
+    return {};
+}
+
+// The only changes that outlast the sandbox.
+Result<> prepare_files(const Plan &plan) {
+    for (const auto &[path, is_directory] : plan.host.to_make) {
+        TRY(make_missing(behind_views(path, plan.host.views), is_directory));
+    }
+    if (!plan.spec.git || plan.spec.git->checkout.top.empty()) {
+        return {};
+    }
+    const Checkout &checkout = plan.spec.git->checkout;
+    if ((plan.rights_at(checkout.own + "/index") & BH_WRITE) != 0) {
+        remove_old_placeholder(checkout);
+        if (const policy::RuleSet &rules = plan.confinement.sandboxes.back();
+            std::ranges::count(*plan.host.own, policy::Kind::deny, &policy::Entry::kind) != 0) {
+            refresh_index(checkout, [&](const std::string &path) { return rights_with_patterns(rules, path) == 0; });
+        }
+    }
+    return {};
+}
+
+Result<> add_own_filesystems(const Plan &plan, std::vector<std::string> &notes) {
+    if ((plan.rights_at("/dev/pts") & BH_OWN_TERMINALS) != 0) {
+        const auto lists_terminal = [](const policy::Entry &entry) {
+            return !entry.from_preset && parent_of(entry.path) == "/dev/pts";
+        };
+        if (std::ranges::any_of(plan.host.own.value_or(policy::Entries()), lists_terminal) ||
+            std::ranges::any_of(plan.host.project.entries, lists_terminal)) {
+            notes.emplace_back("without the agent, a rule that lists a terminal opens all of the user's terminals");
+        } else {
+            TRY(mount_own_terminals());
+        }
+    }
+    return copy_ssh_settings([&](const std::string &path) { return (plan.rights_at(path) & BH_READ) != 0; });
+}
+
+Result<> mount_all(const Plan &plan, std::vector<std::string> &notes) {
+    TRY(mount_views(plan.host.views));
+    TRY(apply_mounts(plan.mounts));
+    if (plan.enforces && !plan.host.layers.bpf) {
+        TRY(add_own_filesystems(plan, notes));
+    }
+    return enter_again(plan.spec.directory, plan.mounts, plan.host.views, notes);
+}
+
+void set_variables(const Plan &plan, std::vector<std::string> &notes) {
+    const std::string &project = plan.host.project.name;
+    project.empty() ? unsetenv("BULKHEAD_PROJECT") : setenv("BULKHEAD_PROJECT", project.c_str(), 1);
+    if (plan.spec.options.is_job_step || !plan.enforces) {
+        return;
+    }
+    const auto can_write = [&](const std::string &path) { return (plan.rights_at(path) & BH_WRITE) != 0; };
+    std::ranges::move(mend_directory_variables(plan.subject.mounts, can_write), std::back_inserter(notes));
+    if (plan.spec.git) {
+        redirect_caches(plan.subject.mounts, can_write);
+    }
+    let_git_pass_covers(plan.mounts);
+}
+
+Result<> bind_through_agent(const Plan &plan, control::Client &agent) {
+    const Spec &spec = plan.spec;
+    const policy::RuleSet &private_directories = plan.confinement.mounts.private_directories;
+    HeldRules held;
+    for (const auto &[path, rule] : spec.has_rules ? plan.confinement.sandboxes.back() : private_directories) {
+        TRY(held.add(path, rule, private_directories.contains(path)));
+    }
+    TRY(agent.call(control::ConfineRequest{spec.options.project, spec.options.session, spec.has_rules, held.rules(),
+                                           plan.confinement.mounts,
+                                           spec.policy.filesystem.includes(policy::containers_preset)}));
+    return {};
+}
+
+Result<std::vector<os::Fd>> rulesets_of(const Plan &plan, const std::vector<policy::RuleSet> &layers) {
+    std::vector<os::Fd> rulesets;
+    rulesets.reserve(layers.size());
+    for (const policy::RuleSet &rules : layers) {
+        rulesets.push_back(TRY(landlock_ruleset(plan.host.layers.landlock_abi, rules, plan.closed)));
+    }
+    return rulesets;
+}
+
+Result<> enter_all(const std::vector<os::Fd> &rulesets) {
+    for (const os::Fd &ruleset : rulesets) {
+        TRY(landlock_restrict(ruleset));
+    }
+    return {};
+}
+
+Result<> confine(const Plan &plan, control::Client *agent, Record record, std::vector<std::string> &notes) {
+    TRY(prepare_files(plan));
+    if (plan.host.layers.mounts) {
+        TRY(mount_all(plan, notes));
+    }
+    set_variables(plan, notes);
+    const bool is_supervised = plan.supervision.is_needed();
+    TRY(is_supervised ? forbid_new_privileges() : drop_privileges());
+    // Opened before the binding, which would record a look at a partitioned directory.
+    const std::vector<os::Fd> shared = TRY(rulesets_of(plan, plan.landlock));
+    const std::vector<os::Fd> workloads = TRY(rulesets_of(plan, plan.workloads_landlock));
+    if (agent != nullptr) {
+        TRY(bind_through_agent(plan, *agent));
+    }
+    record.begin(agent != nullptr, plan.supervision.has_files());
+    TRY(enter_all(shared));
+    if (agent == nullptr && plan.enforces) {
+        TRY(forbid_typing());
+    }
+    if (!is_supervised) {
+        return {};
+    }
+    const Supervisor supervisor = TRY(Supervisor::start(plan, std::move(record)));
+    TRY(drop_privileges());
+    TRY(enter_all(workloads));
+    return supervisor.take_over();
+}
+
+} // namespace
+
+Result<> apply(const Plan &plan, control::Client *agent, Record record, std::vector<std::string> &notes) {
+    // Each rule holds a descriptor for a moment, but the command gets the limit it was given.
+    rlimit limit{};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    os::allow_many_descriptors();
+    TRY(confine(plan, agent, std::move(record), notes));
+    setrlimit(RLIMIT_NOFILE, &limit);
+    if (plan.spec.policy.umask) {
+        umask(*plan.spec.policy.umask);
+    }
+    return {};
+}
+
+} // namespace bulkhead::sandbox

@@ -1,0 +1,85 @@
+#include "sandbox/checkout/git_settings.h"
+
+#include "base/path.h"
+#include "base/text.h"
+
+#include <fnmatch.h>
+
+#include <algorithm>
+#include <filesystem>
+
+namespace bulkhead::sandbox {
+namespace {
+
+// No value of these names a program or a file.
+constexpr std::string_view plain_keys =
+    "advice.* am.threeway apply.whitespace branch.*.description branch.*.gh-merge-base branch.*.merge branch.*.rebase "
+    "branch.*.vscode-merge-base branch.autosetupmerge branch.autosetuprebase branch.sort checkout.defaultremote "
+    "checkout.guess color.* column.* commit.cleanup commit.verbose core.abbrev core.autocrlf core.bare "
+    "core.commentchar core.eol core.filemode core.ignorecase core.logallrefupdates core.precomposeunicode "
+    "core.quotepath core.repositoryformatversion core.safecrlf core.sparsecheckout core.sparsecheckoutcone "
+    "core.symlinks core.untrackedcache core.whitespace diff.algorithm diff.renames extensions.objectformat "
+    "extensions.relativeworktrees extensions.worktreeconfig fetch.prune gc.auto i18n.* index.sparse "
+    "init.defaultbranch lfs.repositoryformatversion log.date log.decorate merge.conflictstyle merge.ff pull.ff "
+    "pull.rebase push.autosetupremote push.default rebase.autosquash rebase.autostash rebase.updaterefs "
+    "remote.*.fetch remote.*.partialclonefilter remote.*.promisor remote.*.prune remote.*.tagopt rerere.* "
+    "submodule.*.active submodule.*.branch submodule.*.ignore submodule.active submodule.recurse tag.sort user.email "
+    "user.name";
+
+bool is_one_of(const std::string &key, std::string_view globs) {
+    return std::ranges::any_of(split(globs, ' '),
+                               [&](const std::string &glob) { return fnmatch(glob.c_str(), key.c_str(), 0) == 0; });
+}
+
+// Any other scheme, and NAME::ADDRESS, runs git-remote-NAME. A word that starts with a dash could be an option of ssh.
+bool is_plain_url(std::string_view url) {
+    const bool has_plain_scheme = url.find("://") == std::string_view::npos ||
+                                  starts_with_any(url, {"https://", "http://", "ssh://", "git://", "file://"});
+    return has_plain_scheme && !url.starts_with('-') && url.find("://-") == std::string_view::npos &&
+           url.substr(0, url.find_first_of("/[")).find("::") == std::string_view::npos &&
+           url.find_first_of("\n\r`$;|&") == std::string_view::npos;
+}
+
+// A submodule's, which lies beside the outermost .git. Git would write a checkout into any directory that this names.
+bool is_submodules_worktree(const std::string &directory, const std::string &value) {
+    const size_t top = directory.find("/.git/");
+    const std::string target = (std::filesystem::path(directory) / value).lexically_normal();
+    return top != std::string::npos && target.starts_with(directory.substr(0, top + 1));
+}
+
+bool is_harmless(const SettingsFile &file, const GitSetting &setting) {
+    const auto &[key, value] = setting;
+    if (is_one_of(key, "branch.*.remote branch.*.pushremote remote.pushdefault")) { // a name, or else a URL
+        return file.is_users ? value.find(':') == std::string::npos && !value.starts_with('-') : is_plain_url(value);
+    }
+    if (is_one_of(key, "remote.*.url remote.*.pushurl remote.*.push remote.*.mirror")) {
+        return !file.is_users && is_plain_url(value);
+    }
+    if (is_one_of(key, "submodule.*.url")) {
+        return is_plain_url(value);
+    }
+    if (is_one_of(key, "submodule.*.update")) {
+        return !value.starts_with('!');
+    }
+    if (key == "extensions.refstorage") {
+        return value == "files" || value == "reftable";
+    }
+    return key == "core.worktree" ? !file.is_users && is_submodules_worktree(file.directory, value)
+                                  : is_one_of(key, plain_keys);
+}
+
+} // namespace
+
+std::optional<std::string> forbidden_change(const SettingsFile &file, std::vector<GitSetting> before,
+                                            std::vector<GitSetting> after) {
+    for (auto *settings : {&before, &after}) {
+        std::erase_if(*settings, [&](const GitSetting &setting) { return is_harmless(file, setting); });
+    }
+    const auto [old_one, new_one] = std::ranges::mismatch(before, after);
+    if (old_one == before.end() && new_one == after.end()) {
+        return std::nullopt;
+    }
+    return after.size() >= before.size() ? new_one->key : old_one->key;
+}
+
+} // namespace bulkhead::sandbox

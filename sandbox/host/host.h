@@ -1,0 +1,34 @@
+// All that a plan needs to know of this machine. Finding it out changes nothing.
+#pragma once
+
+#include "sandbox/host/layers.h"
+#include "sandbox/plan/gaps.h"
+
+namespace bulkhead::sandbox {
+
+// For a path as the sandbox will see it: its S_IFMT bits, or 0 if it cannot be reached.
+using TypeOf = std::function<mode_t(const std::string &path)>;
+
+struct Host {
+    Layers layers;
+    control::ProjectInfo project; // with only the rules that this launcher enforces
+    policy::Owners owners;        // and the snapshot directories and stalled mounts that must be hidden like roots
+    policy::Mounts mounts;        // read only without the agent
+    std::vector<policy::View> views;
+    std::optional<policy::Entries> own; // the sandbox's rules, without symlinks
+    PathMap<bool> to_make;              // those of Spec::to_make that are missing
+    // Where no supervisor can run: the same two with a rule for each match in place of the patterns.
+    std::optional<policy::Entries> project_matches, own_matches;
+    PathMap<bh_right> to_cover; // as in MountGoals
+    bool inherits_directory = false;
+    TypeOf type_of;
+    Gaps gaps;
+    std::vector<std::string> notes;
+};
+
+// Call it as the user that the command will run as.
+Result<Host> survey(const Spec &spec, Context context, Layers layers);
+
+mode_t type_on_disk(const std::string &path);
+
+} // namespace bulkhead::sandbox

@@ -1,0 +1,24 @@
+// What this machine has to enforce a sandbox with.
+#pragma once
+
+#include "sandbox/spec/spec.h"
+
+namespace bulkhead::sandbox {
+
+inline constexpr int abi_with_sockets = 9; // of Landlock
+
+struct Layers {
+    bool bpf = false;
+    int landlock_abi = 0;    // 0 without Landlock
+    bool has_scopes = false; // Landlock's
+    bool mounts = false;
+    bool supervisor = false; // it can run; the plan says whether it must
+    // For one that is missing: why, and what mends that.
+    std::string no_landlock, no_mounts, no_supervisor, no_containers;
+};
+
+// Only trying tells whether the process can have a mount namespace. `run` keeps the one that it gets, which changes
+// nothing outside it.
+Result<Layers> find_layers(const Spec &spec, const Context &context);
+
+} // namespace bulkhead::sandbox

@@ -1,0 +1,52 @@
+#include "sandbox/host/views.h"
+
+#include "base/text.h"
+#include "policy/folder/resolve.h"
+#include "sandbox/plan/draft.h"
+
+#include <algorithm>
+
+namespace bulkhead::sandbox {
+namespace {
+
+// Empty if the path is missing.
+Result<std::string> real_path(const std::string &path, const policy::OnDisk &on_disk, const policy::RuleSet &rules,
+                              const std::string &origin, Gaps &gaps) {
+    const policy::Resolved place = policy::resolve(path, on_disk);
+    if (const std::string *link = policy::replaceable_link(place, rules)) {
+        return fail("{}: {} leads through the symlink {}, which a workload may replace", origin, inert(path),
+                    inert(*link));
+    }
+    if (place.error == ENOENT) {
+        gaps.push_back(
+            {GapKind::unavailable, fmt::format("{}: {} does not exist; the view is skipped", origin, inert(path))});
+        return "";
+    }
+    if (place.error != 0 || place.path == "/") {
+        return fail_with(place.error != 0 ? place.error : EINVAL, "{}: a view cannot use {}", origin, inert(path));
+    }
+    return place.path;
+}
+
+} // namespace
+
+Result<std::vector<policy::View>> resolve_views(std::vector<policy::View> views, const policy::RuleSet &project_rules,
+                                                Gaps &gaps) {
+    std::ranges::stable_sort(views, {}, &policy::View::target);
+    std::vector<policy::View> resolved;
+    const auto behind_earlier = [&](const std::string &path) { return behind_views(path, resolved); };
+    for (policy::View &view : views) {
+        view.source = TRY(real_path(view.source, policy::as_written, project_rules, view.origin, gaps));
+        if (view.source.empty()) {
+            continue;
+        }
+        view.target =
+            TRY(real_path(view.target, behind_earlier, rules_in_views(project_rules, resolved), view.origin, gaps));
+        if (!view.target.empty()) {
+            resolved.push_back(std::move(view));
+        }
+    }
+    return resolved;
+}
+
+} // namespace bulkhead::sandbox

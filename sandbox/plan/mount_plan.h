@@ -1,0 +1,61 @@
+// Which mounts add to Landlock what it cannot do. It asks the decision about each path where the answer may change.
+#pragma once
+
+#include "policy/decision/subject.h"
+
+#include <sys/types.h>
+
+#include <functional>
+#include <set>
+
+namespace bulkhead::sandbox {
+
+struct PlannedMount {
+    enum class Kind {
+        real,    // the files that are there
+        fresh,   // an empty tmpfs: `private`
+        absent,  // an empty directory, so that what was beneath gives ENOENT
+        refused, // the same with no permissions, which gives EACCES
+    };
+    Kind kind = Kind::real;
+    bool is_read_only = false, is_no_execute = false;
+    bool is_directory = true;
+    bool may_vanish = false; // it covers a file that others come and go with
+};
+
+struct MountPlan {
+    PathMap<PlannedMount> mounts;          // "/" is always there, and real
+    std::set<std::string> protected_names; // writable directories above mounts (rule 5)
+    std::vector<std::string> missing;      // private directories that have nothing to sit on
+    PathMap<unsigned> rights;              // at each path where they may change
+    // A mount sits on a file, and goes when someone outside replaces that. So these are the directories in which some
+    // name has fewer rights, with the rights that it loses, which only the supervisor keeps for certain.
+    PathMap<unsigned> narrowed;
+};
+
+struct Enforcers {
+    bool mounts = true; // if not, the plan serves only to find what is narrowed
+    bool supervisor = false;
+};
+
+struct MountGoals {
+    policy::Node node;
+    policy::Subject subject;               // with its views, and not yet its private directories
+    std::vector<policy::RuleSet> landlock; // the same rules, all by the paths that the workload sees
+    policy::RuleSet private_directories;
+    bool enforces = true; // the rules. If not, the mounts still hide the roots that `node` knows
+    // Files that Landlock does not keep the workload from, or only too late. Each is covered unless it has that right.
+    PathMap<bh_right> to_cover;
+    Enforcers enforcers;
+};
+
+// `type_of` gives a path's S_IFMT bits, or 0 if it cannot be reached.
+MountPlan plan_mounts(const MountGoals &goals, const std::function<mode_t(const std::string &)> &type_of);
+
+// Whether rulesets that are made of these would all let the path be read.
+bool landlock_shows(const std::vector<policy::RuleSet> &sets, std::string_view path);
+
+// Whether the kernel makes the names there, so that nobody replaces one.
+bool is_kernels_own(std::string_view path);
+
+} // namespace bulkhead::sandbox

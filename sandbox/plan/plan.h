@@ -1,0 +1,56 @@
+// What will be enforced, and how. `run` applies it, and `why` and `check` print it.
+#pragma once
+
+#include "sandbox/host/host.h"
+#include "sandbox/plan/mount_plan.h"
+
+namespace bulkhead::sandbox {
+
+// The ways out that Landlock closes. The kernel must have them.
+struct Closed {
+    bool signals = false, abstract_sockets = false, sockets = false;
+};
+
+// What the supervisor does on the workload's behalf.
+struct Supervision {
+    bool reads = false, writes = false;
+    bool mappings = false; // executable ones, which `no_execute` refuses
+    bool connections = false;
+    PathMap<bool> trees; // in which Landlock leaves all writing to it
+
+    [[nodiscard]] bool has_files() const { return reads || writes || mappings; }
+    [[nodiscard]] bool is_needed() const { return has_files() || connections; }
+    [[nodiscard]] bool serves(std::string_view path) const {
+        return nearest(trees, path) != nullptr && !is_kernels_own(path);
+    }
+};
+
+struct Plan {
+    Spec spec;
+    Host host;
+    bool enforces = true; // or else the project's mode leaves at most rule 1
+
+    MountPlan mounts; // empty without that layer
+    policy::Confinement confinement;
+    policy::Subject subject;
+    std::vector<policy::RuleSet> landlock; // one for each layer, with the rights that the supervisor needs too
+    std::vector<policy::RuleSet> workloads_landlock; // further layers, which the supervisor is outside of
+    Closed closed;
+    Supervision supervision;
+    Gaps gaps;
+    std::vector<std::string> notes;
+
+    [[nodiscard]] policy::Node node() const;
+    [[nodiscard]] unsigned rights_at(const std::string &path) const;
+    [[nodiscard]] bool guards_git_at(const std::string &path) const;
+    // As `check` prints them.
+    [[nodiscard]] std::vector<std::string> layer_names() const;
+};
+
+// It makes no system call but through Host::type_of.
+Plan make_plan(Spec spec, Host host);
+
+// Why the command may not start.
+Result<> check_start(const Plan &plan);
+
+} // namespace bulkhead::sandbox

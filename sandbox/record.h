@@ -1,0 +1,52 @@
+// What a user's latest sandbox was refused, for `bulkhead denials --last`.
+//
+// It is a file of JSON lines in $XDG_RUNTIME_DIR/bulkhead, or else in /tmp/bulkhead-UID: a home may be on storage that
+// hangs. The first line describes the sandbox, and the supervisor adds the others, in the form of the agent's log.
+#pragma once
+
+#include "base/fd.h"
+
+#include <set>
+
+namespace bulkhead::sandbox {
+
+struct Refusal {
+    std::string project, owner_project, session, reason, operation, access, path, rule, comm, exe;
+    pid_t pid = 0;
+};
+
+class Record {
+  public:
+    // Call it in the caller's own mounts: one that has a file open for writing cannot be made read-only.
+    static Record locate();
+    // Replaces the last one. Where that fails, the sandbox starts all the same and records nothing.
+    void create();
+
+    // Call it in the sandbox's cgroup.
+    void begin(bool has_agent, bool has_records);
+    // Past a limit it leaves out repeats, and past another all but one last line that says so.
+    void add(const Refusal &refusal);
+    [[nodiscard]] bool is_full() const;
+
+    // A file for flock(2), which all of the user's supervisors share. It is -1 where there is no record.
+    [[nodiscard]] int lock() const { return lock_.get(); }
+    [[nodiscard]] int descriptor() const { return file_.get(); }
+
+  private:
+    std::vector<std::pair<os::Fd, std::string>> places_; // for its directory, until it is created
+    os::Fd file_, lock_;
+    size_t lines_ = 0;
+    std::set<size_t> seen_; // by hash
+};
+
+struct LastSandbox {
+    int64_t start = 0;        // in seconds since 1970
+    bool has_records = false; // its supervisor sees its calls on files
+    uint64_t cgroup = 0;      // with the agent
+    std::vector<std::string> lines;
+    bool is_cut = false;
+};
+
+Result<LastSandbox> read_last_sandbox();
+
+} // namespace bulkhead::sandbox

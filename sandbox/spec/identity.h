@@ -1,0 +1,30 @@
+// Who the command runs as.
+#pragma once
+
+#include "base/users.h"
+#include "policy/format/sandbox_policy.h"
+
+namespace bulkhead::sandbox {
+
+struct Identity {
+    os::User user;
+    bool is_switch = false;
+};
+
+// An empty name keeps the invoking user's. Only root can choose another, and never root's.
+Result<Identity> choose_identity(const std::string &user, const std::string &group);
+
+// The one that a policy asks for. An error names its line.
+Result<Identity> identity_of(const policy::SandboxPolicy &policy);
+
+// Of the capabilities only CAP_SYS_ADMIN and CAP_SYS_PTRACE stay, for the mounts and the supervisor. So paths are
+// reached as the command will reach them.
+Result<> assume(const Identity &identity);
+Result<> keep_launchers_privileges();
+bool has_ptrace_privilege();
+Result<> keep_only_ptrace_privilege();
+
+Result<> forbid_new_privileges();
+Result<> drop_privileges(); // all of them, for good
+
+} // namespace bulkhead::sandbox

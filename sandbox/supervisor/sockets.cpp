@@ -1,0 +1,160 @@
+// bind(2), which makes a name, and connect(2) where Landlock does not keep a workload from others' Unix sockets.
+#include "sandbox/supervisor/lookup.h"
+#include "sandbox/supervisor/state.h"
+
+#include <linux/net.h>
+#include <sys/socket.h>
+
+#include <cstring>
+
+namespace bulkhead::sandbox::supervisor {
+namespace {
+
+struct Address {
+    sockaddr_storage bytes{};
+    socklen_t size = 0;
+
+    [[nodiscard]] const sockaddr *get() const { return reinterpret_cast<const sockaddr *>(&bytes); }
+    [[nodiscard]] bool is_unix() const { return size >= sizeof(sa_family_t) && bytes.ss_family == AF_UNIX; }
+    // An abstract one starts with a zero byte.
+    [[nodiscard]] std::string unix_name() const {
+        const std::string name(reinterpret_cast<const char *>(&bytes) + sizeof(sa_family_t),
+                               size - sizeof(sa_family_t));
+        return name.starts_with('\0') ? name : name.substr(0, name.find('\0'));
+    }
+    [[nodiscard]] bool is_path() const { return is_unix() && !unix_name().empty() && unix_name().front() != '\0'; }
+
+    static Address of(const std::string &path) {
+        Address address{.bytes = {AF_UNIX}, .size = static_cast<socklen_t>(sizeof(sa_family_t) + path.size())};
+        path.copy(reinterpret_cast<char *>(&address.bytes) + sizeof(sa_family_t), sizeof(bytes) - sizeof(sa_family_t));
+        return address;
+    }
+};
+
+int option_of(const os::Fd &socket, int name) {
+    int value = 0;
+    socklen_t size = sizeof(value);
+    getsockopt(socket.get(), SOL_SOCKET, name, &value, &size);
+    return value;
+}
+
+// The errno with which a socket of that type connects to the file, or 0.
+int try_connecting(const os::Fd &file, int type) {
+    const os::Fd probe(socket(AF_UNIX, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+    const Address address = Address::of(path_to(file));
+    return connect(probe.get(), address.get(), address.size) == 0 ? 0 : errno;
+}
+
+// The workload may have put another's socket at the name since. Its own does not listen yet.
+void note_own_file(const Call &call, const os::Fd &socket, const Place &place) {
+    os::Fd file(openat(place.directory.get(), place.name.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC));
+    const int type = option_of(socket, SO_TYPE);
+    if (struct stat status{}; fstat(file.get(), &status) == 0 && S_ISSOCK(status.st_mode) &&
+                              try_connecting(file, type) == (type == SOCK_DGRAM ? 0 : ECONNREFUSED)) {
+        call.state.sockets.add(OwnSockets::key_of(status), socket, std::move(file));
+    }
+}
+
+Result<Answer> bind_to_path(Call &call, const os::Fd &socket, const Address &given) {
+    call.begin_change();
+    const Place place = TRY(look_up(call, AT_FDCWD, given.unix_name(), Last::name));
+    if (place.file) {
+        return error(EADDRINUSE);
+    }
+    TRY(call.check("mknod", policy::Action::create, place));
+    // A socket keeps the text that it was bound with, and programs read that back.
+    const Address address = place.is_by_proc ? Address::of(place.spelling()) : given;
+    const os::Fd working_directory = TRY(call.task.place_of(AT_FDCWD));
+    TRY(call.perform_creation([&] {
+        const bool needs_directory = !address.unix_name().starts_with('/');
+        if (needs_directory && fchdir((place.is_by_proc ? place.directory : working_directory).get()) != 0) {
+            return -1;
+        }
+        const int result = bind(socket.get(), address.get(), address.size);
+        const int code = errno;
+        std::ignore = chdir("/"); // so that it keeps no filesystem busy
+        errno = code;
+        return result;
+    }));
+    if (call.state.plan.supervision.connections) {
+        note_own_file(call, socket, place);
+    }
+    return Answer();
+}
+
+bool keeps_abstract_names(const Plan &plan) {
+    return plan.supervision.connections && !plan.closed.abstract_sockets;
+}
+
+Result<Answer> bind_socket(Call &call, const os::Fd &socket, const Address &address) {
+    if (option_of(socket, SO_DOMAIN) != AF_UNIX || !address.is_unix()) {
+        return proceed();
+    }
+    if (address.is_path()) {
+        return bind_to_path(call, socket, address);
+    }
+    if (!keeps_abstract_names(call.state.plan)) {
+        return proceed();
+    }
+    TRY(checked(bind(socket.get(), address.get(), address.size)));
+    Address bound{.size = sizeof(bound.bytes)}; // the kernel may have chosen it
+    TRY(checked(getsockname(socket.get(), reinterpret_cast<sockaddr *>(&bound.bytes), &bound.size)));
+    call.state.sockets.add(bound.unix_name(), socket);
+    return Answer();
+}
+
+Result<> check_connection(Call &call, const Place &place) {
+    if (!S_ISSOCK(place.status.st_mode)) {
+        return error(ECONNREFUSED);
+    }
+    if (call.state.sockets.is_open(OwnSockets::key_of(place.status))) {
+        return {};
+    }
+    const std::vector<std::string> paths = TRY(paths_of(call, place));
+    for (const std::string &path : paths) {
+        const policy::Question question{policy::Action::connect, path};
+        if (const policy::Verdict verdict = call.ask(question); verdict.refuses()) {
+            // A program removes the file that an earlier run has left, once it learns that nobody listens.
+            return try_connecting(place.file, SOCK_DGRAM) == ECONNREFUSED ? error(ECONNREFUSED)
+                                                                          : call.refuse("connect", question, verdict);
+        }
+    }
+    return paths.empty() ? error(ECONNREFUSED) : Result<>();
+}
+
+Result<Answer> connect_socket(Call &call, const os::Fd &socket, Address address) {
+    Place place;
+    if (option_of(socket, SO_DOMAIN) == AF_UNIX && address.is_unix()) {
+        if (address.is_path()) {
+            place = TRY(look_up(call, AT_FDCWD, address.unix_name(), Last::follow));
+            TRY(place.file ? check_connection(call, place) : error(ENOENT));
+            address = Address::of(path_to(place.file));
+        } else if (keeps_abstract_names(call.state.plan) && !call.state.sockets.is_open(address.unix_name())) {
+            return error(ECONNREFUSED);
+        }
+    }
+    const auto attempt = [&] { return connect(socket.get(), address.get(), address.size); };
+    const bool may_wait = (fcntl(socket.get(), F_GETFL) & O_NONBLOCK) == 0;
+    return Answer{TRY(may_wait ? call.perform_waiting(attempt) : call.perform(attempt))};
+}
+
+} // namespace
+
+Result<Answer> use_socket(Call &call) {
+    if (call.operation == Operation::socket_call) {
+        std::array<uint32_t, 3> given{};
+        std::memcpy(given.data(), TRY(call.task.bytes(call.arguments[1], sizeof(given))).data(), sizeof(given));
+        call.operation = call.number(0) == SYS_BIND ? Operation::bind : Operation::connect;
+        call.arguments = {given[0], given[1], given[2]};
+    }
+    const os::Fd socket = TRY(call.task.descriptor(call.number(0)));
+    Address address{.size = static_cast<socklen_t>(call.number(2))};
+    if (address.size > sizeof(address.bytes)) {
+        return error(EINVAL);
+    }
+    std::memcpy(&address.bytes, TRY(call.task.bytes(call.arguments[1], address.size)).data(), address.size);
+    return call.operation == Operation::bind ? bind_socket(call, socket, address)
+                                             : connect_socket(call, socket, address);
+}
+
+} // namespace bulkhead::sandbox::supervisor

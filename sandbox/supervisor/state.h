@@ -1,0 +1,45 @@
+// What the supervisor's threads share.
+#pragma once
+
+#include "sandbox/plan/plan.h"
+#include "sandbox/record.h"
+#include "sandbox/supervisor/domains.h"
+#include "sandbox/supervisor/git_writes.h"
+#include "sandbox/supervisor/own_sockets.h"
+#include "sandbox/supervisor/waits.h"
+
+#include <atomic>
+#include <unordered_set>
+
+namespace bulkhead::sandbox::supervisor {
+
+// A file that the caller passed in open. The workload may open it again as it has it, whatever the rules say.
+struct InheritedFile {
+    dev_t device;
+    ino_t inode; // Landlock's rule for it keeps the number from being reused
+    unsigned rights;
+};
+
+struct State {
+    const Plan &plan;
+    os::Fd listener;
+    std::vector<InheritedFile> inherited;
+    Record record;
+    std::mutex record_mutex;
+
+    std::mutex change_mutex;
+    std::optional<GitWrites> git; // under that mutex
+
+    // The rules never change, so neither does a verdict for a path.
+    std::unordered_set<std::string> allowed;
+    std::mutex allowed_mutex;
+
+    std::atomic<bool> has_seen_chroot = false;
+    Domains domains;
+    OwnSockets sockets;
+    Waits waits;
+
+    [[nodiscard]] unsigned inherited_rights(const struct stat &status) const;
+};
+
+} // namespace bulkhead::sandbox::supervisor

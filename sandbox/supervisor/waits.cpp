@@ -1,0 +1,91 @@
+#include "sandbox/supervisor/waits.h"
+
+#include "sandbox/supervisor/task.h"
+
+#include <linux/seccomp.h>
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <sys/ioctl.h>
+
+#include <array>
+#include <csignal>
+
+namespace bulkhead::sandbox::supervisor {
+namespace {
+
+constexpr int interruption = SIGUSR1;
+constexpr int look_every_ms = 10;
+constexpr int restart_after_handler = 512; // ERESTARTSYS, which the kernel replaces as it delivers the signal
+
+void let_interrupt(bool lets) {
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, interruption);
+    pthread_sigmask(lets ? SIG_UNBLOCK : SIG_BLOCK, &set, nullptr);
+}
+
+} // namespace
+
+Waits::Waits() : has_begun_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
+    struct sigaction action{};
+    action.sa_handler = [](int /*signal*/) {};
+    sigaction(interruption, &action, nullptr);
+    let_interrupt(false);
+}
+
+long Waits::perform(uint64_t call, pid_t task, const std::function<long()> &system_call) {
+    std::unique_lock lock(mutex_);
+    const auto wait = waits_.insert(waits_.end(), {call, task, gettid()});
+    eventfd_write(has_begun_.get(), 1);
+    long value = 0;
+    int code = 0;
+    do {
+        lock.unlock();
+        let_interrupt(true);
+        value = system_call();
+        code = errno;
+        let_interrupt(false);
+        lock.lock();
+    } while (value < 0 && code == EINTR && wait->error == 0);
+    code = code == EINTR ? wait->error : code;
+    waits_.erase(wait);
+    lock.unlock();
+    errno = code;
+    return value;
+}
+
+// 0 while the call should go on.
+int Waits::error_for(Wait &wait, int listener) {
+    if (ioctl(listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &wait.call) != 0) {
+        return EINTR;
+    }
+    const std::string status = Task(wait.task).file("status").value_or("");
+    const auto field = [&](const char *label) { return status_field(status, label, 16).value_or(0); };
+    const uint64_t taken = ~field("SigBlk");
+    const bool is_shared = (field("ShdPnd") & taken) != 0;
+    if ((field("SigPnd") & taken) != 0 || (is_shared && field("Threads") == 1)) {
+        return restart_after_handler;
+    }
+    // The kernel has chosen one thread for it. If that were another, it would have taken the signal by now.
+    wait.looks = is_shared ? wait.looks + 1 : 0;
+    return wait.looks > 2 ? EINTR : 0;
+}
+
+void Waits::watch(int listener) {
+    std::array<pollfd, 2> sources = {{{listener, 0}, {has_begun_.get(), POLLIN}}};
+    for (bool has_waits = false; (sources[0].revents & (POLLHUP | POLLNVAL)) == 0;) {
+        sources[1].events = has_waits ? 0 : POLLIN;
+        const bool is_due = poll(sources.data(), sources.size(), has_waits ? look_every_ms : -1) == 0;
+        eventfd_t count = 0;
+        eventfd_read(has_begun_.get(), &count);
+        const std::scoped_lock lock(mutex_);
+        has_waits = !waits_.empty();
+        for (Wait &wait : waits_) {
+            if (is_due && (wait.error = error_for(wait, listener)) != 0) {
+                tgkill(getpid(), wait.performer, interruption);
+            }
+        }
+    }
+}
+
+} // namespace bulkhead::sandbox::supervisor
