@@ -6,9 +6,9 @@
 namespace bulkhead::policy {
 
 const Variables &unexpanded_variables() {
-    static const Variables variables = {{"USER", "${USER}"},        {"HOME", "/${HOME}"},
-                                        {"WORKDIR", "/${WORKDIR}"}, {"PROJECT", "${PROJECT}"},
-                                        {"SESSION", "${SESSION}"},  {"JOB_ID", "${JOB_ID}"}};
+    static const Variables variables = {
+        {"USER", "${USER}"},       {"HOME", "/${HOME}"},    {"WORKDIR", "/${WORKDIR}"},  {"PROJECT", "${PROJECT}"},
+        {"SESSION", "${SESSION}"}, {"JOB_ID", "${JOB_ID}"}, {"CHECKOUT", "/${CHECKOUT}"}};
     return variables;
 }
 
@@ -16,14 +16,15 @@ namespace {
 
 Result<std::string> value_of(std::string_view name, const Variables &variables) {
     if (!unexpanded_variables().contains(name)) {
-        return fail("unknown variable {}; choose from: USER, HOME, PROJECT, SESSION, JOB_ID, WORKDIR", inert(name));
+        return fail("unknown variable {}; choose from: USER, HOME, PROJECT, SESSION, JOB_ID, WORKDIR, CHECKOUT",
+                    inert(name));
     }
     const auto found = variables.find(name);
     if (found == variables.end() || found->second.empty()) {
         return fail("${{{}}} has no value here", name);
     }
     const std::string &value = found->second;
-    if (name == "HOME" || name == "WORKDIR") {
+    if (name == "HOME" || name == "WORKDIR" || name == "CHECKOUT") {
         return normal_path(value);
     }
     // A value of dots alone could join a dot beside it into `..`.
