@@ -66,4 +66,14 @@ Result<std::vector<std::string>> check_limits(const policy::Config &config, cons
     return std::vector<std::string>();
 }
 
+Result<> check_sandbox_limits(const policy::Entries &entries) {
+    maps::Patterns patterns;
+    for (const auto &[path, rule] : policy::compile_rules(entries)) {
+        if (policy::is_pattern(path)) {
+            patterns.add({}, path, rule.rights, 0);
+        }
+    }
+    return maps::Tree().add_patterns(patterns);
+}
+
 } // namespace bulkhead::daemon

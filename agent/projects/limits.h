@@ -8,4 +8,7 @@ namespace bulkhead::daemon {
 // It builds the generation that an agent on this machine would. Returns warnings.
 Result<std::vector<std::string>> check_limits(const policy::Config &config, const policy::Site &site);
 
+// Refuses a sandbox's patterns where the agent would.
+Result<> check_sandbox_limits(const policy::Entries &entries);
+
 } // namespace bulkhead::daemon
