@@ -9,7 +9,8 @@ struct reading {
     __u16 directory, state;
     __u16 names;  // beneath the directory
     __u16 starts; // of those, how many may be the last component of a match
-    __u32 rule;
+    __u32 rule;   // of exceptions: how many names beneath the directory the outermost match lies, or 0
+    __u16 skips;  // the first names, which an exception covers. With any, `state` starts as 0
     __u8 mounts_crossed;
     __u8 rights; // that the matches leave
 };
@@ -29,13 +30,16 @@ static __always_inline const struct bh_edge *step_edge(struct bh_step_key *key, 
 static __always_inline long end_name(struct reader *reader) {
     struct reading *reading = &reader->reading;
     const struct bh_edge *match = step_edge(&reader->key, BH_MATCH);
-    if (match && (reading->rights & ~match->rights)) {
+    if (match && match->rights == BH_RIGHTS) {
+        reading->rule = match->value == BH_SNAPSHOT_NAME ? 0 : reading->names + match->value - BH_ONE_COMPONENT;
+    } else if (match && (reading->rights & ~match->rights)) {
         reading->rights &= match->rights;
         reading->rule = match->value;
     }
     reading->starts -= reading->starts != 0;
+    reading->skips -= reading->skips != 0;
     const struct bh_edge *step = step_edge(&reader->key, reading->starts ? BH_NEXT_NAME : BH_LAST_NAMES);
-    reader->key.state = step ? step->value : 0;
+    reader->key.state = step && !reading->skips ? step->value : 0;
     reading->names = step && reading->rights ? reading->names - 1 : 0;
     struct dentry *dentry = reader->at.dentry;
     reader->at.dentry = READ(dentry, d_parent);
@@ -90,5 +94,5 @@ __global_subprog int open_directory(__u32 tree, __u32 directory, __u32 *node) {
         return NO_SUCH_DIRECTORY;
     }
     *node = edge->node;
-    return (__u16)edge->value | (edge->rights ? OWN_PATTERNS : 0);
+    return (int)edge->value | (edge->rights ? OWN_PATTERNS : 0);
 }

@@ -6,13 +6,29 @@
 #include "automaton.h"
 #include "rules.h"
 
-// Adds the patterns of one directory to the verdict. Returns why they refuse, BH_ALLOWED, or NO_SUCH_DIRECTORY.
-__global_subprog int apply_directory(struct request *request, __u64 set, __u32 index) {
+// How many of the path's last names lie at or beneath a match of one directory's exceptions. In doubt, none.
+static __always_inline __u32 excepted_names(const struct mount_path *path, struct reading *reading,
+                                            struct match directory) {
+    if (!directory.has_value || is_exact(directory)) {
+        return 0;
+    }
+    reading->names = reading->starts = directory.distance;
+    reading->mounts_crossed = directory.mounts_crossed;
+    read_names(path, reading);
+    return reading->rights && reading->rule ? reading->names + 1 - reading->rule : 0;
+}
+
+// Adds the patterns of one directory to the verdict, or its exceptions to `excepted`, which counts names. Returns why
+// they refuse, BH_ALLOWED, or NO_SUCH_DIRECTORY.
+__global_subprog int apply_directory(struct request *request, __u64 set, __u32 index, __u32 *excepted) {
     struct reading reading = {.directory = index, .state = BH_FIRST_STATE, .rights = EVERY_RIGHT};
     const int opened =
         request && set < BH_MAX_SETS ? open_directory(request->subject.sets[set], index, &reading.tree) : -1;
-    if (opened < 0 || !request || set >= BH_MAX_SETS) {
+    if (opened < 0 || !request || !excepted || set >= BH_MAX_SETS) {
         return NO_SUCH_DIRECTORY;
+    }
+    if (opened & BH_NEXT_AUTHOR) {
+        *excepted = 0;
     }
     if ((opened & OWN_PATTERNS) && set == PROJECT_SET && !checks_project_rules(request)) { // it is asked for a share
         return BH_ALLOWED;
@@ -23,8 +39,15 @@ __global_subprog int apply_directory(struct request *request, __u64 set, __u32 i
     }
     // Without a mount, a directory in a filesystem above goes unseen.
     request->verdict.info.has_rules_inside |= directory.has_value || !request->path.mount;
-    const bool joins_project = !has_rule_set(&request->subject, set);
     reading.tree = request->subject.sets[set];
+    if (opened & BH_OF_EXCEPTIONS) {
+        const __u32 names = excepted_names(&request->path, &reading, directory);
+        *excepted = names > *excepted ? names : *excepted;
+        return BH_ALLOWED;
+    }
+    const bool joins_project = !has_rule_set(&request->subject, set);
+    reading.skips = *excepted;
+    reading.state = reading.skips ? 0 : BH_FIRST_STATE;
     reading.names = directory.has_value ? directory.distance : 0;
     reading.starts = joins_project ? request->rule_distances[PROJECT_SET] : request->rule_distances[set];
     reading.mounts_crossed = directory.mounts_crossed;
@@ -47,8 +70,9 @@ __global_subprog enum bh_reason check_patterns(struct request *request) {
     }
     FOR_EACH_CHECKED_SET(set, request) {
         int reason = BH_ALLOWED;
+        __u32 excepted = 0;
         for (__u32 index = 1; !reason && index <= BH_PATTERN_DIRECTORIES; index++) {
-            reason = apply_directory(request, set, index);
+            reason = apply_directory(request, set, index, &excepted);
         }
         if (reason > 0) {
             return request->verdict.reason = reason;
@@ -57,10 +81,32 @@ __global_subprog enum bh_reason check_patterns(struct request *request) {
     return BH_ALLOWED;
 }
 
+// Whether a name lies at or beneath a match of a tree's own exceptions, so that its contents have its rights.
+__global_subprog int is_excepted(const struct request *request, __u64 name, __u32 tree) {
+    if (!request) {
+        return false;
+    }
+    const struct mount_path path = {(struct dentry *)name, request->path.mount};
+    _Pragma("nounroll") for (__u32 index = 1; index <= BH_PATTERN_DIRECTORIES; index++) {
+        struct reading reading = {.directory = index, .state = BH_FIRST_STATE, .rights = EVERY_RIGHT};
+        const int opened = open_directory(tree, index, &reading.tree);
+        if (opened < 0 || !(opened & OWN_PATTERNS) || !(opened & BH_OF_EXCEPTIONS)) {
+            break;
+        }
+        const struct match directory = find(reading.tree, &path);
+        reading.tree = tree;
+        if (excepted_names(&path, &reading, directory)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 enum { OUTSIDE, INSIDE };
 
 // What one directory's patterns mean for the files beneath a name: OUTSIDE, INSIDE, or more where the name is the first
-// component of some. Two names with the same answer give their contents the same rights.
+// component of some. Two names with the same answer give their contents the same rights. The answer for a directory of
+// exceptions also has BH_OF_EXCEPTIONS.
 __global_subprog int pattern_context(const struct request *request, __u64 name, __u32 tree, __u32 index) {
     struct reading reading = {.directory = index, .names = 1, .rights = EVERY_RIGHT};
     const int opened = open_directory(tree, index, &reading.tree);
@@ -75,7 +121,7 @@ __global_subprog int pattern_context(const struct request *request, __u64 name, 
     reading.tree = tree;
     reading.state = (__u16)opened;
     read_names(&path, &reading);
-    return INSIDE + (int)reading.rule;
+    return (INSIDE + (int)reading.rule) | (opened & BH_OF_EXCEPTIONS);
 }
 
 // Rule 5: whether a directory or a symlink that moves from `old_name` to the request's path would take names out from
@@ -85,12 +131,20 @@ __global_subprog int evades_patterns(const struct request *request, __u64 old_na
         return true;
     }
     FOR_EACH_CHECKED_SET(set, request) {
+        const int ends_excepted = is_excepted(request, (__u64)request->path.dentry, request->subject.sets[set]);
+        if (old_name && ends_excepted != is_excepted(request, old_name, request->subject.sets[set])) {
+            return true;
+        }
+        if (ends_excepted) {
+            continue;
+        }
         for (__u32 index = 1; index <= BH_PATTERN_DIRECTORIES; index++) {
             const int to = pattern_context(request, (__u64)request->path.dentry, request->subject.sets[set], index);
             if (to == NO_SUCH_DIRECTORY) {
                 break;
             }
-            if (old_name ? to != pattern_context(request, old_name, request->subject.sets[set], index) : to > INSIDE) {
+            if (old_name ? to != pattern_context(request, old_name, request->subject.sets[set], index)
+                         : to > INSIDE && !(to & BH_OF_EXCEPTIONS)) {
                 return true;
             }
         }

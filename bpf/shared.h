@@ -54,6 +54,7 @@ enum bh_right {
     // In a project's tree: the place is another project's, which shares it. With no other right it is only a directory
     // on the way to a share, and the rule holds for nothing beneath it.
     BH_SHARED = 128,
+    BH_EXCEPTION = 256, // on a pattern that leaves every right: no other holds at or beneath its matches
 };
 
 enum bh_reason {
@@ -175,8 +176,21 @@ enum bh_symbol {
     BH_LAST_NAMES = 258, // the same, where only a match that has begun can go on
     // From state 0. Its node is a tree that has only the directory. Its value is the state in which to read a name, for
     // a BH_MATCH whose value tells apart the sets of patterns that the name is the first component of. Its rights are 1
-    // if the patterns are the tree's own, and 0 if the owner of a share has written them.
+    // if the patterns are the tree's own, and 0 if the owner of a share has written them. Its value also has the
+    // bh_directory_flag.
     BH_DIRECTORY = 259,
+};
+
+// The directories are numbered by author, the tree's own first, and an author's exceptions come before its patterns.
+enum bh_directory_flag {
+    BH_OF_EXCEPTIONS = 1 << 17, // each BH_MATCH leaves every right, and its value is a bh_exception_match
+    BH_NEXT_AUTHOR = 1 << 18,   // the exceptions so far do not lift these patterns
+};
+
+enum bh_exception_match {
+    BH_SNAPSHOT_NAME, // cancels the matches beneath it
+    BH_ONE_COMPONENT,
+    BH_TWO_COMPONENTS, // the name is the first, so the match is the name beneath it
 };
 
 enum { BH_FIRST_STATE = 1 };

@@ -71,9 +71,10 @@ Result<> remove_denial(const std::string &path, const std::string &project, cons
     policy::Variables variables = policy::unexpanded_variables();
     variables["PROJECT"] = project;
     const policy::Document document = TRY(policy::parse_yaml(text, file));
-    policy::Entries denials = TRY(parse_filesystem(policy::Field(document, variables)["filesystem_policy"])).entries;
-    std::erase_if(denials, [](const policy::Entry &rule) { return rule.kind != policy::Kind::deny; });
-    if (const auto found = std::ranges::find(denials, path, &policy::Entry::path); found != denials.end()) {
+    const std::vector<policy::Entries> denials =
+        TRY(entries_by_item(policy::Field(document, variables)["filesystem_policy"], policy::Kind::deny));
+    const auto is_it = [&](const policy::Entries &item) { return item.size() == 1 && item.front().path == path; };
+    if (const auto found = std::ranges::find_if(denials, is_it); found != denials.end()) {
         text = TRY(policy::without_item(text, {"filesystem_policy", "deny"}, found - denials.begin()));
     }
     return {};

@@ -5,6 +5,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
+
 namespace bulkhead::policy {
 
 inline void to_json(nlohmann::json &value, const Origin &origin) {
@@ -13,6 +15,20 @@ inline void to_json(nlohmann::json &value, const Origin &origin) {
 
 inline void from_json(const nlohmann::json &value, Origin &origin) {
     origin = value.get<std::string>();
+}
+
+// Programs of two releases meet in an upgrade, so each kind keeps its number, which is its place here.
+inline constexpr std::array numbered_kinds = {Kind::read_only,   Kind::read_write, Kind::deny,      Kind::no_execute,
+                                              Kind::private_tmp, Kind::socket,     Kind::terminals, Kind::no_write,
+                                              Kind::share,       Kind::way,        Kind::except};
+
+inline void to_json(nlohmann::json &value, Kind kind) {
+    value = std::ranges::find(numbered_kinds, kind) - numbered_kinds.begin();
+}
+
+inline void from_json(const nlohmann::json &value, Kind &kind) {
+    const auto number = value.get<size_t>();
+    kind = number < numbered_kinds.size() ? numbered_kinds.at(number) : Kind::deny;
 }
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Entry, kind, path, origin, from_preset)

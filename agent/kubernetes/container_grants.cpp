@@ -38,8 +38,11 @@ Result<> add_patterns(const ContainerSources &sources, const std::string &root,
     for (const auto &[path, rule] : policy::compile_rules(sources.project.entries)) {
         const std::string directory(policy::place_of(path));
         if (policy::is_pattern(path) && !is_shared(directory)) {
-            const auto [fd, beneath] =
-                TRY(os::open_nearest(policy::resolve(directory, policy::beneath_root(root)).path, root));
+            const policy::Resolved place = policy::resolve(directory, policy::beneath_root(root));
+            if (policy::is_exception(rule) && !place.links.empty()) { // the workload could point it anywhere
+                continue;
+            }
+            const auto [fd, beneath] = TRY(os::open_nearest(place.path, root));
             patterns.add(TRY(sources.locator.of_descriptor(maps::own_descriptor, fd.get(), beneath)), path, rule.rights,
                          container.workload.sets[0].size());
             container.workload.sets[0].push_back({rule.origin, path, rule.rights});

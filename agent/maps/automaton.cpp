@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "policy/decision/glob.h"
+#include "policy/decision/snapshots.h"
 
 #include <algorithm>
 #include <bitset>
@@ -20,6 +21,17 @@ struct Position {
 
 using Kind = Position::Kind;
 using State = std::set<size_t>; // the positions that the text so far can have led to
+
+// Its number is then a bh_exception_match, and of two that match one name the lower holds.
+bool excepts(const NumberedPattern &pattern) {
+    return (pattern.rights & BH_EXCEPTION) != 0;
+}
+
+// Whether a match of `other` adds nothing to one of `sure`.
+bool covers(const NumberedPattern &sure, const NumberedPattern &other) {
+    return excepts(sure) ? sure.number == BH_ONE_COMPONENT && other.number == BH_ONE_COMPONENT
+                         : (sure.rights & ~other.rights) == 0;
+}
 
 // The subset construction.
 class Compiler {
@@ -99,8 +111,7 @@ class Compiler {
             if (state.contains(sure) && positions_[sure].kind == Kind::star &&
                 positions_[sure + 1].kind == Kind::match) {
                 std::erase_if(state, [&](size_t other) {
-                    const NumberedPattern *of = positions_[other].of;
-                    return other != sure && other != sure + 1 && (positions_[sure].of->rights & ~of->rights) == 0;
+                    return other != sure && other != sure + 1 && covers(*positions_[sure].of, *positions_[other].of);
                 });
             }
         }
@@ -142,11 +153,14 @@ class Compiler {
 
     void add_end_of_name(uint16_t number) {
         Automaton::Step match{number, BH_MATCH, 0, BH_RIGHTS};
+        std::set<uint32_t> exceptions;
         State begun;
         State firsts;
         for (const size_t at : *states_[number]) {
             const Position &position = positions_[at];
-            if (position.kind == Kind::match && (match.rights & ~position.of->rights) != 0) {
+            if (position.kind == Kind::match && excepts(*position.of)) {
+                exceptions.insert(position.of->number);
+            } else if (position.kind == Kind::match && (match.rights & ~position.of->rights) != 0) {
                 match = {number, BH_MATCH, position.of->number,
                          static_cast<uint16_t>(match.rights & position.of->rights)};
             } else if (position.kind == Kind::next_name) {
@@ -160,6 +174,8 @@ class Compiler {
         }
         if (match.rights != BH_RIGHTS) {
             automaton_.steps.push_back(match);
+        } else if (!exceptions.empty()) {
+            automaton_.steps.push_back({number, BH_MATCH, *exceptions.begin(), BH_RIGHTS});
         }
         add_step(number, BH_LAST_NAMES, number_of(begun));
         begun.insert(start_.begin(), start_.end());
@@ -178,6 +194,17 @@ class Compiler {
 
 Result<Automaton> compile_patterns(const std::vector<NumberedPattern> &patterns) {
     return Compiler().compile(patterns);
+}
+
+Result<Automaton> compile_exceptions(std::vector<NumberedPattern> exceptions) {
+    for (NumberedPattern &each : exceptions) {
+        each.rights = BH_EXCEPTION;
+        each.number = each.pattern.first.empty() ? BH_ONE_COMPONENT : BH_TWO_COMPONENTS;
+    }
+    for (const auto &[name, count] : policy::usual_snapshot_names()) {
+        exceptions.push_back({{"", "", name}, BH_EXCEPTION, BH_SNAPSHOT_NAME});
+    }
+    return Compiler().compile(exceptions);
 }
 
 } // namespace bulkhead::maps

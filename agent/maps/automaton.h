@@ -25,5 +25,7 @@ struct Automaton {
 };
 
 Result<Automaton> compile_patterns(const std::vector<NumberedPattern> &patterns);
+// Their rights and numbers do not count.
+Result<Automaton> compile_exceptions(std::vector<NumberedPattern> exceptions);
 
 } // namespace bulkhead::maps

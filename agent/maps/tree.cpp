@@ -73,8 +73,10 @@ uint32_t Tree::add(const Location &location, const Mark &mark) {
     return met;
 }
 
-void Patterns::add(const Location &directory, const std::string &path, unsigned rights, size_t number) {
-    auto &[location, patterns] = by_directory[std::string(policy::place_of(path))];
+void Patterns::add(const Location &directory, const std::string &path, unsigned rights, size_t number,
+                   std::optional<std::string> author) {
+    auto &[location, patterns] =
+        by_directory[{std::move(author), (rights & BH_EXCEPTION) == 0, std::string(policy::place_of(path))}];
     location = directory;
     patterns.push_back({policy::Pattern::of(path), rights & BH_RIGHTS, static_cast<uint32_t>(number)});
 }
@@ -91,10 +93,15 @@ Result<> Tree::add_patterns(const Patterns &patterns) {
         return fail("patterns lie in more than {} directories", int{BH_PATTERN_DIRECTORIES});
     }
     uint16_t directory = 0;
-    for (const auto &[path, gathered] : patterns.by_directory) {
-        const Automaton automaton = TRY(compile_patterns(gathered.second));
-        const uint16_t is_own = patterns.shared.contains(path) ? 0 : 1;
-        const uint32_t own_tree = add_step(++directory, {0, BH_DIRECTORY, automaton.state_for_firsts, is_own}).index;
+    std::optional<std::string> author;
+    for (const auto &[place, gathered] : patterns.by_directory) {
+        const Automaton automaton =
+            TRY(place.restricts ? compile_patterns(gathered.second) : compile_exceptions(gathered.second));
+        const uint32_t value = automaton.state_for_firsts | (place.restricts ? 0 : BH_OF_EXCEPTIONS) |
+                               (place.author != author ? BH_NEXT_AUTHOR : 0);
+        author = place.author;
+        const uint16_t is_own = author ? 0 : 1;
+        const uint32_t own_tree = add_step(++directory, {0, BH_DIRECTORY, value, is_own}).index;
         for (const Trail &trail : gathered.first) {
             reach(trail, 0, own_tree).mark.flags |= BH_EDGE_VALUE;
             reach(trail, BH_EDGE_PROTECTED);

@@ -54,10 +54,19 @@ uint32_t owner_in(uint32_t tree, const FindEdge &find, const Location &location)
 
 // Gathers a rule set's patterns, since those of one directory are compiled together.
 struct Patterns {
-    PathMap<std::pair<Location, std::vector<NumberedPattern>>> by_directory;
-    std::set<std::string> shared; // the directories in which they are a share's owner's, and hold in every mode
+    // Sorts as bh_directory_flag asks.
+    struct Directory {
+        std::optional<std::string> author; // of a share, whose patterns hold in every mode
+        bool restricts = true;             // or else it has exceptions
+        std::string path;
 
-    void add(const Location &directory, const std::string &path, unsigned rights, size_t number);
+        auto operator<=>(const Directory &) const = default;
+    };
+
+    std::map<Directory, std::pair<Location, std::vector<NumberedPattern>>> by_directory;
+
+    void add(const Location &directory, const std::string &path, unsigned rights, size_t number,
+             std::optional<std::string> author = std::nullopt);
 };
 
 class Tree {

@@ -129,12 +129,14 @@ struct Builder : GenerationSources {
         flags |= project.filesystem.includes(policy::containers_preset) ? BH_CONTAINERS : 0;
         maps::Tree tree;
         maps::Patterns patterns;
+        const policy::RuleSet own_rules = division.own_rules(project);
+        PathMap<std::optional<std::string>> authors; // by directory
         for (const policy::Entry &entry : site.shares.with(project.name)) {
-            if (policy::is_pattern(entry.path)) {
-                patterns.shared.emplace(policy::place_of(entry.path));
+            if (const std::string_view place = policy::place_of(entry.path); policy::is_pattern(entry.path)) {
+                authors.emplace(place, policy::author_of(own_rules, place));
             }
         }
-        for (const auto &[path, rule] : division.own_rules(project)) {
+        for (const auto &[path, rule] : own_rules) {
             if (!located.contains(path)) {
                 located.emplace(path, TRY(locator.of_path(std::string(policy::place_of(path)))));
             }
@@ -145,7 +147,7 @@ struct Builder : GenerationSources {
             const uint32_t number = rule.from_preset ? registry.add_preset_rule(rule.origin)
                                                      : registry.add_project_rule(id, path, rule.origin);
             if (policy::is_pattern(path)) {
-                patterns.add(located.at(path), path, rule.rights, number);
+                patterns.add(located.at(path), path, rule.rights, number, authors[std::string(policy::place_of(path))]);
             } else {
                 tree.add(located.at(path), maps::mark_of(rule.rights, rule.is_protected, number));
             }

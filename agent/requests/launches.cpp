@@ -77,12 +77,14 @@ Result<> Launches::add_rule(const Asker &asker, const control::HeldRule &rule, c
                     asker.peer.is_confined() ? "another project's root"
                                              : "a root of project " + registry_.project(owner) + "; see --project");
     }
+    unsigned rights = rule.rights & BH_RIGHTS;
     if (policy::is_pattern(rule.path)) {
-        sandbox.patterns.add(*location, rule.path, rule.rights, sandbox.rules.size());
+        rights = (rule.rights & BH_EXCEPTION) != 0 ? BH_RIGHTS | BH_EXCEPTION : rights;
+        sandbox.patterns.add(*location, rule.path, rights, sandbox.rules.size());
     } else {
-        sandbox.tree->add(*location, maps::mark_of(rule.rights & BH_RIGHTS, rule.is_protected, sandbox.rules.size()));
+        sandbox.tree->add(*location, maps::mark_of(rights, rule.is_protected, sandbox.rules.size()));
     }
-    sandbox.rules.push_back({origin, rule.path, rule.rights & BH_RIGHTS});
+    sandbox.rules.push_back({origin, rule.path, rights});
     return {};
 }
 

@@ -139,7 +139,8 @@ class Judge {
     // Rule 5. What lies behind such a symlink would seem to be under the pattern.
     [[nodiscard]] static Verdict new_symlink(const Facts &facts) {
         const bool starts_match = std::ranges::any_of(facts.says, [](const Say &say) {
-            return std::ranges::any_of(say.bearing, [](const auto &firsts) { return !firsts.second.empty(); });
+            return std::ranges::any_of(say.bearing.of_patterns,
+                                       [](const auto &firsts) { return !firsts.second.empty(); });
         });
         return starts_match ? refused(BH_PROTECTED, facts) : Verdict();
     }

@@ -12,11 +12,23 @@ namespace bulkhead::policy {
 
 // No file can list those from `terminals` on. `no_write` is to writing what `no_execute` is to execution. A `share` is
 // what another project shares with this one, and a `way` is a directory of that project's above it.
-enum class Kind { read_only, read_write, deny, no_execute, private_tmp, socket, terminals, no_write, share, way };
+enum class Kind {
+    read_only,
+    read_write,
+    deny,
+    no_execute,
+    private_tmp,
+    socket,
+    except,
+    terminals,
+    no_write,
+    share,
+    way
+};
 
 // The keys of `filesystem_policy` that list paths, in Kind's order.
-inline constexpr std::array<std::string_view, 6> kind_keys = {"read_only",  "read_write", "deny",
-                                                              "no_execute", "private",    "sockets"};
+inline constexpr std::array<std::string_view, 7> kind_keys = {"read_only", "read_write", "deny",  "no_execute",
+                                                              "private",   "sockets",    "except"};
 
 struct Entry {
     Kind kind;

@@ -4,6 +4,7 @@
 
 #include <fnmatch.h>
 
+#include <algorithm>
 #include <array>
 
 namespace bulkhead::policy {
@@ -16,6 +17,12 @@ void fill_class(const std::string &expression, __u8 *bits) {
             bits[byte / 8] |= 1U << (byte % 8);
         }
     }
+}
+
+// As in [[:digit:]], whose first `]` does not end it.
+bool has_named_class(const std::string &expression) {
+    return std::ranges::any_of(std::array{"[:", "[.", "[="},
+                               [&](const char *start) { return expression.find(start, 1) != std::string::npos; });
 }
 
 } // namespace
@@ -36,8 +43,7 @@ Result<bh_pattern> compile_glob(std::string_view glob) {
         } else {
             const size_t end = glob.find(']', at + (glob.find_first_of("!^", at) == at + 1 ? 3 : 2));
             const std::string expression(glob.substr(at, end - at + 1));
-            if (end == std::string_view::npos || classes == BH_PATTERN_CLASSES ||
-                expression.find('[', 1) != std::string::npos) {
+            if (end == std::string_view::npos || classes == BH_PATTERN_CLASSES || has_named_class(expression)) {
                 return fail("{}: a pattern takes up to {} classes, each like [a-z0-9]", inert(glob),
                             int{BH_PATTERN_CLASSES});
             }

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "policy/decision/glob.h"
+#include "policy/decision/snapshots.h"
 
 #include <fnmatch.h>
 
@@ -40,10 +41,10 @@ std::string Pattern::path() const {
     return child_of(directory, first.empty() ? "/" + last : fmt::format("/{}/{}", first, last));
 }
 
-bool Pattern::holds_for(std::string_view file, size_t distance) const {
-    for (; distance > 0 && file.size() > directory.size(); distance--, file = parent_of(file)) {
+bool Pattern::holds_for(std::string_view file, size_t distance, size_t excepted) const {
+    for (size_t passed = 0; passed < distance && file.size() > directory.size(); passed++, file = parent_of(file)) {
         const std::string_view above = parent_of(file);
-        if (matches(last, name_of(file)) &&
+        if (passed >= excepted && matches(last, name_of(file)) &&
             (first.empty() || (above.size() > directory.size() && matches(first, name_of(above))))) {
             return true;
         }
@@ -51,8 +52,37 @@ bool Pattern::holds_for(std::string_view file, size_t distance) const {
     return false;
 }
 
+// Whoever makes a snapshot chooses its name, so no match counts beneath a snapshot directory.
+size_t Pattern::excepted_names(std::string_view file) const {
+    size_t excepted = 0;
+    std::string_view beneath;
+    for (size_t count = 1; file.size() > directory.size(); count++, file = parent_of(file)) {
+        const std::string_view name = name_of(file);
+        if (usual_snapshot_names().contains(name)) {
+            excepted = 0;
+        } else if (first.empty() && matches(last, name)) {
+            excepted = count;
+        } else if (!first.empty() && count > 1 && matches(first, name) && matches(last, beneath)) {
+            excepted = count - 1;
+        }
+        beneath = name;
+    }
+    return excepted;
+}
+
 bool Pattern::starts_at(std::string_view name) const {
     return !first.empty() && first != "*" && matches(first, name);
+}
+
+// Each directory from the owner's root down to a share has a rule with BH_SHARED.
+std::string_view author_of(const RuleSet &rules, std::string_view directory) {
+    std::string_view root;
+    for (; !directory.empty(); directory = parent_of(directory)) {
+        if (const auto rule = rules.find(directory); rule != rules.end() && (rule->second.rights & BH_SHARED) != 0) {
+            root = rule->first;
+        }
+    }
+    return root;
 }
 
 Result<std::string> parse_path_or_pattern(std::string_view text, bool refuses_globs,
@@ -66,11 +96,6 @@ Result<std::string> parse_path_or_pattern(std::string_view text, bool refuses_gl
         return plain(text);
     }
     return TRY(parse_pattern(TRY(plain(stars == 0 ? "." : directory)), text.substr(stars + 2))).path();
-}
-
-Result<Entries> parse_entries(Kind kind, std::string_view text, const Origin &origin,
-                              const std::function<Result<std::string>(std::string_view)> &plain) {
-    return Entries{{kind, TRY(parse_path_or_pattern(text, kind == Kind::deny, plain)), origin}};
 }
 
 std::string_view place_of(std::string_view path) {
@@ -94,17 +119,28 @@ std::vector<const RuleSet::value_type *> patterns_above(const RuleSet &rules, st
     return found;
 }
 
-unsigned rights_with_patterns(const RuleSet &rules, std::string_view path) {
-    const auto *rule = nearest(rules, path);
-    if (rule == nullptr) {
-        return 0;
+unsigned left_by_patterns(const RuleSet &rules, std::string_view path, size_t distance) {
+    const auto patterns = patterns_above(rules, path);
+    std::map<std::string_view, size_t> excepted; // by author
+    for (const auto *rule : patterns) {
+        if (const size_t names = is_exception(rule->second) ? Pattern::of(rule->first).excepted_names(path) : 0) {
+            size_t &most = excepted[author_of(rules, place_of(rule->first))];
+            most = std::max(most, names);
+        }
     }
-    unsigned rights = rule->second.rights;
-    for (const auto *pattern : patterns_above(rules, path)) {
-        rights &= Pattern::of(pattern->first).holds_for(path, names_between(rule->first, path)) ? pattern->second.rights
-                                                                                                : ~0U;
+    unsigned rights = ~0U;
+    for (const auto *rule : patterns) {
+        const size_t names = excepted.empty() ? 0 : excepted[author_of(rules, place_of(rule->first))];
+        if (!is_exception(rule->second) && Pattern::of(rule->first).holds_for(path, distance, names)) {
+            rights &= rule->second.rights;
+        }
     }
     return rights;
+}
+
+unsigned rights_with_patterns(const RuleSet &rules, std::string_view path) {
+    const auto *rule = nearest(rules, path);
+    return rule != nullptr ? rule->second.rights & left_by_patterns(rules, path, names_between(rule->first, path)) : 0;
 }
 
 } // namespace bulkhead::policy

@@ -1,5 +1,6 @@
 // A pattern, DIR/**/NAME, takes rights away from each match of NAME at any depth beneath DIR, and from all beneath a
-// match. bpf/patterns.h is the kernel's form of this.
+// match. An exception has the same form, and keeps patterns from matching at or beneath its own matches.
+// bpf/patterns.h is the kernel's form of this.
 //
 // Entries and rule sets hold it as DIR//NAME. No path has that form, not even one through a directory named **. So a
 // pattern moves and is protected with its directory, and is never the nearest rule of a file.
@@ -15,6 +16,10 @@ inline bool is_pattern(std::string_view path) {
     return path.find("//") != std::string_view::npos;
 }
 
+inline bool is_exception(const Rule &rule) {
+    return (rule.rights & BH_EXCEPTION) != 0;
+}
+
 struct Pattern {
     std::string directory;
     std::string first, last; // NAME's components. `first` is empty where it has only one
@@ -23,26 +28,41 @@ struct Pattern {
 
     [[nodiscard]] std::string path() const;
     // Whether it holds for the file, which lies in its directory and `distance` names beneath its nearest rule.
-    [[nodiscard]] bool holds_for(std::string_view file, size_t distance) const;
+    // No match counts among the file's last `excepted` names.
+    [[nodiscard]] bool holds_for(std::string_view file, size_t distance, size_t excepted = 0) const;
+    // For an exception: how many of the file's last names lie at or beneath a match.
+    [[nodiscard]] size_t excepted_names(std::string_view file) const;
     // Whether a directory of that name is the first component of matches, as no other would be.
     [[nodiscard]] bool starts_at(std::string_view name) const;
 };
 
-// For text as a user has written it. `plain` makes a normal path of the whole, or of a pattern's directory.
+// Who wrote the patterns of a directory, since an exception lifts only its author's: the root of the project that
+// shares the directory, or empty for the rule set's own.
+std::string_view author_of(const RuleSet &rules, std::string_view directory);
+
+// For text in which braces and backslashes are ordinary bytes. `plain` makes a normal path of the whole, or of a
+// pattern's directory.
 Result<std::string> parse_path_or_pattern(std::string_view text, bool refuses_globs,
                                           const std::function<Result<std::string>(std::string_view)> &plain);
 
-// The entries that such text stands for, under a key or a flag of that kind.
+// The entries that a user's text stands for, under a key or a flag of that kind. It expands braces and escapes, and
+// refuses a restriction whose spelling would keep it from matching.
 Result<Entries> parse_entries(Kind kind, std::string_view text, const Origin &origin,
                               const std::function<Result<std::string>(std::string_view)> &plain);
 
+// The text that parse_entries() turns into this path or pattern.
+std::string written_form(Kind kind, std::string_view path);
+
 // A plain path, or a pattern's directory.
 std::string_view place_of(std::string_view path);
-// As a file or a flag would have it.
+// For messages and listings.
 std::string spelled(std::string_view path);
 
 // Those whose directory lies above the path.
 std::vector<const RuleSet::value_type *> patterns_above(const RuleSet &rules, std::string_view path);
+
+// The rights that patterns leave to a path that lies `distance` names beneath its nearest rule.
+unsigned left_by_patterns(const RuleSet &rules, std::string_view path, size_t distance);
 
 // The rights of the nearest rule, less what patterns take away.
 unsigned rights_with_patterns(const RuleSet &rules, std::string_view path);

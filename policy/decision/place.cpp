@@ -52,6 +52,18 @@ NearestRule rule_on(const std::vector<Alias> &aliases, const RuleSet &rules, con
     return best;
 }
 
+// For each author with an exception that holds: how many of the file's last names it covers.
+std::map<std::string_view, size_t> excepted_by_author(const PathMap<std::string> &files, const RuleSet &rules) {
+    std::map<std::string_view, size_t> excepted;
+    for (const auto &[path, file] : files) {
+        if (const size_t names = is_exception(rules.at(path)) ? Pattern::of(path).excepted_names(file) : 0) {
+            size_t &most = excepted[author_of(rules, place_of(path))];
+            most = std::max(most, names);
+        }
+    }
+    return excepted;
+}
+
 } // namespace
 
 Place::Place(std::vector<Trail> trails, const Mounts &mounts, const SnapshotNames &snapshots)
@@ -113,9 +125,9 @@ NearestRule Place::nearest_rule(const RuleSet &rules) const {
     return {};
 }
 
-// Each with the file's path beneath its directory: the shortest, on the first trail that passes through that.
-template <typename Visit> void Place::for_each_pattern(const RuleSet &rules, Visit visit) const {
-    PathMap<std::string> files; // by the pattern
+// For each pattern, the file's path beneath its directory: the shortest, on the first trail that passes through that.
+PathMap<std::string> Place::paths_under_patterns(const RuleSet &rules) const {
+    PathMap<std::string> files;
     for (const auto &aliases : aliases_) {
         PathMap<std::string> on_trail;
         for (const Alias &alias : aliases) {
@@ -125,35 +137,47 @@ template <typename Visit> void Place::for_each_pattern(const RuleSet &rules, Vis
             for (const auto *rule : patterns_above(rules, live.path)) {
                 const std::string_view directory = place_of(rule->first);
                 if (live.is_in_snapshot(directory) || is_within(directory, alias.point)) {
-                    std::string &file = on_trail.try_emplace(rule->first, live.path).first->second;
-                    file = names_between("/", live.path) < names_between("/", file) ? live.path : file;
+                    // An exception must see a snapshot directory, since it does not hold beneath one.
+                    const std::string &path =
+                        is_exception(rule->second) && is_within(alias.path, directory) ? alias.path : live.path;
+                    std::string &file = on_trail.try_emplace(rule->first, path).first->second;
+                    file = names_between("/", path) < names_between("/", file) ? path : file;
                 }
             }
         }
         files.merge(on_trail);
     }
-    for (const auto &[path, file] : files) {
-        visit(Pattern::of(path), rules.at(path), file);
-    }
+    return files;
 }
 
 NearestRule Place::with_patterns(NearestRule nearest, const RuleSet &rules) const {
-    for_each_pattern(rules, [&](const Pattern &pattern, const Rule &rule, const std::string &file) {
-        if ((nearest.rule.rights & ~rule.rights & BH_RIGHTS) != 0 && pattern.holds_for(file, nearest.distance)) {
-            nearest.path = pattern.path();
+    const PathMap<std::string> files = paths_under_patterns(rules);
+    auto excepted = excepted_by_author(files, rules);
+    for (const auto &[path, file] : files) {
+        const Rule &rule = rules.at(path);
+        const size_t names = excepted.empty() ? 0 : excepted[author_of(rules, place_of(path))];
+        if ((nearest.rule.rights & ~rule.rights & BH_RIGHTS) != 0 &&
+            Pattern::of(path).holds_for(file, nearest.distance, names)) {
+            nearest.path = path;
             nearest.rule = {nearest.rule.rights & rule.rights, rule.origin};
         }
-    });
+    }
     return nearest;
 }
 
 Bearing Place::bearing_of(const RuleSet &rules) const {
+    const PathMap<std::string> files = paths_under_patterns(rules);
+    if (excepted_by_author(files, rules).contains("")) {
+        return {.is_excepted = true};
+    }
     Bearing bearing;
-    for_each_pattern(rules, [&](const Pattern &pattern, const Rule & /*rule*/, const std::string &file) {
-        if (auto &firsts = bearing[pattern.directory]; pattern.starts_at(name_of(file))) {
+    for (const auto &[path, file] : files) {
+        const Pattern pattern = Pattern::of(path);
+        auto &firsts = (is_exception(rules.at(path)) ? bearing.of_exceptions : bearing.of_patterns)[pattern.directory];
+        if (pattern.starts_at(name_of(file))) {
             firsts.insert(pattern.first);
         }
-    });
+    }
     return bearing;
 }
 

@@ -16,9 +16,14 @@ struct NearestRule {
     size_t distance = 0;     // the names between it and the file
 };
 
-// How patterns bear on what lies beneath a name: for each of their directories above it, the first components that it
-// matches. Two names with equal bearings give their contents the same rights.
-using Bearing = PathMap<std::set<std::string>>;
+// How patterns bear on what lies beneath a name. Two names with equal bearings give their contents the same rights.
+struct Bearing {
+    bool is_excepted = false; // so none does
+    // For each of their directories above the name, the first components that it matches.
+    PathMap<std::set<std::string>> of_patterns, of_exceptions;
+
+    bool operator==(const Bearing &) const = default;
+};
 
 // A file, by all the paths that one mount table has for it.
 class Place {
@@ -45,7 +50,7 @@ class Place {
 
   private:
     template <typename Test> bool has_path(Test test) const;
-    template <typename Visit> void for_each_pattern(const RuleSet &rules, Visit visit) const;
+    [[nodiscard]] PathMap<std::string> paths_under_patterns(const RuleSet &rules) const;
     template <typename Find, typename Test> bool protects(Find is_decided, Test is_protected) const;
 
     const Mounts *mounts_;

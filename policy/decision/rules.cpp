@@ -29,6 +29,7 @@ std::optional<unsigned> rights_of(Kind kind) {
     case Kind::no_execute:
     case Kind::no_write:
     case Kind::socket:
+    case Kind::except:
         break;
     }
     return std::nullopt;
@@ -67,8 +68,12 @@ unsigned rights_left_by(Kind kind) {
 
 void add_pattern(const Entry &entry, RuleSet &rules) {
     const auto add = [&](const std::string &path, bool is_implied) {
-        Rule &rule = rules.try_emplace(path, Rule{BH_RIGHTS, entry.origin.text(), true, is_implied}).first->second;
-        rule.rights &= rights_left_by(entry.kind);
+        const Rule fresh{BH_RIGHTS | BH_EXCEPTION, entry.origin.text(), true, is_implied};
+        Rule &rule = rules.try_emplace(path, fresh).first->second;
+        if (entry.kind != Kind::except) { // where symlinks bring both to one place, the restriction holds
+            rule = is_exception(rule) ? fresh : rule;
+            rule.rights &= rights_left_by(entry.kind);
+        }
     };
     add(entry.path, false);
     // A snapshot of the first component would show the last under another name.
@@ -77,13 +82,6 @@ void add_pattern(const Entry &entry, RuleSet &rules) {
             pattern.last = name;
             add(pattern.path(), true);
         }
-    }
-}
-
-// A preset yields to a pattern, as it does to a path.
-void apply_patterns(const RuleSet &rules, const std::string &path, size_t distance, Rule &rule) {
-    for (const auto *pattern : patterns_above(rules, path)) {
-        rule.rights &= Pattern::of(pattern->first).holds_for(path, distance) ? pattern->second.rights : ~0U;
     }
 }
 
@@ -118,10 +116,9 @@ RuleSet compile_rules(const Entries &entries) {
         const bool is_denied = nearest_listed != nullptr && nearest_listed->second.rights == 0;
         if (!rule && !is_denied) {
             rule = preset_rule(group, nearest_listed != nullptr ? nearest_listed->second.rights : 0);
-            if (rule && has_patterns) {
-                apply_patterns(rules, path,
-                               nearest_listed != nullptr ? names_between(nearest_listed->first, path) : SIZE_MAX,
-                               *rule);
+            if (rule && has_patterns) { // a preset yields to a pattern, as it does to a path
+                rule->rights &= left_by_patterns(
+                    rules, path, nearest_listed != nullptr ? names_between(nearest_listed->first, path) : SIZE_MAX);
             }
         }
         const unsigned around = has_patterns ? rights_with_patterns(rules, path) : rights_at(rules, path);
@@ -159,6 +156,9 @@ unsigned rights_above(const RuleSet &rules, std::string_view path) {
 }
 
 std::string describe_rule(std::string_view path, const Rule &rule) {
+    if (is_exception(rule)) {
+        return "except";
+    }
     if (!is_pattern(path) || rule.rights == 0) {
         return describe_rights(rule.rights);
     }

@@ -177,7 +177,7 @@ Result<> ProjectFile::add_rule(Kind kind, const std::string &path) {
     }
     project_.filesystem.entries.push_back({kind, path});
     return commit("rules", with_item(text(), {"filesystem_policy", kind_keys.at(static_cast<size_t>(kind))},
-                                     TRY(written(spelled(path)))));
+                                     TRY(written(written_form(kind, path)))));
 }
 
 Result<> ProjectFile::add_view(const View &view) {
@@ -239,15 +239,24 @@ Result<> ProjectFile::remove_rules(const Test &test) {
     Variables variables = unexpanded_variables();
     variables["PROJECT"] = project_.name;
     const Document document = TRY(parse_yaml(text(), name_));
-    Entries rules = TRY(parse_filesystem(Field(document, variables)["filesystem_policy"])).entries;
-    for (auto rule = rules.end(); rule != rules.begin();) {
-        if (const Kind kind = (--rule)->kind; test(place_of(rule->path))) {
-            const auto index = std::ranges::count(rules.begin(), rule, kind, &Entry::kind);
-            rule = rules.erase(rule);
-            project_.filesystem.entries = rules;
+    const Field section = Field(document, variables)["filesystem_policy"];
+    for (size_t list = kind_keys.size(); list-- > 0;) {
+        const std::vector<Entries> items = TRY(entries_by_item(section, static_cast<Kind>(list)));
+        for (size_t index = items.size(); index-- > 0;) {
+            if (!test(place_of(items[index].front().path))) {
+                continue;
+            }
+            Entries rules = project_.written_filesystem().entries;
+            for (const Entry &gone : items[index]) {
+                const auto same = std::ranges::find_if(
+                    rules, [&](const Entry &rule) { return rule.kind == gone.kind && rule.path == gone.path; });
+                if (same != rules.end()) {
+                    rules.erase(same);
+                }
+            }
+            project_.filesystem.entries = std::move(rules);
             project_.job_entries.clear();
-            TRY(commit("rules",
-                       without_item(text(), {"filesystem_policy", kind_keys.at(static_cast<size_t>(kind))}, index)));
+            TRY(commit("rules", without_item(text(), {"filesystem_policy", kind_keys.at(list)}, index)));
         }
     }
     return {};

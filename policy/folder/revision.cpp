@@ -52,7 +52,7 @@ Result<> copy_project(const Site &whole, const Project &project, Site &site) {
         TRY(site.owners.add_root(project.name, root));
     }
     site.shares.set(project.name, whole.shares.given_by(project.name));
-    const bool has_flaws = !project.contested_prefixes.empty() ||
+    const bool has_flaws = !project.contested_prefixes.empty() || !project.filesystem.flaws.empty() ||
                            !resolve_for_project(project.filesystem.entries, whole.resolutions).flaws.empty();
     return has_flaws ? bears_on_more("a flaw") : Result<>();
 }

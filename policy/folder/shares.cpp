@@ -49,10 +49,11 @@ struct Giver {
         return parts;
     }
 
-    void add_denied(const std::string &path, const std::string &root, Entries &entries) const {
+    // The owner's entries of that kind that hold in the share.
+    void add_own(Kind kind, const std::string &path, const std::string &root, Entries &entries) const {
         for (Entry entry : own) {
             const std::string_view place = place_of(entry.path);
-            if (entry.kind == Kind::deny &&
+            if (entry.kind == kind && (kind != Kind::except || is_pattern(entry.path)) &&
                 (is_within(place, path) || (is_pattern(entry.path) && is_within(path, place)))) {
                 if (!is_within(place, root)) { // it must not reach the reader's own files
                     entry.path = root + entry.path.substr(entry.path.find("//"));
@@ -85,7 +86,10 @@ struct Giver {
                 entries.push_back({Kind::way, std::string(way), share.origin});
             }
         }
-        add_denied(place.path, root, entries);
+        add_own(Kind::deny, place.path, root, entries);
+        if (std::ranges::any_of(entries, is_pattern, &Entry::path)) {
+            add_own(Kind::except, place.path, root, entries);
+        }
         return entries;
     }
 };

@@ -81,6 +81,11 @@ bool Site::is_current(const std::string &path) const {
 Entries Site::entries_of(const Project &project) const {
     static const std::vector<std::string> no_links;
     Entries entries = resolve_for_project(project.entries(), resolutions).entries;
+    // In another project's root, an exception would pass for the owner's.
+    std::erase_if(entries, [&](const Entry &entry) {
+        const auto root = entry.kind == Kind::except ? owners.root_of(place_of(entry.path)) : std::nullopt;
+        return root && root->is_foreign_to(project.name);
+    });
     // Without the agent, a sandbox has only those children of a template's directory that a rule names.
     for (const Entry &root : project.roots) {
         const auto place = resolutions.places.find(root.path);
@@ -121,6 +126,7 @@ Result<Site> resolve_site(const Config &config, const Places &earlier) {
             site.notes.emplace(name, std::move(note));
         }
         std::ranges::move(resolved.flaws, std::back_inserter(site.flaws));
+        std::ranges::copy(project.filesystem.flaws, std::back_inserter(site.flaws));
     }
     find_roots_over_presets(config, site);
     Joined joined = join_second_mounts(site.mounts, site.owners);

@@ -95,25 +95,48 @@ Result<std::vector<std::string>> Field::texts() const {
     return texts;
 }
 
-Result<std::string> Field::path() const {
-    const std::string written = TRY(text());
+Result<std::string> Field::text_of_one_path() const {
+    std::string written = TRY(text());
     // Read as one path, these would quietly restrict nothing.
     for (const std::string_view separator : {" /", "\t/", "\n/", ",/", ";/", ":/"}) {
         if (node_->text.find(separator) != std::string::npos) {
             return error(fmt::format("{} looks like several paths; give each its own list item", inert(written)));
         }
     }
-    auto normal = normal_path(written);
+    return written;
+}
+
+Result<std::string> Field::expanded_path(std::string_view part) const {
+    return normal_path(TRY(expand(part, *variables_)));
+}
+
+Result<std::string> Field::path() const {
+    auto normal = normal_path(TRY(text_of_one_path()));
     return normal ? normal : error(normal.error().message);
 }
 
-Result<std::string> Field::path_or_pattern(bool refuses_globs) const {
+Result<Entries> Field::entries(Kind kind) const {
+    const std::string written = TRY(text_of_one_path());
+    if (!starts_with_any(written, {"/", "~", "$", "!", " "})) { // as a line of .gitignore is
+        const bool is_name = kind != Kind::read_write && kind != Kind::private_tmp && kind != Kind::socket &&
+                             written.find('/') >= written.size() - 1;
+        return error(fmt::format("{} is not an absolute path; write {}/{}{}", inert(written),
+                                 variables_->contains("WORKDIR") ? "${WORKDIR}" : "DIR", is_name ? "**/" : "",
+                                 inert(node_->text)));
+    }
+    auto parsed =
+        parse_entries(kind, node_->text, origin(), [&](std::string_view part) { return expanded_path(part); });
+    return parsed ? std::move(parsed) : error(parsed.error().message);
+}
+
+Result<Entry> Field::literal_entry(Kind kind) const {
     TRY(path());
-    const auto parsed =
-        parse_path_or_pattern(node_->text, refuses_globs, [&](std::string_view part) -> Result<std::string> {
-            return normal_path(TRY(expand(part, *variables_)));
-        });
-    return parsed ? parsed : error(parsed.error().message);
+    const auto parsed = parse_path_or_pattern(node_->text, kind == Kind::deny || kind == Kind::no_execute,
+                                              [&](std::string_view part) { return expanded_path(part); });
+    if (!parsed) {
+        return error(parsed.error().message);
+    }
+    return Entry{kind, *parsed, origin()};
 }
 
 Result<std::string> Field::choice(const std::vector<std::string> &choices) const {

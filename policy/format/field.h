@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/path.h"
+#include "policy/decision/entry.h"
 #include "policy/format/variables.h"
 #include "policy/format/yaml.h"
 
@@ -27,8 +28,10 @@ class Field {
     Result<std::string> text() const;
     Result<std::vector<std::string>> texts() const;
     Result<std::string> path() const;
-    // A path or, where the text has /**/, a pattern. What a variable stands for is never a pattern or a glob.
-    Result<std::string> path_or_pattern(bool refuses_globs) const;
+    // Paths or, where the text has /**/, patterns. What a variable stands for is never a pattern or a glob.
+    Result<Entries> entries(Kind kind) const;
+    // The same where braces and backslashes are ordinary bytes, and any spelling passes.
+    Result<Entry> literal_entry(Kind kind) const;
     Result<std::string> choice(const std::vector<std::string> &choices) const;
     Result<bool> flag(bool fallback) const;
 
@@ -37,6 +40,8 @@ class Field {
 
   private:
     [[nodiscard]] Field at(const YamlNode *node, std::string name, int line) const;
+    Result<std::string> text_of_one_path() const;
+    Result<std::string> expanded_path(std::string_view part) const;
 
     const Document *document_;
     const Variables *variables_;

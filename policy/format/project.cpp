@@ -119,6 +119,17 @@ Result<> take_job_entries(Project &project) {
     return {};
 }
 
+Result<> parse_rules(const Field &root, Strictness strictness, Project &project) {
+    project.filesystem = TRY(parse_filesystem(root["filesystem_policy"], strictness));
+    project.job_entries.clear();
+    project.shares.clear();
+    TRY(take_job_entries(project));
+    for (const Field &item : TRY(root["shares"].items())) {
+        project.shares.push_back(TRY(parse_share(item, project)));
+    }
+    return {};
+}
+
 } // namespace
 
 Entries Project::entries() const {
@@ -214,10 +225,12 @@ Result<Project> parse_project(const Document &document, const std::string &insta
     for (const char *name : job_variables) {
         variables[name] = unexpanded_variables().at(name);
     }
-    project.filesystem = TRY(parse_filesystem(root["filesystem_policy"]));
-    TRY(take_job_entries(project));
-    for (const Field &item : TRY(root["shares"].items())) {
-        project.shares.push_back(TRY(parse_share(item, project)));
+    if (const auto parsed = parse_rules(root, Strictness::lenient, project); !parsed) {
+        // Braces may bring a conflict or pass a limit, which must not stop the agent where the file loads without them.
+        if (!parse_rules(root, Strictness::literal, project)) {
+            return Failure(parsed.error());
+        }
+        project.filesystem.flaws = {parsed.error().message + "; until that is mended, braces are taken literally"};
     }
     if (project.filesystem.include_workdir) {
         return root["filesystem_policy"]["include_workdir"].error("a project has no working directory");

@@ -11,6 +11,8 @@
 namespace bulkhead::policy {
 namespace {
 
+constexpr size_t max_from_braces = 4096;
+
 Result<std::string> parse_identity(const Field &field) {
     if (!field.is_written()) {
         return "";
@@ -44,24 +46,73 @@ Result<> parse_process(const Field &section, SandboxPolicy &policy) {
     return {};
 }
 
+Result<> check_exception(const Entry &exception, const Entries &entries) {
+    const Pattern lifted = Pattern::of(exception.path);
+    for (const Entry &entry : entries) {
+        if (entry.kind == Kind::except || entry.from_preset || !is_pattern(entry.path) ||
+            !is_within(place_of(entry.path), lifted.directory)) {
+            continue;
+        }
+        const Pattern pattern = Pattern::of(entry.path);
+        if ((pattern.first == lifted.first && pattern.last == lifted.last) ||
+            lifted.excepted_names(pattern.directory) != 0) {
+            return fail("{}: except {} leaves nothing of {} {} at {}; remove one of them", exception.origin,
+                        inert(spelled(exception.path)), kind_keys.at(static_cast<size_t>(entry.kind)),
+                        inert(spelled(entry.path)), entry.origin);
+        }
+    }
+    return {};
+}
+
 Result<> check_patterns(const Entries &entries) {
     size_t count = 0;
-    std::set<std::string_view> directories;
+    std::set<std::pair<std::string_view, bool>> directories; // exceptions have an automaton of their own
     for (const Entry &entry : entries) {
         if (!is_pattern(entry.path)) {
             continue;
         }
-        if (entry.kind != Kind::deny && entry.kind != Kind::read_only && entry.kind != Kind::no_execute) {
+        if (entry.kind != Kind::deny && entry.kind != Kind::read_only && entry.kind != Kind::no_execute &&
+            entry.kind != Kind::except) {
             return fail("{}: {} is a pattern, which can only take rights away, under deny, read_only or no_execute",
                         entry.origin, inert(spelled(entry.path)));
         }
-        directories.insert(place_of(entry.path));
+        directories.emplace(place_of(entry.path), entry.kind == Kind::except);
         if (++count > max_patterns || directories.size() > BH_PATTERN_DIRECTORIES) {
             return fail("{}: the limit is {} patterns, in {} directories", entry.origin, max_patterns,
                         int{BH_PATTERN_DIRECTORIES});
         }
     }
+    for (const Entry &entry : entries) {
+        TRY(entry.kind == Kind::except && is_pattern(entry.path) ? check_exception(entry, entries) : Result<>());
+    }
     return {};
+}
+
+// `project` commands move and remove an item as a whole, so a project's item names one place.
+Result<Entries> entries_in_one_place(const Field &item, Kind kind) {
+    Entries entries = TRY(item.entries(kind));
+    for (const Entry &entry : entries) {
+        if (place_of(entry.path) != place_of(entries.front().path)) {
+            return item.error(fmt::format("a project takes braces only after /**/; give {} and {} a list item each",
+                                          inert(spelled(entries.front().path)), inert(spelled(entry.path))));
+        }
+    }
+    return entries;
+}
+
+Result<Entries> entries_of_item(const Field &item, Kind kind, Strictness strictness, std::vector<std::string> &flaws) {
+    if (strictness == Strictness::literal) {
+        return kind == Kind::except ? Result<Entries>(item.error("it cannot be taken literally"))
+                                    : Entries{TRY(item.literal_entry(kind))};
+    }
+    auto entries = strictness == Strictness::strict ? item.entries(kind) : entries_in_one_place(item, kind);
+    if (!entries && strictness == Strictness::lenient && kind != Kind::except) {
+        if (const auto literal = item.literal_entry(kind)) {
+            flaws.push_back(entries.error().message + "; until then it is taken literally");
+            return Entries{*literal};
+        }
+    }
+    return entries;
 }
 
 } // namespace
@@ -111,7 +162,7 @@ Result<> check_entries(const Entries &entries) {
     return {};
 }
 
-Result<Filesystem> parse_filesystem(const Field &section) {
+Result<Filesystem> parse_filesystem(const Field &section, Strictness strictness) {
     std::vector<std::string> keys = {"include_workdir", "include"};
     keys.insert(keys.end(), kind_keys.begin(), kind_keys.end());
     TRY(section.has_only(keys));
@@ -126,15 +177,29 @@ Result<Filesystem> parse_filesystem(const Field &section) {
             filesystem.presets.push_back(std::move(name));
         }
     }
+    size_t from_braces = 0;
     for (size_t index = 0; index < kind_keys.size(); index++) {
         const auto kind = static_cast<Kind>(index);
         for (const Field &item : TRY(section[kind_keys.at(index)].items())) {
-            filesystem.entries.push_back(
-                {kind, TRY(item.path_or_pattern(kind == Kind::deny || kind == Kind::no_execute)), item.origin()});
+            Entries entries = TRY(entries_of_item(item, kind, strictness, filesystem.flaws));
+            from_braces += entries.size() > 1 ? entries.size() : 0;
+            if (from_braces > max_from_braces) {
+                return item.error(fmt::format("the braces of one file may give {} paths", max_from_braces));
+            }
+            std::ranges::move(entries, std::back_inserter(filesystem.entries));
         }
     }
     TRY(check_entries(filesystem.entries));
     return filesystem;
+}
+
+Result<std::vector<Entries>> entries_by_item(const Field &section, Kind kind) {
+    std::vector<Entries> items;
+    std::vector<std::string> flaws;
+    for (const Field &item : TRY(section[kind_keys.at(static_cast<size_t>(kind))].items())) {
+        items.push_back(TRY(entries_of_item(item, kind, Strictness::lenient, flaws)));
+    }
+    return items;
 }
 
 Result<SandboxPolicy> parse_sandbox_policy(const Document &document, const Variables &variables) {

@@ -13,6 +13,7 @@ struct Filesystem {
     bool include_workdir = false;
     std::vector<std::string> presets = {"system"};
     Entries entries;
+    std::vector<std::string> flaws; // a project's: the items that are misspelled, and so taken literally
 
     [[nodiscard]] bool includes(std::string_view preset) const;
     [[nodiscard]] Entries with_presets() const;
@@ -28,10 +29,20 @@ struct SandboxPolicy {
     std::vector<GapKind> accepted_gaps;
 };
 
-Result<Filesystem> parse_filesystem(const Field &section);
+// How the items of the lists are read.
+enum class Strictness {
+    strict,
+    lenient, // a misspelled item is a flaw, since one project's file must not stop the agent
+    literal, // braces and backslashes are ordinary bytes
+};
+
+Result<Filesystem> parse_filesystem(const Field &section, Strictness strictness = Strictness::strict);
+// The entries of each item in one of a project's lists. Those of one item have the same place.
+Result<std::vector<Entries>> entries_by_item(const Field &section, Kind kind);
 Result<SandboxPolicy> parse_sandbox_policy(const Document &document, const Variables &variables);
 
-// Refuses a writable `/`, a pattern that would grant, and a path that is given two different sets of rights.
+// Refuses a writable `/`, a pattern that would grant or that an exception leaves nothing of, and a path that is given
+// two different sets of rights.
 Result<> check_entries(const Entries &entries);
 
 } // namespace bulkhead::policy

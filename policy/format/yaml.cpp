@@ -7,6 +7,7 @@
 #include <yaml-cpp/parser.h>
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <set>
 #include <sstream>
@@ -82,6 +83,14 @@ bool has_bare_variable(std::string_view line) {
     return false;
 }
 
+// YAML has uses of its own for these bytes.
+bool has_bare_pattern(std::string_view line) {
+    const std::string_view bare = line.substr(0, line.find_first_of("\"'#"));
+    return bare.find('*') != std::string_view::npos ||
+           std::ranges::any_of(std::array{"/?", "/{", "/[", ".{"},
+                               [&](const char *part) { return bare.find(part) != std::string_view::npos; });
+}
+
 // yaml-cpp's messages do not name what cannot be seen, or what came along in a paste.
 std::string_view likely_cause(std::string_view text, int line) {
     std::istringstream lines{std::string(text)};
@@ -95,6 +104,9 @@ std::string_view likely_cause(std::string_view text, int line) {
         }
         if (number == line && has_bare_variable(each)) {
             return "; inside [...], put quotes around a path that has a ${VARIABLE}";
+        }
+        if (number == line && has_bare_pattern(each)) {
+            return "; put quotes around a pattern, as in \"DIR/**/*.{pem,key}\"";
         }
         if (number == line && each.find('\t') < each.find_first_not_of(" \t")) {
             return "; indent with spaces, not tabs";
@@ -117,10 +129,14 @@ class Builder : public YAML::EventHandler {
         close();
     }
 
-    void OnScalar(const YAML::Mark &mark, const std::string & /*tag*/, YAML::anchor_t anchor,
+    void OnScalar(const YAML::Mark &mark, const std::string &tag, YAML::anchor_t anchor,
                   const std::string &value) override {
         if (!is_utf8(value)) {
             refuse(mark.line + 1, "this text is not UTF-8; save the file as UTF-8");
+        }
+        if (value.empty() && tag.size() > 1 && tag.starts_with('!')) { // a line of .gitignore
+            refuse(mark.line + 1,
+                   fmt::format("{} negates nothing; list the pattern under except, without the !", inert(tag)));
         }
         open(Type::scalar, mark, anchor);
         open_.back().node->text = trimmed(value);

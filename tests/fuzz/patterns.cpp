@@ -26,7 +26,7 @@ void try_patterns(const std::string &input) {
         }
     }
     if (const auto automaton = maps::compile_patterns(patterns)) {
-        require(run_automaton(*automaton, *file, max_path_depth + 1) == expected);
+        require(run_automaton(*automaton, *file, max_path_depth + 1).rights == expected);
     }
 }
 

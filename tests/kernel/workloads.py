@@ -61,7 +61,8 @@ def put_in_force(node, worlds):
                                  "match": {"slurm_accounts": [f"p{index}"], "cgroups": [f"/disputed-{index}/p*"]}}
         projects[f"Q{index}"] = {"roots": world.absolute(world.foreign),
                                  "match": {"cgroups": [f"/disputed-{index}/*q"]},
-                                 "filesystem_policy": {"deny": world.absolute(world.withheld)},
+                                 "filesystem_policy": {"deny": world.absolute(world.withheld),
+                                                       "except": world.absolute(world.not_withheld)},
                                  "shares": [{"path": path, "with": [f"P{index}"]}
                                             for path in world.absolute(world.shares)]}
     partitioned = [path for each in worlds for path in each.absolute(each.partitions)]

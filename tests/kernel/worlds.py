@@ -1,6 +1,7 @@
 """Random trees, with projects and sandbox policies over them."""
 
 import os
+from fnmatch import fnmatchcase
 
 from harness import USER, child, sh, write
 
@@ -14,6 +15,14 @@ GLOBS = ["a", "b", "a*", "*b", "?", "??", "[!a]*", "n*n", "*" + "n" * 28, "[a-b]
 
 def within(path, tree):
     return (path + "/").startswith(tree + "/")
+
+
+def leaves_nothing(exception, pattern):
+    """Each is a directory and a name. A policy with such a pair is refused."""
+    (top, name), (place, other) = exception, pattern
+    names, globs = place[len(top):].encode().split(b"/")[1:], name.encode().split(b"/")
+    return within(place, top) and (name == other or any(
+        all(map(fnmatchcase, names[start:], globs)) for start in range(len(names) - len(globs) + 1)))
 
 
 class World:
@@ -43,7 +52,7 @@ class World:
         self.seen_at, self.source = top, ""  # the workload sees the directory `source` at that path
         self.views, self.grants, self.private, self.has_mounts = [], {}, None, False
         self.mount_points, self.container = [], None
-        self.mode, self.shares, self.withheld = "enforce", [], []
+        self.mode, self.shares, self.withheld, self.not_withheld = "enforce", [], [], []
         self.unix = {}  # the owner and the mode of each node that has others than usual
         self.rules, *self.sandboxes = (self.some_rules() for _ in range(random.choice([1, 1, 2, 3, 5])))
 
@@ -91,8 +100,9 @@ class World:
         self.withheld = [denied] * (not any(within(share, denied) for share in self.shares))
         self.withheld += [f"{root}/**/{name}" for name in ("ab", "é")
                           if not any(name in share[len(root):].split("/") for share in self.shares)][:1]
+        self.not_withheld = [f"{root}/**/{name}" for name in self.random.sample(["a", "b", "n*", "?/ab"], 2)]
         if self.random.random() < 0.4:  # the tree of owners then has the root's rights
-            self.shares, self.withheld = [root], []
+            self.shares, self.withheld, self.not_withheld = [root], [], []
         self.rules = self.some_rules()
         self.sandboxes = [self.some_rules() for _ in self.sandboxes[:1]]
 
@@ -104,8 +114,13 @@ class World:
             choose = self.random.choice
             patterns = {(choose(largest), "/".join(self.random.choices(GLOBS, k=choose([1, 2, 2])))):
                         choose(["deny", "read_only", "no_execute", "no_execute"]) for _ in range(3)}
+            exceptions = [(choose(largest), "/".join(self.random.choices(GLOBS[:-1], k=choose([1, 1, 2]))))
+                          for _ in range(choose([0, 2, 3]))]
+            patterns |= {each: "except" for each in exceptions
+                         if not any(leaves_nothing(each, pattern) for pattern in patterns)}
             for (place, name), kind in patterns.items():
-                rules[kind].append(f"{self.top + place if rules is self.rules else self.seen(place)}/**/{name}")
+                rules.setdefault(kind, []).append(
+                    f"{self.top + place if rules is self.rules else self.seen(place)}/**/{name}")
 
     def add_container(self, point):
         """Last. It will mount the tree on a writable point. Filesystems in the tree get their rules from above."""
@@ -148,6 +163,7 @@ class World:
         grants = {key: [path[len(self.top):] for path in paths] for key, paths in self.grants.items()}
         return {"kind": kind, "mode": self.mode, "own": self.own, "foreign": self.foreign,
                 "partitions": self.partitions, "shares": self.shares, "withheld": self.withheld,
+                "not_withheld": self.not_withheld,
                 "project": self.project_rules(), "grants": grants,
                 "sandboxes": list(map(as_started, self.sandbox_rules())) if kind == "bound" else []}
 

@@ -70,11 +70,12 @@ TEST(PatternsProperty, TheAutomatonAgreesWithFnmatch) {
             const std::vector<std::string> bytes = {"a", "b", "]", "\xe9"};
             const std::string file = fmt::format("/{}/{}/{}", text_of(bytes), text_of(bytes), text_of(bytes));
             const size_t starts = 1 + random() % 3;
+            const size_t skips = trial % 4 == 0 ? random() % 3 : 0;
             unsigned expected = BH_RIGHTS;
             for (const auto &each : patterns) {
-                expected &= each.pattern.holds_for(file, starts) ? each.rights : ~0U;
+                expected &= each.pattern.holds_for(file, starts, skips) ? each.rights : ~0U;
             }
-            ASSERT_EQ(run_automaton(automaton, file, starts), expected) << "round " << round;
+            ASSERT_EQ(run_automaton(automaton, file, starts, skips).rights, expected) << "round " << round;
             narrowed += expected != BH_RIGHTS ? 1 : 0;
         }
     }

@@ -8,24 +8,35 @@
 
 namespace bulkhead {
 
-// As bpf/automaton.h does. Returns the rights that are left.
-inline unsigned run_automaton(const maps::Automaton &automaton, std::string_view file, size_t starts) {
+struct AutomatonResult {
+    unsigned rights = BH_RIGHTS; // that are left
+    size_t excepted = 0;         // of the file's last names
+};
+
+// As bpf/automaton.h does.
+inline AutomatonResult run_automaton(const maps::Automaton &automaton, std::string_view file, size_t starts,
+                                     size_t skips = 0) {
     const auto step = [&](unsigned state, unsigned symbol) {
         const auto found = std::ranges::find_if(
             automaton.steps, [&](const auto &each) { return each.state == state && each.symbol == symbol; });
         return found != automaton.steps.end() ? std::optional(*found) : std::nullopt;
     };
     const maps::Automaton::Step none{.rights = BH_RIGHTS};
-    unsigned rights = BH_RIGHTS;
-    for (unsigned state = BH_FIRST_STATE; file != "/"; file = parent_of(file)) {
+    AutomatonResult result;
+    unsigned state = skips > 0 ? 0 : BH_FIRST_STATE;
+    for (size_t count = 1; file != "/"; count++, file = parent_of(file)) {
         for (const unsigned char byte : name_of(file)) {
             state = step(state, byte).value_or(step(state, BH_OTHER_BYTE).value_or(none)).value;
         }
-        rights &= step(state, BH_MATCH).value_or(none).rights;
+        if (const auto match = step(state, BH_MATCH); match && match->rights == BH_RIGHTS) {
+            result.excepted = match->value == BH_SNAPSHOT_NAME ? 0 : count + BH_ONE_COMPONENT - match->value;
+        } else if (match) {
+            result.rights &= match->rights;
+        }
         starts -= starts > 0 ? 1 : 0;
-        state = step(state, starts > 0 ? BH_NEXT_NAME : BH_LAST_NAMES).value_or(none).value;
+        state = count < skips ? 0 : step(state, starts > 0 ? BH_NEXT_NAME : BH_LAST_NAMES).value_or(none).value;
     }
-    return rights;
+    return result;
 }
 
 } // namespace bulkhead

@@ -29,20 +29,32 @@ bool name_matches(const std::string &glob, std::string_view path) {
     return fnmatch(glob.c_str(), std::string(path.substr(path.rfind('/') + 1)).c_str(), 0) == 0;
 }
 
+bool is_match(const Pattern &pattern, std::string_view path) {
+    const std::string_view above = parent_of(path);
+    return lies_beneath(path, pattern.directory) && name_matches(pattern.last, path) &&
+           (pattern.first.empty() || (lies_beneath(above, pattern.directory) && name_matches(pattern.first, above)));
+}
+
 // "It holds for each match at any depth beneath DIR, and for all beneath a match. A plain path at or beneath a match
 // overrides it."
 bool pattern_holds(const Pattern &pattern, std::string_view path, std::string_view plain_path) {
     for (; lies_beneath(path, pattern.directory) && lies_beneath(path, plain_path); path = parent_of(path)) {
-        const std::string_view above = parent_of(path);
-        if (name_matches(pattern.last, path) &&
-            (pattern.first.empty() || (lies_beneath(above, pattern.directory) && name_matches(pattern.first, above)))) {
+        if (is_match(pattern, path)) {
             return true;
         }
     }
     return false;
 }
 
+bool is_excepted(const RuleSet &rules, std::string_view path) {
+    return std::ranges::any_of(rules.exceptions, [&](const Pattern &each) { return pattern_holds(each, path, ""); });
+}
+
+// "No pattern matches at or beneath a match of an exception. A match above it still holds."
 unsigned left_by_patterns(const RuleSet &rules, std::string_view path, std::string_view plain_path) {
+    while (is_excepted(rules, path)) {
+        path = parent_of(path);
+    }
     unsigned rights = all_rights;
     for (const Pattern &pattern : rules.patterns) {
         rights &= pattern_holds(pattern, path, plain_path) ? pattern.leaves : all_rights;
@@ -87,8 +99,8 @@ void find_protected_paths(RuleSet &rules) {
     std::ranges::for_each(rules.listed, note, &Rule::path);
     std::ranges::for_each(rules.grants, note, &Rule::path);
     std::ranges::for_each(rules.no_execute, note);
-    for (const Pattern &pattern : rules.patterns) {
-        rules.protected_paths.push_back(pattern.directory);
+    for (const auto *patterns : {&rules.patterns, &rules.exceptions}) {
+        std::ranges::transform(*patterns, std::back_inserter(rules.protected_paths), &Pattern::directory);
     }
 }
 
@@ -97,15 +109,17 @@ RuleSet rule_set_of(const nlohmann::json &policy, Paths &declared) {
     for (const auto &[key, rights] : {std::pair<std::string, unsigned>{"read_write", all_rights},
                                       {"read_only", can_read | can_execute},
                                       {"no_execute", can_read | can_write},
-                                      {"deny", 0}}) {
+                                      {"deny", 0},
+                                      {"except", all_rights}}) {
         for (const std::string &text : policy.value(key, Paths())) {
             const size_t stars = text.find("/**/");
             declared.push_back(text.substr(0, stars));
             if (stars != std::string::npos) {
                 const std::string name = text.substr(stars + 4);
                 const size_t slash = name.find('/');
-                rules.patterns.push_back({declared.back(), name.substr(0, slash == std::string::npos ? 0 : slash),
-                                          name.substr(slash + 1), rights});
+                (key == "except" ? rules.exceptions : rules.patterns)
+                    .push_back({declared.back(), name.substr(0, slash == std::string::npos ? 0 : slash),
+                                name.substr(slash + 1), rights});
             } else if (key == "no_execute") {
                 rules.no_execute.push_back(text);
             } else {
@@ -192,15 +206,21 @@ struct Model::Check {
     }
 
     // Rule 5: "Nothing gains rights by moving", or changes its owner. A directory or a symlink keeps to its side of
-    // each pattern.
+    // each pattern and each exception.
     [[nodiscard]] int move(const Question &question, std::string_view from, std::string_view to) const {
         const auto crosses = [&](const Pattern &pattern) {
             return lies_beneath(from, pattern.directory) != lies_beneath(to, pattern.directory) ||
                    starts_match(pattern, from) != starts_match(pattern, to);
         };
+        const auto evades = [&](const RuleSet &rules) {
+            if (is_excepted(rules, from) || is_excepted(rules, to)) {
+                return is_excepted(rules, from) != is_excepted(rules, to);
+            }
+            return std::ranges::any_of(rules.patterns, crosses) || std::ranges::any_of(rules.exceptions, crosses);
+        };
         const bool gains = any_set(question, [&](const RuleSet &rules) {
             return (rights_in(rules, to) & ~rights_in(rules, from)) != 0 ||
-                   (!question.moves_plain_files && std::ranges::any_of(rules.patterns, crosses));
+                   (!question.moves_plain_files && evades(rules));
         });
         const bool changes_owner =
             owner_of(from) != owner_of(to) && (world.kind_ != Kind::hosted || owner_of(from) == Owner::shared);
@@ -209,7 +229,9 @@ struct Model::Check {
 
     [[nodiscard]] int new_symlink(const Question &question, std::string_view path) const {
         const auto starts = [&](const Pattern &pattern) { return starts_match(pattern, path); };
-        const auto has_one = [&](const RuleSet &rules) { return std::ranges::any_of(rules.patterns, starts); };
+        const auto has_one = [&](const RuleSet &rules) {
+            return !is_excepted(rules, path) && std::ranges::any_of(rules.patterns, starts);
+        };
         return any_set(question, has_one) ? EACCES : 0;
     }
 
@@ -259,7 +281,7 @@ Model::Model(const nlohmann::json &world)
       partitions_(world.at("partitions")), shares_(world.at("shares")) {
     const Paths kinds = {"free", "hosted", "guarded", "outer", "bound", "broken"};
     kind_ = static_cast<Kind>(std::ranges::find(kinds, world.at("kind").get<std::string>()) - kinds.begin());
-    withheld_ = rule_set_of({{"deny", world.at("withheld")}}, declared_);
+    withheld_ = rule_set_of({{"deny", world.at("withheld")}, {"except", world.at("not_withheld")}}, declared_);
     project_ = rule_set_of(world.at("project"), declared_);
     project_.grants = rule_set_of(world.at("grants"), declared_).listed;
     for (const Paths *paths : {&own_, &foreign_, &partitions_, &shares_}) {

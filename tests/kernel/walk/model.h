@@ -40,7 +40,7 @@ struct Pattern {
 struct RuleSet {
     std::vector<Rule> listed, grants;
     std::vector<std::string> no_execute;
-    std::vector<Pattern> patterns;
+    std::vector<Pattern> patterns, exceptions;
     std::vector<std::string> protected_paths; // whose rights differ from those around them
 };
 
