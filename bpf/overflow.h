@@ -12,8 +12,18 @@ UNPINNED __u64 overflowed_cgroups;
 // from the first such to the last. Only a restart of the agent empties the range.
 UNPINNED __u64 first_unrecorded, last_unrecorded;
 
+// Set by whoever replaces or detaches these programs, and pinned beside their links for that. The kernel goes on
+// running them for a while, and no agent would take a cgroup out of their record meanwhile.
+MAP(retired, ARRAY, __u32, __u32, 1, 0);
+
+static __always_inline bool is_retired(void) {
+    static const __u32 only = 0;
+    const __u32 *mark = bpf_map_lookup_elem(&retired, &only);
+    return mark && *mark;
+}
+
 static __always_inline bool has_any_overflowed(void) {
-    return *(volatile __u64 *)&overflowed_cgroups | *(volatile __u64 *)&last_unrecorded;
+    return (*(volatile __u64 *)&overflowed_cgroups | *(volatile __u64 *)&last_unrecorded) && !is_retired();
 }
 
 static __always_inline bool is_unrecorded(__u64 cgroup_id) {

@@ -51,6 +51,23 @@ Result<> make_idle(const fs::path &directory) {
     return {};
 }
 
+// For the same reason, they must stop denying by what they alone know. An earlier release has no such map.
+Result<> retire(const fs::path &links) {
+    const os::Fd map(bpf_obj_get((links / Pins::retired).c_str()));
+    const __u32 mark = 1;
+    if (map && bpf_map_update_elem(map.get(), &only_slot, &mark, BPF_ANY) != 0) {
+        return fail_errno("cannot retire the programs in {}", links.native());
+    }
+    return unpin(links);
+}
+
+Result<> retire_all_but(const std::string &directory, const std::string &kept) {
+    for (const fs::path &path : entries_in(directory)) {
+        TRY(is_links(path) && path != kept ? retire(path) : Result<>());
+    }
+    return {};
+}
+
 } // namespace
 
 Result<Pins> Pins::lock() {
@@ -94,10 +111,7 @@ Result<std::string> Pins::new_link_directory() const {
 }
 
 Result<> Pins::drop_all_but(const std::string &link_directory) const {
-    for (const fs::path &path : entries_in(directory_)) {
-        TRY(is_links(path) && path != link_directory ? unpin(path) : Result<>());
-    }
-    return {};
+    return retire_all_but(directory_, link_directory);
 }
 
 Result<bool> Pins::detach() const {
@@ -105,6 +119,7 @@ Result<bool> Pins::detach() const {
     for (const fs::path &directory : entries_in(top_)) {
         was_attached |= !entries_in(directory).empty();
         TRY(make_idle(directory));
+        TRY(retire_all_but(directory, ""));
         TRY(unpin(directory));
     }
     static_cast<void>(os::set_enforcement_mark(false)); // where it cannot be removed, it could not be set

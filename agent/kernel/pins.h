@@ -9,6 +9,7 @@ namespace bulkhead::kernel {
 class Pins {
   public:
     static constexpr const char *globals = "globals";
+    static constexpr const char *retired = "retired"; // among a set's links; see bpf/overflow.h
 
     // One process of the node holds it at a time. The error's code is EWOULDBLOCK if another does.
     static Result<Pins> lock();

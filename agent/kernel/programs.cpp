@@ -142,6 +142,10 @@ Result<> Programs::attach() {
 
 Result<> Programs::take_over(const Pins &pins) {
     const std::string directory = TRY(pins.new_link_directory());
+    if (bpf_obj_pin(bpf_map__fd(skeleton_->maps.retired), fmt::format("{}/{}", directory, Pins::retired).c_str()) !=
+        0) {
+        return fail_errno("cannot pin a map in {}", directory);
+    }
     for (size_t index = 0; index < attached_.size(); index++) {
         if (bpf_link__pin(attached_[index].link.get(), fmt::format("{}/{}", directory, index).c_str()) != 0) {
             return fail_errno("cannot pin a program in {}", directory);
