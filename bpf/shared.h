@@ -54,7 +54,8 @@ enum bh_right {
     // In a project's tree: the place is another project's, which shares it. With no other right it is only a directory
     // on the way to a share, and the rule holds for nothing beneath it.
     BH_SHARED = 128,
-    BH_EXCEPTION = 256, // on a pattern that leaves every right: no other holds at or beneath its matches
+    BH_EXCEPTION = 256,          // on a pattern that leaves every right: no other holds at or beneath its matches
+    BH_DESPITE_EXCEPTIONS = 512, // on a pattern of one component that a preset has added to a sandbox
 };
 
 enum bh_reason {

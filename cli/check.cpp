@@ -152,6 +152,7 @@ Result<Findings> examine(const std::string &path) {
         if (const auto identity = sandbox::identity_of(sandbox); !identity) {
             findings.warnings.push_back(identity.error().message);
         }
+        TRY(daemon::check_sandbox_limits(findings.sections[0].entries));
         if (const size_t rules = policy::compile_rules(findings.sections[0].entries).size();
             rules > control::max_sandbox_rules) {
             return fail("{}: the policy has {} rules with its presets; the agent's limit is {}", inert(path), rules,

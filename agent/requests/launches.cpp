@@ -80,7 +80,9 @@ Result<> Launches::add_rule(const Asker &asker, const control::HeldRule &rule, c
     unsigned rights = rule.rights & BH_RIGHTS;
     if (policy::is_pattern(rule.path)) {
         rights = (rule.rights & BH_EXCEPTION) != 0 ? BH_RIGHTS | BH_EXCEPTION : rights;
-        sandbox.patterns.add(*location, rule.path, rights, sandbox.rules.size());
+        rights |= rights != 0 ? rule.rights & BH_DESPITE_EXCEPTIONS : 0;
+        const auto author = (rights & BH_DESPITE_EXCEPTIONS) != 0 ? std::optional<std::string>("preset") : std::nullopt;
+        sandbox.patterns.add(*location, rule.path, rights, sandbox.rules.size(), author);
     } else {
         sandbox.tree->add(*location, maps::mark_of(rights, rule.is_protected, sandbox.rules.size()));
     }

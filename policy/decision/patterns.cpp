@@ -130,7 +130,9 @@ unsigned left_by_patterns(const RuleSet &rules, std::string_view path, size_t di
     }
     unsigned rights = ~0U;
     for (const auto *rule : patterns) {
-        const size_t names = excepted.empty() ? 0 : excepted[author_of(rules, place_of(rule->first))];
+        const size_t names = excepted.empty() || !yields_to_exceptions(rule->second)
+                                 ? 0
+                                 : excepted[author_of(rules, place_of(rule->first))];
         if (!is_exception(rule->second) && Pattern::of(rule->first).holds_for(path, distance, names)) {
             rights &= rule->second.rights;
         }

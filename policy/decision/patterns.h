@@ -20,6 +20,10 @@ inline bool is_exception(const Rule &rule) {
     return (rule.rights & BH_EXCEPTION) != 0;
 }
 
+inline bool yields_to_exceptions(const Rule &rule) {
+    return (rule.rights & BH_DESPITE_EXCEPTIONS) == 0;
+}
+
 struct Pattern {
     std::string directory;
     std::string first, last; // NAME's components. `first` is empty where it has only one

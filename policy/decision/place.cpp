@@ -155,7 +155,8 @@ NearestRule Place::with_patterns(NearestRule nearest, const RuleSet &rules) cons
     auto excepted = excepted_by_author(files, rules);
     for (const auto &[path, file] : files) {
         const Rule &rule = rules.at(path);
-        const size_t names = excepted.empty() ? 0 : excepted[author_of(rules, place_of(path))];
+        const size_t names =
+            excepted.empty() || !yields_to_exceptions(rule) ? 0 : excepted[author_of(rules, place_of(path))];
         if ((nearest.rule.rights & ~rule.rights & BH_RIGHTS) != 0 &&
             Pattern::of(path).holds_for(file, nearest.distance, names)) {
             nearest.path = path;

@@ -73,6 +73,7 @@ void add_pattern(const Entry &entry, RuleSet &rules) {
         if (entry.kind != Kind::except) { // where symlinks bring both to one place, the restriction holds
             rule = is_exception(rule) ? fresh : rule;
             rule.rights &= rights_left_by(entry.kind);
+            rule.rights |= entry.from_preset && rule.rights != 0 ? BH_DESPITE_EXCEPTIONS : 0;
         }
     };
     add(entry.path, false);

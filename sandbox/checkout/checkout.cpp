@@ -189,7 +189,7 @@ void add_unsupervised(const std::string &tree, GitRules &git) {
         }
     };
     if (is_writable(git.listed, tree)) {
-        git.unsupervised.push_back({Kind::read_only, policy::Pattern{tree, "", ".git"}.path(), developer_origin});
+        git.unsupervised.push_back({Kind::read_only, policy::Pattern{tree, "", ".git"}.path(), developer_origin, true});
     }
     if (checkout.top.empty()) {
         return;
