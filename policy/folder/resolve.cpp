@@ -81,7 +81,7 @@ bool is_grant(const Entry &entry) {
 // the links themselves.
 Result<> add_behind_links(const Entry &entry, const Resolved &place, const RuleSet &rules, ResolvedEntries &result) {
     const bool narrows_link = entry.kind == Kind::read_only;
-    if (!narrows_link && (is_grant(entry) || entry.kind == Kind::socket)) {
+    if (!narrows_link && (is_grant(entry) || entry.kind == Kind::socket || entry.kind == Kind::except)) {
         return fail("{}", link_complaint(entry, *replaceable_link(place, rules)));
     }
     for (const std::string &link : place.links) {

@@ -221,9 +221,10 @@ mode_t type_on_disk(const std::string &path) {
     struct statx status{};
     const auto fd = os::open_resolved(path);
     // A type never changes, so no server need be asked.
-    return fd && statx(fd->get(), "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE, &status) == 0
-               ? status.stx_mode & S_IFMT
-               : 0;
+    if (!fd || statx(fd->get(), "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE | STATX_MODE, &status) != 0) {
+        return 0;
+    }
+    return (status.stx_mode & S_IFMT) | (S_ISREG(status.stx_mode) && (status.stx_mode & 0111) != 0 ? S_IXUSR : 0);
 }
 
 } // namespace bulkhead::sandbox

@@ -1,7 +1,6 @@
 #include "sandbox/host/matches.h"
 
 #include "base/fd.h"
-#include "base/storage.h"
 #include "policy/decision/patterns.h"
 
 #include <dirent.h>
@@ -30,6 +29,13 @@ template <typename Visit> int list(const std::string &directory, const Visit &vi
         }
     }
     return errno;
+}
+
+// Other storage may hang, and this asks no server.
+bool is_mount_point(const std::string &path) {
+    struct statx status{};
+    return statx(AT_FDCWD, path.c_str(), AT_STATX_DONT_SYNC | AT_NO_AUTOMOUNT | AT_SYMLINK_NOFOLLOW, 0, &status) != 0 ||
+           (status.stx_attributes & (STATX_ATTR_MOUNT_ROOT | STATX_ATTR_AUTOMOUNT)) != 0;
 }
 
 bool is_restricting_pattern(const Entry &entry) {
@@ -168,11 +174,11 @@ Entries targets_of_denied_links(const Entries &entries, const std::string &direc
          waiting.pop_front(), certain -= certain > 0 ? 1 : 0) {
         const std::string &here = waiting.front();
         struct stat own{};
-        const bool may_descend = (policy::rights_at(rules, here) & BH_WRITE) != 0; // other storage may hang
+        const bool may_descend = policy::rights_at(rules, here) != 0;
         list(on_disk(here) + "/.", [&](std::string_view name, unsigned char type) {
             const std::string path = child_of(here, name);
             if (names++ < names_searched_for_links && type == DT_DIR && may_descend && name != ".git" &&
-                name != "node_modules" && queued.insert(path).second) {
+                name != "node_modules" && !is_mount_point(on_disk(path)) && queued.insert(path).second) {
                 waiting.push_back(path);
             }
             const Entry *pattern =

@@ -77,7 +77,7 @@ struct Planner {
             return PlannedMount{.kind = MountKind::refused, .is_read_only = true, .may_vanish = true};
         }
         if (is_supervised) {
-            return beside_supervisor(real, must_cover(path, standing), above);
+            return beside_supervisor(real, must_cover(path, standing) && type_of(path) != S_IFREG, above);
         }
         // A mount keeps a root's name, and makes a move across its edge fail with EXDEV.
         const bool is_root = standing.owner && standing.owner->path == path;
@@ -85,8 +85,8 @@ struct Planner {
         return differs || (is_root && !above.is_read_only) ? std::optional(real) : std::nullopt;
     }
 
-    // It needs a mount only to give a right back. But it cannot execute a program on the workload's behalf, so what is
-    // denied is kept from that by a mount too.
+    // It needs a mount only to give a right back. But it cannot execute a program on the workload's behalf, so a denied
+    // directory or program is kept from that by a mount too.
     [[nodiscard]] static std::optional<PlannedMount> beside_supervisor(const PlannedMount &real, bool is_denied,
                                                                        const PlannedMount &above) {
         const PlannedMount mount{.is_read_only = real.is_read_only && above.is_read_only,
@@ -114,7 +114,7 @@ struct Planner {
         if (is_hidden && above.kind == MountKind::real) {
             mount = PlannedMount{MountKind::absent, true};
         }
-        const mode_t type = mount ? type_of(path) : 0;
+        const mode_t type = mount ? type_of(path) & S_IFMT : 0;
         const bool is_fresh = mount && mount->kind == MountKind::fresh;
         const auto [around_path, around] = *nearest(plan.rights, path);
         const unsigned rights = is_hidden ? 0 : enforced_rights(verdict.standing);

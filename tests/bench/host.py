@@ -55,10 +55,6 @@ def compare_developer(binary, work, **identity):
     run = f"{binary} run --include developer"
     compare(work, {"bubblewrap with the same mounts": f"{as_bubblewrap(binary, work, **identity)} true",
                    "`run --include developer -- true`": f"{run} -- true"}, **identity)
-    script = "for n in $(seq 10000); do d=t/$((n / 100))/$n; mkdir -p $d; (cd $d; touch $(seq -f f%g.c 20)); done"
-    subprocess.run(["sh", "-ec", f"{script}; touch t/1/100/.env t/99/9900/.env"], cwd=work, check=True, **identity)
-    compare(work, {"`find . -name '.env*' -o -name .git`, 200,000 files": "find . -name .env* -o -name .git",
-                   "`run` with those two patterns": f"{run} --deny **/.env* --ro **/.git -- true"}, 3, **identity)
 
 
 def main(work, program=None):

@@ -148,3 +148,15 @@ def test_why_takes_runs_flags_and_names_the_one_that_mends(bulkhead, sh, top):
     refused = bulkhead("why", "write", "../f", cwd=top / "w")
     assert refused.returncode == 1 and f"add --rw {top}/f" in refused.stdout
     assert bulkhead("why", "--rw", top / "f", "write", "f").returncode == 0
+
+
+def test_an_exception_does_not_follow_a_symlink_that_a_workload_may_have_made(bulkhead, policy, sh, top):
+    sh("mkdir -p w/api; ln -s api w/vendor")
+    flags = policy({"read_write": [top / "w"], "deny": [top / "w/**/.env"], "except": [top / "w/vendor/**/.e*"]})
+    result = bulkhead("run", *flags, "--", "true")
+    assert result.returncode == 125 and "which a workload may replace" in result.stderr
+
+
+def test_the_target_of_a_matching_symlink_is_denied_in_a_read_only_tree(check, sh):
+    sh("mkdir -p r/api; touch r/api/dev; ln -s dev r/api/.env")
+    check(["--ro", "r", "--deny", "r/**/.env"], {"open('r/api/.env')": "EACCES", "open('r/api/dev')": "EACCES"})
