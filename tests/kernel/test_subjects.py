@@ -80,6 +80,7 @@ def test_a_share_opens_no_more_to_a_jobs_outer_cgroup_than_to_its_tasks(project)
     assert [attempt(cgroup, read, root / "link") for cgroup in (new_cgroup(project="reader"), None)] == ["ENOENT", "ok"]
 
 
+@pytest.mark.core
 def test_an_unbound_workload_cannot_rename_a_directory_above_a_root(unbound):
     calls = [(os.rename, Q1.parent, VOLUME / "moved"), (read, VOLUME / "moved/q1/secret"),
              (os.rename, VOLUME / "moved", Q1.parent)]
@@ -89,6 +90,7 @@ def test_an_unbound_workload_cannot_rename_a_directory_above_a_root(unbound):
     assert child(lambda: on_one_processor(ordinary), unbound) == ["ok"] * 2
 
 
+@pytest.mark.core
 def test_an_unbound_workload_cannot_do_that_through_an_overlay(project, unbound):
     top = filesystems.mounted("ext4") / f"layers-{os.path.basename(unbound)}"
     sh(f"modprobe overlay; mkdir -p {top}/upper/sessions/q {top}/work {top}/empty; chown -R {USER}:{USER} {top}")
@@ -117,6 +119,7 @@ def test_an_unbound_workload_cannot_take_a_snapshot_of_a_root(project, unbound):
     assert attempt(None, snapshot) == "ok" and os.listdir(top / "copy") == ["q"]
 
 
+@pytest.mark.core
 def test_an_unbound_workload_cannot_trace_a_child_with_other_rights(unbound, q):
     def trace_child(cgroup):
         moved = os.pipe()
