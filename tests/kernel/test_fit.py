@@ -12,7 +12,8 @@ import time
 import pytest
 
 from harness import (BULKHEAD, CGROUPS, LINUX, NEW_MOUNTS, NEW_USER, USER, WORK, attempt, bulkhead, checked, child,
-                     eventually, libc, new_cgroup, outcome, read, sh, start_child, succeeds, syscall, write)
+                     eventually, libc, new_cgroup, outcome, read, sh, start_child, succeeds, syscall, write,
+                     write_config)
 from operations import AT_FDCWD
 from site_layout import P1, PROJECTS, SCRATCH, SETTINGS, TOOLS, UNDECLARED
 from test_cache import CLOSED, OPEN, across, uses_of
@@ -34,82 +35,6 @@ def test_every_hook_on_files_is_known_and_every_fast_path_is_on_that_can_be(agen
         "cache": True, "direct_reads": LINUX >= (6, 2), "inline_names": True}
     assert ("inode_file_setattr" in found["absent_hooks"]) == (LINUX < (6, 17))
     assert agent.metrics()["bulkhead_fast_path", "cache"] == 1
-
-
-def test_a_run_that_the_kernel_skips_is_counted_and_is_bad_health(node, agent):
-    """An urgent process preempts another inside the program on new terminals, and calls it too."""
-    preemption = WORK / "debug/sched/preempt"
-    sh(f"mkdir -p {WORK}/debug; mount -t debugfs debug {WORK}/debug")
-    before = read(preemption).partition("(")[2].partition(")")[0]
-    stop = mmap.mmap(-1, 1)
-
-    def open_terminals(is_urgent):
-        os.sched_setaffinity(0, {0})
-        if is_urgent:
-            os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(1))
-        while not stop[0]:
-            os.close(os.open("/dev/ptmx", os.O_RDWR))
-            if is_urgent:
-                time.sleep(0.001)
-
-    assert agent.metrics()["bulkhead_missed_runs_total", "enforcing"] == 0 and bulkhead("status").returncode == 0
-    write(preemption, "full")
-    finishes = [start_child(lambda: open_terminals(is_urgent), user=None) for is_urgent in (False, True)]
-    try:
-        eventually(lambda: agent.metrics()["bulkhead_missed_runs_total", "enforcing"])
-    finally:
-        stop[0] = 1
-        for finish in finishes:
-            finish()
-        write(preemption, before)
-        sh(f"umount {WORK}/debug")
-    assert "the kernel has skipped" in eventually(lambda: (result := bulkhead("status")).returncode and result.stdout)
-    node.clear()
-
-
-@pytest.mark.parametrize("old, new, sentence", [
-    (b"fs_context* fs_parameter*", b"fs_parameter* fs_context*", "parse_param takes (fs_context* fs_parameter*), and"),
-    (b"\0mnt_mountpoint\0", b"\0mnt_mountpoinT\0", "mount.mnt_mountpoinT is missing")], ids=["hook", "field"])
-def test_an_unknown_shape_is_refused_in_one_sentence(node, agent, old, new, sentence):
-    node.clear()
-    result = bulkhead("agent", "--config", agent.config, program=altered(old, new))
-    assert result.returncode == 1 and sentence in result.stderr and result.stderr.count("\n") == 1
-
-
-def test_the_self_test_finds_one_family_of_hooks_amiss(node):
-    node.clear()
-    program = open(BULKHEAD, "rb").read()
-    swap = {b"lsm/path_chmod\0": b"lsm/move_mount\0", b"lsm/move_mount\0": b"lsm/path_chmod\0"}
-    swapped = re.sub(b"|".join(swap), lambda found: swap[found[0]], program)
-    assert "a forbidden chmod was not refused" in bulkhead("doctor", program=altered(program, swapped)).stdout
-
-
-def test_the_cache_is_off_where_a_rename_passes_its_program_by(node):
-    """As where a compiler has inlined the function: the kernel's types send the program to d_exchange."""
-    node.clear()
-    types = bytearray(open("/sys/kernel/btf/vmlinux", "rb").read())
-    header, _, _, strings = struct.unpack_from("4I", types, 4)
-    names = [types.index(b"\0%s\0" % name, header + strings) + 1 - header - strings
-             for name in (b"__d_move", b"d_exchange")]
-    move, exchange = (re.search(re.escape(struct.pack("I", name)) + b"..\0\x0c", types, re.S).start() for name in names)
-    types[move:move + 12], types[exchange:exchange + 12] = types[exchange:exchange + 12], types[move:move + 12]
-    (WORK / "types").write_bytes(types)
-    sh(f"mount --bind {WORK}/types /sys/kernel/btf/vmlinux")
-    try:
-        agent = node.use(PROJECTS, SETTINGS)
-    finally:
-        sh("umount /sys/kernel/btf/vmlinux")
-    probe = uses_of(SCRATCH / "unseen/inner")
-    verdicts = across(new_cgroup(project="P"), probe, lambda _: os.rename(SCRATCH / "unseen", UNDECLARED / "unseen"))
-    assert verdicts == (OPEN, CLOSED)
-    assert agent.metrics()["bulkhead_fast_path", "cache"] == 0 and "cache is off" in succeeds(bulkhead("status"))
-    node.clear()
-
-
-def test_doctor_names_an_unknown_hook(node):
-    node.clear()
-    result = bulkhead("doctor", program=altered(b"path_chroot mmap_addr", b"path_chrooT mmap_addr"))
-    assert "pass their self-test" in result.stdout and "may go unchecked: path_chroot\n" in result.stdout
 
 
 def set_flags(path):
@@ -171,14 +96,86 @@ def test_anothers_mount_namespace_is_out_of_reach(agent, p):
     assert LINUX < (6, 18) or bound[1] == "EPERM"
 
 
-def test_a_self_test_removes_only_the_cgroups_of_those_that_have_ended(node):
+def test_a_run_that_the_kernel_skips_is_counted_and_is_bad_health(node, agent):
+    """An urgent process preempts another inside the program on new terminals, and calls it too."""
+    preemption = WORK / "debug/sched/preempt"
+    sh(f"mkdir -p {WORK}/debug; mount -t debugfs debug {WORK}/debug")
+    before = read(preemption).partition("(")[2].partition(")")[0]
+    stop = mmap.mmap(-1, 1)
+
+    def open_terminals(is_urgent):
+        os.sched_setaffinity(0, {0})
+        if is_urgent:
+            os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(1))
+        while not stop[0]:
+            os.close(os.open("/dev/ptmx", os.O_RDWR))
+            if is_urgent:
+                time.sleep(0.001)
+
+    assert agent.metrics()["bulkhead_missed_runs_total", "enforcing"] == 0 and bulkhead("status").returncode == 0
+    write(preemption, "full")
+    finishes = [start_child(lambda: open_terminals(is_urgent), user=None) for is_urgent in (False, True)]
+    try:
+        eventually(lambda: agent.metrics()["bulkhead_missed_runs_total", "enforcing"])
+    finally:
+        stop[0] = 1
+        for finish in finishes:
+            finish()
+        write(preemption, before)
+        sh(f"umount {WORK}/debug")
+    assert "the kernel has skipped" in eventually(lambda: (result := bulkhead("status")).returncode and result.stdout)
+    node.clear()
+
+
+@pytest.mark.parametrize("old, new, sentence", [
+    (b"fs_context* fs_parameter*", b"fs_parameter* fs_context*", "parse_param takes (fs_context* fs_parameter*), and"),
+    (b"\0mnt_mountpoint\0", b"\0mnt_mountpoinT\0", "mount.mnt_mountpoinT is missing")], ids=["hook", "field"])
+def test_an_unknown_shape_is_refused_in_one_sentence(node, tmp_path, old, new, sentence):
+    node.clear()
+    write_config(tmp_path, PROJECTS, SETTINGS)
+    result = bulkhead("agent", "--config", tmp_path, program=altered(old, new))
+    assert result.returncode == 1 and sentence in result.stderr and result.stderr.count("\n") == 1
+
+
+def test_the_self_test_finds_one_family_of_hooks_amiss(node):
+    node.clear()
+    program = open(BULKHEAD, "rb").read()
+    swap = {b"lsm/path_chmod\0": b"lsm/move_mount\0", b"lsm/move_mount\0": b"lsm/path_chmod\0"}
+    swapped = re.sub(b"|".join(swap), lambda found: swap[found[0]], program)
+    assert "a forbidden chmod was not refused" in bulkhead("doctor", program=altered(program, swapped)).stdout
+
+
+def test_the_cache_is_off_where_a_rename_passes_its_program_by(node):
+    """As where a compiler has inlined the function: the kernel's types send the program to d_exchange."""
+    node.clear()
+    types = bytearray(open("/sys/kernel/btf/vmlinux", "rb").read())
+    header, _, _, strings = struct.unpack_from("4I", types, 4)
+    names = [types.index(b"\0%s\0" % name, header + strings) + 1 - header - strings
+             for name in (b"__d_move", b"d_exchange")]
+    move, exchange = (re.search(re.escape(struct.pack("I", name)) + b"..\0\x0c", types, re.S).start() for name in names)
+    types[move:move + 12], types[exchange:exchange + 12] = types[exchange:exchange + 12], types[move:move + 12]
+    (WORK / "types").write_bytes(types)
+    sh(f"mount --bind {WORK}/types /sys/kernel/btf/vmlinux")
+    try:
+        agent = node.use(PROJECTS, SETTINGS)
+    finally:
+        sh("umount /sys/kernel/btf/vmlinux")
+    probe = uses_of(SCRATCH / "unseen/inner")
+    verdicts = across(new_cgroup(project="P"), probe, lambda _: os.rename(SCRATCH / "unseen", UNDECLARED / "unseen"))
+    assert verdicts == (OPEN, CLOSED)
+    assert agent.metrics()["bulkhead_fast_path", "cache"] == 0 and "cache is off" in succeeds(bulkhead("status"))
+    node.clear()
+
+
+def test_doctor_names_an_unknown_hook_and_removes_only_the_cgroups_of_self_tests_that_have_ended(node):
     node.clear()
     running, ended = (CGROUPS / f"bulkhead-self-test-{name}" for name in ("running", "ended"))
     os.makedirs(ended / "bulkhead-foreign")
     os.mkdir(running)
     lock = os.open(running, os.O_RDONLY)
     fcntl.flock(lock, fcntl.LOCK_EX)
-    assert "pass their self-test" in bulkhead("doctor").stdout
+    result = bulkhead("doctor", program=altered(b"path_chroot mmap_addr", b"path_chrooT mmap_addr"))
+    assert "pass their self-test" in result.stdout and "may go unchecked: path_chroot\n" in result.stdout
     assert (running.exists(), ended.exists()) == (True, False)
     os.close(lock)
     os.rmdir(running)
