@@ -40,12 +40,19 @@ function(guest_test name labels guest kernel_arguments)
     set_tests_properties(${name}-${guest} PROPERTIES LABELS "${labels}" TIMEOUT 3600)
 endfunction()
 
-# In two guests, so that two cores share it.
+# In four guests, so that two cores share it. The files of each of the first two pass one agent on, by Node.switch_to.
+set(worlds agreement differential)
+set(own_projects gateway gateway_users jobs one_decision owners second_paths operating) # the last ends its agent
+list(TRANSFORM worlds REPLACE ".+" "${CMAKE_CURRENT_SOURCE_DIR}/kernel/test_\\0.py")
+list(TRANSFORM own_projects REPLACE ".+" "${CMAKE_CURRENT_SOURCE_DIR}/kernel/test_\\0.py")
 file(GLOB first_half CONFIGURE_DEPENDS kernel/test_[a-j]*.py)
 file(GLOB second_half CONFIGURE_DEPENDS kernel/test_[k-z]*.py)
+list(REMOVE_ITEM first_half ${worlds} ${own_projects})
+list(REMOVE_ITEM second_half ${worlds} ${own_projects})
+guest_test(worlds "kernel;kernels" 6.12 quiet ${worlds})
+guest_test(own-projects "kernel;kernels" 6.12 quiet ${own_projects})
 guest_test(first-half "kernel;kernels" 6.12 quiet ${first_half})
 guest_test(second-half "kernel;kernels" 6.12 quiet ${second_half})
-set_tests_properties(first-half-6.12 second-half-6.12 PROPERTIES COST 1000) # the longest, so that they start first
 foreach(guest 6.1 6.18 newest arm64)
     guest_test(kernel kernels ${guest} quiet tests/kernel)
     set_tests_properties(kernel-${guest} PROPERTIES COST 1500)
@@ -54,6 +61,12 @@ set_tests_properties(kernel-newest kernel-arm64 PROPERTIES COST 2000 TIMEOUT 720
 foreach(guest 6.1 newest)
     guest_test(core kernel ${guest} quiet -m core tests/kernel)
 endforeach()
+# About their seconds. The longest start first, so that both cores are busy to the end.
+set_tests_properties(second-half-6.12 PROPERTIES COST 600)
+set_tests_properties(first-half-6.12 worlds-6.12 PROPERTIES COST 400)
+set_tests_properties(own-projects-6.12 core-newest PROPERTIES COST 250)
+set_tests_properties(core-6.1 cli PROPERTIES COST 170)
+set_tests_properties(unit_sanitized PROPERTIES COST 60)
 foreach(series 6.1 6.12) # the first release runs on no other
     guest_test(upgrade upgrade ${series} quiet tests/kernel/site_upgrade.py)
     guest_test(programs sites ${series} quiet tests/kernel/site_programs.py)

@@ -1,13 +1,14 @@
-"""Uses up the guest kernel's room, to see what the agent does without it."""
+"""Reaches the agent's maps, and uses up the guest kernel's room to see what the agent does without it."""
 
 import contextlib
 import ctypes
 import json
+import mmap
 import os
 import struct
 import subprocess
 
-from harness import SYS_BPF, syscall
+from harness import PINS, SYS_BPF, syscall
 
 
 def call(command, layout, *fields):
@@ -21,6 +22,15 @@ def newest_map(name):
     """The id of a map that is not pinned."""
     maps = json.loads(subprocess.check_output(["bpftool", "--json", "map", "show"]))
     return max(each["id"] for each in maps if each.get("name") == name)
+
+
+def has_any_project_mounted():
+    """The kernel remembers that until a detach, in `mounting_projects` of bpf/state.h."""
+    start, end = 354708, 354708 + 2**17 // 8
+    fd = call(7, "Q", f"{PINS}/globals".encode())
+    with mmap.mmap(fd, end, prot=mmap.PROT_READ) as state:
+        os.close(fd)
+        return any(state[start:end])
 
 
 @contextlib.contextmanager

@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 pytest.register_assert_rewrite("harness", "checkout")
+import bpf  # noqa: E402
 import harness  # noqa: E402
 import hpc  # noqa: E402
 import site_layout  # noqa: E402
@@ -32,8 +33,10 @@ class Node:
     agent = None
     key = None
     starts = 0
+    is_passed_on = False
 
     def use(self, projects, settings=None):
+        """An agent that has never had another configuration."""
         key = json.dumps([projects, settings], default=str)
         if key != self.key:
             self.clear()
@@ -43,10 +46,23 @@ class Node:
             self.agent, self.key = harness.Agent(config), key
         return self.agent
 
+    def switch_to(self, projects, settings=None):
+        """Reloads the agent that the last call gave, if it can. Its counters and its denial store then go on."""
+        if not (self.agent and self.is_passed_on and not bpf.has_any_project_mounted() and harness.remove_cgroups()):
+            self.clear()
+            self.use(projects, settings)
+        else:
+            for file in (self.agent.config / "projects").iterdir():
+                file.unlink()
+            harness.write_config(self.agent.config, projects, settings)
+            harness.succeeds(harness.bulkhead("reload"))
+        self.key, self.is_passed_on = None, True
+        return self.agent
+
     def clear(self):
         if self.agent:
             self.agent.detach()
-        self.agent = self.key = None
+        self.agent, self.key, self.is_passed_on = None, None, False
 
 
 @pytest.fixture(scope="session")
@@ -105,3 +121,5 @@ def pytest_collection_modifyitems(items):
         is_table = item.name.startswith(("test_operations[ext4", "test_operations[nfs"))
         if is_table or item.path.stem in CORE:
             item.add_marker("core")
+    # It has an agent of its own, and would stand between two files that share one.
+    items.sort(key=lambda item: item.path.stem != "test_containers")

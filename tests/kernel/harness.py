@@ -144,6 +144,12 @@ def new_cgroup(parent="", project=None):
     return path
 
 
+def remove_cgroups():
+    """Returns whether none was in use."""
+    return all(outcome(os.rmdir, path) in ("ok", "ENOENT")
+               for path, _, _ in list(os.walk(CGROUPS, topdown=False))[:-1])
+
+
 def write_config(directory, projects, settings=None):
     (directory / "projects").mkdir(parents=True, exist_ok=True)
     for name, project in projects.items():

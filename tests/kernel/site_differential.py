@@ -48,6 +48,6 @@ def test_every_kind_of_subject_agrees_with_the_model(node):
         halves = [harness.start_child(lambda: walk_half(processor), user=None) for processor in (0, 1)]
         total = halves[0]() + halves[1]()
     try:
-        check_counts(agent, total + done)
+        check_counts(agent, total + done, collections.Counter())
     finally:
         node.clear()

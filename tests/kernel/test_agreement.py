@@ -193,5 +193,5 @@ def test_all_give_the_same_answers(node):
             tally.update(check_world(agent, gateway.address, world, f"P{index}"))
     finally:
         gateway.stop()
-        node.clear()
+        agent.denials()
     print(f"seed {SEED}: {dict(tally)}")

@@ -111,28 +111,41 @@ def walk_world(agent, world, index, calls, pause, processor=0):
     return sum(counts.values(), moves)
 
 
-def check_counts(agent, total):
+def check_counts(agent, total, before):
+    """`before` has the agent's counters from before the walks."""
     print(f"to repeat this run: DIFFERENTIAL={RUN}", dict(total))
     assert not total["disagreements"] and not total["one-sided worlds"]
     assert {"ok", "EACCES", "ENOENT", "through_symlinks", "decisions", "moves", "bindings"} <= set(total)
-    denials, audited = (sum(count for key, count in agent.metrics().items() if key[0] == name and key[-1] != "readlink")
+    counted = agent.counters() - before
+    denials, audited = (sum(count for key, count in counted.items() if key[0] == name and key[-1] != "readlink")
                         for name in ("bulkhead_denials_total", "bulkhead_audited_total"))
     assert total["only_by_rules"] <= denials <= total["only_by_rules"] + total["also_by_unix"]
     assert audited >= total["audited"]
 
 
 def walk_all(agent, worlds):
+    before = agent.counters()
     total = sum((walk_world(agent, world, index, CALLS, 0.05) for index, world in enumerate(worlds)),
                 collections.Counter())
-    check_counts(agent, total)
+    check_counts(agent, total, before)
     return total
 
 
+@pytest.fixture(scope="module", autouse=True)
+def last_user_of_its_agent(node):
+    yield
+    node.clear()
+
+
+@pytest.fixture
+def no_unexpected_cross_project_denial():
+    """The model has judged each of them."""
+
+
 @pytest.fixture(autouse=True)
-def with_its_own_agent(node):
+def without_old_mounts():
     yield
     sh("while grep -q '^part ' /proc/mounts; do umount -l part; done")  # by their source, since a walk moves them
-    node.clear()
 
 
 def draw_worlds(name, features):

@@ -21,8 +21,7 @@ PROJECTS = {"wide": {"filesystem_policy": {"read_write": [TOP / "volume"]}}, "lo
 @pytest.fixture(scope="module")
 def agent(node):
     sh(f"mkdir -p {AREAS}/near {TOP}/volume")
-    yield node.use(PROJECTS)
-    node.clear()
+    return node.switch_to(PROJECTS)
 
 
 @pytest.fixture
