@@ -22,7 +22,8 @@ Result<Plan> plan_for(Spec spec, Context context) {
 Result<Plan> launch(const Options &options, Connection &agent, std::vector<std::string> &notes) {
     Context context = TRY(find_context(options, agent ? &*agent : nullptr));
     Spec spec = TRY(read_spec(options, context));
-    Record record = options.is_job_step ? Record() : Record::locate();
+    // What is confined already may not write there, and the attempt would be a denial.
+    Record record = context.project.caller_is_bound ? Record() : Record::locate();
     if (spec.identity.is_switch) { // it is the caller's, so root makes it while it is root
         record.create();
     }

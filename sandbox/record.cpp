@@ -1,6 +1,5 @@
 #include "sandbox/record.h"
 
-#include "base/cgroups.h"
 #include "base/text.h"
 
 #include <fmt/chrono.h>
@@ -37,16 +36,22 @@ os::Fd open_own_directory(const std::string &path, int parent = AT_FDCWD) {
     return is_own ? std::move(directory) : os::Fd();
 }
 
-uint64_t own_cgroup() {
-    struct stat status{};
-    const std::string path = "/sys/fs/cgroup" + os::cgroup_of_process(0).value_or("/unknown");
-    return stat(path.c_str(), &status) == 0 ? status.st_ino : 0;
+uint64_t cgroup_in(const os::Fd &file) {
+    constexpr std::string_view unified = "0::";
+    for (const std::string &line : split(os::read_all(file.get()).value_or(""), '\n')) {
+        if (struct stat status{};
+            line.starts_with(unified) && stat(("/sys/fs/cgroup" + line.substr(unified.size())).c_str(), &status) == 0) {
+            return status.st_ino;
+        }
+    }
+    return 0;
 }
 
 } // namespace
 
 Record Record::locate() {
     Record record;
+    record.cgroup_ = os::open_file("/proc/self/cgroup", O_RDONLY).value_or(os::Fd());
     for (const std::string &path : record_directories()) {
         const size_t slash = path.rfind('/');
         auto parent = os::open_file(path.substr(0, slash), O_PATH | O_DIRECTORY);
@@ -76,7 +81,7 @@ void Record::create() {
 void Record::begin(bool has_agent, bool has_records) {
     if (file_) {
         const Json head = {
-            {"start", time(nullptr)}, {"cgroup", has_agent ? own_cgroup() : 0}, {"has_records", has_records}};
+            {"start", time(nullptr)}, {"cgroup", has_agent ? cgroup_in(cgroup_) : 0}, {"has_records", has_records}};
         static_cast<void>(os::write_all(file_.get(), head.dump() + '\n'));
     }
 }

@@ -35,6 +35,7 @@ class Record {
   private:
     std::vector<std::pair<os::Fd, std::string>> places_; // for its directory, until it is created
     os::Fd file_, lock_;
+    os::Fd cgroup_; // /proc/self/cgroup, which the sandbox's rules may not grant
     size_t lines_ = 0;
     std::set<size_t> seen_; // by hash
 };

@@ -61,6 +61,12 @@ set_tests_properties(kernel-newest kernel-arm64 PROPERTIES COST 2000 TIMEOUT 720
 foreach(guest 6.1 newest)
     guest_test(core kernel ${guest} quiet -m core tests/kernel)
 endforeach()
+# `cli` runs these on this machine's own kernel.
+foreach(guest 6.1 newest)
+    guest_test(checkout kernels ${guest} quiet tests/cli/test_checkout.py tests/cli/test_git.py tests/cli/test_supervisor.py)
+endforeach()
+# Before Linux 7.1 the supervisor makes every connection.
+guest_test(sockets kernel 6.1 quiet tests/cli/test_checkout.py tests/cli/test_developer.py -k socket)
 # About their seconds. The longest start first, so that both cores are busy to the end.
 set_tests_properties(second-half-6.12 PROPERTIES COST 600)
 set_tests_properties(first-half-6.12 worlds-6.12 PROPERTIES COST 400)

@@ -11,20 +11,19 @@
 namespace bulkhead::sandbox {
 namespace {
 
-// No value of these names a program or a file.
+// No value of these names a program or a file, but for those that is_harmless() looks at first.
 constexpr std::string_view plain_keys =
-    "advice.* am.threeway apply.whitespace branch.*.description branch.*.gh-merge-base branch.*.merge branch.*.rebase "
-    "branch.*.vscode-merge-base branch.autosetupmerge branch.autosetuprebase branch.sort checkout.defaultremote "
-    "checkout.guess color.* column.* commit.cleanup commit.verbose core.abbrev core.autocrlf core.bare "
-    "core.commentchar core.eol core.filemode core.ignorecase core.logallrefupdates core.precomposeunicode "
-    "core.quotepath core.repositoryformatversion core.safecrlf core.sparsecheckout core.sparsecheckoutcone "
-    "core.symlinks core.untrackedcache core.whitespace diff.algorithm diff.renames extensions.objectformat "
-    "extensions.relativeworktrees extensions.worktreeconfig fetch.prune gc.auto i18n.* index.sparse "
-    "init.defaultbranch lfs.repositoryformatversion log.date log.decorate merge.conflictstyle merge.ff pull.ff "
-    "pull.rebase push.autosetupremote push.default rebase.autosquash rebase.autostash rebase.updaterefs "
-    "remote.*.fetch remote.*.partialclonefilter remote.*.promisor remote.*.prune remote.*.tagopt rerere.* "
-    "submodule.*.active submodule.*.branch submodule.*.ignore submodule.active submodule.recurse tag.sort user.email "
-    "user.name";
+    "add.* advice.* am.* apply.* branch.* checkout.* clean.* color.* column.* commit.cleanup commit.verbose "
+    "core.abbrev "
+    "core.autocrlf core.bare core.commentchar core.eol core.filemode core.ignorecase core.logallrefupdates "
+    "core.precomposeunicode core.quotepath core.repositoryformatversion core.safecrlf core.sparsecheckout "
+    "core.sparsecheckoutcone core.splitindex core.symlinks core.untrackedcache core.whitespace diff.algorithm "
+    "diff.ignoresubmodules diff.noprefix diff.renames diff.submodule extensions.objectformat "
+    "extensions.relativeworktrees extensions.worktreeconfig fetch.prune fetch.recursesubmodules format.pretty "
+    "format.useautobase gc.auto grep.* i18n.* index.* init.defaultbranch lfs.repositoryformatversion log.* "
+    "merge.conflictstyle merge.ff notes.* pull.ff pull.rebase push.autosetupremote push.default rebase.* "
+    "remote.*.fetch remote.*.partialclonefilter remote.*.promisor remote.*.prune remote.*.tagopt rerere.* stash.* "
+    "status.* submodule.* tag.sort user.email user.name worktree.*";
 
 bool is_one_of(const std::string &key, std::string_view globs) {
     return std::ranges::any_of(split(globs, ' '),
@@ -60,6 +59,10 @@ bool is_harmless(const SettingsFile &file, const GitSetting &setting) {
     }
     if (is_one_of(key, "submodule.*.update")) {
         return !value.starts_with('!');
+    }
+    // The first can name a strategy, which is a program, and the second can add `exec` lines to a rebase.
+    if (is_one_of(key, "branch.*.mergeoptions rebase.instructionformat")) {
+        return false;
     }
     if (key == "extensions.refstorage") {
         return value == "files" || value == "reftable";

@@ -110,9 +110,9 @@ void name_unreachable_rules(const Entries &entries, const policy::OnDisk &on_dis
             continue;
         }
         if (!rules) {
-            rules = policy::compile_rules(*host.own);
+            rules = policy::compile_rules(host.own.value_or(host.project.entries));
         }
-        if ((policy::rights_at(*rules, closed) & BH_WRITE) != 0) {
+        if ((policy::rights_at(*rules, closed) & BH_WRITE) != 0 || (!host.own && host.project.audit)) {
             host.gaps.push_back({GapKind::unreachable,
                                  fmt::format("{}: {} cannot be searched, so where {} leads is unknown", entry.origin,
                                              inert(closed), inert(policy::spelled(entry.path))),
@@ -129,7 +129,9 @@ Result<> resolve_own_rules(const Spec &spec, const policy::OnDisk &on_disk, Host
             host.gaps.push_back({GapKind::unreachable, "what git would run outside is unknown: " + cause, "mend that"});
         }
     }
-    append(entries, targets_of_denied_links(entries, spec.directory, on_disk));
+    if (!host.project.caller_is_bound) { // or else each directory that is refused would be a denial
+        append(entries, targets_of_denied_links(entries, spec.directory, on_disk));
+    }
     const Entries missing = set_aside_missing(spec, on_disk, entries, host);
     auto resolved =
         TRY(policy::resolve_for_sandbox(entries, spec.policy.hard_requirement && !spec.options.is_preview, on_disk));
@@ -138,6 +140,22 @@ Result<> resolve_own_rules(const Spec &spec, const policy::OnDisk &on_disk, Host
     host.own = std::move(resolved.entries);
     name_unreachable_rules(entries, on_disk, host);
     return {};
+}
+
+// As rules that deny them. One in each directory will do to find out whether that can be reached.
+Entries some_foreign_roots(const Host &host) {
+    Entries entries;
+    std::set<std::string_view> directories;
+    for (const auto &[path, claim] : host.owners.roots()) {
+        if ((claim.project().empty() || claim.project() != host.project.name) &&
+            nearest(host.owners.partitions(), path) == nullptr && directories.insert(parent_of(path)).second) {
+            entries.push_back({Kind::deny, path, claim.origin()});
+        }
+    }
+    for (const auto &[path, unused] : host.owners.partitions()) {
+        entries.push_back({Kind::deny, path, "partitioned"});
+    }
+    return entries;
 }
 
 // What the agent would find out by itself.
@@ -155,11 +173,13 @@ Result<> survey_without_agent(const Spec &spec, const policy::OnDisk &on_disk, H
         }
     }
     if (hides_roots) {
+        name_unreachable_rules(some_foreign_roots(host), policy::as_written, host);
         hide_snapshots_of_roots(host.owners, project.name);
     }
     if (!enforces) {
         return {};
     }
+    name_unreachable_rules(project.entries, policy::as_written, host);
     TRY(hide_snapshots_of_denied(host.owners, host.project_matches.value_or(project.entries), {}));
     TRY(hide_snapshots_of_denied(host.owners, host.own_matches.value_or(host.own.value_or(Entries())), host.views));
     // access(2) knows nothing of Landlock, and git stops where it then cannot open one of these.

@@ -6,7 +6,7 @@
 
 namespace bulkhead::sandbox {
 
-// For a path as the sandbox will see it: its S_IFMT bits, or 0 if it cannot be reached.
+// For a path as the sandbox will see it: its S_IFMT bits, with S_IXUSR for a program, or 0 if it cannot be reached.
 using TypeOf = std::function<mode_t(const std::string &path)>;
 
 struct Host {

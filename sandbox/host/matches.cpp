@@ -167,6 +167,9 @@ Entries targets_of_denied_links(const Entries &entries, const std::string &direc
         }
     }
     const policy::RuleSet rules = queued.empty() ? policy::RuleSet() : policy::compile_rules(entries);
+    const auto is_granted = [&](const std::string &path) {
+        return policy::rights_at(rules, path) != 0 || leads_into(rules, child_of(path, ""));
+    };
     std::deque<std::string> waiting(queued.begin(), queued.end());
     Entries found;
     for (size_t certain = waiting.size(), names = 0;
@@ -174,10 +177,9 @@ Entries targets_of_denied_links(const Entries &entries, const std::string &direc
          waiting.pop_front(), certain -= certain > 0 ? 1 : 0) {
         const std::string &here = waiting.front();
         struct stat own{};
-        const bool may_descend = policy::rights_at(rules, here) != 0;
         list(on_disk(here) + "/.", [&](std::string_view name, unsigned char type) {
             const std::string path = child_of(here, name);
-            if (names++ < names_searched_for_links && type == DT_DIR && may_descend && name != ".git" &&
+            if (names++ < names_searched_for_links && type == DT_DIR && is_granted(path) && name != ".git" &&
                 name != "node_modules" && !is_mount_point(on_disk(path)) && queued.insert(path).second) {
                 waiting.push_back(path);
             }

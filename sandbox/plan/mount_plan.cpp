@@ -207,7 +207,9 @@ void narrow_by_patterns(const policy::RuleSet &rules, const policy::Mounts &name
         std::vector<std::string> trees = paths_to(planner.goals, directory, named_in);
         std::ranges::move(seen_mounts(planner.goals).points_beneath(named_in.trails_to(directory).front()),
                           std::back_inserter(trees));
-        const unsigned left = rule.rights != 0 ? rule.rights | BH_CONNECT : 0;
+        // An exception takes no right, but no directory may move across its edge.
+        const unsigned kept = is_exception(rule) ? ~unsigned{BH_WRITE} : rule.rights;
+        const unsigned left = kept != 0 ? kept | BH_CONNECT : 0;
         for (const std::string &tree : trees) {
             const auto narrow = [&](const std::string &path, unsigned had) {
                 if (planner.goals.enforces || planner.shares.contains(nearest(planner.plan.rights, path)->first)) {

@@ -46,7 +46,12 @@ Result<> read_policy(const control::ProjectInfo &project, Spec &spec) {
     spec.identity = TRY(options.user.empty() && !is_self ? identity_of(spec.policy)
                                                          : choose_identity(is_self ? "" : options.user, ""));
     if (document) { // again, now that it is known whose ${HOME} is meant
-        const std::string top = top_of_checkout(spec.directory, home_of(spec), spec.identity.user.credentials.uid);
+        // A confined caller's look at the directories above could be a denial.
+        const bool wants_top = std::ranges::any_of(spec.policy.filesystem.entries, [](const Entry &entry) {
+            return entry.path.find("${CHECKOUT}") != std::string::npos;
+        });
+        const std::string top =
+            wants_top ? top_of_checkout(spec.directory, home_of(spec), spec.identity.user.credentials.uid) : "";
         const policy::Variables variables = {
             {"USER", spec.identity.user.name},
             {"HOME", spec.identity.user.home},

@@ -3,6 +3,7 @@
 #include "sandbox/supervisor/lookup.h"
 #include "sandbox/supervisor/state.h"
 
+#include <linux/major.h>
 #include <sys/sysmacros.h>
 
 #include <algorithm>
@@ -93,8 +94,9 @@ Result<Answer> open_again(Call &call, Place place, const std::vector<std::string
         TRY(give(call.perform([] { return ::open("/proc/version", O_RDONLY | O_CLOEXEC); }), 0));
         return give(checked(open()), flags);
     }
-    const bool may_wait =
-        (S_ISFIFO(place.status.st_mode) || S_ISCHR(place.status.st_mode)) && (flags & O_NONBLOCK) == 0;
+    const bool may_wait = (S_ISFIFO(place.status.st_mode) ||
+                           (S_ISCHR(place.status.st_mode) && major(place.status.st_rdev) != MEM_MAJOR)) &&
+                          (flags & O_NONBLOCK) == 0;
     const auto fd = may_wait ? call.perform_waiting(open) : call.perform(open);
     return !fd && fd.error().code == ESTALE ? error(start_again) : give(fd, flags);
 }

@@ -136,6 +136,14 @@ def test_a_rule_holds_for_a_missing_name(refuses, sh):
     refuses({"open('w/.env', 'x')": "EACCES"}, {"read_write": ["w"], "deny": ["w/.env"]})
 
 
+def test_a_root_behind_a_directory_that_an_earlier_run_has_closed_is_a_gap(bulkhead, config, sh, top):
+    sh("mkdir w/d; mv w/q w/d/q")
+    (top / "config/projects/q.yaml").write_text(f"name: Q\nroots: [{top}/w/d/q]")
+    assert bulkhead("run", *config, "--project", "P", "--", "chmod", "0", "w/d").returncode == 0
+    result = bulkhead("run", *config, "--project", "P", "--", "sh", "-c", "chmod 700 w/d; stat w/d/q/sub/f")
+    assert result.returncode == 125 and f"run chmod u+rx {top}/w/d" in result.stderr
+
+
 def test_a_root_that_is_missing_at_the_start_is_hidden_too(refuses, config, sh):
     sh("rm -r w/q")
     refuses({"os.mkdir('w/q')": "ENOENT"}, flags=[*config, "--project", "P"])

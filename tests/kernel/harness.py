@@ -12,6 +12,7 @@ import socket
 import subprocess
 import time
 import traceback
+import zlib
 from pathlib import Path
 
 REPOSITORY = Path(__file__).resolve().parents[2]
@@ -28,6 +29,12 @@ SYS_MMAP, SYS_MPROTECT, SYS_RENAMEAT2, SYS_BPF, SYS_PTRACE, SYS_PIVOT_ROOT = {
 LINUX = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
 libc = ctypes.CDLL(None, use_errno=True)
 libc.syscall.restype = ctypes.c_long
+
+
+def seed_of_decisions():
+    """New worlds for each change to a decision, and the same ones for any other change."""
+    sources = sorted([*REPOSITORY.glob("bpf/*.h"), *REPOSITORY.glob("policy/decision/*.cpp")])
+    return zlib.crc32(b"".join(source.read_bytes() for source in sources))
 
 
 def checked(result):

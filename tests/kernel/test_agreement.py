@@ -1,6 +1,6 @@
 """The kernel, `why`, `authorize` and the gateway give one answer to the same random questions.
 
-The seed follows from the commit that was built. AGREEMENT=SEED,WORLDS,QUESTIONS_PER_WORLD chooses another run.
+The seed follows from the decisions' source. AGREEMENT=SEED,WORLDS,QUESTIONS_PER_WORLD chooses another run.
 """
 
 import collections
@@ -10,16 +10,14 @@ import json
 import os
 import urllib.parse
 import zipfile
-import zlib
 
 from gateway_client import Gateway, fetch
-from harness import BUILD, BULKHEAD, WORK, bulkhead, child, new_cgroup, outcome, succeeds
+from harness import BULKHEAD, WORK, bulkhead, child, new_cgroup, outcome, seed_of_decisions, succeeds
 from site_layout import MOUNTS
 from workloads import FEATURES, make_world, put_in_force, workload
 from worlds import within
 
-RUN = os.environ.get("AGREEMENT") or "%d,7,8" % zlib.crc32(
-    succeeds(bulkhead("--version", program=BUILD / "bulkhead")).encode())
+RUN = os.environ.get("AGREEMENT") or "%d,7,8" % seed_of_decisions()
 SEED, WORLDS, QUESTIONS = map(int, RUN.split(","))
 
 

@@ -3,7 +3,7 @@
 Each world is walked by its project's workload, and then by a subject of each other kind. Meanwhile a second process
 moves through the walker's cgroup, and through one that is bound to each project in turn.
 
-The seed follows from the commit that was built. DIFFERENTIAL=SEED,WORLDS,CALLS_PER_WORLD,PERIOD chooses another run.
+The seed follows from the decisions' source. DIFFERENTIAL=SEED,WORLDS,CALLS_PER_WORLD,PERIOD chooses another run.
 The C++ decision is asked about one call in PERIOD. site_differential.py has the long run.
 """
 
@@ -18,14 +18,13 @@ import zlib
 import pytest
 
 import boxes
-from harness import BUILD, USER, become, bulkhead, child, new_cgroup, outcome, sh, succeeds
+from harness import BUILD, USER, become, bulkhead, child, new_cgroup, outcome, seed_of_decisions, sh, succeeds
 from roamer import roamer
 from site_layout import FILESYSTEMS
 from workloads import FEATURES, LOCAL, cgroup_of_kind, make_world, put_in_force, workload
 from worlds import OTHER_USER
 
-RUN = os.environ.get("DIFFERENTIAL") or "%d,7,1000,4" % zlib.crc32(
-    succeeds(bulkhead("--version", program=BUILD / "bulkhead")).encode())
+RUN = os.environ.get("DIFFERENTIAL") or "%d,7,1000,4" % seed_of_decisions()
 SEED, WORLDS, CALLS, PERIOD = map(int, RUN.split(","))
 KINDS = (FILESYSTEMS + ["tmpfs"] * WORLDS)[:WORLDS]
 # The hundredths of a world's calls that each kind of subject makes. Those that can do most harm to the tree come last.

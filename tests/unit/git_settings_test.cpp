@@ -17,9 +17,10 @@ TEST(GitSettings, AreReadAsGitReadsThem) {
 
 TEST(GitSettings, NoneThatRunsAProgramMayChange) {
     const SettingsFile made{"/w/new/.git"};
-    for (const char *key : {"core.fsmonitor", "core.hookspath", "core.sshcommand", "core.pager", "alias.st",
-                            "include.path", "filter.x.clean", "diff.x.textconv", "remote.x.uploadpack", "remote.x.vcs",
-                            "credential.helper", "branch.merge.mergeoptions", "unheard.of"}) {
+    for (const char *key :
+         {"core.fsmonitor", "core.hookspath", "core.sshcommand", "core.pager", "alias.st", "include.path",
+          "filter.x.clean", "diff.x.textconv", "remote.x.uploadpack", "remote.x.vcs", "credential.helper",
+          "branch.merge.mergeoptions", "rebase.instructionformat", "unheard.of"}) {
         EXPECT_FALSE(may_add(made, key, "x")) << key;
         EXPECT_EQ(forbidden_change(made, {{key, "x"}}, {}), key);
         EXPECT_FALSE(forbidden_change(made, {{key, "x"}}, {{"user.name", "n"}, {key, "x"}})) << key;
