@@ -19,14 +19,19 @@ def new_step(job=None, parent=""):
     return job, f"{step}/slurm", f"{step}/user/task_0"
 
 
+def as_sent(paths):
+    """Each byte travels as the code point of its value."""
+    return [os.fsencode(path).decode("latin-1") for path in paths]
+
+
 def bind(cgroup, job, user=None, account="p", read_only=(), read_write=(), is_extern=False):
     def exchange():
         with socket.socket(socket.AF_UNIX) as connection:
             connection.connect("/run/bulkhead/agent.sock")
             connection.sendall(json.dumps({
                 "type": "job", "job": str(job), "uid": USER, "has_account": True, "account": account, "has_tasks": True,
-                "is_extern": is_extern, "read_only": read_only, "read_write": read_write},
-                default=str).encode() + b"\n")
+                "is_extern": is_extern, "read_only": as_sent(read_only),
+                "read_write": as_sent(read_write)}).encode() + b"\n")
             return json.loads(connection.makefile().readline())
 
     return child(exchange, cgroup, user)
