@@ -91,7 +91,7 @@ def test_a_nested_run_narrows_inside_a_view(run):
     codes = ["open('/data/sessions/v1/f', 'w')", "os.listdir('/data/sessions/v2')"]
     sh(f"rm -f {VIEWED}/sessions/*/f")
     result = run("--project", "viewed", "--", BULKHEAD, "run", "--rw", "/data/sessions/v1", "--accept-gap",
-                 "mounts,supervisor", *PYTHON, *codes, user=USER)
+                 "mounts,supervisor,roots", *PYTHON, *codes, user=USER)
     assert succeeds(result).split() == ["ok", "EACCES"]
 
 
@@ -116,7 +116,7 @@ def test_example_coding_agent(run):
     codes = ["open('main.c', 'w')", "open('.git/index', 'w')", "open('.env')", "open('.git/hooks/pre-commit', 'w')",
              "os.rename('.git', 'aside')"]
     results = succeeds(run(*PYTHON, *codes, policy="coding-agent.yaml", user=SANDBOX, cwd="/home/sandbox/work"))
-    assert results.split() == ["ok", "ok", "EACCES", *(["EACCES"] * 2 if run.has_agent else ["EROFS", "EBUSY"])]
+    assert results.split() == ["ok", "ok", "EACCES", "EACCES", "EACCES"]
     assert not os.listdir("/home/sandbox/work/.git/hooks")
 
 
