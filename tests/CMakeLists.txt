@@ -105,6 +105,9 @@ guest_test(without-landlock kernel 6.1 lsm=bpf tests/kernel/boot_without_landloc
 add_test(NAME release COMMAND ${pytest} tests/cli/site_release.py WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 set_tests_properties(release PROPERTIES LABELS upgrade)
 
+add_test(NAME launcher-model COMMAND ${pytest} -s tests/cli/site_launcher_model.py WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+set_tests_properties(launcher-model PROPERTIES LABELS sites)
+
 add_test(NAME services COMMAND ${pytest} tests/cli/site_services.py tests/cli/site_developer.py WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 set_tests_properties(services PROPERTIES LABELS sites)
 
