@@ -198,8 +198,16 @@ struct Builder : GenerationSources {
         return {};
     }
 
+    // A mount between a partitioned directory and a root is partitioned too. That must show in its own filesystem,
+    // since a hook may get no mount, or another one.
     Result<> add_partitions() {
-        for (const auto &[path, unused] : site.owners.partitions()) {
+        PathMap<bool> partitions = site.owners.partitions();
+        for (const os::Mount &mount : site.mounts) {
+            if (nearest(site.owners.partitions(), mount.point) != nullptr && !site.owners.root_of(mount.point)) {
+                partitions.emplace(mount.point, true);
+            }
+        }
+        for (const auto &[path, unused] : partitions) {
             const maps::Location location = TRY(locator.of_path(path));
             owners.add(location, {.flags = BH_EDGE_PARTITION | BH_EDGE_PROTECTED | BH_EDGE_FIXED});
             add_names(location, true);
