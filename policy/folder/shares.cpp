@@ -77,8 +77,9 @@ struct Giver {
                         inert(share.path));
         }
         Entries entries;
-        for (const std::string &part : parts) {
-            entries.push_back({Kind::share, part, share.origin});
+        for (const std::string &part :
+             parts) { // nobody has listed the inner ones, so they yield as a preset's paths do
+            entries.push_back({Kind::share, part, share.origin, part != place.path});
         }
         const std::string root = outermost_root(place.path);
         for (auto way = parent_of(place.path); !way.empty() && is_within(way, root); way = parent_of(way)) {

@@ -60,6 +60,27 @@ void find_roots_over_presets(const Config &config, Site &site) {
     }
 }
 
+// The rule of a root or a filesystem inside a share would override the patterns that match at or above it. So it gives
+// only what they leave there.
+void narrow_parts_of_shares(Mode mode, Entries &entries) {
+    const auto is_part = [](const Entry &entry) { return entry.kind == Kind::share && entry.from_preset; };
+    Entries parts;
+    std::ranges::copy_if(entries, std::back_inserter(parts), is_part);
+    std::erase_if(entries, is_part);
+    const bool may_narrow = !parts.empty() && mode == Mode::enforce; // what a share lacks is refused in other modes too
+    const RuleSet listed = may_narrow ? compile_rules(entries) : RuleSet();
+    for (const Entry &part : parts) {
+        const unsigned rights = may_narrow ? rights_with_patterns(listed, part.path) : read_only_rights;
+        if ((rights & BH_READ) == 0) {
+            continue;
+        }
+        entries.push_back({Kind::share, part.path, part.origin});
+        if ((rights & BH_EXECUTE) == 0) {
+            entries.push_back({Kind::no_execute, part.path, part.origin});
+        }
+    }
+}
+
 } // namespace
 
 PathMap<Resolved> Site::places_with_links() const {
@@ -98,6 +119,7 @@ Entries Site::entries_of(const Project &project) const {
         }
     }
     std::ranges::move(shares.with(project.name), std::back_inserter(entries));
+    narrow_parts_of_shares(project.mode, entries);
     return entries;
 }
 

@@ -163,7 +163,7 @@ class World:
         grants = {key: [path[len(self.top):] for path in paths] for key, paths in self.grants.items()}
         return {"kind": kind, "mode": self.mode, "own": self.own, "foreign": self.foreign,
                 "partitions": self.partitions, "shares": self.shares, "withheld": self.withheld,
-                "not_withheld": self.not_withheld,
+                "not_withheld": self.not_withheld, "mount_points": self.mount_points,
                 "project": self.project_rules(), "grants": grants,
                 "sandboxes": list(map(as_started, self.sandbox_rules())) if kind == "bound" else []}
 

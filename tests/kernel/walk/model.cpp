@@ -154,7 +154,7 @@ struct Model::Check {
             return has_project ? Owner::own : Owner::foreign;
         }
         if (lies_in_any(path, world.shares_)) {
-            return nearest_of(world.withheld_.listed, path) == nullptr ? Owner::shared : Owner::foreign;
+            return nearest_of(world.withheld_.listed, path)->rights != 0 ? Owner::shared : Owner::foreign;
         }
         return holds_any(path, world.shares_) ? Owner::above_share : Owner::foreign;
     }
@@ -182,8 +182,7 @@ struct Model::Check {
         if (owner == Owner::foreign || (owner == Owner::above_share && need != 0)) {
             return ENOENT;
         }
-        const bool exceeds_share =
-            owner == Owner::shared && (need & ~(left_by_patterns(world.withheld_, path, "") & ~can_write)) != 0;
+        const bool exceeds_share = owner == Owner::shared && (need & ~rights_in(world.withheld_, path)) != 0;
         const bool exceeds_rules =
             need != 0 && any_set(question, [&](const RuleSet &rules) { return (need & ~rights_in(rules, path)) != 0; });
         return exceeds_share || exceeds_rules || world.kind_ == Kind::broken ? EACCES : 0;
@@ -290,6 +289,16 @@ Model::Model(const nlohmann::json &world)
     // Where the project lists one of its roots, that rule holds, since the first of two counts.
     std::ranges::for_each(own_, [&](const std::string &root) { project_.listed.push_back({root, all_rights}); });
     std::ranges::for_each(shares_, [&](const std::string &share) { project_.listed.push_back({share, ~can_write}); });
+    // "A filesystem that is mounted inside a share has only the rights that patterns leave to its mount point."
+    std::ranges::for_each(shares_, [&](const std::string &share) { withheld_.listed.push_back({share, ~can_write}); });
+    std::vector<Rule> mounted;
+    for (const std::string &point : world.at("mount_points").get<Paths>()) {
+        if (lies_in_any(point, shares_)) {
+            const unsigned of_reader = mode_ == "enforce" ? rights_in(project_, point) : all_rights;
+            mounted.push_back({point, rights_in(withheld_, point) & of_reader});
+        }
+    }
+    withheld_.listed.insert(withheld_.listed.end(), mounted.begin(), mounted.end());
     find_protected_paths(project_);
     for (const nlohmann::json &policy : world.at("sandboxes")) {
         find_protected_paths(sandboxes_.emplace_back(rule_set_of(policy, declared_)));

@@ -1,5 +1,5 @@
 // The rules of docs/policy.md, written again from that page alone. It shares no code with bpf/ or policy/, and knows
-// nothing of mounts or caches. Paths are relative to the test's tree, whose top is "".
+// nothing of caches, nor of mounts outside shares. Paths are relative to the test's tree, whose top is "".
 #pragma once
 
 #include <nlohmann/json_fwd.hpp>
@@ -71,7 +71,7 @@ class Model {
     Kind kind_ = Kind::free;
     std::string mode_;
     std::vector<std::string> own_, foreign_, partitions_, shares_, declared_;
-    RuleSet withheld_; // what the owner denies itself
+    RuleSet withheld_; // the shares, less what the owner denies itself
     RuleSet project_;
     std::vector<RuleSet> sandboxes_;
 };
