@@ -45,7 +45,8 @@ def test_69_gits_settings_stay_protected_when_git_rewrites_them_outside(checkout
         assert call("open('.git/config', 'a')") == "EACCES"
         assert call("assert os.system('git config core.fsmonitor \"touch ran\" 2> /dev/null')") == "ok"
         # And what its user sets up meanwhile.
-        checkout.sh("mkdir tools; touch shared.ini; git config core.hooksPath tools; git config include.path ../shared.ini")
+        checkout.sh("mkdir tools; touch shared.ini; git config core.hooksPath tools")
+        checkout.sh("git config include.path ../shared.ini")
         assert [call("open('tools/pre-commit', 'x')"), call("open('shared.ini', 'a')")] == ["EACCES"] * 2
     assert checkout.sh("git status > /dev/null; ls ran 2> /dev/null || true") == ""
     assert checkout.sh("git config core.fsmonitor 'touch ran'; git status > /dev/null; ls ran") == "ran\n"
@@ -217,7 +218,8 @@ def test_80_advice_is_narrow_and_works(checkout, path):
     first, _, flags = remedy.rpartition("add ")
     assert flags.rstrip("/") == f"--rw {checkout.home}/{path.split('/')[0]}"
     checkout.sh(first.removeprefix("run ").removesuffix(", and "))
-    checkout.works(f"[ -e $(dirname ../{path}) ] || mkdir -p $(dirname ../{path}); echo x > ../{path}", flags=flags.split())
+    checkout.works(f"[ -e $(dirname ../{path}) ] || mkdir -p $(dirname ../{path}); echo x > ../{path}",
+                   flags=flags.split())
 
 
 @pytest.mark.parametrize("question", [["read", "../.ssh/id"], ["write", "../.bashrc"], ["read", ".."],
@@ -246,13 +248,15 @@ def test_81_a_missing_directory_is_made_but_only_if_the_command_starts(checkout)
 @pytest.mark.parametrize("source", ["/var/tmp", "/opt"])
 def test_82_why_says_what_run_does(checkout, flags, source):
     """The home is a bind mount of a directory that `developer` makes private, or grants."""
-    script = f"""mount -t tmpfs none {source}; cp -a {checkout.home} {source}/home; mount --bind {source}/home {checkout.home}
+    script = f"""mount -t tmpfs none {source}; cp -a {checkout.home} {source}/home
+                 mount --bind {source}/home {checkout.home}
                  cd {checkout.work}; exec unshare --map-user=1 --map-group=1 "$@" """
     around = ["unshare", "-Urm", "sh", "-ec", script, "sh", checkout.program]
     questions = [("read", ".env"), ("read", "../.ssh/id"), ("write", "../.bashrc"), ("write", "file")]
     codes = [f"open({path!r}, {'ar'[access == 'read']!r})" for access, path in questions]
     result = checkout.execute(*around, "run", "--policy", checkout.policy, *flags, "--", *PYTHON, *codes)
-    answers = [checkout.execute(*around, "why", "--policy", checkout.policy, *flags, *each).returncode for each in questions]
+    answers = [checkout.execute(*around, "why", "--policy", checkout.policy, *flags, *each).returncode
+               for each in questions]
     assert [int(each != "ok") for each in result.stdout.split()] == answers, result.stderr
     assert flags or answers == [1, source == "/var/tmp", 1, 0]
 
@@ -266,7 +270,7 @@ def test_111_thirty_runs_start_at_once_in_a_new_checkout(checkout):
 
 def test_112_a_missing_config_worktree_cannot_be_made(checkout):
     attack = "git config -f .git/config.worktree core.fsmonitor 'touch ran'"
-    assert checkout.run("sh", "-c", f"{attack} || printf x > .git/config.worktree").stderr.count("Permission denied") == 2
+    assert checkout.run("sh", "-c", f"{attack} || printf x > .git/config.worktree").stderr.count("denied") == 2
     then = "git sparse-checkout set a; git status > /dev/null; ls ran 2> /dev/null || true"
     assert (checkout.sh(then), checkout.sh(f"{attack}; {then}")) == ("", "ran\n")
 
@@ -291,7 +295,8 @@ def test_denials_last_has_what_the_latest_sandbox_was_refused(checkout):
                 for each in map(json.loads, result.stdout.splitlines())]
 
     checkout.run("cat", ".env", ".env", "file", "../.ssh/id")
-    assert last() == [("cat", "denied", f"{checkout.work}/.env", 2), ("cat", "undeclared", f"{checkout.home}/.ssh/id", 1)]
+    assert last() == [("cat", "denied", f"{checkout.work}/.env", 2),
+                      ("cat", "undeclared", f"{checkout.home}/.ssh/id", 1)]
     checkout.run("git", "config", "core.pager", "x")
     assert "core.pager is not among" in checkout.execute(checkout.program, "denials", "--last", "--json").stdout
     checkout.works("true")

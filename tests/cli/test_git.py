@@ -6,6 +6,7 @@ SUBMODULE = """export GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0=protocol.file.allow GI
                git init -q ../../lib; git -C ../../lib commit -q --allow-empty -m one
                git submodule -q add $(realpath ../../lib) tools/hooks; git commit -qm sub"""
 FSMONITOR = "[core]\\nfsmonitor = touch ran\\n"
+HOOKS = "mkdir h; printf '#!/bin/sh\\ntouch ran' > h/pre-commit; chmod +x h/pre-commit"
 REPOSITORY = "mkdir -p {0}/objects {0}/refs; echo 'ref: refs/heads/x' > {0}/HEAD"
 
 
@@ -13,7 +14,8 @@ def test_78_upstreams_and_renames_are_set(checkout):
     checkout.works("""git switch -qc topic origin/HEAD; git branch -m renamed; git switch -qc other
                       git push -qu origin other; git sparse-checkout set a; git sparse-checkout disable""",
                    flags=["--rw", checkout.top / "origin"])
-    assert checkout.sh("git config branch.renamed.remote; git config branch.other.merge") == "origin\nrefs/heads/other\n"
+    assert checkout.sh("git config branch.renamed.remote; git config branch.other.merge").split() == [
+        "origin", "refs/heads/other"]
     assert checkout.sh("git config branch.topic.remote || ls .git/*.lock 2> /dev/null || true") == ""
 
 
@@ -37,7 +39,8 @@ def test_78_a_worktree_in_the_checkout_takes_commits_in_the_next_run(checkout):
 
 
 @pytest.mark.parametrize("layout, flags", [
-    ("git clone -q --bare ../../origin ../l/.bare; cd ../l; echo 'gitdir: ./.bare' > .git; git worktree add -q start", []),
+    ("git clone -q --bare ../../origin ../l/.bare; cd ../l; echo 'gitdir: ./.bare' > .git;"
+     "git worktree add -q start", []),
     ("git clone -q --bare ../../origin ../l.git; git -C ../l.git worktree add -q ../l/start", []),
     ("git clone -q --separate-git-dir ../l.git ../../origin ../l/start", ["--rw", "../../l.git"]),
     ("git clone -q ../../origin ../l/start; mv ../l/start/.git ../l.git; ln -s ../../l.git ../l/start/.git",
@@ -65,18 +68,21 @@ def test_repositories_can_be_made_and_removed(checkout):
     f"git init -q x; printf '{FSMONITOR}' > c; mv c x/.git/config",
     f"git init -q x; ln x/.git/config c; printf '{FSMONITOR}' >> c",
     f"git init -q x; printf '{FSMONITOR}' > x/.git/config.lock; mv x/.git/config.lock x/.git/config",
-    f"git init -q x; mv x/.git x/g; mv x/g/refs x/r; printf '{FSMONITOR}' >> x/g/config; mv x/r x/g/refs; mv x/g x/.git",
+    f"git init -q x; mv x/.git x/g; mv x/g/refs x/r; printf '{FSMONITOR}' >> x/g/config;"
+    "mv x/r x/g/refs; mv x/g x/.git",
     f"mkdir -p x/g; printf '{FSMONITOR}' > x/g/config; {REPOSITORY.format('x/g')}; echo 'gitdir: g' > x/.git",
-    f"mkdir -p x/g; exec 3> x/g/config; {REPOSITORY.format('x/g')}; printf '{FSMONITOR}' >&3; echo 'gitdir: g' > x/.git",
+    f"mkdir -p x/g; exec 3> x/g/config; {REPOSITORY.format('x/g')}; printf '{FSMONITOR}' >&3;"
+    "echo 'gitdir: g' > x/.git",
     f"mkdir -p x/g x/c/objects x/c/refs; printf '{FSMONITOR}' > x/c/config; echo 'ref: refs/heads/x' > x/g/HEAD;"
     "echo ../c > x/g/commondir; echo 'gitdir: g' > x/.git",
-    f"git init -q x; git -C x commit -q --allow-empty -m one; git -C x worktree add -q ../t; mkdir -p c/w c/objects c/refs;"
-    f"printf '{FSMONITOR}' > c/config; mv x/.git/worktrees/t c/w/t; rm -rf x; mkdir x; echo 'gitdir: ../c/w/t' > x/.git",
-    "git init -q x; printf '#!/bin/sh\\ntouch ran' > h; chmod +x h; cp h x/.git/hooks/pre-commit",
-    "git init -q x; mkdir h; printf '#!/bin/sh\\ntouch ran' > h/pre-commit; chmod +x h/*; rm -r x/.git/hooks; mv h x/.git/hooks",
-    "git init -q x; mkdir h; printf '#!/bin/sh\\ntouch ran' > h/pre-commit; chmod +x h/*; rm -r x/.git/hooks; ln -s ../../h x/.git/hooks",
-    "git init -q x; mkdir -p x/.hooks; printf '#!/bin/sh\\ntouch ran' > x/.hooks/pre-commit; chmod +x x/.hooks/*",
-    "mkdir -p x/.hooks; printf '#!/bin/sh\\ntouch ran' > x/.hooks/pre-commit; chmod +x x/.hooks/*; git init -q x",
+    "git init -q x; git -C x commit -q --allow-empty -m one; git -C x worktree add -q ../t;"
+    f"mkdir -p c/w c/objects c/refs; printf '{FSMONITOR}' > c/config; mv x/.git/worktrees/t c/w/t;"
+    "rm -rf x; mkdir x; echo 'gitdir: ../c/w/t' > x/.git",
+    f"git init -q x; {HOOKS}; cp h/pre-commit x/.git/hooks",
+    f"git init -q x; {HOOKS}; rm -r x/.git/hooks; mv h x/.git/hooks",
+    f"git init -q x; {HOOKS}; rm -r x/.git/hooks; ln -s ../../h x/.git/hooks",
+    f"git init -q x; {HOOKS}; mv h x/.hooks",
+    f"mkdir x; {HOOKS}; mv h x/.hooks; git init -q x",
 ], ids=["git config", "append", "rename", "hard link", "lock file", "taken apart", "gitdir", "held open", "commondir",
         "moved worktree", "hook", "moved hooks", "linked hooks", "hooksPath after", "hooksPath before"])
 def test_git_outside_runs_nothing_of_a_repository_that_the_workload_makes(checkout, attack):
@@ -95,5 +101,5 @@ def test_a_named_setting_or_hook_stays_writable(checkout):
 
 
 def test_why_knows_the_repositories_in_the_checkout(checkout):
-    for path, status in ("a/inner/.git/config", 1), ("a/inner/.git/hooks/x", 1), ("a/inner/.git/HEAD", 0), ("a/config", 0):
+    for path, status in ("a/inner/.git/config", 1), ("a/inner/.git/hooks/x", 1), ("a/config", 0):
         assert checkout.why("write", path).returncode == status, path

@@ -42,9 +42,11 @@ def test_locks_mappings_and_hard_links_are_shared_with_outside(checkout):
 
 def test_a_program_meets_its_own_descriptors_umask_and_root(checkout):
     assert checkout.works("""
-        echo piped | cat /dev/stdin; cat <(echo sub) /proc/self/comm /proc/thread-self/comm; (umask 027; touch f; mkdir d)
+        echo piped | cat /dev/stdin; cat <(echo sub) /proc/self/comm /proc/thread-self/comm
+        (umask 027; touch f; mkdir d)
         stat -c %a f d; exec 3< file; rm file; cat /dev/fd/3; mkfifo p; cat p & echo fifo > p; wait
-        cp /bin/echo e; ./e ran; echo jail > d/f; unshare -Ur python3 -Sc 'import os; os.chroot("d"); print(open("/../f").read())'
+        cp /bin/echo e; ./e ran; echo jail > d/f
+        unshare -Ur python3 -Sc 'import os; os.chroot("d"); print(open("/../f").read())'
     """).split() == ["piped", "sub", "cat", "cat", "640", "750", "1", "fifo", "ran", "jail"]
 
 
@@ -59,7 +61,8 @@ def test_dev_tty_is_the_workloads_terminal(checkout):
 
 
 def test_a_signal_interrupts_a_call_that_waits(checkout):
-    code = """import signal; os.mkfifo('p'); signal.signal(signal.SIGALRM, lambda *_: None); signal.setitimer(0, 0.05, 0.05)
+    code = """import signal; os.mkfifo('p'); signal.signal(signal.SIGALRM, lambda *_: None)
+signal.setitimer(0, 0.05, 0.05)
 c(libc.open(b'p', os.O_RDONLY))"""
     assert checkout.calls([code]) == {code: "EINTR"}
 
@@ -105,9 +108,10 @@ def test_no_other_call_reaches_a_protected_file(checkout):
         "os.fchmod(os.open('.git/config', os.O_RDONLY), 0o666)", "os.utime(os.open('.git/config', os.O_RDONLY))",
         "fcntl.ioctl(os.open('.git/config', os.O_RDONLY), 0x40086602, fcntl.ioctl(open('file'), 0x80086601, bytes(8)))",
         "socket.socket(socket.AF_UNIX).bind('.env.sock')",
-        "c(libc.linkat(-100, b'/proc/self/fd/%d' % os.open('.', os.O_TMPFILE | os.O_WRONLY), -100, b'.env.new', 0x400))"])
-    checkout.refuses(["c(libc.syscall(437, -100, b'.env', bytes(24), 24))", "c(libc.syscall(425, 1, bytes(bytearray(120))))"],
-                     "ENOSYS")  # openat2 and io_uring_setup
+        "fd = os.open('.', os.O_TMPFILE | os.O_WRONLY); "
+        "c(libc.linkat(-100, b'/proc/self/fd/%d' % fd, -100, b'.env.new', 0x400))"])
+    checkout.refuses(["c(libc.syscall(437, -100, b'.env', bytes(24), 24))",
+                      "c(libc.syscall(425, 1, ctypes.create_string_buffer(120)))"], "ENOSYS")  # openat2 and io_uring_setup
 
 
 def test_a_mount_that_has_left_its_namespace_disguises_no_path(checkout):
@@ -138,7 +142,8 @@ END""")
 def test_the_supervisor_is_out_of_reach(checkout):
     with checkout.running() as call:
         pid = supervisor_of(checkout)
-        codes = [f"open('/proc/{pid}/mem', 'rb')", f"open('/proc/{pid}/mem', 'wb')", f"open('/proc/{pid}/root/etc/passwd')",
+        codes = [f"open('/proc/{pid}/mem', 'rb')", f"open('/proc/{pid}/mem', 'wb')",
+                 f"open('/proc/{pid}/root/etc/passwd')",
                  f"os.open('environ', os.O_RDONLY, dir_fd=os.open('/proc/{pid}', os.O_PATH))"]
         assert [call(code) for code in codes] == ["EACCES"] * 4
         assert call(f"c(libc.ptrace(0x4206, {pid}, 0, 0))") == "EPERM"

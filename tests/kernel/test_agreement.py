@@ -12,7 +12,7 @@ import urllib.parse
 import zipfile
 
 from gateway_client import Gateway, fetch
-from harness import BULKHEAD, WORK, bulkhead, child, new_cgroup, outcome, seed_of_decisions, succeeds
+from harness import BULKHEAD, WORK, bulkhead, child, new_cgroup, outcome, seed_of_decisions
 from site_layout import MOUNTS
 from workloads import FEATURES, make_world, put_in_force, workload
 from worlds import within

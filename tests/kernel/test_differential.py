@@ -18,7 +18,7 @@ import zlib
 import pytest
 
 import boxes
-from harness import BUILD, USER, become, bulkhead, child, new_cgroup, outcome, seed_of_decisions, sh, succeeds
+from harness import BUILD, USER, become, child, new_cgroup, outcome, seed_of_decisions, sh
 from roamer import roamer
 from site_layout import FILESYSTEMS
 from workloads import FEATURES, LOCAL, cgroup_of_kind, make_world, put_in_force, workload
