@@ -32,8 +32,9 @@ std::string find_program(const std::string &command) {
         return command;
     }
     for (const std::string &directory : split(path != nullptr ? path : "/usr/bin:/bin", ':')) {
-        if (struct stat status{}; stat((directory + '/' + command).c_str(), &status) == 0 && S_ISREG(status.st_mode)) {
-            return directory + '/' + command;
+        std::string file = fmt::format("{}/{}", directory, command);
+        if (struct stat status{}; stat(file.c_str(), &status) == 0 && S_ISREG(status.st_mode)) {
+            return file;
         }
     }
     return "";
@@ -57,7 +58,8 @@ std::string Grant::advice() const {
 
 Result<Grant> narrowest_grant(const policy::Inquiry &inquiry) {
     const bool writes = inquiry.access == "write";
-    Grant grant{inquiry.access == "connect" ? "--socket" : (writes ? "--rw" : "--ro"), inquiry.path};
+    const char *for_files = writes ? "--rw" : "--ro";
+    Grant grant{inquiry.access == "connect" ? "--socket" : for_files, inquiry.path};
     if (const policy::Resolved place = policy::resolve(inquiry.path); writes && place.error == ENOENT) {
         // A program that makes a directory wants to fill it as it likes.
         grant.path.resize(std::min(grant.path.find('/', place.reached + 1), grant.path.size()));

@@ -22,7 +22,8 @@ constexpr const char *runs_outside = "git would run or obey it outside the sandb
 bool is_named(std::string_view path, std::initializer_list<std::string_view> names) {
     const std::string_view own = name_of(path);
     return std::ranges::any_of(names, [&](std::string_view name) {
-        return own.size() == name.size() && strncasecmp(own.data(), name.data(), name.size()) == 0;
+        return std::ranges::equal(
+            own, name, [](unsigned char one, unsigned char other) { return std::tolower(one) == std::tolower(other); });
     });
 }
 
@@ -112,7 +113,7 @@ std::string GitGuard::refusal_of_new_repository(const std::string &directory, bo
 // Of a name that is made, by any call.
 std::string GitGuard::refusal_of_name(const std::string &path, Action action, bool is_plain) const {
     const GitFile kind = kind_of(path);
-    if (kind != GitFile::ordinary && !(kind == GitFile::hooks && action == Action::create)) {
+    if (kind != GitFile::ordinary && (kind != GitFile::hooks || action != Action::create)) {
         return runs_outside;
     }
     const std::string directory(parent_of(path));

@@ -176,11 +176,14 @@ Entries targets_of_denied_links(const Entries &entries, const std::string &direc
          !waiting.empty() && (certain > 0 || names < names_searched_for_links);
          waiting.pop_front(), certain -= certain > 0 ? 1 : 0) {
         const std::string &here = waiting.front();
+        if (certain == 0 && is_mount_point(on_disk(here))) {
+            continue;
+        }
         struct stat own{};
         list(on_disk(here) + "/.", [&](std::string_view name, unsigned char type) {
             const std::string path = child_of(here, name);
             if (names++ < names_searched_for_links && type == DT_DIR && is_granted(path) && name != ".git" &&
-                name != "node_modules" && !is_mount_point(on_disk(path)) && queued.insert(path).second) {
+                name != "node_modules" && queued.insert(path).second) {
                 waiting.push_back(path);
             }
             const Entry *pattern =

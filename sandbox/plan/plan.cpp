@@ -38,8 +38,9 @@ MountPlan mounts_for(const Plan &plan, const Draft &draft) {
     if (!host.layers.mounts && !enforces) {
         return {};
     }
-    return draft.plan_mounts(hides_roots(host) ? &node : (enforces ? &unowned : nullptr),
-                             {host.layers.mounts, host.layers.supervisor}, host.type_of);
+    const policy::Node *without_roots = enforces ? &unowned : nullptr;
+    return draft.plan_mounts(hides_roots(host) ? &node : without_roots, {host.layers.mounts, host.layers.supervisor},
+                             host.type_of);
 }
 
 // Landlock with this refuses no file. It still keeps a workload from its mounts, and from going through another

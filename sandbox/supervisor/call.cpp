@@ -13,8 +13,6 @@ namespace {
 
 using policy::Action;
 
-constexpr size_t max_remembered = size_t{1} << 16;
-
 const char *access_of(Action action) {
     switch (action) {
     case Action::read:
@@ -60,22 +58,7 @@ void Call::end_change() {
 }
 
 policy::Verdict Call::ask(const policy::Question &question) const {
-    const bool is_simple = question.new_path.empty() && question.type == policy::FileType::ordinary;
-    std::string key = static_cast<char>(question.action) + question.path;
-    if (const std::scoped_lock lock(state.allowed_mutex); is_simple && state.allowed.contains(key)) {
-        return {};
-    }
-    policy::Verdict verdict = decide(state.plan.node(), state.plan.subject, question);
-    if (verdict.refuses() && verdict.is_enforced) {
-        return verdict;
-    }
-    if (const std::scoped_lock lock(state.allowed_mutex); is_simple) {
-        if (state.allowed.size() == max_remembered) {
-            state.allowed.clear();
-        }
-        state.allowed.insert(std::move(key));
-    }
-    return {};
+    return state.verdicts.ask(question);
 }
 
 Failure Call::refuse(const char *name, const policy::Question &question, const policy::Verdict &verdict) const {

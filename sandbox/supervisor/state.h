@@ -6,10 +6,10 @@
 #include "sandbox/supervisor/domains.h"
 #include "sandbox/supervisor/git_writes.h"
 #include "sandbox/supervisor/own_sockets.h"
+#include "sandbox/supervisor/verdicts.h"
 #include "sandbox/supervisor/waits.h"
 
 #include <atomic>
-#include <unordered_set>
 
 namespace bulkhead::sandbox::supervisor {
 
@@ -30,10 +30,7 @@ struct State {
     std::mutex change_mutex;
     std::optional<GitWrites> git; // under that mutex
 
-    // The rules never change, so neither does a verdict for a path.
-    std::unordered_set<std::string> allowed;
-    std::mutex allowed_mutex;
-
+    Verdicts verdicts{plan};
     std::atomic<bool> has_seen_chroot = false;
     Domains domains;
     OwnSockets sockets;

@@ -80,8 +80,9 @@ void close_all_but(const std::set<int> &kept) {
     }
     supervisor::State state{.plan = plan, .inherited = inherited_files(), .record = std::move(record)};
     close_all_but({channel.get(), state.record.descriptor(), state.record.lock(), state.waits.descriptor()});
-    if (chdir("/") == 0 && (needs_ptrace_privilege() ? keep_only_ptrace_privilege() : drop_privileges()) &&
-        (state.listener = Message().receive(channel))) {
+    state.listener = Message().receive(channel);
+    if (state.listener && chdir("/") == 0 &&
+        (needs_ptrace_privilege() ? keep_only_ptrace_privilege() : drop_privileges())) {
         if (plan.spec.git) {
             state.git.emplace(*plan.spec.git);
         }

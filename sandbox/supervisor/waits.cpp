@@ -81,7 +81,8 @@ void Waits::watch(int listener) {
         const std::scoped_lock lock(mutex_);
         has_waits = !waits_.empty();
         for (Wait &wait : waits_) {
-            if (is_due && (wait.error = error_for(wait, listener)) != 0) {
+            wait.error = is_due ? error_for(wait, listener) : wait.error;
+            if (wait.error != 0) {
                 tgkill(getpid(), wait.performer, interruption);
             }
         }

@@ -63,11 +63,13 @@ def test_names_move_freely_around_a_narrower_rule(calls, sh):
 
 def test_deny_and_no_execute_hold_inside_a_writable_tree(refuses, calls, sh):
     sh("mkdir -p w/secrets w/uploads w/private/open; echo s | tee w/secrets/f w/.env; cp /bin/true w/uploads")
+    sh("setfattr -n user.a -v 1 w/.env")
     rules = {"read_write": ["w", "w/private/open"], "deny": ["w/secrets", "w/.env", "w/private"],
              "no_execute": ["w/uploads"]}
     assert calls(["open('w/private/open/f', 'w')"], rules) == {"open('w/private/open/f', 'w')": "ok"}
     refuses({"open('w/secrets/f')": "EACCES", "os.listdir('w/secrets')": "EACCES", "open('w/.env')": "EACCES",
              "os.listdir('w/private')": "EACCES", "os.chmod('w/secrets', 0o700)": "EACCES",
+             "os.getxattr('w/.env', 'user.a')": "EACCES",
              "import subprocess; subprocess.run('w/uploads/true')": "EACCES",
              "f = open('w/uploads/true'); mmap.mmap(f.fileno(), 1, prot=mmap.PROT_READ | mmap.PROT_EXEC)": "EACCES",
              "os.unlink('w/.env')": "EACCES"}, rules)
