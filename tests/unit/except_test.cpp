@@ -130,6 +130,7 @@ TEST(ExceptionsProperty, TheAutomatonFindsTheOutermostMatch) {
     std::set<size_t> seen;
     for (int round = 0; round < 60; round++) {
         std::vector<maps::NumberedPattern> exceptions;
+        exceptions.reserve(2);
         for (int count = 0; count < 2; count++) {
             exceptions.push_back({{"/", random() % 2 == 0 ? "" : one_of(globs), one_of(globs)}, 0, 0});
         }
