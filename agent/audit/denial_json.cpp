@@ -51,7 +51,6 @@ std::string json_line(const Denial &denial) {
     line["pid"] = denial.pid;
     line["uid"] = denial.uid;
     line["count"] = denial.count;
-    line["cgroup"] = denial.cgroup != 0 ? Json(denial.cgroup) : Json();
     line["last_time"] = format_time(denial.last_time);
     return line.dump(-1, ' ', true, Json::error_handler_t::replace) + '\n';
 }

@@ -23,7 +23,8 @@ Result<control::DenialPage> own_denials(const Asker &asker, int64_t after, const
     const auto add = [&](denials::Denial denial) {
         if (peer.is_confined() ? denial.cgroup == cgroup : denial.uid == asker.caller.credentials.uid) {
             denial.owner_project.clear();
-            page.lines.push_back(denials::json_line(denial));
+            // With the cgroup, by which `denials --last` tells one sandbox's from another's.
+            page.lines.push_back(denials::json_line(denial).insert(1, fmt::format(R"("cgroup":{},)", denial.cgroup)));
         }
     };
     after = std::max(after, TRY(denials::first_stored_id(store)) - 1);

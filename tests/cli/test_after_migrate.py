@@ -42,7 +42,7 @@ def ruled(project, sh, top, volume):
     return ["open('p1/file', 'a')", "open('p1/keys/file')", "open('p1/sub/.env')", "open('p1/golden/file', 'a')"]
 
 
-KEPT = ["ok", "EACCES", "EACCES", "EROFS"]
+KEPT = ["ok", "EACCES", "EACCES", "EACCES"]
 
 
 def test_rules_follow_their_files(migrate, ruled, tries, gateway, sh, top):

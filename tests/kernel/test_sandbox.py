@@ -11,7 +11,7 @@ import pytest
 import filesystems
 from calls import PYTHON
 from checkout import PROGRAMS, REFUSED, Checkout
-from harness import BULKHEAD, LINUX, USER, bulkhead, child, outcome, read, sh, succeeds, write
+from harness import BULKHEAD, LINUX, USER, bulkhead, child, outcome, read, sh, stored, succeeds, write
 from operations import populate
 from site_layout import SCRATCH, VOLUME
 from test_operations import PLACES
@@ -93,6 +93,15 @@ def test_a_pattern_holds_for_later_names_and_no_move_evades_it(agent, mounts):
     assert len(denials) == len(expected)
     assert [(each["reason"], each["rule"]) for each in denials[:2]] == [("denied", "--deny w/**/.env")] * 2
     assert unconfined(top, expected) == ["ok"] * len(expected)
+
+
+def test_denials_last_has_those_of_the_latest_sandbox_alone(agent):
+    top = own_directory()
+    sh(f"cd {top}; touch first second")
+    for name in "first", "second":
+        assert "Permission denied" in bulkhead("run", "--deny", name, "--", "cat", name, user=USER, cwd=top).stderr
+    agent.denials()
+    assert [each["path"] for each in stored("--last", user=USER)] == [f"{top}/second"]
 
 
 def test_a_denied_pattern_holds_in_snapshots(agent):

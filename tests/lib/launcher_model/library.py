@@ -29,7 +29,8 @@ class Model:
         self.library, self.answers = library, {}
         self.pointer = library.model_new(json.dumps({
             "kind": "bound", "mode": "enforce", "own": own, "foreign": foreign, "partitions": [], "shares": [],
-            "withheld": [], "not_withheld": [], "grants": {}, "project": project, "sandboxes": sandboxes}).encode())
+            "withheld": [], "not_withheld": [], "mount_points": [], "grants": {},
+            "project": project, "sandboxes": sandboxes}).encode())
 
     def __del__(self):
         self.library.model_delete(self.pointer)
