@@ -138,6 +138,13 @@ def test_a_rule_holds_for_a_missing_name(refuses, sh):
     refuses({"open('w/.env', 'x')": "EACCES"}, {"read_write": ["w"], "deny": ["w/.env"]})
 
 
+def test_a_file_with_no_name_cannot_get_a_denied_one(refuses, sh):
+    sh("mkdir w")
+    code = ("fd = os.open('w', os.O_TMPFILE | os.O_WRONLY); "
+            "c(libc.linkat(-100, b'/proc/self/fd/%d' % fd, -100, b'w/.env', 0x400))")
+    refuses({code: "EACCES"}, {"read_write": ["w"], "deny": ["w/.env"]})
+
+
 def test_a_root_behind_a_directory_that_an_earlier_run_has_closed_is_a_gap(bulkhead, config, sh, top):
     sh("mkdir w/d; mv w/q w/d/q")
     (top / "config/projects/q.yaml").write_text(f"name: Q\nroots: [{top}/w/d/q]")

@@ -107,9 +107,7 @@ def test_no_other_call_reaches_a_protected_file(checkout):
         "open(f'/proc/self/fd/{os.open(\".git/config\", os.O_RDONLY)}', 'a')", "open('/proc/self/cwd/a/../.env')",
         "os.fchmod(os.open('.git/config', os.O_RDONLY), 0o666)", "os.utime(os.open('.git/config', os.O_RDONLY))",
         "fcntl.ioctl(os.open('.git/config', os.O_RDONLY), 0x40086602, fcntl.ioctl(open('file'), 0x80086601, bytes(8)))",
-        "socket.socket(socket.AF_UNIX).bind('.env.sock')",
-        "fd = os.open('.', os.O_TMPFILE | os.O_WRONLY); "
-        "c(libc.linkat(-100, b'/proc/self/fd/%d' % fd, -100, b'.env.new', 0x400))"])
+        "socket.socket(socket.AF_UNIX).bind('.env.sock')"])
     checkout.refuses(["c(libc.syscall(437, -100, b'.env', bytes(24), 24))",
                       "c(libc.syscall(425, 1, ctypes.create_string_buffer(120)))"], "ENOSYS")  # openat2, io_uring
 
