@@ -186,7 +186,7 @@ Result<Answer> check_access(Call &call) {
     return proceed();
 }
 
-// Nobody can execute a program for another process. See "What the supervisor cannot do" in docs/run.md.
+// Nobody can execute a program for another process. See "What the supervisor cannot do" in docs/supervisor.md.
 Result<Answer> check_execution(Call &call) {
     const Place place = TRY(look_up_at(call, call.number(2)));
     if (S_ISREG(place.status.st_mode)) {
@@ -198,8 +198,8 @@ Result<Answer> check_execution(Call &call) {
 // `no_execute` guards against accidents: code that already runs can copy the bytes.
 Result<Answer> check_mapping(Call &call) {
     if (call.operation == Operation::map) {
-        for (const std::string &path :
-             paths_of(call, TRY(look_up_at(call, of_descriptor))).value_or(std::vector<std::string>())) {
+        const Place place = TRY(look_up_at(call, of_descriptor));
+        for (const std::string &path : TRY(paths_of(call, place))) {
             TRY(refuse_if_no_execute(call, path));
         }
         return proceed();

@@ -1,6 +1,7 @@
 """Patterns, ${WORKDIR} and the flags of `run` and `why`, with no agent."""
 
 import json
+import mmap
 import resource
 
 import pytest
@@ -42,6 +43,16 @@ def test_a_pattern_holds_at_any_depth_and_a_plain_path_overrides_it(check, bulkh
     assert not notes
     for path, result in reads.items():
         assert bulkhead("why", *flags, "read", path, cwd=top / "w[*]").returncode == (result != "ok"), path
+
+
+def test_no_execute_holds_for_an_inherited_file_that_has_lost_its_name(check, policy, sh, top):
+    sh("mkdir -p w/uploads; cp /bin/true w/uploads/x")
+    flags = policy({"read_write": [top / "w"], "no_execute": [top / "w/uploads"]})
+    mapping = "__import__('mmap').mmap(0, 1, {}, {})".format
+    with open(top / "w/uploads/x") as file:
+        sh("rm w/uploads/x")
+        check(flags, {mapping(mmap.MAP_PRIVATE, mmap.PROT_READ | mmap.PROT_EXEC): "EACCES",
+                      mapping(mmap.MAP_PRIVATE, mmap.PROT_READ): "ok"}, cwd=top / "w", stdin=file)
 
 
 def test_a_pattern_grants_nothing(check, sh, top):
