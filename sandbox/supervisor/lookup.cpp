@@ -88,8 +88,11 @@ Result<> refuse_foreign_mount(const os::Fd &fd, const std::string &path) {
 }
 
 bool is_memfd(const struct stat &status) {
-    static const dev_t device = status_of(os::Fd(memfd_create("probe", MFD_CLOEXEC))).value_or(status).st_dev;
-    return status.st_dev == device && status.st_nlink == 0;
+    if (status.st_nlink != 0) {
+        return false;
+    }
+    const auto probe = status_of(os::Fd(memfd_create("probe", MFD_CLOEXEC)));
+    return probe && probe->st_dev == status.st_dev;
 }
 
 class Walk {

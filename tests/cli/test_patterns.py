@@ -1,8 +1,12 @@
 """Patterns, ${WORKDIR} and the flags of `run` and `why`, with no agent."""
 
+import ctypes
+import errno
 import json
 import mmap
+import os
 import resource
+import struct
 
 import pytest
 
@@ -53,6 +57,30 @@ def test_no_execute_holds_for_an_inherited_file_that_has_lost_its_name(check, po
         sh("rm w/uploads/x")
         check(flags, {mapping(mmap.MAP_PRIVATE, mmap.PROT_READ | mmap.PROT_EXEC): "EACCES",
                       mapping(mmap.MAP_PRIVATE, mmap.PROT_READ): "ok"}, cwd=top / "w", stdin=file)
+
+
+def refuse_memfd_create():
+    number = {"x86_64": 319, "aarch64": 279}[os.uname().machine]
+    load_number, skip_unless, give = 0x20, 0x15, 0x06
+    steps = [(load_number, 0, 0, 0), (skip_unless, 0, 1, number), (give, 0, 0, 0x50000 | errno.EPERM),
+             (give, 0, 0, 0x7fff0000)]
+    program = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
+    prctl, no_new_privs, seccomp = ctypes.CDLL(None).prctl, 38, 22
+    assert prctl(no_new_privs, 1, 0, 0, 0) == 0
+    assert prctl(seccomp, 2, struct.pack("HP", len(steps), ctypes.addressof(program)), 0, 0) == 0
+
+
+def test_a_removed_file_stays_denied_where_no_memfd_can_be_made(check, sh, top):
+    sh("mkdir w; echo SECRET > w/.env")
+    held = os.open(top / "w/.env", os.O_PATH)
+    sh("rm w/.env")
+    check(["--deny", "**/.env"], {"open('/proc/self/fd/0')": "EACCES"},
+          cwd=top / "w", stdin=held, preexec_fn=refuse_memfd_create)
+    os.close(held)
+
+
+def test_a_memfd_can_be_opened_again(check):
+    check(["--deny", "**/.env"], {"open('/proc/self/fd/%d' % os.memfd_create('own'))": "ok"})
 
 
 def test_a_pattern_grants_nothing(check, sh, top):
