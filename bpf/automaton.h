@@ -4,7 +4,7 @@
 #include "walk.h"
 
 // What to read, and then what matched.
-struct reading {
+struct scan {
     __u32 tree;
     __u16 directory, state;
     __u16 names;  // beneath the directory
@@ -15,11 +15,11 @@ struct reading {
     __u8 rights; // that the matches leave
 };
 
-struct reader {
+struct scanner {
     struct bh_step_key key;
     struct mount_path at;
     const unsigned char *next; // null before a name's first byte
-    struct reading reading;
+    struct scan scan;
 };
 
 static __always_inline const struct bh_edge *step_edge(struct bh_step_key *key, __u16 symbol) {
@@ -27,59 +27,59 @@ static __always_inline const struct bh_edge *step_edge(struct bh_step_key *key, 
     return edge_at((struct bh_edge_key *)key);
 }
 
-static __always_inline long end_name(struct reader *reader) {
-    struct reading *reading = &reader->reading;
-    const struct bh_edge *match = step_edge(&reader->key, BH_MATCH);
+static __always_inline long end_name(struct scanner *scanner) {
+    struct scan *scan = &scanner->scan;
+    const struct bh_edge *match = step_edge(&scanner->key, BH_MATCH);
     if (match && match->rights == BH_RIGHTS) {
-        reading->rule = match->value == BH_SNAPSHOT_NAME ? 0 : reading->names + match->value - BH_ONE_COMPONENT;
-    } else if (match && (reading->rights & ~match->rights)) {
-        reading->rights &= match->rights;
-        reading->rule = match->value;
+        scan->rule = match->value == BH_SNAPSHOT_NAME ? 0 : scan->names + match->value - BH_ONE_COMPONENT;
+    } else if (match && (scan->rights & ~match->rights)) {
+        scan->rights &= match->rights;
+        scan->rule = match->value;
     }
-    reading->starts -= reading->starts != 0;
-    reading->skips -= reading->skips != 0;
-    const struct bh_edge *step = step_edge(&reader->key, reading->starts ? BH_NEXT_NAME : BH_LAST_NAMES);
-    reader->key.state = step && !reading->skips ? step->value : 0;
-    reading->names = step && reading->rights ? reading->names - 1 : 0;
-    struct dentry *dentry = reader->at.dentry;
-    reader->at.dentry = READ(dentry, d_parent);
-    reader->next = 0;
-    return reading->names ? LOOP_AGAIN : LOOP_END;
+    scan->starts -= scan->starts != 0;
+    scan->skips -= scan->skips != 0;
+    const struct bh_edge *step = step_edge(&scanner->key, scan->starts ? BH_NEXT_NAME : BH_LAST_NAMES);
+    scanner->key.state = step && !scan->skips ? step->value : 0;
+    scan->names = step && scan->rights ? scan->names - 1 : 0;
+    struct dentry *dentry = scanner->at.dentry;
+    scanner->at.dentry = READ(dentry, d_parent);
+    scanner->next = 0;
+    return scan->names ? LOOP_AGAIN : LOOP_END;
 }
 
-static long read_byte(__u32 turn, struct reader *reader) {
-    struct dentry *dentry = reader->at.dentry;
-    struct mount *mount = reader->at.mount;
-    if (!reader->next && reader->reading.mounts_crossed && dentry == READ(mount, mnt.mnt_root)) {
-        reader->at.dentry = READ(mount, mnt_mountpoint);
-        reader->at.mount = READ(mount, mnt_parent);
-        reader->reading.mounts_crossed--;
+static long scan_byte(__u32 iteration, struct scanner *scanner) {
+    struct dentry *dentry = scanner->at.dentry;
+    struct mount *mount = scanner->at.mount;
+    if (!scanner->next && scanner->scan.mounts_crossed && dentry == READ(mount, mnt.mnt_root)) {
+        scanner->at.dentry = READ(mount, mnt_mountpoint);
+        scanner->at.mount = READ(mount, mnt_parent);
+        scanner->scan.mounts_crossed--;
         return LOOP_AGAIN;
     }
-    const unsigned char *next = reader->next ?: READ(dentry, d_name.name);
-    reader->next = next + 1;
+    const unsigned char *next = scanner->next ?: READ(dentry, d_name.name);
+    scanner->next = next + 1;
     const __u8 byte = byte_at((const char *)next, 0);
-    if (!byte || !reader->key.state) {
-        return end_name(reader);
+    if (!byte || !scanner->key.state) {
+        return end_name(scanner);
     }
-    const struct bh_edge *step = step_edge(&reader->key, byte) ?: step_edge(&reader->key, BH_OTHER_BYTE);
-    reader->key.state = step ? step->value : 0;
+    const struct bh_edge *step = step_edge(&scanner->key, byte) ?: step_edge(&scanner->key, BH_OTHER_BYTE);
+    scanner->key.state = step ? step->value : 0;
     return LOOP_AGAIN;
 }
 
-__global_subprog int read_names(const struct mount_path *object, struct reading *reading) {
-    if (!object || !reading) {
+__global_subprog int scan_names(const struct mount_path *object, struct scan *scan) {
+    if (!object || !scan) {
         return 0;
     }
-    struct reader reader = {
-        .key = {.tree = reading->tree, .directory = reading->directory, .state = reading->state},
+    struct scanner scanner = {
+        .key = {.tree = scan->tree, .directory = scan->directory, .state = scan->state},
         .at = *object,
-        .reading = *reading,
+        .scan = *scan,
     };
-    hide_from_verifier(reader);
-    bpf_loop(BH_MAX_DEPTH * (BH_NAME_SIZE + 1), read_byte, &reader, 0);
-    reading->rule = reader.reading.rule;
-    reading->rights = reader.reading.names ? 0 : reader.reading.rights; // in doubt, none
+    hide_from_verifier(scanner);
+    bpf_loop(BH_MAX_DEPTH * (BH_NAME_SIZE + 1), scan_byte, &scanner, 0);
+    scan->rule = scanner.scan.rule;
+    scan->rights = scanner.scan.names ? 0 : scanner.scan.rights; // in doubt, none
     return 0;
 }
 
@@ -87,7 +87,7 @@ enum { NO_SUCH_DIRECTORY = -1, OWN_PATTERNS = 1 << 16 };
 
 // Puts the tree that has only the directory into `node`. Returns the value of its BH_DIRECTORY edge, with OWN_PATTERNS
 // if that says so, or NO_SUCH_DIRECTORY past the last.
-__global_subprog int open_directory(__u32 tree, __u32 directory, __u32 *node) {
+__global_subprog int find_pattern_directory(__u32 tree, __u32 directory, __u32 *node) {
     struct bh_step_key key = {.tree = tree, .directory = directory};
     const struct bh_edge *edge = step_edge(&key, BH_DIRECTORY);
     if (!edge || !node) {

@@ -9,24 +9,24 @@
 #include "mounts.h"
 #include "rules.h"
 
-static __always_inline bool lies_inside(const struct bh_subject *who, __u32 level) {
-    return level > bh_start_level(who->flags);
+static __always_inline bool is_nested_user_ns(const struct bh_subject *subject, __u32 level) {
+    return level > bh_start_level(subject->flags);
 }
 
-static __always_inline bool has_made(const struct bh_subject *who, struct dentry *file) {
-    return may_have_mounted(who) && bh_start_level(who->flags) < BH_MAX_START_LEVEL && // where the count ends
-           lies_inside(who, READ(file, d_sb, s_user_ns, level));
+static __always_inline bool is_own_filesystem(const struct bh_subject *subject, struct dentry *file) {
+    return may_have_mounted(subject) && bh_start_level(subject->flags) < BH_MAX_START_LEVEL && // where the count ends
+           is_nested_user_ns(subject, READ(file, d_sb, s_user_ns, level));
 }
 
 // These belong to the first user namespace, whoever mounts them. Runtimes keep a namespace by a mount of nsfs, and
 // each network namespace has a sysfs of its own.
-static __always_inline bool has_no_maker(unsigned long magic) {
+static __always_inline bool is_init_user_ns_fs(unsigned long magic) {
     return magic == NSFS_MAGIC || magic == SYSFS_MAGIC;
 }
 
 // Whether the subject began with the mounts of that namespace, or root made them.
-static __always_inline bool is_trusted_mnt_ns(const struct bh_subject *who, struct mnt_namespace *mnt_ns) {
-    return mnt_ns && !(may_have_mounted(who) && lies_inside(who, user_ns_level(mnt_ns)));
+static __always_inline bool is_trusted_mnt_ns(const struct bh_subject *subject, struct mnt_namespace *mnt_ns) {
+    return mnt_ns && !(may_have_mounted(subject) && is_nested_user_ns(subject, user_ns_level(mnt_ns)));
 }
 
 // Another user namespace's mounts, reached through a descriptor, may be another workload's.
@@ -41,67 +41,67 @@ static __always_inline bool is_trusted_mount(const struct request *request, stru
             (mnt_ns == mnt_ns_of(current_task()) || (request->flags & FOR_ANOTHER) || !user_ns_level(mnt_ns)));
 }
 
-struct lineage {
+struct parent_search {
     struct task_struct *task;
     __u64 start_level;
 };
 
-static long try_ancestor(__u32 turn, struct lineage *lineage) {
-    struct task_struct *task = lineage->task;
+static long try_ancestor(__u32 iteration, struct parent_search *search) {
+    struct task_struct *task = search->task;
     struct mnt_namespace *mnt_ns = mnt_ns_of(task);
-    if (mnt_ns && user_ns_level(mnt_ns) <= lineage->start_level) {
+    if (mnt_ns && user_ns_level(mnt_ns) <= search->start_level) {
         return LOOP_END;
     }
-    lineage->task = READ(task, real_parent);
+    search->task = READ(task, real_parent);
     return LOOP_AGAIN;
 }
 
 // The mount namespace of the task, or of its nearest ancestor that is in no container. 0 if there is none.
-__global_subprog __u64 host_mnt_ns(const struct bh_subject *who) {
-    if (!who) {
+__global_subprog __u64 host_mnt_ns(const struct bh_subject *subject) {
+    if (!subject) {
         return 0;
     }
-    struct lineage lineage = {current_task(), may_have_mounted(who) ? bh_start_level(who->flags) : ~0U};
-    hide_from_verifier(lineage);
-    bpf_loop(BH_MAX_DEPTH, try_ancestor, &lineage, 0);
-    struct mnt_namespace *mnt_ns = mnt_ns_of(lineage.task);
-    return is_trusted_mnt_ns(who, mnt_ns) ? (__u64)mnt_ns : 0;
+    struct parent_search search = {current_task(), may_have_mounted(subject) ? bh_start_level(subject->flags) : ~0U};
+    hide_from_verifier(search);
+    bpf_loop(BH_MAX_DEPTH, try_ancestor, &search, 0);
+    struct mnt_namespace *mnt_ns = mnt_ns_of(search.task);
+    return is_trusted_mnt_ns(subject, mnt_ns) ? (__u64)mnt_ns : 0;
 }
 
-struct choice {
+struct source_search {
     struct mount_path root; // what the workload's mount shows, and the source that is being tried
-    __u32 objections, fewest;
+    __u32 refusals, fewest;
 };
 
 // Counts the rule sets that would refuse the request on one source mount, and makes the best its mount. The workload
 // could have gone through any of them, so this need not be exact. Returns whether there can be no better one.
-__global_subprog int try_source_mount(struct request *request, struct choice *choice) {
-    if (!request || !choice) {
+__global_subprog int try_source_mount(struct request *request, struct source_search *search) {
+    if (!request || !search) {
         return true;
     }
-    const struct mount_path there = {request->path.dentry, choice->root.mount};
-    const struct match owner = owner_of(&there, &request->subject);
-    choice->objections = is_foreign(owner, &request->subject) ? BH_MAX_SETS + 1 : 0;
+    const struct mount_path source = {request->path.dentry, search->root.mount};
+    const struct match owner = owner_of(&source, &request->subject);
+    search->refusals = is_foreign(owner, &request->subject) ? BH_MAX_SETS + 1 : 0;
     _Pragma("nounroll") for (__u32 set = 0; set < BH_MAX_SETS; set++) {
         if (request->need && has_rule_set(&request->subject, set) && (set || checks_project_rules(request))) {
-            const __u32 rights = find(request->subject.sets[set], &there).rights | (set ? 0 : owner.rights);
-            choice->objections += (request->need & ~rights) != 0;
+            const __u32 rights = tree_lookup(request->subject.sets[set], &source).rights | (set ? 0 : owner.rights);
+            search->refusals += (request->need & ~rights) != 0;
         }
     }
-    if (!request->path.mount || choice->objections < choice->fewest) {
-        request->path.mount = choice->root.mount;
-        choice->fewest = choice->objections;
+    if (!request->path.mount || search->refusals < search->fewest) {
+        request->path.mount = search->root.mount;
+        search->fewest = search->refusals;
     }
-    return !choice->fewest;
+    return !search->fewest;
 }
 
-// Gives the request, which has no mount yet, the best source of `seen_mount`, if there is any.
+// Gives the request, which has no mount yet, the best source of `task_mount`, if there is any.
 static __always_inline void choose_source_mount(struct request *request) {
-    struct mount *seen = request->seen_mount;
-    struct choice choice = {{READ(seen, mnt.mnt_root)}};
+    struct mount *mount = request->task_mount;
+    struct source_search search = {{READ(mount, mnt.mnt_root)}};
     const __u64 host = host_mnt_ns(&request->subject);
     _Pragma("nounroll") for (int tried = 0; tried < BH_MAX_SOURCE_MOUNTS; tried++) {
-        if (!host || !next_mount_in(&choice.root, host) || try_source_mount(request, &choice)) {
+        if (!host || !next_mount_in(&search.root, host) || try_source_mount(request, &search)) {
             break;
         }
     }
@@ -114,9 +114,9 @@ __global_subprog enum bh_reason resolve_bind_mount(struct request *request) {
     }
     struct dentry *file = request->path.dentry;
     request->flags &= ~IN_OWN_FILESYSTEM;
-    request->flags |= has_made(&request->subject, file) ? IN_OWN_FILESYSTEM : 0;
-    request->seen_mount = request->path.mount;
-    if (!request->seen_mount || is_trusted_mount(request, request->seen_mount)) {
+    request->flags |= is_own_filesystem(&request->subject, file) ? IN_OWN_FILESYSTEM : 0;
+    request->task_mount = request->path.mount;
+    if (!request->task_mount || is_trusted_mount(request, request->task_mount)) {
         return BH_ALLOWED;
     }
     request->path.mount = 0;
@@ -125,9 +125,9 @@ __global_subprog enum bh_reason resolve_bind_mount(struct request *request) {
     }
     file = request->path.dentry; // read again, which keeps it off the stack
     if (!request->path.mount && may_have_mounted(&request->subject)) {
-        request->flags |= has_no_maker(READ(file, d_sb, s_magic)) ? IN_OWN_FILESYSTEM : 0;
-        if (!(request->flags & IN_OWN_FILESYSTEM) && !is_private((__u64)file)) {
-            request->path.mount = request->seen_mount;
+        request->flags |= is_init_user_ns_fs(READ(file, d_sb, s_magic)) ? IN_OWN_FILESYSTEM : 0;
+        if (!(request->flags & IN_OWN_FILESYSTEM) && !is_on_private_tmpfs((__u64)file)) {
+            request->path.mount = request->task_mount;
             request->verdict = (struct verdict){.reason = BH_UNKNOWN_LOCATION};
             return BH_UNKNOWN_LOCATION;
         }
@@ -141,7 +141,7 @@ __global_subprog int next_mount(struct request *request) {
     if (!request) {
         return false;
     }
-    struct mount_path path = seen_path(request);
+    struct mount_path path = task_path(request);
     if (!next_mount_in(&path, (__u64)mnt_ns_of(current_task()))) {
         return false;
     }

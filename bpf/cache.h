@@ -4,7 +4,7 @@
 // rests on, so nothing has to find and remove entries:
 //   the rules and bindings   `epoch`, with the generation in it
 //   the directory's names    `epoch` again, which grows when any directory of the node moves
-//   the dentry's address     `changes`, which grows when the address is used for a new directory
+//   the dentry's address     `change_count`, which grows when the address is used for a new directory
 //   the mounts above it      the mount namespace and its count of changes, and in a container the host's too
 // So a move outdates every entry. cache_subtrees.h then makes each again cheaply.
 #pragma once
@@ -25,15 +25,15 @@ struct caller {
 };
 
 static __always_inline __u32 cache_fill(struct request *request, struct cache_entry *entry) {
-    __u32 answer = subtree_lookup(&request->path, entry);
-    if (!answer) {
+    __u32 access = subtree_lookup(&request->path, entry);
+    if (!access) {
         const struct mount_path path = request->path;
         *request = (struct request){.cgroup = request->cgroup, .path = {path.dentry, path.mount}};
-        note_ancestors(&request->path, entry);
-        answer = evaluate_directory(request, entry);
-        subtree_store(request, entry, answer);
+        save_ancestors_hash(&request->path, entry);
+        access = evaluate_directory(request, entry);
+        subtree_store(request, entry, access);
     }
-    return answer;
+    return access;
 }
 
 static __always_inline bool is_directory(const struct inode *inode) {
@@ -42,7 +42,7 @@ static __always_inline bool is_directory(const struct inode *inode) {
 
 // The namespace may have ended, and then reads as another version.
 __global_subprog int is_host_unchanged(const struct cache_entry *entry) {
-    return entry && version_of((struct mnt_namespace *)entry->host_mnt_ns) == entry->host_version;
+    return entry && mnt_ns_version((struct mnt_namespace *)entry->host_mnt_ns) == entry->host_version;
 }
 
 // Takes pointers that the verifier knows the types of. `mount` is null in hooks that get none.
@@ -51,39 +51,40 @@ static __always_inline __u32 cache_lookup(struct caller caller, struct dentry *d
         return 0;
     }
     caller.request->path = (struct mount_path){directory, (struct mount *)mount}; // now, which spares the stack a copy
-    const __u64 directory_number = as_number(directory);
-    const __u64 mount_number = mount ? as_number(mount) : 0;
-    const __u32 index = slot_of(directory_number, mount_number, caller.cgroup_id, CACHE_ORDER);
+    const __u64 directory_key = as_scalar(directory);
+    const __u64 mount_key = mount ? as_scalar(mount) : 0;
+    const __u32 index = slot_of(directory_key, mount_key, caller.cgroup_id, CACHE_ORDER);
     volatile struct cache_slot *slot = bpf_map_lookup_elem(&cache, &index);
     if (!slot) {
         return 0;
     }
     const struct mnt_namespace *mnt_ns = bpf_get_current_task_btf()->nsproxy->mnt_ns;
-    const __u32 *changes = changes_at(directory_number);
-    volatile struct cache_entry *entry = entry_in(slot, directory_number, mount_number, caller.cgroup_id);
+    const __u32 *change_count = change_count_at(directory_key);
+    volatile struct cache_entry *entry = pick_entry(slot, directory_key, mount_key, caller.cgroup_id);
     const __u64 sequence = entry->sequence & ~1ULL;
-    if (is_about(entry, directory_number, mount_number, caller.cgroup_id) && entry->epoch == cache_epoch() &&
-        entry->changes == *changes && entry->mnt_ns == id_of_mnt_ns(mnt_ns) && entry->mnt_ns_event == mnt_ns->event &&
+    if (has_key(entry, directory_key, mount_key, caller.cgroup_id) && entry->epoch == cache_epoch() &&
+        entry->change_count == *change_count && entry->mnt_ns == id_of_mnt_ns(mnt_ns) &&
+        entry->mnt_ns_event == mnt_ns->event &&
         (!entry->host_mnt_ns || is_host_unchanged((struct cache_entry *)entry))) {
-        const __u32 answer = entry->answer;
-        return entry->sequence == sequence ? answer : 0;
+        const __u32 access = entry->access;
+        return entry->sequence == sequence ? access : 0;
     }
-    if (!is_cache_on || !is_directory(caller.request->path.dentry->d_inode) || !begin_writing(entry, sequence)) {
+    if (!is_cache_on || !is_directory(caller.request->path.dentry->d_inode) || !try_begin_write(entry, sequence)) {
         return 0;
     }
     // These are read before the walk, so a change during the walk outdates the entry.
-    entry->directory = directory_number;
-    entry->mount = mount_number;
+    entry->directory = directory_key;
+    entry->mount = mount_key;
     entry->cgroup = caller.cgroup_id;
     entry->rules_epoch = rules_epoch();
     entry->epoch = entry->rules_epoch + *(volatile __u64 *)&directory_moves;
-    entry->changes = *changes;
+    entry->change_count = *change_count;
     entry->mnt_ns = id_of_mnt_ns(mnt_ns);
     entry->mnt_ns_event = mnt_ns->event;
     entry->host_mnt_ns = 0;
-    const __u32 answer = cache_fill(caller.request, (struct cache_entry *)entry);
-    end_writing(entry, answer);
-    return answer;
+    const __u32 access = cache_fill(caller.request, (struct cache_entry *)entry);
+    end_write(entry, access);
+    return access;
 }
 
 // Whether the answer for an object's directory has all of `wanted`.
@@ -100,7 +101,7 @@ static __always_inline bool is_cached_for_path(struct caller caller, const struc
 
 // Using the old value makes the addition a barrier, so that no CPU sees a later count before this one.
 static __always_inline void count_change(const void *dentry) {
-    __u32 before = __sync_fetch_and_add(changes_at(as_number(dentry)), 1);
+    __u32 before = __sync_fetch_and_add(change_count_at(as_scalar(dentry)), 1);
     barrier_var(before);
 }
 

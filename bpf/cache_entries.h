@@ -5,7 +5,7 @@
 
 // An answer is one word, so that a hook tests it in one step. Its low bits are the bh_right of each name in
 // the directory, devices apart.
-enum cached_answer {
+enum cached_access {
     CACHED_PASSABLE = 1 << 4, // the directory is no other project's, or is shared
     CACHED_VISIBLE = 1 << 5,  // neither it nor any name in it is another project's
     CACHED_OWNED = 1 << 6,
@@ -22,8 +22,8 @@ struct cache_entry {
     __u64 mnt_ns, mnt_ns_event;
     __u64 ancestors_hash;
     __u64 host_mnt_ns, host_version; // where the answer rests on a source mount, and else 0
-    __u32 changes, answer;
-    __u32 top_distance; // only a guess: the names up to the subtree that last gave the answer
+    __u32 change_count, access;
+    __u32 subtree_distance; // only a guess: the names up to the subtree that last gave the answer
 };
 
 // With one entry to a slot, two busy directories would often take turns in it.
@@ -37,19 +37,19 @@ UNPINNED __u64 directory_moves; // of the whole node
 UNPINNED __u32 directory_changes[1 << CHANGE_ORDER];
 
 // The verifier allows no arithmetic on a pointer, but the distance of two is a number.
-static __always_inline __u64 as_number(const void *pointer) {
+static __always_inline __u64 as_scalar(const void *pointer) {
     const void *base = &directory_moves;
     asm("%0 -= %1" : "+r"(pointer) : "r"(base));
     return (__u64)pointer;
 }
 
-static __always_inline __u32 hashed(__u64 number, int order) {
+static __always_inline __u32 hash_64(__u64 number, int order) {
     return (__u32)(number * 0x9e3779b97f4a7c15ULL >> (64 - order));
 }
 
 // Grows when a directory gets the dentry of that number, or one that has it moves. Many share a count.
-static __always_inline __u32 *changes_at(__u64 number) {
-    return &directory_changes[hashed(number, CHANGE_ORDER)];
+static __always_inline __u32 *change_count_at(__u64 number) {
+    return &directory_changes[hash_64(number, CHANGE_ORDER)];
 }
 
 // The parts of these two only grow, so a sum is never the same twice.
@@ -62,41 +62,42 @@ static __always_inline __u64 cache_epoch(void) {
 }
 
 // Tells one namespace, with its mounts as they are now, from any other.
-static __always_inline __u64 version_of(const struct mnt_namespace *mnt_ns) {
+static __always_inline __u64 mnt_ns_version(const struct mnt_namespace *mnt_ns) {
     return (read_id_of_mnt_ns(mnt_ns) << 32) + READ(mnt_ns, event);
 }
 
 static __always_inline __u32 slot_of(__u64 directory, __u64 mount, __u64 cgroup, int order) {
-    return hashed(directory ^ cgroup << 40 ^ mount >> 3, order);
+    return hash_64(directory ^ cgroup << 40 ^ mount >> 3, order);
 }
 
-static __always_inline bool is_about(const volatile struct cache_entry *entry, __u64 directory, __u64 mount,
-                                     __u64 cgroup) {
+static __always_inline bool has_key(const volatile struct cache_entry *entry, __u64 directory, __u64 mount,
+                                    __u64 cgroup) {
     return entry->directory == directory && entry->mount == mount && entry->cgroup == cgroup;
 }
 
 // Where neither is about the directory, they are overwritten in turn.
-static __always_inline volatile struct cache_entry *entry_in(volatile struct cache_slot *slot, __u64 directory,
-                                                             __u64 mount, __u64 cgroup) {
+static __always_inline volatile struct cache_entry *pick_entry(volatile struct cache_slot *slot, __u64 directory,
+                                                               __u64 mount, __u64 cgroup) {
     const bool is_second =
-        !is_about(&slot->first, directory, mount, cgroup) &&
-        (is_about(&slot->second, directory, mount, cgroup) || ((slot->first.sequence ^ slot->second.sequence) & 2));
+        !has_key(&slot->first, directory, mount, cgroup) &&
+        (has_key(&slot->second, directory, mount, cgroup) || ((slot->first.sequence ^ slot->second.sequence) & 2));
     return is_second ? &slot->second : &slot->first;
 }
 
 // The maps are this CPU's, so only a task that preempts this one can be in the way.
-static __always_inline bool begin_writing(volatile struct cache_entry *entry, __u64 even_sequence) {
+static __always_inline bool try_begin_write(volatile struct cache_entry *entry, __u64 even_sequence) {
     return __sync_val_compare_and_swap(&entry->sequence, even_sequence, even_sequence + 1) == even_sequence;
 }
 
-static __always_inline void end_writing(volatile struct cache_entry *entry, __u32 answer) {
-    entry->answer = answer;
+static __always_inline void end_write(volatile struct cache_entry *entry, __u32 access) {
+    entry->access = access;
     entry->sequence++;
 }
 
 // The kernel counts an unmount in the namespace before it detaches the mounts, but marks them before either.
 static __always_inline bool is_unmounted(struct mount *mount) {
-    return mount && ((__u64)peek(&mount->mnt.mnt_flags) & MNT_UMOUNT); // the flags are the word's lower half
+    return mount &&
+           ((__u64)read_pointer_fast(&mount->mnt.mnt_flags) & MNT_UMOUNT); // the flags are the word's lower half
 }
 
 // Fills in the subject of the cgroup, not of the process, since all of its processes share the entry. Returns false if
@@ -113,7 +114,7 @@ __global_subprog int begin_evaluation(struct request *request, struct cache_entr
     }
     if (!is_trusted_mnt_ns(&request->subject, mnt_ns)) {
         entry->host_mnt_ns = host_mnt_ns(&request->subject);
-        entry->host_version = version_of((struct mnt_namespace *)entry->host_mnt_ns);
+        entry->host_version = mnt_ns_version((struct mnt_namespace *)entry->host_mnt_ns);
     }
     request->flags = CHECKS_ALL_RULES;
     request->need = BH_READ;
@@ -126,14 +127,14 @@ static __always_inline __u32 rights_inside(const struct request *request) {
     if (info.has_roots_inside || info.has_rules_inside) {
         return 0;
     }
-    __u32 missing = is_control_file(request->path.dentry, info) || shows_settings(request) ? BH_WRITE : 0;
+    __u32 missing = is_control_file(request->path.dentry, info) || is_own_proc_or_sysfs(request) ? BH_WRITE : 0;
     for (int set = 0; set < BH_MAX_SETS; set++) {
         missing |= info.missing_rights >> (set * RIGHTS_BITS);
     }
     return ~missing & (BH_READ | BH_WRITE | BH_EXECUTE);
 }
 
-__global_subprog int answer_of(const struct request *request, enum bh_reason reason) {
+__global_subprog int access_of(const struct request *request, enum bh_reason reason) {
     if (!request || (reason != BH_ALLOWED && reason != BH_UNDECLARED && reason != BH_DENIED) ||
         is_unmounted(request->path.mount)) {
         return 0;
@@ -146,5 +147,5 @@ __global_subprog int answer_of(const struct request *request, enum bh_reason rea
 
 // The answer for the directory at the request's path, or 0.
 static __always_inline __u32 evaluate_directory(struct request *request, struct cache_entry *entry) {
-    return begin_evaluation(request, entry) ? answer_of(request, check_file(request)) : 0;
+    return begin_evaluation(request, entry) ? access_of(request, check_file(request)) : 0;
 }

@@ -15,7 +15,7 @@ MAP(subtrees, PERCPU_ARRAY, __u32, struct cache_slot, 1 << SUBTREE_ORDER, 0);
 
 struct ancestors {
     struct mount_path at;
-    __u64 base; // of as_number()
+    __u64 base; // of as_scalar()
     __u64 hash; // with a seed that workloads cannot know
 };
 
@@ -25,19 +25,19 @@ static __always_inline void hash_add(struct ancestors *ancestors, __u64 word) {
 }
 
 // This covers every path of walk.h: it goes to the root of each filesystem, and on from the mount point.
-static long hash_ancestor(__u32 turn, struct ancestors *ancestors) {
+static long hash_ancestor(__u32 iteration, struct ancestors *ancestors) {
     struct dentry *dentry = ancestors->at.dentry;
     hash_add(ancestors, (__u64)dentry);
-    hash_add(ancestors, *changes_at((__u64)dentry - ancestors->base));
-    ancestors->at.dentry = PEEK(dentry, d_parent);
+    hash_add(ancestors, *change_count_at((__u64)dentry - ancestors->base));
+    ancestors->at.dentry = READ_FAST(dentry, d_parent);
     if (ancestors->at.dentry != dentry) {
         return LOOP_AGAIN;
     }
     struct mount *mount = ancestors->at.mount;
     if (mount) {
         hash_add(ancestors, (__u64)mount);
-        hash_add(ancestors, (__u64)PEEK(mount, mnt.mnt_root));
-        ancestors->at = (struct mount_path){PEEK(mount, mnt_mountpoint), PEEK(mount, mnt_parent)};
+        hash_add(ancestors, (__u64)READ_FAST(mount, mnt.mnt_root));
+        ancestors->at = (struct mount_path){READ_FAST(mount, mnt_mountpoint), READ_FAST(mount, mnt_parent)};
     }
     if (ancestors->at.mount != mount) {
         return LOOP_AGAIN;
@@ -60,57 +60,57 @@ struct ascent {
 };
 
 static __always_inline struct ascent ascent_from(struct mount_path path, const struct cache_entry *directory) {
-    struct dentry *mount_root = path.mount ? PEEK(path.mount, mnt.mnt_root) : 0;
+    struct dentry *mount_root = path.mount ? READ_FAST(path.mount, mnt.mnt_root) : 0;
     return (struct ascent){path.dentry, mount_root, (__u64)path.mount, directory->cgroup, directory->rules_epoch};
 }
 
 static __always_inline volatile struct cache_entry *entry_at(const struct ascent *ascent) {
     const __u32 index = slot_of((__u64)ascent->dentry, ascent->mount, ascent->cgroup, SUBTREE_ORDER);
     volatile struct cache_slot *slot = bpf_map_lookup_elem(&subtrees, &index);
-    return slot ? entry_in(slot, (__u64)ascent->dentry, ascent->mount, ascent->cgroup) : 0;
+    return slot ? pick_entry(slot, (__u64)ascent->dentry, ascent->mount, ascent->cgroup) : 0;
 }
 
 static __always_inline bool is_current(const volatile struct cache_entry *entry, const struct ascent *ascent) {
-    return entry && is_about(entry, (__u64)ascent->dentry, ascent->mount, ascent->cgroup) &&
+    return entry && has_key(entry, (__u64)ascent->dentry, ascent->mount, ascent->cgroup) &&
            entry->rules_epoch == ascent->rules_epoch;
 }
 
-static long ascend(__u32 turn, struct ascent *ascent) {
+static long ascend(__u32 iteration, struct ascent *ascent) {
     struct dentry *dentry = ascent->dentry;
     if (dentry == ascent->mount_root) {
         return LOOP_END;
     }
-    ascent->dentry = PEEK(dentry, d_parent);
+    ascent->dentry = READ_FAST(dentry, d_parent);
     return ascent->dentry == dentry ? LOOP_END : LOOP_AGAIN;
 }
 
-static long ascend_to_entry(__u32 turn, struct ascent *ascent) {
-    return is_current(entry_at(ascent), ascent) ? LOOP_END : ascend(turn, ascent);
+static long ascend_to_entry(__u32 iteration, struct ascent *ascent) {
+    return is_current(entry_at(ascent), ascent) ? LOOP_END : ascend(iteration, ascent);
 }
 
 static __always_inline __u64 base_of(struct mount_path path, const struct cache_entry *directory) {
     return (__u64)path.dentry - directory->directory;
 }
 
-// `changes` is its top's, as it was before the hash was taken.
+// `change_count` is its top's, as it was before the hash was taken.
 static __always_inline void mark_valid(volatile struct cache_entry *entry, const struct cache_entry *directory,
-                                       __u32 changes) {
+                                       __u32 change_count) {
     entry->mnt_ns = directory->mnt_ns;
     entry->mnt_ns_event = directory->mnt_ns_event;
     entry->epoch = directory->epoch;
-    entry->changes = changes;
+    entry->change_count = change_count;
 }
 
 // Climbs to an entry that is current, if there is any. Most often that lies as far up as the last one did.
 static __always_inline volatile struct cache_entry *find_subtree(struct ascent *ascent, const struct mount_path *path,
                                                                  struct cache_entry *directory) {
-    bpf_loop(directory->top_distance, ascend, ascent, 0);
+    bpf_loop(directory->subtree_distance, ascend, ascent, 0);
     volatile struct cache_entry *entry = entry_at(ascent);
-    if (is_current(entry, ascent) && (ascent->dentry == path->dentry || (entry->answer & CACHED_INHERITED))) {
+    if (is_current(entry, ascent) && (ascent->dentry == path->dentry || (entry->access & CACHED_INHERITED))) {
         return entry;
     }
     ascent->dentry = path->dentry;
-    directory->top_distance = bpf_loop(FAR_FROM_BRANCH, ascend_to_entry, ascent, 0) - 1;
+    directory->subtree_distance = bpf_loop(FAR_FROM_BRANCH, ascend_to_entry, ascent, 0) - 1;
     return entry_at(ascent);
 }
 
@@ -129,31 +129,31 @@ __global_subprog int subtree_lookup(struct mount_path *path, struct cache_entry 
         return 0;
     }
     __u64 sequence = entry->sequence & ~1ULL;
-    const __u32 answer = entry->answer;
+    const __u32 access = entry->access;
     if (!is_current(entry, &ascent) || entry->sequence != sequence) {
         return 0;
     }
-    const __u32 changes = *changes_at((__u64)ascent.dentry - base_of(*path, directory));
+    const __u32 change_count = *change_count_at((__u64)ascent.dentry - base_of(*path, directory));
     const bool is_recent = entry->mnt_ns == directory->mnt_ns && entry->mnt_ns_event == directory->mnt_ns_event &&
-                           entry->epoch == directory->epoch && entry->changes == changes;
+                           entry->epoch == directory->epoch && entry->change_count == change_count;
     if (!is_recent) {
         const bool is_same =
             entry->mnt_ns == directory->mnt_ns &&
             entry->ancestors_hash == hash_ancestors((__u64)ascent.dentry, ascent.mount, base_of(*path, directory));
-        if (!begin_writing(entry, sequence)) {
+        if (!try_begin_write(entry, sequence)) {
             return 0;
         }
         entry->directory = is_same ? entry->directory : 0; // or it would hide the entries above it
-        mark_valid(entry, directory, changes);
-        end_writing(entry, is_same ? answer : 0);
+        mark_valid(entry, directory, change_count);
+        end_write(entry, is_same ? access : 0);
         sequence += is_same ? 2 : 0;
     }
-    const bool holds = ascent.dentry == path->dentry || (answer & CACHED_INHERITED);
-    return holds && entry->sequence == sequence ? (int)(answer & ~CACHED_INHERITED) : 0;
+    const bool holds = ascent.dentry == path->dentry || (access & CACHED_INHERITED);
+    return holds && entry->sequence == sequence ? (int)(access & ~CACHED_INHERITED) : 0;
 }
 
 // Call it before the evaluation that subtree_store() is to keep.
-__global_subprog int note_ancestors(const struct mount_path *path, struct cache_entry *directory) {
+__global_subprog int save_ancestors_hash(const struct mount_path *path, struct cache_entry *directory) {
     if (path && directory) {
         directory->ancestors_hash = hash_ancestors((__u64)path->dentry, (__u64)path->mount, base_of(*path, directory));
     }
@@ -162,8 +162,8 @@ __global_subprog int note_ancestors(const struct mount_path *path, struct cache_
 
 // Keeps the answer of the evaluation in `request`, unless the ancestors have changed since that began. A source mount
 // has other ancestors than the directory, so an answer that rests on one is not kept.
-__global_subprog int subtree_store(const struct request *request, const struct cache_entry *directory, __u32 answer) {
-    if (!request || !directory || !answer || !directory->ancestors_hash || (request->flags & ON_SOURCE_MOUNT)) {
+__global_subprog int subtree_store(const struct request *request, const struct cache_entry *directory, __u32 access) {
+    if (!request || !directory || !access || !directory->ancestors_hash || (request->flags & ON_SOURCE_MOUNT)) {
         return 0;
     }
     const struct path_info info = request->verdict.info;
@@ -172,18 +172,18 @@ __global_subprog int subtree_store(const struct request *request, const struct c
     hide_from_verifier(ascent);
     bpf_loop(is_inherited ? request->verdict.branch_distance - 1 : 0, ascend, &ascent, 0);
     const __u64 base = base_of(request->path, directory);
-    const __u32 changes = *changes_at((__u64)ascent.dentry - base);
+    const __u32 change_count = *change_count_at((__u64)ascent.dentry - base);
     const __u64 hash = hash_ancestors((__u64)ascent.dentry, ascent.mount, base);
     volatile struct cache_entry *entry = entry_at(&ascent);
     if (entry && hash && hash_ancestors((__u64)request->path.dentry, ascent.mount, base) == directory->ancestors_hash &&
-        begin_writing(entry, entry->sequence & ~1ULL)) {
+        try_begin_write(entry, entry->sequence & ~1ULL)) {
         entry->directory = (__u64)ascent.dentry;
         entry->mount = ascent.mount;
         entry->cgroup = ascent.cgroup;
         entry->rules_epoch = ascent.rules_epoch;
         entry->ancestors_hash = hash;
-        mark_valid(entry, directory, changes);
-        end_writing(entry, answer | (is_inherited ? CACHED_INHERITED : 0));
+        mark_valid(entry, directory, change_count);
+        end_write(entry, access | (is_inherited ? CACHED_INHERITED : 0));
     }
     return 0;
 }

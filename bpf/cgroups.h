@@ -20,7 +20,7 @@ static __always_inline bool accepts(const struct bh_pattern *pattern, __u32 toke
            (pattern->classes[(token - BH_TOKEN_CLASS) % BH_PATTERN_CLASSES][byte / 8] & (1 << (byte % 8)));
 }
 
-static long glob_step(__u32 turn, struct glob *glob) {
+static long glob_step(__u32 iteration, struct glob *glob) {
     const struct bh_pattern *pattern = bpf_map_lookup_elem(&patterns, &glob->pattern);
     if (!pattern) {
         return LOOP_END;
@@ -43,14 +43,14 @@ static long glob_step(__u32 turn, struct glob *glob) {
     return LOOP_AGAIN;
 }
 
-struct matching {
+struct glob_search {
     const char *path;
     __u32 owners, project, flags;
 };
 
-static long try_glob(__u32 index, struct matching *matching) {
-    struct glob glob = {.path = matching->path, .pattern = {matching->owners, index}};
-    if (matching->owners == BH_AMENDED_OWNERS && !bpf_map_lookup_elem(&patterns, &glob.pattern)) {
+static long try_glob(__u32 index, struct glob_search *search) {
+    struct glob glob = {.path = search->path, .pattern = {search->owners, index}};
+    if (search->owners == BH_AMENDED_OWNERS && !bpf_map_lookup_elem(&patterns, &glob.pattern)) {
         glob.pattern.owners = first_node_of(BH_AMENDED_OWNERS);
     }
     hide_from_verifier(glob);
@@ -60,9 +60,9 @@ static long try_glob(__u32 index, struct matching *matching) {
         return LOOP_END;
     }
     if (glob.matches) {
-        matching->flags |= pattern->flags;
-        if (pattern->project && pattern->project != matching->project) {
-            matching->project = matching->project ? BH_CONFLICT : pattern->project;
+        search->flags |= pattern->flags;
+        if (pattern->project && pattern->project != search->project) {
+            search->project = search->project ? BH_CONFLICT : pattern->project;
         }
     }
     return LOOP_AGAIN;
@@ -85,8 +85,8 @@ static __always_inline struct bh_binding *binding_for(struct cgroup *cgroup) {
 // room for it.
 static __always_inline bool record_match(struct cgroup *cgroup, __u32 project, __u32 flags) {
     const __u64 id = READ(cgroup, kn, id);
-    const struct bh_binding *waiting = bpf_map_lookup_elem(&overflowed, &id);
-    project = project ?: waiting ? waiting->matched : 0;
+    const struct bh_binding *overflow = bpf_map_lookup_elem(&overflowed, &id);
+    project = project ?: overflow ? overflow->matched : 0;
     const bool matches = project || flags;
     struct bh_binding *binding = matches ? binding_for(cgroup) : bpf_map_lookup_elem(&bindings, &id);
     const bool overflows = matches && !binding;
@@ -97,16 +97,16 @@ static __always_inline bool record_match(struct cgroup *cgroup, __u32 project, _
         binding->flags = (binding->flags & ~(BH_GUARD | BH_EXEMPT)) | flags;
     }
     if (!overflows || is_removed(cgroup)) {
-        forget_overflow(id);
+        delete_overflow(id);
     }
     return binding || !matches;
 }
 
 static __always_inline bool match_cgroup(struct cgroup *cgroup, const char *path) {
-    struct matching matching = {.path = path, .owners = current_owners()};
-    hide_from_verifier(matching);
-    bpf_loop(BH_MAX_PATTERNS, try_glob, &matching, 0);
-    return record_match(cgroup, matching.project, matching.flags);
+    struct glob_search search = {.path = path, .owners = current_owners()};
+    hide_from_verifier(search);
+    bpf_loop(BH_MAX_PATTERNS, try_glob, &search, 0);
+    return record_match(cgroup, search.project, search.flags);
 }
 
 // Both tracepoints also fire for cgroup v1, whose ids are unrelated.
@@ -123,7 +123,7 @@ int on_cgroup_mkdir(const __u64 *arguments) {
     const __u64 id = READ(cgroup, kn, id);
     const bool is_recorded = match_cgroup(cgroup, (const char *)arguments[1]);
     if (!is_recorded) {
-        note_unrecorded(id);
+        add_unrecorded(id);
     }
     if (!is_recorded || bpf_map_lookup_elem(&overflowed, &id)) {
         __sync_fetch_and_add(&state.losses[BH_LOST_BINDING], 1);
@@ -137,7 +137,7 @@ int on_cgroup_rmdir(const __u64 *arguments) {
     const __u64 id = READ(cgroup, kn, id);
     if (is_unified(cgroup)) {
         bpf_map_delete_elem(&bindings, &id);
-        forget_overflow(id);
+        delete_overflow(id);
     }
     return 0;
 }

@@ -20,7 +20,7 @@ static __always_inline void find_owner(const struct request *request, struct mat
 }
 
 // A `stat` of another project's root itself, as `ls -l` makes in the directory that holds it.
-static __always_inline bool is_lookup(const struct request *request, struct match owner) {
+static __always_inline bool is_stat_of_root(const struct request *request, struct match owner) {
     return request->operation == BH_OP_STAT && is_exact(owner);
 }
 
@@ -31,7 +31,7 @@ __global_subprog enum bh_reason check_share(struct request *request, const struc
     }
     const __u32 shared = shared_rights(request, *owner);
     if (!shared) {
-        return is_lookup(request, *owner) ? BH_LOOKUP : BH_CROSS_PROJECT;
+        return is_stat_of_root(request, *owner) ? BH_LOOKUP : BH_CROSS_PROJECT;
     }
     request->verdict.is_shared = true;
     request->verdict.info.missing_rights |= ~shared & EVERY_RIGHT;
@@ -49,12 +49,12 @@ __global_subprog __u32 sets_to_check(const struct request *request) {
     if (request->verdict.is_shared) {
         return of_sandboxes | 1U << PROJECT_SET;
     }
-    if (is_private((__u64)request->path.dentry)) { // which answers to the sandbox's rules alone
+    if (is_on_private_tmpfs((__u64)request->path.dentry)) { // which answers to the sandbox's rules alone
         return of_sandboxes;
     }
-    const bool needs_list =
+    const bool needs_device_list =
         is_bound(&request->subject) && mode_of(request) == BH_ENFORCE_OWNERSHIP && opens_block_device(request);
-    return of_sandboxes | (checks_project_rules(request) || needs_list ? of_project : 0);
+    return of_sandboxes | (checks_project_rules(request) || needs_device_list ? of_project : 0);
 }
 
 // Apart from check_rule_set(), so that its variables are off the stack during the searches.
@@ -63,15 +63,15 @@ __global_subprog enum bh_reason check_nearest_rule(struct request *request, __u6
     if (!request || !matches || !owner || set >= BH_MAX_SETS) {
         return BH_BAD_BINDING;
     }
-    const struct rule rule = or_own(request, set, nearest_rule(set, matches, *owner));
+    const struct rule rule = with_own_fs_rights(request, set, nearest_rule(set, matches, *owner));
     const enum bh_reason reason = missing_reason(rule, request->need);
-    request->verdict.branch_distance = least(request->verdict.branch_distance, rule.match.branch_distance);
+    request->verdict.branch_distance = min_u32(request->verdict.branch_distance, rule.match.branch_distance);
     if (reason) {
         request->verdict.rule = rule.match.value;
         request->verdict.set = rule.set;
         return reason;
     }
-    request->verdict.info = info_with(request->verdict.info, set, rule);
+    request->verdict.info = path_info_with_rule(request->verdict.info, set, rule);
     request->rule_distances[set] = rule.match.distance;
     request->flags |= (rule.match.edge_flags & BH_EDGE_PATTERNED) ? HAS_PATTERNS : 0;
     return BH_ALLOWED;
@@ -94,7 +94,7 @@ __global_subprog enum bh_reason check_rule_set(struct request *request, __u64 se
 static __always_inline enum bh_reason apply_rules(struct request *request) {
     struct match owner = {};
     find_owner(request, &owner);
-    request->verdict = (struct verdict){info_under(owner), .branch_distance = owner.branch_distance};
+    request->verdict = (struct verdict){path_info_of_owner(owner), .branch_distance = owner.branch_distance};
     if (owner.error) { // rule 8
         return owner.error;
     }
@@ -133,7 +133,7 @@ static __always_inline bool is_silly_renamed(struct dentry *file) {
 }
 
 // Rule 8. Such a file has lost its name, which a rule may have named. Only who has it open may go on using it.
-__global_subprog enum bh_reason check_lost_name(struct request *request) {
+__global_subprog enum bh_reason check_silly_rename(struct request *request) {
     if (!request) {
         return BH_BAD_BINDING;
     }
@@ -143,7 +143,7 @@ __global_subprog enum bh_reason check_lost_name(struct request *request) {
         !is_silly_renamed(request->path.dentry)) {
         return BH_ALLOWED;
     }
-    // An open needs a descriptor with the same modes, which unless_open() looks for.
+    // An open needs a descriptor with the same modes, which allow_if_fd_held() looks for.
     const bool needs_any_fd =
         !(request->flags & MAY_HAVE_FD) && request->operation != BH_OP_LINK && request->operation != BH_OP_RENAME;
     return request->verdict.reason =
@@ -152,7 +152,7 @@ __global_subprog enum bh_reason check_lost_name(struct request *request) {
 
 // Rules 2 and 3 yield to a descriptor that the task holds, and so does rule 1 for fstat. This is what lets /dev/stdout
 // be opened when the launcher's caller has pointed it at an undeclared file.
-__global_subprog enum bh_reason unless_open(const struct request *request) {
+__global_subprog enum bh_reason allow_if_fd_held(const struct request *request) {
     if (!request) {
         return BH_BAD_BINDING;
     }
@@ -168,23 +168,23 @@ __global_subprog enum bh_reason unless_open(const struct request *request) {
 // All of the rules, for the file at the request's path. Patterns only take rights away, so they come after the paths.
 static __always_inline enum bh_reason check_file(struct request *request) {
     const bool is_refused = resolve_bind_mount(request) || check_paths(request) ||
-                            ((request->flags & HAS_PATTERNS) && check_patterns(request)) || check_lost_name(request);
-    return is_refused ? unless_open(request) : BH_ALLOWED;
+                            ((request->flags & HAS_PATTERNS) && check_patterns(request)) || check_silly_rename(request);
+    return is_refused ? allow_if_fd_held(request) : BH_ALLOWED;
 }
 
 // Making or removing a name changes its directory too, whose rights differ only if a rule lists the name.
-static __always_inline enum bh_reason check_name(struct request *request) {
+static __always_inline enum bh_reason check_dir_entry(struct request *request) {
     request->need = BH_WRITE;
     struct dentry *name = request->path.dentry;
-    struct path_info of_name = {};
+    struct path_info entry_info = {};
     // A loop, since from Linux 7.1 the verifier goes through all of check_file() for each place that calls it.
-    _Pragma("nounroll") for (int turn = 0; turn < 2 && !check_file(request); turn++) {
-        if (of_name.is_listed) {
-            request->verdict.info = of_name;
+    _Pragma("nounroll") for (int iteration = 0; iteration < 2 && !check_file(request); iteration++) {
+        if (entry_info.is_listed) {
+            request->verdict.info = entry_info;
             break;
         }
-        of_name = request->verdict.info;
-        if (!of_name.is_listed) {
+        entry_info = request->verdict.info;
+        if (!entry_info.is_listed) {
             break;
         }
         request->path.dentry = READ(name, d_parent);
@@ -199,6 +199,6 @@ static __always_inline bool is_protected(struct path_info name) {
 }
 
 // Rule 5: whether a file that moves gains rights or changes owner.
-static __always_inline bool gains(struct path_info from, struct path_info to) {
+static __always_inline bool gains_rights(struct path_info from, struct path_info to) {
     return (from.missing_rights & ~to.missing_rights) || from.owner != to.owner;
 }

@@ -50,19 +50,19 @@ __global_subprog int is_foreign_terminal(const struct bh_subject *subject, __u64
         return false;
     }
     const __u64 key = terminal_key(dentry);
-    const struct bh_subject *maker = bpf_map_lookup_elem(&terminals, &key);
-    return !maker || !(maker->flags & BH_HAD_RULES) || !have_same_rules(subject, maker);
+    const struct bh_subject *creator = bpf_map_lookup_elem(&terminals, &key);
+    return !creator || !(creator->flags & BH_HAD_RULES) || !have_same_rules(subject, creator);
 }
 
 SEC("fexit/devpts_pty_new")
 int after_terminal_made(void *context) {
     __u64 dentry = 0;
-    struct bh_subject maker = {};
+    struct bh_subject creator = {};
     bpf_get_func_ret(context, &dentry);
-    if (identify_cgroup((__u64)cgroup_of(current_task()), &maker) == BH_KIND_BOUND) {
-        maker.flags |= BH_HAD_RULES;
+    if (identify_cgroup((__u64)cgroup_of(current_task()), &creator) == BH_KIND_BOUND) {
+        creator.flags |= BH_HAD_RULES;
     }
     const __u64 key = terminal_key((struct dentry *)dentry);
-    bpf_map_update_elem(&terminals, &key, &maker, BPF_ANY);
+    bpf_map_update_elem(&terminals, &key, &creator, BPF_ANY);
     return 0;
 }

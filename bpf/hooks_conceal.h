@@ -12,7 +12,7 @@
 const volatile __u32 conceals;
 const volatile __u8 operation_of_syscall[BH_SYSCALLS];
 
-static __always_inline bool passes_filter(struct dentry *dentry, bool partition) {
+static __always_inline bool is_in_name_filter(struct dentry *dentry, bool partition) {
     const __u32 length = dentry->d_name.len;
     const __u32 slot = bh_filter_slot(first_bytes_of_name(dentry, length), length, partition);
     return state.name_filter[(slot / 8) % sizeof(state.name_filter)] & (1 << (slot % 8));
@@ -23,7 +23,7 @@ static __always_inline bool may_enter_root(struct nameidata *lookup) {
     if (lookup->state & ND_JUMPED) {
         return last_type_of(lookup) != LAST_DOTDOT;
     }
-    return passes_filter(dentry, false) || (state.has_partitions && passes_filter(dentry->d_parent, true));
+    return is_in_name_filter(dentry, false) || (state.has_partitions && is_in_name_filter(dentry->d_parent, true));
 }
 
 // A lookup does not know what it is for, but the system call does.
@@ -43,11 +43,11 @@ static __always_inline int need_of_access(struct dentry *dentry, __u32 mask) {
     const struct cred *cred = READ(task, cred);
     // Overlayfs asks about its layer with the credentials of whoever mounted it. access(2) marks those that it borrows,
     // but NFS clears the mark when it asks its server.
-    const bool is_of_layer = cred != READ(task, real_cred) && has_sys_admin(cred) && !READ(cred, non_rcu);
+    const bool is_layer_file = cred != READ(task, real_cred) && has_sys_admin(cred) && !READ(cred, non_rcu);
     // The hook is not told which name was meant. NFS may keep an outdated dentry of the only one.
     const bool has_several_names = READ(inode, i_nlink) > 1 && READ(inode, i_dentry.first, next);
     const __u32 type = READ(inode, i_mode) & S_IFMT;
-    if (is_of_layer || has_several_names || type == S_IFSOCK || type == S_IFLNK) {
+    if (is_layer_file || has_several_names || type == S_IFSOCK || type == S_IFLNK) {
         return 0;
     }
     return ((mask & MAY_READ) ? BH_READ : 0) | ((mask & MAY_WRITE) ? BH_WRITE : 0) |
@@ -55,7 +55,7 @@ static __always_inline int need_of_access(struct dentry *dentry, __u32 mask) {
 }
 
 // A function of its own, since the hook has no stack to spare.
-__global_subprog int describe_permission(struct request *request, __u64 inode, __u32 mask) {
+__global_subprog int fill_permission_request(struct request *request, __u64 inode, __u32 mask) {
     if (!request) {
         return 0;
     }
@@ -70,7 +70,7 @@ __global_subprog int describe_permission(struct request *request, __u64 inode, _
 }
 
 // Whether the hook is about the directory that the task's lookup has reached.
-static __always_inline bool is_step_of(const struct nameidata *lookup, const volatile __u64 *arguments) {
+static __always_inline bool is_lookup_step(const struct nameidata *lookup, const volatile __u64 *arguments) {
     return lookup && lookup->path.dentry->d_inode == ARGUMENT(struct inode *, 0);
 }
 
@@ -81,13 +81,13 @@ static __always_inline enum bh_reason check_permission(const __u64 *arguments, s
         return BH_ALLOWED;
     }
     struct nameidata *lookup = bpf_get_current_task_btf()->nameidata;
-    if (is_step_of(lookup, arguments)) {
+    if (is_lookup_step(lookup, arguments)) {
         request->path = path_of(&lookup->path);
         request->flags |= IN_LOOKUP;
     } else {
-        describe_permission(request, as_address(ARGUMENT(void *, 0)), ARGUMENT(__u32, 1));
+        fill_permission_request(request, as_address(ARGUMENT(void *, 0)), ARGUMENT(__u32, 1));
     }
-    const enum bh_reason reason = (request->flags & IN_LOOKUP) ? check_object(request) : check_unmounted(request);
+    const enum bh_reason reason = (request->flags & IN_LOOKUP) ? check_object(request) : check_without_mount(request);
     if (!reason || (reason != BH_CROSS_PROJECT && !request->need)) {
         return BH_ALLOWED;
     }
@@ -116,7 +116,7 @@ int on_inode_permission(const __u64 *arguments) {
         return 0;
     }
     request.cgroup = cgroup;
-    if (is_step_of(lookup, arguments)) {
+    if (is_lookup_step(lookup, arguments)) {
         if (!may_enter || (cache_lookup(caller, lookup->path.dentry, lookup->path.mnt) & CACHED_PASSABLE)) {
             return 0;
         }
@@ -144,7 +144,7 @@ static __always_inline enum bh_reason check_follow_link(const __u64 *arguments, 
 SEC("lsm/inode_follow_link")
 int on_inode_follow_link(const __u64 *arguments) {
     struct dentry *link = ARGUMENT(struct dentry *, 0);
-    if (conceals && !(state.has_partitions && passes_filter(link->d_parent, true))) {
+    if (conceals && !(state.has_partitions && is_in_name_filter(link->d_parent, true))) {
         return 0;
     }
     struct request request;

@@ -30,7 +30,7 @@ static __always_inline bool is_cached_for_file(struct caller caller, const struc
            is_cached_for_path(caller, &file->f_path, need);
 }
 
-static __always_inline bool shortcut_open(const __u64 *arguments, struct caller caller) {
+static __always_inline bool open_fast_path(const __u64 *arguments, struct caller caller) {
     const struct file *file = ARGUMENT(struct file *, 0);
     if (is_cached_for_file(caller, file, need_of_open(file->f_flags))) {
         return true;
@@ -65,7 +65,7 @@ static __always_inline enum bh_reason check_file_open(const __u64 *arguments, st
 
 SEC("lsm/file_open")
 int on_file_open(const __u64 *arguments) {
-    return enforce(arguments, shortcut_open, check_file_open);
+    return enforce(arguments, open_fast_path, check_file_open);
 }
 
 SEC("fexit/hook_file_open")
@@ -81,7 +81,7 @@ static __always_inline enum bh_reason check_path_truncate(const __u64 *arguments
 
 SEC("lsm/path_truncate")
 int on_path_truncate(const __u64 *arguments) {
-    return enforce(arguments, no_shortcut, check_path_truncate);
+    return enforce(arguments, no_fast_path, check_path_truncate);
 }
 
 SEC("fexit/hook_path_truncate")
@@ -97,10 +97,10 @@ static __always_inline enum bh_reason check_file_receive(const __u64 *arguments,
 
 SEC("lsm/file_receive")
 int on_file_receive(const __u64 *arguments) {
-    return enforce(arguments, no_shortcut, check_file_receive);
+    return enforce(arguments, no_fast_path, check_file_receive);
 }
 
-static __always_inline bool shortcut_map(const __u64 *arguments, struct caller caller) {
+static __always_inline bool mmap_fast_path(const __u64 *arguments, struct caller caller) {
     const struct file *file = ARGUMENT(struct file *, 0);
     return file && is_cached_for_file(caller, file, BH_EXECUTE);
 }
@@ -112,7 +112,7 @@ static __always_inline enum bh_reason check_mmap_file(const __u64 *arguments, st
 
 SEC("lsm/mmap_file")
 int on_mmap_file(const __u64 *arguments) {
-    return arguments[0] && (arguments[2] & PROT_EXEC) ? enforce(arguments, shortcut_map, check_mmap_file) : 0;
+    return arguments[0] && (arguments[2] & PROT_EXEC) ? enforce(arguments, mmap_fast_path, check_mmap_file) : 0;
 }
 
 // A mapping of an overlayfs file holds the layer's file, which remembers the overlay's path.
@@ -132,5 +132,5 @@ static __always_inline enum bh_reason check_file_mprotect(const __u64 *arguments
 
 SEC("lsm/file_mprotect")
 int on_file_mprotect(const __u64 *arguments) {
-    return (arguments[2] & PROT_EXEC) ? enforce(arguments, no_shortcut, check_file_mprotect) : 0;
+    return (arguments[2] & PROT_EXEC) ? enforce(arguments, no_fast_path, check_file_mprotect) : 0;
 }

@@ -15,7 +15,7 @@ static __always_inline enum bh_reason check_task_alloc(const __u64 *arguments, s
 
 SEC("lsm/task_alloc")
 int on_task_alloc(const __u64 *arguments) {
-    return (arguments[1] & CLONE_INTO_CGROUP) ? enforce(arguments, no_shortcut, check_task_alloc) : 0;
+    return (arguments[1] & CLONE_INTO_CGROUP) ? enforce(arguments, no_fast_path, check_task_alloc) : 0;
 }
 
 // Also guards /proc/PID/{root,cwd,fd,mem,environ}, process_vm_readv, pidfd_getfd and kcmp.
@@ -31,7 +31,7 @@ static __always_inline enum bh_reason check_ptrace_access_check(const __u64 *arg
 
 SEC("lsm/ptrace_access_check")
 int on_ptrace_access_check(const __u64 *arguments) {
-    return enforce(arguments, no_shortcut, check_ptrace_access_check);
+    return enforce(arguments, no_fast_path, check_ptrace_access_check);
 }
 
 SEC("fexit/hook_ptrace_access_check")
@@ -40,8 +40,8 @@ int after_landlock_ptrace_access_check(const __u64 *arguments) {
 }
 
 static __always_inline enum bh_reason check_ptrace_traceme(const __u64 *arguments, struct request *request) {
-    const bool is_alike = has_same_rights(&request->subject, (__u64)cgroup_of(current_task()));
-    return is_alike ? BH_ALLOWED : check_way_out(request, BH_OP_PTRACE);
+    const bool is_same_subject = has_same_rights(&request->subject, (__u64)cgroup_of(current_task()));
+    return is_same_subject ? BH_ALLOWED : check_way_out(request, BH_OP_PTRACE);
 }
 
 // Here the subject is the tracer, which is the argument. The caller is the task being traced.
@@ -70,7 +70,7 @@ static __always_inline enum bh_reason check_task_kill(const __u64 *arguments, st
 
 SEC("lsm/task_kill")
 int on_task_kill(const __u64 *arguments) {
-    return ARGUMENT(int, 2) ? enforce(arguments, no_shortcut, check_task_kill) : 0;
+    return ARGUMENT(int, 2) ? enforce(arguments, no_fast_path, check_task_kill) : 0;
 }
 
 SEC("fexit/hook_task_kill")
@@ -88,7 +88,7 @@ static __always_inline enum bh_reason check_bpf(const __u64 *arguments, struct r
 
 SEC("lsm/bpf")
 int on_bpf(const __u64 *arguments) {
-    return enforce(arguments, no_shortcut, check_bpf);
+    return enforce(arguments, no_fast_path, check_bpf);
 }
 
 // A request under registered credentials would pass for overlayfs's; see is_layer_call().
@@ -98,7 +98,7 @@ static __always_inline enum bh_reason check_uring_override_creds(const __u64 *ar
 
 SEC("lsm/uring_override_creds")
 int on_uring_override_creds(const __u64 *arguments) {
-    return enforce(arguments, no_shortcut, check_uring_override_creds);
+    return enforce(arguments, no_fast_path, check_uring_override_creds);
 }
 
 // A socket keeps the cgroup that it was made in.
@@ -125,7 +125,7 @@ static __always_inline enum bh_reason check_unix_stream_connect(const __u64 *arg
 
 SEC("lsm/unix_stream_connect")
 int on_unix_stream_connect(const __u64 *arguments) {
-    return enforce(arguments, no_shortcut, check_unix_stream_connect);
+    return enforce(arguments, no_fast_path, check_unix_stream_connect);
 }
 
 // Runs for every datagram. A socket that is already connected was checked then, or passed in.
@@ -137,5 +137,5 @@ static __always_inline enum bh_reason check_unix_may_send(const __u64 *arguments
 
 SEC("lsm/unix_may_send")
 int on_unix_may_send(const __u64 *arguments) {
-    return enforce(arguments, no_shortcut, check_unix_may_send);
+    return enforce(arguments, no_fast_path, check_unix_may_send);
 }

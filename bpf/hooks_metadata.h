@@ -10,7 +10,7 @@ static __always_inline bool is_change_cached(struct caller caller, struct dentry
     return inode && (inode->i_mode & S_IFMT) != S_IFCHR && is_cached_for(caller, dentry, mount, BH_WRITE);
 }
 
-static __always_inline bool shortcut_change(const __u64 *arguments, struct caller caller) {
+static __always_inline bool change_fast_path(const __u64 *arguments, struct caller caller) {
     const struct path *path = ARGUMENT(struct path *, 0);
     return is_change_cached(caller, path->dentry, path->mnt);
 }
@@ -21,7 +21,7 @@ static __always_inline enum bh_reason check_path_chmod(const __u64 *arguments, s
 
 SEC("lsm/path_chmod")
 int on_path_chmod(const __u64 *arguments) {
-    return enforce(arguments, shortcut_change, check_path_chmod);
+    return enforce(arguments, change_fast_path, check_path_chmod);
 }
 
 static __always_inline enum bh_reason check_path_chown(const __u64 *arguments, struct request *request) {
@@ -30,7 +30,7 @@ static __always_inline enum bh_reason check_path_chown(const __u64 *arguments, s
 
 SEC("lsm/path_chown")
 int on_path_chown(const __u64 *arguments) {
-    return enforce(arguments, shortcut_change, check_path_chown);
+    return enforce(arguments, change_fast_path, check_path_chown);
 }
 
 const volatile __u32 setattr_has_idmap;
@@ -49,7 +49,7 @@ static __always_inline bool sets_times(const struct iattr *change) {
     return change->ia_valid & (ATTR_TIMES_SET | ATTR_TOUCH);
 }
 
-static __always_inline bool shortcut_times(const __u64 *arguments, struct caller caller) {
+static __always_inline bool times_fast_path(const __u64 *arguments, struct caller caller) {
     return is_change_cached(caller, setattr_argument(arguments, 0), 0);
 }
 
@@ -59,7 +59,7 @@ static __always_inline enum bh_reason check_times(const __u64 *arguments, struct
 
 SEC("lsm/inode_setattr")
 int on_inode_setattr(const __u64 *arguments) {
-    return sets_times(setattr_argument(arguments, 1)) ? enforce(arguments, shortcut_times, check_times) : 0;
+    return sets_times(setattr_argument(arguments, 1)) ? enforce(arguments, times_fast_path, check_times) : 0;
 }
 
 static __always_inline enum bh_reason check_write_attribute(const __u64 *arguments, struct request *request) {
@@ -68,22 +68,22 @@ static __always_inline enum bh_reason check_write_attribute(const __u64 *argumen
 
 SEC("lsm/inode_setxattr")
 int on_inode_setxattr(const __u64 *arguments) {
-    return enforce(arguments, no_shortcut, check_write_attribute);
+    return enforce(arguments, no_fast_path, check_write_attribute);
 }
 
 SEC("lsm/inode_removexattr")
 int on_inode_removexattr(const __u64 *arguments) {
-    return enforce(arguments, no_shortcut, check_write_attribute);
+    return enforce(arguments, no_fast_path, check_write_attribute);
 }
 
 SEC("lsm/inode_set_acl")
 int on_inode_set_acl(const __u64 *arguments) {
-    return enforce(arguments, no_shortcut, check_write_attribute);
+    return enforce(arguments, no_fast_path, check_write_attribute);
 }
 
 SEC("lsm/inode_remove_acl")
 int on_inode_remove_acl(const __u64 *arguments) {
-    return enforce(arguments, no_shortcut, check_write_attribute);
+    return enforce(arguments, no_fast_path, check_write_attribute);
 }
 
 // Flags and project ids, by file_setattr(2). Their ioctls have been here before, and pass again.
@@ -94,7 +94,7 @@ static __always_inline enum bh_reason check_inode_file_setattr(const __u64 *argu
 
 SEC("lsm/inode_file_setattr")
 int on_inode_file_setattr(const __u64 *arguments) {
-    return enforce(arguments, no_shortcut, check_inode_file_setattr);
+    return enforce(arguments, no_fast_path, check_inode_file_setattr);
 }
 
 static __always_inline enum bh_reason check_inode_file_getattr(const __u64 *arguments, struct request *request) {
@@ -104,7 +104,7 @@ static __always_inline enum bh_reason check_inode_file_getattr(const __u64 *argu
 
 SEC("lsm/inode_file_getattr")
 int on_inode_file_getattr(const __u64 *arguments) {
-    return enforce(arguments, no_shortcut, check_inode_file_getattr);
+    return enforce(arguments, no_fast_path, check_inode_file_getattr);
 }
 
 // `ls -l` reads labels and ACLs wherever it may stat, but user attributes are contents.
@@ -118,7 +118,7 @@ static __always_inline enum bh_reason check_inode_getxattr(const __u64 *argument
 
 SEC("lsm/inode_getxattr")
 int on_inode_getxattr(const __u64 *arguments) {
-    return enforce(arguments, no_shortcut, check_inode_getxattr);
+    return enforce(arguments, no_fast_path, check_inode_getxattr);
 }
 
 static __always_inline enum bh_reason check_inode_listxattr(const __u64 *arguments, struct request *request) {
@@ -127,7 +127,7 @@ static __always_inline enum bh_reason check_inode_listxattr(const __u64 *argumen
 
 SEC("lsm/inode_listxattr")
 int on_inode_listxattr(const __u64 *arguments) {
-    return enforce(arguments, no_shortcut, check_inode_listxattr);
+    return enforce(arguments, no_fast_path, check_inode_listxattr);
 }
 
 static __always_inline enum bh_reason check_inode_get_acl(const __u64 *arguments, struct request *request) {
@@ -136,10 +136,10 @@ static __always_inline enum bh_reason check_inode_get_acl(const __u64 *arguments
 
 SEC("lsm/inode_get_acl")
 int on_inode_get_acl(const __u64 *arguments) {
-    return enforce(arguments, no_shortcut, check_inode_get_acl);
+    return enforce(arguments, no_fast_path, check_inode_get_acl);
 }
 
-static __always_inline bool shortcut_stat(const __u64 *arguments, struct caller caller) {
+static __always_inline bool stat_fast_path(const __u64 *arguments, struct caller caller) {
     return is_cached_for_path(caller, ARGUMENT(struct path *, 0), CACHED_VISIBLE);
 }
 
@@ -150,7 +150,7 @@ static __always_inline enum bh_reason check_inode_getattr(const __u64 *arguments
 
 SEC("lsm/inode_getattr")
 int on_inode_getattr(const __u64 *arguments) {
-    return enforce(arguments, shortcut_stat, check_inode_getattr);
+    return enforce(arguments, stat_fast_path, check_inode_getattr);
 }
 
 static __always_inline enum bh_reason check_sb_statfs(const __u64 *arguments, struct request *request) {
@@ -160,10 +160,10 @@ static __always_inline enum bh_reason check_sb_statfs(const __u64 *arguments, st
 
 SEC("lsm/sb_statfs")
 int on_sb_statfs(const __u64 *arguments) {
-    return enforce(arguments, no_shortcut, check_sb_statfs);
+    return enforce(arguments, no_fast_path, check_sb_statfs);
 }
 
-static __always_inline bool shortcut_readlink(const __u64 *arguments, struct caller caller) {
+static __always_inline bool readlink_fast_path(const __u64 *arguments, struct caller caller) {
     return is_cached_for(caller, ARGUMENT(struct dentry *, 0), 0, CACHED_VISIBLE);
 }
 
@@ -173,7 +173,7 @@ static __always_inline enum bh_reason check_inode_readlink(const __u64 *argument
 
 SEC("lsm/inode_readlink")
 int on_inode_readlink(const __u64 *arguments) {
-    return enforce(arguments, shortcut_readlink, check_inode_readlink);
+    return enforce(arguments, readlink_fast_path, check_inode_readlink);
 }
 
 // A watch lists names as they come and go.
@@ -184,5 +184,5 @@ static __always_inline enum bh_reason check_path_notify(const __u64 *arguments, 
 
 SEC("lsm/path_notify")
 int on_path_notify(const __u64 *arguments) {
-    return enforce(arguments, no_shortcut, check_path_notify);
+    return enforce(arguments, no_fast_path, check_path_notify);
 }

@@ -9,21 +9,21 @@ __global_subprog enum bh_reason check_mounting(struct request *request) {
     if (!request) {
         return BH_ESCAPE;
     }
-    const struct bh_subject *who = &request->subject;
+    const struct bh_subject *subject = &request->subject;
     request->operation = BH_OP_MOUNT;
-    const bool is_inside = is_bound(who) && lies_inside(who, user_ns_level(mnt_ns_of(current_task())));
+    const bool is_nested = is_bound(subject) && is_nested_user_ns(subject, user_ns_level(mnt_ns_of(current_task())));
     // The other modes let a mount through, too.
-    if (is_inside && who->project && ((who->flags & BH_CONTAINERS) || who->mode != BH_ENFORCE_ALL) &&
-        !has_mounted(who->project)) {
-        __sync_fetch_and_or(mounting_word(who->project), 1U << (who->project % 32));
+    if (is_nested && subject->project && ((subject->flags & BH_CONTAINERS) || subject->mode != BH_ENFORCE_ALL) &&
+        !has_mounted(subject->project)) {
+        __sync_fetch_and_or(mounting_word(subject->project), 1U << (subject->project % 32));
         __sync_fetch_and_add(&state.subject_epoch, 1);
     }
     // An overlay would show the names in other projects' roots, and could rename a directory above one.
-    if (is_confined(who) && (request->flags & MAKES_OVERLAY)) {
+    if (is_confined(subject) && (request->flags & MAKES_OVERLAY)) {
         return BH_ESCAPE;
     }
-    const bool is_checked = is_bound(who) && checks_every_way_out(request);
-    return !is_checked || (is_inside && bh_may_mount(who, mode_of(request))) ? BH_ALLOWED : BH_ESCAPE;
+    const bool is_checked = is_bound(subject) && checks_every_way_out(request);
+    return !is_checked || (is_nested && bh_may_mount(subject, mode_of(request))) ? BH_ALLOWED : BH_ESCAPE;
 }
 
 static __always_inline enum bh_reason check_mount(const __u64 *arguments, struct request *request) {
@@ -32,22 +32,22 @@ static __always_inline enum bh_reason check_mount(const __u64 *arguments, struct
 
 SEC("lsm/sb_umount")
 int on_sb_umount(const __u64 *arguments) {
-    return enforce(arguments, no_shortcut, check_mount);
+    return enforce(arguments, no_fast_path, check_mount);
 }
 
 SEC("lsm/sb_remount")
 int on_sb_remount(const __u64 *arguments) {
-    return enforce(arguments, no_shortcut, check_mount);
+    return enforce(arguments, no_fast_path, check_mount);
 }
 
 SEC("lsm/sb_pivotroot")
 int on_sb_pivotroot(const __u64 *arguments) {
-    return enforce(arguments, no_shortcut, check_mount);
+    return enforce(arguments, no_fast_path, check_mount);
 }
 
 SEC("lsm/move_mount")
 int on_move_mount(const __u64 *arguments) {
-    return enforce(arguments, no_shortcut, check_mount);
+    return enforce(arguments, no_fast_path, check_mount);
 }
 
 SEC("fexit/hook_sb_umount")
@@ -85,7 +85,7 @@ static __always_inline enum bh_reason check_sb_mount(const __u64 *arguments, str
 
 SEC("lsm/sb_mount")
 int on_sb_mount(const __u64 *arguments) {
-    return enforce(arguments, no_shortcut, check_sb_mount);
+    return enforce(arguments, no_fast_path, check_sb_mount);
 }
 
 SEC("fexit/hook_sb_mount")
@@ -103,7 +103,7 @@ static __always_inline enum bh_reason check_fs_context_parse_param(const __u64 *
 
 SEC("lsm/fs_context_parse_param")
 int on_fs_context_parse_param(const __u64 *arguments) {
-    return enforce(arguments, no_shortcut, check_fs_context_parse_param);
+    return enforce(arguments, no_fast_path, check_fs_context_parse_param);
 }
 
 // These show no other filesystem's files. A FUSE server reads them itself, as the workload.
@@ -134,5 +134,5 @@ static __always_inline enum bh_reason check_sb_kern_mount(const __u64 *arguments
 
 SEC("lsm/sb_kern_mount")
 int on_sb_kern_mount(const __u64 *arguments) {
-    return enforce(arguments, no_shortcut, check_sb_kern_mount);
+    return enforce(arguments, no_fast_path, check_sb_kern_mount);
 }

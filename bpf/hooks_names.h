@@ -10,15 +10,15 @@ static __always_inline struct mount_path name_in(const struct path *directory, s
 }
 
 // For the hooks whose arguments start with a directory and a name.
-static __always_inline enum bh_reason check_making(const __u64 *arguments, struct request *request, int operation) {
+static __always_inline enum bh_reason check_dir_op(const __u64 *arguments, struct request *request, int operation) {
     request->path = name_in(ARGUMENT(struct path *, 0), ARGUMENT(struct dentry *, 1));
     request->operation = operation;
-    return check_name(request);
+    return check_dir_entry(request);
 }
 
 // A protected name may become a directory or a plain file, but may not vanish or lead elsewhere.
 static __always_inline enum bh_reason check_replacing(const __u64 *arguments, struct request *request, int operation) {
-    const enum bh_reason reason = check_making(arguments, request, operation);
+    const enum bh_reason reason = check_dir_op(arguments, request, operation);
     return !reason && is_confined(&request->subject) && is_protected(request->verdict.info) ? BH_PROTECTED : reason;
 }
 
@@ -26,12 +26,12 @@ static __always_inline __u32 lookup_directory(struct caller caller, const struct
     return cache_lookup(caller, directory->dentry, directory->mnt);
 }
 
-static __always_inline bool shortcut_name(const __u64 *arguments, struct caller caller) {
+static __always_inline bool dir_op_fast_path(const __u64 *arguments, struct caller caller) {
     return lookup_directory(caller, ARGUMENT(struct path *, 0)) & BH_WRITE;
 }
 
 // Nothing can be made in these, so their own error stands.
-static __always_inline bool takes_no_names(const struct dentry *name) {
+static __always_inline bool is_in_proc_or_sysfs(const struct dentry *name) {
     return name->d_sb->s_magic == PROC_SUPER_MAGIC || name->d_sb->s_magic == SYSFS_MAGIC;
 }
 
@@ -40,19 +40,19 @@ static __always_inline bool makes_device(const __u64 *arguments) {
     return type == S_IFBLK || (type == S_IFCHR && ARGUMENT(__u32, 3) != 0); // device 0 is overlayfs's whiteout
 }
 
-static __always_inline bool shortcut_node(const __u64 *arguments, struct caller caller) {
-    return takes_no_names(ARGUMENT(struct dentry *, 1)) ||
-           (!makes_device(arguments) && shortcut_name(arguments, caller));
+static __always_inline bool mknod_fast_path(const __u64 *arguments, struct caller caller) {
+    return is_in_proc_or_sysfs(ARGUMENT(struct dentry *, 1)) ||
+           (!makes_device(arguments) && dir_op_fast_path(arguments, caller));
 }
 
-static __always_inline bool shortcut_rename(const __u64 *arguments, struct caller caller) {
+static __always_inline bool rename_fast_path(const __u64 *arguments, struct caller caller) {
     const __u32 from = lookup_directory(caller, ARGUMENT(struct path *, 0));
     return (from & BH_WRITE) && from == lookup_directory(caller, ARGUMENT(struct path *, 2));
 }
 
 // O_CREAT comes here for any name that is not cached, and opens it all the same if it exists.
 static __always_inline enum bh_reason check_path_mknod(const __u64 *arguments, struct request *request) {
-    enum bh_reason reason = check_making(arguments, request, BH_OP_MKNOD);
+    enum bh_reason reason = check_dir_op(arguments, request, BH_OP_MKNOD);
     if (!reason && is_bound(&request->subject) && makes_device(arguments)) {
         reason = BH_ESCAPE;
     }
@@ -65,21 +65,21 @@ static __always_inline enum bh_reason check_path_mknod(const __u64 *arguments, s
 
 SEC("lsm/path_mknod")
 int on_path_mknod(const __u64 *arguments) {
-    return enforce(arguments, shortcut_node, check_path_mknod);
+    return enforce(arguments, mknod_fast_path, check_path_mknod);
 }
 
 SEC("fexit/hook_path_mknod")
 int after_landlock_path_mknod(const __u64 *arguments) {
-    return takes_no_names(ARGUMENT(struct dentry *, 1)) ? 0 : log_landlock_denial(arguments, check_path_mknod);
+    return is_in_proc_or_sysfs(ARGUMENT(struct dentry *, 1)) ? 0 : log_landlock_denial(arguments, check_path_mknod);
 }
 
 static __always_inline enum bh_reason check_path_mkdir(const __u64 *arguments, struct request *request) {
-    return check_making(arguments, request, BH_OP_MKDIR);
+    return check_dir_op(arguments, request, BH_OP_MKDIR);
 }
 
 SEC("lsm/path_mkdir")
 int on_path_mkdir(const __u64 *arguments) {
-    return enforce(arguments, shortcut_name, check_path_mkdir);
+    return enforce(arguments, dir_op_fast_path, check_path_mkdir);
 }
 
 SEC("fexit/hook_path_mkdir")
@@ -94,7 +94,7 @@ static __always_inline enum bh_reason check_path_symlink(const __u64 *arguments,
 
 SEC("lsm/path_symlink")
 int on_path_symlink(const __u64 *arguments) {
-    return enforce(arguments, shortcut_name, check_path_symlink);
+    return enforce(arguments, dir_op_fast_path, check_path_symlink);
 }
 
 SEC("fexit/hook_path_symlink")
@@ -108,7 +108,7 @@ static __always_inline enum bh_reason check_path_unlink(const __u64 *arguments, 
 
 SEC("lsm/path_unlink")
 int on_path_unlink(const __u64 *arguments) {
-    return enforce(arguments, shortcut_name, check_path_unlink);
+    return enforce(arguments, dir_op_fast_path, check_path_unlink);
 }
 
 SEC("fexit/hook_path_unlink")
@@ -122,7 +122,7 @@ static __always_inline enum bh_reason check_path_rmdir(const __u64 *arguments, s
 
 SEC("lsm/path_rmdir")
 int on_path_rmdir(const __u64 *arguments) {
-    return enforce(arguments, shortcut_name, check_path_rmdir);
+    return enforce(arguments, dir_op_fast_path, check_path_rmdir);
 }
 
 SEC("fexit/hook_path_rmdir")
@@ -132,7 +132,7 @@ int after_landlock_path_rmdir(const __u64 *arguments) {
 
 enum move_kind { LINK, RENAME, EXCHANGE };
 
-static __always_inline bool is_plain_file(struct dentry *name) {
+static __always_inline bool d_is_reg(struct dentry *name) {
     return (READ(name, d_inode, i_mode) & S_IFMT) == S_IFREG;
 }
 
@@ -142,13 +142,13 @@ static __always_inline enum bh_reason check_move(struct request *request, struct
                                                  enum move_kind kind) {
     struct dentry *old_name = request->path.dentry;
     request->need = BH_READ;
-    const enum bh_reason old_refusal = kind == LINK ? check_object(request) : check_name(request);
+    const enum bh_reason old_refusal = kind == LINK ? check_object(request) : check_dir_entry(request);
     if (old_refusal == BH_CROSS_PROJECT) {
         return old_refusal;
     }
     const struct verdict on_old = request->verdict;
     request->path.dentry = new_name;
-    const enum bh_reason new_refusal = check_name(request);
+    const enum bh_reason new_refusal = check_dir_entry(request);
     if (old_refusal && new_refusal != BH_CROSS_PROJECT) {
         request->path.dentry = old_name;
         request->verdict = on_old;
@@ -159,16 +159,15 @@ static __always_inline enum bh_reason check_move(struct request *request, struct
     }
     const struct path_info from = on_old.info;
     const struct path_info to = request->verdict.info;
-    const bool takes_protected = kind != LINK && is_protected(from);
-    if (!takes_protected && is_protected(to)) {
+    const bool moves_protected = kind != LINK && is_protected(from);
+    if (!moves_protected && is_protected(to)) {
         return BH_PROTECTED;
     }
-    if (takes_protected || gains(from, to) || (kind == EXCHANGE && gains(to, from))) {
+    if (moves_protected || gains_rights(from, to) || (kind == EXCHANGE && gains_rights(to, from))) {
         request->path.dentry = old_name;
-        return takes_protected ? BH_PROTECTED : BH_GAINS_RIGHTS;
+        return moves_protected ? BH_PROTECTED : BH_GAINS_RIGHTS;
     }
-    if ((request->flags & HAS_PATTERNS) &&
-        (!is_plain_file(old_name) || (kind == EXCHANGE && !is_plain_file(new_name))) &&
+    if ((request->flags & HAS_PATTERNS) && (!d_is_reg(old_name) || (kind == EXCHANGE && !d_is_reg(new_name))) &&
         evades_patterns(request, as_address(old_name))) {
         request->path.dentry = old_name;
         return BH_GAINS_RIGHTS;
@@ -184,7 +183,7 @@ static __always_inline enum bh_reason check_path_link(const __u64 *arguments, st
 
 SEC("lsm/path_link")
 int on_path_link(const __u64 *arguments) {
-    return enforce(arguments, no_shortcut, check_path_link);
+    return enforce(arguments, no_fast_path, check_path_link);
 }
 
 SEC("fexit/hook_path_link")
@@ -200,7 +199,7 @@ static __always_inline enum bh_reason check_path_rename(const __u64 *arguments, 
 
 SEC("lsm/path_rename")
 int on_path_rename(const __u64 *arguments) {
-    return enforce(arguments, shortcut_rename, check_path_rename);
+    return enforce(arguments, rename_fast_path, check_path_rename);
 }
 
 SEC("fexit/hook_path_rename")

@@ -16,7 +16,7 @@ static __always_inline bool is_known_unconfined(__u64 cgroup_id) {
 }
 
 // Call it after a binding has changed. Clearing the slots in turn leaves no entry for a wrapped epoch to revive.
-static __always_inline void outdate_subjects(void) {
+static __always_inline void invalidate_subjects(void) {
     const __u64 epoch = __sync_fetch_and_add(&state.unconfined_epoch, 1ULL << BH_CGROUP_ID_BITS);
     unconfined_cgroups[(epoch >> BH_CGROUP_ID_BITS) % UNCONFINED_CGROUPS] = 0;
     __sync_fetch_and_add(&state.subject_epoch, 1);

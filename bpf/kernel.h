@@ -191,7 +191,7 @@ extern void *bpf_rdonly_cast(const void *address, __u32 type) __ksym __weak;
 
 // Reads a pointer as READ() does, at a fraction of the cost. The type is only one that begins with a number of that
 // size. Each use has a dead branch, which is slow to load, so it is for the paths that most calls take.
-static __always_inline void *peek(const void *field) {
+static __always_inline void *read_pointer_fast(const void *field) {
     void *value;
     if (has_direct_reads) {
         const struct __kernel_timespec *word =
@@ -201,7 +201,7 @@ static __always_inline void *peek(const void *field) {
     bpf_probe_read_kernel((void *)&value, sizeof(value), field);
     return value;
 }
-#define PEEK(pointer, field) ((typeof((pointer)->field))peek((const void *)&(pointer)->field))
+#define READ_FAST(pointer, field) ((typeof((pointer)->field))read_pointer_fast((const void *)&(pointer)->field))
 
 static __always_inline void *pointer_at(const void *array, __u64 index) {
     void *element;

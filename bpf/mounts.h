@@ -3,17 +3,17 @@
 
 #include "kernel.h"
 
-struct descent {
+struct subdir_search {
     struct dentry *dentry, *root;
 };
 
-static long approach_root(__u32 turn, struct descent *descent) {
-    struct dentry *dentry = descent->dentry;
-    if (dentry == descent->root) {
+static long step_to_root(__u32 iteration, struct subdir_search *subdir) {
+    struct dentry *dentry = subdir->dentry;
+    if (dentry == subdir->root) {
         return LOOP_END;
     }
-    descent->dentry = READ(dentry, d_parent);
-    return descent->dentry == dentry ? LOOP_END : LOOP_AGAIN;
+    subdir->dentry = READ(dentry, d_parent);
+    return subdir->dentry == dentry ? LOOP_END : LOOP_AGAIN;
 }
 
 // The mount of the filesystem that follows `mount`, or its first. Null at the end.
@@ -34,7 +34,7 @@ struct mount_search {
     __u64 is_found;
 };
 
-static long try_mount(__u32 turn, struct mount_search *search) {
+static long try_mount(__u32 iteration, struct mount_search *search) {
     struct mount *mount = search->mount = mount_after(search->filesystem, search->mount);
     if (!mount) {
         return LOOP_END;
@@ -42,10 +42,10 @@ static long try_mount(__u32 turn, struct mount_search *search) {
     if (READ(mount, mnt_ns) != search->mnt_ns) {
         return LOOP_AGAIN;
     }
-    struct descent descent = {search->dentry, READ(mount, mnt.mnt_root)};
-    hide_from_verifier(descent);
-    bpf_loop(BH_MAX_DEPTH, approach_root, &descent, 0);
-    search->is_found = descent.dentry == descent.root;
+    struct subdir_search subdir = {search->dentry, READ(mount, mnt.mnt_root)};
+    hide_from_verifier(subdir);
+    bpf_loop(BH_MAX_DEPTH, step_to_root, &subdir, 0);
+    search->is_found = subdir.dentry == subdir.root;
     return search->is_found ? LOOP_END : LOOP_AGAIN;
 }
 

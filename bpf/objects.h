@@ -26,11 +26,11 @@ static __always_inline enum bh_reason check_open_file(struct request *request, s
                                                       int need) {
     // On 6.1 overlayfs opens a layer's inode under the overlay's path.
     struct inode *inode = READ(file, f_inode);
-    const bool is_of_layer = inode != READ(file, f_path.dentry, d_inode);
-    request->path = is_of_layer ? path_of_inode(inode) : path_of(&file->f_path);
+    const bool is_layer_file = inode != READ(file, f_path.dentry, d_inode);
+    request->path = is_layer_file ? path_of_inode(inode) : path_of(&file->f_path);
     request->operation = operation;
-    request->need = is_of_layer ? 0 : need;
-    request->flags |= is_of_layer ? IN_LAYER : 0;
+    request->need = is_layer_file ? 0 : need;
+    request->flags |= is_layer_file ? IN_LAYER : 0;
     return check_object(request);
 }
 
@@ -46,13 +46,13 @@ enum { MOUNTS_TRIED = 16 };
 
 // Returns whether the request, just checked with that result, has moved to a mount that may give another.
 __global_subprog int try_next_mount(struct request *request, enum bh_reason reason) {
-    if (!request || (!reason && (seen_path(request).mount || !(request->flags & HAS_PATTERNS)))) {
+    if (!request || (!reason && (task_path(request).mount || !(request->flags & HAS_PATTERNS)))) {
         return false;
     }
-    const bool is_settled = reason && reason != BH_UNDECLARED && !seen_path(request).mount;
+    const bool is_final = reason && reason != BH_UNDECLARED && !task_path(request).mount;
     _Pragma("nounroll") for (int tried = 0; tried < MOUNTS_TRIED && next_mount(request); tried++) {
         struct mount *mount = request->path.mount;
-        if (is_settled || !(request->need & BH_WRITE) || !(READ(mount, mnt.mnt_flags) & MNT_READONLY)) {
+        if (is_final || !(request->need & BH_WRITE) || !(READ(mount, mnt.mnt_flags) & MNT_READONLY)) {
             return true; // even where it is settled, since the record needs a mount to write the path
         }
     }
@@ -61,7 +61,7 @@ __global_subprog int try_next_mount(struct request *request, enum bh_reason reas
 
 // For hooks that get no mount. Where the name's own filesystem has no rule, any writable mount
 // that shows it will do, since the task could have gone through that one. A pattern may lie above the mount too.
-static __always_inline enum bh_reason check_unmounted(struct request *request) {
+static __always_inline enum bh_reason check_without_mount(struct request *request) {
     struct dentry *dentry = request->path.dentry;
     if (READ(dentry, d_sb, s_flags) & SB_NOUSER) {
         return BH_ALLOWED;
@@ -81,5 +81,5 @@ static __always_inline enum bh_reason check_dentry(struct request *request, stru
     request->operation = operation;
     request->need = need;
     request->flags |= is_layer_call() ? IN_LAYER : 0;
-    return check_unmounted(request);
+    return check_without_mount(request);
 }

@@ -31,7 +31,7 @@ static __always_inline bool is_unrecorded(__u64 cgroup_id) {
 }
 
 // The kernel makes cgroups one at a time, with growing ids.
-static __always_inline void note_unrecorded(__u64 cgroup_id) {
+static __always_inline void add_unrecorded(__u64 cgroup_id) {
     first_unrecorded = first_unrecorded ?: cgroup_id;
     last_unrecorded = cgroup_id;
 }
@@ -45,7 +45,7 @@ static __always_inline struct bh_binding *overflow_entry_for(__u64 cgroup_id) {
     return bpf_map_lookup_elem(&overflowed, &cgroup_id);
 }
 
-static __always_inline void forget_overflow(__u64 cgroup_id) {
+static __always_inline void delete_overflow(__u64 cgroup_id) {
     if (bpf_map_delete_elem(&overflowed, &cgroup_id) == 0) {
         __sync_fetch_and_add(&overflowed_cgroups, -1);
     }

@@ -7,60 +7,60 @@
 #include "rules.h"
 
 // How many of the path's last names lie at or beneath a match of one directory's exceptions. In doubt, none.
-static __always_inline __u32 excepted_names(const struct mount_path *path, struct reading *reading,
-                                            struct match directory) {
+static __always_inline __u32 excepted_names(const struct mount_path *path, struct scan *scan, struct match directory) {
     if (!directory.has_value || is_exact(directory)) {
         return 0;
     }
-    reading->names = reading->starts = directory.distance;
-    reading->mounts_crossed = directory.mounts_crossed;
-    read_names(path, reading);
-    return reading->rights && reading->rule ? reading->names + 1 - reading->rule : 0;
+    scan->names = scan->starts = directory.distance;
+    scan->mounts_crossed = directory.mounts_crossed;
+    scan_names(path, scan);
+    return scan->rights && scan->rule ? scan->names + 1 - scan->rule : 0;
 }
 
 // Adds the patterns of one directory to the verdict, or its exceptions to `excepted`, which counts names. Returns why
 // they refuse, BH_ALLOWED, or NO_SUCH_DIRECTORY.
-__global_subprog int apply_directory(struct request *request, __u64 set, __u32 index, __u32 *excepted) {
-    struct reading reading = {.directory = index, .state = BH_FIRST_STATE, .rights = EVERY_RIGHT};
-    const int opened =
-        request && set < BH_MAX_SETS ? open_directory(request->subject.sets[set], index, &reading.tree) : -1;
-    if (opened < 0 || !request || !excepted || set >= BH_MAX_SETS) {
+__global_subprog int check_pattern_directory(struct request *request, __u64 set, __u32 index, __u32 *excepted) {
+    struct scan scan = {.directory = index, .state = BH_FIRST_STATE, .rights = EVERY_RIGHT};
+    const int edge_value =
+        request && set < BH_MAX_SETS ? find_pattern_directory(request->subject.sets[set], index, &scan.tree) : -1;
+    if (edge_value < 0 || !request || !excepted || set >= BH_MAX_SETS) {
         return NO_SUCH_DIRECTORY;
     }
-    if (opened & BH_NEXT_AUTHOR) {
+    if (edge_value & BH_NEXT_AUTHOR) {
         *excepted = 0;
     }
-    if ((opened & OWN_PATTERNS) && set == PROJECT_SET && !checks_project_rules(request)) { // it is asked for a share
+    if ((edge_value & OWN_PATTERNS) && set == PROJECT_SET &&
+        !checks_project_rules(request)) { // it is asked for a share
         return BH_ALLOWED;
     }
-    const struct match directory = find(reading.tree, &request->path);
+    const struct match directory = tree_lookup(scan.tree, &request->path);
     if (directory.error) {
         return directory.error;
     }
     // Without a mount, a directory in a filesystem above goes unseen.
     request->verdict.info.has_rules_inside |= directory.has_value || !request->path.mount;
-    reading.tree = request->subject.sets[set];
-    if (opened & BH_OF_EXCEPTIONS) {
-        const __u32 names = excepted_names(&request->path, &reading, directory);
+    scan.tree = request->subject.sets[set];
+    if (edge_value & BH_OF_EXCEPTIONS) {
+        const __u32 names = excepted_names(&request->path, &scan, directory);
         *excepted = names > *excepted ? names : *excepted;
         return BH_ALLOWED;
     }
     const bool joins_project = !has_rule_set(&request->subject, set);
-    reading.skips = *excepted;
-    reading.state = reading.skips ? 0 : BH_FIRST_STATE;
-    reading.names = directory.has_value ? directory.distance : 0;
-    reading.starts = joins_project ? request->rule_distances[PROJECT_SET] : request->rule_distances[set];
-    reading.mounts_crossed = directory.mounts_crossed;
-    if (!reading.names || !reading.starts) { // a rule at or beneath a match overrides it
+    scan.skips = *excepted;
+    scan.state = scan.skips ? 0 : BH_FIRST_STATE;
+    scan.names = directory.has_value ? directory.distance : 0;
+    scan.starts = joins_project ? request->rule_distances[PROJECT_SET] : request->rule_distances[set];
+    scan.mounts_crossed = directory.mounts_crossed;
+    if (!scan.names || !scan.starts) { // a rule at or beneath a match overrides it
         return BH_ALLOWED;
     }
-    read_names(&request->path, &reading);
-    request->verdict.info.missing_rights |= (~reading.rights & EVERY_RIGHT) << (joins_project ? 0 : set * RIGHTS_BITS);
-    if (request->need & ~reading.rights) {
-        request->verdict.rule = reading.rule;
+    scan_names(&request->path, &scan);
+    request->verdict.info.missing_rights |= (~scan.rights & EVERY_RIGHT) << (joins_project ? 0 : set * RIGHTS_BITS);
+    if (request->need & ~scan.rights) {
+        request->verdict.rule = scan.rule;
         request->verdict.set = set + 1;
     }
-    return bh_missing_reason(reading.rights, request->need);
+    return bh_missing_reason(scan.rights, request->need);
 }
 
 // For a request that the paths allow. A container's grants have the project's patterns by the container's own paths.
@@ -72,7 +72,7 @@ __global_subprog enum bh_reason check_patterns(struct request *request) {
         int reason = BH_ALLOWED;
         __u32 excepted = 0;
         for (__u32 index = 1; !reason && index <= BH_PATTERN_DIRECTORIES; index++) {
-            reason = apply_directory(request, set, index, &excepted);
+            reason = check_pattern_directory(request, set, index, &excepted);
         }
         if (reason > 0) {
             return request->verdict.reason = reason;
@@ -88,14 +88,14 @@ __global_subprog int is_excepted(const struct request *request, __u64 name, __u3
     }
     const struct mount_path path = {(struct dentry *)name, request->path.mount};
     _Pragma("nounroll") for (__u32 index = 1; index <= BH_PATTERN_DIRECTORIES; index++) {
-        struct reading reading = {.directory = index, .state = BH_FIRST_STATE, .rights = EVERY_RIGHT};
-        const int opened = open_directory(tree, index, &reading.tree);
-        if (opened < 0 || !(opened & OWN_PATTERNS) || !(opened & BH_OF_EXCEPTIONS)) {
+        struct scan scan = {.directory = index, .state = BH_FIRST_STATE, .rights = EVERY_RIGHT};
+        const int edge_value = find_pattern_directory(tree, index, &scan.tree);
+        if (edge_value < 0 || !(edge_value & OWN_PATTERNS) || !(edge_value & BH_OF_EXCEPTIONS)) {
             break;
         }
-        const struct match directory = find(reading.tree, &path);
-        reading.tree = tree;
-        if (excepted_names(&path, &reading, directory)) {
+        const struct match directory = tree_lookup(scan.tree, &path);
+        scan.tree = tree;
+        if (excepted_names(&path, &scan, directory)) {
             return true;
         }
     }
@@ -108,20 +108,20 @@ enum { OUTSIDE, INSIDE };
 // component of some. Two names with the same answer give their contents the same rights. The answer for a directory of
 // exceptions also has BH_OF_EXCEPTIONS.
 __global_subprog int pattern_context(const struct request *request, __u64 name, __u32 tree, __u32 index) {
-    struct reading reading = {.directory = index, .names = 1, .rights = EVERY_RIGHT};
-    const int opened = open_directory(tree, index, &reading.tree);
-    if (!request || opened < 0) {
+    struct scan scan = {.directory = index, .names = 1, .rights = EVERY_RIGHT};
+    const int edge_value = find_pattern_directory(tree, index, &scan.tree);
+    if (!request || edge_value < 0) {
         return NO_SUCH_DIRECTORY;
     }
     const struct mount_path path = {(struct dentry *)name, request->path.mount};
-    const struct match directory = find(reading.tree, &path);
+    const struct match directory = tree_lookup(scan.tree, &path);
     if (!directory.has_value || is_exact(directory)) {
         return OUTSIDE;
     }
-    reading.tree = tree;
-    reading.state = (__u16)opened;
-    read_names(&path, &reading);
-    return (INSIDE + (int)reading.rule) | (opened & BH_OF_EXCEPTIONS);
+    scan.tree = tree;
+    scan.state = (__u16)edge_value;
+    scan_names(&path, &scan);
+    return (INSIDE + (int)scan.rule) | (edge_value & BH_OF_EXCEPTIONS);
 }
 
 // Rule 5: whether a directory or a symlink that moves from `old_name` to the request's path would take names out from

@@ -32,8 +32,8 @@ static __always_inline bool could_be_private(struct mount *mount) {
 
 static __always_inline __u64 serial_of(struct dentry *dentry, bool is_private) {
     const __u32 device = READ(dentry, d_sb, s_dev);
-    const __u64 fresh = (state.last_filesystem + 1) | (is_private ? BH_PRIVATE_FILESYSTEM : 0);
-    state.last_filesystem += bpf_map_update_elem(&filesystems, &device, &fresh, BPF_NOEXIST) == 0;
+    const __u64 next_serial = (state.last_filesystem + 1) | (is_private ? BH_PRIVATE_FILESYSTEM : 0);
+    state.last_filesystem += bpf_map_update_elem(&filesystems, &device, &next_serial, BPF_NOEXIST) == 0;
     const __u64 *serial = bpf_map_lookup_elem(&filesystems, &device);
     return serial ? *serial : 0;
 }
@@ -97,13 +97,13 @@ int query_cgroup(void *context) {
         struct bh_binding wanted;
         if (read_binding(&overflowed, &id, &wanted)) {
             record_match(cgroup, wanted.matched, wanted.flags);
-            outdate_subjects();
+            invalidate_subjects();
         }
         return 0;
     }
     if (query->action == BH_CGROUP_MATCH) {
         const bool is_recorded = match_cgroup(cgroup, query->path);
-        outdate_subjects();
+        invalidate_subjects();
         return is_recorded ? 0 : ENOSPC;
     }
     if (query->action == BH_CGROUP_WRITE) {
@@ -116,7 +116,7 @@ int query_cgroup(void *context) {
         fields->rules = query->binding.rules;
         fields->project = query->binding.project;
         fields->matched = query->binding.matched;
-        outdate_subjects();
+        invalidate_subjects();
     }
     const struct bh_binding *binding = bpf_map_lookup_elem(&bindings, &id);
     query->binding = binding ? *binding : (struct bh_binding){};

@@ -13,7 +13,7 @@ MAP(ring_quotas, LRU_HASH, __u64, struct ring_quota, 1024, 0);
 struct path_cursor {
     struct mount_path at, root;
     __u32 used;
-    __u8 is_whole, is_full;
+    __u8 is_complete, is_full;
 };
 
 struct writer {
@@ -38,7 +38,7 @@ static __always_inline long format_name(struct writer *writer, __u32 capacity) {
     struct dentry *dentry = cursor->at.dentry;
     struct mount *mount = cursor->at.mount;
     if (dentry == cursor->root.dentry && mount == cursor->root.mount) {
-        cursor->is_whole = true;
+        cursor->is_complete = true;
         return LOOP_END;
     }
     if (dentry == READ(mount, mnt.mnt_root)) {
@@ -49,18 +49,18 @@ static __always_inline long format_name(struct writer *writer, __u32 capacity) {
     return cursor->at.dentry != dentry && append(writer, READ(dentry, d_name.name), capacity) ? LOOP_AGAIN : LOOP_END;
 }
 
-static long format_short_name(__u32 turn, struct writer *writer) {
+static long format_short_name(__u32 iteration, struct writer *writer) {
     return format_name(writer, BH_SHORT_TEXT);
 }
 
-static long format_long_name(__u32 turn, struct writer *writer) {
+static long format_long_name(__u32 iteration, struct writer *writer) {
     return format_name(writer, BH_LONG_TEXT);
 }
 
 // Writes a path as the task sees it.
 static __always_inline void format_path(struct writer *writer, struct mount_path path, __u32 capacity) {
     writer->cursor.at = path;
-    writer->cursor.is_whole = false;
+    writer->cursor.is_complete = false;
     hide_from_verifier(writer->cursor);
     bpf_loop(BH_MAX_DEPTH, capacity == BH_SHORT_TEXT ? format_short_name : format_long_name, writer, 0);
 }
@@ -109,7 +109,7 @@ static __always_inline bool is_audited(const struct request *request) {
     return request->flags & CHECKS_ALL_RULES;
 }
 
-static __always_inline void describe(struct bh_event *event, const struct request *request) {
+static __always_inline void fill_event(struct bh_event *event, const struct request *request) {
     event->boot_ns = bpf_ktime_get_boot_ns();
     event->cgroup =
         (request->subject.flags & BH_OUTER_CGROUP) ? workload_cgroup((__u64)request->cgroup) : cgroup_id_of(request);
@@ -130,7 +130,7 @@ static __always_inline void describe(struct bh_event *event, const struct reques
 
 // Once the ring is half full, each cgroup gets only a quota of the rest, so that a flood from one
 // leaves room for the others. Its cross-project events have a quota of their own.
-__global_subprog int takes_quota(const struct request *request, __u64 size) {
+__global_subprog int charge_quota(const struct request *request, __u64 size) {
     if (!request || bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA) < BH_RING_SIZE / 2) {
         return true;
     }
@@ -149,9 +149,9 @@ __global_subprog int takes_quota(const struct request *request, __u64 size) {
 }
 
 // Returns false if the texts need more than `capacity` and a larger record is to be had.
-static __always_inline bool send(const struct request *request, __u32 capacity) {
+static __always_inline bool emit_event(const struct request *request, __u32 capacity) {
     const __u64 size = sizeof(struct bh_event) + capacity + BH_NAME_SIZE;
-    if (!takes_quota(request, size)) {
+    if (!charge_quota(request, size)) {
         return true;
     }
     struct bh_event *event = bpf_ringbuf_reserve(&events, size, 0);
@@ -162,10 +162,10 @@ static __always_inline bool send(const struct request *request, __u32 capacity) 
     struct task_struct *task = current_task();
     struct fs_struct *fs = READ(task, fs);
     struct writer writer = {.cursor.root = path_of(&fs->root), .text = (char *)(event + 1)};
-    describe(event, request);
+    fill_event(event, request);
 
-    format_path(&writer, seen_path(request), capacity);
-    bool is_whole = writer.cursor.is_whole;
+    format_path(&writer, task_path(request), capacity);
+    bool is_complete = writer.cursor.is_complete;
     if ((request->flags & ON_SOURCE_MOUNT) && request->path.mount) {
         append(&writer, "", capacity);
         writer.cursor.root.mount = 0; // so on to the top of the host's namespace
@@ -175,11 +175,11 @@ static __always_inline bool send(const struct request *request, __u32 capacity) 
     event->path_end = writer.cursor.used;
     append(&writer, unwalked_rest(request), capacity);
     event->rest_end = writer.cursor.used;
-    is_whole &= !writer.cursor.is_full && event->rest_end - event->path_end < BH_NAME_SIZE;
-    event->flags |= is_whole ? 0 : BH_EVENT_PARTIAL;
+    is_complete &= !writer.cursor.is_full && event->rest_end - event->path_end < BH_NAME_SIZE;
+    event->flags |= is_complete ? 0 : BH_EVENT_PARTIAL;
     struct file *program = READ(task, mm, exe_file);
     format_path(&writer, path_of(&program->f_path), capacity);
-    event->exe_end = writer.cursor.is_whole ? writer.cursor.used : event->rest_end;
+    event->exe_end = writer.cursor.is_complete ? writer.cursor.used : event->rest_end;
 
     if (writer.cursor.is_full && capacity == BH_SHORT_TEXT) {
         bpf_ringbuf_discard(event, 0);
@@ -189,15 +189,15 @@ static __always_inline bool send(const struct request *request, __u32 capacity) 
     return true;
 }
 
-__global_subprog int send_short(const struct request *request) {
-    return request && send(request, BH_SHORT_TEXT);
+__global_subprog int emit_short_event(const struct request *request) {
+    return request && emit_event(request, BH_SHORT_TEXT);
 }
 
-__global_subprog int send_long(const struct request *request) {
-    return request && send(request, BH_LONG_TEXT);
+__global_subprog int emit_long_event(const struct request *request) {
+    return request && emit_event(request, BH_LONG_TEXT);
 }
 
-__global_subprog int count(const struct request *request) {
+__global_subprog int count_denial(const struct request *request) {
     if (!request) {
         return 0;
     }
@@ -220,9 +220,9 @@ __global_subprog int log_denial(struct request *request, enum bh_reason reason) 
         return 0;
     }
     request->verdict.reason = reason;
-    count(request);
-    if (!send_short(request)) {
-        send_long(request);
+    count_denial(request);
+    if (!emit_short_event(request)) {
+        emit_long_event(request);
     }
     return 0;
 }

@@ -13,7 +13,7 @@ enum request_flag {
     BY_LANDLOCK = 1 << 6, // Landlock has refused; only the record is missing
     NOT_LOGGED = 1 << 7,
     // The decision sets these.
-    ON_SOURCE_MOUNT = 1 << 8,   // the path's mount is the source of `seen_mount`; see bind_mounts.h
+    ON_SOURCE_MOUNT = 1 << 8,   // the path's mount is the source of `task_mount`; see bind_mounts.h
     IN_OWN_FILESYSTEM = 1 << 9, // the workload made it
     HAS_PATTERNS = 1 << 10,     // in some rule set
 };
@@ -45,7 +45,7 @@ struct request {
     struct cgroup *cgroup; // the task's. A hook reads it once, since another process may move the task at any moment
     struct bh_subject subject;
     struct mount_path path;
-    struct mount *seen_mount;
+    struct mount *task_mount;
     struct verdict verdict;            // the last on `path`
     __u16 rule_distances[BH_MAX_SETS]; // the names between that path and each set's nearest rule
     __u16 flags;
@@ -86,7 +86,7 @@ static __always_inline bool checks_every_way_out(const struct request *request) 
 }
 
 // As the task came to it.
-static __always_inline struct mount_path seen_path(const struct request *request) {
-    struct mount *mount = (request->flags & ON_SOURCE_MOUNT) ? request->seen_mount : request->path.mount;
+static __always_inline struct mount_path task_path(const struct request *request) {
+    struct mount *mount = (request->flags & ON_SOURCE_MOUNT) ? request->task_mount : request->path.mount;
     return (struct mount_path){request->path.dentry, mount};
 }

@@ -8,8 +8,8 @@
 // the first sandbox's rules would, and count as part of the project's.
 enum { PROJECT_SET = 0, GRANTS_SET = 1 };
 
-static __always_inline bool has_rule_set(const struct bh_subject *who, __u32 set) {
-    return who->sets[set] && !(set == GRANTS_SET && (who->flags & BH_GRANTS));
+static __always_inline bool has_rule_set(const struct bh_subject *subject, __u32 set) {
+    return subject->sets[set] && !(set == GRANTS_SET && (subject->flags & BH_GRANTS));
 }
 
 // Volatile, or the verifier would go through the rules once for each combination.
@@ -27,22 +27,22 @@ struct rule {
 };
 
 // Its `value` is a project's id, BH_UNCLAIMED, or 0 for no project.
-static __always_inline struct match owner_of(const struct mount_path *where, const struct bh_subject *who) {
-    return find(who->owners, where);
+static __always_inline struct match owner_of(const struct mount_path *path, const struct bh_subject *subject) {
+    return tree_lookup(subject->owners, path);
 }
 
-static __always_inline bool is_foreign(struct match owner, const struct bh_subject *who) {
-    return owner.value && owner.value != who->project;
+static __always_inline bool is_foreign(struct match owner, const struct bh_subject *subject) {
+    return owner.value && owner.value != subject->project;
 }
 
 // What its owner shares of a foreign path: BH_SHARED with the rights, or 0. A share does not reach what a mount shows
 // inside it, since that has its owner in another filesystem.
 static __always_inline __u32 shared_rights(const struct request *request, struct match owner) {
-    const struct bh_subject *who = &request->subject;
-    if (!(who->flags & BH_HAS_SHARES) || (request->flags & IN_LAYER) || (request->need & BH_CONNECT)) {
+    const struct bh_subject *subject = &request->subject;
+    if (!(subject->flags & BH_HAS_SHARES) || (request->flags & IN_LAYER) || (request->need & BH_CONNECT)) {
         return 0;
     }
-    const struct match share = find(who->sets[PROJECT_SET], &request->path);
+    const struct match share = tree_lookup(subject->sets[PROJECT_SET], &request->path);
     if (!(share.rights & BH_SHARED) || share.error || share.mounts_crossed != owner.mounts_crossed ||
         share.distance > owner.distance) {
         return 0;
@@ -84,15 +84,15 @@ static __always_inline __u64 distance_of(struct rule rule) {
 }
 
 // Of two rules that lie equally near, the first. What either tree says of the name itself holds.
-static __always_inline struct rule nearer(struct rule first, struct rule second) {
+static __always_inline struct rule nearer_rule(struct rule first, struct rule second) {
     struct rule rule = first.match.has_value && distance_of(first) <= distance_of(second) ? first : second;
     rule.match.edge_flags = first.match.edge_flags | second.match.edge_flags;
-    rule.match.branch_distance = least(first.match.branch_distance, second.match.branch_distance);
+    rule.match.branch_distance = min_u32(first.match.branch_distance, second.match.branch_distance);
     rule.match.error = first.match.error ?: second.match.error;
     return rule;
 }
 
-__global_subprog int is_private(__u64 file) {
+__global_subprog int is_on_private_tmpfs(__u64 file) {
     struct dentry *dentry = (struct dentry *)file;
     const __u32 device = READ(dentry, d_sb, s_dev);
     const __u64 *serial = bpf_map_lookup_elem(&filesystems, &device);
@@ -100,11 +100,11 @@ __global_subprog int is_private(__u64 file) {
 }
 
 static __always_inline void find_matches(const struct request *request, __u64 set, struct matches *matches) {
-    const struct bh_subject *who = &request->subject;
+    const struct bh_subject *subject = &request->subject;
     matches->granted = (struct match){.branch_distance = FAR_FROM_BRANCH};
-    search_tree(who->sets[set], &request->path, &matches->listed);
-    if (set == PROJECT_SET && (who->flags & BH_GRANTS) && checks_set(request, GRANTS_SET)) {
-        search_tree(who->sets[GRANTS_SET], &request->path, &matches->granted);
+    search_tree(subject->sets[set], &request->path, &matches->listed);
+    if (set == PROJECT_SET && (subject->flags & BH_GRANTS) && checks_set(request, GRANTS_SET)) {
+        search_tree(subject->sets[GRANTS_SET], &request->path, &matches->granted);
     }
 }
 
@@ -116,11 +116,11 @@ static __always_inline struct rule nearest_rule(__u32 set, const struct matches 
     if (owner.rights && listed.match.protected_on > owner.mounts_crossed) { // the root's rule has ended the search
         listed.match.edge_flags &= ~BH_EDGE_PROTECTED;
     }
-    return nearer(nearer(rule_of_root(owner), rule_of_grant(matches->granted)), listed);
+    return nearer_rule(nearer_rule(rule_of_root(owner), rule_of_grant(matches->granted)), listed);
 }
 
 // A set with the `containers` preset gives every right in a filesystem that the workload has made.
-static __always_inline struct rule or_own(const struct request *request, __u32 set, struct rule rule) {
+static __always_inline struct rule with_own_fs_rights(const struct request *request, __u32 set, struct rule rule) {
     if ((request->flags & IN_OWN_FILESYSTEM) && !rule.match.has_value && (request->subject.mounting_sets >> set & 1)) {
         rule.match.has_value = true;
         rule.match.rights = EVERY_RIGHT;
@@ -137,12 +137,12 @@ static __always_inline enum bh_reason missing_reason(struct rule rule, __u32 nee
     return rule.match.has_value ? bh_missing_reason(rule.match.rights & BH_RIGHTS, need) : BH_UNDECLARED;
 }
 
-static __always_inline struct path_info info_under(struct match owner) {
+static __always_inline struct path_info path_info_of_owner(struct match owner) {
     return (struct path_info){
         .owner = owner.value, .edge_flags = owner.edge_flags, .has_roots_inside = is_branch(owner)};
 }
 
-static __always_inline struct path_info info_with(struct path_info info, __u32 set, struct rule rule) {
+static __always_inline struct path_info path_info_with_rule(struct path_info info, __u32 set, struct rule rule) {
     info.missing_rights |= (~rule.match.rights & EVERY_RIGHT) << (set * RIGHTS_BITS);
     info.edge_flags |= rule.match.edge_flags;
     info.own_terminals_only |= (rule.match.rights & BH_OWN_TERMINALS) != 0;

@@ -283,15 +283,15 @@ struct bh_subject {
 };
 
 // Whether it has rule sets, or should have.
-static inline int bh_is_bound(const struct bh_subject *who) {
-    return who->kind >= BH_KIND_BOUND ? 1 : 0;
+static inline int bh_is_bound(const struct bh_subject *subject) {
+    return subject->kind >= BH_KIND_BOUND ? 1 : 0;
 }
 
 // Whether each rule set that the mode enforces has the `containers` preset. Grants count as the project's.
-static inline int bh_may_mount(const struct bh_subject *who, enum bh_mode mode) {
-    const __u32 sandboxes = (2U << who->sandboxes) - ((who->flags & BH_GRANTS) != 0 ? 4 : 2);
-    const __u32 sets = sandboxes | (who->sets[0] != 0 && mode == BH_ENFORCE_ALL ? 1 : 0);
-    return who->kind == BH_KIND_BOUND && (sets & ~who->mounting_sets) == 0 ? 1 : 0;
+static inline int bh_may_mount(const struct bh_subject *subject, enum bh_mode mode) {
+    const __u32 sandboxes = (2U << subject->sandboxes) - ((subject->flags & BH_GRANTS) != 0 ? 4 : 2);
+    const __u32 sets = sandboxes | (subject->sets[0] != 0 && mode == BH_ENFORCE_ALL ? 1 : 0);
+    return subject->kind == BH_KIND_BOUND && (sets & ~subject->mounting_sets) == 0 ? 1 : 0;
 }
 
 enum bh_token {

@@ -12,14 +12,14 @@
 typedef enum bh_reason check_function(const __u64 *arguments, struct request *request);
 
 // Returns true only for a call that the check would allow in any mode.
-typedef bool shortcut_function(const __u64 *arguments, struct caller caller);
+typedef bool fast_path_function(const __u64 *arguments, struct caller caller);
 
-static __always_inline bool no_shortcut(const __u64 *arguments, struct caller caller) {
+static __always_inline bool no_fast_path(const __u64 *arguments, struct caller caller) {
     return false;
 }
 
 // Prepares the check against the rules that the project's mode only records. Returns whether there are any.
-__global_subprog int go_on_to_audit(struct request *request) {
+__global_subprog int begin_audit_pass(struct request *request) {
     if (!request || mode_of(request) == BH_ENFORCE_ALL) {
         return false;
     }
@@ -38,7 +38,7 @@ static __always_inline enum bh_reason verdict_on(const __u64 *arguments, struct 
     }
     _Pragma("nounroll") for (int pass = 0; pass < 2; pass++) {
         const enum bh_reason reason = check(arguments, request);
-        if (reason || !go_on_to_audit(request)) {
+        if (reason || !begin_audit_pass(request)) {
             return reason;
         }
     }
@@ -75,7 +75,7 @@ static __always_inline bool begin_request(struct request *request) {
 }
 
 // The body of a hook.
-static __always_inline int enforce(const __u64 *arguments, shortcut_function *shortcut, check_function *check) {
+static __always_inline int enforce(const __u64 *arguments, fast_path_function *fast_path, check_function *check) {
     struct request request;
     struct cgroup *cgroup = cgroup_of_current(bpf_get_current_task_btf());
     const struct caller caller = {cgroup->kn->id, &request};
@@ -83,7 +83,7 @@ static __always_inline int enforce(const __u64 *arguments, shortcut_function *sh
         return 0;
     }
     request.cgroup = cgroup;
-    if (shortcut(arguments, caller) || !begin_request(&request)) {
+    if (fast_path(arguments, caller) || !begin_request(&request)) {
         return 0;
     }
     return log_and_enforce(&request, verdict_on(arguments, &request, check));

@@ -47,9 +47,9 @@ struct search {
     struct match match;
 };
 
-enum climb_end { CLIMBING, AT_FS_ROOT, AT_LIMIT, NO_SUCH_PATH };
+enum walk_end { WALKING, AT_FS_ROOT, AT_LIMIT, NO_SUCH_PATH };
 
-struct climb {
+struct walk {
     struct dentry *names[WINDOW]; // the last ones passed, by depth
     struct dentry *dentry;
     union {
@@ -71,42 +71,42 @@ struct climb {
     __u8 end;
 };
 
-static long step_up(__u32 turn, struct climb *climb) {
-    struct dentry *dentry = climb->dentry;
-    if (climb->mounts_crossed && dentry == climb->mount_root) {
-        struct mount *mount = climb->mount;
+static long step_up(__u32 iteration, struct walk *walk) {
+    struct dentry *dentry = walk->dentry;
+    if (walk->mounts_crossed && dentry == walk->mount_root) {
+        struct mount *mount = walk->mount;
         struct mount *parent = READ(mount, mnt_parent);
-        climb->dentry = READ(mount, mnt_mountpoint);
-        climb->mount = parent;
-        climb->mount_root = READ(parent, mnt.mnt_root);
-        climb->mounts_crossed--;
+        walk->dentry = READ(mount, mnt_mountpoint);
+        walk->mount = parent;
+        walk->mount_root = READ(parent, mnt.mnt_root);
+        walk->mounts_crossed--;
         return LOOP_AGAIN;
     }
-    if (climb->depth == climb->limit) {
-        climb->end = AT_LIMIT;
+    if (walk->depth == walk->limit) {
+        walk->end = AT_LIMIT;
         return LOOP_END;
     }
     struct dentry *parent = READ(dentry, d_parent);
     if (parent == dentry) {
-        climb->end = climb->mounts_crossed ? NO_SUCH_PATH : AT_FS_ROOT;
+        walk->end = walk->mounts_crossed ? NO_SUCH_PATH : AT_FS_ROOT;
         return LOOP_END;
     }
-    climb->names[climb->depth++ % WINDOW] = dentry;
-    climb->dentry = parent;
+    walk->names[walk->depth++ % WINDOW] = dentry;
+    walk->dentry = parent;
     return LOOP_AGAIN;
 }
 
-static __always_inline long pass_over(struct climb *climb, struct dentry *dentry) {
-    climb->skips--;
-    climb->dentry = dentry;
-    climb->depth--;
+static __always_inline long skip_snapshot_name(struct walk *walk, struct dentry *dentry) {
+    walk->skips--;
+    walk->dentry = dentry;
+    walk->depth--;
     return LOOP_AGAIN;
 }
 
 // For a name that the tree lacks, which is in `key`.
-static __always_inline long enter_snapshot(struct climb *climb, struct dentry *dentry, struct bh_edge_key *key) {
+static __always_inline long enter_snapshot(struct walk *walk, struct dentry *dentry, struct bh_edge_key *key) {
     const __u8 initial = key->text[0];
-    if (climb->offset || !(state.snapshot_initials[initial / 64] >> (initial % 64) & 1)) {
+    if (walk->offset || !(state.snapshot_initials[initial / 64] >> (initial % 64) & 1)) {
         return LOOP_END;
     }
     key->node = first_node_of(current_owners());
@@ -114,50 +114,50 @@ static __always_inline long enter_snapshot(struct climb *climb, struct dentry *d
     if (!snapshot) {
         return LOOP_END;
     }
-    climb->skips = snapshot->value;
-    if (!climb->skips) {
-        climb->flags |= climb->depth > 1 ? UNKNOWN_LIVE_PATH : HOLDS_UNKNOWN_PATHS;
+    walk->skips = snapshot->value;
+    if (!walk->skips) {
+        walk->flags |= walk->depth > 1 ? UNKNOWN_LIVE_PATH : HOLDS_UNKNOWN_PATHS;
         return LOOP_END;
     }
-    climb->flags |= IN_SNAPSHOT;
-    return pass_over(climb, dentry);
+    walk->flags |= IN_SNAPSHOT;
+    return skip_snapshot_name(walk, dentry);
 }
 
 // Follows the edge of one name, or of one chunk of it. `limit` is the depth where the window ends.
-static long step_down(__u32 turn, struct climb *climb) {
-    if (climb->depth == climb->limit) {
-        climb->end = AT_LIMIT;
+static long step_down(__u32 iteration, struct walk *walk) {
+    if (walk->depth == walk->limit) {
+        walk->end = AT_LIMIT;
         return LOOP_END;
     }
-    if (climb->edge.flags & BH_EDGE_LEAF) {
+    if (walk->edge.flags & BH_EDGE_LEAF) {
         return LOOP_END;
     }
-    struct dentry *dentry = climb->names[(__u16)(climb->depth - 1) % WINDOW];
-    if (climb->skips) {
-        return pass_over(climb, dentry);
+    struct dentry *dentry = walk->names[(__u16)(walk->depth - 1) % WINDOW];
+    if (walk->skips) {
+        return skip_snapshot_name(walk, dentry);
     }
     const unsigned char *name = READ(dentry, d_name.name);
-    struct bh_edge_key key = {.node = climb->edge.node};
-    const long size = bpf_probe_read_kernel_str(key.text, sizeof(key.text), name + climb->offset);
-    const struct bh_edge *edge = amended_edge_at(&key, climb->flags & AMENDED);
+    struct bh_edge_key key = {.node = walk->edge.node};
+    const long size = bpf_probe_read_kernel_str(key.text, sizeof(key.text), name + walk->offset);
+    const struct bh_edge *edge = amended_edge_at(&key, walk->flags & AMENDED);
     if (!edge) {
-        return enter_snapshot(climb, dentry, &key);
+        return enter_snapshot(walk, dentry, &key);
     }
-    climb->edge.node = edge->node;
+    walk->edge.node = edge->node;
     if (size == sizeof(key.text)) {
-        climb->offset += BH_CHUNK;
+        walk->offset += BH_CHUNK;
         return LOOP_AGAIN;
     }
     if (edge->flags & BH_EDGE_VALUE) {
-        climb->edge = *edge;
-        climb->value_depth = climb->depth - 1;
-        climb->edge.rights &= (climb->flags & IN_SNAPSHOT) ? ~(BH_WRITE | BH_EXECUTE | BH_CONNECT) : ~0;
+        walk->edge = *edge;
+        walk->value_depth = walk->depth - 1;
+        walk->edge.rights &= (walk->flags & IN_SNAPSHOT) ? ~(BH_WRITE | BH_EXECUTE | BH_CONNECT) : ~0;
     }
-    climb->edge.flags = edge->flags;
-    climb->flags |= edge->flags;
-    climb->dentry = dentry;
-    climb->offset = 0;
-    climb->depth--;
+    walk->edge.flags = edge->flags;
+    walk->flags |= edge->flags;
+    walk->dentry = dentry;
+    walk->offset = 0;
+    walk->depth--;
     return LOOP_AGAIN;
 }
 
@@ -173,7 +173,7 @@ static __always_inline int cross_mount(struct search *search) {
     return LOOP_AGAIN;
 }
 
-static __always_inline int give_up(struct search *search, enum bh_reason error) {
+static __always_inline int fail_search(struct search *search, enum bh_reason error) {
     search->match.error = error;
     return LOOP_END;
 }
@@ -192,50 +192,51 @@ static __noinline const struct bh_edge *fs_root_edge(__u32 tree, __u64 filesyste
     return amended_edge_at(&key, tree == BH_AMENDED_OWNERS);
 }
 
-static __always_inline __u32 least(__u32 first, __u32 second) {
+static __always_inline __u32 min_u32(__u32 first, __u32 second) {
     return first < second ? first : second;
 }
 
-static __always_inline void note_branch(struct match *match, const struct climb *climb) {
-    const bool ends_on_leaf = (climb->edge.flags & (BH_EDGE_LEAF | BH_EDGE_PARTITION)) == BH_EDGE_LEAF;
-    const __u32 names = (climb->flags & HOLDS_UNKNOWN_PATHS) ? 0 : climb->depth + ends_on_leaf;
-    match->branch_distance = least(match->branch_distance, names);
+static __always_inline void update_branch_distance(struct match *match, const struct walk *walk) {
+    const bool ends_on_leaf = (walk->edge.flags & (BH_EDGE_LEAF | BH_EDGE_PARTITION)) == BH_EDGE_LEAF;
+    const __u32 names = (walk->flags & HOLDS_UNKNOWN_PATHS) ? 0 : walk->depth + ends_on_leaf;
+    match->branch_distance = min_u32(match->branch_distance, names);
 }
 
 // Adds what the descent has found to the match.
-static __always_inline int end_descent(struct search *search, const struct climb *climb) {
+static __always_inline int end_descent(struct search *search, const struct walk *walk) {
     struct match *match = &search->match;
-    const __u16 last = climb->edge.flags;
-    if (climb->flags & UNKNOWN_LIVE_PATH) {
-        return give_up(search, BH_UNKNOWN_LOCATION);
+    const __u16 last = walk->edge.flags;
+    if (walk->flags & UNKNOWN_LIVE_PATH) {
+        return fail_search(search, BH_UNKNOWN_LOCATION);
     }
-    match->edge_flags |= climb->flags & (BH_EDGE_AGENT_FILE | BH_EDGE_AGENT_STATE | BH_EDGE_PATTERNED);
-    if (climb->flags & BH_EDGE_VALUE) {
+    match->edge_flags |= walk->flags & (BH_EDGE_AGENT_FILE | BH_EDGE_AGENT_STATE | BH_EDGE_PATTERNED);
+    if (walk->flags & BH_EDGE_VALUE) {
         match->has_value = true;
-        match->value = climb->edge.value;
-        match->rights = climb->edge.rights;
+        match->value = walk->edge.value;
+        match->rights = walk->edge.rights;
         match->mounts_crossed = search->mounts_crossed;
-        match->distance = climb->value_depth;
+        match->distance = walk->value_depth;
     }
-    if (climb->depth == 0) {
+    if (walk->depth == 0) {
         struct dentry *object = search->object.dentry;
         // A plain file in a directory that merely has such a name leads to nothing that must stay.
-        const bool is_stray = (climb->flags & IN_SNAPSHOT) && (READ(object, d_inode, i_mode) & S_IFMT) != S_IFDIR;
+        const bool is_snapshot_lookalike =
+            (walk->flags & IN_SNAPSHOT) && (READ(object, d_inode, i_mode) & S_IFMT) != S_IFDIR;
         match->protected_on = (match->edge_flags & BH_EDGE_PROTECTED) ? match->protected_on : search->mounts_crossed;
-        match->edge_flags |= is_stray ? 0 : last & (BH_EDGE_PROTECTED | BH_EDGE_AGENT_SOCKET);
-    } else if (climb->end == AT_LIMIT) {
-        search->node = climb->edge.node;
-        search->below = climb->depth;
-        search->matched = climb->dentry;
-        search->last_flags = (last & (BH_EDGE_PARTITION | BH_EDGE_PROTECTED)) | (climb->flags & IN_SNAPSHOT);
-        search->skips = climb->skips;
+        match->edge_flags |= is_snapshot_lookalike ? 0 : last & (BH_EDGE_PROTECTED | BH_EDGE_AGENT_SOCKET);
+    } else if (walk->end == AT_LIMIT) {
+        search->node = walk->edge.node;
+        search->below = walk->depth;
+        search->matched = walk->dentry;
+        search->last_flags = (last & (BH_EDGE_PARTITION | BH_EDGE_PROTECTED)) | (walk->flags & IN_SNAPSHOT);
+        search->skips = walk->skips;
         return LOOP_AGAIN;
     } else if ((last & BH_EDGE_PARTITION) && !match->has_value) {
         match->has_value = true;
         match->value = BH_UNCLAIMED;
-        match->distance = climb->depth - 1;
+        match->distance = walk->depth - 1;
     }
-    note_branch(match, climb);
+    update_branch_distance(match, walk);
     return cross_mount(search);
 }
 
@@ -250,46 +251,46 @@ __global_subprog int search_window(struct search *search) {
         return cross_mount(search);
     }
     struct mount *mount = search->object.mount;
-    struct climb climb = {
+    struct walk walk = {
         .dentry = search->object.dentry,
         .mount = mount,
         .mount_root = search->mounts_crossed ? READ(mount, mnt.mnt_root) : 0,
         .limit = search->node ? search->below : BH_MAX_DEPTH + 1,
         .mounts_crossed = search->mounts_crossed,
     };
-    hide_from_verifier(climb);
-    bpf_loop(BH_MAX_DEPTH + 1, step_up, &climb, 0);
+    hide_from_verifier(walk);
+    bpf_loop(BH_MAX_DEPTH + 1, step_up, &walk, 0);
 
-    struct dentry *fs_root = climb.dentry;
-    if (climb.end == CLIMBING) {
-        return give_up(search, BH_TOO_DEEP);
+    struct dentry *fs_root = walk.dentry;
+    if (walk.end == WALKING) {
+        return fail_search(search, BH_TOO_DEEP);
     }
     if (search->node) {
         // A window that ends on a mount's root has crossed to its mount point by now.
-        if (climb.end != AT_LIMIT || fs_root != search->matched) {
-            return give_up(search, BH_UNKNOWN_LOCATION);
+        if (walk.end != AT_LIMIT || fs_root != search->matched) {
+            return fail_search(search, BH_UNKNOWN_LOCATION);
         }
-        climb.edge = (struct bh_edge){.node = search->node, .flags = search->last_flags};
+        walk.edge = (struct bh_edge){.node = search->node, .flags = search->last_flags};
     } else if (READ(fs_root, d_flags) & DCACHE_DISCONNECTED) {
-        return give_up(search, BH_UNKNOWN_LOCATION);
-    } else if (climb.end == NO_SUCH_PATH) {
+        return fail_search(search, BH_UNKNOWN_LOCATION);
+    } else if (walk.end == NO_SUCH_PATH) {
         return LOOP_END;
     } else {
         const struct bh_edge *edge = fs_root_edge(search->tree, *filesystem, READ(fs_root, d_inode, i_ino));
         if (!edge) {
             return cross_mount(search);
         }
-        climb.edge = *edge;
+        walk.edge = *edge;
     }
-    climb.flags = climb.edge.flags | (search->tree == BH_AMENDED_OWNERS ? AMENDED : 0);
-    climb.skips = search->node ? search->skips : 0;
-    climb.offset = 0;
-    climb.value_depth = climb.depth;
-    climb.limit = climb.depth > WINDOW ? climb.depth - WINDOW : 0;
-    climb.end = CLIMBING;
-    hide_from_verifier(climb);
-    bpf_loop(WINDOW * (BH_NAME_SIZE / BH_CHUNK + 1) + 1, step_down, &climb, 0);
-    return end_descent(search, &climb);
+    walk.flags = walk.edge.flags | (search->tree == BH_AMENDED_OWNERS ? AMENDED : 0);
+    walk.skips = search->node ? search->skips : 0;
+    walk.offset = 0;
+    walk.value_depth = walk.depth;
+    walk.limit = walk.depth > WINDOW ? walk.depth - WINDOW : 0;
+    walk.end = WALKING;
+    hide_from_verifier(walk);
+    bpf_loop(WINDOW * (BH_NAME_SIZE / BH_CHUNK + 1) + 1, step_down, &walk, 0);
+    return end_descent(search, &walk);
 }
 
 __global_subprog int search_tree(__u32 tree, const struct mount_path *object, struct match *match) {
@@ -309,7 +310,7 @@ __global_subprog int search_tree(__u32 tree, const struct mount_path *object, st
 }
 
 // The verifier lets a __global_subprog function return only a number, so this one returns the rest.
-static __always_inline struct match find(__u32 tree, const struct mount_path *object) {
+static __always_inline struct match tree_lookup(__u32 tree, const struct mount_path *object) {
     struct match match = {};
     search_tree(tree, object, &match);
     return match;

@@ -18,7 +18,7 @@ static __always_inline bool acts_as_root(void) {
 
 // A workload's own /proc and /sys hold the node's settings too. Uid 0 changes those with no capability, and udev gives
 // some files of /sys to users.
-static __always_inline bool shows_settings(const struct request *request) {
+static __always_inline bool is_own_proc_or_sysfs(const struct request *request) {
     struct dentry *file = request->path.dentry;
     if (!(request->flags & IN_OWN_FILESYSTEM)) {
         return false;
@@ -37,11 +37,11 @@ static __always_inline bool opens_block_device(const struct request *request) {
            (READ(file, d_inode, i_mode) & S_IFMT) == S_IFBLK;
 }
 
-static __always_inline bool leads_out(const struct request *request, struct path_info info) {
+static __always_inline bool is_escape(const struct request *request, struct path_info info) {
     if ((request->need & BH_WRITE) && is_control_file(request->path.dentry, info) && is_confined(&request->subject)) {
         return true;
     }
-    if ((request->need & BH_WRITE) && shows_settings(request) &&
+    if ((request->need & BH_WRITE) && is_own_proc_or_sysfs(request) &&
         (acts_as_root() || is_in_sysfs(request->path.dentry))) {
         return true;
     }
@@ -51,7 +51,7 @@ static __always_inline bool leads_out(const struct request *request, struct path
 
 // For a request that the rule sets allow.
 __global_subprog enum bh_reason check_ways_out(const struct request *request) {
-    if (!request || leads_out(request, request->verdict.info)) {
+    if (!request || is_escape(request, request->verdict.info)) {
         return BH_ESCAPE;
     }
     const bool is_others_terminal =
