@@ -1,16 +1,16 @@
-// Runs the automaton of one directory's patterns over the names above an object. shared.h has its form.
+// Runs the automaton of one directory's patterns over an object's components, last first. shared.h has its encoding.
 #pragma once
 
 #include "walk.h"
 
-// What to read, and then what matched.
+// The input and the result of scan_names().
 struct scan {
     __u32 tree;
     __u16 directory, state;
-    __u16 names;  // beneath the directory
+    __u16 names;  // components beneath the pattern directory
     __u16 starts; // of those, how many may be the last component of a match
-    __u32 rule;   // of exceptions: how many names beneath the directory the outermost match lies, or 0
-    __u16 skips;  // the first names, which an exception covers. With any, `state` starts as 0
+    __u32 rule;   // for exceptions: the outermost match's depth beneath the directory, or 0
+    __u16 skips;  // trailing components that an exception covers. With any, `state` starts as 0
     __u8 mounts_crossed;
     __u8 rights; // that the matches leave
 };
@@ -79,14 +79,14 @@ __global_subprog int scan_names(const struct mount_path *object, struct scan *sc
     hide_from_verifier(scanner);
     bpf_loop(BH_MAX_DEPTH * (BH_NAME_SIZE + 1), scan_byte, &scanner, 0);
     scan->rule = scanner.scan.rule;
-    scan->rights = scanner.scan.names ? 0 : scanner.scan.rights; // in doubt, none
+    scan->rights = scanner.scan.names ? 0 : scanner.scan.rights; // no rights if the scan did not finish
     return 0;
 }
 
 enum { NO_SUCH_DIRECTORY = -1, OWN_PATTERNS = 1 << 16 };
 
-// Puts the tree that has only the directory into `node`. Returns the value of its BH_DIRECTORY edge, with OWN_PATTERNS
-// if that says so, or NO_SUCH_DIRECTORY past the last.
+// Sets `node` to the tree that holds only the pattern directory. Returns the value of its BH_DIRECTORY edge, with
+// OWN_PATTERNS if the patterns are the tree's own, or NO_SUCH_DIRECTORY past the last directory.
 __global_subprog int find_pattern_directory(__u32 tree, __u32 directory, __u32 *node) {
     struct bh_step_key key = {.tree = tree, .directory = directory};
     const struct bh_edge *edge = step_edge(&key, BH_DIRECTORY);

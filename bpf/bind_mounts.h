@@ -1,9 +1,9 @@
-// A mount that a workload made gives no right and hides no owner. A file on it is checked as on its source mount: one
-// that shows the same directory in the host's namespace, which is the one that the workload came from. The manual calls
-// that place the file's origin. A filesystem that the workload made has no source, and is its own.
+// A mount that a workload made gives no right and hides no owner. A file on it is checked as on its source mount: a
+// mount of the same directory in the host's mount namespace, the one that the workload started in. The manual calls
+// that path the file's origin. A filesystem that the workload created has no source mount, and is the workload's own.
 //
 // Nothing is recorded when a mount is made. A workload can mount only in user namespaces deeper than the one that it
-// began in, so the depth tells its mounts and its filesystems from all others.
+// started in, so the user namespace's level tells its mounts and its filesystems from all others.
 #pragma once
 
 #include "mounts.h"
@@ -14,17 +14,17 @@ static __always_inline bool is_nested_user_ns(const struct bh_subject *subject, 
 }
 
 static __always_inline bool is_own_filesystem(const struct bh_subject *subject, struct dentry *file) {
-    return may_have_mounted(subject) && bh_start_level(subject->flags) < BH_MAX_START_LEVEL && // where the count ends
+    return may_have_mounted(subject) && bh_start_level(subject->flags) < BH_MAX_START_LEVEL && // where it saturates
            is_nested_user_ns(subject, READ(file, d_sb, s_user_ns, level));
 }
 
-// These belong to the first user namespace, whoever mounts them. Runtimes keep a namespace by a mount of nsfs, and
-// each network namespace has a sysfs of its own.
+// These superblocks belong to the initial user namespace, whoever mounts them. Runtimes pin a namespace with a mount of
+// nsfs, and each network namespace has a sysfs of its own.
 static __always_inline bool is_init_user_ns_fs(unsigned long magic) {
     return magic == NSFS_MAGIC || magic == SYSFS_MAGIC;
 }
 
-// Whether the subject began with the mounts of that namespace, or root made them.
+// Whether the subject cannot have made the namespace's mounts: it started with them, or root made them.
 static __always_inline bool is_trusted_mnt_ns(const struct bh_subject *subject, struct mnt_namespace *mnt_ns) {
     return mnt_ns && !(may_have_mounted(subject) && is_nested_user_ns(subject, user_ns_level(mnt_ns)));
 }
@@ -32,7 +32,7 @@ static __always_inline bool is_trusted_mnt_ns(const struct bh_subject *subject, 
 // Another user namespace's mounts, reached through a descriptor, may be another workload's.
 static __always_inline bool is_trusted_mount(const struct request *request, struct mount *mount) {
     struct mnt_namespace *mnt_ns = READ(mount, mnt_ns);
-    if (!mnt_ns) { // it is unmounted, and so can have others beneath it only if they were locked together
+    if (!mnt_ns) { // a detached mount, which keeps submounts only if they were locked to it
         struct mount *parent = READ(mount, mnt_parent);
         return parent == mount && !may_have_mounted(&request->subject);
     }
@@ -69,12 +69,12 @@ __global_subprog __u64 host_mnt_ns(const struct bh_subject *subject) {
 }
 
 struct source_search {
-    struct mount_path root; // what the workload's mount shows, and the source that is being tried
+    struct mount_path root; // the root dentry of the workload's mount, and the candidate source mount
     __u32 refusals, fewest;
 };
 
-// Counts the rule sets that would refuse the request on one source mount, and makes the best its mount. The workload
-// could have gone through any of them, so this need not be exact. Returns whether there can be no better one.
+// Counts the rule sets that would deny the request on one source mount, and keeps the best mount in the request. The
+// workload could have used any source mount, so this need not be exact. Returns whether none can be better.
 __global_subprog int try_source_mount(struct request *request, struct source_search *search) {
     if (!request || !search) {
         return true;
@@ -107,7 +107,7 @@ static __always_inline void choose_source_mount(struct request *request) {
     }
 }
 
-// Replaces a mount that cannot be trusted by its source. Without one, a file's location is unknown.
+// Replaces an untrusted mount by its source mount. Without one, the file's location is unknown.
 __global_subprog enum bh_reason resolve_bind_mount(struct request *request) {
     if (!request || (request->flags & ON_SOURCE_MOUNT)) {
         return BH_ALLOWED;
@@ -136,7 +136,7 @@ __global_subprog enum bh_reason resolve_bind_mount(struct request *request) {
     return BH_ALLOWED;
 }
 
-// For the hooks that get no mount: moves the request on to the next in the task's namespace that shows its name.
+// For hooks that get no mount: advances the request to the next mount in the task's namespace that reaches its dentry.
 __global_subprog int next_mount(struct request *request) {
     if (!request) {
         return false;

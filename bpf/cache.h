@@ -1,22 +1,22 @@
 // Caches what the decision allows in a directory, so that most calls need no walk.
 //
-// The cache only ever allows: whatever it does not, the decision checks in full. An entry names all that its answer
-// rests on, so nothing has to find and remove entries:
+// The cache only ever allows: any other call gets the full check. An entry records a version of everything that it
+// depends on, so invalidation never has to find entries:
 //   the rules and bindings   `epoch`, with the generation in it
-//   the directory's names    `epoch` again, which grows when any directory of the node moves
-//   the dentry's address     `change_count`, which grows when the address is used for a new directory
+//   the directory's path     `epoch` again, which grows when any directory on the machine moves
+//   the dentry's address     `change_count`, which grows when the address is reused for a directory
 //   the mounts above it      the mount namespace and its count of changes, and in a container the host's too
-// So a move outdates every entry. cache_subtrees.h then makes each again cheaply.
+// So any directory's move invalidates every entry. cache_subtrees.h then refills each cheaply.
 #pragma once
 
 #include "cache_subtrees.h"
 
-enum { CACHE_ORDER = 9 }; // of the slots in each CPU's map
+enum { CACHE_ORDER = 9 }; // log2 of the slots in each CPU's map
 
 MAP(cache, PERCPU_ARRAY, __u32, struct cache_slot, 1 << CACHE_ORDER, 0);
 
-const volatile __u32 can_cache; // the kernel's BTF has the functions that outdate the cache
-UNPINNED __u32 is_cache_on;     // the self-test has seen them run. Nothing is stored until then
+const volatile __u32 can_cache; // the kernel's BTF has the functions whose hooks invalidate the cache
+UNPINNED __u32 is_cache_on;     // the self-test has seen those hooks run. Nothing is stored until then
 
 // What a hook knows of its caller. Of `request`, only the cgroup is set, and the rest is scratch space.
 struct caller {
@@ -40,12 +40,12 @@ static __always_inline bool is_directory(const struct inode *inode) {
     return inode && (inode->i_mode & S_IFMT) == S_IFDIR;
 }
 
-// The namespace may have ended, and then reads as another version.
+// The host's mount namespace may have been freed, and then reads as another version.
 __global_subprog int is_host_unchanged(const struct cache_entry *entry) {
     return entry && mnt_ns_version((struct mnt_namespace *)entry->host_mnt_ns) == entry->host_version;
 }
 
-// Takes pointers that the verifier knows the types of. `mount` is null in hooks that get none.
+// Returns the directory's cached_access, filling the entry on a miss. Takes BTF-typed pointers; `mount` may be null.
 static __always_inline __u32 cache_lookup(struct caller caller, struct dentry *directory, struct vfsmount *mount) {
     if (!can_cache) {
         return 0;
@@ -72,7 +72,7 @@ static __always_inline __u32 cache_lookup(struct caller caller, struct dentry *d
     if (!is_cache_on || !is_directory(caller.request->path.dentry->d_inode) || !try_begin_write(entry, sequence)) {
         return 0;
     }
-    // These are read before the walk, so a change during the walk outdates the entry.
+    // These are read before the walk, so a change during the walk invalidates the entry.
     entry->directory = directory_key;
     entry->mount = mount_key;
     entry->cgroup = caller.cgroup_id;
@@ -87,7 +87,7 @@ static __always_inline __u32 cache_lookup(struct caller caller, struct dentry *d
     return access;
 }
 
-// Whether the answer for an object's directory has all of `wanted`.
+// Whether the access mask of the object's parent has all of `wanted`.
 static __always_inline bool is_cached_for(struct caller caller, struct dentry *object, struct vfsmount *mount,
                                           __u32 wanted) {
     struct dentry *directory = object->d_parent;
@@ -99,7 +99,7 @@ static __always_inline bool is_cached_for_path(struct caller caller, const struc
     return is_cached_for(caller, path->dentry, path->mnt, wanted);
 }
 
-// Using the old value makes the addition a barrier, so that no CPU sees a later count before this one.
+// Using the old value makes the atomic add a full barrier, so that no CPU sees a later increment before this one.
 static __always_inline void count_change(const void *dentry) {
     __u32 before = __sync_fetch_and_add(change_count_at(as_scalar(dentry)), 1);
     barrier_var(before);
@@ -113,14 +113,14 @@ int on_d_instantiate(const __u64 *arguments) {
     return 0;
 }
 
-// Renames pass through here, one at a time, and so does what a network filesystem finds renamed on its server.
+// Every rename calls __d_move, one at a time. So does a network filesystem that finds a file renamed on its server.
 SEC("fexit/__d_move")
 int after_d_move(const __u64 *arguments) {
     if (is_directory(((struct dentry *)arguments[0])->d_inode) ||
         is_directory(((struct dentry *)arguments[1])->d_inode)) {
         count_change((void *)arguments[0]);
         count_change((void *)arguments[1]);
-        __sync_fetch_and_add(&directory_moves, 1); // last, or an entry could be made again from an outdated subtree
+        __sync_fetch_and_add(&directory_moves, 1); // last, or an entry could be refilled from a stale subtree
     }
     return 0;
 }

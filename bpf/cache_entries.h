@@ -1,42 +1,42 @@
-// What the decision allows in a whole directory, and the entries in which cache.h and cache_subtrees.h keep that.
+// Computes the access allowed in a whole directory, and defines the entries of cache.h and cache_subtrees.h.
 #pragma once
 
 #include "decide.h"
 
-// An answer is one word, so that a hook tests it in one step. Its low bits are the bh_right of each name in
-// the directory, devices apart.
+// An access mask is one word, so that a hook tests it in one step. Its low bits are the bh_right that every child of
+// the directory has, devices apart.
 enum cached_access {
     CACHED_PASSABLE = 1 << 4, // the directory is no other project's, or is shared
-    CACHED_VISIBLE = 1 << 5,  // neither it nor any name in it is another project's
+    CACHED_VISIBLE = 1 << 5,  // neither the directory nor any child is another project's
     CACHED_OWNED = 1 << 6,
-    CACHED_INHERITED = 1 << 7, // in cache_subtrees.h: it holds for every directory beneath, on this mount
-    CACHED_MISSING_SHIFT = 8,  // then the path's `missing_rights`: equal answers gain nothing by a move
+    CACHED_INHERITED = 1 << 7, // in cache_subtrees.h: the mask holds for all subdirectories on this mount
+    CACHED_MISSING_SHIFT = 8,  // then `missing_rights`, so a rename between equal masks gains no rights
 };
 
-// What holds in one directory for one cgroup, with all that this rests on.
+// One cgroup's access mask for one directory, with the versions of all that it depends on.
 struct cache_entry {
-    __u64 sequence; // odd while it is written
+    __u64 sequence; // a seqcount: odd during a write
     __u64 cgroup, directory, mount;
-    __u64 rules_epoch; // when the answer was worked out
-    __u64 epoch;       // cache_epoch(), when the answer was last known to hold
+    __u64 rules_epoch; // when `access` was computed
+    __u64 epoch;       // cache_epoch(), when `access` was last validated
     __u64 mnt_ns, mnt_ns_event;
     __u64 ancestors_hash;
-    __u64 host_mnt_ns, host_version; // where the answer rests on a source mount, and else 0
+    __u64 host_mnt_ns, host_version; // if `access` depends on a source mount, and else 0
     __u32 change_count, access;
-    __u32 subtree_distance; // only a guess: the names up to the subtree that last gave the answer
+    __u32 subtree_distance; // a hint: the components up to the subtree root that last gave `access`
 };
 
-// With one entry to a slot, two busy directories would often take turns in it.
+// Two-way set associative: with one entry to a slot, two busy directories would often evict each other.
 struct cache_slot {
     struct cache_entry first, second;
 };
 
 enum { CHANGE_ORDER = 12 };
 
-UNPINNED __u64 directory_moves; // of the whole node
+UNPINNED __u64 directory_moves; // on the whole machine
 UNPINNED __u32 directory_changes[1 << CHANGE_ORDER];
 
-// The verifier allows no arithmetic on a pointer, but the distance of two is a number.
+// The verifier allows no hashing of a pointer, but the difference of two pointers is a scalar.
 static __always_inline __u64 as_scalar(const void *pointer) {
     const void *base = &directory_moves;
     asm("%0 -= %1" : "+r"(pointer) : "r"(base));
@@ -47,12 +47,12 @@ static __always_inline __u32 hash_64(__u64 number, int order) {
     return (__u32)(number * 0x9e3779b97f4a7c15ULL >> (64 - order));
 }
 
-// Grows when a directory gets the dentry of that number, or one that has it moves. Many share a count.
+// The counter of the dentry with that as_scalar(), shared by many. Grows when it becomes a directory or is moved.
 static __always_inline __u32 *change_count_at(__u64 number) {
     return &directory_changes[hash_64(number, CHANGE_ORDER)];
 }
 
-// The parts of these two only grow, so a sum is never the same twice.
+// The terms of these two sums only grow, so a sum never repeats.
 static __always_inline __u64 rules_epoch(void) {
     return *(volatile __u64 *)&state.subject_epoch + *(volatile __u64 *)&state.generation;
 }
@@ -61,7 +61,7 @@ static __always_inline __u64 cache_epoch(void) {
     return rules_epoch() + *(volatile __u64 *)&directory_moves;
 }
 
-// Tells one namespace, with its mounts as they are now, from any other.
+// Identifies a mount namespace and the current state of its mounts.
 static __always_inline __u64 mnt_ns_version(const struct mnt_namespace *mnt_ns) {
     return (read_id_of_mnt_ns(mnt_ns) << 32) + READ(mnt_ns, event);
 }
@@ -75,7 +75,7 @@ static __always_inline bool has_key(const volatile struct cache_entry *entry, __
     return entry->directory == directory && entry->mount == mount && entry->cgroup == cgroup;
 }
 
-// Where neither is about the directory, they are overwritten in turn.
+// The entry with that key. If neither has it, the two are evicted alternately.
 static __always_inline volatile struct cache_entry *pick_entry(volatile struct cache_slot *slot, __u64 directory,
                                                                __u64 mount, __u64 cgroup) {
     const bool is_second =
@@ -84,7 +84,7 @@ static __always_inline volatile struct cache_entry *pick_entry(volatile struct c
     return is_second ? &slot->second : &slot->first;
 }
 
-// The maps are this CPU's, so only a task that preempts this one can be in the way.
+// The maps are per-CPU, so only a task that preempts this one can race with it.
 static __always_inline bool try_begin_write(volatile struct cache_entry *entry, __u64 even_sequence) {
     return __sync_val_compare_and_swap(&entry->sequence, even_sequence, even_sequence + 1) == even_sequence;
 }
@@ -94,14 +94,14 @@ static __always_inline void end_write(volatile struct cache_entry *entry, __u32 
     entry->sequence++;
 }
 
-// The kernel counts an unmount in the namespace before it detaches the mounts, but marks them before either.
+// umount_tree() increments the namespace's `event` before it detaches the mounts, but sets MNT_UMOUNT before either.
 static __always_inline bool is_unmounted(struct mount *mount) {
     return mount &&
            ((__u64)read_pointer_fast(&mount->mnt.mnt_flags) & MNT_UMOUNT); // the flags are the word's lower half
 }
 
 // Fills in the subject of the cgroup, not of the process, since all of its processes share the entry. Returns false if
-// nothing can be cached: another namespace's mounts change unseen.
+// nothing can be cached, as for another namespace's mount, whose changes the entry would miss.
 __global_subprog int begin_evaluation(struct request *request, struct cache_entry *entry) {
     if (!request || !entry) {
         return false;
@@ -121,7 +121,7 @@ __global_subprog int begin_evaluation(struct request *request, struct cache_entr
     return true;
 }
 
-// The rights that every rule set gives to every name in the directory that was checked last.
+// The rights that every rule set gives to every child of the directory that was checked last.
 static __always_inline __u32 rights_inside(const struct request *request) {
     const struct path_info info = request->verdict.info;
     if (info.has_roots_inside || info.has_rules_inside) {
@@ -145,7 +145,7 @@ __global_subprog int access_of(const struct request *request, enum bh_reason rea
                  info.missing_rights << CACHED_MISSING_SHIFT | (reason ? 0 : rights_inside(request)));
 }
 
-// The answer for the directory at the request's path, or 0.
+// The access mask for the directory at the request's path, or 0.
 static __always_inline __u32 evaluate_directory(struct request *request, struct cache_entry *entry) {
     return begin_evaluation(request, entry) ? access_of(request, check_file(request)) : 0;
 }

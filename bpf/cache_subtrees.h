@@ -1,21 +1,21 @@
-// Most directories lie in a subtree where no rule or root has a name, and so have the answer of its top. This keeps
-// answers by that top, so that a directory that cache.h has not met costs a climb and no walk.
+// The second-level cache. Most directories lie in a subtree with no rule or project root inside, and so have the access
+// mask of the subtree's root. Keyed by that root, a miss in cache.h costs a walk up d_parent and no tree search.
 //
-// An entry rests on the ancestors of its top, up to the namespace's root, and holds a hash of them. So no move or mount
-// outdates it but one among those, and the hash is compared only after one that would outdate an entry of cache.h.
-// Beneath the top nothing is assumed, since each use climbs there anew.
+// An entry holds a hash of its root's ancestors, up to the namespace's root, so only a move or mount among those
+// invalidates it. The hash is compared only after a change that would invalidate an entry of cache.h. Nothing is
+// assumed beneath the subtree's root, since each lookup walks up to it again.
 #pragma once
 
 #include "cache_entries.h"
 
-enum { SUBTREE_ORDER = 8 };   // of the slots in each CPU's map
-enum { MAX_ANCESTORS = 128 }; // names and mounts. Deeper directories take the walk
+enum { SUBTREE_ORDER = 8 };   // log2 of the slots in each CPU's map
+enum { MAX_ANCESTORS = 128 }; // dentries and mounts. Deeper directories are not cached here
 
 MAP(subtrees, PERCPU_ARRAY, __u32, struct cache_slot, 1 << SUBTREE_ORDER, 0);
 
 struct ancestors {
     struct mount_path at;
-    __u64 base; // of as_scalar()
+    __u64 base; // what as_scalar() subtracts
     __u64 hash; // with a seed that workloads cannot know
 };
 
@@ -24,7 +24,7 @@ static __always_inline void hash_add(struct ancestors *ancestors, __u64 word) {
     ancestors->hash = mixed ^ mixed >> 32;
 }
 
-// This covers every path of walk.h: it goes to the root of each filesystem, and on from the mount point.
+// Covers every path that walk.h tries: up to the root of each filesystem, and on from the mount point.
 static long hash_ancestor(__u32 iteration, struct ancestors *ancestors) {
     struct dentry *dentry = ancestors->at.dentry;
     hash_add(ancestors, (__u64)dentry);
@@ -46,7 +46,7 @@ static long hash_ancestor(__u32 iteration, struct ancestors *ancestors) {
     return LOOP_END;
 }
 
-// 0 if there are too many, or they are about to change.
+// Returns 0 if there are too many ancestors, or the mount is being unmounted.
 __global_subprog __u64 hash_ancestors(__u64 directory, __u64 mount, __u64 base) {
     struct ancestors ancestors = {{(struct dentry *)directory, (struct mount *)mount}, base, instance};
     hide_from_verifier(ancestors);
@@ -92,7 +92,7 @@ static __always_inline __u64 base_of(struct mount_path path, const struct cache_
     return (__u64)path.dentry - directory->directory;
 }
 
-// `change_count` is its top's, as it was before the hash was taken.
+// `change_count` is that of the subtree's root, read before the ancestors were hashed.
 static __always_inline void mark_valid(volatile struct cache_entry *entry, const struct cache_entry *directory,
                                        __u32 change_count) {
     entry->mnt_ns = directory->mnt_ns;
@@ -101,7 +101,7 @@ static __always_inline void mark_valid(volatile struct cache_entry *entry, const
     entry->change_count = change_count;
 }
 
-// Climbs to an entry that is current, if there is any. Most often that lies as far up as the last one did.
+// Walks up to a current entry, if there is any. Tries the last lookup's distance first, which is usually right.
 static __always_inline volatile struct cache_entry *find_subtree(struct ascent *ascent, const struct mount_path *path,
                                                                  struct cache_entry *directory) {
     bpf_loop(directory->subtree_distance, ascend, ascent, 0);
@@ -114,7 +114,7 @@ static __always_inline volatile struct cache_entry *find_subtree(struct ascent *
     return entry_at(ascent);
 }
 
-// The answer for the directory at `path`, or 0. `directory` is its entry in cache.h. Turns the vfsmount into its mount.
+// The access mask at `path`, or 0. `directory` is its entry in cache.h. Converts the vfsmount in `path` to a mount.
 __global_subprog int subtree_lookup(struct mount_path *path, struct cache_entry *directory) {
     if (!path || !directory) {
         return 0;
@@ -143,7 +143,7 @@ __global_subprog int subtree_lookup(struct mount_path *path, struct cache_entry 
         if (!try_begin_write(entry, sequence)) {
             return 0;
         }
-        entry->directory = is_same ? entry->directory : 0; // or it would hide the entries above it
+        entry->directory = is_same ? entry->directory : 0; // or a stale entry would hide those above it
         mark_valid(entry, directory, change_count);
         end_write(entry, is_same ? access : 0);
         sequence += is_same ? 2 : 0;
@@ -152,7 +152,7 @@ __global_subprog int subtree_lookup(struct mount_path *path, struct cache_entry 
     return holds && entry->sequence == sequence ? (int)(access & ~CACHED_INHERITED) : 0;
 }
 
-// Call it before the evaluation that subtree_store() is to keep.
+// Call this before the evaluation whose result goes to subtree_store().
 __global_subprog int save_ancestors_hash(const struct mount_path *path, struct cache_entry *directory) {
     if (path && directory) {
         directory->ancestors_hash = hash_ancestors((__u64)path->dentry, (__u64)path->mount, base_of(*path, directory));
@@ -160,8 +160,8 @@ __global_subprog int save_ancestors_hash(const struct mount_path *path, struct c
     return 0;
 }
 
-// Keeps the answer of the evaluation in `request`, unless the ancestors have changed since that began. A source mount
-// has other ancestors than the directory, so an answer that rests on one is not kept.
+// Stores the result of the evaluation in `request`, unless the ancestors have changed since it began. A source mount
+// has other ancestors than the directory, so a result that depends on one is not stored.
 __global_subprog int subtree_store(const struct request *request, const struct cache_entry *directory, __u32 access) {
     if (!request || !directory || !access || !directory->ancestors_hash || (request->flags & ON_SOURCE_MOUNT)) {
         return 0;

@@ -8,7 +8,7 @@ struct glob {
     const char *path;
     struct bh_pattern_key pattern;
     __u32 token, at;           // next in the pattern and in the path
-    __u32 star_token, star_at; // where to go on if the last star must take another byte
+    __u32 star_token, star_at; // where to backtrack to if the last star must take another byte
     __u32 matches;
 };
 
@@ -68,7 +68,7 @@ static long try_glob(__u32 index, struct glob_search *search) {
     return LOOP_AGAIN;
 }
 
-// The cgroup's entry, made empty if it had none. Null if there is no room.
+// The cgroup's binding, created empty if it had none. Null if the map is full or the cgroup is too deep.
 static __always_inline struct bh_binding *binding_for(struct cgroup *cgroup) {
     const __u64 id = READ(cgroup, kn, id);
     const __u32 level = READ(cgroup, level);
@@ -81,8 +81,8 @@ static __always_inline struct bh_binding *binding_for(struct cgroup *cgroup) {
     return bpf_map_lookup_elem(&bindings, &id);
 }
 
-// Adds what the patterns say to the cgroup's binding, or else to its entry in overflow.h. Returns false if neither has
-// room for it.
+// Stores the result of the cgroup patterns in the cgroup's binding, or else in `overflowed`. Returns false if both maps
+// are full.
 static __always_inline bool record_match(struct cgroup *cgroup, __u32 project, __u32 flags) {
     const __u64 id = READ(cgroup, kn, id);
     const struct bh_binding *overflow = bpf_map_lookup_elem(&overflowed, &id);

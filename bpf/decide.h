@@ -1,5 +1,5 @@
-// The decision on one file, with the rules as docs/policy.md numbers them. policy/decision/decide.cpp states the same
-// over paths, and a test holds both against a model of the manual.
+// The decision on one file, with the rules as docs/policy.md numbers them. policy/decision/decide.cpp is the userspace
+// version, and a differential test compares both with a model of the manual.
 #pragma once
 
 #include "bind_mounts.h"
@@ -14,7 +14,7 @@ static __always_inline void find_owner(const struct request *request, struct mat
         owner->value = 0;
         owner->edge_flags &= ~BH_EDGE_PROTECTED;
     }
-    if (!owner->value || is_foreign(*owner, &request->subject)) { // a root is a rule only of its own project
+    if (!owner->value || is_foreign(*owner, &request->subject)) { // a root gives rights only to its own project
         owner->rights = 0;
     }
 }
@@ -38,8 +38,8 @@ __global_subprog enum bh_reason check_share(struct request *request, const struc
     return bh_missing_reason(shared, request->need);
 }
 
-// A sandbox's rules hold in every mode, and the project's under `enforce`. But the project's tree also has what the
-// owner of a share denies in it, which no grant overrides, and rule 1 rests on its list of block devices.
+// A sandbox's rules apply in every mode, and the project's under `enforce`. But the project's tree also holds what a
+// share's owner denies in the share, which no grant overrides, and the allowed block devices, which rule 1 depends on.
 __global_subprog __u32 sets_to_check(const struct request *request) {
     if (!request) {
         return ~0U;
@@ -49,7 +49,7 @@ __global_subprog __u32 sets_to_check(const struct request *request) {
     if (request->verdict.is_shared) {
         return of_sandboxes | 1U << PROJECT_SET;
     }
-    if (is_on_private_tmpfs((__u64)request->path.dentry)) { // which answers to the sandbox's rules alone
+    if (is_on_private_tmpfs((__u64)request->path.dentry)) { // where only the sandbox's rules apply
         return of_sandboxes;
     }
     const bool needs_device_list =
@@ -57,7 +57,7 @@ __global_subprog __u32 sets_to_check(const struct request *request) {
     return of_sandboxes | (checks_project_rules(request) || needs_device_list ? of_project : 0);
 }
 
-// Apart from check_rule_set(), so that its variables are off the stack during the searches.
+// Separate from check_rule_set(), so that its variables are off the stack during the searches.
 __global_subprog enum bh_reason check_nearest_rule(struct request *request, __u64 set, const struct matches *matches,
                                                    const struct match *owner) {
     if (!request || !matches || !owner || set >= BH_MAX_SETS) {
@@ -87,8 +87,8 @@ __global_subprog enum bh_reason check_rule_set(struct request *request, __u64 se
     return check_nearest_rule(request, set, &matches, owner);
 }
 
-// May the subject do, at the path, what takes `request->need`? What is learned on the way stays in the verdict. Rule 7
-// is in verdict.h: an unconfined process never gets here.
+// Checks `request->need` at the request's path, and fills in `request->verdict`. Rule 7 is in verdict.h: an unconfined
+// process never gets here.
 //
 // Each step is a global subprogram, or the verifier would go through it once for each outcome of those before it.
 static __always_inline enum bh_reason apply_rules(struct request *request) {
@@ -118,7 +118,7 @@ static __always_inline enum bh_reason apply_rules(struct request *request) {
     return check_ways_out(request); // rule 6
 }
 
-// What calls this is inlined: on Linux 6.1 the stack holds no further frame.
+// Its callers are inlined: on Linux 6.1 the stack has no room for another frame.
 __global_subprog enum bh_reason check_paths(struct request *request) {
     return request ? request->verdict.reason = apply_rules(request) : BH_BAD_BINDING;
 }
@@ -132,7 +132,7 @@ static __always_inline bool is_silly_renamed(struct dentry *file) {
            (!bpf_strncmp(prefix, 4, ".nfs") || !bpf_strncmp(prefix, sizeof(prefix), ".fuse_hidden"));
 }
 
-// Rule 8. Such a file has lost its name, which a rule may have named. Only who has it open may go on using it.
+// Rule 8. A rule may have matched a silly-renamed file's old name, so only a task that has it open may still use it.
 __global_subprog enum bh_reason check_silly_rename(struct request *request) {
     if (!request) {
         return BH_BAD_BINDING;
@@ -150,8 +150,8 @@ __global_subprog enum bh_reason check_silly_rename(struct request *request) {
                needs_any_fd && has_open_fd(request->path.dentry, 0) ? BH_ALLOWED : BH_UNKNOWN_LOCATION;
 }
 
-// Rules 2 and 3 yield to a descriptor that the task holds, and so does rule 1 for fstat. This is what lets /dev/stdout
-// be opened when the launcher's caller has pointed it at an undeclared file.
+// An open descriptor of the task overrides rules 2 and 3, and rule 1 for fstat. This is what lets /dev/stdout be opened
+// when the launcher's caller has pointed it at an undeclared file.
 __global_subprog enum bh_reason allow_if_fd_held(const struct request *request) {
     if (!request) {
         return BH_BAD_BINDING;
@@ -165,14 +165,14 @@ __global_subprog enum bh_reason allow_if_fd_held(const struct request *request) 
     return has_open_fd(file, request->need) ? BH_ALLOWED : reason;
 }
 
-// All of the rules, for the file at the request's path. Patterns only take rights away, so they come after the paths.
+// Checks all rules for the file at the request's path. Patterns only remove rights, so they come after the path rules.
 static __always_inline enum bh_reason check_file(struct request *request) {
     const bool is_refused = resolve_bind_mount(request) || check_paths(request) ||
                             ((request->flags & HAS_PATTERNS) && check_patterns(request)) || check_silly_rename(request);
     return is_refused ? allow_if_fd_held(request) : BH_ALLOWED;
 }
 
-// Making or removing a name changes its directory too, whose rights differ only if a rule lists the name.
+// Creating or removing an entry writes to its parent too, whose rights differ only if a rule names the entry exactly.
 static __always_inline enum bh_reason check_dir_entry(struct request *request) {
     request->need = BH_WRITE;
     struct dentry *name = request->path.dentry;
@@ -193,7 +193,7 @@ static __always_inline enum bh_reason check_dir_entry(struct request *request) {
     return request->verdict.reason;
 }
 
-// Rule 5: whether the name is a root, a narrower rule's path, or a directory above one.
+// Rule 5: whether the path is a root, a narrower rule's path, or an ancestor of either.
 static __always_inline bool is_protected(struct path_info name) {
     return name.edge_flags & BH_EDGE_PROTECTED;
 }

@@ -3,7 +3,7 @@
 
 #include "subject.h"
 
-enum { EVEN_O_PATH = 1 << 2 }; // in place of modes. Such a descriptor has neither, and otherwise counts for nothing
+enum { EVEN_O_PATH = 1 << 2 }; // in place of FMODE_* bits: match any descriptor. Otherwise O_PATH ones never match
 
 struct fd_search {
     struct task_struct *task;
@@ -41,7 +41,7 @@ static __always_inline __u64 terminal_key(struct dentry *dentry) {
     return (__u64)READ(dentry, d_sb, s_dev) << 32 | READ(dentry, d_inode, i_ino);
 }
 
-// A pseudo-terminal that neither controls the task nor was made under its rules.
+// Whether the file is a pty that is neither the task's controlling terminal nor was created under the same rules.
 __global_subprog int is_foreign_terminal(const struct bh_subject *subject, __u64 file) {
     struct dentry *dentry = (struct dentry *)file;
     if (!subject || (READ(dentry, d_inode, i_mode) & S_IFMT) != S_IFCHR ||

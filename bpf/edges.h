@@ -1,4 +1,4 @@
-// Looks up edges, as the generation in force has them.
+// Looks up edges in the active generation, with its amendment if there is one.
 #pragma once
 
 #include "maps.h"
@@ -7,7 +7,7 @@ static __always_inline __u32 current_owners(void) {
     return (__u32) * (volatile __u64 *)&state.generation;
 }
 
-// The node that a tree's first edges leave.
+// The tree's root node.
 static __always_inline __u32 first_node_of(__u32 tree) {
     return tree == BH_AMENDED_OWNERS ? *(volatile __u32 *)&state.amended_owners : tree;
 }
@@ -30,7 +30,7 @@ static __always_inline const struct bh_edge *amended_edge_at(struct bh_edge_key 
     return edge_at(key);
 }
 
-// Its tree of rules, with its bh_flag in the upper half. 0 if there is no such project.
+// Returns the project's tree of rules, with its bh_flag in the upper half, or 0 if there is no such project.
 __global_subprog __u64 project_in(__u32 owners, __u32 id) {
     struct bh_project_key key = {.owners = first_node_of(owners), .project = id};
     const struct bh_edge *edge = amended_edge_at((struct bh_edge_key *)&key, owners == BH_AMENDED_OWNERS);

@@ -1,9 +1,9 @@
-// Makes a foreign tree fail at traversal, so that nothing in it is known to exist. The same hook
-// makes access(2) agree with open.
+// Makes lookups fail in another project's tree, so that no file in it is known to exist. The same hook makes access(2)
+// agree with open.
 //
-// inode_permission runs for every component of every path on the node. A lookup can enter a
-// foreign tree only by a jump (its start, a mount, a link) or by a root's name, so all other steps
-// return at once. Contents never depend on these shortcuts: the other hooks always walk.
+// inode_permission runs for every component of every lookup. A lookup can enter another project's tree only by a jump
+// (its start, a mount, a symlink) or by a root's name, so all other steps return at once. The protection of contents
+// never depends on these fast paths: the other hooks always check the whole path.
 #pragma once
 
 #include "objects.h"
@@ -26,7 +26,7 @@ static __always_inline bool may_enter_root(struct nameidata *lookup) {
     return is_in_name_filter(dentry, false) || (state.has_partitions && is_in_name_filter(dentry->d_parent, true));
 }
 
-// A lookup does not know what it is for, but the system call does.
+// The hook is not told what a lookup is for, so the operation comes from the system call's number.
 static __always_inline int current_operation(void) {
     if (READ(current_task(), flags) & PF_IO_WORKER) {
         return BH_OP_TRAVERSE;
@@ -36,15 +36,15 @@ static __always_inline int current_operation(void) {
     return number < BH_SYSCALLS ? operation_of_syscall[number] : BH_OP_TRAVERSE;
 }
 
-// What an open would need, for the modes that access(2) asks about. Nothing where the answer must go by the mode alone.
+// The rights that an open would need, for access(2)'s mask. 0 where only the file's permission bits may decide.
 static __always_inline int need_of_access(struct dentry *dentry, __u32 mask) {
     struct inode *inode = READ(dentry, d_inode);
     struct task_struct *task = current_task();
     const struct cred *cred = READ(task, cred);
-    // Overlayfs asks about its layer with the credentials of whoever mounted it. access(2) marks those that it borrows,
-    // but NFS clears the mark when it asks its server.
+    // Overlayfs checks its layer with the mounter's credentials. access(2) overrides credentials too, and sets
+    // `non_rcu` on them, but NFS clears that when it asks its server.
     const bool is_layer_file = cred != READ(task, real_cred) && has_sys_admin(cred) && !READ(cred, non_rcu);
-    // The hook is not told which name was meant. NFS may keep an outdated dentry of the only one.
+    // The hook gets an inode, not which hard link was meant. NFS may keep a stale alias of a file with one link.
     const bool has_several_names = READ(inode, i_nlink) > 1 && READ(inode, i_dentry.first, next);
     const __u32 type = READ(inode, i_mode) & S_IFMT;
     if (is_layer_file || has_several_names || type == S_IFSOCK || type == S_IFLNK) {
@@ -74,8 +74,8 @@ static __always_inline bool is_lookup_step(const struct nameidata *lookup, const
     return lookup && lookup->path.dentry->d_inode == ARGUMENT(struct inode *, 0);
 }
 
-// Passing through takes no right, so only rule 1 refuses it. What a mode lets through, the call's own hook records.
-// The arguments are read again where they are needed, which keeps them off the stack.
+// Traversal takes no right, so only rule 1 denies it. What the mode only audits is logged by the call's own hook. The
+// arguments are read again where they are needed, which keeps them off the stack.
 static __always_inline enum bh_reason check_permission(const __u64 *arguments, struct request *request) {
     if (request->flags & CHECKS_ALL_RULES) {
         return BH_ALLOWED;
@@ -95,7 +95,7 @@ static __always_inline enum bh_reason check_permission(const __u64 *arguments, s
     return reason;
 }
 
-// A lockless lookup may be repeated, so its refusal is not recorded. The kernel asks again with references held.
+// An RCU-walk lookup may be repeated, so its denial is not logged. -ECHILD makes the kernel retry in ref-walk mode.
 static __always_inline int refuse_lookup(struct request *request, enum bh_reason reason, bool is_lockless) {
     return reason && is_lockless ? -ECHILD : log_and_enforce(request, reason);
 }
@@ -130,7 +130,7 @@ int on_inode_permission(const __u64 *arguments) {
     return refuse_lookup(&request, reason, ((const volatile __u64 *)arguments)[1] & MAY_NOT_BLOCK);
 }
 
-// A link's target is its contents. But a child of a partitioned directory may lead to a root on another volume.
+// A symlink's target counts as contents. But a partitioned directory's child may point to a root on another volume.
 static __always_inline enum bh_reason check_follow_link(const __u64 *arguments, struct request *request) {
     const enum bh_reason reason = check_dentry(request, ARGUMENT(struct dentry *, 0), BH_OP_STAT, 0);
     request->operation = BH_OP_READLINK;
@@ -140,7 +140,7 @@ static __always_inline enum bh_reason check_follow_link(const __u64 *arguments, 
     return reason == BH_BAD_BINDING ? BH_ALLOWED : reason; // as for any other step of a lookup
 }
 
-// With `conceal` a lookup meets another project's link only in a directory above a share, which is in the filter.
+// With `conceal`, a lookup meets another project's symlink only in an ancestor of a share, which is in the name filter.
 SEC("lsm/inode_follow_link")
 int on_inode_follow_link(const __u64 *arguments) {
     struct dentry *link = ARGUMENT(struct dentry *, 0);

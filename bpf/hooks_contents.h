@@ -4,10 +4,10 @@
 #include "objects.h"
 #include "verdict.h"
 
-// Thread to the name that it was last refused to create.
+// Thread id to the dentry that the thread was last denied creating.
 MAP(refused_names, LRU_HASH, __u64, __u64, 1024, 0);
 
-// Whether path_mknod has already recorded this call.
+// Whether path_mknod has already logged this call's denial.
 static __always_inline bool was_refused_creation(struct dentry *name) {
     const __u64 thread = bpf_get_current_pid_tgid();
     const __u64 *refused = bpf_map_lookup_elem(&refused_names, &thread);
@@ -18,7 +18,7 @@ static __always_inline __u32 need_of_open(__u32 flags) {
     if (flags & O_EXECVE) {
         return BH_READ | BH_EXECUTE;
     }
-    // Access mode 3 sets neither mode, and is good for ioctls that assume both.
+    // Access mode 3 sets neither FMODE_READ nor FMODE_WRITE, yet allows ioctls that assume both permissions.
     const __u32 modes = (flags & O_ACCMODE) == O_ACCMODE ? BH_READ | BH_WRITE : (flags & O_ACCMODE) + 1;
     return modes | ((flags & O_TRUNC) ? BH_WRITE : 0);
 }
@@ -106,7 +106,7 @@ static __always_inline bool mmap_fast_path(const __u64 *arguments, struct caller
 }
 
 static __always_inline enum bh_reason check_mmap_file(const __u64 *arguments, struct request *request) {
-    struct file *file = ARGUMENT(struct file *, 0); // the verifier forgets that it was found not to be null
+    struct file *file = ARGUMENT(struct file *, 0); // the verifier forgets the hook's null check
     return file ? check_open_file(request, file, BH_OP_MMAP, BH_EXECUTE) : BH_ALLOWED;
 }
 

@@ -1,4 +1,4 @@
-// Rule 6: the ways out that are neither a file nor a mount.
+// Rule 6: the escapes from confinement that are neither a file nor a mount.
 #pragma once
 
 #include "objects.h"
@@ -20,7 +20,7 @@ int on_task_alloc(const __u64 *arguments) {
 
 // Also guards /proc/PID/{root,cwd,fd,mem,environ}, process_vm_readv, pidfd_getfd and kcmp.
 static __always_inline enum bh_reason check_ptrace_access_check(const __u64 *arguments, struct request *request) {
-    // `ps` asks this of every process, only to choose which fields to show.
+    // `ps` causes this check on every process, only to choose which fields to show.
     if (arguments[1] & PTRACE_MODE_NOAUDIT) {
         request->flags |= NOT_LOGGED;
     }
@@ -58,7 +58,7 @@ static __always_inline bool is_agent(struct task_struct *task) {
     return (__u32)task->tgid == state.agent_pid && task->group_leader->start_time == state.agent_start_time;
 }
 
-// A sandbox signals only what is confined at least as narrowly. A signal with credentials is a driver's.
+// A sandbox may signal only tasks confined at least as narrowly. A signal with a `cred` argument comes from a driver.
 static __always_inline enum bh_reason check_task_kill(const __u64 *arguments, struct request *request) {
     struct task_struct *target = ARGUMENT(struct task_struct *, 0);
     request->operation = BH_OP_SIGNAL;
@@ -91,7 +91,7 @@ int on_bpf(const __u64 *arguments) {
     return enforce(arguments, no_fast_path, check_bpf);
 }
 
-// A request under registered credentials would pass for overlayfs's; see is_layer_call().
+// An io_uring request under registered credentials would be mistaken for overlayfs's; see is_layer_call().
 static __always_inline enum bh_reason check_uring_override_creds(const __u64 *arguments, struct request *request) {
     return check_way_out(request, BH_OP_IO_URING);
 }

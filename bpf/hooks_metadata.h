@@ -4,7 +4,7 @@
 #include "objects.h"
 #include "verdict.h"
 
-// Another's terminal is the one device whose metadata has a rule of its own.
+// Character devices skip the cache: another workload's terminal is the one device whose metadata has a rule of its own.
 static __always_inline bool is_change_cached(struct caller caller, struct dentry *dentry, struct vfsmount *mount) {
     const struct inode *inode = dentry->d_inode;
     return inode && (inode->i_mode & S_IFMT) != S_IFCHR && is_cached_for(caller, dentry, mount, BH_WRITE);
@@ -86,7 +86,7 @@ int on_inode_remove_acl(const __u64 *arguments) {
     return enforce(arguments, no_fast_path, check_write_attribute);
 }
 
-// Flags and project ids, by file_setattr(2). Their ioctls have been here before, and pass again.
+// Inode flags and quota project ids, by file_setattr(2). Their ioctls come here too, having passed file_ioctl.
 static __always_inline enum bh_reason check_inode_file_setattr(const __u64 *arguments, struct request *request) {
     request->flags |= MAY_HAVE_FD;
     return check_dentry(request, ARGUMENT(struct dentry *, 0), BH_OP_SETXATTR, BH_WRITE);
@@ -176,7 +176,7 @@ int on_inode_readlink(const __u64 *arguments) {
     return enforce(arguments, readlink_fast_path, check_inode_readlink);
 }
 
-// A watch lists names as they come and go.
+// An inotify or fanotify watch reveals a directory's entries, so it needs the right to read.
 static __always_inline enum bh_reason check_path_notify(const __u64 *arguments, struct request *request) {
     request->flags |= MAY_HAVE_FD;
     return check_path(request, ARGUMENT(struct path *, 0), BH_OP_WATCH, BH_READ);

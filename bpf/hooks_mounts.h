@@ -1,5 +1,5 @@
-// Rule 6 for mounts. With the `containers` preset a workload mounts in namespaces of its own, and bind_mounts.h sees to
-// it that this changes no right.
+// Rule 6 for mounts. With the `containers` preset a workload may mount in namespaces of its own, and bind_mounts.h
+// ensures that this changes no right.
 #pragma once
 
 #include "objects.h"
@@ -12,7 +12,7 @@ __global_subprog enum bh_reason check_mounting(struct request *request) {
     const struct bh_subject *subject = &request->subject;
     request->operation = BH_OP_MOUNT;
     const bool is_nested = is_bound(subject) && is_nested_user_ns(subject, user_ns_level(mnt_ns_of(current_task())));
-    // The other modes let a mount through, too.
+    // `audit` and `ownership` mode allow a mount too, so it is recorded for them as well.
     if (is_nested && subject->project && ((subject->flags & BH_CONTAINERS) || subject->mode != BH_ENFORCE_ALL) &&
         !has_mounted(subject->project)) {
         __sync_fetch_and_or(mounting_word(subject->project), 1U << (subject->project % 32));
@@ -70,8 +70,8 @@ int after_landlock_move_mount(const __u64 *arguments) {
     return log_landlock_denial(arguments, check_mount);
 }
 
-// An overlay reaches its layers in calls that name no path, so no rule could be kept in them. Making one already
-// writes to its work directory, so it is refused by its name, before there is a filesystem.
+// Overlayfs reaches its layers through calls with no path, where no rule could be enforced. Mounting it already writes
+// to its work directory, so it is denied by its type's name, before there is a superblock.
 static __always_inline enum bh_reason check_mounting_of(struct request *request, const char *type) {
     char name[sizeof("overlay") + 1] = {};
     bpf_probe_read_kernel_str(name, sizeof(name), type);

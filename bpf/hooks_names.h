@@ -1,4 +1,4 @@
-// Hooks that make, remove and move names.
+// Hooks that create, remove, link and rename directory entries.
 #pragma once
 
 #include "hooks_contents.h"
@@ -9,14 +9,14 @@ static __always_inline struct mount_path name_in(const struct path *directory, s
     return (struct mount_path){name, path_of(directory).mount};
 }
 
-// For the hooks whose arguments start with a directory and a name.
+// For the hooks whose arguments start with the parent's path and a dentry.
 static __always_inline enum bh_reason check_dir_op(const __u64 *arguments, struct request *request, int operation) {
     request->path = name_in(ARGUMENT(struct path *, 0), ARGUMENT(struct dentry *, 1));
     request->operation = operation;
     return check_dir_entry(request);
 }
 
-// A protected name may become a directory or a plain file, but may not vanish or lead elsewhere.
+// A protected path may be created as a directory or a regular file, but not removed or created as a symlink.
 static __always_inline enum bh_reason check_replacing(const __u64 *arguments, struct request *request, int operation) {
     const enum bh_reason reason = check_dir_op(arguments, request, operation);
     return !reason && is_confined(&request->subject) && is_protected(request->verdict.info) ? BH_PROTECTED : reason;
@@ -30,7 +30,7 @@ static __always_inline bool dir_op_fast_path(const __u64 *arguments, struct call
     return lookup_directory(caller, ARGUMENT(struct path *, 0)) & BH_WRITE;
 }
 
-// Nothing can be made in these, so their own error stands.
+// Nothing can be created in these filesystems, so their own errno is left to stand.
 static __always_inline bool is_in_proc_or_sysfs(const struct dentry *name) {
     return name->d_sb->s_magic == PROC_SUPER_MAGIC || name->d_sb->s_magic == SYSFS_MAGIC;
 }
@@ -50,7 +50,7 @@ static __always_inline bool rename_fast_path(const __u64 *arguments, struct call
     return (from & BH_WRITE) && from == lookup_directory(caller, ARGUMENT(struct path *, 2));
 }
 
-// O_CREAT comes here for any name that is not cached, and opens it all the same if it exists.
+// O_CREAT comes here for any name that is not in the dcache, and opens the file all the same if it exists.
 static __always_inline enum bh_reason check_path_mknod(const __u64 *arguments, struct request *request) {
     enum bh_reason reason = check_dir_op(arguments, request, BH_OP_MKNOD);
     if (!reason && is_bound(&request->subject) && makes_device(arguments)) {

@@ -7,32 +7,32 @@
 
 enum { UNCONFINED_CGROUPS = 1024, SERVICES = 64, MAX_MANAGER_FDS = 1 << 20 };
 
-// Each is the id of a cgroup that no rule applies to, plus the state's unconfined_epoch.
+// A direct-mapped cache. Each slot is the id of an unconfined cgroup, plus state.unconfined_epoch.
 UNPINNED __u64 unconfined_cgroups[UNCONFINED_CGROUPS];
 
-// Spares most processes of a node the search through their ancestors.
+// Spares most processes the search through their cgroup's ancestors.
 static __always_inline bool is_known_unconfined(__u64 cgroup_id) {
     return *(volatile __u64 *)&unconfined_cgroups[cgroup_id % UNCONFINED_CGROUPS] == cgroup_id + state.unconfined_epoch;
 }
 
-// Call it after a binding has changed. Clearing the slots in turn leaves no entry for a wrapped epoch to revive.
+// Call this after a binding has changed. Each call clears one slot, so a wrapped epoch revives no entry.
 static __always_inline void invalidate_subjects(void) {
     const __u64 epoch = __sync_fetch_and_add(&state.unconfined_epoch, 1ULL << BH_CGROUP_ID_BITS);
     unconfined_cgroups[(epoch >> BH_CGROUP_ID_BITS) % UNCONFINED_CGROUPS] = 0;
     __sync_fetch_and_add(&state.subject_epoch, 1);
 }
 
-// Recent processes that are not the service manager, each as its start time plus its program's inode. They would
-// otherwise search its descriptors in every hook.
+// A cache of processes that are not the service manager, each as its start time plus its executable's inode address.
+// They would otherwise search the descriptors of PID 1 in every hook.
 UNPINNED __u64 services[SERVICES];
 
-// systemd makes a unit's mounts and credentials inside the unit's cgroup, before it executes the unit's program. That
-// runs in a fork of process 1 or, from release 255, in a program that process 1 keeps open. Either may fork once more.
+// systemd makes a unit's mounts and credentials inside the unit's cgroup, before it executes the unit's program. It
+// does so in a fork of PID 1 or, from release 255, in an executable that PID 1 keeps open. Either may fork once more.
 __global_subprog int is_service_manager(__u64 address) {
     struct task_struct *task = (struct task_struct *)address;
     struct task_struct *init = READ(task, real_parent);
     init = READ(init, tgid) == 1 ? init : READ(init, real_parent);
-    if (READ(init, tgid) != 1 || !is_administrator(READ(task, real_cred))) { // overlayfs lends others its mounter's
+    if (READ(init, tgid) != 1 || !is_administrator(READ(task, real_cred))) { // not `cred`, which overlayfs overrides
         return false;
     }
     struct inode *program = READ(task, mm, exe_file, f_inode);
@@ -63,7 +63,7 @@ static __always_inline enum bh_kind kind_of_process(struct task_struct *task, co
     return is_expected ? BH_KIND_HOSTED : subject->kind;
 }
 
-// Fills in the subject of the task, or of the current one for 0, whose cgroup the request has. Returns its kind.
+// Fills in the subject of `task` (0 for the current one), whose cgroup is in the request. Returns the subject's kind.
 __global_subprog enum bh_kind identify_process(struct request *request, __u64 task) {
     if (!request) {
         return BH_KIND_BROKEN;

@@ -1,5 +1,5 @@
-// What an ioctl does to a stored file. One number means different things on different filesystems, and the direction
-// bits lie. The unit tests include this too.
+// Classifies ioctls on regular files and directories. One number means different things on different filesystems, and
+// the direction bits are unreliable. The supervisor and the unit tests include this too.
 #pragma once
 
 #include <linux/magic.h>
@@ -14,10 +14,10 @@ enum { BH_LUSTRE_MAGIC = 0x0bd00bd0, BH_BEEGFS_MAGIC = 0x19830326, BH_BTRFS = 0x
 enum bh_ioctl {
     BH_IOCTL_READS,
     BH_IOCTL_CHANGES,        // or is not known
-    BH_IOCTL_REACHES_FURTHER // to other files than the descriptor's own, with no hook for those
+    BH_IOCTL_REACHES_FURTHER // affects other files than the descriptor's, with no LSM hook for those
 };
 
-// The kernel answers these before any filesystem sees them.
+// The VFS handles these before any filesystem sees them.
 static inline __attribute__((always_inline)) bool bh_reads_everywhere(__u32 request) {
     switch (request & 0xffff) {
     case BH_COMMAND(0, 1):    // FIBMAP
@@ -52,14 +52,14 @@ static inline __attribute__((always_inline)) enum bh_ioctl bh_lustre_ioctl(__u32
     }
 }
 
-// Its 21, 28 and 29 create files.
+// BeeGFS's commands 21, 28 and 29 create files.
 static inline __attribute__((always_inline)) enum bh_ioctl bh_beegfs_ioctl(__u32 command) {
     return (command >= BH_COMMAND('f', 23) && command <= BH_COMMAND('f', 26)) || command == BH_COMMAND('f', 31)
                ? BH_IOCTL_READS
                : BH_IOCTL_CHANGES;
 }
 
-// Those of Linux's own filesystems, which share one set of numbers.
+// The commands of in-tree filesystems, which share one set of numbers.
 static inline __attribute__((always_inline)) enum bh_ioctl bh_native_ioctl(__u32 command) {
     switch (command) {
     case BH_COMMAND('f', 3):       // EXT4_IOC_GETVERSION

@@ -169,13 +169,13 @@ struct nameidata___7_2 { enum last_type last_type; };
 // along every path that calls it. Its pointer arguments need a null check.
 #define __global_subprog __attribute__((noinline))
 
-// Makes the verifier forget what a stack variable holds. Before Linux 6.7 it checks a bpf_loop()
-// callback only for its first turn, and would delete the branches that later turns take.
+// Makes the verifier forget what a stack variable holds. Before Linux 6.7 it checks only the first iteration of a
+// bpf_loop() callback, and would delete the branches that later iterations take.
 #define hide_from_verifier(variable) bpf_probe_read_kernel(&(variable), sizeof(variable), &(variable))
 
 enum { LOOP_AGAIN, LOOP_END };
 
-// A global subprogram takes no pointer whose type the verifier knows.
+// Turns a BTF-typed pointer into a scalar, since a global subprogram cannot take the former.
 static __always_inline __u64 as_address(const void *pointer) {
     __u64 address = (__u64)pointer;
     hide_from_verifier(address);
@@ -189,8 +189,8 @@ static __always_inline struct task_struct *current_task(void) {
 const volatile __u32 has_direct_reads; // from Linux 6.2
 extern void *bpf_rdonly_cast(const void *address, __u32 type) __ksym __weak;
 
-// Reads a pointer as READ() does, at a fraction of the cost. The type is only one that begins with a number of that
-// size. Each use has a dead branch, which is slow to load, so it is for the paths that most calls take.
+// Reads a pointer as READ() does, at a fraction of the cost. __kernel_timespec is just a type that begins with a 64-bit
+// scalar. Each use has a dead branch, which slows loading, so this is for hot paths only.
 static __always_inline void *read_pointer_fast(const void *field) {
     void *value;
     if (has_direct_reads) {
@@ -235,12 +235,12 @@ static __always_inline struct mnt_namespace *mnt_ns_of(struct task_struct *task)
     return READ(task, nsproxy, mnt_ns);
 }
 
-// How many user namespaces deep the one lies that may change these mounts.
+// The level of the user namespace that owns the mount namespace.
 static __always_inline __u32 user_ns_level(struct mnt_namespace *mnt_ns) {
     return READ(mnt_ns, user_ns, level);
 }
 
-// A name, and the mount through which it was reached where the hook knows one.
+// Like struct path, but `mount` is null where the hook gets none.
 struct mount_path {
     struct dentry *dentry;
     struct mount *mount;
@@ -258,18 +258,18 @@ static __always_inline struct mount_path path_of_inode(struct inode *inode) {
     return (struct mount_path){alias ? (struct dentry *)((char *)alias - offset) : 0, 0};
 }
 
-// The same as id_of_mnt_ns(), for any pointer.
+// The same as id_of_mnt_ns(), for a pointer that is not BTF-typed.
 static __always_inline __u64 read_id_of_mnt_ns(const struct mnt_namespace *mnt_ns) {
     return HAS_FIELD(struct mnt_namespace, seq) ? READ(mnt_ns, seq)
                                                 : READ((const struct mnt_namespace___6_18 *)mnt_ns, ns.ns_id);
 }
 
-// These three take pointers that the verifier knows the types of.
+// These three take BTF-typed pointers.
 static __always_inline int last_type_of(const struct nameidata *lookup) {
     if (HAS_FIELD(struct nameidata___7_2, last_type)) {
         return (int)((const struct nameidata___7_2 *)lookup)->last_type;
     }
-    barrier(); // or the compiler chooses between two offsets, and the verifier takes neither
+    barrier(); // or the compiler selects between two offsets, which the verifier rejects
     return lookup->last_type;
 }
 

@@ -1,4 +1,4 @@
-// Finds the mounts that show a name.
+// Finds the mounts through which a dentry is reachable.
 #pragma once
 
 #include "kernel.h"
@@ -16,7 +16,7 @@ static long step_to_root(__u32 iteration, struct subdir_search *subdir) {
     return subdir->dentry == dentry ? LOOP_END : LOOP_AGAIN;
 }
 
-// The mount of the filesystem that follows `mount`, or its first. Null at the end.
+// The superblock's next mount after `mount`, or its first if `mount` is null. Null at the end.
 static __always_inline struct mount *mount_after(struct super_block *filesystem, struct mount *mount) {
     if (HAS_FIELD(struct mount___6_18, mnt_next_for_sb)) {
         return mount ? READ((struct mount___6_18 *)mount, mnt_next_for_sb)
@@ -49,7 +49,7 @@ static long try_mount(__u32 iteration, struct mount_search *search) {
     return search->is_found ? LOOP_END : LOOP_AGAIN;
 }
 
-// Moves `path` on to the next mount in that namespace that shows its name.
+// Advances `path` to the next mount in `mnt_ns` through which its dentry is reachable.
 __global_subprog int next_mount_in(struct mount_path *path, __u64 mnt_ns) {
     if (!path) {
         return false;

@@ -1,4 +1,4 @@
-// Prepares a request on an existing object for the decision: by path, by open file or by bare name.
+// Checks a request on an existing object, given as a path, an open file or a bare dentry.
 #pragma once
 
 #include "decide.h"
@@ -34,8 +34,8 @@ static __always_inline enum bh_reason check_open_file(struct request *request, s
     return check_object(request);
 }
 
-// Overlayfs calls into its layers with the mounter's credentials. io_uring's workers also run
-// with borrowed ones, which a workload controls, so there only an administrator's count.
+// Overlayfs calls into its layers with the mounter's credentials. io_uring's workers also override their credentials,
+// with ones that a workload controls, so in a worker only an administrator's count.
 static __always_inline bool is_layer_call(void) {
     struct task_struct *task = current_task();
     const struct cred *cred = READ(task, cred);
@@ -44,7 +44,7 @@ static __always_inline bool is_layer_call(void) {
 
 enum { MOUNTS_TRIED = 16 };
 
-// Returns whether the request, just checked with that result, has moved to a mount that may give another.
+// After a check that gave `reason`, moves the request to a mount that may give another result. Returns whether it did.
 __global_subprog int try_next_mount(struct request *request, enum bh_reason reason) {
     if (!request || (!reason && (task_path(request).mount || !(request->flags & HAS_PATTERNS)))) {
         return false;
@@ -53,14 +53,14 @@ __global_subprog int try_next_mount(struct request *request, enum bh_reason reas
     _Pragma("nounroll") for (int tried = 0; tried < MOUNTS_TRIED && next_mount(request); tried++) {
         struct mount *mount = request->path.mount;
         if (is_final || !(request->need & BH_WRITE) || !(READ(mount, mnt.mnt_flags) & MNT_READONLY)) {
-            return true; // even where it is settled, since the record needs a mount to write the path
+            return true; // even for a final denial, since the event needs a mount to format the path
         }
     }
     return false;
 }
 
-// For hooks that get no mount. Where the name's own filesystem has no rule, any writable mount
-// that shows it will do, since the task could have gone through that one. A pattern may lie above the mount too.
+// For hooks that get no mount. If no rule matches within the dentry's filesystem, any writable mount that reaches the
+// dentry will do, since the task could have used that mount. A pattern's directory may also lie above the mount.
 static __always_inline enum bh_reason check_without_mount(struct request *request) {
     struct dentry *dentry = request->path.dentry;
     if (READ(dentry, d_sb, s_flags) & SB_NOUSER) {

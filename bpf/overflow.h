@@ -1,5 +1,5 @@
-// Remembers the cgroups that match a pattern and find no room for a binding, until the agent can bind them. One that
-// matches a project is denied everything meanwhile. Each agent fills the map anew before its programs take over.
+// Remembers the cgroups that match a pattern while `bindings` is full, until the agent can bind them. A cgroup that
+// matches a project is denied everything meanwhile. Each agent refills the map before its programs take over.
 #pragma once
 
 #include "maps.h"
@@ -8,12 +8,12 @@
 MAP(overflowed, HASH, __u64, struct bh_binding, BH_MAX_OVERFLOWED, BPF_F_NO_PREALLOC);
 UNPINNED __u64 overflowed_cgroups;
 
-// The last resort, for a new cgroup that this map has no room or no memory for either: everything is denied to all ids
-// from the first such to the last. Only a restart of the agent empties the range.
+// The last resort, when inserting a new cgroup into `overflowed` fails too: every cgroup id from the first such failure
+// to the last is denied everything. Only a restart of the agent empties the range.
 UNPINNED __u64 first_unrecorded, last_unrecorded;
 
 // Set by whoever replaces or detaches these programs, and pinned beside their links for that. The kernel goes on
-// running them for a while, and no agent would take a cgroup out of their record meanwhile.
+// running them for a while, during which no agent would remove a cgroup from their `overflowed`.
 MAP(retired, ARRAY, __u32, __u32, 1, 0);
 
 static __always_inline bool is_retired(void) {
@@ -36,7 +36,7 @@ static __always_inline void add_unrecorded(__u64 cgroup_id) {
     last_unrecorded = cgroup_id;
 }
 
-// The cgroup's entry, made empty if it had none. Null if there is no room.
+// The cgroup's entry, created empty if it had none. Null if the map is full.
 static __always_inline struct bh_binding *overflow_entry_for(__u64 cgroup_id) {
     const struct bh_binding none = {};
     if (bpf_map_update_elem(&overflowed, &cgroup_id, &none, BPF_NOEXIST) == 0) {

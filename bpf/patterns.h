@@ -1,12 +1,12 @@
-// What patterns such as /work/**/.env take away. policy/decision/patterns.cpp states the same over paths.
+// Path patterns such as /work/**/.env, which remove rights. policy/decision/patterns.cpp is the userspace version.
 //
-// These run beside check_paths() and not within it: on Linux 6.1 the stack holds no further frame.
+// These run after check_paths() and not within it: on Linux 6.1 the stack has no room for another frame.
 #pragma once
 
 #include "automaton.h"
 #include "rules.h"
 
-// How many of the path's last names lie at or beneath a match of one directory's exceptions. In doubt, none.
+// How many trailing components lie at or beneath a match of one directory's exceptions. 0 if the scan fails.
 static __always_inline __u32 excepted_names(const struct mount_path *path, struct scan *scan, struct match directory) {
     if (!directory.has_value || is_exact(directory)) {
         return 0;
@@ -17,8 +17,8 @@ static __always_inline __u32 excepted_names(const struct mount_path *path, struc
     return scan->rights && scan->rule ? scan->names + 1 - scan->rule : 0;
 }
 
-// Adds the patterns of one directory to the verdict, or its exceptions to `excepted`, which counts names. Returns why
-// they refuse, BH_ALLOWED, or NO_SUCH_DIRECTORY.
+// Applies one pattern directory: its patterns to the verdict, or its exceptions to `excepted`, a count of trailing
+// components. Returns the reason for a denial, BH_ALLOWED, or NO_SUCH_DIRECTORY.
 __global_subprog int check_pattern_directory(struct request *request, __u64 set, __u32 index, __u32 *excepted) {
     struct scan scan = {.directory = index, .state = BH_FIRST_STATE, .rights = EVERY_RIGHT};
     const int edge_value =
@@ -30,14 +30,14 @@ __global_subprog int check_pattern_directory(struct request *request, __u64 set,
         *excepted = 0;
     }
     if ((edge_value & OWN_PATTERNS) && set == PROJECT_SET &&
-        !checks_project_rules(request)) { // it is asked for a share
+        !checks_project_rules(request)) { // checked only for a share
         return BH_ALLOWED;
     }
     const struct match directory = tree_lookup(scan.tree, &request->path);
     if (directory.error) {
         return directory.error;
     }
-    // Without a mount, a directory in a filesystem above goes unseen.
+    // Without a mount, a pattern directory in a parent mount's filesystem cannot be found.
     request->verdict.info.has_rules_inside |= directory.has_value || !request->path.mount;
     scan.tree = request->subject.sets[set];
     if (edge_value & BH_OF_EXCEPTIONS) {
@@ -63,7 +63,7 @@ __global_subprog int check_pattern_directory(struct request *request, __u64 set,
     return bh_missing_reason(scan.rights, request->need);
 }
 
-// For a request that the paths allow. A container's grants have the project's patterns by the container's own paths.
+// Runs once the path rules allow. A container's grants repeat the project's patterns with the container's paths.
 __global_subprog enum bh_reason check_patterns(struct request *request) {
     if (!request || !request->need || (request->flags & IN_LAYER)) {
         return BH_ALLOWED;
@@ -81,7 +81,7 @@ __global_subprog enum bh_reason check_patterns(struct request *request) {
     return BH_ALLOWED;
 }
 
-// Whether a name lies at or beneath a match of a tree's own exceptions, so that its contents have its rights.
+// Whether a dentry lies at or beneath a match of the tree's own exceptions, so that its descendants have its rights.
 __global_subprog int is_excepted(const struct request *request, __u64 name, __u32 tree) {
     if (!request) {
         return false;
@@ -104,9 +104,9 @@ __global_subprog int is_excepted(const struct request *request, __u64 name, __u3
 
 enum { OUTSIDE, INSIDE };
 
-// What one directory's patterns mean for the files beneath a name: OUTSIDE, INSIDE, or more where the name is the first
-// component of some. Two names with the same answer give their contents the same rights. The answer for a directory of
-// exceptions also has BH_OF_EXCEPTIONS.
+// How one directory's patterns apply beneath a dentry: OUTSIDE, INSIDE, or a higher value if its name is the first
+// component of some patterns. Two dentries with the same context give their descendants the same rights. The context
+// for a directory of exceptions also has BH_OF_EXCEPTIONS.
 __global_subprog int pattern_context(const struct request *request, __u64 name, __u32 tree, __u32 index) {
     struct scan scan = {.directory = index, .names = 1, .rights = EVERY_RIGHT};
     const int edge_value = find_pattern_directory(tree, index, &scan.tree);
@@ -124,8 +124,8 @@ __global_subprog int pattern_context(const struct request *request, __u64 name, 
     return (INSIDE + (int)scan.rule) | (edge_value & BH_OF_EXCEPTIONS);
 }
 
-// Rule 5: whether a directory or a symlink that moves from `old_name` to the request's path would take names out from
-// under a pattern, or put some there. With no old name, whether a new symlink would.
+// Rule 5: whether moving a directory or a symlink from `old_name` to the request's path would change which patterns
+// match beneath it. If `old_name` is 0, whether a new symlink would.
 __global_subprog int evades_patterns(const struct request *request, __u64 old_name) {
     if (!request) {
         return true;

@@ -1,4 +1,4 @@
-// Programs that the agent calls, for what only the kernel knows for sure. They return an errno.
+// Syscall programs that the agent runs, for what only the kernel knows for sure. They return an errno.
 #pragma once
 
 #include "cgroups.h"
@@ -23,7 +23,7 @@ static __always_inline struct task_struct *peer_of(int fd) {
     return link ? CONTAINER_OF(link, struct task_struct, pid_links) : 0;
 }
 
-// A tmpfs with one mount, in another namespace than the agent's, holds nothing that the node shares.
+// A tmpfs with one mount, in another namespace than the agent's, holds no file that the host can reach.
 static __always_inline bool could_be_private(struct mount *mount) {
     struct super_block *filesystem = READ(mount, mnt.mnt_sb);
     return READ(filesystem, s_magic) == TMPFS_MAGIC && READ(filesystem, s_active.counter) == 1 &&
@@ -45,7 +45,7 @@ int on_sb_delete(const __u64 *arguments) {
     return 0;
 }
 
-// One step of the way from a descriptor to the top; agent/kernel/locator.cpp takes the others.
+// One step up from a descriptor to the namespace's root. agent/kernel/locator.cpp calls this in a loop.
 SEC("syscall")
 int query_path(void *context) {
     struct bh_path_query *query = &path_query;
@@ -169,7 +169,7 @@ int query_verdict(void *context) {
     return 0;
 }
 
-// The agent's pid namespace may not be the first, so it cannot say this itself.
+// Records the agent's global pid, which the agent cannot know from inside a pid namespace.
 SEC("syscall")
 int mark_agent(void *context) {
     state.agent_start_time = READ(current_task(), group_leader, start_time);

@@ -3,7 +3,7 @@
 
 #include "subject.h"
 
-// What a cgroup has put into the ring while that was half full.
+// What a cgroup has written to the ring buffer while it was at least half full.
 struct ring_quota {
     __u64 position; // of its last event
     __u64 bytes;
@@ -57,7 +57,7 @@ static long format_long_name(__u32 iteration, struct writer *writer) {
     return format_name(writer, BH_LONG_TEXT);
 }
 
-// Writes a path as the task sees it.
+// Writes a path's components, last first, up to `cursor.root`.
 static __always_inline void format_path(struct writer *writer, struct mount_path path, __u32 capacity) {
     writer->cursor.at = path;
     writer->cursor.is_complete = false;
@@ -104,7 +104,7 @@ static __always_inline __u64 cgroup_id_of(const struct request *request) {
     return READ(cgroup, kn, id);
 }
 
-// Whether a refusal is only recorded.
+// Whether a denial is only logged, and not enforced.
 static __always_inline bool is_audited(const struct request *request) {
     return request->flags & CHECKS_ALL_RULES;
 }
@@ -148,7 +148,7 @@ __global_subprog int charge_quota(const struct request *request, __u64 size) {
     return true;
 }
 
-// Returns false if the texts need more than `capacity` and a larger record is to be had.
+// Returns false if the paths need more than `capacity`, so that the caller must retry with a long event.
 static __always_inline bool emit_event(const struct request *request, __u32 capacity) {
     const __u64 size = sizeof(struct bh_event) + capacity + BH_NAME_SIZE;
     if (!charge_quota(request, size)) {
@@ -168,7 +168,7 @@ static __always_inline bool emit_event(const struct request *request, __u32 capa
     bool is_complete = writer.cursor.is_complete;
     if ((request->flags & ON_SOURCE_MOUNT) && request->path.mount) {
         append(&writer, "", capacity);
-        writer.cursor.root.mount = 0; // so on to the top of the host's namespace
+        writer.cursor.root.mount = 0; // so go on to the root of the host's mount namespace
         format_path(&writer, request->path, capacity);
         writer.cursor.root = path_of(&fs->root);
     }

@@ -1,4 +1,4 @@
-// One hook's question, and what the decision learns while it answers.
+// One hook's access request, and what the decision finds out about its path.
 #pragma once
 
 #include "kernel.h"
@@ -6,35 +6,35 @@
 enum request_flag {
     CHECKS_ALL_RULES = 1 << 0, // whatever the project's mode; see verdict.h
     IN_LAYER = 1 << 1,         // a stacked filesystem's call on one of its layers, where only rule 1 holds
-    MAY_HAVE_FD = 1 << 2,      // harmless if the task already holds such a descriptor
+    MAY_HAVE_FD = 1 << 2,      // allowed if the task already has the file open in that mode
     IN_LOOKUP = 1 << 3,        // the task's nameidata describes the call
     MAKES_OVERLAY = 1 << 4,
-    FOR_ANOTHER = 1 << 5, // the agent asks, so the current task is not the subject's
-    BY_LANDLOCK = 1 << 6, // Landlock has refused; only the record is missing
+    FOR_ANOTHER = 1 << 5, // a query from the agent, so the current task is not the subject's
+    BY_LANDLOCK = 1 << 6, // Landlock has denied the call, which only needs logging
     NOT_LOGGED = 1 << 7,
     // The decision sets these.
     ON_SOURCE_MOUNT = 1 << 8,   // the path's mount is the source of `task_mount`; see bind_mounts.h
-    IN_OWN_FILESYSTEM = 1 << 9, // the workload made it
+    IN_OWN_FILESYSTEM = 1 << 9, // the workload created the superblock
     HAS_PATTERNS = 1 << 10,     // in some rule set
 };
 
-// What the decision has learned of a path. Rules 5 and 6 and the cache go on from it.
+// What the decision has found out about a path, for rules 5 and 6 and for the cache.
 struct path_info {
     __u32 owner;
     __u32 missing_rights : 20;    // for each rule set, RIGHTS_BITS bits: the rights that it does not give
     __u32 edge_flags : 7;         // BH_EDGE_PROTECTED and BH_EDGE_AGENT_*
     __u32 own_terminals_only : 1; // by any set
-    __u32 is_listed : 1;          // some set has a rule for this very name
+    __u32 is_listed : 1;          // some set has a rule for exactly this path
     __u32 is_unlisted : 1;        // some set has none
-    __u32 has_roots_inside : 1;   // a name in it may have another owner
-    __u32 has_rules_inside : 1;   // or other rights
+    __u32 has_roots_inside : 1;   // a child may have another owner
+    __u32 has_rules_inside : 1;   // a child may have other rights
 };
 
 enum { RIGHTS_BITS = 4, EVERY_RIGHT = BH_READ | BH_WRITE | BH_EXECUTE | BH_CONNECT };
 
 struct verdict {
     struct path_info info;
-    __u32 rule; // the one that refused, with `set` as in bh_event
+    __u32 rule; // the number of the rule that denied, with `set` as in bh_event
     __u8 set;
     __u8 reason;          // a bh_reason
     __u8 branch_distance; // the least of any tree that was searched; see walk.h
@@ -46,10 +46,10 @@ struct request {
     struct bh_subject subject;
     struct mount_path path;
     struct mount *task_mount;
-    struct verdict verdict;            // the last on `path`
-    __u16 rule_distances[BH_MAX_SETS]; // the names between that path and each set's nearest rule
+    struct verdict verdict;            // of the latest check of `path`
+    __u16 rule_distances[BH_MAX_SETS]; // components between `path` and each set's nearest rule
     __u16 flags;
-    __u8 checked_sets; // a bit for each rule set that counts at that path
+    __u8 checked_sets; // a bit for each rule set that applies to `path`
     __u8 operation, need;
 };
 
@@ -57,7 +57,7 @@ static __always_inline bool is_bound(const struct bh_subject *subject) {
     return bh_is_bound(subject);
 }
 
-// Whether the parts of rules 5 and 6 hold that rule 1 rests on.
+// Whether the subject is held to the parts of rules 5 and 6 that rule 1 depends on.
 static __always_inline bool is_confined(const struct bh_subject *subject) {
     return subject->kind >= BH_KIND_GUARDED;
 }
@@ -85,7 +85,7 @@ static __always_inline bool checks_every_way_out(const struct request *request) 
     return mode_of(request) == BH_ENFORCE_ALL || has_sandbox(&request->subject);
 }
 
-// As the task came to it.
+// The path with the mount that the task used, before resolve_bind_mount() replaced that.
 static __always_inline struct mount_path task_path(const struct request *request) {
     struct mount *mount = (request->flags & ON_SOURCE_MOUNT) ? request->task_mount : request->path.mount;
     return (struct mount_path){request->path.dentry, mount};

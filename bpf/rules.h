@@ -1,11 +1,11 @@
-// Who owns a path, and which rule of each rule set holds there.
+// Finds the project that owns a path, and each rule set's nearest rule.
 #pragma once
 
 #include "request.h"
 #include "walk.h"
 
-// A subject's rule sets are its project's, and then one for each sandbox. A job's or a pod's grants lie where
-// the first sandbox's rules would, and count as part of the project's.
+// A subject's rule sets are its project's, and then one for each sandbox. A job's or a pod's grants take the first
+// sandbox's slot, and count as part of the project's set.
 enum { PROJECT_SET = 0, GRANTS_SET = 1 };
 
 static __always_inline bool has_rule_set(const struct bh_subject *subject, __u32 set) {
@@ -17,7 +17,7 @@ static __always_inline bool checks_set(const struct request *request, __u32 set)
     return (*(const volatile __u8 *)&request->checked_sets >> set & 1) && request->subject.sets[set];
 }
 
-// Grants too. Unrolled, the loop takes more stack than Linux 6.1 has left.
+// Includes the grants' slot. Unrolled, the loop takes more stack than Linux 6.1 has left.
 #define FOR_EACH_CHECKED_SET(set, request) \
     _Pragma("nounroll") for (__u32 set = 0; (set) < BH_MAX_SETS; (set)++) if (checks_set(request, set))
 
@@ -26,7 +26,7 @@ struct rule {
     __u8 set;           // as in bh_event; 0 if there is no rule
 };
 
-// Its `value` is a project's id, BH_UNCLAIMED, or 0 for no project.
+// The match's `value` is a project's id, BH_UNCLAIMED, or 0 for no project.
 static __always_inline struct match owner_of(const struct mount_path *path, const struct bh_subject *subject) {
     return tree_lookup(subject->owners, path);
 }
@@ -35,8 +35,8 @@ static __always_inline bool is_foreign(struct match owner, const struct bh_subje
     return owner.value && owner.value != subject->project;
 }
 
-// What its owner shares of a foreign path: BH_SHARED with the rights, or 0. A share does not reach what a mount shows
-// inside it, since that has its owner in another filesystem.
+// For another project's path, returns BH_SHARED with the shared rights, or 0. A share does not cover its submounts,
+// whose owner is found in another filesystem.
 static __always_inline __u32 shared_rights(const struct request *request, struct match owner) {
     const struct bh_subject *subject = &request->subject;
     if (!(subject->flags & BH_HAS_SHARES) || (request->flags & IN_LAYER) || (request->need & BH_CONNECT)) {
@@ -50,7 +50,7 @@ static __always_inline __u32 shared_rights(const struct request *request, struct
     return (share.rights & BH_READ) || (is_exact(share) && !request->need) ? share.rights : 0;
 }
 
-// What a rule set's tree has for a path, and what the grants have, where they join it.
+// A path's match in a rule set's tree, and in the grants if they extend that set.
 struct matches {
     struct match listed, granted;
 };
@@ -59,7 +59,7 @@ static __always_inline struct rule rule_of(struct match match, __u32 set) {
     return (struct rule){match, match.has_value && !match.error ? set + 1 : 0};
 }
 
-// A project's tree leaves out its roots, so that projects can share one. The owners' has their rights.
+// A project's tree omits its roots, so that projects can use the same tree. The owners tree has the roots' rights.
 static __always_inline struct rule rule_of_root(struct match owner) {
     return (struct rule){{.mounts_crossed = owner.mounts_crossed,
                           .distance = owner.distance,
@@ -83,7 +83,7 @@ static __always_inline __u64 distance_of(struct rule rule) {
     return rule.match.has_value ? yields << 32 | (__u32)rule.match.mounts_crossed << 16 | rule.match.distance : ~0ULL;
 }
 
-// Of two rules that lie equally near, the first. What either tree says of the name itself holds.
+// On a tie, the first rule wins. The edge flags, branch distance and error of both trees are merged.
 static __always_inline struct rule nearer_rule(struct rule first, struct rule second) {
     struct rule rule = first.match.has_value && distance_of(first) <= distance_of(second) ? first : second;
     rule.match.edge_flags = first.match.edge_flags | second.match.edge_flags;

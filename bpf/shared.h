@@ -3,11 +3,11 @@
 
 #include <linux/types.h>
 
-// Names the directory of pinned state. docs/development.md says when to raise it.
+// The version of the pinned types, which names their bpffs directory. docs/development.md says when to raise it.
 #define BH_LAYOUT 2
 
 enum bh_limit {
-    BH_CGROUP_ID_BITS = 40,      // ids count the cgroups and cgroup files made since boot
+    BH_CGROUP_ID_BITS = 40,      // cgroup ids count the cgroups and cgroup files made since boot
     BH_MAX_DEPTH = 4096,         // components and mounts above an object
     BH_MAX_DECLARED_DEPTH = 256, // components of a declared path, within one filesystem
     BH_MAX_WALK_STEPS = 96,      // mounts crossed, plus windows of a deep declared path
@@ -36,7 +36,7 @@ enum bh_limit {
     BH_FILTER_ORDER = 21,
     BH_SYSCALLS = 512,
     BH_RING_SIZE = 2 << 20,
-    BH_RING_SHARE = 32 << 10, // of the ring's upper half, for one cgroup
+    BH_RING_SHARE = 32 << 10, // one cgroup's quota of the ring buffer's upper half
     BH_SHORT_TEXT = 256,
     BH_LONG_TEXT = 8192,
 };
@@ -49,12 +49,12 @@ enum bh_right {
     BH_OWN_TERMINALS = 16, // a restriction: of the terminals here, only the workload's own
     BH_RIGHTS = 31,
     // Two restrictions on a grant; see BH_GRANTS.
-    BH_THIS_FILESYSTEM = 32,  // it does not reach into the mounts beneath it
-    BH_WHERE_UNDECLARED = 64, // it yields to any rule of the project
-    // In a project's tree: the place is another project's, which shares it. With no other right it is only a directory
-    // on the way to a share, and the rule holds for nothing beneath it.
+    BH_THIS_FILESYSTEM = 32,  // the grant does not cover submounts
+    BH_WHERE_UNDECLARED = 64, // any rule of the project overrides the grant
+    // In a project's tree: another project owns the path and shares it. With no other right, the path is only an
+    // ancestor of a share, and the rule covers nothing beneath it.
     BH_SHARED = 128,
-    BH_EXCEPTION = 256,          // on a pattern that leaves every right: no other holds at or beneath its matches
+    BH_EXCEPTION = 256,          // on a pattern that keeps every right: no other applies at or beneath its matches
     BH_DESPITE_EXCEPTIONS = 512, // on a pattern of one component that a preset has added to a sandbox
 };
 
@@ -117,17 +117,17 @@ enum bh_operation {
 #define BH_EMPTY_TREE 0xffffffffU      // no node has this one
 
 // An amendment changes a few projects at once, with no new generation. Its edges and patterns are written beside the
-// old ones, and hold while this stands for the id of the owners. Meanwhile no program reads the old ones, so the agent
-// can replace them. An amendment's edge to node 0 stands for none.
+// old ones, and apply while this value replaces the owners tree's id. Meanwhile no program reads the old ones, so the
+// agent can replace them. An amendment's edge to node 0 means that the edge is deleted.
 #define BH_AMENDED_OWNERS 0xfffffffeU
 
 // In a filesystem's serial number: a tmpfs that one sandbox made for itself, which its project cannot name.
 #define BH_PRIVATE_FILESYSTEM (1ULL << 63)
 
-// An edge of a tree of names. A tree's id is its first node, and the edges out of that node name
-// filesystems (bh_fs_root). A name continues on another edge for as long as it fills `text`.
-// Out of the first node of the owners go also the names of snapshot directories. The value of such an edge is the
-// number of names, its own included, that a snapshot adds to the live path, or 0 if that path cannot be known.
+// An edge of a trie of path components. A tree's id is its first node, whose edges name filesystem roots (bh_fs_root).
+// A component that fills `text` continues on another edge. The first node of the owners tree, which maps paths to
+// projects, also has an edge for each snapshot directory's name. Its value is the number of components, that name
+// included, that a snapshot adds to the live path, or 0 if the live path cannot be known.
 struct bh_edge_key {
     __u32 node;
     char text[BH_CHUNK + 1]; // its last byte is 1 in an amendment, and else 0
@@ -135,7 +135,7 @@ struct bh_edge_key {
 
 struct __attribute__((packed, aligned(4))) bh_fs_root {
     __u64 filesystem; // a serial number, never reused
-    __u64 inode;      // an NFS superblock has one top for each export
+    __u64 inode;      // an NFS superblock has one root dentry for each export
 };
 
 enum bh_edge_flag {
@@ -145,22 +145,22 @@ enum bh_edge_flag {
     BH_EDGE_PARTITION = 8,     // children without an edge are BH_UNCLAIMED
     BH_EDGE_AGENT_FILE = 16,   // the agent's own files, here and beneath
     BH_EDGE_AGENT_SOCKET = 32, // the agent's socket
-    BH_EDGE_AGENT_STATE = 64,  // its state, which names every project's paths, here and beneath
+    BH_EDGE_AGENT_STATE = 64,  // the agent's state, which names every project's paths, here and beneath
     BH_EDGE_PATTERNED = 128,   // on every edge of a tree that has patterns
-    // Only the agent reads these two, to amend the owners.
+    // Only the agent reads these two, to amend the owners tree.
     BH_EDGE_ROOT = 1 << 14,  // a project's root ends here
-    BH_EDGE_FIXED = 1 << 15, // the node is also there for something else, or for a second root
+    BH_EDGE_FIXED = 1 << 15, // the node also serves another purpose, or a second root
 };
 
 struct bh_edge {
     __u32 node;
     __u32 value;  // the owner's id, or the rule's number
-    __u16 rights; // among the owners: set on a root that no rule of its project stands for
+    __u16 rights; // in the owners tree: set on a root that no rule of its project covers
     __u16 flags;
 };
 
-// A tree's patterns are further edges out of its first node. For each of their directories there is an automaton, which
-// reads the names from a file upwards. State 0 matches nothing, and is where a missing edge leads.
+// A tree's path patterns are further edges out of its first node. Each pattern directory, the DIR of DIR/**/NAME, has
+// an automaton, which reads components from a file upwards. State 0 matches nothing, and is where a missing edge leads.
 struct bh_step_key {
     __u32 tree;
     __u32 no_filesystem[2]; // tells it from a bh_fs_root
@@ -172,17 +172,17 @@ struct bh_step_key {
 
 enum bh_symbol {
     BH_MATCH = 0,        // at the end of a name. The edge has the matching rule's number, and the rights that it leaves
-    BH_OTHER_BYTE = 256, // any that has no edge of its own
-    BH_NEXT_NAME = 257,  // on to the name above
-    BH_LAST_NAMES = 258, // the same, where only a match that has begun can go on
-    // From state 0. Its node is a tree that has only the directory. Its value is the state in which to read a name, for
-    // a BH_MATCH whose value tells apart the sets of patterns that the name is the first component of. Its rights are 1
-    // if the patterns are the tree's own, and 0 if the owner of a share has written them. Its value also has the
-    // bh_directory_flag.
+    BH_OTHER_BYTE = 256, // any byte that has no edge of its own
+    BH_NEXT_NAME = 257,  // on to the parent's name
+    BH_LAST_NAMES = 258, // the same, where no new match may begin
+    // From state 0. The edge's node is a tree that holds only the pattern directory. Its rights are 1 if the patterns
+    // are the tree's own, and 0 if a share's owner wrote them. Its value is the bh_directory_flag bits plus a state.
+    // Scanning one name from that state gives a BH_MATCH whose value identifies the set of patterns that have the name
+    // as their first component.
     BH_DIRECTORY = 259,
 };
 
-// The directories are numbered by author, the tree's own first, and an author's exceptions come before its patterns.
+// Pattern directories are numbered by author, the tree's own first. An author's exceptions precede its patterns.
 enum bh_directory_flag {
     BH_OF_EXCEPTIONS = 1 << 17, // each BH_MATCH leaves every right, and its value is a bh_exception_match
     BH_NEXT_AUTHOR = 1 << 18,   // the exceptions so far do not lift these patterns
@@ -191,35 +191,35 @@ enum bh_directory_flag {
 enum bh_exception_match {
     BH_SNAPSHOT_NAME, // cancels the matches beneath it
     BH_ONE_COMPONENT,
-    BH_TWO_COMPONENTS, // the name is the first, so the match is the name beneath it
+    BH_TWO_COMPONENTS, // the name is the first component, so the match is its child
 };
 
 enum { BH_FIRST_STATE = 1 };
 
 // The flags of bindings, of cgroup patterns and of projects. Their values are pinned.
 enum bh_flag {
-    BH_HAD_RULES = 1, // only in the record of a terminal's maker
+    BH_HAD_RULES = 1, // only in `terminals`: the pty's creator was bound
     BH_GUARD = 2,
     BH_EXEMPT = 4,
     BH_AUDIT = 8,   // a project's, in ownership mode too: its own rules are only recorded
     BH_QUIET = 16,  // the self-test's denials are neither logged nor counted
     BH_BROKEN = 32, // everything is denied
-    // The agent sets these four on jobs and pods. Patterns leave them alone.
-    BH_OUTER_CGROUP = 64, // the job's or the pod's own, where the scheduler or the runtime is at work
+    // The agent sets these four on jobs and pods. Cgroup patterns leave them alone.
+    BH_OUTER_CGROUP = 64, // the job's or the pod's own cgroup, where the scheduler or the runtime runs
     BH_EXEMPT_BY_AGENT = 128,
     BH_GRANTS = 256, // `rules` do not narrow the project's, but join them: the nearer rule wins
     BH_HOSTED = 512, // runc or sshd works in the cgroup
     // These two are a project's.
     BH_MODE_OWNERSHIP = 1024,
-    BH_HAS_SHARES = 2048, // others share something with it
+    BH_HAS_SHARES = 2048, // another project shares a path with this one
     // A project or a sandbox has the `containers` preset. In a subject: its mounts may be of its own making.
     BH_CONTAINERS = 4096,
-    BH_JOB = 8192, // a pattern's: root here is Slurm, even in the user namespace that it has made for the job
-    // How many user namespaces deep the workload began. Those beneath are its own.
+    BH_JOB = 8192, // a cgroup pattern's: uid 0 here is Slurm, even in the user namespace made for the job
+    // The user namespace level at which the workload began. Deeper user namespaces are its own.
     BH_START_LEVEL_SHIFT = 14,
     BH_MAX_START_LEVEL = 3,
     BH_START_LEVEL = BH_MAX_START_LEVEL << BH_START_LEVEL_SHIFT,
-    // Those that a subject keeps. Its kind and its mode stand for the others.
+    // The flags that a bh_subject keeps. Its `kind` and `mode` encode the others.
     BH_SUBJECT_FLAGS =
         BH_QUIET | BH_OUTER_CGROUP | BH_GRANTS | BH_HOSTED | BH_HAS_SHARES | BH_CONTAINERS | BH_JOB | BH_START_LEVEL,
 };
@@ -242,13 +242,13 @@ struct bh_binding {
 
 // The self-test's workload, whose binding has BH_QUIET.
 struct bh_self_test {
-    __u64 instance;       // of the programs under test. Others leave it alone
-    __u64 unbound_cgroup; // stands in for the binding, while that map is full
+    __u64 instance;       // of the programs under test. Other instances ignore the workload
+    __u64 unbound_cgroup; // counts as bound, while `bindings` is full
     __u32 rules, owners;
 };
 
-// The tree of owners doubles as the generation, so that one store switches both. Each project is an edge out of its
-// first node, whose value is the project's tree of rules, and whose flags are its bh_flag.
+// The owners tree's id is also the generation, so that one store switches both. Each project is an edge out of that
+// tree's first node. The edge's value is the project's tree of rules, and its flags are the project's bh_flag.
 struct bh_project_key {
     __u32 owners;
     __u32 no_filesystem[2]; // tells it from a bh_fs_root
@@ -263,13 +263,13 @@ enum bh_kind {
     BH_KIND_GUARDED, // rule 1, and those parts of rules 5 and 6 that it rests on
     BH_KIND_OUTER,   // the same, with the roots and the shares of a project
     BH_KIND_BOUND,   // all
-    BH_KIND_BROKEN,  // rule 8 denies everything: its project is gone or in dispute, or it found no room for a binding
+    BH_KIND_BROKEN,  // rule 8 denies everything: the project is deleted or ambiguous, or `bindings` is full
 };
 
 // A project's mode, in the order of policy::Mode.
 enum bh_mode { BH_ENFORCE_ALL, BH_ENFORCE_NONE, BH_ENFORCE_OWNERSHIP };
 
-// All that is tied to a cgroup and its ancestors. The pinned map of terminals holds these too, and is read only for
+// The combined bindings of a cgroup and its ancestors. The pinned map `terminals` holds these too, and is read only for
 // `project`, `sets`, `mounting_sets` and `flags`.
 struct bh_subject {
     __u32 project;
@@ -282,7 +282,7 @@ struct bh_subject {
     __u16 flags;
 };
 
-// Whether it has rule sets, or should have.
+// Whether the subject has rule sets, or would have if it were not broken.
 static inline int bh_is_bound(const struct bh_subject *subject) {
     return subject->kind >= BH_KIND_BOUND ? 1 : 0;
 }
@@ -328,9 +328,9 @@ enum bh_event_flag {
     BH_EVENT_PARTIAL = 4,
 };
 
-// Followed by three texts: the object's names, the unwalked rest of the path, and the program's
-// names. Each name ends in a NUL, and the last component comes first. In a container, an empty name and then the
-// object's names on the node end the first text.
+// Followed by three paths: the object's, the unwalked rest of the lookup, and the executable's. Each component ends in
+// a NUL, and the last comes first. In a container, the first path goes on with an empty component and then the object's
+// path on the host.
 struct bh_event {
     __u64 boot_ns;
     __u64 cgroup;
@@ -343,7 +343,7 @@ struct bh_event {
     char comm[16];
 };
 
-// A piece of a record that an agent leaves for its successor. No program reads it.
+// A fragment of a record that an agent leaves for its successor. No BPF program reads it.
 struct bh_piece_key {
     __u64 id;
     __u32 kind;
@@ -355,7 +355,7 @@ struct bh_piece {
     char text[255];
 };
 
-// The agent's questions to the kernel; see queries.h. Addresses are opaque to it.
+// The agent's queries; see queries.h. Kernel addresses are opaque to the agent.
 struct bh_path_query {
     __u64 dentry, mount; // in; or 0, to start from `fd`
     __s32 fd;
@@ -385,18 +385,18 @@ struct bh_verdict_query {
     __s32 peer, fd;
     __u32 need;
     __u32 reason, owner, rule, set; // out, as in bh_event
-    __u32 is_audited;               // out: the mode lets the refused access through
+    __u32 is_audited;               // out: the project's mode only logs the denial
 };
 
 struct bh_peer_query {
     __s32 fd;
-    __u32 through; // one more than a Unix socket that the peer holds, to ask about its other end instead
+    __u32 through; // 1 + the fd of a Unix socket in the peer, to query that socket's other end instead
     __u64 cgroup;
     struct bh_subject subject;
     __u32 level; // of the user namespace that owns the peer's mounts
 };
 
-// The slot of a name in the filter that spares most path components the walk.
+// A name's bit in `name_filter`, a Bloom filter that spares most path components the tree walk.
 static inline __u32 bh_filter_slot(__u64 first_bytes, __u32 length, __u32 partition) {
     if (length < 8) {
         first_bytes &= (1ULL << (length * 8)) - 1;

@@ -1,5 +1,5 @@
-// The variables that are pinned. They outlast an agent, and its programs share them with those of the next while both
-// are attached. A variable that can be worked out anew does not belong here, but among the programs' own in maps.h.
+// The pinned variables. They outlast an agent, and the old and the new programs share them while both are attached. A
+// variable that can be recomputed does not belong here: mark it UNPINNED (maps.h).
 #pragma once
 
 #include "shared.h"
@@ -17,14 +17,14 @@ struct bh_state {
     __u8 gap_4[1552];
     __u64 agent_start_time;
     __u32 agent_pid;
-    __u64 generation;     // the id of the owners, or BH_AMENDED_OWNERS. The upper half counts the switches
-    __u32 amended_owners; // the id that the latter stands for
+    __u64 generation;     // the owners tree's id, or BH_AMENDED_OWNERS. The upper half counts the switches
+    __u32 amended_owners; // the tree that BH_AMENDED_OWNERS stands for
     __u32 bound_levels;   // a bit for each cgroup level that ever had a binding
     __u32 has_partitions;
     __u32 last_node;
     __u64 last_filesystem;
     __u8 gap_5[344084];
-    __u32 mounting_projects[BH_MAX_PROJECTS / 32]; // a bit, by the id, for each whose workloads have mounted
+    __u32 mounting_projects[BH_MAX_PROJECTS / 32]; // a bit for each project whose workloads have mounted
     // The agent writes these two with each generation, so they must reach every program that reads it.
     __u64 snapshot_initials[4]; // a bit for each byte that the name of a snapshot directory starts with
     __u8 name_filter[(1 << BH_FILTER_ORDER) / 8];

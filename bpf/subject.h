@@ -5,7 +5,7 @@
 #include "overflow.h"
 #include "request.h"
 
-// What the bindings of a cgroup and of its ancestors add up to. `subject.flags` has all of their flags.
+// The combined bindings of a cgroup and its ancestors. `subject.flags` is the union of their flags.
 struct ancestry {
     struct cgroup *cgroup;
     struct bh_subject subject;
@@ -16,12 +16,12 @@ static __always_inline struct cgroup *cgroup_of(struct task_struct *task) {
     return READ(task, cgroups, dfl_cgrp);
 }
 
-// Such a cgroup has lost its binding.
+// A removed cgroup has lost its binding.
 static __always_inline bool is_removed(struct cgroup *cgroup) {
     return !(READ(cgroup, self.flags) & CSS_ONLINE);
 }
 
-// 0 past the cgroup's own level.
+// The id of the cgroup's ancestor at `level`, or 0 past the cgroup's own level.
 static __always_inline __u64 ancestor_id(struct cgroup *cgroup, __u32 level) {
     if ((int)level > READ(cgroup, level)) {
         return 0;
@@ -36,12 +36,12 @@ static __always_inline bool read_binding(void *map, const __u64 *cgroup_id, stru
     if (!binding) {
         return false;
     }
-    // In the reverse order of their writing, so that no field is seen without those that qualify it.
+    // In the reverse of query_cgroup()'s write order, so that no field is seen without those that qualify it.
     copy->matched = binding->matched;
     copy->project = binding->project;
     copy->rules = binding->rules;
     copy->flags = binding->flags;
-    return bpf_map_lookup_elem(map, cgroup_id); // or it was deleted meanwhile, and its memory may be another's
+    return bpf_map_lookup_elem(map, cgroup_id); // if it was deleted meanwhile, its memory may have been reused
 }
 
 static __always_inline void join_project(struct bh_subject *subject, __u32 project) {
@@ -117,12 +117,12 @@ static __always_inline __u32 *mounting_word(__u32 project) {
     return &state.mounting_projects[(project / 32) % (BH_MAX_PROJECTS / 32)];
 }
 
-// Its mounts outlast the preset or the mode that let them be made.
+// Whether a workload of the project ever mounted. Its mounts outlast the preset or the mode that allowed them.
 static __always_inline bool has_mounted(__u32 project) {
     return *(volatile __u32 *)mounting_word(project) >> (project % 32) & 1;
 }
 
-// An outer cgroup gets the project's tree too, since that has the shares and what their owners deny in them.
+// An outer cgroup gets the project's tree too, since that holds the shares and what their owners deny in them.
 static __always_inline void add_project(struct bh_subject *subject) {
     const __u64 project = project_in(subject->owners, subject->project);
     const __u32 flags = project >> 32;
@@ -144,14 +144,14 @@ __global_subprog enum bh_kind identify_cgroup(__u64 cgroup, struct bh_subject *s
     }
     struct ancestry ancestry = {.cgroup = (struct cgroup *)cgroup};
     hide_from_verifier(ancestry);
-    if (has_any_overflowed()) { // first, since a cgroup gets its binding before it leaves that map
-        bpf_loop(BH_PATTERN_TOKENS, add_overflow, &ancestry, 0);
+    if (has_any_overflowed()) { // first, since a cgroup gets its binding before it leaves `overflowed`
+        bpf_loop(BH_PATTERN_TOKENS, add_overflow, &ancestry, 0); // no cgroup pattern matches at a deeper level
     }
     bpf_loop(BH_MAX_CGROUP_LEVEL, add_binding, &ancestry, 0);
     *subject = ancestry.subject;
     subject->kind = kind_of(&ancestry);
     subject->flags &= BH_SUBJECT_FLAGS;
-    if (subject->flags & BH_QUIET) { // a self-test's, which only the programs under test confine
+    if (subject->flags & BH_QUIET) { // a self-test's cgroup, which only the programs under test confine
         subject->owners = state.self_test.owners;
         subject->kind = state.self_test.instance == instance ? BH_KIND_BOUND : BH_KIND_FREE;
     } else if (subject->kind != BH_KIND_FREE) {
@@ -169,7 +169,7 @@ static __always_inline bool have_same_rules(const struct bh_subject *a, const st
     __u32 difference = (a->project ^ b->project) | ((a->flags ^ b->flags) & BH_GRANTS);
     difference |= (a->flags & BH_GRANTS) ? 0 : a->sets[1] ^ b->sets[1];
     difference |= (a->mounting_sets ^ b->mounting_sets) >> 1;
-    // One could mount in the namespace that the other began in, and trusts.
+    // With different start levels, one subject could mount in a namespace that the other trusts.
     difference |= ((a->flags | b->flags) & BH_CONTAINERS) ? (a->flags ^ b->flags) & BH_START_LEVEL : 0;
     for (int set = 2; set < BH_MAX_SETS; set++) {
         difference |= a->sets[set] ^ b->sets[set];
@@ -183,7 +183,7 @@ __global_subprog int has_same_rights(const struct bh_subject *subject, __u64 cgr
            have_same_rules(subject, &other);
 }
 
-// Whether the cgroup has the subject's project and sandboxes, and perhaps more of those.
+// Whether the cgroup has the subject's project and sandboxes, and perhaps further sandboxes.
 __global_subprog int is_confined_within(const struct bh_subject *subject, __u64 cgroup) {
     struct bh_subject other = {};
     if (!subject || !cgroup || identify_cgroup(cgroup, &other) == BH_KIND_FREE) {

@@ -1,11 +1,11 @@
-// The way of every request: the subject, read once; the cache; one verdict; the record.
+// The steps of every hook: read the cgroup once, try the cache, find the subject, decide, and log a denial.
 #pragma once
 
 #include "cache.h"
 #include "hosts.h"
 #include "report.h"
 
-// The hook's argument at `index`, as a plain number: checks read through it with READ().
+// The hook's argument at `index`, as a scalar: checks dereference it with READ().
 #define ARGUMENT(type, index) ((type)arguments[index])
 
 // Describes the call in `request`, and returns why the rules that mode_of() enforces refuse it, or BH_ALLOWED.
@@ -18,7 +18,7 @@ static __always_inline bool no_fast_path(const __u64 *arguments, struct caller c
     return false;
 }
 
-// Prepares the check against the rules that the project's mode only records. Returns whether there are any.
+// Resets the request for a check against the rules that the mode only logs. Returns whether there are any.
 __global_subprog int begin_audit_pass(struct request *request) {
     if (!request || mode_of(request) == BH_ENFORCE_ALL) {
         return false;
@@ -29,8 +29,8 @@ __global_subprog int begin_audit_pass(struct request *request) {
     return true;
 }
 
-// The whole verdict, for a subject that is not free. A request is checked against the rules that its mode enforces,
-// and if they allow it, against all. A refusal by the second check is_audited().
+// The verdict for any subject but BH_KIND_FREE. The first pass checks the rules that the mode enforces. If they allow
+// the request, a second pass checks all rules, and its denial is only logged; see is_audited().
 static __always_inline enum bh_reason verdict_on(const __u64 *arguments, struct request *request,
                                                  check_function *check) {
     if (request->subject.mode == BH_ENFORCE_NONE && !has_sandbox(&request->subject)) {
@@ -45,7 +45,7 @@ static __always_inline enum bh_reason verdict_on(const __u64 *arguments, struct 
     return BH_ALLOWED;
 }
 
-// Records a refusal, and returns the hook's result. Linux 6.12 must see constants here.
+// Logs a denial, and returns the hook's result. The verifier of Linux 6.12 must see constants here.
 static __always_inline int log_and_enforce(struct request *request, enum bh_reason reason) {
     if (!reason) {
         return 0;
@@ -63,12 +63,12 @@ static __always_inline int log_and_enforce(struct request *request, enum bh_reas
     return request->operation >= BH_OP_MOUNT ? -EPERM : -EACCES;
 }
 
-// A hook calls this once. It takes a pointer whose type the verifier knows, and is cheaper than cgroup_of().
+// A hook calls this once. It takes a BTF-typed pointer, and is cheaper than cgroup_of().
 static __always_inline struct cgroup *cgroup_of_current(const struct task_struct *task) {
     return task->cgroups->dfl_cgrp;
 }
 
-// Empties a request that has only its cgroup, and fills in the subject. Rule 7: returns false if that is free.
+// Clears the request but for its cgroup, and fills in the subject. Rule 7: returns false if the process is unconfined.
 static __always_inline bool begin_request(struct request *request) {
     *request = (struct request){.cgroup = request->cgroup};
     return identify_process(request, 0) != BH_KIND_FREE;
@@ -89,8 +89,8 @@ static __always_inline int enforce(const __u64 *arguments, fast_path_function *f
     return log_and_enforce(&request, verdict_on(arguments, &request, check));
 }
 
-// The first security module to refuse ends the chain, so a call that Landlock refuses never reaches our hook. This
-// records it after Landlock's own, whichever of the two runs first.
+// The first LSM to deny ends the chain, so a call that Landlock denies never reaches our hook. This logs the denial
+// from an fexit program on Landlock's hook, whichever LSM comes first.
 static __always_inline int log_landlock_denial(const __u64 *arguments, check_function *check) {
     __u64 result = 0;
     bpf_get_func_ret((void *)arguments, &result);

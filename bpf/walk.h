@@ -1,30 +1,30 @@
-// Finds an object in a tree of names.
+// Looks up an object in a trie of path components (bh_edge_key in shared.h).
 //
-// A search follows the object's path from the root of a filesystem. The first such path stays in the object's own
-// filesystem, so no bind mount changes it. Each further one starts one mount higher up. The first on which the tree has
-// a value decides.
+// A search walks up d_parent to a filesystem's root, and then down the tree by the names passed. The first path tried
+// stays in the object's own filesystem, so no bind mount changes it. Each further path starts one mount higher up. The
+// first path on which the tree has a value decides.
 //
-// Where the descent leaves the tree at a snapshot directory, it passes over the snapshot's names and goes on as along
-// the live path. What it finds beyond gives no right but to read.
+// Where the descent leaves the tree at a snapshot directory, it skips the snapshot's components and continues along the
+// live path. A rule found after that gives only the right to read.
 #pragma once
 
 #include "edges.h"
 
-enum { WINDOW = 8 }; // names kept from one climb; a deeper declared path takes another
+enum { WINDOW = 8 }; // dentries kept from one walk up; a deeper declared path takes another
 
-// Beside the bh_edge_flag of a descent.
+// In `walk.flags`, beside the bh_edge_flag bits.
 enum { IN_SNAPSHOT = 1 << 8, UNKNOWN_LIVE_PATH = 1 << 9, HOLDS_UNKNOWN_PATHS = 1 << 10, AMENDED = 1 << 11 };
 
-// A tree branches at a directory in which a name may have a value of its own. An object's branch distance counts the
-// names up to the nearest such directory, which may be the object itself.
+// A tree branches at a directory whose children may have values of their own. An object's branch distance counts the
+// components up to the nearest such directory, which may be the object itself.
 enum { FAR_FROM_BRANCH = 63 };
 
-// What a tree holds at an object, or nearest above it. The bit-fields travel in one register: Linux 6.1
-// has no stack to spare for them.
+// A tree's value for an object, or for its nearest ancestor that has one. The bit-fields travel in one register: Linux
+// 6.1 has no stack to spare for them.
 struct match {
     __u32 value;
     __u64 mounts_crossed : 8; // mounts between the value and the object
-    __u64 distance : 16;      // names between them
+    __u64 distance : 16;      // components between them
     __u64 rights : 8;
     __u64 edge_flags : 8; // BH_EDGE_PROTECTED, BH_EDGE_AGENT_* and BH_EDGE_PATTERNED, where they hold for the object
     __u64 error : 8;      // a bh_reason, if the object's path cannot be found
@@ -37,10 +37,10 @@ struct match {
 struct search {
     struct mount_path object;
     struct mount *mount;    // in whose filesystem the current path starts
-    struct dentry *matched; // the last name matched on that path
+    struct dentry *matched; // the last dentry matched on that path
     __u32 tree;
-    __u32 node;  // 0 at its start
-    __u16 below; // names between `matched` and the object, the object's included
+    __u32 node;  // 0 at the start of a path
+    __u16 below; // components between `matched` and the object, the object's included
     __u16 mounts_crossed;
     __u16 last_flags; // of the edge to `node`, with IN_SNAPSHOT
     __u8 skips;
@@ -50,7 +50,7 @@ struct search {
 enum walk_end { WALKING, AT_FS_ROOT, AT_LIMIT, NO_SUCH_PATH };
 
 struct walk {
-    struct dentry *names[WINDOW]; // the last ones passed, by depth
+    struct dentry *names[WINDOW]; // the last dentries passed, by depth
     struct dentry *dentry;
     union {
         struct { // going up
@@ -66,7 +66,7 @@ struct walk {
     __u16 depth, limit, value_depth;
     union {
         __u8 mounts_crossed; // going up
-        __u8 skips;          // coming down: the snapshot's names that are yet to pass
+        __u8 skips;          // coming down: the snapshot's components still to skip
     };
     __u8 end;
 };
@@ -103,7 +103,7 @@ static __always_inline long skip_snapshot_name(struct walk *walk, struct dentry 
     return LOOP_AGAIN;
 }
 
-// For a name that the tree lacks, which is in `key`.
+// Called when the tree has no edge for the name in `key`, which may be a snapshot directory's.
 static __always_inline long enter_snapshot(struct walk *walk, struct dentry *dentry, struct bh_edge_key *key) {
     const __u8 initial = key->text[0];
     if (walk->offset || !(state.snapshot_initials[initial / 64] >> (initial % 64) & 1)) {
@@ -219,7 +219,7 @@ static __always_inline int end_descent(struct search *search, const struct walk 
     }
     if (walk->depth == 0) {
         struct dentry *object = search->object.dentry;
-        // A plain file in a directory that merely has such a name leads to nothing that must stay.
+        // A non-directory needs no protection just because an ancestor is named like a snapshot directory.
         const bool is_snapshot_lookalike =
             (walk->flags & IN_SNAPSHOT) && (READ(object, d_inode, i_mode) & S_IFMT) != S_IFDIR;
         match->protected_on = (match->edge_flags & BH_EDGE_PROTECTED) ? match->protected_on : search->mounts_crossed;
@@ -240,8 +240,8 @@ static __always_inline int end_descent(struct search *search, const struct walk 
     return cross_mount(search);
 }
 
-// Climbs from the object to the filesystem's root, or to where the last window ended, and comes
-// down the tree by the names passed.
+// Walks up from the object to the filesystem's root, or to where the last window ended, and then down the tree by the
+// names passed.
 __global_subprog int search_window(struct search *search) {
     if (!search) {
         return LOOP_END;
@@ -309,7 +309,7 @@ __global_subprog int search_tree(__u32 tree, const struct mount_path *object, st
     return 0;
 }
 
-// The verifier lets a __global_subprog function return only a number, so this one returns the rest.
+// A global subprogram can return only a scalar, so this wrapper returns the struct.
 static __always_inline struct match tree_lookup(__u32 tree, const struct mount_path *object) {
     struct match match = {};
     search_tree(tree, object, &match);

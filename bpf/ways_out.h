@@ -1,4 +1,4 @@
-// Rule 6 where it concerns a file. hooks_escape.h has the other ways out.
+// Rule 6, against escapes from confinement, where it concerns a file. hooks_escape.h has the other escapes.
 #pragma once
 
 #include "descriptors.h"
@@ -16,8 +16,8 @@ static __always_inline bool acts_as_root(void) {
     return !READ(cred, euid.val) || !READ(cred, fsuid.val);
 }
 
-// A workload's own /proc and /sys hold the node's settings too. Uid 0 changes those with no capability, and udev gives
-// some files of /sys to users.
+// A procfs or sysfs that the workload mounted still exposes the host's settings. Uid 0 changes those with no
+// capability, and udev gives some files of /sys to users.
 static __always_inline bool is_own_proc_or_sysfs(const struct request *request) {
     struct dentry *file = request->path.dentry;
     if (!(request->flags & IN_OWN_FILESYSTEM)) {
