@@ -8,10 +8,10 @@ option(BULKHEAD_STATIC "Link in the libraries that Debian has as archives, so th
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
-set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+add_compile_options(-fPIC) # for the Slurm plugin, and everywhere, so that one precompiled header fits all
 add_compile_options(-Wall -Wextra -Werror -Wno-missing-field-initializers -fstack-protector-strong)
-add_compile_definitions(_GLIBCXX_ASSERTIONS)
-add_link_options(-Wl,-z,relro,-z,now,--gc-sections)
+add_compile_definitions(_GLIBCXX_ASSERTIONS BULKHEAD_VERSION="${PROJECT_VERSION}")
+add_link_options(-Wl,-z,relro,-z,now,--gc-sections,--as-needed)
 
 include(GNUInstallDirs)
 include(cmake/library.cmake)
@@ -24,27 +24,24 @@ pkg_check_modules(yaml REQUIRED IMPORTED_TARGET yaml-cpp)
 external_library(libbpf elf z) # Debian 13's archive of libelf is incomplete
 external_library(protobuf-lite)
 external_library(sqlite3)
-external_library(nettle)
 external_library(libutf8proc)
 set(libcsv $<IF:$<BOOL:${BULKHEAD_STATIC}>,-l:libcsv.a,-lcsv>)
-pkg_check_modules(microhttpd REQUIRED libmicrohttpd) # for its header: base/microhttpd.h loads it
-pkg_check_modules(libpq REQUIRED libpq)              # the same, in fleet/libpq.h
-
-# Each may use only those before it. docs/development.md draws them.
-foreach(folder base bpf policy
-        config
-        agent sandbox gateway migrate fleet cli deploy)
-    add_subdirectory(${folder})
+foreach(name archive:libarchive libpq:libpq microhttpd:libmicrohttpd nettle:nettle prometheus:prometheus-cpp-core
+        systemd:libsystemd) # only bulkheadd links these
+    string(REPLACE : ";" name ${name})
+    list(INSERT name 1 REQUIRED IMPORTED_TARGET)
+    pkg_check_modules(${name})
 endforeach()
-# Every node keeps the program in memory, and these do little work for their size.
-target_compile_options(bulkhead PRIVATE -Os)
-foreach(part agent audit control fleet kernel kubernetes metrics migrate requests sandbox slurm workloads)
-    target_compile_options(bulkhead_${part} PRIVATE -Os)
+precompile_headers()
+
+# docs/development.md draws which may use which, and tests/cli/test_layers.py holds them to it.
+foreach(folder base bpf policy site config compile api http denials sandbox plugins agent gateway migrate cli deploy)
+    add_subdirectory(${folder})
 endforeach()
 if(BULKHEAD_TESTS)
     enable_testing()
     add_subdirectory(tests)
 endif()
-if(BULKHEAD_TESTS OR BULKHEAD_FUZZ)
+if(BULKHEAD_FUZZ)
     add_subdirectory(tests/fuzz)
 endif()

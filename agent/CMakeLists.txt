@@ -1,4 +1,4 @@
-foreach(part maps kernel control audit metrics projects workloads slurm kubernetes requests)
+foreach(part maps kernel metrics projects workloads server)
     add_subdirectory(${part})
 endforeach()
-bulkhead_library(agent PARTS kernel kubernetes metrics requests slurm)
+bulkhead_library(agent PARTS metrics server)

@@ -1,8 +1,8 @@
 #include "agent/agent.h"
 
-#include "agent/kubernetes/gate.h"
 #include "base/storage.h"
 #include "base/text.h"
+#include "plugins/kubernetes/gate.h"
 
 #include <sys/signalfd.h>
 
@@ -17,11 +17,11 @@ constexpr auto tick = std::chrono::seconds(2);
 // SQLite's shared memory and locks do not hold across a network, and the loop would wait for that storage.
 static std::string judge_state_directory(const std::string &directory) {
     const os::Mount mount = os::mount_at(os::read_mounts().value_or(std::vector<os::Mount>()),
-                                         os::watched([&] { return policy::resolve(directory); }).path);
+                                         os::with_io_timeout(site::real_path, directory));
     return os::is_remote(mount) ? fmt::format("the state directory {} is on {}, which is unsafe: the denial store may "
                                               "be damaged, and the agent hangs "
                                               "with the server; put it on a local disk",
-                                              inert(directory), inert(mount.type))
+                                              quote(directory), quote(mount.type))
                                 : "";
 }
 
@@ -38,7 +38,7 @@ void Agent::follow_stalls() {
           std::tuple(&before, &std::as_const(stalled_), "answers again")}) {
         for (const std::string &place : *these) {
             if (!std::ranges::binary_search(*others, place)) {
-                options_.notice(fmt::format("the storage at {} {}", inert(place), news));
+                options_.notice(fmt::format("the storage at {} {}", quote(place), news));
             }
         }
     }
@@ -87,8 +87,8 @@ Result<> Agent::start() {
     }
     publish_health();
     TRY(recorder_.start(kernel_.programs()));
-    server_ = TRY(control::Server::listen(options_.paths.socket));
-    std::ranges::for_each(kernel_.programs().fit().notes(), options_.notice);
+    server_ = TRY(Server::listen(options_.paths.socket));
+    std::ranges::for_each(kernel_.programs().features().notes(), options_.notice);
     for (const auto &[project, note] : projects_.site().notes) {
         options_.notice(note);
     }
@@ -121,10 +121,10 @@ Result<> Agent::serve(const os::Fd &signals) {
         follow_stalls();
         publish_health();
     };
-    const auto handler = [&](const control::Caller &caller, std::string_view line, bool may_wait) {
+    const auto handler = [&](const Caller &caller, std::string_view line, bool may_wait) {
         const auto reply = answer(caller, line, may_wait);
         settle();
-        return may_wait && !reply && reply.error().is_pending() ? std::nullopt : std::optional(control::encode(reply));
+        return may_wait && !reply && reply.error().is_pending ? std::nullopt : std::optional(api::encode(reply));
     };
     auto next_tick = std::chrono::steady_clock::now();
     while (!is_detached_) {

@@ -4,18 +4,18 @@
 
 #include "agent/daemon.h"
 #include "agent/kernel/enforcement.h"
-#include "agent/kubernetes/pods.h"
-#include "agent/kubernetes/runtime.h"
 #include "agent/metrics/endpoint.h"
 #include "agent/recorder.h"
-#include "agent/requests/census.h"
-#include "agent/requests/launch_log.h"
-#include "agent/requests/launches.h"
-#include "agent/requests/manual_bindings.h"
-#include "agent/requests/questions.h"
-#include "agent/requests/turns.h"
-#include "agent/slurm/jobs.h"
-#include "agent/slurm/sweeper.h"
+#include "agent/server/launch_log.h"
+#include "agent/server/manual_bindings.h"
+#include "agent/server/policy_queries.h"
+#include "agent/server/rate_limiter.h"
+#include "agent/server/sandbox_service.h"
+#include "agent/server/workload_queries.h"
+#include "agent/workloads/jobs.h"
+#include "agent/workloads/pods.h"
+#include "agent/workloads/runtime.h"
+#include "agent/workloads/sweeper.h"
 
 namespace bulkhead::daemon {
 
@@ -39,13 +39,13 @@ class Agent {
     void show_life();
     void follow_stalls();
     void release_own_pod();
-    Result<control::Reply> answer(const control::Caller &caller, std::string_view line, bool may_wait);
+    Result<api::Reply> answer(const Caller &caller, std::string_view line, bool may_wait);
 
     void publish_health();
     [[nodiscard]] std::vector<std::string> problems() const; // why some rule may not be enforced
     [[nodiscard]] std::vector<std::string> describe_stalls(bool is_for_root) const;
-    [[nodiscard]] control::Status brief_status() const;
-    [[nodiscard]] control::Status status(bool is_for_root) const;
+    [[nodiscard]] api::Status brief_status() const;
+    [[nodiscard]] api::Status status(bool is_for_root) const;
 
     const Options &options_;
     const policy::Settings &started_with_;
@@ -55,9 +55,9 @@ class Agent {
     maps::Registry registry_;
     maps::TreeStore trees_{kernel_.edges()};
     maps::Publisher publisher_{trees_, kernel_.edges(), kernel_.generations()};
-    Sandboxes sandboxes_{cgroups_, kernel_.bindings(), kernel_.handover(), trees_, registry_};
-    ScheduledWorkloads scheduled_{kernel_.bindings(), kernel_.handover(), trees_, registry_};
-    Projects projects_{kernel_.locator(), kernel_.handover(), publisher_, registry_, options_.paths};
+    Sandboxes sandboxes_{cgroups_, kernel_.bindings(), kernel_.pinned_store(), trees_, registry_};
+    ScheduledWorkloads scheduled_{kernel_.bindings(), kernel_.pinned_store(), trees_, registry_};
+    Projects projects_{kernel_.locator(), kernel_.pinned_store(), publisher_, registry_, options_.paths};
     Configuration configuration_{projects_, cgroups_, options_.overrides(),
                                  [this] { return sandboxes_.match_other_cgroups(); }, options_.notice};
 
@@ -66,17 +66,17 @@ class Agent {
     Pods pods_{cgroups_, kernel_.locator(), registry_, projects_, configuration_, scheduled_, options_.notice};
     kubernetes::Runtime runtime_{options_.nri_socket, pods_.events(), options_.notice};
 
-    Launches launches_{cgroups_, kernel_.bindings(), kernel_.locator(), registry_, projects_, sandboxes_};
+    SandboxService sandbox_service_{cgroups_, kernel_.bindings(), kernel_.locator(), registry_, projects_, sandboxes_};
     ManualBindings manual_bindings_{cgroups_, kernel_.bindings(), registry_, sandboxes_, scheduled_};
-    Questions questions_{cgroups_, kernel_.bindings(), registry_, projects_};
-    Census census_{cgroups_, kernel_.bindings(), registry_, projects_, sandboxes_};
+    PolicyQueries policy_queries_{cgroups_, kernel_.bindings(), registry_, projects_};
+    WorkloadQueries workload_queries_{cgroups_, kernel_.bindings(), registry_, projects_, sandboxes_};
     LaunchLog launch_log_{options_.notice};
-    Turns turns_;
+    RateLimiter rate_limiter_;
 
     metrics::Health health_{};
     Recorder recorder_{options_.paths.state_directory, registry_, health_, options_.log, options_.notice};
     metrics::Endpoint endpoint_;
-    control::Server server_;
+    Server server_;
     bool is_detached_ = false;
     uint64_t missed_runs_ = 0; // as of the last tick
     std::string own_pod_error_, state_warning_;

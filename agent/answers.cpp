@@ -1,27 +1,27 @@
 #include "agent/agent.h"
-#include "agent/kubernetes/gate.h"
-#include "agent/requests/edits.h"
-#include "agent/requests/own_denials.h"
+#include "agent/server/edits.h"
+#include "agent/server/own_denials.h"
+#include "plugins/kubernetes/gate.h"
 
 namespace bulkhead::daemon {
 
-using namespace control;
+using namespace api;
 
 // Each request has passed check_permission().
 struct Agent::Answers {
     Agent &agent;
-    const Asker &asker;
+    const Requester &requester;
 
     static Result<Reply> done(const Result<> &result) {
         return result ? Result<Reply>(Done()) : Failure(result.error());
     }
 
     [[nodiscard]] Result<const policy::Project *> project(const std::string &name) const {
-        return project_for(asker, name, agent.registry_, agent.configuration_);
+        return project_for(requester, name, agent.registry_, agent.configuration_);
     }
 
     Result<Reply> operator()(const StatusRequest &request) const {
-        return request.is_brief ? agent.brief_status() : agent.status(asker.is_administrator());
+        return request.is_brief ? agent.brief_status() : agent.status(requester.is_administrator());
     }
 
     Result<Reply> operator()(const DetachRequest & /*request*/) const {
@@ -32,24 +32,23 @@ struct Agent::Answers {
         return Done();
     }
 
-    Result<Reply> operator()(const ReloadRequest &request) const {
-        if (!request.is_forced) {
-            return done(agent.configuration_.reload_if_changed());
-        }
-        return done(request.only_changes ? agent.configuration_.reload_changes() : agent.configuration_.reload());
+    Result<Reply> operator()(const ReloadRequest &wanted) const {
+        using enum config::Trigger;
+        const config::Trigger forced = wanted.only_changes ? reload_changes : reload_all;
+        return done(agent.configuration_.reload(wanted.is_forced ? forced : request));
     }
 
     Result<Reply> operator()(const FilesRequest &request) const {
         return TRY(files_for(request, agent.projects_, agent.configuration_));
     }
 
-    Result<Reply> operator()(const VouchRequest &request) const {
-        return done(vouch_for(request, agent.projects_, agent.configuration_));
+    Result<Reply> operator()(const ValidateRequest &request) const {
+        return done(validate_edit(request, agent.projects_, agent.configuration_));
     }
 
     Result<Reply> operator()(const BindRequest &request) const {
-        const uint32_t id =
-            TRY(agent.projects_.id_of(TRY(agent.configuration_.find(request.project, asker.may_wait))->name));
+        const uint32_t id = TRY(
+            agent.projects_.id_of(TRY(agent.configuration_.find_or_reload(request.project, requester.may_wait))->name));
         return done(agent.manual_bindings_.bind(request.cgroup, id));
     }
 
@@ -58,49 +57,56 @@ struct Agent::Answers {
     }
 
     Result<Reply> operator()(const ProjectRequest &request) const {
-        return TRY(agent.launches_.describe(asker, TRY(project(request.project))));
+        return TRY(agent.sandbox_service_.describe(requester, TRY(project(request.project))));
     }
 
     Result<Reply> operator()(const ConfineRequest &request) const {
-        return done(agent.launches_.confine(asker, TRY(project(request.project)), request));
+        return done(agent.sandbox_service_.confine(requester, TRY(project(request.project)), request));
     }
 
     Result<Reply> operator()(const NoteRequest &request) const {
         for (const std::string &line : request.lines) {
-            agent.launch_log_.add(asker.caller, line);
+            agent.launch_log_.add(requester.caller, line);
         }
         return Done();
     }
 
     Result<Reply> operator()(const JobRequest &request) const {
-        return TRY(agent.jobs_.bind(asker.caller.pid, asker.peer.cgroup, request, asker.may_wait, asker.peer.level));
+        return TRY(agent.jobs_.bind(requester.caller.pid, requester.peer.cgroup, request, requester.may_wait,
+                                    requester.peer.level));
     }
 
     Result<Reply> operator()(const WhyRequest &request) const {
         TRY(project(request.project));
-        return TRY(agent.questions_.why(request));
+        return TRY(agent.policy_queries_.why(request));
     }
 
     Result<Reply> operator()(const AuthorizeRequest &request) const {
-        if (asker.peer.is_confined() || request.project.empty()) {
-            return TRY(agent.questions_.authorize(asker, request.inquiry));
+        if (requester.peer.is_confined() || request.project.empty()) {
+            return TRY(agent.policy_queries_.authorize(requester, request.inquiry));
         }
-        return TRY(agent.questions_.explain_data(TRY(project(request.project))->name, {}, request.inquiry));
+        return TRY(agent.policy_queries_.explain_data(TRY(project(request.project))->name, {}, request.inquiry));
     }
 
-    Result<Reply> operator()(const WorkloadsRequest &request) const { return agent.census_.list(asker, request); }
+    Result<Reply> operator()(const WorkloadsRequest &request) const {
+        return agent.workload_queries_.list(requester, request);
+    }
 
-    Result<Reply> operator()(const VerdictsRequest &request) const { return TRY(agent.census_.judge(asker, request)); }
+    Result<Reply> operator()(const VerdictsRequest &request) const {
+        return TRY(agent.workload_queries_.judge(requester, request));
+    }
 
-    Result<Reply> operator()(const FreezeRequest &request) const { return done(agent.census_.freeze(asker, request)); }
+    Result<Reply> operator()(const FreezeRequest &request) const {
+        return done(agent.workload_queries_.freeze(requester, request));
+    }
 
     Result<Reply> operator()(const CallerRequest &request) const {
-        return TRY(agent.questions_.describe_caller(asker, request));
+        return TRY(agent.policy_queries_.describe_caller(requester, request));
     }
 
     Result<Reply> operator()(const DenialsRequest &request) const {
-        agent.recorder_.catch_up(std::chrono::milliseconds(asker.is_administrator() ? 2000 : 20));
-        return TRY(own_denials(asker, request.after, denials::store_path(agent.options_.paths.state_directory),
+        agent.recorder_.catch_up(std::chrono::milliseconds(requester.is_administrator() ? 2000 : 20));
+        return TRY(own_denials(requester, request.after, denials::store_path(agent.options_.paths.state_directory),
                                agent.registry_, agent.cgroups_));
     }
 };
@@ -109,21 +115,21 @@ Result<Reply> Agent::answer(const Caller &caller, std::string_view line, bool ma
     if (is_detached_) {
         return fail("the agent has been detached");
     }
-    const Asker asker{caller, TRY(kernel_.bindings().peer_of(caller.socket)), may_wait};
+    const Requester requester{caller, TRY(kernel_.bindings().peer_of(caller.socket)), may_wait};
     const auto respond = [&]() -> Result<Reply> {
         const Request request = TRY(decode_request(line));
-        TRY(check_permission(asker, request, projects_.config().settings, cgroups_, configuration_.names()));
-        return std::visit(Answers{*this, asker}, request);
+        TRY(check_permission(requester, request, projects_.config().settings, cgroups_, configuration_.names()));
+        return std::visit(Answers{*this, requester}, request);
     };
     const uid_t user = caller.credentials.uid;
-    if (user == 0 && !asker.peer.is_bound()) { // slurmstepd too
+    if (user == 0 && !requester.peer.is_bound()) { // slurmstepd too
         return respond();
     }
     const uint64_t share = projects_.config().settings.quotas.time;
-    const auto start = Turns::Clock::now();
-    TRY(turns_.admit(user, share, start));
+    const auto start = RateLimiter::Clock::now();
+    TRY(rate_limiter_.admit(user, share, start));
     auto reply = respond();
-    turns_.charge(user, share, start, Turns::Clock::now());
+    rate_limiter_.charge(user, share, start, RateLimiter::Clock::now());
     return reply;
 }
 

@@ -27,8 +27,8 @@ Result<os::Fd> catch_signals() {
 
 } // namespace
 
-Overrides Options::overrides() const {
-    Overrides overrides{.metrics_address = metrics_address};
+config::Overrides Options::overrides() const {
+    config::Overrides overrides{.metrics_address = metrics_address};
     if (!nri_socket.empty()) {
         overrides.guard.assign(kubernetes::pod_cgroups.begin(), kubernetes::pod_cgroups.end());
     }

@@ -1,22 +1,22 @@
 // The node agent, from start to end.
 #pragma once
 
-#include "agent/audit/denial.h"
 #include "agent/projects/configuration.h"
+#include "denials/denial.h"
 
 namespace bulkhead::daemon {
 
 struct Options {
-    policy::AgentPaths paths;    // absolute
+    site::AgentPaths paths;      // absolute
     std::string nri_socket;      // empty outside Kubernetes
     std::string metrics_address; // overrides the setting
     Notice notice;
     denials::Log log;
     std::function<void(const char *)> tell_supervisor; // as sd_notify
-    std::string gate_directory;                        // empty for no gate; see agent/kubernetes/gate.h
+    std::string gate_directory;                        // empty for no gate; see plugins/kubernetes/gate.h
     std::vector<std::string> early_namespaces;         // whose pods the gate lets through
 
-    [[nodiscard]] Overrides overrides() const;
+    [[nodiscard]] config::Overrides overrides() const;
 };
 
 // Returns on SIGTERM or SIGINT, which leave enforcement on, or after `detach`.

@@ -1,5 +1,6 @@
 #include "agent/recorder.h"
 
+#include "agent/workloads/events.h"
 #include "base/text.h"
 
 #include <sys/stat.h>
@@ -18,7 +19,7 @@ constexpr auto whole_check = std::chrono::hours(6); // a write finds only the da
 
 Result<> Recorder::start(const kernel::Programs &programs) {
     reader_ = TRY(kernel::EventReader::open(programs, [this](const bh_event &event, std::string_view texts) {
-        batch_.push_back(denials::decode(event, texts, registry_));
+        batch_.push_back(decode_event(event, texts, registry_));
     }));
     record();        // opens the store before anyone asks about it
     is_busy_ = true; // until its first check
@@ -37,14 +38,14 @@ void Recorder::set_report(denials::AgentReport report) {
 }
 
 // A report that cannot be written grows old, which says as much.
-void Recorder::leave_report() {
+void Recorder::write_report() {
     std::unique_lock lock(mutex_);
     denials::AgentReport report = report_;
     lock.unlock();
     report.is_enforcing = health_.is_enforcing();
-    if (store_ && (report != left_report_ || steady_clock::now() >= next_report_)) {
+    if (store_ && (report != written_report_ || steady_clock::now() >= next_report_)) {
         static_cast<void>(store_->report(report));
-        left_report_ = std::move(report);
+        written_report_ = std::move(report);
         next_report_ = steady_clock::now() + denials::report_interval;
     }
 }
@@ -54,9 +55,8 @@ std::string Recorder::store_error() const {
     return store_error_;
 }
 
-void Recorder::catch_up(std::chrono::milliseconds patience) const {
-    for (const auto end = steady_clock::now() + patience;
-         (reader_->wait(0) || is_busy_) && steady_clock::now() < end;) {
+void Recorder::catch_up(std::chrono::milliseconds timeout) const {
+    for (const auto end = steady_clock::now() + timeout; (reader_->wait(0) || is_busy_) && steady_clock::now() < end;) {
         std::this_thread::sleep_for(std::chrono::milliseconds(2));
     }
 }
@@ -73,9 +73,9 @@ void Recorder::work(const std::stop_token &stop) {
             record();
             next_check = steady_clock::now() + idle_check;
         }
-        leave_report();
+        write_report();
     }
-    leave_report();
+    write_report();
     for (size_t round = 0; round < rounds_to_drain && reader_->wait(0); round++) {
         record();
     }
@@ -87,14 +87,14 @@ void Recorder::record() {
     reader_->consume(batch_size);
     Result<> stored = store_batch();
     if (!stored && stored.error().code == EBADMSG) {
-        judge_store(stored);
+        set_store_health(stored);
         stored = store_batch();
     }
     health_.unstored += stored ? 0 : batch_.size();
     health_.unlogged += batch_.size() - log_(batch_);
     // Only a write shows that a full disk has room again.
     if (const Result<> result = stored ? trim() : stored; !result || !batch_.empty() || store_error().empty()) {
-        judge_store(result);
+        set_store_health(result);
     }
     batch_.clear();
     is_busy_ = false;
@@ -132,8 +132,8 @@ Result<> Recorder::trim() {
 void Recorder::check_store() {
     is_busy_ = true;
     if (const auto checked = store_ ? store_->check() : Result<>(); !checked && checked.error().code == EBADMSG) {
-        judge_store(checked);
-        judge_store(store_batch());
+        set_store_health(checked);
+        set_store_health(store_batch());
     }
     is_busy_ = false;
 }
@@ -146,16 +146,13 @@ std::string Recorder::set_store_aside() {
     for (const char *suffix : {"", "-wal", "-shm"}) {
         rename((path + suffix).c_str(), (aside + suffix).c_str());
     }
-    const auto opened = open_store();
-    const auto saved = opened ? store_->salvage(aside) : Failure(opened.error());
-    store_.reset(); // which undoes a copy that failed halfway
-    return fmt::format("; it is kept as {}, and {} rows were saved from it", inert(aside), saved.value_or(0));
+    return fmt::format("; it is kept as {}, from which `sqlite3 FILE .recover` can save rows", quote(aside));
 }
 
-void Recorder::judge_store(const Result<> &result) {
+void Recorder::set_store_health(const Result<> &result) {
     const std::string path = denials::store_path(state_directory_);
     std::string error =
-        result ? "" : fmt::format("denials are not stored in {}: {}", inert(path), result.error().message);
+        result ? "" : fmt::format("denials are not stored in {}: {}", quote(path), result.error().message);
     if (!result && result.error().code == EBADMSG) {
         error += set_store_aside();
     }

@@ -2,9 +2,9 @@
 // slow reader must not stall the agent.
 #pragma once
 
-#include "agent/audit/store.h"
 #include "agent/kernel/denials.h"
 #include "agent/metrics/health.h"
+#include "denials/store.h"
 
 #include <optional>
 #include <thread>
@@ -23,7 +23,7 @@ class Recorder {
     void set_report(denials::AgentReport report);
 
     // Waits, for no longer than this, until every event so far is recorded.
-    void catch_up(std::chrono::milliseconds patience) const;
+    void catch_up(std::chrono::milliseconds timeout) const;
 
     [[nodiscard]] std::string store_error() const;
 
@@ -34,9 +34,9 @@ class Recorder {
     Result<> store_batch();
     Result<> trim();
     void check_store();
-    void leave_report();
+    void write_report();
     std::string set_store_aside();
-    void judge_store(const Result<> &result);
+    void set_store_health(const Result<> &result);
 
     std::string state_directory_;
     const maps::Registry &registry_;
@@ -53,7 +53,7 @@ class Recorder {
     std::unique_ptr<kernel::EventReader> reader_;
     std::optional<denials::StoreWriter> store_;
     std::vector<denials::Denial> batch_;
-    denials::AgentReport left_report_;
+    denials::AgentReport written_report_;
     std::chrono::steady_clock::time_point next_report_;
     std::jthread thread_; // last, so that it ends first
 };

@@ -25,7 +25,7 @@ std::vector<std::string> Agent::problems() const {
                                        "unchecked; upgrade the kernel, or restart the agent to count anew",
                                        missed_runs_));
     }
-    for (const std::string &error : {configuration_.anchor_error(), own_pod_error_}) {
+    for (const std::string &error : {configuration_.sync_error(), own_pod_error_}) {
         if (!error.empty()) {
             problems.push_back(error);
         }
@@ -41,13 +41,13 @@ std::vector<std::string> Agent::describe_stalls(bool is_for_root) const {
         std::vector<std::string> roots;
         const PathMap<policy::Owners::Claim> &all = projects_.site().owners.roots();
         if (const auto *above = nearest(all, place)) {
-            roots.push_back(inert(above->first));
+            roots.push_back(quote(above->first));
         }
         for (auto root = all.lower_bound(place + "/");
              root != all.end() && is_within(root->first, place) && roots.size() <= most_named; ++root) {
-            roots.push_back(roots.size() < most_named ? inert(root->first) : "and more");
+            roots.push_back(roots.size() < most_named ? quote(root->first) : "and more");
         }
-        lines.push_back(fmt::format("the storage at {} does not answer", inert(place)));
+        lines.push_back(fmt::format("the storage at {} does not answer", quote(place)));
         lines.back() +=
             is_for_root && !roots.empty() ? "; these roots keep the rules that they had: " + joined(roots, ", ") : "";
     }
@@ -56,7 +56,7 @@ std::vector<std::string> Agent::describe_stalls(bool is_for_root) const {
 
 void Agent::publish_health() {
     const auto reloads = configuration_.reloads();
-    health_.reloads = reloads.taken;
+    health_.reloads = reloads.applied;
     health_.failed_reloads = reloads.refused;
     health_.is_config_current = reloads.error.empty();
     health_.heartbeat = std::chrono::steady_clock::now();
@@ -77,23 +77,23 @@ void Agent::publish_health() {
                           .problems = joined(found, "; ")});
 }
 
-control::Status Agent::brief_status() const {
-    control::Status status{.version = BULKHEAD_VERSION,
-                           .hooks = kernel_.programs().hooks(),
-                           .projects = projects_.config().projects.size(),
-                           .conceal = started_with_.conceal,
-                           .metrics_address = endpoint_.address(),
-                           .problems = problems(),
-                           .config_directory = options_.paths.config_directory,
-                           .state_directory = options_.paths.state_directory,
-                           .reload_error = configuration_.reloads().error};
+api::Status Agent::brief_status() const {
+    api::Status status{.version = BULKHEAD_VERSION,
+                       .hooks = kernel_.programs().hooks(),
+                       .projects = projects_.config().projects.size(),
+                       .conceal = started_with_.conceal,
+                       .metrics_address = endpoint_.address(),
+                       .problems = problems(),
+                       .config_directory = options_.paths.config_directory,
+                       .state_directory = options_.paths.state_directory,
+                       .reload_error = configuration_.reloads().error};
     status.enforcing = status.problems.empty();
     return status;
 }
 
-control::Status Agent::status(bool is_for_root) const {
+api::Status Agent::status(bool is_for_root) const {
     const policy::Settings &settings = projects_.config().settings;
-    control::Status status = brief_status();
+    api::Status status = brief_status();
     if (is_for_root) { // they name every project's paths
         for (const auto &[project, note] : projects_.site().notes) {
             status.notes.push_back(note);
@@ -106,7 +106,7 @@ control::Status Agent::status(bool is_for_root) const {
         }
         if (hidden != 0) {
             status.notes.push_back(fmt::format("removed roots that stay hidden: {}; `bulkhead check {}` lists them",
-                                               hidden, inert(status.config_directory)));
+                                               hidden, quote(status.config_directory)));
         }
     }
     std::ranges::move(describe_stalls(is_for_root), std::back_inserter(status.notes));
@@ -116,11 +116,11 @@ control::Status Agent::status(bool is_for_root) const {
     if (!state_warning_.empty()) {
         status.notes.push_back(state_warning_);
     }
-    const kernel::Fit &fit = kernel_.programs().fit();
-    status.fast_paths = fit.fast_paths;
-    status.absent_hooks = fit.absent_hooks;
-    status.unknown_hooks = fit.unknown_hooks;
-    std::ranges::move(fit.notes(), std::back_inserter(status.notes));
+    const api::KernelFeatures &features = kernel_.programs().features();
+    status.fast_paths = features.fast_paths;
+    status.absent_hooks = features.absent_hooks;
+    status.unknown_hooks = features.unknown_hooks;
+    std::ranges::move(features.notes(), std::back_inserter(status.notes));
     size_t conflicts = 0;
     for (const auto &[cgroup, binding] : kernel_.bindings().all()) {
         status.bindings += maps::is_bound(binding) ? 1 : 0;

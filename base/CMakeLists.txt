@@ -1,1 +1,1 @@
-bulkhead_library(base SANITIZED EXTERNAL external::fmt Threads::Threads)
+bulkhead_library(base EXTERNAL external::fmt Threads::Threads)

@@ -39,7 +39,7 @@ Result<Cgroup> MountedCgroups::open(const std::string &path) const {
     auto fd = open_file(mount_point_ + path, O_RDONLY | O_DIRECTORY);
     struct stat status{};
     if (!fd || fstat(fd->get(), &status) != 0) {
-        return fail_with(fd ? errno : fd.error().code, "cannot open the cgroup {}", inert(path));
+        return fail_with(fd ? errno : fd.error().code, "cannot open the cgroup {}", quote(path));
     }
     return Cgroup{path, std::move(*fd), status.st_ino};
 }
@@ -63,19 +63,19 @@ Result<Cgroup> MountedCgroups::open_by_id(uint64_t id) const {
 Result<Cgroup> MountedCgroups::make_child(const std::string &parent, const std::string &prefix) {
     std::string directory = mount_point_ + child_of(parent, prefix + "XXXXXX");
     if (mkdtemp(directory.data()) == nullptr) {
-        return fail_errno("cannot make a cgroup in {}", inert(parent));
+        return fail_errno("cannot make a cgroup in {}", quote(parent));
     }
     Cgroup child = TRY(open(directory.substr(mount_point_.size())));
     // Runtimes read their own cgroup's limits.
     if (fchmod(child.fd.get(), 0755) != 0) {
-        return fail_errno("cannot make the cgroup {} readable", inert(child.path));
+        return fail_errno("cannot make the cgroup {} readable", quote(child.path));
     }
     return child;
 }
 
 Result<> MountedCgroups::remove(const std::string &path) {
     if (rmdir((mount_point_ + path).c_str()) != 0) {
-        return fail_errno("cannot remove the cgroup {}", inert(path));
+        return fail_errno("cannot remove the cgroup {}", quote(path));
     }
     return {};
 }
@@ -138,7 +138,7 @@ Result<> set_enforcement_mark(bool is_set) {
     const std::string top = TRY(MountedCgroups::find(TRY(read_mounts()))).mount_point();
     const int status =
         is_set ? setxattr(top.c_str(), enforcement_mark, "1", 1, 0) : removexattr(top.c_str(), enforcement_mark);
-    return status == 0 || errno == ENODATA ? Result<>() : fail_errno("cannot change the mark on {}", inert(top));
+    return status == 0 || errno == ENODATA ? Result<>() : fail_errno("cannot change the mark on {}", quote(top));
 }
 
 bool has_enforcement_mark() {

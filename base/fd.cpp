@@ -20,7 +20,7 @@ namespace bulkhead::os {
 Result<Fd> open_file(const std::string &path, int flags, int directory) {
     Fd fd(openat(directory, path.c_str(), flags | O_CLOEXEC, 0600));
     if (!fd) {
-        return fail_errno("cannot open {}", inert(path));
+        return fail_errno("cannot open {}", quote(path));
     }
     return fd;
 }
@@ -51,13 +51,13 @@ static Result<Fd> open_without_links(const std::string &path, int root) {
         fd = open();
     }
     if (!fd) {
-        return fail_errno("cannot open {}", inert(path));
+        return fail_errno("cannot open {}", quote(path));
     }
     return fd;
 }
 
 Result<Fd> open_resolved(const std::string &path) {
-    return on_storage(path, Touch::name, [](const std::string &own) { return open_without_links(own, AT_FDCWD); });
+    return blocking_call(path, Touch::name, [](const std::string &own) { return open_without_links(own, AT_FDCWD); });
 }
 
 Result<Fd> open_beneath(const Fd &root, const std::string &path) {
@@ -71,7 +71,7 @@ Result<std::pair<Fd, std::vector<std::string>>> open_nearest(const std::string &
     };
     for (std::string_view part = path;; part = parent_of(part)) {
         auto fd =
-            top ? on_storage(root + std::string(part), Touch::name, open_inside) : open_resolved(std::string(part));
+            top ? blocking_call(root + std::string(part), Touch::name, open_inside) : open_resolved(std::string(part));
         if (fd) {
             return std::pair(std::move(*fd), split(std::string_view(path).substr(part.size()), '/'));
         }
@@ -134,13 +134,13 @@ Result<std::string> read_all(int fd, size_t limit) {
 
 Result<std::string> read_file(const std::string &path, int directory) {
     auto text = read_all(TRY(open_file(path, O_RDONLY, directory)).get());
-    return text ? std::move(text) : fail_with(text.error().code, "cannot read {}", inert(path));
+    return text ? std::move(text) : fail_with(text.error().code, "cannot read {}", quote(path));
 }
 
 Result<> write_file(const std::string &path, std::string_view text, int directory) {
     const Fd fd = TRY(open_file(path, O_WRONLY, directory));
     if (const auto written = write_all(fd.get(), text); !written) {
-        return fail_with(written.error().code, "cannot write {}", inert(path));
+        return fail_with(written.error().code, "cannot write {}", quote(path));
     }
     return {};
 }
@@ -149,7 +149,7 @@ Result<> replace_file(const std::string &path, std::string_view text, mode_t mod
     std::string temporary = std::filesystem::path(path).replace_filename(".new-XXXXXX");
     const Fd fd(mkostemp(temporary.data(), O_CLOEXEC));
     if (!fd) {
-        return fail_errno("cannot write {}", inert(path));
+        return fail_errno("cannot write {}", quote(path));
     }
     struct stat old{};
     if (stat(path.c_str(), &old) == 0) {
@@ -160,7 +160,7 @@ Result<> replace_file(const std::string &path, std::string_view text, mode_t mod
         rename(temporary.c_str(), path.c_str()) != 0) {
         const int code = errno;
         unlink(temporary.c_str());
-        return fail_with(code, "cannot write {}", inert(path));
+        return fail_with(code, "cannot write {}", quote(path));
     }
     return {};
 }
@@ -177,7 +177,7 @@ void remove_unfinished_replacements(const std::string &directory) {
 Result<sockaddr_un> socket_address(const std::string &path) {
     sockaddr_un address{.sun_family = AF_UNIX};
     if (path.copy(address.sun_path, sizeof(address.sun_path) - 1) != path.size()) {
-        return fail("the socket's path {} is longer than {} bytes", inert(path), sizeof(address.sun_path) - 1);
+        return fail("the socket's path {} is longer than {} bytes", quote(path), sizeof(address.sun_path) - 1);
     }
     return address;
 }

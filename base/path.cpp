@@ -12,19 +12,19 @@ Result<std::string> normal_path(std::string_view path) {
         return fail("a path has {} bytes; the limit is {}", path.size(), PATH_MAX - 1);
     }
     if (!path.starts_with('/')) {
-        return fail("{} is not an absolute path{}", inert(path), path.starts_with('~') ? "; use ${HOME} for ~" : "");
+        return fail("{} is not an absolute path{}", quote(path), path.starts_with('~') ? "; use ${HOME} for ~" : "");
     }
     if (path.find('\0') != std::string_view::npos) {
-        return fail("{} contains a NUL", inert(path));
+        return fail("{} contains a NUL", quote(path));
     }
     std::string normal;
     int depth = 0;
     for (const auto &name : split(path, '/')) {
         if (name == "..") {
-            return fail("{} contains '..'", inert(path));
+            return fail("{} contains '..'", quote(path));
         }
         if (name.size() > NAME_MAX) {
-            return fail("{} has a component of over {} bytes", inert(path), NAME_MAX);
+            return fail("{} has a component of over {} bytes", quote(path), NAME_MAX);
         }
         if (name != ".") {
             normal += '/' + name;

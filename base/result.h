@@ -13,10 +13,8 @@ namespace bulkhead {
 
 struct Error {
     std::string message;
-    int code = 0; // an errno, where one was the cause
-
-    // Nothing has been done, and the same call may succeed in a moment. The loop waits for nothing: it calls again.
-    [[nodiscard]] bool is_pending() const { return code == EINPROGRESS; }
+    int code = 0;            // an errno, where one was the cause
+    bool is_pending = false; // nothing has been done, and the same call may succeed in a moment
 };
 
 template <typename T = void> class [[nodiscard]] Result : public tl::expected<T, Error> {
@@ -29,23 +27,31 @@ using Notice = std::function<void(std::string_view)>;
 
 using Failure = tl::unexpected<Error>;
 
+Failure format_failure(int code, bool adds_errno_text, fmt::string_view format, fmt::format_args args);
+
 template <typename... Args> Failure fail(fmt::format_string<Args...> format, Args &&...args) {
-    return Failure(Error{fmt::format(format, std::forward<Args>(args)...)});
+    return format_failure(0, false, format, fmt::make_format_args(args...));
 }
 
-// With a code for the caller to act on, which the message leaves out.
+// With an errno for the caller to act on, which the message leaves out.
 template <typename... Args> Failure fail_as(int code, fmt::format_string<Args...> format, Args &&...args) {
-    return Failure(Error{fmt::format(format, std::forward<Args>(args)...), code});
+    return format_failure(code, false, format, fmt::make_format_args(args...));
 }
 
+// The message ends with the text of the errno.
 template <typename... Args> Failure fail_with(int code, fmt::format_string<Args...> format, Args &&...args) {
-    return Failure(
-        Error{fmt::format(format, std::forward<Args>(args)...) + ": " + std::generic_category().message(code), code});
+    return format_failure(code, true, format, fmt::make_format_args(args...));
 }
 
 template <typename... Args> Failure fail_errno(fmt::format_string<Args...> format, Args &&...args) {
-    return fail_with(errno, format, std::forward<Args>(args)...);
+    return format_failure(errno, true, format, fmt::make_format_args(args...));
 }
+
+// The agent never blocks: it retries a request that fails with this.
+Failure pending(std::string reason);
+
+std::string errno_text(int code);
+Error with_context(std::string_view context, Error error); // as "CONTEXT: MESSAGE"
 
 template <typename T> T take(Result<T> &result) {
     if constexpr (!std::is_void_v<T>) {

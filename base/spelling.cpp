@@ -44,7 +44,7 @@ std::string spelling_hint(std::string_view typed, const std::vector<std::string>
         }
         if (const size_t slips = slips_between(typed, word); slips < fewest) {
             fewest = slips;
-            hint = "; did you mean " + inert(word) + "?";
+            hint = "; did you mean " + quote(word) + "?";
         }
     }
     return hint;

@@ -28,7 +28,7 @@ struct Worker {
     std::string path; // of the last call
     Touch touch = Touch::name;
     uint64_t calls = 0;
-    bool is_in_call = false, is_done = false, is_given_up = false;
+    bool is_in_call = false, is_done = false, is_abandoned = false;
     std::exception_ptr exception;
 };
 
@@ -38,8 +38,8 @@ struct Stall {
     std::string place;
 };
 
-// Unwinds a worker that was given up.
-struct GivenUp {};
+// Unwinds a worker that was abandoned.
+struct Abandoned {};
 
 struct State {
     std::mutex mutex; // for the workers too
@@ -68,7 +68,7 @@ void keep_only(const std::set<int> &fds) {
     }
 }
 
-void work(const std::shared_ptr<Worker> &worker, const std::function<void()> &job) {
+void work(const std::shared_ptr<Worker> &worker, std::function<void()> job) {
     std::unique_lock lock(state().mutex);
     own_worker = worker.get();
     worker->thread = gettid();
@@ -79,6 +79,7 @@ void work(const std::shared_ptr<Worker> &worker, const std::function<void()> &jo
     } catch (...) {
         worker->exception = std::current_exception();
     }
+    job = {}; // releases its Shared arguments, so that the caller can change them in place
     lock.lock();
     std::erase_if(state().stalls, [&](const Stall &stall) { return stall.worker == worker.get(); });
     worker->is_done = true;
@@ -103,19 +104,19 @@ Stall stall_of(const Worker &worker) {
     return {&worker, mount, is_remote(mount) || is_again ? mount.point : worker.path};
 }
 
-[[noreturn]] void ask_each(const std::vector<Mount> &mounts, int answers) {
+[[noreturn]] void probe_each(const std::vector<Mount> &mounts, int answers) {
     dup2(answers, STDIN_FILENO);
     close_range(STDOUT_FILENO, ~0U, 0);
-    std::vector<std::jthread> askers;
-    askers.reserve(mounts.size());
+    std::vector<std::jthread> probes;
+    probes.reserve(mounts.size());
     for (size_t index = 0; index < mounts.size(); index++) {
-        askers.emplace_back([&, index] {
+        probes.emplace_back([&, index] {
             struct statx status{};
             statx(AT_FDCWD, mounts[index].point.c_str(), AT_STATX_FORCE_SYNC | AT_NO_AUTOMOUNT, STATX_MTIME, &status);
             std::ignore = write(STDIN_FILENO, &index, sizeof(index));
         });
     }
-    askers.clear();
+    probes.clear();
     _exit(0);
 }
 
@@ -125,7 +126,7 @@ Result<const std::string *> detail::begin_call(const std::string &path, Touch to
     const std::scoped_lock lock(state().mutex);
     for (const Stall &stall : state().stalls) {
         if (is_within(path, stall.place) && (touch == Touch::contents || path != stall.mount.point)) {
-            return fail_as(ETIMEDOUT, "the storage at {} does not answer", inert(stall.place));
+            return fail_as(ETIMEDOUT, "the storage at {} does not answer", quote(stall.place));
         }
     }
     if (own_worker == nullptr) {
@@ -144,18 +145,18 @@ void detail::end_call() {
     }
     const std::scoped_lock lock(state().mutex);
     own_worker->is_in_call = false;
-    if (own_worker->is_given_up) {
-        throw GivenUp();
+    if (own_worker->is_abandoned) {
+        throw Abandoned();
     }
 }
 
-void detail::run_on_worker(const std::function<void()> &job, milliseconds deadline) {
+bool detail::run_on_worker(std::function<void()> job, milliseconds deadline) {
     if (own_worker != nullptr) {
         job();
-        return;
+        return true;
     }
     const auto worker = std::make_shared<Worker>();
-    std::thread(work, worker, job).detach();
+    std::thread(work, worker, std::move(job)).detach();
     std::unique_lock lock(state().mutex);
     auto progress = steady_clock::now();
     for (uint64_t calls = 0; !worker->finished.wait_for(lock, deadline / 8, [&] { return worker->is_done; });) {
@@ -165,14 +166,15 @@ void detail::run_on_worker(const std::function<void()> &job, milliseconds deadli
         } else if (!worker->is_in_call) {
             progress = steady_clock::now();
         } else if (steady_clock::now() - progress >= deadline - deadline / 8 && !is_runnable(worker->thread)) {
-            worker->is_given_up = true;
+            worker->is_abandoned = true;
             state().stalls.push_back(stall_of(*worker));
-            return;
+            return false;
         }
     }
     if (worker->exception) {
         std::rethrow_exception(worker->exception);
     }
+    return true;
 }
 
 void share_with_workers(int fd) {
@@ -185,7 +187,7 @@ void while_workers_advance(std::function<void()> call) {
     state().on_advance = std::move(call);
 }
 
-// The asker is a grandchild, so that nobody waits for its end.
+// The probe runs in a grandchild, so that nobody waits for its end.
 void probe_remote_mounts() {
     std::vector<Mount> mounts = read_mounts().value_or(std::vector<Mount>());
     std::erase_if(mounts, [](const Mount &mount) { return !is_remote(mount); });
@@ -196,7 +198,7 @@ void probe_remote_mounts() {
     const Fd answers(ends[0]);
     const pid_t child = fork();
     if (child == 0) {
-        fork() == 0 ? ask_each(mounts, ends[1]) : _exit(0);
+        fork() == 0 ? probe_each(mounts, ends[1]) : _exit(0);
     }
     close(ends[1]);
     if (child > 0) {
@@ -218,7 +220,7 @@ void probe_remote_mounts() {
     }
 }
 
-void insist_on(std::string_view path) {
+void wait_for_mount(std::string_view path) {
     const std::scoped_lock lock(state().mutex);
     std::erase_if(state().stalls,
                   [&](const Stall &stall) { return stall.worker == nullptr && is_within(path, stall.place); });

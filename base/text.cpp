@@ -8,7 +8,7 @@
 
 namespace bulkhead {
 
-std::string inert(std::string_view text) {
+std::string quote(std::string_view text) {
     std::string escaped = fmt::format("{:?}", text);
     return !text.empty() && escaped.size() == text.size() + 2 ? std::string(text) : escaped;
 }

@@ -8,7 +8,7 @@
 namespace bulkhead {
 
 // The text itself if it is plain, else in quotes with control characters and bad bytes escaped.
-std::string inert(std::string_view text);
+std::string quote(std::string_view text);
 
 // UTF-8 text as a YAML scalar, which is safe in a bracketed list too.
 std::string yaml_scalar(std::string_view text);

@@ -25,7 +25,7 @@ std::optional<uint64_t> scaled(std::string_view text, const std::map<std::string
 Result<std::chrono::seconds> parse_duration(std::string_view text) {
     const auto seconds = scaled(text, {{"s", 1}, {"m", 60}, {"min", 60}, {"h", 3600}, {"d", 86400}, {"w", 604800}});
     if (!seconds) {
-        return fail("{} is not a length of time like 90s, 15m, 1h, 30d or 2w", inert(text));
+        return fail("{} is not a length of time like 90s, 15m, 1h, 30d or 2w", quote(text));
     }
     return std::chrono::seconds(*seconds);
 }
@@ -41,7 +41,7 @@ Result<uint64_t> parse_size(std::string_view text) {
                                      {"G", 1024 * mebi},
                                      {"GB", 1e9}});
     if (!bytes || *bytes < 1'000'000) {
-        return fail("{} is not a size from 1MB to 1000GB, like 256MiB", inert(text));
+        return fail("{} is not a size from 1MB to 1000GB, like 256MiB", quote(text));
     }
     return *bytes;
 }

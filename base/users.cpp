@@ -40,7 +40,7 @@ Result<User> find_user(const std::string &user) {
     std::vector<char> room;
     const passwd *entry = id ? look_up(getpwuid_r, *id, fields, room) : look_up(getpwnam_r, user.c_str(), fields, room);
     if (entry == nullptr) {
-        return id ? Result<User>(User{{*id, *id}}) : fail("there is no user {}", inert(user));
+        return id ? Result<User>(User{{*id, *id}}) : fail("there is no user {}", quote(user));
     }
     return User{{entry->pw_uid, entry->pw_gid}, entry->pw_name, entry->pw_dir};
 }
@@ -62,7 +62,7 @@ Result<gid_t> find_group(const std::string &group) {
     struct group fields{};
     std::vector<char> room;
     const struct group *entry = look_up(getgrnam_r, group.c_str(), fields, room);
-    return entry != nullptr ? Result<gid_t>(entry->gr_gid) : fail("there is no group {}", inert(group));
+    return entry != nullptr ? Result<gid_t>(entry->gr_gid) : fail("there is no group {}", quote(group));
 }
 
 Credentials own_credentials() {

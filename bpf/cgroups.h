@@ -6,26 +6,26 @@
 
 struct glob {
     const char *path;
-    struct bh_pattern_key pattern;
+    struct bh_glob_key pattern;
     __u32 token, at;           // next in the pattern and in the path
     __u32 star_token, star_at; // where to backtrack to if the last star must take another byte
     __u32 matches;
 };
 
-static __always_inline bool accepts(const struct bh_pattern *pattern, __u32 token, __u8 byte) {
+static __always_inline bool accepts(const struct bh_glob *pattern, __u32 token, __u8 byte) {
     if (token < BH_TOKEN_STAR || byte == 0 || byte == '/') {
         return token == byte;
     }
     return token == BH_TOKEN_ANY ||
-           (pattern->classes[(token - BH_TOKEN_CLASS) % BH_PATTERN_CLASSES][byte / 8] & (1 << (byte % 8)));
+           (pattern->classes[(token - BH_TOKEN_CLASS) % BH_GLOB_CLASSES][byte / 8] & (1 << (byte % 8)));
 }
 
 static long glob_step(__u32 iteration, struct glob *glob) {
-    const struct bh_pattern *pattern = bpf_map_lookup_elem(&patterns, &glob->pattern);
+    const struct bh_glob *pattern = bpf_map_lookup_elem(&patterns, &glob->pattern);
     if (!pattern) {
         return LOOP_END;
     }
-    const __u32 token = pattern->tokens[glob->token++ % BH_PATTERN_TOKENS];
+    const __u32 token = pattern->tokens[glob->token++ % BH_GLOB_TOKENS];
     if (token == BH_TOKEN_STAR) {
         glob->star_token = glob->token;
         glob->star_at = glob->at;
@@ -54,8 +54,8 @@ static long try_glob(__u32 index, struct glob_search *search) {
         glob.pattern.owners = first_node_of(BH_AMENDED_OWNERS);
     }
     hide_from_verifier(glob);
-    bpf_loop(BH_CGROUP_PATH_SIZE * BH_PATTERN_TOKENS, glob_step, &glob, 0);
-    const struct bh_pattern *pattern = bpf_map_lookup_elem(&patterns, &glob.pattern);
+    bpf_loop(BH_CGROUP_PATH_SIZE * BH_GLOB_TOKENS, glob_step, &glob, 0);
+    const struct bh_glob *pattern = bpf_map_lookup_elem(&patterns, &glob.pattern);
     if (!pattern) {
         return LOOP_END;
     }
@@ -105,7 +105,7 @@ static __always_inline bool record_match(struct cgroup *cgroup, __u32 project, _
 static __always_inline bool match_cgroup(struct cgroup *cgroup, const char *path) {
     struct glob_search search = {.path = path, .owners = current_owners()};
     hide_from_verifier(search);
-    bpf_loop(BH_MAX_PATTERNS, try_glob, &search, 0);
+    bpf_loop(BH_MAX_CGROUP_GLOBS, try_glob, &search, 0);
     return record_match(cgroup, search.project, search.flags);
 }
 

@@ -15,7 +15,7 @@ static __always_inline enum bh_reason check_ioctl(const __u64 *arguments, struct
     const __u32 type = READ(file, f_inode, i_mode) & S_IFMT;
     const bool is_file_or_dir = type == S_IFREG || type == S_IFDIR;
     const enum bh_ioctl kind = bh_ioctl_kind(READ(file, f_path.dentry, d_sb, s_magic), command);
-    if (is_file_or_dir ? kind == BH_IOCTL_REACHES_FURTHER : type == S_IFCHR && types_into_terminal(command)) {
+    if (is_file_or_dir ? kind == BH_IOCTL_AFFECTS_OTHERS : type == S_IFCHR && types_into_terminal(command)) {
         request->path = path_of(&file->f_path);
         request->operation = BH_OP_IOCTL;
         return is_confined(&request->subject) ? BH_ESCAPE : BH_ALLOWED;

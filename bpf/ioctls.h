@@ -13,8 +13,8 @@ enum { BH_LUSTRE_MAGIC = 0x0bd00bd0, BH_BEEGFS_MAGIC = 0x19830326, BH_BTRFS = 0x
 
 enum bh_ioctl {
     BH_IOCTL_READS,
-    BH_IOCTL_CHANGES,        // or is not known
-    BH_IOCTL_REACHES_FURTHER // affects other files than the descriptor's, with no LSM hook for those
+    BH_IOCTL_CHANGES,       // or is not known
+    BH_IOCTL_AFFECTS_OTHERS // affects other files than the descriptor's, with no LSM hook for those
 };
 
 // The VFS handles these before any filesystem sees them.
@@ -46,7 +46,7 @@ static inline __attribute__((always_inline)) enum bh_ioctl bh_lustre_ioctl(__u32
     case BH_COMMAND('i', 23):
         return BH_IOCTL_READS;
     case BH_COMMAND('f', 242): // LL_IOC_RMFID removes any file by its id
-        return BH_IOCTL_REACHES_FURTHER;
+        return BH_IOCTL_AFFECTS_OTHERS;
     default:
         return BH_IOCTL_CHANGES;
     }
@@ -75,7 +75,7 @@ static inline __attribute__((always_inline)) enum bh_ioctl bh_native_ioctl(__u32
     case BH_COMMAND(BH_BTRFS, 63): // BTRFS_IOC_SNAP_DESTROY_V2
     case BH_COMMAND(BH_NSFS, 11):  // NS_MNT_GET_NEXT opens another's mount namespace
     case BH_COMMAND(BH_NSFS, 12):  // NS_MNT_GET_PREV
-        return BH_IOCTL_REACHES_FURTHER;
+        return BH_IOCTL_AFFECTS_OTHERS;
     default:
         return BH_IOCTL_CHANGES;
     }

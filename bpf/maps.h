@@ -23,7 +23,7 @@ struct bh_state state;
 
 // Keyed by cgroup id. Values change in place: a lookup can miss while an element is replaced.
 MAP(bindings, HASH, __u64, struct bh_binding, BH_MAX_BINDINGS, 0);
-MAP(patterns, HASH, struct bh_pattern_key, struct bh_pattern, 2 * BH_MAX_PATTERNS, BPF_F_NO_PREALLOC);
+MAP(patterns, HASH, struct bh_glob_key, struct bh_glob, 2 * BH_MAX_CGROUP_GLOBS, BPF_F_NO_PREALLOC);
 // A hash map allocates its buckets up front, so the agent starts with a small inner map and replaces it.
 struct {
     __uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
@@ -43,7 +43,7 @@ MAP(filesystems, HASH, __u32, __u64, BH_MAX_FILESYSTEMS, 0);
 // Device and inode number of a pseudo-terminal, to its creator's subject.
 MAP(terminals, LRU_HASH, __u64, struct bh_subject, BH_MAX_TERMINALS, 0);
 MAP(counters, HASH, struct bh_counter_key, __u64, BH_MAX_COUNTERS, BPF_F_NO_PREALLOC);
-MAP(handover, HASH, struct bh_piece_key, struct bh_piece, BH_MAX_PIECES, BPF_F_NO_PREALLOC);
+MAP(pinned_store, HASH, struct bh_piece_key, struct bh_piece, BH_MAX_PIECES, BPF_F_NO_PREALLOC);
 
 struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);

@@ -140,8 +140,8 @@ __global_subprog int charge_quota(const struct request *request, __u64 size) {
     if (last && last->position >= bpf_ringbuf_query(&events, BPF_RB_CONS_POS)) {
         quota.bytes += last->bytes;
     }
-    if (quota.bytes > BH_RING_SHARE) {
-        __sync_fetch_and_add(&state.losses[BH_LOST_TO_SHARE], 1);
+    if (quota.bytes > BH_RING_QUOTA) {
+        __sync_fetch_and_add(&state.losses[BH_LOST_TO_QUOTA], 1);
         return false;
     }
     bpf_map_update_elem(&ring_quotas, &key, &quota, BPF_ANY);

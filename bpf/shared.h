@@ -26,9 +26,9 @@ enum bh_limit {
     BH_MAX_TERMINALS = 4096,
     BH_MAX_COUNTERS = 32768,
     BH_MAX_PIECES = 65536,
-    BH_MAX_PATTERNS = 16384,
-    BH_PATTERN_TOKENS = 256,
-    BH_PATTERN_CLASSES = 4,
+    BH_MAX_CGROUP_GLOBS = 16384,
+    BH_GLOB_TOKENS = 256,
+    BH_GLOB_CLASSES = 4,
     BH_PATTERN_DIRECTORIES = 32, // of one rule set
     BH_CGROUP_PATH_SIZE = 1024,
     BH_NAME_SIZE = 256,
@@ -36,7 +36,7 @@ enum bh_limit {
     BH_FILTER_ORDER = 21,
     BH_SYSCALLS = 512,
     BH_RING_SIZE = 2 << 20,
-    BH_RING_SHARE = 32 << 10, // one cgroup's quota of the ring buffer's upper half
+    BH_RING_QUOTA = 32 << 10, // one cgroup's quota of the ring buffer's upper half
     BH_SHORT_TEXT = 256,
     BH_LONG_TEXT = 8192,
 };
@@ -301,16 +301,16 @@ enum bh_token {
     BH_TOKEN_CLASS = 258, // plus the class's index
 };
 
-struct bh_pattern_key {
+struct bh_glob_key {
     __u32 owners;
     __u32 index;
 };
 
-struct bh_pattern {
+struct bh_glob {
     __u32 project;
     __u32 flags;
-    __u16 tokens[BH_PATTERN_TOKENS];
-    __u8 classes[BH_PATTERN_CLASSES][32]; // one bit for each byte value
+    __u16 tokens[BH_GLOB_TOKENS];
+    __u8 classes[BH_GLOB_CLASSES][32]; // one bit for each byte value
 };
 
 struct bh_counter_key {
@@ -320,7 +320,7 @@ struct bh_counter_key {
     __u16 audited;
 };
 
-enum bh_loss { BH_LOST_EVENT, BH_LOST_TO_SHARE, BH_LOST_COUNTER, BH_LOST_BINDING, BH_LOSSES };
+enum bh_loss { BH_LOST_EVENT, BH_LOST_TO_QUOTA, BH_LOST_COUNTER, BH_LOST_BINDING, BH_LOSSES };
 
 enum bh_event_flag {
     BH_EVENT_AUDITED = 1,

@@ -145,7 +145,7 @@ __global_subprog enum bh_kind identify_cgroup(__u64 cgroup, struct bh_subject *s
     struct ancestry ancestry = {.cgroup = (struct cgroup *)cgroup};
     hide_from_verifier(ancestry);
     if (has_any_overflowed()) { // first, since a cgroup gets its binding before it leaves `overflowed`
-        bpf_loop(BH_PATTERN_TOKENS, add_overflow, &ancestry, 0); // no cgroup pattern matches at a deeper level
+        bpf_loop(BH_GLOB_TOKENS, add_overflow, &ancestry, 0); // no cgroup pattern matches at a deeper level
     }
     bpf_loop(BH_MAX_CGROUP_LEVEL, add_binding, &ancestry, 0);
     *subject = ancestry.subject;

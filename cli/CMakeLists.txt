@@ -1,14 +1,11 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_custom_target(name_commit BYPRODUCTS commit.cpp WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
     COMMAND ${CMAKE_COMMAND} -DOUTPUT=${CMAKE_CURRENT_BINARY_DIR}/commit.cpp -P cmake/commit.cmake)
-add_executable(bulkhead ${sources} ${CMAKE_CURRENT_BINARY_DIR}/commit.cpp)
-expose_headers(bulkhead PRIVATE)
-if(BULKHEAD_STATIC)
-    target_link_options(bulkhead PRIVATE -static-libstdc++ -static-libgcc -Wl,--as-needed)
-endif()
-target_link_libraries(bulkhead PRIVATE bulkhead_agent bulkhead_config bulkhead_fleet bulkhead_gateway bulkhead_migrate
-    bulkhead_sandbox)
-set_target_properties(bulkhead PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+add_library(bulkhead_commit STATIC ${CMAKE_CURRENT_BINARY_DIR}/commit.cpp)
+bulkhead_library(cli PARTS compile denials migrate sandbox slurm EXTERNAL bulkhead_commit)
 
-add_subdirectory(gate)
-add_subdirectory(spank)
+bulkhead_program(bulkhead PARTS cli)
+bulkhead_program(bulkheadd PARTS agent cli fleet gateway EXTERNAL PkgConfig::systemd)
+add_dependencies(bulkhead bulkheadd) # which it executes
+if(BULKHEAD_STATIC) # bulkheadd has the shared ones anyway, through prometheus-cpp
+    target_link_options(bulkhead PRIVATE -static-libstdc++ -static-libgcc)
+endif()

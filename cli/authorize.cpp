@@ -1,10 +1,11 @@
-#include "agent/control/client.h"
+#include "api/client.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/offline.h"
 #include "cli/output.h"
 #include "policy/format/objects.h"
 #include "policy/format/typed_name.h"
+#include "site/inquiry.h"
 
 #include <nlohmann/json.hpp>
 
@@ -22,17 +23,17 @@ struct AuthorizeOptions {
 struct Judge {
     std::string project;
     std::vector<std::string> object_prefixes, contested_prefixes;
-    std::function<Result<control::Explanation>(const policy::Inquiry &)> explain;
+    std::function<Result<policy::Explanation>(const policy::Inquiry &)> explain;
 };
 
 // A workload has the agent's word. Resolving the other projects' roots would count as attempts on them.
 Result<Judge> for_own_workload(const std::string &name) {
-    const control::ProjectInfo info = TRY(ask(control::ProjectRequest{name}));
+    const api::ProjectInfo info = TRY(ask(api::ProjectRequest{name}));
     if (info.name.empty()) {
         return fail("this sandbox has no project");
     }
     return Judge{info.name, info.object_prefixes, info.contested_prefixes,
-                 [](const policy::Inquiry &inquiry) { return ask(control::AuthorizeRequest{inquiry}); }};
+                 [](const policy::Inquiry &inquiry) { return ask(api::AuthorizeRequest{inquiry}); }};
 }
 
 // The caller has no view and no private directory: it will open the path as it is written.
@@ -41,27 +42,24 @@ Result<Judge> for_project(const AuthorizeOptions &options, const std::string &na
     const policy::Project &project = *TRY(policy::project_called(offline->config, name));
     return Judge{name, project.object_prefixes, project.contested_prefixes,
                  [offline, terms = offline->site.terms_of(project)](
-                     const policy::Inquiry &inquiry) -> Result<control::Explanation> {
-                     return control::explain_data(offline->node(), terms, {}, inquiry);
+                     const policy::Inquiry &inquiry) -> Result<policy::Explanation> {
+                     return policy::explain_data(offline->node(), terms, {}, inquiry);
                  }};
 }
 
 // The agent has the folder in memory, so its answer costs the same however many projects there are. It tells only root
 // and the project's members.
 Result<Judge> through_agent(const AuthorizeOptions &options, const std::string &name) {
-    const control::ProjectInfo info =
-        TRY(agent_follows(options.folders.config()) ? ask(control::ProjectRequest{name}) : fail(""));
-    if (!info.takes_patterns) {
-        return fail("the agent is of an earlier release");
-    }
+    const api::ProjectInfo info =
+        TRY(agent_follows(options.folders.config()) ? ask(api::ProjectRequest{name}) : fail(""));
     return Judge{name, info.object_prefixes, info.contested_prefixes,
-                 [name](const policy::Inquiry &inquiry) { return ask(control::AuthorizeRequest{inquiry, name}); }};
+                 [name](const policy::Inquiry &inquiry) { return ask(api::AuthorizeRequest{inquiry, name}); }};
 }
 
 Result<Judge> look_up(const AuthorizeOptions &options) {
     const char *inherited = getenv("BULKHEAD_PROJECT");
     const std::string name = options.project.empty() && inherited != nullptr ? inherited : options.project;
-    if (const auto own = ask(control::ProjectRequest()); own && own->caller_is_bound) {
+    if (const auto own = ask(api::ProjectRequest()); own && own->caller_is_bound) {
         return for_own_workload(name);
     }
     if (name.empty()) {
@@ -71,22 +69,22 @@ Result<Judge> look_up(const AuthorizeOptions &options) {
     return judge ? judge : for_project(options, name);
 }
 
-Result<control::Explanation> explain(const Judge &judge, const std::string &target, bool is_write) {
+Result<policy::Explanation> explain(const Judge &judge, const std::string &target, bool is_write) {
     if (!target.starts_with(policy::object_scheme)) {
-        return judge.explain(policy::inquire(is_write ? "write" : "read", target, policy::as_written, getpid()));
+        return judge.explain(site::inquire(is_write ? "write" : "read", target, site::as_written, getpid()));
     }
     if (policy::holds_object(judge.object_prefixes, {}, target)) {
-        return control::Explanation{
+        return policy::Explanation{
             .allowed = policy::holds_object(judge.object_prefixes, judge.contested_prefixes, target),
             .reason = "cross_project",
             .remedy = "another project claims these keys too; `bulkhead check` names the two prefixes"};
     }
-    return control::Explanation{
+    return policy::Explanation{
         .allowed = false,
         .reason = "cross_project",
         .remedy = fmt::format(
             "use a key beneath one of its prefixes ({}), or add one with `bulkhead project add-prefix {} PREFIX`",
-            judge.object_prefixes.empty() ? "it has none" : inert(joined(judge.object_prefixes, " ")), judge.project)};
+            judge.object_prefixes.empty() ? "it has none" : quote(joined(judge.object_prefixes, " ")), judge.project)};
 }
 
 int authorize(const AuthorizeOptions &options) {
@@ -105,7 +103,7 @@ int authorize(const AuthorizeOptions &options) {
         }
         const std::string message =
             fmt::format("project {} may not {} {} ({}); to allow it: {}", judge->project,
-                        options.is_write ? "write" : "use", inert(target), verdict->reason, verdict->remedy);
+                        options.is_write ? "write" : "use", quote(target), verdict->reason, verdict->remedy);
         refused.push_back({{"path", target}, {"reason", verdict->reason}, {"message", message}});
         if (!options.json) {
             fmt::print("{}\n", message);

@@ -1,11 +1,11 @@
-#include "agent/control/client.h"
+#include "api/client.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 
 namespace bulkhead::cli {
 namespace {
 
-int bind(const control::BindRequest &request) {
+int bind(const api::BindRequest &request) {
     return status_of(ask(request));
 }
 

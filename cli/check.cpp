@@ -1,15 +1,16 @@
-#include "agent/control/client.h"
-#include "agent/projects/limits.h"
+#include "api/client.h"
 #include "base/storage.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/sandbox_flags.h"
+#include "compile/limits.h"
+#include "config/files.h"
 #include "policy/decision/exposure.h"
 #include "policy/decision/patterns.h"
-#include "policy/folder/links.h"
 #include "sandbox/launch.h"
 #include "sandbox/plan/supervision.h"
+#include "site/links.h"
 
 #include <nlohmann/json.hpp>
 
@@ -105,8 +106,8 @@ Section describe(const policy::Settings &settings) {
 
 // All that the agent would say of it.
 Result<std::vector<std::string>> judge(const policy::Config &config) {
-    const policy::Site site = TRY(policy::resolve_site(config));
-    std::vector<std::string> warnings = TRY(daemon::check_limits(config, site));
+    const site::Site site = TRY(site::resolve_site(config));
+    std::vector<std::string> warnings = TRY(compile::check_limits(config, site));
     std::ranges::copy(config.warnings, std::back_inserter(warnings));
     std::ranges::copy(site.unjoined, std::back_inserter(warnings));
     std::ranges::copy(site.flaws, std::back_inserter(warnings));
@@ -118,7 +119,7 @@ Result<std::vector<std::string>> judge(const policy::Config &config) {
     }
     for (const std::string &place : os::stalled_places()) {
         warnings.push_back(fmt::format(
-            "the storage at {} does not answer, so its paths are checked as they are written", inert(place)));
+            "the storage at {} does not answer, so its paths are checked as they are written", quote(place)));
     }
     return warnings;
 }
@@ -126,8 +127,8 @@ Result<std::vector<std::string>> judge(const policy::Config &config) {
 Result<Findings> examine(const std::string &path) {
     Findings findings;
     if (std::error_code unreadable; std::filesystem::is_directory(path, unreadable)) {
-        policy::wait_only_for(path);
-        const policy::Config config = TRY(policy::load_config(path));
+        site::probe_mounts_except(path);
+        const policy::Config config = TRY(config::load_config(path));
         findings = {{describe(config.settings)}, TRY(judge(config))};
         for (const auto &[name, project] : config.projects) {
             findings.sections.push_back(describe(project));
@@ -137,7 +138,7 @@ Result<Findings> examine(const std::string &path) {
         }
         return findings;
     }
-    const policy::Document document = TRY(policy::read_yaml(path));
+    const policy::Document document = TRY(config::read_yaml(path));
     if (std::filesystem::path(path).filename() == "agent.yaml") {
         findings.sections.push_back(describe(TRY(policy::parse_settings(document))));
     } else if (policy::lists_hidden_roots(document)) {
@@ -152,11 +153,11 @@ Result<Findings> examine(const std::string &path) {
         if (const auto identity = sandbox::identity_of(sandbox); !identity) {
             findings.warnings.push_back(identity.error().message);
         }
-        TRY(daemon::check_sandbox_limits(findings.sections[0].entries));
+        TRY(compile::check_sandbox_limits(findings.sections[0].entries));
         if (const size_t rules = policy::compile_rules(findings.sections[0].entries).size();
-            rules > control::max_sandbox_rules) {
-            return fail("{}: the policy has {} rules with its presets; the agent's limit is {}", inert(path), rules,
-                        control::max_sandbox_rules);
+            rules > api::max_sandbox_rules) {
+            return fail("{}: the policy has {} rules with its presets; the agent's limit is {}", quote(path), rules,
+                        api::max_sandbox_rules);
         }
     }
     return findings;
@@ -193,15 +194,15 @@ Json as_json(const Section &section) {
 }
 
 void print(const Section &section) {
-    fmt::print("{} {}\n", section.kind, inert(section.name));
+    fmt::print("{} {}\n", section.kind, quote(section.name));
     std::vector<std::vector<std::string>> rows;
     for (const auto &[key, value] : section.facts) {
         if (!value.empty()) {
-            rows.push_back({"", key, inert(value)});
+            rows.push_back({"", key, quote(value)});
         }
     }
     for (const auto &[path, rights, origin] : rules_of(section)) {
-        rows.push_back({"", rights, inert(path), origin});
+        rows.push_back({"", rights, quote(path), origin});
     }
     print_table(rows);
 }
@@ -276,7 +277,7 @@ int check(const CheckOptions &options) {
     if (!here.layers.empty()) {
         Rows rows = {{"", "layers", joined(here.layers, ", ")}};
         for (const std::string &tree : here.supervised) {
-            rows.push_back({"", "supervised", inert(tree)});
+            rows.push_back({"", "supervised", quote(tree)});
         }
         fmt::print("in this directory\n");
         print_table(rows);

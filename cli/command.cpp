@@ -48,11 +48,11 @@ std::string explain(const CLI::App &app, const CLI::ParseError &error) {
         const std::string name = word.substr(0, word.find('='));
         if (const std::string hint = spelling_hint(name, known);
             !hint.empty() && std::ranges::count(known, name) == 0) {
-            return fmt::format("unknown {} {}{}", name.starts_with('-') ? "flag" : "command", inert(name), hint);
+            return fmt::format("unknown {} {}{}", name.starts_with('-') ? "flag" : "command", quote(name), hint);
         }
     }
     const std::string message = error.what();
-    return inert(message) + (message.ends_with('?') ? "" : "; see --help");
+    return quote(message) + (message.ends_with('?') ? "" : "; see --help");
 }
 
 } // namespace

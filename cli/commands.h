@@ -1,9 +1,11 @@
-// Each adds a command, from the file of that name.
+// Each adds a command, from the file of that name or from services.cpp.
 #pragma once
 
 #include "cli/command.h"
 
 namespace bulkhead::cli {
+
+int run_command_line(int count, char **words); // returns the exit status
 
 void add_run(Command &program);
 void add_check(Command &program);

@@ -1,25 +1,27 @@
 #include "cli/config_change.h"
 
-#include "agent/control/client.h"
+#include "api/client.h"
 #include "base/text.h"
 #include "cli/folders.h"
 #include "cli/output.h"
+#include "compile/limits.h"
+#include "config/files.h"
+#include "config/reading.h"
 #include "config/transaction.h"
-#include "policy/folder/reading.h"
-#include "policy/folder/site.h"
+#include "site/site.h"
 
 #include <algorithm>
 
 namespace bulkhead::cli {
 namespace {
 
-// A command writes back what it has read, and vouches for it. So it must not read half of a file either.
-Result<policy::Versions> read_whole_files(policy::ConfigFiles &files) {
-    policy::Versions versions;
+// A command writes back what it has read, with a commit record. So it must not read half of a file either.
+Result<config::Versions> read_whole_files(policy::ConfigFiles &files) {
+    config::Versions versions;
     for (auto &[name, text] : files.texts) {
-        policy::VersionedText file = TRY(policy::read_version(files.path_of(name), policy::Version()));
-        if (file.writers == policy::Writers::some) {
-            return fail("{} is being written; try again", inert(files.path_of(name)));
+        config::VersionedText file = TRY(config::read_version(files.path_of(name), config::Version()));
+        if (file.writers == config::Writers::some) {
+            return fail("{} is being written; try again", quote(files.path_of(name)));
         }
         text = std::move(file.text);
         versions[name] = file.version;
@@ -33,57 +35,55 @@ struct Edited {
 };
 
 Result<Edited> edit_a_part(const std::string &directory, const Edit &edit, const ChangeOptions &options) {
-    const control::FileList list = TRY(ask(control::FilesRequest{options.project, options.root}));
-    Edited edited{TRY(policy::find_config_files(directory, {list.files.begin(), list.files.end()}))};
+    const api::FileList list = TRY(ask(api::FilesRequest{options.project, options.root}));
+    Edited edited{TRY(config::find_config_files(directory, {list.files.begin(), list.files.end()}))};
     edited.before.only_instances = list.instances;
-    policy::Versions read = TRY(read_whole_files(edited.before));
+    config::Versions read = TRY(read_whole_files(edited.before));
     edited.after = edited.before;
-    edited.warnings = TRY(try_edit(edited.after, edit, options.releases));
+    edited.warnings = TRY(cli::try_edit(edited.after, edit, options.releases));
 
-    control::VouchRequest vouch;
-    std::ranges::set_difference(edited.after.texts, edited.before.texts, std::back_inserter(vouch.written));
-    for (const auto &[name, text] : vouch.written) {
+    api::ValidateRequest validate;
+    std::ranges::set_difference(edited.after.texts, edited.before.texts, std::back_inserter(validate.written));
+    for (const auto &[name, text] : validate.written) {
         read.try_emplace(name); // a new file must not replace one that was not read
     }
     for (const auto &[name, text] : edited.before.texts) {
         if (!edited.after.texts.contains(name)) {
-            vouch.removed.push_back(name);
+            validate.removed.push_back(name);
         }
     }
-    vouch.read = {read.begin(), read.end()};
-    TRY(ask(vouch));
+    for (const auto &[name, version] : read) {
+        validate.read.emplace_back(name, version.text());
+    }
+    TRY(ask(validate));
     return edited;
 }
 
-Error with_prefix(std::string_view prefix, const Error &error) {
-    return {fmt::format("{}: {}", prefix, error.message), error.code};
-}
-
-bool is_refusal(const Result<control::Done> &taken) {
-    return !taken && taken.error().code == 0; // the agent answered
+bool is_refusal(const Result<api::Done> &reloaded) {
+    return !reloaded && reloaded.error().code == 0; // the agent answered
 }
 
 Result<> undo(config::Transaction &transaction) {
     TRY(transaction.undo());
     static_cast<void>(transaction.finish()); // the undo holds without it, and the next command goes on
-    static_cast<void>(ask(control::ReloadRequest()));
+    static_cast<void>(ask(api::ReloadRequest()));
     return {};
 }
 
 bool is_valid_folder(const std::string &directory) {
-    const auto config = policy::load_config(directory);
-    return config && policy::resolve_site(*config);
+    const auto config = config::load_config(directory);
+    return config && site::resolve_site(*config);
 }
 
 // Does what the command of a resumed transaction had left to do.
 Result<> settle(config::Transaction &transaction, const std::string &directory) {
     if (agent_follows(directory)) {
-        const auto taken = ask(control::ReloadRequest());
+        const auto reloaded = ask(api::ReloadRequest());
         // A folder that does not even load has been broken since, and the change is not to blame.
-        if (is_refusal(taken) && transaction.can_undo() && is_valid_folder(directory)) {
+        if (is_refusal(reloaded) && transaction.can_undo() && is_valid_folder(directory)) {
             TRY(undo(transaction));
             TRY(transaction.finish());
-            notice("the agent refuses an interrupted command's change, which is undone: " + taken.error().message);
+            notice("the agent refuses an interrupted command's change, which is undone: " + reloaded.error().message);
             return {};
         }
     }
@@ -100,8 +100,9 @@ Result<config::Transaction> begin_settled(const std::string &directory) {
 }
 
 int reload_agent(const std::string &directory) {
-    const auto taken = agent_follows(directory) ? ask(control::ReloadRequest()) : control::Done();
-    return taken ? success : report(with_prefix("written, but not known to be in force", taken.error()), failure);
+    const auto reloaded = agent_follows(directory) ? ask(api::ReloadRequest()) : api::Done();
+    return reloaded ? success
+                    : report(with_context("written, but not known to be in force", reloaded.error()), failure);
 }
 
 int write_and_reload(config::Transaction &transaction, const Edited &edited, const std::string &command,
@@ -111,34 +112,42 @@ int write_and_reload(config::Transaction &transaction, const Edited &edited, con
     auto committed = transaction.stage(edited.before, edited.after, command, has_agent);
     committed = committed ? transaction.commit() : committed;
     if (!committed) {
-        return report(with_prefix("nothing is changed", committed.error()), failure);
+        return report(with_context("nothing is changed", committed.error()), failure);
     }
     auto finished = transaction.finish();
-    const auto taken = has_agent ? ask(control::ReloadRequest{reloads_all}) : control::Done();
-    if (is_refusal(taken) && transaction.can_undo()) {
+    const auto reloaded = has_agent ? ask(api::ReloadRequest{reloads_all}) : api::Done();
+    if (is_refusal(reloaded) && transaction.can_undo()) {
         const auto undone = undo(transaction);
-        return report(undone ? with_prefix("the agent refuses the change, which is undone", taken.error())
+        return report(undone ? with_context("the agent refuses the change, which is undone", reloaded.error())
                              : Error{fmt::format("the agent refuses the change: {}; the next `project` command undoes "
                                                  "it, since this one {}",
-                                                 taken.error().message, undone.error().message)},
+                                                 reloaded.error().message, undone.error().message)},
                       failure);
     }
-    finished = finished && taken ? transaction.keep() : finished;
+    finished = finished && reloaded ? transaction.keep() : finished;
     std::ranges::for_each(edited.warnings, notice);
-    if (!taken) {
-        return report(with_prefix("written, but not known to be in force", taken.error()), failure);
+    if (!reloaded) {
+        return report(with_context("written, but not known to be in force", reloaded.error()), failure);
     }
     if (!finished) {
-        return report(with_prefix("the change holds, but run the command again to finish it", finished.error()),
+        return report(with_context("the change holds, but run the command again to finish it", finished.error()),
                       failure);
     }
     if (!has_agent) {
-        notice("written; no agent on this node follows " + inert(directory));
+        notice("written; no agent on this node follows " + quote(directory));
     }
     return success;
 }
 
 } // namespace
+
+Result<std::vector<std::string>> try_edit(policy::ConfigFiles &files, const Edit &edit, bool releases) {
+    auto [config, site, warnings] = TRY(config::try_edit(files, edit, releases));
+    if (!agent_follows(files.directory)) {
+        std::ranges::move(TRY(compile::check_limits(config, site)), std::back_inserter(warnings));
+    }
+    return warnings;
+}
 
 int change_config(const std::string &directory, const Edit &edit, const ChangeOptions &options) {
     auto transaction = begin_settled(directory);
@@ -150,12 +159,12 @@ int change_config(const std::string &directory, const Edit &edit, const ChangeOp
             return write_and_reload(*transaction, *edited, options.command, false);
         }
     }
-    auto before = policy::list_config_files(directory);
+    auto before = config::list_config_files(directory);
     if (const auto read = before ? read_whole_files(*before) : Failure(before.error()); !read) {
         return report(read.error(), failure);
     }
     policy::ConfigFiles after = *before;
-    auto warnings = try_edit(after, edit, options.releases);
+    auto warnings = cli::try_edit(after, edit, options.releases);
     if (!warnings) {
         return transaction->has_resumed(options.command) && is_valid_folder(directory)
                    ? reload_agent(directory)

@@ -1,21 +1,18 @@
 // Changes the config folder under its lock, and has this node's agent take the change.
 #pragma once
 
-#include "policy/folder/config_files.h"
-
-#include <functional>
+#include "config/edit_check.h"
 
 namespace bulkhead::cli {
 
-using Edit = std::function<Result<>(policy::ConfigFiles &)>;
+using config::Edit;
 
-// Applies the edit to `files`, and checks the folder as a whole. The roots that it removes are listed as hidden, unless
-// it `releases` them. Returns warnings.
+// As config::try_edit(). Where no agent follows the folder, it applies an agent's limits too.
 Result<std::vector<std::string>> try_edit(policy::ConfigFiles &files, const Edit &edit, bool releases = false);
 
 struct ChangeOptions {
     // The one project that the edit changes, and a root whose owner it changes. With either, no other project's file is
-    // read if the agent vouches for the result.
+    // read if the agent can validate the result by itself.
     std::string project, root;
     bool releases = false;
     // Tells the edit from all others. One that cannot be made twice then succeeds if it finishes its own earlier run.

@@ -1,10 +1,10 @@
 #include "cli/denial_source.h"
 
-#include "agent/audit/denial_json.h"
-#include "agent/audit/store.h"
-#include "agent/control/client.h"
+#include "api/client.h"
 #include "base/text.h"
 #include "cli/output.h"
+#include "denials/denial_json.h"
+#include "denials/store.h"
 #include "sandbox/record.h"
 
 #include <algorithm>
@@ -27,7 +27,7 @@ Result<> read_log(const std::string &file, const denials::Filter &filter, std::v
         number++;
         const std::string_view line(buffer.data(), stream.gcount() - (stream.eof() ? 0 : 1));
         if (line.find('\0') != std::string_view::npos && number == 1) {
-            return fail("{} is not UTF-8 text; unpack or convert it first", inert(file));
+            return fail("{} is not UTF-8 text; unpack or convert it first", quote(file));
         }
         if (auto denial = denials::parse_json_line(line); denial && filter.matches(*denial)) {
             found.push_back(std::move(*denial));
@@ -37,14 +37,14 @@ Result<> read_log(const std::string &file, const denials::Filter &filter, std::v
         }
     }
     if (!stream.eof()) {
-        return stream.gcount() > 0 ? fail("{}:{}: the line is longer than 1 MiB", inert(file), number + 1)
-                                   : fail_errno("cannot read {}", inert(file));
+        return stream.gcount() > 0 ? fail("{}:{}: the line is longer than 1 MiB", quote(file), number + 1)
+                                   : fail_errno("cannot read {}", quote(file));
     }
     if (skipped > 0 && skipped == number) {
-        return fail("{} is not an agent's log or a gateway's, which has one JSON object on each line", inert(file));
+        return fail("{} is not an agent's log or a gateway's, which has one JSON object on each line", quote(file));
     }
     if (skipped > 0) {
-        notice(fmt::format("{}:{}: not a denial; {} such lines are skipped", inert(file), first_skipped, skipped));
+        notice(fmt::format("{}:{}: not a denial; {} such lines are skipped", quote(file), first_skipped, skipped));
     }
     return {};
 }
@@ -54,13 +54,13 @@ Result<> read_log(const std::string &file, const denials::Filter &filter, std::v
 Result<int64_t> stored_denials(const Folders &folders, const denials::Filter &filter, int64_t after,
                                const Visit &visit) {
     const bool is_root_outside =
-        geteuid() == 0 && (ask(control::StatusRequest{.is_brief = true}) || !control::Client::connect());
+        geteuid() == 0 && (ask(api::StatusRequest{.is_brief = true}) || !api::Client::connect());
     if (is_root_outside || !folders.given_state.empty()) {
-        static_cast<void>(ask(control::DenialsRequest{INT64_MAX})); // the store can be read without an agent
+        static_cast<void>(ask(api::DenialsRequest{INT64_MAX})); // the store can be read without an agent
         return denials::read_store(denials::store_path(folders.state()), filter, {after}, visit);
     }
-    for (control::DenialPage page{.reached = after, .is_last = false};;) {
-        page = TRY(ask(control::DenialsRequest{page.reached}));
+    for (api::DenialPage page{.reached = after, .is_last = false};;) {
+        page = TRY(ask(api::DenialsRequest{page.reached}));
         for (const std::string &line : page.lines) {
             if (auto denial = denials::parse_json_line(line); denial && filter.matches(*denial)) {
                 visit(std::move(*denial));

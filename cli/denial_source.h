@@ -1,8 +1,8 @@
 // Where a query's denials come from.
 #pragma once
 
-#include "agent/audit/filter.h"
 #include "cli/folders.h"
+#include "denials/filter.h"
 
 #include <functional>
 

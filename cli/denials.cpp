@@ -1,9 +1,9 @@
-#include "agent/audit/denial_json.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/denial_source.h"
 #include "cli/fleet_address.h"
 #include "cli/output.h"
+#include "denials/denial_json.h"
 #include "policy/decision/explain.h"
 
 #include <nlohmann/json.hpp>
@@ -33,7 +33,7 @@ using Json = nlohmann::ordered_json;
 constexpr size_t rows_per_part = 10'000;
 
 std::string cell(const std::string &text) {
-    return text.empty() ? "-" : inert(text);
+    return text.empty() ? "-" : quote(text);
 }
 
 std::optional<Json> field_of(const Denial &denial, std::string_view name) {
@@ -59,7 +59,7 @@ Result<denials::Filter> filter_of(const DenialsOptions &options) {
     }
     // A typo must not read as "there were none".
     if (!filter.reason.empty() && std::ranges::count(reasons, filter.reason) == 0) {
-        return fail("{} is no reason; choose from: {}", inert(filter.reason), joined(reasons, ", "));
+        return fail("{} is no reason; choose from: {}", quote(filter.reason), joined(reasons, ", "));
     }
     for (const std::string &name : options.by) {
         if (!field_of({}, name)) {
@@ -67,7 +67,7 @@ Result<denials::Filter> filter_of(const DenialsOptions &options) {
             for (const auto &[key, member] : denials::text_fields) {
                 names += fmt::format("{}, ", key);
             }
-            return fail("cannot count by {}; choose from: {}enforced, pid, uid", inert(name), names);
+            return fail("cannot count by {}; choose from: {}enforced, pid, uid", quote(name), names);
         }
     }
     return filter;
@@ -125,7 +125,7 @@ class Listing {
                          cell(denial.comm), std::to_string(denial.count),
                          cell(denial.path) + (denial.partial ? " (partial)" : "")});
         rows_.back().back() +=
-            denial.node_path.empty() ? "" : fmt::format(" ({} on the node)", inert(denial.node_path));
+            denial.node_path.empty() ? "" : fmt::format(" ({} on the node)", quote(denial.node_path));
         if (rows_.size() >= rows_per_part) {
             flush();
         }
@@ -139,7 +139,7 @@ class Listing {
             const Json &value = object[options_.by[index]] = key[index];
             std::string &head = heads.emplace_back(options_.by[index]);
             std::ranges::transform(head, head.begin(), toupper);
-            row.push_back(value.is_null() ? "-" : inert(value.is_string() ? value.get<std::string>() : value.dump()));
+            row.push_back(value.is_null() ? "-" : quote(value.is_string() ? value.get<std::string>() : value.dump()));
         }
         object["count"] = count;
         if (options_.json) {
@@ -167,7 +167,7 @@ Result<> list(const DenialsOptions &options, const denials::Filter &filter, List
     if (!options.from.empty()) {
         return logged_denials(options.from, filter, add);
     }
-    auto fleet = options.asks_fleet() ? std::optional(TRY(options.fleet.open())) : std::nullopt;
+    auto fleet = options.asks_fleet() ? TRY(options.fleet.open()) : nullptr;
     for (int64_t reached = 0;; std::this_thread::sleep_for(std::chrono::milliseconds(500))) {
         if (fleet) {
             TRY(fleet->read(filter, add));

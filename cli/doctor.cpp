@@ -1,11 +1,10 @@
-#include "agent/control/client.h"
-#include "agent/kernel/programs.h"
-#include "agent/kernel/support.h"
-#include "agent/slurm/setup.h"
+#include "api/client.h"
 #include "base/cgroups.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "cli/services.h"
+#include "plugins/slurm/setup.h"
 #include "sandbox/apply/landlock.h"
 #include "sandbox/apply/namespace.h"
 #include "sandbox/supervisor/support.h"
@@ -19,14 +18,14 @@ struct DoctorOptions {
     bool json = false, shows_log = false, prints_profile = false;
 };
 
-Result<kernel::Fit> try_agent() {
-    const control::Status status = TRY(ask(control::StatusRequest()));
-    return status.enforcing
-               ? Result<kernel::Fit>(kernel::Fit{status.fast_paths, status.absent_hooks, status.unknown_hooks})
-               : fail("{}", status.problems.at(0));
+Result<api::KernelFeatures> try_agent() {
+    const api::Status status = TRY(ask(api::StatusRequest()));
+    return status.enforcing ? Result<api::KernelFeatures>(
+                                  api::KernelFeatures{status.fast_paths, status.absent_hooks, status.unknown_hooks})
+                            : fail("{}", status.problems.at(0));
 }
 
-Result<std::string> described(const Result<kernel::Fit> &result, const char *success) {
+Result<std::string> described(const Result<api::KernelFeatures> &result, const char *success) {
     return result ? Result<std::string>(success) : Failure(result.error());
 }
 
@@ -54,7 +53,7 @@ Result<std::string> try_cgroups() {
 void add_slurm(const slurm::Setup &setup, nlohmann::ordered_json &object, Rows &rows) {
     const bool is_sound = setup.problems.empty();
     const std::string detail =
-        is_sound ? fmt::format("{} has jobs confined", inert(setup.file)) : joined(setup.problems, "; ");
+        is_sound ? fmt::format("{} has jobs confined", quote(setup.file)) : joined(setup.problems, "; ");
     object["slurm"] = {{"available", is_sound}, {"detail", detail}, {"warnings", setup.warnings}};
     rows.push_back({"slurm", is_sound ? "available" : "not available", detail});
     for (const std::string &warning : setup.warnings) {
@@ -68,13 +67,10 @@ int doctor(const DoctorOptions &options) {
         return success;
     }
     const auto running = try_agent();
-    const auto fit = running ? running : kernel::try_enforcing();
+    const auto features = running ? running : try_enforcing(options.shows_log);
     const auto agent = described(running, "enforcing");
-    const auto bpf =
-        described(fit, running ? "the agent has passed its self-test" : "the programs load, and pass their self-test");
-    if (options.shows_log) {
-        fmt::print(stderr, "{}", kernel::verifier_log());
-    }
+    const auto bpf = described(features, running ? "the agent has passed its self-test"
+                                                 : "the programs load, and pass their self-test");
     const auto landlock = try_landlock();
     const auto mounts = try_mounts();
     nlohmann::ordered_json object;
@@ -90,16 +86,16 @@ int doctor(const DoctorOptions &options) {
         object[name] = {{"available", result.has_value()}, {"detail", detail}};
         rows.push_back({name, result ? "available" : "not available", detail});
     }
-    if (fit) {
-        object["bpf"].update({{"fast_paths", fit->fast_paths},
-                              {"absent_hooks", fit->absent_hooks},
-                              {"unknown_hooks", fit->unknown_hooks}});
-        if (!fit->absent_hooks.empty()) {
+    if (features) {
+        object["bpf"].update({{"fast_paths", features->fast_paths},
+                              {"absent_hooks", features->absent_hooks},
+                              {"unknown_hooks", features->unknown_hooks}});
+        if (!features->absent_hooks.empty()) {
             rows.push_back(
                 {"note", "",
-                 "this kernel lacks these hooks, and needs none of them: " + joined(fit->absent_hooks, ", ")});
+                 "this kernel lacks these hooks, and needs none of them: " + joined(features->absent_hooks, ", ")});
         }
-        for (const std::string &note : fit->notes()) {
+        for (const std::string &note : features->notes()) {
             rows.push_back({"warning", "", note});
         }
     }

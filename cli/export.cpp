@@ -2,6 +2,7 @@
 #include "cli/commands.h"
 #include "cli/folders.h"
 #include "cli/output.h"
+#include "config/files.h"
 #include "policy/format/objects.h"
 #include "policy/format/typed_name.h"
 
@@ -28,7 +29,7 @@ std::string iam_literal(std::string_view text) {
 }
 
 Result<Json> iam_policy(const ExportOptions &options) {
-    const policy::Config config = TRY(policy::load_config(options.folders.config()));
+    const policy::Config config = TRY(config::load_config(options.folders.config()));
     const policy::Project &project = *TRY(policy::project_called(config, options.project));
     if (project.object_prefixes.empty()) {
         return fail("project {0} has no object_prefixes; add one with `bulkhead project add-prefix {0} PREFIX`",
@@ -60,7 +61,7 @@ Result<Json> iam_policy(const ExportOptions &options) {
     for (const std::string &prefix : std::set(project.contested_prefixes.begin(), project.contested_prefixes.end())) {
         const std::string place = iam_literal(prefix.substr(policy::object_scheme.size()));
         statements.push_back({{"Effect", "Deny"}, {"Action", {"s3:*"}}, {"Resource", {arn + place + "*"}}});
-        notice(fmt::format("another project claims {} too, so the policy denies those objects", inert(prefix)));
+        notice(fmt::format("another project claims {} too, so the policy denies those objects", quote(prefix)));
     }
     return Json{{"Version", "2012-10-17"}, {"Statement", statements}};
 }

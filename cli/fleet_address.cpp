@@ -1,6 +1,7 @@
 #include "cli/fleet_address.h"
 
 #include "base/text.h"
+#include "cli/services.h"
 
 #include <algorithm>
 #include <cstring>
@@ -32,8 +33,8 @@ Result<std::string> FleetAddress::conninfo() const {
     return address;
 }
 
-Result<fleet::Reader> FleetAddress::open() const {
-    return fleet::Reader::open(TRY(conninfo()));
+Result<std::unique_ptr<fleet::Reader>> FleetAddress::open() const {
+    return open_fleet(TRY(conninfo()));
 }
 
 Result<> hide_addresses(std::span<char *> arguments) {

@@ -3,7 +3,7 @@
 
 #include "base/result.h"
 #include "cli/command.h"
-#include "fleet/reader.h"
+#include "denials/fleet_reader.h"
 
 #include <span>
 
@@ -17,7 +17,7 @@ struct FleetAddress {
 
     [[nodiscard]] bool is_known() const; // from the flag or from BULKHEAD_FLEET
     Result<std::string> conninfo() const;
-    Result<fleet::Reader> open() const;
+    Result<std::unique_ptr<fleet::Reader>> open() const;
 };
 
 // Blanks each address among the program's own arguments, where `ps` reads them. An error if a part of one has strayed

@@ -1,14 +1,14 @@
 #include "cli/folders.h"
 
-#include "agent/control/client.h"
+#include "api/client.h"
 
 namespace bulkhead::cli {
 namespace {
 
-const control::Status &agent_or_defaults() {
-    static const control::Status status = control::ask(control::StatusRequest{.is_brief = true})
-                                              .value_or(control::Status{.config_directory = default_config_directory,
-                                                                        .state_directory = default_state_directory});
+const api::Status &agent_or_defaults() {
+    static const api::Status status = api::ask(api::StatusRequest{.is_brief = true})
+                                          .value_or(api::Status{.config_directory = default_config_directory,
+                                                                .state_directory = default_state_directory});
     return status;
 }
 
@@ -33,8 +33,8 @@ std::string Folders::state() const {
     return given_state.empty() ? agent_or_defaults().state_directory : given_state;
 }
 
-policy::AgentPaths Folders::agent_paths() const {
-    return {config(), state(), control::socket_path()};
+site::AgentPaths Folders::agent_paths() const {
+    return {config(), state(), api::socket_path()};
 }
 
 bool agent_follows(const std::string &config_directory) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/command.h"
-#include "policy/folder/site.h"
+#include "site/site.h"
 
 namespace bulkhead::cli {
 
@@ -17,7 +17,7 @@ struct Folders {
 
     [[nodiscard]] std::string config() const;
     [[nodiscard]] std::string state() const;
-    [[nodiscard]] policy::AgentPaths agent_paths() const;
+    [[nodiscard]] site::AgentPaths agent_paths() const;
 };
 
 // Whether an agent runs here, and follows that folder.

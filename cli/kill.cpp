@@ -20,7 +20,7 @@ Result<> end(const KillOptions &options) {
     const size_t ended = TRY(end_processes(options.selection, options.is_stale ? narrow_to_stale : Narrow()));
     if (const Found others = ended == 0 ? TRY(find_workloads(options.selection)) : Found(); others.workloads.empty()) {
         if (!others.knows_project) {
-            return fail("there is no project {}", inert(options.selection.project));
+            return fail("there is no project {}", quote(options.selection.project));
         }
         if (others.withheld != 0) {
             return fail("none of those workloads is yours, and only root may end another user's");

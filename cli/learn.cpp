@@ -6,10 +6,11 @@
 #include "cli/fleet_address.h"
 #include "cli/folders.h"
 #include "cli/output.h"
-#include "policy/folder/site.h"
+#include "config/files.h"
 #include "policy/format/typed_name.h"
 #include "sandbox/learn/observer.h"
 #include "sandbox/spec/home.h"
+#include "site/site.h"
 
 namespace bulkhead::cli {
 namespace {
@@ -31,13 +32,13 @@ Result<Learned> from_command(const LearnOptions &options) {
     const int status = TRY(learn::trace(options.command, options.output.empty() ? STDERR_FILENO : STDOUT_FILENO,
                                         [&](learn::Use use, const std::string &path) { observer.see(use, path); }));
     learn::LearnOptions learning{.title =
-                                     "Learned from one run of: " + inert(joined(options.command, " ").substr(0, 80))};
+                                     "Learned from one run of: " + quote(joined(options.command, " ").substr(0, 80))};
     const policy::RuleSet presets =
-        policy::compile_rules(TRY(policy::resolve_for_sandbox(learning.kept.with_presets(), false)).entries);
+        policy::compile_rules(TRY(site::resolve_for_sandbox(learning.kept.with_presets(), false)).entries);
     learning.subject = policy::make_subject({}, {.sandboxes = {presets}}, learning.mounts);
     const std::string home = sandbox::own_home();
     learning.home =
-        policy::resolve(home.empty() ? os::find_user(std::to_string(geteuid())).value_or(os::User()).home : home).path;
+        site::resolve(home.empty() ? os::find_user(std::to_string(geteuid())).value_or(os::User()).home : home).path;
     learning.keys = sandbox::keys_in_home(learning.home);
     learning.start_up_files = sandbox::start_up_files_in_home(learning.home);
     learning.exists = [](const std::string &path) { return access(path.c_str(), F_OK) == 0; };
@@ -47,9 +48,9 @@ Result<Learned> from_command(const LearnOptions &options) {
 
 Result<Learned> from_store(const LearnOptions &options) {
     const std::string &name = options.project;
-    const policy::Config config = TRY(policy::load_config(options.folders.config()));
+    const policy::Config config = TRY(config::load_config(options.folders.config()));
     const policy::Project &project = *TRY(policy::project_called(config, name));
-    policy::Site site = TRY(policy::resolve_site(config));
+    site::Site site = TRY(site::resolve_site(config));
     learn::Usage usage;
     std::map<std::string, int64_t> left_out;
     const auto take_in = [&](const denials::Denial &denial) {
@@ -66,7 +67,7 @@ Result<Learned> from_store(const LearnOptions &options) {
         const std::string &file = denial.path_for_rules();
         const std::string path = denials::changes_directory(denial) ? std::string(parent_of(file)) : file;
         // A rule for what has gone again, such as a scratch directory, would not fit the next run.
-        const policy::Resolved place = policy::resolve(path);
+        const site::Resolved place = site::resolve(path);
         const bool writes = denial.access == "write";
         if (place.error != ENOENT || writes) {
             usage.rights[place.error == ENOENT ? place.path.substr(0, place.reached) : place.path] |=
@@ -75,7 +76,7 @@ Result<Learned> from_store(const LearnOptions &options) {
     };
     const bool asks_fleet = options.fleet.is_known() && options.folders.given_state.empty();
     if (asks_fleet) {
-        TRY(TRY(options.fleet.open()).read({.project = name}, take_in));
+        TRY(TRY(options.fleet.open())->read({.project = name}, take_in));
     } else {
         TRY(stored_denials(options.folders, {.project = name}, 0, take_in));
     }
@@ -101,7 +102,7 @@ int write_policy(const LearnOptions &options) {
     // Before the command runs, which may take long.
     const auto directory = std::filesystem::absolute(options.output.empty() ? "." : options.output).parent_path();
     if (!options.output.empty() && access(directory.c_str(), W_OK) != 0) {
-        return report(fail_errno("cannot write {}", inert(options.output)).value(), bad_input);
+        return report(fail_errno("cannot write {}", quote(options.output)).value(), bad_input);
     }
     const auto learned = options.command.empty() ? from_store(options) : from_command(options);
     if (!learned) {
@@ -109,13 +110,13 @@ int write_policy(const LearnOptions &options) {
         return report(learned.error(), options.command.empty() || learned.error().code == 0 ? failure : cannot_start);
     }
     if (learned->status != success && access(options.output.c_str(), F_OK) == 0) {
-        notice(fmt::format("the command failed, so {} is kept; this run's policy is:\n{}", inert(options.output),
+        notice(fmt::format("the command failed, so {} is kept; this run's policy is:\n{}", quote(options.output),
                            learned->text));
         return learned->status;
     }
     const os::Fd file(options.output.empty() ? dup(STDOUT_FILENO) : creat(options.output.c_str(), 0666));
     if (!file || !os::write_all(file.get(), learned->text)) {
-        notice(fail_errno("cannot write {}", inert(options.output)).value().message + "; the policy is:\n" +
+        notice(fail_errno("cannot write {}", quote(options.output)).value().message + "; the policy is:\n" +
                learned->text);
         return failure;
     }

@@ -27,7 +27,7 @@ Result<> check_map(const MigrateOptions &options, const Planned &planned) {
         return fail(
             "the map looks damaged: {} rows match no session, such as {}, while {} sessions have no row, such as {}; a "
             "spreadsheet may have changed the ids. If it is right, add --accept-map",
-            plan.missing.size(), inert(plan.missing.front()), plan.unmapped.size(), inert(plan.unmapped.front()));
+            plan.missing.size(), quote(plan.missing.front()), plan.unmapped.size(), quote(plan.unmapped.front()));
     }
     return {};
 }
@@ -47,8 +47,8 @@ Result<> check_before_copy(const MigrateOptions &options, const Planned &planned
     }
     policy::ConfigFiles files = planned.files;
     std::ranges::for_each(TRY(stranded_rules(plan, files)), notice);
-    TRY(try_edit(files, std::bind_front(migrate::claim_roots, std::cref(plan))));
-    TRY(try_edit(files, std::bind_front(migrate::finish_projects, std::cref(plan))));
+    TRY(cli::try_edit(files, std::bind_front(migrate::claim_roots, std::cref(plan))));
+    TRY(cli::try_edit(files, std::bind_front(migrate::finish_projects, std::cref(plan))));
     return {};
 }
 
@@ -70,7 +70,7 @@ int carry_out(const MigrateOptions &options, const migrate::Plan &plan, migrate:
     }
     const auto problems = with_bar(options, plan, progress, "copied", migrate::copy_sessions);
     for (const auto &[what, loss] : progress.losses.all()) {
-        notice(fmt::format("not kept: the {} (files: {}, such as {})", what, loss.files, inert(loss.example)));
+        notice(fmt::format("not kept: the {} (files: {}, such as {})", what, loss.files, quote(loss.example)));
     }
     if (!problems || !problems->empty()) {
         return unfinished(problems ? *problems : Lines{problems.error().message});
@@ -81,7 +81,7 @@ int carry_out(const MigrateOptions &options, const migrate::Plan &plan, migrate:
 void print_summary(const MigrateOptions &options, const migrate::Plan &plan, const migrate::Progress &progress) {
     Rows rows = {{"PROJECT", "SESSIONS", "TO"}};
     for (const auto &[project, size] : plan.sizes()) {
-        rows.push_back({project, std::to_string(size), inert(plan.sessions_of(project))});
+        rows.push_back({project, std::to_string(size), quote(plan.sessions_of(project))});
     }
     const uint64_t copied = progress.sessions - progress.skipped;
     if (options.json) {

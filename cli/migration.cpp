@@ -3,6 +3,7 @@
 #include "base/fd.h"
 #include "base/text.h"
 #include "cli/output.h"
+#include "config/files.h"
 #include "migrate/hard_links.h"
 #include "migrate/ownership.h"
 
@@ -16,7 +17,7 @@ Result<migrate::SessionMap> read_map(const Migration &migration) {
     const os::Fd file = migration.map == "-" ? os::Fd(dup(STDIN_FILENO)) : TRY(os::open_file(migration.map, O_RDONLY));
     const auto text = os::read_all(file.get(), migrate::max_map_size);
     if (!text) {
-        return fail_with(text.error().code, "cannot read {}", inert(migration.map));
+        return fail_with(text.error().code, "cannot read {}", quote(migration.map));
     }
     return migrate::parse_map(*text, migration.map, [&](const std::string &session) {
         return migrate::Entry{AT_FDCWD, migration.source + "/sessions/" + session}.status().has_value();
@@ -37,13 +38,13 @@ Result<Planned> read_plan(const Migration &migration) {
     Planned planned{TRY(read_map(migration))};
     const std::string directory = migration.folders.config();
     planned.files =
-        std::filesystem::exists(directory) ? TRY(policy::read_config_files(directory)) : policy::ConfigFiles{directory};
-    planned.config = TRY(policy::parse_config(planned.files));
-    planned.site = TRY(policy::resolve_site(planned.config));
+        std::filesystem::exists(directory) ? TRY(config::read_config_files(directory)) : policy::ConfigFiles{directory};
+    planned.config = TRY(config::parse_config(planned.files));
+    planned.site = TRY(site::resolve_site(planned.config));
     planned.plan = TRY(migrate::make_plan(migration.source, migration.target, planned.map, planned.site));
     if (const migrate::Plan &plan = planned.plan; !plan.missing.empty()) {
-        notice(fmt::format("{} mapped sessions are not in {}, such as {}", plan.missing.size(), inert(plan.source()),
-                           inert(plan.missing.front())));
+        notice(fmt::format("{} mapped sessions are not in {}, such as {}", plan.missing.size(), quote(plan.source()),
+                           quote(plan.missing.front())));
     }
     return planned;
 }

@@ -23,7 +23,7 @@ struct Planned {
     migrate::SessionMap map;
     policy::ConfigFiles files;
     policy::Config config;
-    policy::Site site;
+    site::Site site;
     migrate::Plan plan;
 };
 

@@ -1,4 +1,5 @@
 #include "cli/offline.h"
+#include "config/files.h"
 #include "policy/format/typed_name.h"
 
 namespace bulkhead::cli {
@@ -6,8 +7,8 @@ namespace bulkhead::cli {
 Result<Offline> Offline::load(const Folders &folders, bool may_be_missing) {
     const bool is_left_out =
         may_be_missing && folders.given_config.empty() && !std::filesystem::exists(folders.config());
-    policy::Config config = is_left_out ? policy::Config() : TRY(policy::load_config(folders.config()));
-    policy::Site site = TRY(policy::resolve_site(config));
+    policy::Config config = is_left_out ? policy::Config() : TRY(config::load_config(folders.config()));
+    site::Site site = TRY(site::resolve_site(config));
     return Offline{std::move(config), std::move(site), policy::Mounts(TRY(os::read_mounts())),
                    folders.agent_paths().files()};
 }
@@ -18,8 +19,8 @@ Result<policy::Subject> Offline::subject(const std::string &project, policy::Con
     return policy::make_subject(terms, std::move(confinement), mounts);
 }
 
-control::Explanation Offline::explain(const policy::Subject &subject, const policy::Inquiry &inquiry) const {
-    return control::explain(node(), subject, inquiry);
+policy::Explanation Offline::explain(const policy::Subject &subject, const policy::Inquiry &inquiry) const {
+    return policy::explain(node(), subject, inquiry);
 }
 
 } // namespace bulkhead::cli

@@ -1,14 +1,14 @@
 // Decides from the config folder and this machine's mounts, where no agent is asked.
 #pragma once
 
-#include "agent/control/protocol.h"
+#include "api/protocol.h"
 #include "cli/folders.h"
 
 namespace bulkhead::cli {
 
 struct Offline {
     policy::Config config;
-    policy::Site site;
+    site::Site site;
     policy::Mounts mounts;
     PathMap<policy::AgentFile> agent_files;
 
@@ -17,7 +17,7 @@ struct Offline {
 
     [[nodiscard]] policy::Node node() const { return {site.owners, mounts, agent_files}; }
     Result<policy::Subject> subject(const std::string &project, policy::Confinement confinement) const;
-    [[nodiscard]] control::Explanation explain(const policy::Subject &subject, const policy::Inquiry &inquiry) const;
+    [[nodiscard]] policy::Explanation explain(const policy::Subject &subject, const policy::Inquiry &inquiry) const;
 };
 
 } // namespace bulkhead::cli

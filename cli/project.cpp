@@ -5,9 +5,10 @@
 #include "cli/output.h"
 #include "cli/sessions.h"
 #include "cli/stale.h"
+#include "config/files.h"
 #include "config/hidden_roots.h"
+#include "config/project_edit.h"
 #include "policy/decision/patterns.h"
-#include "policy/folder/project_edit.h"
 #include "policy/format/typed_name.h"
 
 #include <nlohmann/json.hpp>
@@ -50,11 +51,11 @@ int change(const ProjectOptions &options, std::string_view command, const std::s
 }
 
 int change_file(const ProjectOptions &options, std::string_view command,
-                const std::function<Result<>(policy::ProjectFile &)> &edit) {
+                const std::function<Result<>(config::ProjectFile &)> &edit) {
     return change_config(
         options.folders.config(),
         [&](policy::ConfigFiles &files) -> Result<> {
-            policy::ProjectFile file = TRY(policy::ProjectFile::open(files, options.project));
+            config::ProjectFile file = TRY(config::ProjectFile::open(files, options.project));
             return edit(file);
         },
         change_options(options, command));
@@ -69,7 +70,7 @@ int take_away(const ProjectOptions &options, const std::function<int()> &change)
 }
 
 int project_list(const ProjectOptions &options) {
-    const auto config = policy::load_config(options.folders.config());
+    const auto config = config::load_config(options.folders.config());
     if (!config) {
         return report(config.error(), bad_input);
     }
@@ -84,7 +85,7 @@ int project_list(const ProjectOptions &options) {
 }
 
 int project_show(const ProjectOptions &options) {
-    const auto config = policy::load_config(options.folders.config());
+    const auto config = config::load_config(options.folders.config());
     if (!config) {
         return report(config.error(), bad_input);
     }
@@ -96,7 +97,7 @@ int project_show(const ProjectOptions &options) {
     Json object = summary(project);
     Rows rows = {{"name", project.name}, {"mode", object["mode"]}, {"defined at", project.origin}};
     for (const policy::Entry &root : project.roots) {
-        rows.push_back({"root", inert(root.path)});
+        rows.push_back({"root", quote(root.path)});
     }
     for (const auto &[key, values] : {std::pair{"users", project.users},
                                       {"groups", project.groups},
@@ -106,41 +107,41 @@ int project_show(const ProjectOptions &options) {
                                       {"object_prefixes", project.object_prefixes}}) {
         object[key] = values;
         if (!values.empty()) {
-            rows.push_back({key, inert(joined(values, " "))});
+            rows.push_back({key, quote(joined(values, " "))});
         }
     }
     object["view"] = object["rules"] = Json::array();
     object["shares"] = Json::array();
     for (const policy::Share &share : project.shares) {
         object["shares"].push_back({{"path", share.path}, {"with", share.with}});
-        rows.push_back({"share", fmt::format("{} with {}", inert(share.path), joined(share.with, ", "))});
+        rows.push_back({"share", fmt::format("{} with {}", quote(share.path), joined(share.with, ", "))});
     }
     for (const policy::View &view : project.views) {
         object["view"].push_back({{"source", view.source}, {"target", view.target}});
-        rows.push_back({"view", fmt::format("{} at {}", inert(view.source), inert(view.target))});
+        rows.push_back({"view", fmt::format("{} at {}", quote(view.source), quote(view.target))});
     }
     for (const policy::Entry &entry : project.written_filesystem().entries) {
         const std::string rights(policy::kind_keys.at(static_cast<size_t>(entry.kind)));
         object["rules"].push_back(
             {{"path", policy::spelled(entry.path)}, {"rights", rights}, {"origin", entry.origin.text()}});
-        rows.push_back({rights, inert(policy::spelled(entry.path))});
+        rows.push_back({rights, quote(policy::spelled(entry.path))});
     }
     options.json ? print_json(object) : print_table(rows);
     return success;
 }
 
 int project_apply(const ProjectOptions &given) {
-    const auto text = policy::read_text(given.operand);
+    const auto text = config::read_text(given.operand);
     if (!text) {
         return report(text.error(), bad_input);
     }
     ProjectOptions options = given;
-    options.project = policy::subject_of(*text, given.operand).value_or("");
+    options.project = config::subject_of(*text, given.operand).value_or("");
     const auto apply = [&](policy::ConfigFiles &files) {
         const size_t before = files.texts.size();
-        auto name = apply_project(files, *text, options.operand);
+        auto name = config::apply_project(files, *text, options.operand);
         return name && options.is_new && files.texts.size() == before
-                   ? fail("the project exists already, in {}", inert(files.path_of(*name)))
+                   ? fail("the project exists already, in {}", quote(files.path_of(*name)))
                    : name;
     };
     const auto run = [&] { return change(options, "apply " + *text, "", apply); };
@@ -149,7 +150,8 @@ int project_apply(const ProjectOptions &given) {
 
 int project_delete(const ProjectOptions &options) {
     return take_away(options, [&] {
-        return change(options, "delete", "", [&](auto &files) { return delete_project(files, options.project); });
+        return change(options, "delete", "",
+                      [&](auto &files) { return config::delete_project(files, options.project); });
     });
 }
 
@@ -159,7 +161,7 @@ int project_add_root(const ProjectOptions &options) {
         return *status;
     }
     return change(options, "add-root", options.operand,
-                  [&](auto &files) { return add_root(files, options.project, options.operand); });
+                  [&](auto &files) { return config::add_root(files, options.project, options.operand); });
 }
 
 int project_remove_root(const ProjectOptions &options) {
@@ -169,7 +171,7 @@ int project_remove_root(const ProjectOptions &options) {
         if (status == success && options.releases) {
             notice("a migrated session is not released: it now belongs to the project orphans");
         }
-        const auto remove = options.releases ? policy::release_root : policy::remove_root;
+        const auto remove = options.releases ? config::release_root : config::remove_root;
         return status ? *status : change(options, "remove-root", "", [&](auto &files) {
             return remove(files, options.project, options.operand);
         });
@@ -188,7 +190,8 @@ int project_move_root(const ProjectOptions &options) {
         const auto status = move_migrated_session(directory, options.operand, options.project);
         return status ? *status
                       : change_config(
-                            directory, [&](auto &files) { return move_root(files, options.operand, options.project); },
+                            directory,
+                            [&](auto &files) { return config::move_root(files, options.operand, options.project); },
                             change_options(options, "move-root", options.operand));
     });
 }
@@ -211,10 +214,10 @@ int project_share(const ProjectOptions &options) {
 }
 
 int project_unshare(const ProjectOptions &options) {
-    const auto unshare = [&](policy::ProjectFile &file) -> Result<> {
+    const auto unshare = [&](config::ProjectFile &file) -> Result<> {
         const std::string path = TRY(normal_path(options.operand));
         if (std::ranges::count(file.project().shares, path, &policy::Share::path) == 0) {
-            return fail("project {} does not share {}", inert(options.project), inert(path));
+            return fail("project {} does not share {}", quote(options.project), quote(path));
         }
         return file.remove_shares([&](std::string_view shared) { return shared == path; });
     };

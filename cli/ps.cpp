@@ -22,7 +22,7 @@ std::string user_name(uid_t user) {
 }
 
 void print_line(const Workload &workload, const std::vector<StaleFile> &files) {
-    const control::WorkloadInfo &info = workload.info;
+    const api::WorkloadInfo &info = workload.info;
     Json line;
     for (const auto &[key, text] : {std::pair{"project", info.project},
                                     {"kind", info.kind},
@@ -48,7 +48,7 @@ void print_line(const Workload &workload, const std::vector<StaleFile> &files) {
 
 std::vector<std::string> row_of(const Workload &workload, const std::vector<StaleFile> &files) {
     constexpr size_t pids_shown = 5;
-    const control::WorkloadInfo &info = workload.info;
+    const api::WorkloadInfo &info = workload.info;
     std::vector<std::string> names = {
         info.pod.empty() ? info.job : fmt::format("{}/{}/{}", info.name_space, info.pod, info.container), info.session};
     std::erase(names, "");
@@ -62,17 +62,17 @@ std::vector<std::string> row_of(const Workload &workload, const std::vector<Stal
     const Process &first = workload.processes.front();
     return {info.project.empty() ? "-" : info.project,
             info.kind,
-            inert(names.empty() ? info.cgroup : joined(names, "/")),
-            inert(user_name(first.user)),
+            quote(names.empty() ? info.cgroup : joined(names, "/")),
+            quote(user_name(first.user)),
             info.mode,
             joined(pids, ","),
-            files.empty() ? inert(os::name_of_process(first.pid)) : inert(files.front().path)};
+            files.empty() ? quote(os::name_of_process(first.pid)) : quote(files.front().path)};
 }
 
 Result<> list(const PsOptions &options) {
     Found found = TRY(find_workloads(options.selection));
     if (found.workloads.empty() && !found.knows_project) {
-        return fail("there is no project {}", inert(options.selection.project));
+        return fail("there is no project {}", quote(options.selection.project));
     }
     Rows rows = {{"PROJECT", "KIND", "NAME", "USER", "MODE", "PIDS", options.is_stale ? "FILE" : "COMMAND"}};
     for (Workload &workload : found.workloads) {

@@ -1,4 +1,4 @@
-#include "agent/control/client.h"
+#include "api/client.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/stale.h"
@@ -12,7 +12,7 @@ struct ReloadOptions {
 
 // The agent may have taken the edit by itself already, so there is no earlier state to compare with.
 int reload(const ReloadOptions &options) {
-    const int status = status_of(ask(control::ReloadRequest{true, options.only_changes}));
+    const int status = status_of(ask(api::ReloadRequest{true, options.only_changes}));
     if (const auto named = status == success ? name_stale_workloads() : Result<>(); !named) {
         notice("workloads may be stale: " + named.error().message);
     }

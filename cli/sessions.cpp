@@ -1,13 +1,14 @@
 #include "cli/sessions.h"
 
-#include "agent/control/client.h"
+#include "api/client.h"
 #include "base/text.h"
 #include "cli/config_change.h"
 #include "cli/folders.h"
 #include "cli/output.h"
+#include "config/files.h"
+#include "config/project_edit.h"
 #include "migrate/ownership.h"
 #include "migrate/sessions.h"
-#include "policy/folder/project_edit.h"
 
 #include <algorithm>
 
@@ -29,12 +30,12 @@ Result<Look> look_at(const std::string &directory, const std::string &written, c
     if (path == "/" || name_of(parent_of(path)) != "sessions") {
         return fail("it is no session");
     }
-    if (const auto own = policy::read_own_file(directory, project);
+    if (const auto own = config::read_own_file(directory, project);
         own && !migrate::session_at(TRY(policy::parse_project(TRY(policy::parse_yaml(own->texts.begin()->second, "")))),
                                     path)) {
         return fail("the project is not migrated");
     }
-    policy::Config config = TRY(policy::load_config(directory));
+    policy::Config config = TRY(config::load_config(directory));
     std::vector<Session> found = migrate::find_sessions(config, path);
     std::ranges::stable_partition(found, [&](const Session &each) { return each.project() == project; });
     return Look{std::move(config), std::move(path), found.empty() ? std::nullopt : std::optional(found.front()),
@@ -45,7 +46,7 @@ int complete_move(const std::string &directory, const Session &from, const Sessi
     if (const auto moved = move_files(from, to); !moved) {
         return report(moved.error(), failure);
     }
-    notice(fmt::format("the session is now at {}", inert(to.path())));
+    notice(fmt::format("the session is now at {}", quote(to.path())));
     return change_config(directory, [&](auto &files) { return finish_move(from, files); }, {.command = command});
 }
 
@@ -62,7 +63,7 @@ int move(const std::string &directory, const Look &look, const std::string &proj
 
 // Moving a directory would take along another project's root inside it.
 Result<> check_contents(const policy::Config &config, const Session &session) {
-    const auto conflicts = TRY(find_foreign_trees(session.layout, TRY(policy::resolve_site(config))));
+    const auto conflicts = TRY(find_foreign_trees(session.layout, TRY(site::resolve_site(config))));
     if (!conflicts.empty()) {
         return fail("{}, so the session cannot go to project {}", conflicts.front().description, session.project());
     }
@@ -90,7 +91,7 @@ std::optional<int> add_migrated_session(const std::string &directory, const std:
             look->session ? look->session->project() : root.value_or(policy::Owners::Root()).project;
         !owner.empty() && owner != project) {
         return report({fmt::format("{} overlaps a session of project {}; see `bulkhead project move-root`",
-                                   inert(look->path), owner)},
+                                   quote(look->path), owner)},
                       bad_input);
     }
     if (const auto checked = check_contents(look->config, *session); !checked) {
@@ -100,7 +101,7 @@ std::optional<int> add_migrated_session(const std::string &directory, const std:
         return report(taken.error(), failure);
     }
     notice(fmt::format("the project is migrated, so the session is now at {}, and its old path is a symlink",
-                       inert(session->path())));
+                       quote(session->path())));
     return success;
 }
 
@@ -118,12 +119,12 @@ std::optional<int> remove_migrated_session(const std::string &directory, const s
 }
 
 std::optional<int> move_migrated_session(const std::string &directory, const std::string &path, const std::string &to) {
-    const control::FilesRequest request{.root = normal_path(path).value_or("")};
+    const api::FilesRequest request{.root = normal_path(path).value_or("")};
     const auto list = agent_follows(directory) ? ask(request) : fail("no agent knows the root's owner");
     const auto look = look_at(directory, path, list ? list->owner : "");
     if (look && look->is_ambiguous) {
         return report({fmt::format("several projects have a session at {}; name one by its new path, such as {}",
-                                   inert(look->path), inert(look->session->path()))},
+                                   quote(look->path), quote(look->session->path()))},
                       bad_input);
     }
     return look && look->session ? std::optional(move(directory, *look, to)) : std::nullopt;

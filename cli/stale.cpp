@@ -41,9 +41,9 @@ std::optional<T> inspect(Workload &workload, const Process &process, T (*look)(c
     return std::nullopt;
 }
 
-Result<> add_stale(control::Client &agent, const Process &process, std::span<const os::FileInUse> files,
+Result<> add_stale(api::Client &agent, const Process &process, std::span<const os::FileInUse> files,
                    std::vector<StaleFile> &stale) {
-    control::VerdictsRequest request{process.cgroup};
+    api::VerdictsRequest request{process.cgroup};
     std::vector<std::pair<os::Fd, const os::FileInUse *>> asked;
     for (const os::FileInUse &file : files) {
         // Which terminals are its own is known only in the process itself.
@@ -52,9 +52,9 @@ Result<> add_stale(control::Client &agent, const Process &process, std::span<con
             asked.emplace_back(std::move(fd), &file);
         }
     }
-    const control::Verdicts verdicts = TRY(agent.call(request));
+    const api::Verdicts verdicts = TRY(agent.call(request));
     for (size_t index = 0; index < verdicts.files.size(); index++) {
-        const control::Explanation &verdict = verdicts.files[index];
+        const policy::Explanation &verdict = verdicts.files[index];
         const os::FileInUse &file = *asked.at(index).second;
         if (!verdict.allowed && verdict.enforced) {
             stale.push_back(
@@ -65,7 +65,7 @@ Result<> add_stale(control::Client &agent, const Process &process, std::span<con
 }
 
 Result<std::vector<StaleFile>> find_stale_files(Workload &workload) {
-    control::Client agent = TRY(control::Client::connect());
+    api::Client agent = TRY(api::Client::connect());
     std::vector<StaleFile> stale;
     for (const Process &process : workload.processes) {
         const auto found = inspect(workload, process, os::files_in_use);
@@ -73,9 +73,9 @@ Result<std::vector<StaleFile>> find_stale_files(Workload &workload) {
             break;
         }
         const std::vector<os::FileInUse> &files = *found;
-        for (size_t start = 0; start < files.size(); start += control::max_batch) {
+        for (size_t start = 0; start < files.size(); start += api::max_batch) {
             TRY(add_stale(agent, process,
-                          std::span(files).subspan(start, std::min(control::max_batch, files.size() - start)), stale));
+                          std::span(files).subspan(start, std::min(api::max_batch, files.size() - start)), stale));
         }
     }
     return stale;
@@ -114,7 +114,7 @@ Result<> name_stale(const std::function<Result<std::vector<StaleFile>>(Workload 
             notice(fmt::format("a workload of project {0} is stale: it still holds {1}, in process {2}; see `bulkhead "
                                "ps --stale`, and "
                                "`bulkhead kill --project {0} --stale`",
-                               workload.info.project.empty() ? "-" : workload.info.project, inert(files.front().path),
+                               workload.info.project.empty() ? "-" : workload.info.project, quote(files.front().path),
                                joined(pids, " ")));
         }
     }

@@ -1,9 +1,9 @@
-#include "agent/audit/denial_json.h"
-#include "agent/control/client.h"
+#include "api/client.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/fleet_address.h"
 #include "cli/output.h"
+#include "denials/denial_json.h"
 
 #include <nlohmann/json.hpp>
 
@@ -18,13 +18,13 @@ struct StatusOptions {
 };
 
 Result<int> status_of_fleet(const StatusOptions &options) {
-    const std::vector<fleet::NodeStatus> nodes = TRY(TRY(options.fleet.open()).nodes());
+    const std::vector<fleet::NodeStatus> nodes = TRY(TRY(options.fleet.open())->nodes());
     const bool are_enforcing = !nodes.empty() && std::ranges::all_of(nodes, [](const fleet::NodeStatus &node) {
         return node.state == "enforcing";
     });
     using Json = nlohmann::ordered_json;
     const auto or_null = [](const std::string &text) { return text.empty() ? Json() : Json(text); };
-    const auto cell = [](const std::string &text) { return text.empty() ? "-" : inert(text); };
+    const auto cell = [](const std::string &text) { return text.empty() ? "-" : quote(text); };
     Json objects = Json::array();
     Rows rows = {
         {"NODE", "STATE", "LAST CONTACT", "VERSION", "CONFIGURATION", "PROJECTS", "BACKLOG", "LOST", "PROBLEMS"}};
@@ -53,8 +53,8 @@ int status(const StatusOptions &options) {
         return code ? *code : report(code.error(), code.error().code == EINVAL ? bad_input : failure);
     }
     const bool json = options.json;
-    const auto answer = ask(control::StatusRequest());
-    const control::Status status = answer ? *answer : control::Status{.problems = {answer.error().message}};
+    const auto answer = ask(api::StatusRequest());
+    const api::Status status = answer ? *answer : api::Status{.problems = {answer.error().message}};
     if (json && !answer) {
         print_json({{"enforcing", false}, {"problems", status.problems}});
     } else if (json) {
@@ -82,7 +82,7 @@ int status(const StatusOptions &options) {
                                                       {"bindings", std::to_string(status.bindings)},
                                                       {"conceal", status.conceal ? "true" : "false"},
                                                       {"metrics", status.metrics_address},
-                                                      {"config", inert(status.config_directory)}};
+                                                      {"config", quote(status.config_directory)}};
         if (!status.reload_error.empty()) {
             rows.push_back({"reload", "FAILED, so the last good configuration is in force: " + status.reload_error});
         }

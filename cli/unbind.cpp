@@ -1,11 +1,11 @@
-#include "agent/control/client.h"
+#include "api/client.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 
 namespace bulkhead::cli {
 namespace {
 
-int unbind(const control::UnbindRequest &request) {
+int unbind(const api::UnbindRequest &request) {
     return status_of(ask(request));
 }
 

@@ -2,6 +2,7 @@
 #include "cli/commands.h"
 #include "cli/migration.h"
 #include "cli/output.h"
+#include "config/files.h"
 #include "migrate/survey.h"
 
 #include <nlohmann/json.hpp>
@@ -20,11 +21,11 @@ Result<Lines> verify_migration(const Migration &migration) {
 }
 
 Result<Lines> verify_site(const Migration &migration) {
-    const policy::Config config = TRY(policy::load_config(migration.folders.config()));
+    const policy::Config config = TRY(config::load_config(migration.folders.config()));
     if (config.projects.empty()) {
-        return fail("{} defines no project, so there is nothing to verify", inert(migration.folders.config()));
+        return fail("{} defines no project, so there is nothing to verify", quote(migration.folders.config()));
     }
-    return migrate::survey_site(TRY(policy::resolve_site(config)));
+    return migrate::survey_site(TRY(site::resolve_site(config)));
 }
 
 int verify(const Migration &migration) {

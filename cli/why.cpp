@@ -1,4 +1,3 @@
-#include "agent/audit/denial_json.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/denial_source.h"
@@ -7,6 +6,7 @@
 #include "cli/output.h"
 #include "cli/sandbox_flags.h"
 #include "cli/workloads.h"
+#include "denials/denial_json.h"
 #include "policy/decision/explain.h"
 #include "policy/format/typed_name.h"
 #include "sandbox/advice.h"
@@ -32,13 +32,13 @@ struct WhyOptions {
 using Json = nlohmann::ordered_json;
 
 struct Answer {
-    control::Explanation verdict;
+    policy::Explanation verdict;
     std::vector<std::string> layers, gaps; // of the sandbox that `run` would start
     bool would_start = true;
 };
 
 // For the kernel's verdicts, which come without one.
-std::string remedy_for(const control::Explanation &verdict, const std::string &access, const std::string &path) {
+std::string remedy_for(const policy::Explanation &verdict, const std::string &access, const std::string &path) {
     const bool is_foreign = !verdict.owner_project.empty() && verdict.owner_project != verdict.project;
     if (is_foreign && !verdict.project.empty() && verdict.reason != "lookup" && verdict.reason != "gains_rights") {
         if (verdict.reason == "cross_project") {
@@ -56,16 +56,16 @@ std::string remedy_for(const control::Explanation &verdict, const std::string &a
 
 // A container's rules hold for its own mounts, so only the kernel knows them. It judges files, not names: for one that
 // is missing it is asked about the nearest directory.
-Result<control::Explanation> about_container(const WhyOptions &options, const std::string &cgroup,
-                                             const policy::Inquiry &inquiry) {
+Result<policy::Explanation> about_container(const WhyOptions &options, const std::string &cgroup,
+                                            const policy::Inquiry &inquiry) {
     const std::map<std::string_view, unsigned> needs = {
         {"read", BH_READ}, {"write", BH_WRITE}, {"execute", BH_READ | BH_EXECUTE}, {"connect", BH_CONNECT}};
     const os::Fd file = TRY(os::open_nearest(inquiry.path, fmt::format("/proc/{}/root", options.pid))).first;
-    control::Verdicts verdicts = TRY(ask(control::VerdictsRequest{cgroup, {{file.get(), needs.at(inquiry.access)}}}));
+    api::Verdicts verdicts = TRY(ask(api::VerdictsRequest{cgroup, {{file.get(), needs.at(inquiry.access)}}}));
     if (verdicts.files.empty()) {
         return fail("process {} has ended", options.pid);
     }
-    control::Explanation &verdict = verdicts.files.front();
+    policy::Explanation &verdict = verdicts.files.front();
     verdict.path = inquiry.path;
     verdict.remedy = remedy_for(verdict, inquiry.access, inquiry.path);
     return verdict;
@@ -82,12 +82,12 @@ std::string cgroup_in_pod(pid_t pid, const std::string &project) {
     return "";
 }
 
-Result<control::Explanation> about_process(const WhyOptions &options) {
+Result<policy::Explanation> about_process(const WhyOptions &options) {
     const auto pid = static_cast<pid_t>(options.pid);
-    const policy::OnDisk on_disk = policy::beneath_root(fmt::format("/proc/{}/root", pid));
-    control::WhyRequest request{.inquiry = policy::inquire(options.access, options.path, on_disk, pid),
-                                .project = options.sandbox.project,
-                                .pid = pid};
+    const site::OnDisk on_disk = site::beneath_root(fmt::format("/proc/{}/root", pid));
+    api::WhyRequest request{.inquiry = site::inquire(options.access, options.path, on_disk, pid),
+                            .project = options.sandbox.project,
+                            .pid = pid};
     if (sandbox::narrows_project(options.sandbox)) {
         sandbox::Options flags = with_config_folder(options.sandbox, options.folders);
         flags.is_preview = true;
@@ -99,8 +99,7 @@ Result<control::Explanation> about_process(const WhyOptions &options) {
 }
 
 // Where a layer is missing, the others let some refused calls through.
-bool passes_through_gap(const sandbox::Plan &plan, const policy::Inquiry &inquiry,
-                        const control::Explanation &verdict) {
+bool passes_through_gap(const sandbox::Plan &plan, const policy::Inquiry &inquiry, const policy::Explanation &verdict) {
     const sandbox::Layers &layers = plan.host.layers;
     if (layers.bpf || verdict.allowed || !verdict.enforced || inquiry.access == "connect") {
         return false;
@@ -116,24 +115,24 @@ bool passes_through_gap(const sandbox::Plan &plan, const policy::Inquiry &inquir
            });
 }
 
-Result<control::Explanation> verdict_of(const WhyOptions &options, const sandbox::Plan &plan,
-                                        const policy::Inquiry &inquiry) {
+Result<policy::Explanation> verdict_of(const WhyOptions &options, const sandbox::Plan &plan,
+                                       const policy::Inquiry &inquiry) {
     const policy::Confinement &sandbox = plan.confinement;
     if (plan.host.layers.bpf) { // what is in force may not be what the folder says
-        return ask(control::WhyRequest{inquiry, plan.host.project.name, sandbox.sandboxes, sandbox.mounts});
+        return ask(api::WhyRequest{inquiry, plan.host.project.name, sandbox.sandboxes, sandbox.mounts});
     }
     const std::string &name = options.sandbox.project;
     const Offline offline = TRY(Offline::load(options.folders, name.empty()));
-    control::Explanation verdict =
+    policy::Explanation verdict =
         offline.explain(TRY(offline.subject(name, {{}, sandbox.mounts, sandbox.sandboxes})), inquiry);
     if (passes_through_gap(plan, inquiry, verdict)) {
-        return control::Explanation{
+        return policy::Explanation{
             verdict.project, verdict.path, true, true, "", "", {"none holds, for the gaps below"}};
     }
     if (verdict.allowed && inquiry.access == "write" && plan.guards_git_at(inquiry.path)) {
         if (const policy::Verdict guarded = sandbox::GitGuard(*plan.spec.git).check(inquiry.question());
             guarded.refuses()) {
-            return control::Explanation{
+            return policy::Explanation{
                 verdict.project, verdict.path,  false, true, std::string(policy::reason_name(guarded.reason)), "",
                 guarded.rules,   guarded.remedy};
         }
@@ -146,13 +145,13 @@ Result<std::pair<sandbox::Plan, policy::Inquiry>> plan_and_inquiry(const WhyOpti
     sandbox::Plan plan =
         TRY(sandbox::preview(with_config_folder(flags, options.folders), agent_follows(options.folders.config())));
     const auto on_disk = [&](const std::string &path) { return plan.confinement.mounts.on_node(path); };
-    policy::Inquiry inquiry = policy::inquire(options.access, options.path, on_disk, getpid());
+    policy::Inquiry inquiry = site::inquire(options.access, options.path, on_disk, getpid());
     inquiry.exists |= plan.host.to_make.contains(inquiry.path);
     return std::pair(std::move(plan), std::move(inquiry));
 }
 
 // The narrowest flag, if the sandbox with that flag would allow the access.
-std::string advice_for(const WhyOptions &options, const policy::Inquiry &inquiry, const control::Explanation &verdict) {
+std::string advice_for(const WhyOptions &options, const policy::Inquiry &inquiry, const policy::Explanation &verdict) {
     if (verdict.remedy.find(policy::sandbox_file) == std::string::npos) {
         return verdict.remedy;
     }
@@ -200,7 +199,7 @@ Result<denials::Filter> filter_for(const WhyOptions &options) {
     const auto parsed = std::from_chars(text.begin() + (colon + 1), text.end(), filter.id);
     if (parsed.ec != std::errc() || parsed.ptr != text.end() || filter.id <= 0 ||
         (options.fleet.given && filter.node.empty())) {
-        return fail("--denial takes an id like 1234, or for the fleet one like node17:1234, and not {}", inert(text));
+        return fail("--denial takes an id like 1234, or for the fleet one like node17:1234, and not {}", quote(text));
     }
     return filter;
 }
@@ -211,23 +210,23 @@ Result<denials::Denial> find_denial(const WhyOptions &options, const denials::Fi
     const auto keep = [&](denials::Denial denial) { found = std::move(denial); };
     const bool asks_fleet = !filter.node.empty() && options.fleet.is_known();
     if (asks_fleet) {
-        TRY(TRY(options.fleet.open()).read(filter, keep));
+        TRY(TRY(options.fleet.open())->read(filter, keep));
     } else {
         TRY(stored_denials(options.folders, filter, filter.id - 1, keep));
     }
     return found ? Result<denials::Denial>(*found)
-                 : fail("there is no denial {} {} that you may read", inert(options.denial),
+                 : fail("there is no denial {} {} that you may read", quote(options.denial),
                         asks_fleet ? "in the fleet" : "on this node");
 }
 
-control::Explanation explanation_of(const denials::Denial &denial) {
-    control::Explanation verdict{denial.project,
-                                 denial.path,
-                                 false,
-                                 denial.enforced,
-                                 denial.reason,
-                                 denial.owner_project,
-                                 denial.rule.empty() ? std::vector<std::string>() : std::vector{denial.rule}};
+policy::Explanation explanation_of(const denials::Denial &denial) {
+    policy::Explanation verdict{denial.project,
+                                denial.path,
+                                false,
+                                denial.enforced,
+                                denial.reason,
+                                denial.owner_project,
+                                denial.rule.empty() ? std::vector<std::string>() : std::vector{denial.rule}};
     const std::string &path = denial.path_for_rules();
     verdict.remedy =
         remedy_for(verdict, denial.access, denials::changes_directory(denial) ? std::string(parent_of(path)) : path);
@@ -236,7 +235,7 @@ control::Explanation explanation_of(const denials::Denial &denial) {
 }
 
 int print(const Answer &answer, const denials::Denial *denial, bool json) {
-    const control::Explanation &explanation = answer.verdict;
+    const policy::Explanation &explanation = answer.verdict;
     const auto or_null = [](const std::string &text) { return text.empty() ? Json() : Json(text); };
     if (json) {
         print_json({{"allowed", explanation.allowed},
@@ -259,7 +258,7 @@ int print(const Answer &answer, const denials::Denial *denial, bool json) {
                                           explanation.enforced ? "" : ", but let through in this project's mode")}};
         if (denial != nullptr) {
             rows.push_back({"what", fmt::format("{} by {} (pid {}, user {}) at {}, count {}", denial->operation,
-                                                inert(denial->exe.empty() ? denial->comm : denial->exe), denial->pid,
+                                                quote(denial->exe.empty() ? denial->comm : denial->exe), denial->pid,
                                                 denial->uid, denials::format_time(denial->time), denial->count)});
         }
         for (const auto &[label, text] : {std::pair{"path", explanation.path},
@@ -267,7 +266,7 @@ int print(const Answer &answer, const denials::Denial *denial, bool json) {
                                           {"project", explanation.project},
                                           {"owner", explanation.owner_project}}) {
             if (!text.empty()) {
-                rows.push_back({label, inert(text)});
+                rows.push_back({label, quote(text)});
             }
         }
         for (const std::string &rule : explanation.rules) {

@@ -11,10 +11,10 @@
 namespace bulkhead::cli {
 namespace {
 
-constexpr auto patience = std::chrono::seconds(60);
+constexpr auto timeout = std::chrono::seconds(60);
 
 Result<os::MountedCgroups> agents_cgroups() {
-    return os::MountedCgroups::find_by_top(TRY(os::read_mounts()), TRY(ask(control::WorkloadsRequest())).top);
+    return os::MountedCgroups::find_by_top(TRY(os::read_mounts()), TRY(ask(api::WorkloadsRequest())).top);
 }
 
 void add_processes(const os::Cgroups &cgroups, const std::string &path, std::vector<Process> &processes) {
@@ -43,7 +43,7 @@ class Freezer {
     Freezer &operator=(const Freezer &) = delete;
     ~Freezer() {
         for (const std::string &cgroup : frozen_) {
-            static_cast<void>(ask(control::FreezeRequest{cgroup, false})); // most have gone
+            static_cast<void>(ask(api::FreezeRequest{cgroup, false})); // most have gone
         }
         sigprocmask(SIG_SETMASK, &blocked_before_, nullptr);
     }
@@ -52,7 +52,7 @@ class Freezer {
     // rest.
     void freeze(const std::string &cgroup) {
         if (os::read_file(mount_point_ + cgroup + "/cgroup.freeze").value_or("").starts_with('0') &&
-            ask(control::FreezeRequest{cgroup})) {
+            ask(api::FreezeRequest{cgroup})) {
             frozen_.push_back(cgroup);
         }
     }
@@ -66,7 +66,7 @@ class Freezer {
 } // namespace
 
 Result<Found> find_workloads(const Selection &selection) {
-    control::Client agent = TRY(control::Client::connect());
+    api::Client agent = TRY(api::Client::connect());
     const os::MountedCgroups cgroups = TRY(agents_cgroups());
     std::vector<std::string> waiting = cgroups.descendants("/");
     std::erase_if(waiting, [&](const std::string &path) { return cgroups.is_empty(path); });
@@ -75,13 +75,13 @@ Result<Found> find_workloads(const Selection &selection) {
     };
     Found found;
     PathMap<Workload> workloads;
-    for (size_t start = 0; start == 0 || start < waiting.size(); start += control::max_batch) {
-        const std::span batch = std::span(waiting).subspan(start, std::min(control::max_batch, waiting.size() - start));
-        const control::WorkloadList list =
-            TRY(agent.call(control::WorkloadsRequest{{batch.begin(), batch.end()}, selection.project}));
+    for (size_t start = 0; start == 0 || start < waiting.size(); start += api::max_batch) {
+        const std::span batch = std::span(waiting).subspan(start, std::min(api::max_batch, waiting.size() - start));
+        const api::WorkloadList list =
+            TRY(agent.call(api::WorkloadsRequest{{batch.begin(), batch.end()}, selection.project}));
         found.withheld += list.withheld;
         found.knows_project = list.knows_project;
-        for (const control::WorkloadInfo &info : list.workloads) {
+        for (const api::WorkloadInfo &info : list.workloads) {
             if (fits(selection.session, info.session) && fits(selection.job, info.job)) {
                 add_processes(cgroups, info.asked,
                               workloads.try_emplace(info.cgroup, Workload{info}).first->second.processes);
@@ -98,7 +98,7 @@ Result<Found> find_workloads(const Selection &selection) {
 
 Result<size_t> end_processes(const Selection &selection, const Narrow &narrow) {
     Freezer freezer(TRY(agents_cgroups()).mount_point());
-    const auto deadline = std::chrono::steady_clock::now() + patience;
+    const auto deadline = std::chrono::steady_clock::now() + timeout;
     std::set<pid_t> ended;
     for (bool is_first = true;; is_first = false) {
         std::vector<std::string> left;

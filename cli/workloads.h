@@ -1,7 +1,7 @@
 // Finds the node's workloads with their processes, and ends them.
 #pragma once
 
-#include "agent/control/client.h"
+#include "api/client.h"
 
 namespace bulkhead::cli {
 
@@ -13,7 +13,7 @@ struct Process {
 };
 
 struct Workload {
-    control::WorkloadInfo info;
+    api::WorkloadInfo info;
     std::vector<Process> processes;
     pid_t hung = 0; // the process at which the search for stale ones had to stop
 };

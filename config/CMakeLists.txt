@@ -1,1 +1,1 @@
-bulkhead_library(config PARTS folder)
+bulkhead_library(config PARTS site)

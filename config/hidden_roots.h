@@ -1,7 +1,7 @@
 // Keeps the files of hidden roots in step with an edit, so that no root becomes an ordinary path by accident.
 #pragma once
 
-#include "policy/folder/site.h"
+#include "site/site.h"
 
 namespace bulkhead::config {
 
@@ -9,17 +9,17 @@ namespace bulkhead::config {
 using FormerRoots = PathMap<std::string>;
 
 // With the directories of templates, which hide their other children.
-FormerRoots roots_of(const policy::Config &config, const policy::Site &site);
+FormerRoots roots_of(const Config &config, const Site &site);
 // For a folder that does not load: what the files that the edit changes still tell. Warns of those that tell nothing.
-FormerRoots roots_of_changed_files(const policy::ConfigFiles &before, const policy::ConfigFiles &after,
+FormerRoots roots_of_changed_files(const ConfigFiles &before, const ConfigFiles &after,
                                    std::vector<std::string> &warnings);
 
 // `config` and `site` are those of the edited `files`. Lists as hidden the former roots that now have no owner, unless
 // `releases`, and drops from the lists what a project has taken. Returns whether it changed `files`.
-bool update_hidden_roots(const FormerRoots &former, const policy::Config &config, const policy::Site &site,
-                         bool releases, policy::ConfigFiles &files, std::vector<std::string> &warnings);
+bool update_hidden_roots(const FormerRoots &former, const Config &config, const Site &site, bool releases,
+                         ConfigFiles &files, std::vector<std::string> &warnings);
 
 // Makes a hidden root an ordinary path, with those beneath it.
-Result<> release_hidden_root(policy::ConfigFiles &files, const std::string &path);
+Result<> release_hidden_root(ConfigFiles &files, const std::string &path);
 
 } // namespace bulkhead::config

@@ -1,9 +1,9 @@
 // Changes files of a config folder all together or not at all, whenever the process dies or the disk fills.
-// policy/folder/journal.h has the stored form, and is the readers' side.
+// config/journal.h has the stored form, and is the readers' side.
 #pragma once
 
 #include "base/fd.h"
-#include "policy/folder/journal.h"
+#include "config/journal.h"
 #include "policy/format/config.h"
 
 namespace bulkhead::config {
@@ -21,8 +21,7 @@ class Transaction {
 
     // Writes what differs, where no reader looks. With `may_undo` it writes the old texts too, so that undo() needs no
     // more room.
-    Result<> stage(const policy::ConfigFiles &from, const policy::ConfigFiles &to, const std::string &command,
-                   bool may_undo);
+    Result<> stage(const ConfigFiles &from, const ConfigFiles &to, const std::string &command, bool may_undo);
     // If it succeeds every reader sees the change, and otherwise none does.
     Result<> commit();
     // Puts the files in place and on disk. If it fails the change still holds, and the next begin() goes on.
@@ -37,14 +36,14 @@ class Transaction {
 
     Result<> recover();
     Result<> check_links() const;
-    Result<std::optional<policy::Journal>> read_undo() const;
-    Result<> write_staged(policy::Journal &journal, const policy::ConfigFiles &from, const policy::ConfigFiles &to,
+    Result<std::optional<Journal>> read_undo() const;
+    Result<> write_staged(Journal &journal, const ConfigFiles &from, const ConfigFiles &to,
                           const std::string &path) const;
-    Result<> publish(std::optional<policy::Journal> &staged, const std::string &path);
+    Result<> publish(std::optional<Journal> &staged, const std::string &path);
     Result<> put_in_place(size_t index) const;
     Result<> discard(uint64_t serial, const std::string &path) const;
     Result<> discard_uncommitted();
-    void add_directory_receipt();
+    void record_directory_change();
 
     [[nodiscard]] std::string projects() const { return directory_ + "/projects"; }
     [[nodiscard]] std::string next_path() const { return projects() + "/.next"; }
@@ -52,9 +51,9 @@ class Transaction {
 
     std::string directory_;
     os::Fd lock_;
-    policy::Journal last_; // that is committed
-    std::optional<policy::Journal> next_, undo_;
-    policy::Version directory_version_; // of projects/, as far as receipts account for it
+    Journal last_; // that is committed
+    std::optional<Journal> next_, undo_;
+    Version directory_version_; // of projects/, as far as receipts account for it
     bool has_resumed_ = false;
 };
 

@@ -1,1 +1,1 @@
-bulkhead_library(gateway PARTS audit control EXTERNAL external::nettle z Threads::Threads)
+bulkhead_library(gateway PARTS api config denials http EXTERNAL PkgConfig::nettle PkgConfig::archive)

@@ -32,20 +32,20 @@ bool is_home_mount(uint64_t id) {
     return std::ranges::count(homes, std::to_string(id), &os::Mount::id) != 0;
 }
 
-std::shared_ptr<const policy::Subject> subject_of(const Snapshot &snapshot, const policy::Project &project,
-                                                  const control::CallerInfo &workload) {
-    const policy::Site &site = snapshot.taken->site;
+std::shared_ptr<const policy::Subject> subject_of(const LoadedConfig &loaded, const policy::Project &project,
+                                                  const api::CallerInfo &workload) {
+    const site::Site &site = loaded.snapshot->site;
     if (!workload.is_confined) {
-        return snapshot.taken->subjects->of(site, project);
+        return loaded.subjects->of(site, project);
     }
     return std::make_shared<const policy::Subject>(
-        make_subject(site.terms_of(project), {workload.grants, workload.mounts, workload.sandboxes}, *snapshot.mounts));
+        make_subject(site.terms_of(project), {workload.grants, workload.mounts, workload.sandboxes}, *loaded.mounts));
 }
 
 } // namespace
 
-Checked<Access> Access::grant(std::string root, Snapshot snapshot, const std::string &project, Caller caller) {
-    const policy::Config &config = snapshot.taken->config;
+Checked<Access> Access::grant(std::string root, LoadedConfig loaded, const std::string &project, Caller caller) {
+    const policy::Config &config = loaded.snapshot->config;
     const auto found = config.projects.find(project);
     if (found == config.projects.end()) {
         return refuse(403, "unknown_project");
@@ -62,12 +62,12 @@ Checked<Access> Access::grant(std::string root, Snapshot snapshot, const std::st
                                       caller.user->uid()));
         }
     }
-    return Access(std::move(root), std::move(snapshot), found->second, std::move(caller), names_any);
+    return Access(std::move(root), std::move(loaded), found->second, std::move(caller), names_any);
 }
 
-Access::Access(std::string root, Snapshot snapshot, const policy::Project &project, Caller caller, bool is_backend)
-    : root_(std::move(root)), snapshot_(std::move(snapshot)), project_(&project), caller_(std::move(caller)),
-      is_backend_(is_backend), subject_(subject_of(snapshot_, project, caller_.workload)) {}
+Access::Access(std::string root, LoadedConfig loaded, const policy::Project &project, Caller caller, bool is_backend)
+    : root_(std::move(root)), loaded_(std::move(loaded)), project_(&project), caller_(std::move(caller)),
+      is_backend_(is_backend), subject_(subject_of(loaded_, project, caller_.workload)) {}
 
 // A confined root may lack the capabilities that would lift the modes.
 const LocalUser *Access::user() const {
@@ -79,13 +79,13 @@ tl::unexpected<Refusal> Access::mismatch(const std::string &owner) const {
 }
 
 policy::Verdict Access::verdict(const std::string &place, Action action) const {
-    return decide(snapshot_.node(), *subject_, {.action = action, .path = place, .is_nodes_path = true});
+    return decide(loaded_.node(), *subject_, {.action = action, .path = place, .is_nodes_path = true});
 }
 
 Checked<void> Access::check(const std::string &place, Action action) const {
     const bh_reason reason = verdict(place, action).reason;
     if (reason == BH_CROSS_PROJECT) {
-        const policy::Owners &owners = snapshot_.taken->site.owners;
+        const policy::Owners &owners = loaded_.snapshot->site.owners;
         const auto by_name = owners.root_of(owners.live_path_of(place).value_or(policy::LivePath{place}).path);
         return by_name && by_name->is_foreign_to(subject_->project) ? mismatch(by_name->project)
                                                                     : refuse(403, "bind_mount");
@@ -113,7 +113,7 @@ Checked<void> Access::check_visible(const std::string &place, bool is_directory)
 }
 
 bool Access::sees_all_in(const std::string &directory) const {
-    return is_uniform(snapshot_.node(), *subject_, directory) && check(directory, Action::read);
+    return is_uniform(loaded_.node(), *subject_, directory) && check(directory, Action::read);
 }
 
 // The gateway has read the symlink with its own rights. The caller must be able to search the directory that holds it.
@@ -138,9 +138,9 @@ Checked<std::string> Access::place_of(const std::string &path, Action action, bo
     const auto on_node = [&](const std::string &seen) {
         return through_view ? policy::behind_views(seen, project_->views) : seen;
     };
-    policy::Resolved resolved = project_->views.empty() && exists_without_links(written)
-                                    ? policy::Resolved{written}
-                                    : policy::resolve(written, on_node);
+    site::Resolved resolved = project_->views.empty() && exists_without_links(written)
+                                  ? site::Resolved{written}
+                                  : site::resolve(written, on_node);
     resolved.path = on_node(resolved.path);
     for (const std::string &link : resolved.links) {
         if (const auto passed = check_link(on_node(link)); !passed) {
@@ -166,7 +166,7 @@ Checked<void> Access::check_object(const std::string &url) const {
     if (policy::holds_object(project_->object_prefixes, project_->contested_prefixes, url)) {
         return {};
     }
-    const policy::Project *owner = policy::owner_of_object(snapshot_.taken->config, url);
+    const policy::Project *owner = policy::owner_of_object(loaded_.snapshot->config, url);
     return mismatch(owner != nullptr ? owner->name : "");
 }
 

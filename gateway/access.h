@@ -2,8 +2,8 @@
 #pragma once
 
 #include "gateway/caller.h"
+#include "gateway/config_cache.h"
 #include "gateway/opened.h"
-#include "gateway/snapshots.h"
 #include "policy/decision/decide.h"
 
 namespace bulkhead::gateway {
@@ -11,7 +11,7 @@ namespace bulkhead::gateway {
 class Access {
   public:
     // Refuses a project that the caller may not name. `root` has no symlinks.
-    static Checked<Access> grant(std::string root, Snapshot snapshot, const std::string &project, Caller caller);
+    static Checked<Access> grant(std::string root, LoadedConfig loaded, const std::string &project, Caller caller);
 
     // Where a requested path leads, if the caller may do that there. `to_browse` is as `is_directory` below.
     [[nodiscard]] Checked<std::string> place_of(const std::string &path, policy::Action action, bool to_browse = false,
@@ -29,11 +29,11 @@ class Access {
     [[nodiscard]] Checked<Opened> open_child(const Opened &directory, const std::string &name) const;
 
     [[nodiscard]] const std::string &root() const { return root_; }
-    [[nodiscard]] const Snapshot &snapshot() const { return snapshot_; }
+    [[nodiscard]] const LoadedConfig &loaded() const { return loaded_; }
     [[nodiscard]] const Caller &caller() const { return caller_; }
 
   private:
-    Access(std::string root, Snapshot snapshot, const policy::Project &project, Caller caller, bool is_backend);
+    Access(std::string root, LoadedConfig loaded, const policy::Project &project, Caller caller, bool is_backend);
 
     [[nodiscard]] policy::Verdict verdict(const std::string &place, policy::Action action) const;
     [[nodiscard]] Checked<void> check(const std::string &place, policy::Action action) const;
@@ -43,7 +43,7 @@ class Access {
     [[nodiscard]] tl::unexpected<Refusal> mismatch(const std::string &owner) const;
 
     std::string root_;
-    Snapshot snapshot_;
+    LoadedConfig loaded_;
     const policy::Project *project_;
     Caller caller_;
     bool is_backend_; // it may name any project, and so may learn whose a path is

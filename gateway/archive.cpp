@@ -5,17 +5,16 @@
 #include "gateway/names_in_text.h"
 #include "gateway/zip.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 
 namespace bulkhead::gateway {
 namespace {
 
 constexpr size_t room_for_omissions = 64 << 10;
+constexpr size_t entries_per_block = 100;
 
 std::string name_in_zip(const std::string &directory, std::string_view place) {
-    std::string name = directory + spelled_name(name_of(place));
+    std::string name = directory + escaped_name(name_of(place));
     std::ranges::replace(name, '\\', '_'); // some programs would take it for a slash, and `..\x` for a way out
     return name;
 }
@@ -27,9 +26,9 @@ bool is_omission(const Refusal &refusal) {
 
 class Archive {
   public:
-    Archive(Transfer transfer, Opened top)
+    Archive(Transfer transfer, Opened top, TakeSlot take_block)
         : descent_(std::move(transfer)), report_name_(name_in_zip("", top.place) + ".omitted.txt"),
-          top_(std::move(top)) {}
+          top_(std::move(top)), take_block_(std::move(take_block)) {}
 
     Result<bool> write_piece(std::string &bytes) {
         return descent_.write_piece(bytes, std::bind_front(&Archive::write_more, this), file_);
@@ -37,41 +36,60 @@ class Archive {
 
   private:
     Result<bool> write_more(std::string &bytes) {
-        const bool has_more = zip_.is_busy() || TRY(add_next());
-        if (zip_.is_busy()) {
-            TRY(compress_more());
+        if (!zip_.has_output()) {
+            TRY(file_ ? copy_more() : add_next());
         }
-        bytes += zip_.take_output();
-        return has_more;
+        bytes += zip_.take_output(http::piece_size);
+        return !is_finished_ || zip_.has_output();
     }
 
-    Result<> compress_more() {
-        if (const auto compressed = zip_.compress_more(); !compressed) {
-            if (!file_ || !zip_.is_busy()) { // the zip's own failure
-                return compressed;
+    // The entry begins only after the first read, so a file that cannot be read at all has none.
+    Result<> copy_more() {
+        std::array<char, http::piece_size> block;
+        const size_t wanted = std::min<uint64_t>(file_->status.stx_size - copied_, block.size());
+        const ssize_t got = wanted == 0 ? 0 : pread(file_->fd.get(), block.data(), wanted, static_cast<off_t>(copied_));
+        const bool has_failed = got <= 0 && wanted != 0;
+        if (has_failed) {
+            const std::string cause =
+                got < 0 ? "cannot read all of it: " + errno_text(errno) : "it shrank while it was read";
+            omit(file_name_, file_->place, copied_ == 0 ? cause : cause + ", so its entry is cut short");
+        } else {
+            if (copied_ == 0) {
+                TRY(add_entry(file_name_, file_->status));
             }
-            zip_.drop_entry();
-            omit(file_name_, file_->place, compressed.error().message);
+            TRY(zip_.write({block.data(), static_cast<size_t>(got)}));
+            copied_ += got;
         }
-        if (file_ && !zip_.is_busy()) {
+        if (has_failed || copied_ == file_->status.stx_size) {
             descent_.transfer().add_contents(*file_);
             file_.reset();
         }
         return {};
     }
 
-    Result<bool> add_next() {
+    Result<> add_entry(const std::string &name, const struct statx &status) {
+        for (entries_ += 1 + name.size() / 128; entries_ > blocks_.size() * entries_per_block;) {
+            if (!blocks_.emplace_back(take_block_(max_archive_entries / entries_per_block, SIZE_MAX))) {
+                return fail("the project's archives in progress have over {} entries; ask for a part at a time",
+                            max_archive_entries);
+            }
+        }
+        return zip_.add(name, status);
+    }
+
+    Result<> add_next() {
         if (top_) {
             const std::string name = name_in_zip("", top_->place);
-            TRY(add(*std::exchange(top_, std::nullopt), name));
-        } else if (descent_.depth() != 0) {
-            TRY(add_next_entry());
-        } else if (!omissions_.empty()) {
-            TRY(add_report());
-        } else {
-            return zip_.finish();
+            return add(*std::exchange(top_, std::nullopt), name);
         }
-        return true;
+        if (descent_.depth() != 0) {
+            return add_next_entry();
+        }
+        if (!omissions_.empty()) {
+            TRY(add_report());
+        }
+        is_finished_ = true;
+        return zip_.finish();
     }
 
     Result<> add_next_entry() {
@@ -93,12 +111,13 @@ class Archive {
     }
 
     Result<> add(Opened opened, const std::string &name) {
-        TRY(zip_.add(name, opened.status, opened.fd.get()));
         if (opened.is_directory()) {
+            TRY(add_entry(name, opened.status));
             descent_.enter(std::move(opened), name + "/");
         } else {
             file_ = std::move(opened);
             file_name_ = name;
+            copied_ = 0;
         }
         return {};
     }
@@ -106,7 +125,7 @@ class Archive {
     void omit(const std::string &name, const std::string &place, const std::string &cause) {
         descent_.transfer().log_omission(place, cause);
         if (omissions_.size() < room_for_omissions) {
-            omissions_ += fmt::format("{}: {}\n", inert(name), cause);
+            omissions_ += fmt::format("{}: {}\n", quote(name), cause);
         } else {
             unlisted_omissions_++;
         }
@@ -118,9 +137,8 @@ class Archive {
         }
         const struct statx status{
             .stx_mode = S_IFREG | 0644, .stx_size = omissions_.size(), .stx_mtime = {time(nullptr)}};
-        report_ = os::Fd(memfd_create("omitted", MFD_CLOEXEC));
-        TRY(os::write_all(report_.get(), std::exchange(omissions_, {})));
-        return zip_.add(report_name_, status, report_.get());
+        TRY(zip_.add(report_name_, status));
+        return zip_.write(omissions_);
     }
 
     Descent descent_;
@@ -131,15 +149,19 @@ class Archive {
     std::string file_name_;
     std::string omissions_;
     size_t unlisted_omissions_ = 0;
-    os::Fd report_;
+    TakeSlot take_block_;
+    std::vector<http::Lease> blocks_;
+    size_t entries_ = 0;
+    uint64_t copied_ = 0; // of `file_`
+    bool is_finished_ = false;
 };
 
 } // namespace
 
-http::Response answer_archive(const http::Request &request, Transfer transfer, Opened top) {
+http::Response answer_archive(const http::Request &request, Transfer transfer, Opened top, TakeSlot take_block) {
     const std::string disposition =
         "attachment; " + filename_parameters(request, std::string(name_of(top.place)) + ".zip");
-    const auto archive = std::make_shared<Archive>(std::move(transfer), std::move(top));
+    const auto archive = std::make_shared<Archive>(std::move(transfer), std::move(top), std::move(take_block));
     return {200,
             {{"Content-Type", "application/zip"}, {"Content-Disposition", disposition}},
             std::bind_front(&Archive::write_piece, archive)};

@@ -1,9 +1,9 @@
 #include "gateway/caller.h"
 
-#include "agent/control/client.h"
+#include "api/client.h"
 #include "base/cgroups.h"
-#include "base/listener.h"
-#include "base/peers.h"
+#include "http/listener.h"
+#include "http/peers.h"
 
 #include <array>
 
@@ -12,22 +12,22 @@ namespace {
 
 // The socket's absence alone proves nothing: it may be deleted, or elsewhere.
 bool is_unenforced() {
-    return access(control::socket_path().c_str(), F_OK) != 0 && errno == ENOENT && !os::has_enforcement_mark();
+    return access(api::socket_path().c_str(), F_OK) != 0 && errno == ENOENT && !os::has_enforcement_mark();
 }
 
-Result<control::CallerInfo> find_workload(const control::CallerRequest &request) {
-    return is_unenforced() ? control::CallerInfo() : control::ask(request);
+Result<api::CallerInfo> find_workload(const api::CallerRequest &request) {
+    return is_unenforced() ? api::CallerInfo() : api::ask(request);
 }
 
 Result<Caller> identify_peer(int socket) {
-    const auto [own, peer] = TRY(os::ends_of(socket));
+    const auto [own, peer] = TRY(http::ends_of(socket));
     if (own.ss_family == AF_UNIX) {
-        const os::Credentials credentials = TRY(os::unix_peer_of(socket)).credentials;
+        const os::Credentials credentials = TRY(http::unix_peer_of(socket)).credentials;
         return Caller{.workload = TRY(find_workload({.socket = socket})), .user = LocalUser(credentials)};
     }
-    const auto maker = os::maker_of_tcp_peer(own, peer);
+    const auto maker = http::maker_of_tcp_peer(own, peer);
     if (!maker) {
-        return maker.error().code == ENOENT && !os::is_loopback(peer) ? Result<Caller>() : Failure(maker.error());
+        return maker.error().code == ENOENT && !http::is_loopback(peer) ? Result<Caller>() : Failure(maker.error());
     }
     Caller caller{TRY(find_workload({.cgroup = maker->cgroup}))};
     caller.user.emplace(maker->user, caller.workload.is_confined ? std::optional(maker->cgroup) : std::nullopt);

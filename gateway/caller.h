@@ -1,13 +1,13 @@
 // Who is at the other end of a connection.
 #pragma once
 
-#include "agent/control/protocol.h"
+#include "api/protocol.h"
 #include "gateway/local_user.h"
 
 namespace bulkhead::gateway {
 
 struct Caller {
-    control::CallerInfo workload;
+    api::CallerInfo workload;
     bool has_token = false;        // which counts only for a caller that is not confined
     std::optional<LocalUser> user; // none for a caller with the token, or on another machine
 };

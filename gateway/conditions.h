@@ -1,7 +1,7 @@
 // Conditional requests and ranges, as in sections 13 and 14 of RFC 9110.
 #pragma once
 
-#include "base/http.h"
+#include "http/server.h"
 
 #include <sys/stat.h>
 

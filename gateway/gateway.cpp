@@ -1,15 +1,16 @@
 #include "gateway/gateway.h"
 
-#include "base/peers.h"
 #include "base/storage.h"
 #include "base/text.h"
 #include "gateway/caller.h"
 #include "gateway/names_in_text.h"
 #include "gateway/routes.h"
+#include "http/peers.h"
 
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <clocale>
 #include <csignal>
 #include <thread>
 
@@ -32,14 +33,15 @@ void turn_away(int socket, const std::string &detail) {
     recv(socket, unread.data(), unread.size(), MSG_DONTWAIT);
 }
 
-http::Held admit(Gateway &gateway, int socket) {
-    const std::string party = os::party_of(socket);
-    const size_t quota = gateway.snapshots.quotas().connections;
-    auto slot = gateway.connections.take(party, quota, max_connections - (party == os::root_party ? 0 : kept_for_root));
+http::Lease admit(Gateway &gateway, int socket) {
+    const std::string client_id = http::client_id_of(socket);
+    const size_t quota = gateway.configs.quotas().connections;
+    auto slot = gateway.connections.take(client_id, quota,
+                                         max_connections - (client_id == http::root_client_id ? 0 : kept_for_root));
     if (!slot) {
         turn_away(socket,
                   fmt::format("{} has {} connections, or the gateway is full; see quotas.connections in agent.yaml",
-                              party, quota));
+                              client_id, quota));
     }
     return slot;
 }
@@ -47,22 +49,25 @@ http::Held admit(Gateway &gateway, int socket) {
 } // namespace
 
 Result<> run(Options options) {
-    options.root = os::watched([&] { return policy::resolve(std::filesystem::absolute(options.root).native()); }).path;
+    options.root = os::with_io_timeout(site::real_path, options.root);
+    if (setlocale(LC_CTYPE, "C.UTF-8") == nullptr) { // libarchive takes the encoding of names from the locale
+        return fail("this system lacks the locale C.UTF-8, which the names in an archive need");
+    }
     if (const auto found = check_root(options.root); !found && found.error().code != ETIMEDOUT) {
         return found;
     }
     std::ranges::transform(options.project_header, options.project_header.begin(), tolower);
     Gateway gateway{options, {options.agent, options.notice}, Refusals(options.log_refusal)};
-    TRY(gateway.snapshots.start());
-    std::vector<os::Listener> listeners;
+    TRY(gateway.configs.start());
+    std::vector<http::Listener> listeners;
     std::vector<std::string> addresses;
     for (const std::string &address : options.addresses) {
-        if (!listeners.emplace_back(TRY(os::Listener::open(address))).is_local && options.token.empty()) {
-            return fail("{} is not a loopback address, so it needs --token-file", inert(address));
+        if (!listeners.emplace_back(TRY(http::Listener::open(address))).is_local && options.token.empty()) {
+            return fail("{} is not a loopback address, so it needs --token-file", quote(address));
         }
         addresses.push_back(listeners.back().address);
     }
-    if (options.token.empty() && access(control::socket_path().c_str(), F_OK) != 0) {
+    if (options.token.empty() && access(api::socket_path().c_str(), F_OK) != 0) {
         options.notice(
             "with no agent and no token, a sandbox can name each project that its user can; see --token-file");
     }
@@ -77,10 +82,10 @@ Result<> run(Options options) {
                                                        2 * max_connections, // so that admit() decides
                                                        std::chrono::seconds(30), std::chrono::seconds(60)}));
     for (const std::string &address : addresses) {
-        options.notice(fmt::format("serving {} on {}", inert(options.root), inert(address)));
+        options.notice(fmt::format("serving {} on {}", quote(options.root), quote(address)));
     }
     while (true) {
-        gateway.snapshots.on_tick();
+        gateway.configs.on_tick();
         std::this_thread::sleep_for(std::chrono::seconds(1));
     }
 }

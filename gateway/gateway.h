@@ -1,13 +1,13 @@
 // The boundary between projects, for HTTP.
 #pragma once
 
-#include "policy/folder/site.h"
+#include "site/site.h"
 
 namespace bulkhead::gateway {
 
 struct Options {
     std::string root;
-    policy::AgentPaths agent;
+    site::AgentPaths agent;
     std::vector<std::string> addresses;
     std::string token; // empty: none is asked for
     std::string project_header;

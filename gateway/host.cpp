@@ -1,6 +1,6 @@
 #include "gateway/host.h"
 
-#include "base/peers.h"
+#include "http/peers.h"
 
 #include <arpa/inet.h>
 
@@ -35,8 +35,8 @@ bool has_own_host(const http::Request &request, const std::vector<std::string> &
         if (is_loopback(host) || std::ranges::count(listen_addresses, host, host_in) != 0) {
             return true;
         }
-        const auto ends = os::ends_of(request.socket);
-        return ends && (ends->own.ss_family == AF_UNIX || host == os::numeric_host(ends->own));
+        const auto ends = http::ends_of(request.socket);
+        return ends && (ends->own.ss_family == AF_UNIX || host == http::numeric_host(ends->own));
     });
 }
 

@@ -1,7 +1,7 @@
 // Guards against DNS rebinding: a web page whose name resolves to loopback would be served as its browser's user.
 #pragma once
 
-#include "base/http.h"
+#include "http/server.h"
 
 namespace bulkhead::gateway {
 

@@ -36,7 +36,7 @@ struct Listing {
         Descent::Level &level = descent.here();
         const auto next = descent.next_visible();
         if (!next && level.has_begun) {
-            return fail("{}: {}", inert(level.directory.place), next.error().message);
+            return fail("{}: {}", quote(level.directory.place), next.error().message);
         }
         if (next && *next) {
             write_entry(**next, text);
@@ -57,7 +57,7 @@ struct Listing {
             (!entry.is_readable && !S_ISDIR(status.st_mode))) {
             return;
         }
-        std::string path = child_of(level.shown, spelled_name(entry.name));
+        std::string path = child_of(level.shown, escaped_name(entry.name));
         text += std::exchange(level.has_begun, true) ? "," : R"(,"entries":[)";
         // Building a JSON object for each entry would take longer than its stat.
         fmt::format_to(std::back_inserter(text), R"({{"modified":{},"name":{},"path":{},"size":{},"type":"{}"}})",
@@ -75,7 +75,7 @@ struct Listing {
 
 http::Response answer_listing(Transfer transfer, Opened directory, const std::string &path, size_t depth) {
     const auto listing =
-        std::make_shared<Listing>(std::move(transfer), std::move(directory), spelled_name(path), depth);
+        std::make_shared<Listing>(std::move(transfer), std::move(directory), escaped_name(path), depth);
     return {200, {{"Content-Type", "application/json"}}, std::bind_front(&Listing::write_piece, listing)};
 }
 

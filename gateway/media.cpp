@@ -79,7 +79,7 @@ std::string quotable(std::string_view text) {
         const auto lead = static_cast<unsigned char>(text[0]);
         const std::string_view character = text.substr(0, std::max(std::countl_one(lead), 1));
         const bool is_kept =
-            lead < 0x80 ? std::isprint(lead) != 0 && lead != '"' && lead != '\\' : inert(character) == character;
+            lead < 0x80 ? std::isprint(lead) != 0 && lead != '"' && lead != '\\' : quote(character) == character;
         result += is_kept ? character : "_";
         text.remove_prefix(character.size());
     }
@@ -103,7 +103,7 @@ std::string media_type(std::string_view path, int file) {
 // curl reads only the plain parameter, and keeps its bytes. Other clients would read those as Latin-1, and some prefer
 // that parameter to the exact one, so they get it only where the two agree.
 std::string filename_parameters(const http::Request &request, std::string_view name) {
-    const std::string text = spelled_name(name);
+    const std::string text = escaped_name(name);
     const std::string plain = quotable(text);
     const bool is_exact = plain == text && std::ranges::all_of(text, isascii);
     const bool is_curl = http::value_of(request.headers, "user-agent").starts_with("curl/");

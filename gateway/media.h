@@ -1,7 +1,7 @@
 // The headers that tell a client what a file is, and what to call it.
 #pragma once
 
-#include "base/http.h"
+#include "http/server.h"
 
 namespace bulkhead::gateway {
 

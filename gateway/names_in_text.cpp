@@ -24,7 +24,7 @@ size_t size_of_character(std::string_view text) {
 
 } // namespace
 
-std::string spelled_name(std::string_view bytes) {
+std::string escaped_name(std::string_view bytes) {
     std::string text;
     while (!bytes.empty()) {
         const auto byte = static_cast<unsigned char>(bytes[0]);
@@ -39,7 +39,7 @@ std::string spelled_name(std::string_view bytes) {
     return text;
 }
 
-std::string bytes_of_name(std::string_view spelled) {
+std::string unescaped_name(std::string_view spelled) {
     std::string bytes;
     while (!spelled.empty()) {
         const bool stands_in = starts_with_stand_in(spelled);

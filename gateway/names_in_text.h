@@ -8,8 +8,8 @@
 
 namespace bulkhead::gateway {
 
-std::string spelled_name(std::string_view bytes);
-std::string bytes_of_name(std::string_view spelled);
+std::string escaped_name(std::string_view bytes);
+std::string unescaped_name(std::string_view spelled);
 
 std::string json_text(const nlohmann::json &value); // in ASCII, whatever bytes its strings hold
 

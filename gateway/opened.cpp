@@ -81,7 +81,7 @@ tl::unexpected<Refusal> refusal_of(int code) {
 // One call, where following the path takes one for each name.
 bool exists_without_links(const std::string &path) {
     const auto look = [](const std::string &own) -> Result<bool> { return bool(open_without_links(AT_FDCWD, own)); };
-    return os::on_storage(path, os::Touch::contents, look).value_or(false);
+    return os::blocking_call(path, os::Touch::contents, look).value_or(false);
 }
 
 Checked<Opened> look_up(const std::string &place, const LocalUser *user) {

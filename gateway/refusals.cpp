@@ -1,8 +1,8 @@
 #include "gateway/refusals.h"
 
-#include "agent/audit/denial_json.h"
-#include "base/exposition.h"
+#include "denials/denial_json.h"
 #include "gateway/names_in_text.h"
+#include "http/metrics.h"
 
 #include <nlohmann/json.hpp>
 
@@ -58,7 +58,7 @@ http::Response Refusals::answer(const Attempt &attempt, const Refusal &refusal) 
 }
 
 std::string Refusals::metrics() const {
-    Exposition page;
+    http::Metrics page;
     page.counter("cross_project_access_denied_total", "Requests that the gateway refused.");
     const std::scoped_lock lock(mutex_);
     for (const auto &[labels, count] : counts_) {

@@ -1,7 +1,7 @@
 // Why a request is not served, and the count and the log of those that the boundary refuses.
 #pragma once
 
-#include "base/http.h"
+#include "http/server.h"
 
 #include <nlohmann/json_fwd.hpp>
 

@@ -7,6 +7,7 @@
 #include "gateway/host.h"
 #include "gateway/listing.h"
 #include "gateway/names_in_text.h"
+#include "http/metrics.h"
 #include "policy/format/objects.h"
 
 #include <nettle/memops.h>
@@ -90,7 +91,7 @@ struct Exchange {
         return std::move(*caller);
     }
 
-    Checked<void> find_project(const control::CallerInfo &caller) {
+    Checked<void> find_project(const api::CallerInfo &caller) {
         claims.insert(value_of(request.query, "project_id"));
         for (auto [header, end] = request.headers.equal_range(gateway.options.project_header); header != end;
              ++header) {
@@ -130,7 +131,7 @@ struct Exchange {
 
     [[nodiscard]] Checked<http::Response> serve(Access access) const {
         const std::string &route = attempt.route;
-        const std::string path = bytes_of_name(attempt.path);
+        const std::string path = unescaped_name(attempt.path);
         const bool to_browse = route != "read" && route != "raw";
         auto opened = access.place_of(path, Action::read, to_browse).and_then([&](const std::string &place) {
             return access.open(place);
@@ -144,10 +145,11 @@ struct Exchange {
             !visible) {
             return tl::unexpected(visible.error());
         }
-        Transfer transfer({gateway.snapshots, gateway.refusals, gateway.options.notice}, request.socket, attempt,
+        Transfer transfer({gateway.configs, gateway.refusals, gateway.options.notice}, request.socket, attempt,
                           std::move(access));
         if (route == "archive") {
-            return answer_archive(request, std::move(transfer), std::move(*opened));
+            return answer_archive(request, std::move(transfer), std::move(*opened),
+                                  std::bind_front(&http::Slots::take, &gateway.archive_blocks, attempt.project));
         }
         if (is_directory != (route == "list" || route == "tree")) {
             return refuse(400, is_directory ? "not_a_file" : "not_a_directory");
@@ -166,11 +168,11 @@ struct Exchange {
             !found) {
             return tl::unexpected(found.error());
         }
-        const auto snapshot = gateway.snapshots.current();
-        if (!snapshot) {
-            return refuse(500, "unreadable", snapshot.error().message);
+        const auto loaded = gateway.configs.current();
+        if (!loaded) {
+            return refuse(500, "unreadable", loaded.error().message);
         }
-        auto access = Access::grant(gateway.options.root, *snapshot, attempt.project, std::move(*caller));
+        auto access = Access::grant(gateway.options.root, *loaded, attempt.project, std::move(*caller));
         if (!access) {
             return tl::unexpected(access.error());
         }
@@ -178,7 +180,7 @@ struct Exchange {
             return refuse(400, "bad_request", "the path is missing");
         }
         // Or the requests of one project, whose storage hangs, would take all of a proxy's connections.
-        const size_t quota = (snapshot->taken->config.settings.quotas.connections + 1) / 2;
+        const size_t quota = (loaded->snapshot->config.settings.quotas.connections + 1) / 2;
         const auto slot = gateway.requests.take(attempt.project, quota);
         if (!slot) {
             return refuse(
@@ -189,7 +191,7 @@ struct Exchange {
         auto response = attempt.route == "authorize" ? authorize(*access).map([] { return http::Response{204}; })
                                                      : serve(std::move(*access));
         if (response) {
-            response->held = slot;
+            response->lease = slot;
         }
         return response;
     }
@@ -197,13 +199,13 @@ struct Exchange {
 
 // Storage that hangs costs only its own projects, so it is no reason to send the others away.
 Result<> check_health(Gateway &gateway) {
-    TRY(gateway.snapshots.current());
+    TRY(gateway.configs.current());
     const auto root = check_root(gateway.options.root);
     return root || root.error().code == ETIMEDOUT ? check_agent() : root;
 }
 
 http::Response text_response(unsigned status, std::string text) {
-    return {status, {{"Content-Type", "text/plain; version=0.0.4; charset=utf-8"}}, std::move(text)};
+    return {status, {{"Content-Type", http::Metrics::media_type}}, std::move(text)};
 }
 
 http::Response dispatch(Gateway &gateway, const http::Request &request) {
@@ -230,11 +232,12 @@ http::Response dispatch(Gateway &gateway, const http::Request &request) {
 } // namespace
 
 Result<> check_root(const std::string &root) {
-    return os::watched([&] {
-        return os::on_storage(root, os::Touch::contents, [](const std::string &path) -> Result<> {
-            return access((path + "/.").c_str(), F_OK) == 0 ? Result<>() : fail_errno("cannot open {}", inert(path));
+    const auto check = [](const std::string &own) {
+        return os::blocking_call(own, os::Touch::contents, [](const std::string &path) -> Result<> {
+            return access((path + "/.").c_str(), F_OK) == 0 ? Result<>() : fail_errno("cannot open {}", quote(path));
         });
-    });
+    };
+    return os::with_io_timeout(check, root);
 }
 
 // A served page gets an origin of its own, so its scripts cannot act as the gateway's. A browser saves what it cannot

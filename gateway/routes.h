@@ -1,18 +1,19 @@
 // From a request to its answer.
 #pragma once
 
-#include "base/slots.h"
 #include "gateway/access.h"
 #include "gateway/gateway.h"
+#include "http/slots.h"
 
 namespace bulkhead::gateway {
 
 struct Gateway {
     const Options &options; // `root` has no symlinks, and `project_header` is in lower case
-    Snapshots snapshots;
+    ConfigCache configs;
     Refusals refusals;
-    Slots connections; // by party
-    Slots requests;    // in progress, by project
+    http::Slots connections;    // by client
+    http::Slots requests;       // in progress, by project
+    http::Slots archive_blocks; // of entries, by project
 };
 
 Result<> check_root(const std::string &root);

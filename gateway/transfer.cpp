@@ -11,10 +11,10 @@ constexpr auto identity_lifetime = std::chrono::seconds(1);
 } // namespace
 
 void Transfer::add_contents(const Opened &opened) {
-    auto path = current_path(opened, *access_.snapshot().mounts);
+    auto path = current_path(opened, *access_.loaded().mounts);
     if (!path) {
         lost_ = path.error();
-        lost_->detail = fmt::format("{}: {}", inert(opened.place), lost_->detail);
+        lost_->detail = fmt::format("{}: {}", quote(opened.place), lost_->detail);
         return;
     }
     const bool has_moved = *path != opened.place;
@@ -22,13 +22,13 @@ void Transfer::add_contents(const Opened &opened) {
 }
 
 Checked<bool> Transfer::renew_access() {
-    auto snapshot = services_.snapshots.current();
-    if (!snapshot) {
-        return refuse(500, "unreadable", snapshot.error().message);
+    auto loaded = services_.configs.current();
+    if (!loaded) {
+        return refuse(500, "unreadable", loaded.error().message);
     }
     const Caller &before = access_.caller();
     const bool is_identity_old = Clock::now() - identified_ >= identity_lifetime;
-    if (!is_identity_old && *snapshot == access_.snapshot()) {
+    if (!is_identity_old && *loaded == access_.loaded()) {
         return false;
     }
     auto caller = is_identity_old ? identify_caller(socket_, before.has_token) : before;
@@ -40,7 +40,7 @@ Checked<bool> Transfer::renew_access() {
         caller->workload.project != before.workload.project) {
         return refuse(403, "project_mismatch");
     }
-    return Access::grant(access_.root(), std::move(*snapshot), attempt_.project, std::move(*caller))
+    return Access::grant(access_.root(), std::move(*loaded), attempt_.project, std::move(*caller))
         .map([&](Access renewed) {
             access_ = std::move(renewed);
             return true;
@@ -60,7 +60,7 @@ Checked<bool> Transfer::confirm() {
         }
         // Its entries were judged by their old paths.
         if (has_moved && is_directory && !access_.sees_all_in(place)) {
-            return refuse(500, "unreadable", fmt::format("a directory has moved to {}", inert(place)));
+            return refuse(500, "unreadable", fmt::format("a directory has moved to {}", quote(place)));
         }
     }
     sources_.clear();
@@ -70,7 +70,7 @@ Checked<bool> Transfer::confirm() {
 Failure Transfer::abort(const Refusal &refusal) const {
     services_.refusals.record(attempt_, refusal);
     const std::string line =
-        fmt::format("broke off the answer for {} of project {}: {}", inert(attempt_.path), inert(attempt_.project),
+        fmt::format("broke off the answer for {} of project {}: {}", quote(attempt_.path), quote(attempt_.project),
                     refusal.detail.empty() ? refusal.reason : refusal.detail);
     services_.notice(line);
     return fail("{}", line);
@@ -78,7 +78,7 @@ Failure Transfer::abort(const Refusal &refusal) const {
 
 void Transfer::log_omission(const std::string &place, const std::string &cause) const {
     services_.notice(
-        fmt::format("left {} out of an archive for project {}: {}", inert(place), inert(attempt_.project), cause));
+        fmt::format("left {} out of an archive for project {}: {}", quote(place), quote(attempt_.project), cause));
 }
 
 } // namespace bulkhead::gateway

@@ -14,7 +14,7 @@ class Transfer {
   public:
     // What outlasts every request.
     struct Services {
-        Snapshots &snapshots;
+        ConfigCache &configs;
         Refusals &refusals;
         const Notice &notice;
     };

@@ -1,1 +1,1 @@
-bulkhead_library(migrate PARTS folder EXTERNAL ${libcsv} external::libutf8proc Threads::Threads)
+bulkhead_library(migrate PARTS config EXTERNAL ${libcsv} external::libutf8proc)

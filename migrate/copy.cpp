@@ -35,7 +35,7 @@ Result<> copy_contents(const Entry &source, const struct stat &status, const Ent
     const struct stat after = TRY(source.status());
     return after.st_ino == status.st_ino && is_same_time(after.st_ctim, status.st_ctim)
                ? Result<>()
-               : fail("{} changed while it was copied", inert(source.shown));
+               : fail("{} changed while it was copied", quote(source.shown));
 }
 
 // Its times are set last, so they show that an earlier run finished it.
@@ -100,7 +100,7 @@ Result<> Copier::copy(const Entry &source, const Entry &target, int depth) const
         return losses.compare(source, status, target);
     }
     if (depth > max_depth) {
-        return fail("{}... is more than {} directories deep", inert(source.shown.substr(0, 200)), max_depth);
+        return fail("{}... is more than {} directories deep", quote(source.shown.substr(0, 200)), max_depth);
     }
     const os::Fd from = TRY(source.open(O_DIRECTORY));
     const os::Fd to = TRY(own_directory(target));

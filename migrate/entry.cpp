@@ -16,7 +16,7 @@ std::string Entry::path() const {
 }
 
 Result<> Entry::expect(long result, const char *action) const {
-    return result >= 0 ? Result<>() : fail_errno("cannot {} {}", action, inert(shown));
+    return result >= 0 ? Result<>() : fail_errno("cannot {} {}", action, quote(shown));
 }
 
 Result<> Entry::expect_attribute(long result, const char *action, const std::string &key) const {
@@ -24,7 +24,7 @@ Result<> Entry::expect_attribute(long result, const char *action, const std::str
         return {};
     }
     const int code = errno;
-    return fail_with(code, "cannot {} the extended attribute {} of {}", action, inert(key), inert(shown));
+    return fail_with(code, "cannot {} the extended attribute {} of {}", action, quote(key), quote(shown));
 }
 
 Result<struct stat> Entry::status() const {
@@ -43,7 +43,7 @@ Result<os::Fd> Entry::open(int flags) const {
 
 Result<std::vector<std::string>> Entry::names() const {
     auto names = os::names_in(TRY(open(O_DIRECTORY)).get());
-    return names ? names : fail_with(names.error().code, "cannot list {}", inert(shown));
+    return names ? names : fail_with(names.error().code, "cannot list {}", quote(shown));
 }
 
 Result<std::string> Entry::link_target() const {

@@ -27,7 +27,7 @@ struct LinkedFile {
 
 class LinkSearch {
   public:
-    LinkSearch(const Plan &plan, const policy::Site &site) : plan_(plan), site_(site), mounts_(site.mounts) {
+    LinkSearch(const Plan &plan, const site::Site &site) : plan_(plan), site_(site), mounts_(site.mounts) {
         for (const std::string &point : mounts_.points()) {
             points_.emplace(point, true);
         }
@@ -87,7 +87,7 @@ class LinkSearch {
                     continue;
                 }
                 const std::string sentence = fmt::format(
-                    "{}: is a hard link to {} of {}, and the map gives it to {}", inert(ours.path), inert(theirs.path),
+                    "{}: is a hard link to {} of {}, and the map gives it to {}", quote(ours.path), quote(theirs.path),
                     project.empty() ? "no project" : "project " + project, ours.project);
                 auto &[example, count] = pairs[{ours.session, project}];
                 example = count++ == 0 ? sentence : std::min(example, sentence);
@@ -116,7 +116,7 @@ class LinkSearch {
                 return {};
             }
             if (depth > max_depth) {
-                return fail("{}... is more than {} directories deep", inert(entry.shown.substr(0, 200)), max_depth);
+                return fail("{}... is more than {} directories deep", quote(entry.shown.substr(0, 200)), max_depth);
             }
             const os::Fd opened = TRY(entry.open(O_DIRECTORY));
             for (const std::string &name : TRY(os::names_in(opened.get()))) {
@@ -151,7 +151,7 @@ class LinkSearch {
     }
 
     const Plan &plan_;
-    const policy::Site &site_;
+    const site::Site &site_;
     policy::Mounts mounts_;
     PathMap<bool> points_; // of all mounts
     std::mutex mutex_;
@@ -161,7 +161,7 @@ class LinkSearch {
 
 } // namespace
 
-std::vector<std::string> find_foreign_links(const Work &work, const policy::Site &site) {
+std::vector<std::string> find_foreign_links(const Work &work, const site::Site &site) {
     LinkSearch search(work.plan, site);
     std::vector<std::string> errors = for_each_session(work, std::bind_front(&LinkSearch::search_session, &search));
     std::ranges::move(search.search_roots(), std::back_inserter(errors));

@@ -104,7 +104,7 @@ Result<std::optional<Header>> header_at(std::string_view text, const std::string
             continue;
         }
         if (sessions + projects > 2) {
-            return fail("{}: the header has session_id or project_id twice", inert(file));
+            return fail("{}: the header has session_id or project_id twice", quote(file));
         }
         const auto column = [&](const char *name) -> size_t { return std::ranges::find(names, name) - names.begin(); };
         return Header{separator, names.size(), column("sessionid"), column("projectid")};
@@ -121,8 +121,8 @@ Result<> check_title(const std::vector<std::string_view> &title, const Header &h
             continue;
         }
         if (const std::string session = session_in(row[header.session_at]); !session.empty() && exists(session)) {
-            return fail("{}: row {}: the session {} is above the header; move the header to the top", inert(file),
-                        index + 1, inert(session));
+            return fail("{}: row {}: the session {} is above the header; move the header to the top", quote(file),
+                        index + 1, quote(session));
         }
     }
     return {};
@@ -138,14 +138,14 @@ Result<> add_row(const Row &row, const Header &header, SessionMap &map) {
     const std::string &written = row[header.project_at];
     const std::string project = written == "NULL" || written == "\\N" ? "" : written;
     if (session.empty()) {
-        return fail("the session {} is not the name of a directory", inert(row[header.session_at]));
+        return fail("the session {} is not the name of a directory", quote(row[header.session_at]));
     }
     if (!project.empty() && !policy::is_valid_name(project)) {
-        return fail("{} is not a valid name for a project", inert(project));
+        return fail("{} is not a valid name for a project", quote(project));
     }
     if (const auto &first = map.emplace(session, project).first->second; first != project) {
-        return fail("the session {} is mapped to two projects, {} and {}", inert(session), inert(first),
-                    inert(project));
+        return fail("the session {} is mapped to two projects, {} and {}", quote(session), quote(first),
+                    quote(project));
     }
     return {};
 }
@@ -160,11 +160,11 @@ Result<SessionMap> parse_table(std::string_view text, const Header &header, size
             continue;
         }
         if (const auto added = row ? add_row(*row, header, map) : Failure(row.error()); !added) {
-            return fail("{}: row {}: {}", inert(file), number, added.error().message);
+            return fail("{}: row {}: {}", quote(file), number, added.error().message);
         }
     }
     if (std::ranges::all_of(map, [](const auto &row) { return row.second.empty(); })) {
-        return fail("{} gives no session a project", inert(file));
+        return fail("{} gives no session a project", quote(file));
     }
     return map;
 }
@@ -173,10 +173,10 @@ Result<SessionMap> parse_table(std::string_view text, const Header &header, size
 
 Result<SessionMap> parse_map(std::string_view text, const std::string &file, const SessionExists &exists) {
     if (text.size() > max_map_size) {
-        return fail("{} is larger than {} MiB, the limit for a map", inert(file), max_map_size >> 20);
+        return fail("{} is larger than {} MiB, the limit for a map", quote(file), max_map_size >> 20);
     }
     if (text.find('\0') != std::string_view::npos) {
-        return fail("{} is not UTF-8 text; save it as CSV UTF-8", inert(file));
+        return fail("{} is not UTF-8 text; save it as CSV UTF-8", quote(file));
     }
     text.remove_prefix(text.starts_with("\ufeff") ? 3 : 0);
     // A title need not be valid CSV, so it is split off line by line.
@@ -188,7 +188,7 @@ Result<SessionMap> parse_map(std::string_view text, const std::string &file, con
         text.remove_prefix(title.emplace_back(first_line(text)).size());
     }
     return fail("{}: a header must name the columns session_id and project_id, with at most {} lines above it",
-                inert(file), max_title_lines);
+                quote(file), max_title_lines);
 }
 
 } // namespace bulkhead::migrate

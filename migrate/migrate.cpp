@@ -78,11 +78,11 @@ Result<> make_directories(const Plan &plan) {
 Result<os::Fd> prepare_target(const Plan &plan) {
     std::error_code error;
     if (std::filesystem::create_directories(plan.to, error); error) {
-        return fail_with(error.value(), "cannot make {}", inert(plan.to));
+        return fail_with(error.value(), "cannot make {}", quote(plan.to));
     }
     os::Fd to = TRY(Entry{AT_FDCWD, plan.to}.open(O_DIRECTORY));
     if (flock(to.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-        return fail("another migration to {} is running", inert(plan.to));
+        return fail("another migration to {} is running", quote(plan.to));
     }
     TRY(make_directories(plan));
     return to;
@@ -91,8 +91,8 @@ Result<os::Fd> prepare_target(const Plan &plan) {
 Result<std::vector<std::string>> copy_sessions(const Work &work) {
     const Plan &plan = work.plan;
     // Until it held roots, a workload that may write the volume could replace the target.
-    if (const policy::Resolved to = policy::resolve(plan.to); !to.links.empty()) {
-        return fail("{} has become a symlink", inert(to.links.front()));
+    if (const site::Resolved to = site::resolve(plan.to); !to.links.empty()) {
+        return fail("{} has become a symlink", quote(to.links.front()));
     }
     const Entry source{AT_FDCWD, plan.source()};
     const os::Fd from = TRY(source.open(O_DIRECTORY));
@@ -120,7 +120,7 @@ Result<std::vector<std::string>> compare_sessions(const Work &work) {
         for (const std::string &name :
              Entry{AT_FDCWD, plan.sessions_of(project)}.names().value_or(std::vector<std::string>())) {
             if (!plan.sessions.contains(name) && !plan.linked.contains(name)) {
-                problems.push_back(inert(plan.sessions_of(project) + "/" + name) + ": is not in the source");
+                problems.push_back(quote(plan.sessions_of(project) + "/" + name) + ": is not in the source");
             }
         }
     }

@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "migrate/entry.h"
 #include "policy/decision/place.h"
-#include "policy/folder/second_mounts.h"
+#include "site/second_mounts.h"
 
 #include <algorithm>
 
@@ -25,7 +25,7 @@ bool is_stacked(const std::string &type) {
 
 class TreeSearch {
   public:
-    TreeSearch(const Plan &plan, const policy::Site &site) : plan_(plan), site_(site), mounts_(site.mounts) {}
+    TreeSearch(const Plan &plan, const site::Site &site) : plan_(plan), site_(site), mounts_(site.mounts) {}
 
     Result<std::vector<ForeignTree>> run() {
         TRY(add_areas());
@@ -38,7 +38,7 @@ class TreeSearch {
             }
             if (const std::string cause = conflict_at(path, is_partition, area->first, area->second); !cause.empty()) {
                 reported.emplace(path, true);
-                conflicts.push_back({inert(path) + ": " + cause, area->second.project});
+                conflicts.push_back({quote(path) + ": " + cause, area->second.project});
             }
         }
         return conflicts;
@@ -54,7 +54,7 @@ class TreeSearch {
         for (const auto &[path, area] : areas_) {
             TRY(planned_.add_root(area.project, {policy::Kind::read_write, path, "the map"}));
         }
-        policy::join_second_mounts(site_.mounts, planned_);
+        site::join_second_mounts(site_.mounts, planned_);
         return {};
     }
 
@@ -112,9 +112,9 @@ class TreeSearch {
             return "";
         }
         if (status && S_ISLNK(status->st_mode) && path == top) {
-            const std::string target = policy::resolve(path).path;
+            const std::string target = site::resolve(path).path;
             const std::string cause = other_owner(target, target, area);
-            return cause.empty() ? "" : fmt::format("is a symlink to {}, which {}", inert(target), cause);
+            return cause.empty() ? "" : fmt::format("is a symlink to {}, which {}", quote(target), cause);
         }
         if (std::string cause = other_owner(path, top, area); !cause.empty() || !area.is_session) {
             return cause;
@@ -134,7 +134,7 @@ class TreeSearch {
         // A server may export one directory under several names.
         const std::string &type = mounts_.type_at(path);
         if (trail.device != volume.device && (is_stacked(type) || (path != top && os::is_remote({.type = type})))) {
-            return fmt::format("is a mount of type {}, which may show any project's files", inert(type));
+            return fmt::format("is a mount of type {}, which may show any project's files", quote(type));
         }
         return "";
     }
@@ -145,16 +145,16 @@ class TreeSearch {
         if (declared && !declared->project.empty() && declared->project != area.project) {
             return declared->path == path
                        ? "belongs to project " + declared->project
-                       : fmt::format("belongs to project {}, by its root {}", declared->project, inert(declared->path));
+                       : fmt::format("belongs to project {}, by its root {}", declared->project, quote(declared->path));
         }
         const auto planned = owner_of(path, mounts_, planned_);
         if (planned && planned->project != area.project) {
-            return fmt::format("shows files of {}, which goes to project {}", inert(planned->path), planned->project);
+            return fmt::format("shows files of {}, which goes to project {}", quote(planned->path), planned->project);
         }
         if (!declared || !declared->project.empty() || is_assigned(declared->path, top, area)) {
             return "";
         }
-        return fmt::format("shows files of {}, which is hidden from all projects", inert(declared->path));
+        return fmt::format("shows files of {}, which is hidden from all projects", quote(declared->path));
     }
 
     // Whether the map gives that ownerless root, or the area's part of it, to the area's project.
@@ -177,7 +177,7 @@ class TreeSearch {
     }
 
     const Plan &plan_;
-    const policy::Site &site_;
+    const site::Site &site_;
     policy::Mounts mounts_;
     PathMap<Area> areas_;
     Owners planned_; // each area, as a root of its project
@@ -189,7 +189,7 @@ std::optional<Owners::Root> owner_of(const std::string &path, const policy::Moun
     return policy::Place(mounts.trails_to(path), mounts, owners.snapshot_names()).owner(owners);
 }
 
-Result<std::vector<ForeignTree>> find_foreign_trees(const Plan &plan, const policy::Site &site) {
+Result<std::vector<ForeignTree>> find_foreign_trees(const Plan &plan, const site::Site &site) {
     return TreeSearch(plan, site).run();
 }
 

@@ -18,6 +18,6 @@ struct ForeignTree {
 // Each place in a session, or in a project's new directory, that holds files of another owner: a root or another
 // session, by any mount or as a symlinked session's target; a partitioned directory; a mount that hides where its files
 // come from. It goes by the mount table, and walks no tree.
-Result<std::vector<ForeignTree>> find_foreign_trees(const Plan &plan, const policy::Site &site);
+Result<std::vector<ForeignTree>> find_foreign_trees(const Plan &plan, const site::Site &site);
 
 } // namespace bulkhead::migrate

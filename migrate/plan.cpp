@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "migrate/entry.h"
 #include "migrate/ownership.h"
-#include "policy/folder/resolve.h"
+#include "site/resolve.h"
 
 #include <algorithm>
 
@@ -17,10 +17,9 @@ std::map<std::string, size_t> Plan::sizes() const {
     return sizes;
 }
 
-Result<Plan> make_plan(const std::string &from, const std::string &to, const SessionMap &map,
-                       const policy::Site &site) {
+Result<Plan> make_plan(const std::string &from, const std::string &to, const SessionMap &map, const site::Site &site) {
     const auto real = [](const std::string &path) {
-        return policy::resolve(std::filesystem::absolute(path).native()).path;
+        return site::resolve(std::filesystem::absolute(path).native()).path;
     };
     Plan plan{real(from), real(to)};
     const policy::Mounts mounts(site.mounts);
@@ -33,7 +32,7 @@ Result<Plan> make_plan(const std::string &from, const std::string &to, const Ses
         }
         if (session.starts_with(unfinished)) {
             return fail("{}: names that begin with {} are reserved for unfinished copies; rename or remove it",
-                        inert(path), unfinished);
+                        quote(path), unfinished);
         }
         const std::string owner = owner_of(real(path), mounts, site.owners).value_or(policy::Owners::Root()).project;
         const std::string mapped = map.contains(session) ? map.at(session) : "";
@@ -51,7 +50,7 @@ Result<Plan> make_plan(const std::string &from, const std::string &to, const Ses
     for (const auto &[project, size] : plan.sizes()) {
         if (const std::string root = real(plan.root_of(project));
             is_within(root, plan.source()) || is_within(plan.source(), root)) {
-            return fail("{} overlaps the source, {}", inert(plan.root_of(project)), inert(plan.source()));
+            return fail("{} overlaps the source, {}", quote(plan.root_of(project)), quote(plan.source()));
         }
     }
     return plan;
@@ -71,7 +70,7 @@ Result<std::vector<std::string>> misplaced_sessions(const Plan &plan) {
                     plan.sessions.find(session.substr(session.starts_with(unfinished) ? unfinished.size() : 0));
                 planned != plan.sessions.end() && planned->second != project) {
                 found.push_back(fmt::format("{}: belongs to project {}",
-                                            inert(plan.sessions_of(project) + "/" + session), planned->second));
+                                            quote(plan.sessions_of(project) + "/" + session), planned->second));
             }
         }
     }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "migrate/map.h"
-#include "policy/folder/site.h"
+#include "site/site.h"
 
 namespace bulkhead::migrate {
 
@@ -23,7 +23,7 @@ struct Plan {
 };
 
 // A session that the map gives no project stays its owner's.
-Result<Plan> make_plan(const std::string &from, const std::string &to, const SessionMap &map, const policy::Site &site);
+Result<Plan> make_plan(const std::string &from, const std::string &to, const SessionMap &map, const site::Site &site);
 
 // One sentence for each session, whole or unfinished, that lies in another project than the plan's.
 Result<std::vector<std::string>> misplaced_sessions(const Plan &plan);

@@ -1,8 +1,9 @@
 #include "migrate/projects.h"
 
 #include "base/text.h"
+#include "config/files.h"
+#include "config/project_edit.h"
 #include "policy/decision/patterns.h"
-#include "policy/folder/project_edit.h"
 #include "policy/format/list_edit.h"
 
 #include <algorithm>
@@ -22,8 +23,7 @@ const SessionMap::value_type *session_at(const Plan &plan, std::string_view path
 }
 
 // Where a declared path or pattern of the project must be repeated. Empty if nowhere.
-std::string twin_of(const Plan &plan, const policy::Site &site, const std::string &project,
-                    const std::string &declared) {
+std::string twin_of(const Plan &plan, const site::Site &site, const std::string &project, const std::string &declared) {
     const std::string path = site.resolutions.of(declared).path;
     const std::string_view place = policy::place_of(path);
     if (const auto *session = session_at(plan, place, plan.source())) {
@@ -39,7 +39,7 @@ std::string unfinished_copies(const Plan &plan, const std::string &project) {
 }
 
 // Returns whether the project has a rule that may hold inside its copies.
-Result<bool> add_root_and_rules(const Plan &plan, const policy::Site &site, policy::ProjectFile &file) {
+Result<bool> add_root_and_rules(const Plan &plan, const site::Site &site, config::ProjectFile &file) {
     const Project before = file.project();
     TRY(file.add_root(plan.root_of(before.name)));
     bool has_rules = false;
@@ -53,7 +53,7 @@ Result<bool> add_root_and_rules(const Plan &plan, const policy::Site &site, poli
     return has_rules;
 }
 
-Result<> add_project(const Plan &plan, const policy::Site &site, policy::ProjectFile &file) {
+Result<> add_project(const Plan &plan, const site::Site &site, config::ProjectFile &file) {
     const Project before = file.project();
     TRY(add_root_and_rules(plan, site, file));
     TRY(file.add_view({plan.sessions_of(before.name), plan.source()}));
@@ -82,26 +82,26 @@ Result<> remove_denial(const std::string &path, const std::string &project, cons
 
 // `files` holds the file that is edited.
 using ProjectEdit =
-    std::function<Result<>(const policy::Site &site, policy::ProjectFile &file, policy::ConfigFiles &files)>;
+    std::function<Result<>(const site::Site &site, config::ProjectFile &file, policy::ConfigFiles &files)>;
 
 // Edits the file of each of the plan's projects, after making those that are missing.
 Result<> edit_projects(const Plan &plan, policy::ConfigFiles &files, const ProjectEdit &edit) {
-    const policy::Config config = TRY(policy::parse_config(files));
-    const policy::Site site = TRY(policy::resolve_site(config));
+    const policy::Config config = TRY(config::parse_config(files));
+    const site::Site site = TRY(site::resolve_site(config));
     for (const auto &[name, size] : plan.sizes()) {
         const auto project = config.projects.find(name);
         std::string file_name;
         if (project == config.projects.end()) {
-            file_name = policy::unused_name(files, name);
+            file_name = config::unused_name(files, name);
             files.texts[file_name] = fmt::format("version: 1\nname: {}\n", yaml_scalar(name));
         } else if (config.is_instance(project->second)) {
-            file_name = TRY(policy::ProjectFile::open(files, name)).name();
+            file_name = TRY(config::ProjectFile::open(files, name)).name();
         } else {
             file_name = config.file_of(name);
         }
         // Finding a project parses every file before its own, so it is given a folder with no other.
         policy::ConfigFiles own{files.directory, {{file_name, files.texts.at(file_name)}}};
-        policy::ProjectFile file = TRY(policy::ProjectFile::open(own, name));
+        config::ProjectFile file = TRY(config::ProjectFile::open(own, name));
         TRY(edit(site, file, own));
         files.texts[file_name] = std::move(own.texts.at(file_name));
     }
@@ -109,7 +109,7 @@ Result<> edit_projects(const Plan &plan, policy::ConfigFiles &files, const Proje
 }
 
 // A session that was no root had no rights to keep.
-void compare_rights(const Plan &plan, const policy::Site &site, const Project &project,
+void compare_rights(const Plan &plan, const site::Site &site, const Project &project,
                     std::vector<std::string> &problems) {
     const policy::RuleSet rules = policy::compile_rules(site.entries_of(project));
     const std::string copies = plan.sessions_of(project.name);
@@ -127,7 +127,7 @@ void compare_rights(const Plan &plan, const policy::Site &site, const Project &p
         const std::string copy = rebased(path, plan.source(), copies);
         if (const unsigned had = rights_with_patterns(rules, path), has = rights_with_patterns(rules, copy);
             had != has) {
-            problems.push_back(fmt::format("{}: its rights differ: {}, where the source has {}", inert(copy),
+            problems.push_back(fmt::format("{}: its rights differ: {}, where the source has {}", quote(copy),
                                            policy::describe_rights(has), policy::describe_rights(had)));
         }
     }
@@ -136,7 +136,7 @@ void compare_rights(const Plan &plan, const policy::Site &site, const Project &p
 } // namespace
 
 Result<> claim_roots(const Plan &plan, policy::ConfigFiles &files) {
-    return edit_projects(plan, files, [&](const auto &site, policy::ProjectFile &file, auto & /*own*/) -> Result<> {
+    return edit_projects(plan, files, [&](const auto &site, config::ProjectFile &file, auto & /*own*/) -> Result<> {
         if (!TRY(add_root_and_rules(plan, site, file))) {
             return {};
         }
@@ -150,7 +150,7 @@ Result<> add_projects(const Plan &plan, policy::ConfigFiles &files) {
 }
 
 Result<> finish_projects(const Plan &plan, policy::ConfigFiles &files) {
-    return edit_projects(plan, files, [&](const auto &site, policy::ProjectFile &file, auto &own) -> Result<> {
+    return edit_projects(plan, files, [&](const auto &site, config::ProjectFile &file, auto &own) -> Result<> {
         TRY(add_project(plan, site, file));
         const std::string &name = file.project().name;
         return remove_denial(unfinished_copies(plan, name), name, own.path_of(file.name()), own.texts.at(file.name()));
@@ -160,11 +160,11 @@ Result<> finish_projects(const Plan &plan, policy::ConfigFiles &files) {
 Result<std::vector<std::string>> compare_projects(const Plan &plan, const policy::ConfigFiles &files) {
     std::vector<std::string> problems;
     if (policy::ConfigFiles whole = files; !finish_projects(plan, whole) || whole != files) {
-        problems.push_back(inert(files.directory) +
+        problems.push_back(quote(files.directory) +
                            ": a project lacks its new root, its view, or a rule for its copies; run `migrate` again");
     }
-    const policy::Config config = TRY(policy::parse_config(files));
-    const policy::Site site = TRY(policy::resolve_site(config));
+    const policy::Config config = TRY(config::parse_config(files));
+    const site::Site site = TRY(site::resolve_site(config));
     for (const auto &[name, size] : plan.sizes()) {
         if (const auto project = config.find(name)) {
             compare_rights(plan, site, **project, problems);
@@ -174,8 +174,8 @@ Result<std::vector<std::string>> compare_projects(const Plan &plan, const policy
 }
 
 Result<std::vector<std::string>> stranded_rules(const Plan &plan, const policy::ConfigFiles &files) {
-    const policy::Config config = TRY(policy::parse_config(files));
-    const policy::Site site = TRY(policy::resolve_site(config));
+    const policy::Config config = TRY(config::parse_config(files));
+    const site::Site site = TRY(site::resolve_site(config));
     std::vector<std::string> stranded;
     for (const auto &[name, project] : config.projects) {
         for (const policy::Entry &rule : project.filesystem.entries) {
@@ -184,7 +184,7 @@ Result<std::vector<std::string>> stranded_rules(const Plan &plan, const policy::
                 session != nullptr && session->second != name) {
                 stranded.push_back(fmt::format(
                     "{}: the rule on {} cannot follow that session to project {}, which could share it instead",
-                    rule.origin, inert(policy::spelled(rule.path)), session->second));
+                    rule.origin, quote(policy::spelled(rule.path)), session->second));
             }
         }
     }

@@ -1,10 +1,11 @@
 #include "migrate/sessions.h"
 
 #include "base/text.h"
+#include "config/files.h"
+#include "config/project_edit.h"
 #include "migrate/migrate.h"
 #include "migrate/projects.h"
 #include "policy/decision/patterns.h"
-#include "policy/folder/project_edit.h"
 
 #include <algorithm>
 
@@ -26,7 +27,7 @@ Result<> link_old_path(const Session &session) {
 // It replaces at most an empty directory.
 Result<> move(const std::string &from, const std::string &to) {
     return rename(from.c_str(), to.c_str()) == 0 ? Result<>()
-                                                 : fail_errno("cannot move {} to {}", inert(from), inert(to));
+                                                 : fail_errno("cannot move {} to {}", quote(from), quote(to));
 }
 
 // Puts the name on disk, before anything is changed that would be wrong if a crash undid it.
@@ -47,7 +48,7 @@ Result<> remake(const Entry &old, const struct stat &status, const Session &sess
 }
 
 Result<> copy_rules(const policy::Project &holder, const std::string &from, const std::string &to,
-                    policy::ProjectFile &file) {
+                    config::ProjectFile &file) {
     for (const policy::Entry &rule : holder.written_filesystem().entries) {
         if (is_within(policy::place_of(rule.path), from)) {
             TRY(file.add_rule(rule.kind, rebased(rule.path, from, to)));
@@ -59,7 +60,7 @@ Result<> copy_rules(const policy::Project &holder, const std::string &from, cons
     return {};
 }
 
-Result<> forget(policy::ProjectFile &file, const std::string &path) {
+Result<> forget(config::ProjectFile &file, const std::string &path) {
     const auto is_inside = [&](std::string_view place) { return is_within(place, path); };
     TRY(file.remove_shares(is_inside));
     TRY(file.remove_rules(is_inside));
@@ -100,7 +101,7 @@ Result<> take_in(const Session &session) {
     TRY(make_directories(session.layout)); // which refuses a symlink in place of one
     const auto status = old.status();
     if (status && !S_ISDIR(status->st_mode)) {
-        return fail("{} is not a directory", inert(old.name));
+        return fail("{} is not a directory", quote(old.name));
     }
     auto moved = status ? move(old.name, home.name) : home.expect(mkdir(home.name.c_str(), 0777), "make");
     if (!moved && moved.error().code == EXDEV) {
@@ -125,7 +126,7 @@ Result<> finish_take_in(const Session &session) {
 }
 
 Result<> prepare_move(const Session &from, const Session &to, policy::ConfigFiles &files) {
-    const policy::Config config = TRY(policy::parse_config(files));
+    const policy::Config config = TRY(config::parse_config(files));
     const policy::Project &holder = *TRY(config.find(from.project()));
     if (to.project() != orphans) {
         TRY(config.find(to.project()));
@@ -133,10 +134,10 @@ Result<> prepare_move(const Session &from, const Session &to, policy::ConfigFile
     TRY(add_projects(to.layout, files));
     const bool is_old_root = std::ranges::count(holder.roots, from.old_path(), &policy::Entry::path) != 0;
     const bool has_old_copy = is_old_root && !is_symlink(from.old_path());
-    TRY(has_old_copy ? move_root(files, from.old_path(), to.project()) : Result<>());
+    TRY(has_old_copy ? config::move_root(files, from.old_path(), to.project()) : Result<>());
 
-    policy::ProjectFile giver = TRY(policy::ProjectFile::open(files, from.project()));
-    policy::ProjectFile taker = TRY(policy::ProjectFile::open(files, to.project()));
+    config::ProjectFile giver = TRY(config::ProjectFile::open(files, from.project()));
+    config::ProjectFile taker = TRY(config::ProjectFile::open(files, to.project()));
     if (!has_old_copy) { // through the symlink, they would point into the other project's root
         TRY(copy_rules(holder, from.old_path(), from.path(), giver));
         TRY(forget(giver, from.old_path()));
@@ -154,7 +155,7 @@ Result<> move_files(const Session &from, const Session &to) {
 }
 
 Result<> finish_move(const Session &from, policy::ConfigFiles &files) {
-    policy::ProjectFile giver = TRY(policy::ProjectFile::open(files, from.project()));
+    config::ProjectFile giver = TRY(config::ProjectFile::open(files, from.project()));
     return forget(giver, from.path());
 }
 

@@ -22,7 +22,7 @@ std::string with_bytes(const std::string &name) {
     for (const unsigned char byte : name) {
         escaped += byte < 0x80 ? std::string(1, static_cast<char>(byte)) : fmt::format("%{:02X}", byte);
     }
-    return escaped == name ? inert(name) : fmt::format("{} ({})", inert(name), inert(escaped));
+    return escaped == name ? quote(name) : fmt::format("{} ({})", quote(name), quote(escaped));
 }
 
 } // namespace
@@ -37,7 +37,7 @@ Result<> check_project_names(const Plan &plan, const policy::Config &config) {
         if (config.projects.contains(project) || !created.insert(project).second) {
             continue;
         }
-        const std::string described = fmt::format("{} for the session {}", with_bytes(project), inert(session));
+        const std::string described = fmt::format("{} for the session {}", with_bytes(project), quote(session));
         if (const auto [first, is_new] = seen.emplace(folded(project), described); !is_new) {
             return fail("two projects differ only in letter case or Unicode form: {}, and {}; use one spelling in the "
                         "map, or create both projects first",

@@ -24,12 +24,12 @@ struct Surveyor {
             const auto &[owner, path] =
                 linked.try_emplace({status.st_dev, status.st_ino}, project, entry.shown).first->second;
             if (owner != project) {
-                findings.push_back(fmt::format("{} of {}: is a hard link to {} of {}", inert(entry.shown), project,
-                                               inert(path), owner));
+                findings.push_back(fmt::format("{} of {}: is a hard link to {} of {}", quote(entry.shown), project,
+                                               quote(path), owner));
             }
         } else if (S_ISDIR(status.st_mode)) {
             TRY(depth <= max_depth ? Result<>()
-                                   : fail("{}...: is too deep to search", inert(entry.shown.substr(0, 200))));
+                                   : fail("{}...: is too deep to search", quote(entry.shown.substr(0, 200))));
             const os::Fd opened = TRY(entry.open(O_DIRECTORY));
             for (const std::string &name : TRY(os::names_in(opened.get()))) {
                 keep(find_links(entry.child(opened, name), project, depth + 1));
@@ -44,7 +44,7 @@ struct Surveyor {
                 // `add-root` leaves such a symlink for a new session of a migrated project.
                 if (nearest(owners.roots(),
                             normal_path(Entry{AT_FDCWD, path}.link_target().value_or("")).value_or("/")) == nullptr) {
-                    findings.push_back(inert(path) + ": no project owns it");
+                    findings.push_back(quote(path) + ": no project owns it");
                 }
             } else if (!owners.roots().contains(path)) {
                 keep(find_unowned(path));
@@ -64,7 +64,7 @@ struct Surveyor {
                     part.source.starts_with(top + "/") ? whole.point + part.source.substr(top.size()) : "";
                 if (!path.empty() && part.source != whole.source && path != part.point &&
                     (owners.root_of(path) || owners.is_protected(path))) {
-                    findings.push_back(fmt::format("{}: is a separate mount of {}", inert(part.point), inert(path)));
+                    findings.push_back(fmt::format("{}: is a separate mount of {}", quote(part.point), quote(path)));
                 }
             }
         }
@@ -74,7 +74,7 @@ struct Surveyor {
 
 } // namespace
 
-std::vector<std::string> survey_site(const policy::Site &site) {
+std::vector<std::string> survey_site(const site::Site &site) {
     os::allow_many_descriptors();
     Surveyor surveyor{site.owners};
     PathMap<bool> parents = site.owners.partitions();

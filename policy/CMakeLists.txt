@@ -1,3 +1,2 @@
 add_subdirectory(decision)
 add_subdirectory(format)
-add_subdirectory(folder)

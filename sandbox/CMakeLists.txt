@@ -1,2 +1,1 @@
-bulkhead_library(sandbox SANITIZED SUBFOLDERS spec host plan apply checkout supervisor learn
-                 PARTS control EXTERNAL Threads::Threads)
+bulkhead_library(sandbox SUBFOLDERS spec host plan apply checkout supervisor learn PARTS api config)

@@ -12,16 +12,16 @@ namespace bulkhead::sandbox {
 namespace {
 
 Result<> refuse_sensitive(const std::string &path, bool writes) {
-    const std::string home = own_home().empty() ? "" : policy::resolve(own_home()).path;
+    const std::string home = own_home().empty() ? "" : site::resolve(own_home()).path;
     const auto touches = [&](const std::string &file) {
-        const std::string real = policy::resolve(file).path;
+        const std::string real = site::resolve(file).path;
         return is_within(path, file) || is_within(file, path) || is_within(path, real) || is_within(real, path);
     };
     if (std::ranges::any_of(keys_in_home(home), touches)) {
-        return fail("none is advised: a rule for {} would open keys", inert(path));
+        return fail("none is advised: a rule for {} would open keys", quote(path));
     }
     if (writes && std::ranges::any_of(start_up_files_in_home(home), touches)) {
-        return fail("none is advised: programs outside would run what is written to {}", inert(path));
+        return fail("none is advised: programs outside would run what is written to {}", quote(path));
     }
     return {};
 }
@@ -52,15 +52,15 @@ Options Grant::added_to(Options options) const {
 }
 
 std::string Grant::advice() const {
-    return fmt::format("{}add {} {}", to_touch.empty() ? "" : fmt::format("run touch {}, and ", inert(to_touch)), flag,
-                       inert(path));
+    return fmt::format("{}add {} {}", to_touch.empty() ? "" : fmt::format("run touch {}, and ", quote(to_touch)), flag,
+                       quote(path));
 }
 
 Result<Grant> narrowest_grant(const policy::Inquiry &inquiry) {
     const bool writes = inquiry.access == "write";
     const char *for_files = writes ? "--rw" : "--ro";
     Grant grant{inquiry.access == "connect" ? "--socket" : for_files, inquiry.path};
-    if (const policy::Resolved place = policy::resolve(inquiry.path); writes && place.error == ENOENT) {
+    if (const site::Resolved place = site::resolve(inquiry.path); writes && place.error == ENOENT) {
         // A program that makes a directory wants to fill it as it likes.
         grant.path.resize(std::min(grant.path.find('/', place.reached + 1), grant.path.size()));
         if (grant.path == inquiry.path && !names_a_file(grant.path)) {
@@ -77,11 +77,11 @@ Result<Grant> narrowest_grant(const policy::Inquiry &inquiry) {
 std::string advice_to_execute(const Plan &plan, const std::string &command) {
     std::string program = find_program(command);
     for (int depth = 0; depth < 2 && !program.empty(); depth++) { // and then its interpreter
-        const policy::Inquiry inquiry = policy::inquire("execute", program, policy::as_written, 0);
+        const policy::Inquiry inquiry = site::inquire("execute", program, site::as_written, 0);
         const policy::Verdict verdict = decide(plan.node(), plan.subject, inquiry.question());
         if (verdict.reason == BH_UNDECLARED) {
             const auto grant = narrowest_grant(inquiry);
-            return fmt::format("no rule grants {}; {}", inert(inquiry.path),
+            return fmt::format("no rule grants {}; {}", quote(inquiry.path),
                                grant ? grant->advice() : grant.error().message);
         }
         if (verdict.refuses() && !verdict.rules.empty()) {

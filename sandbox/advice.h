@@ -1,8 +1,8 @@
 // What `why` and `run` tell a user to do about a refusal.
 #pragma once
 
-#include "policy/folder/inquiry.h"
 #include "sandbox/plan/plan.h"
+#include "site/inquiry.h"
 
 namespace bulkhead::sandbox {
 

@@ -7,10 +7,10 @@
 namespace bulkhead::sandbox {
 namespace {
 
-using Connection = std::optional<Result<control::Client>>; // none where the agent is not asked
+using Connection = std::optional<Result<api::Client>>; // none where the agent is not asked
 
 Connection connect_if(bool is_wanted) {
-    return is_wanted ? Connection(control::Client::connect()) : std::nullopt;
+    return is_wanted ? Connection(api::Client::connect()) : std::nullopt;
 }
 
 Result<Plan> plan_for(Spec spec, Context context) {
@@ -53,7 +53,7 @@ Result<Plan> confine_self(const Options &options, const Notice &notice) {
         notes.push_back("refused: " + plan.error().message);
     }
     if (agent && *agent && !notes.empty()) {
-        static_cast<void>((*agent)->call(control::NoteRequest{notes})); // the user has been told
+        static_cast<void>((*agent)->call(api::NoteRequest{notes})); // the user has been told
     }
     return plan;
 }

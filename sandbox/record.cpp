@@ -136,7 +136,7 @@ Result<LastSandbox> read_last_sandbox() {
         last.cgroup = head.at("cgroup").get<uint64_t>();
     } catch (const std::exception &) {
         return fail("no sandbox of yours is on record; `bulkhead run` keeps its record in {}",
-                    inert(record_directories().front()));
+                    quote(record_directories().front()));
     }
     last.lines.erase(last.lines.begin());
     last.is_cut = std::erase(last.lines, cut_line) != 0;

@@ -1,2 +1,1 @@
-bulkhead_library(kernel PARTS maps)
-target_link_libraries(bulkhead_kernel PRIVATE bulkhead_skeleton external::libbpf elf)
+bulkhead_library(kernel PARTS api maps EXTERNAL bulkhead_skeleton external::libbpf elf)

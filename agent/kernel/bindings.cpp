@@ -69,12 +69,12 @@ class KernelBindings final : public maps::Bindings {
         case 0:
             return CgroupState{query.binding, query.subject};
         case ENOSPC:
-            return fail_as(ENOSPC, "cannot bind {}: the node has {} bindings already", inert(cgroup.path),
+            return fail_as(ENOSPC, "cannot bind {}: the node has {} bindings already", quote(cgroup.path),
                            int{BH_MAX_BINDINGS});
         case ELOOP:
-            return fail("cannot bind {}: it is {} or more levels deep", inert(cgroup.path), int{BH_MAX_CGROUP_LEVEL});
+            return fail("cannot bind {}: it is {} or more levels deep", quote(cgroup.path), int{BH_MAX_CGROUP_LEVEL});
         default:
-            return fail_with(code, "cannot reach the cgroup {}", inert(cgroup.path));
+            return fail_with(code, "cannot reach the cgroup {}", quote(cgroup.path));
         }
     }
 

@@ -7,7 +7,7 @@
 namespace bulkhead::kernel {
 namespace {
 
-using maps::Edge;
+using compile::Edge;
 
 constexpr size_t least_capacity = 16384;
 constexpr size_t most_idle_capacity = 1 << 20; // whose buckets take 16 MiB

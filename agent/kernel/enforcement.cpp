@@ -7,7 +7,7 @@ namespace bulkhead::kernel {
 namespace {
 
 template <typename T> Result<T> advised(Result<T> result) {
-    return result ? std::move(result) : Failure(with_advice(result.error()));
+    return result ? std::move(result) : Failure(api::with_advice(result.error()));
 }
 
 } // namespace
@@ -24,7 +24,7 @@ Result<> Enforcement::load(bool conceal) {
     programs_ = TRY(advised(Programs::load({conceal, &pins_})));
     bindings_ = open_bindings(programs_);
     locator_ = open_locator(programs_);
-    handover_ = open_handover(programs_);
+    pinned_store_ = open_pinned_store(programs_);
     edges_ = TRY(open_edges(programs_));
     generations_ = open_generations(programs_);
     return {};

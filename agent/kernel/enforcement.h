@@ -22,7 +22,7 @@ class Enforcement {
     [[nodiscard]] const Programs &programs() const { return programs_; }
     [[nodiscard]] maps::Bindings &bindings() const { return *bindings_; }
     [[nodiscard]] maps::Locator &locator() const { return *locator_; }
-    [[nodiscard]] maps::Handover &handover() const { return *handover_; }
+    [[nodiscard]] maps::PinnedStore &pinned_store() const { return *pinned_store_; }
     [[nodiscard]] maps::Edges &edges() const { return *edges_; }
     [[nodiscard]] maps::Generations &generations() const { return *generations_; }
 
@@ -33,7 +33,7 @@ class Enforcement {
     Programs programs_;
     std::unique_ptr<maps::Bindings> bindings_;
     std::unique_ptr<maps::Locator> locator_;
-    std::unique_ptr<maps::Handover> handover_;
+    std::unique_ptr<maps::PinnedStore> pinned_store_;
     std::unique_ptr<maps::Edges> edges_;
     std::unique_ptr<maps::Generations> generations_;
 };

@@ -8,11 +8,11 @@ class KernelGenerations final : public maps::Generations {
   public:
     explicit KernelGenerations(const Programs &programs) : programs_(programs), skeleton_(programs.skeleton()) {}
 
-    Result<> add_pattern(const bh_pattern_key &key, const bh_pattern &pattern) override {
+    Result<> add_pattern(const bh_glob_key &key, const bh_glob &pattern) override {
         return store(skeleton_.maps.patterns, key, pattern);
     }
 
-    void erase_pattern(const bh_pattern_key &key) override { erase(skeleton_.maps.patterns, key); }
+    void erase_pattern(const bh_glob_key &key) override { erase(skeleton_.maps.patterns, key); }
 
     void add_to_filter(std::span<const uint32_t> slots, bool has_partitions) override {
         for (const uint32_t slot : slots) {
@@ -47,7 +47,7 @@ class KernelGenerations final : public maps::Generations {
     Result<> wait_for_readers() override { return programs_.wait_for_readers(); }
 
     void drop_others() override {
-        for (const auto &[key, pattern] : entries_of<bh_pattern_key, bh_pattern>(skeleton_.maps.patterns)) {
+        for (const auto &[key, pattern] : entries_of<bh_glob_key, bh_glob>(skeleton_.maps.patterns)) {
             if (key.owners != current() && (key.owners != BH_AMENDED_OWNERS || !is_amended())) {
                 erase_pattern(key);
             }

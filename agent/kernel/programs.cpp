@@ -36,7 +36,7 @@ Failure load_failure(int code) {
 Result<> share_maps(bulkhead_bpf &skeleton, const Pins &pins) {
     const auto &maps = skeleton.maps;
     for (bpf_map *map : {maps.bindings, maps.patterns, maps.edges, maps.filesystems, maps.terminals, maps.counters,
-                         maps.handover, maps.events, maps.bss}) {
+                         maps.pinned_store, maps.events, maps.bss}) {
         const std::string path = pins.map_path(map == maps.bss ? Pins::globals : bpf_map__name(map));
         if (bpf_map__set_pin_path(map, path.c_str()) != 0) {
             return fail_errno("cannot pin {}", path);
@@ -96,7 +96,7 @@ Result<Programs> Programs::load(const LoadOptions &options) {
     bulkhead_bpf &skeleton = *programs.skeleton_;
     bulkhead_bpf &hooks = *programs.hooks_;
     programs.conceals_ = options.conceal;
-    programs.fit_ = TRY(choose_variants(hooks, options.conceal));
+    programs.features_ = TRY(choose_variants(hooks, options.conceal));
     malloc_trim(0); // the kernel's BTF was in memory, and libbpf is about to read it again
     *skeleton.rodata = *hooks.rodata;
     if (options.pins != nullptr) {
@@ -167,7 +167,7 @@ MissedRuns Programs::missed_runs() const {
 
 void Programs::set_cache(bool is_on) {
     shared(skeleton_->data->is_cache_on) = is_on ? 1 : 0;
-    fit_.fast_paths["cache"] = is_on;
+    features_.fast_paths["cache"] = is_on;
 }
 
 Result<> Programs::wait_for_readers() const {

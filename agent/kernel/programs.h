@@ -1,7 +1,7 @@
 // The loaded BPF object: its programs, and the maps that the rest of this folder fills.
 #pragma once
 
-#include "agent/kernel/fit.h"
+#include "api/kernel_features.h"
 #include "base/fd.h"
 #include "bpf/shared.h"
 
@@ -47,7 +47,7 @@ class Programs {
     // Returns once no program still runs that began before the call.
     Result<> wait_for_readers() const;
 
-    [[nodiscard]] const Fit &fit() const { return fit_; }
+    [[nodiscard]] const api::KernelFeatures &features() const { return features_; }
     [[nodiscard]] bool conceals() const { return conceals_; }
     [[nodiscard]] size_t hooks() const { return attached_.size(); }
     [[nodiscard]] bulkhead_bpf &skeleton() const { return *skeleton_; }
@@ -64,7 +64,7 @@ class Programs {
         bool only_records = false;
     };
 
-    Fit fit_;
+    api::KernelFeatures features_;
     bool conceals_ = true;
     // One object, opened twice. libbpf keeps megabytes of the hooks' instructions, so theirs is closed once they are
     // attached.

@@ -3,7 +3,7 @@
 #include "agent/kernel/cache_test.h"
 #include "agent/kernel/maps.h"
 #include "agent/kernel/skeleton.h"
-#include "agent/maps/generation.h"
+#include "compile/generation.h"
 
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -86,12 +86,12 @@ class TestTrees {
         }
     }
 
-    Result<uint32_t> add(const maps::Location &location, const maps::Mark &mark) {
-        maps::Tree tree;
+    Result<uint32_t> add(const compile::Location &location, const compile::Mark &mark) {
+        compile::Tree tree;
         tree.add({location.front()}, mark);
-        const std::vector<maps::Edge> edges = tree.edges();
+        const std::vector<compile::Edge> edges = tree.edges();
         const uint32_t id = std::exchange(next_, next_ + edges.size() + 1);
-        for (const maps::Edge &edge : edges) {
+        for (const compile::Edge &edge : edges) {
             keys_.emplace_back(edge.key).node += id;
         }
         TRY(edges_.insert(edges, id));
@@ -108,10 +108,10 @@ Result<> add_rules(const Programs &programs, const os::Cgroup &cgroup, TestTrees
     const auto locate = [&](const char *name) {
         return open_locator(programs)->of_descriptor(maps::own_descriptor, cgroup.fd.get(), {name});
     };
-    const uint32_t rules = TRY(trees.add(TRY(locate(granted)), maps::mark_of(BH_READ, false, 0)));
-    test.owners = TRY(trees.add(TRY(locate(foreign)), maps::mark_of(0, false, 1)));
+    const uint32_t rules = TRY(trees.add(TRY(locate(granted)), compile::mark_of(BH_READ, false, 0)));
+    test.owners = TRY(trees.add(TRY(locate(foreign)), compile::mark_of(0, false, 1)));
     test.rules = rules;
-    open_generations(programs)->add_to_filter(std::array{maps::filter_slot(foreign, false)}, false);
+    open_generations(programs)->add_to_filter(std::array{compile::filter_slot(foreign, false)}, false);
     return {};
 }
 

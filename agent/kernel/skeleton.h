@@ -85,6 +85,6 @@ inline int ask(const bpf_program *program) {
 }
 
 // Checks the programs against the running kernel's BTF, and chooses among them.
-Result<Fit> choose_variants(bulkhead_bpf &skeleton, bool conceal);
+Result<api::KernelFeatures> choose_variants(bulkhead_bpf &skeleton, bool conceal);
 
 } // namespace bulkhead::kernel

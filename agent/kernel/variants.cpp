@@ -64,7 +64,7 @@ void name_system_calls(__u8 *operations) {
 
 } // namespace
 
-Result<Fit> choose_variants(bulkhead_bpf &skeleton, bool conceal) {
+Result<api::KernelFeatures> choose_variants(bulkhead_bpf &skeleton, bool conceal) {
     const KernelTypes kernel = TRY(KernelTypes::load());
     if (!kernel.arguments_of("bpf_lsm_file_open")) {
         return fail("the kernel has no BPF LSM; it needs CONFIG_BPF_LSM=y");
@@ -73,13 +73,13 @@ Result<Fit> choose_variants(bulkhead_bpf &skeleton, bool conceal) {
         "path* dentry* path* dentry*") {
         return fail("the kernel's path hooks are missing or too old; it needs Linux 6.1 with CONFIG_SECURITY_PATH=y");
     }
-    Fit fit{.unknown_hooks = TRY(find_unknown_hooks(kernel))};
+    api::KernelFeatures features{.unknown_hooks = TRY(find_unknown_hooks(kernel))};
     bpf_program *program = nullptr;
     bpf_object__for_each_program(program, skeleton.obj) {
         const std::string_view section = bpf_program__section_name(program);
         if ((section.starts_with("lsm/") || section.starts_with("fexit/")) && !TRY(check_attachment(kernel, section))) {
             bpf_program__set_autoload(program, false);
-            fit.absent_hooks.emplace_back(section.substr(section.find('/') + 1));
+            features.absent_hooks.emplace_back(section.substr(section.find('/') + 1));
         }
     }
     TRY(check_fields(kernel, skeleton));
@@ -90,7 +90,7 @@ Result<Fit> choose_variants(bulkhead_bpf &skeleton, bool conceal) {
     bpf_program__set_autoload(skeleton.progs.after_d_move, can_cache);
     bpf_program__set_autoload(skeleton.progs.on_d_instantiate, can_cache);
     const bool has_direct_reads = kernel.arguments_of("bpf_rdonly_cast").has_value();
-    fit.fast_paths = {
+    features.fast_paths = {
         {"cache", can_cache},
         {"direct_reads", has_direct_reads},
         {"inline_names", kernel.has_field("dentry", "d_iname") || kernel.has_field("dentry", "d_shortname")}};
@@ -104,7 +104,7 @@ Result<Fit> choose_variants(bulkhead_bpf &skeleton, bool conceal) {
     if (getrandom(&constants.instance, sizeof(constants.instance), GRND_INSECURE) < 0) {
         return fail_errno("cannot get a random number");
     }
-    return fit;
+    return features;
 }
 
 } // namespace bulkhead::kernel

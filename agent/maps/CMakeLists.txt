@@ -1,1 +1,1 @@
-bulkhead_library(maps SANITIZED PARTS decision)
+bulkhead_library(maps PARTS compile)

@@ -2,8 +2,9 @@
 // An error's code is ENOSPC where a map is full.
 #pragma once
 
-#include "agent/maps/tree.h"
 #include "base/cgroups.h"
+#include "compile/compile.h"
+#include "compile/tree.h"
 
 #include <set>
 #include <span>
@@ -68,18 +69,13 @@ class Bindings {
 
 inline constexpr int own_descriptor = -1;
 
-// Says where an object lies, in the terms that the kernel's walk uses.
-class Locator {
+class Locator : public compile::Locator {
   public:
-    virtual ~Locator() = default;
-
     // `fd` is open in the process at the other end of the socket `peer`, or in this one. `beneath`
     // names what lies under it and may not exist yet.
-    virtual Result<Location> of_descriptor(int peer, int fd, const std::vector<std::string> &beneath) = 0;
+    virtual Result<compile::Location> of_descriptor(int peer, int fd, const std::vector<std::string> &beneath) = 0;
     // For the top of a tmpfs that the peer has just made for itself. Projects' rules do not apply in it.
-    virtual Result<Location> of_private(int peer, int fd) = 0;
-    // For a path without symlinks, of which only a leading part need exist or be readable.
-    virtual Result<Location> of_path(const std::string &path) = 0;
+    virtual Result<compile::Location> of_private(int peer, int fd) = 0;
 
     // Each filesystem on a location takes an entry of a table, and keeps it until it is unmounted. These are their
     // serial numbers, without BH_PRIVATE_FILESYSTEM.
@@ -89,11 +85,11 @@ class Locator {
 
 // Records that an agent leaves for its successor. They are pinned with the ids that they explain, so
 // neither can outlive the other.
-class Handover {
+class PinnedStore {
   public:
     enum class Kind : uint32_t { project_name = 1, sandbox = 2, scheduled = 3, memory = 4 };
 
-    virtual ~Handover() = default;
+    virtual ~PinnedStore() = default;
 
     // All of it, or nothing. A record that fits in one bh_piece may replace another such, and does so in one step.
     virtual Result<> write(Kind kind, uint64_t id, std::string_view record) = 0;
@@ -110,12 +106,13 @@ class Edges {
     [[nodiscard]] virtual uint32_t last_node() const = 0;
     virtual Result<> set_last_node(uint32_t node) = 0;
     // Adds `first_node` to their numbers. On an error some may have been inserted.
-    virtual Result<> insert(std::span<const Edge> edges, uint32_t first_node) = 0;
+    virtual Result<> insert(std::span<const compile::Edge> edges, uint32_t first_node) = 0;
     virtual void erase(const bh_edge_key &key) = 0;
-    virtual void erase_if(const std::function<bool(const Edge &)> &test) = 0; // and gives back room that is idle
+    virtual void
+    erase_if(const std::function<bool(const compile::Edge &)> &test) = 0; // and gives back room that is idle
 
     [[nodiscard]] virtual std::optional<bh_edge> find(const bh_edge_key &key) const = 0;
-    [[nodiscard]] virtual std::vector<Edge> all() const = 0;
+    [[nodiscard]] virtual std::vector<compile::Edge> all() const = 0;
     [[nodiscard]] virtual size_t size() const = 0;
 };
 
@@ -124,8 +121,8 @@ class Generations {
   public:
     virtual ~Generations() = default;
 
-    virtual Result<> add_pattern(const bh_pattern_key &key, const bh_pattern &pattern) = 0;
-    virtual void erase_pattern(const bh_pattern_key &key) = 0;
+    virtual Result<> add_pattern(const bh_glob_key &key, const bh_glob &pattern) = 0;
+    virtual void erase_pattern(const bh_glob_key &key) = 0;
     // The filter serves all generations, and only grows.
     virtual void add_to_filter(std::span<const uint32_t> slots, bool has_partitions) = 0;
     virtual void add_snapshot_initials(std::string_view initials) = 0;

@@ -12,13 +12,14 @@ bh_edge_key in_amendment(bh_edge_key key) {
 
 } // namespace
 
-Result<> Publisher::fill(const Generation &generation, uint32_t owners, Trees &held) {
-    std::vector<Edge> projects;
+Result<> Publisher::fill(const compile::Generation &generation, uint32_t owners, Trees &held) {
+    std::vector<compile::Edge> projects;
     for (const auto &project : generation.projects) {
         const uint32_t rules = TRY(trees_.acquire(project.rules));
         held[project.id] = rules;
         const auto node = static_cast<uint32_t>(generation.owners.size() + projects.size() + 1);
-        projects.push_back({key_of_project(0, project.id), {node, rules, 0, static_cast<uint16_t>(project.flags)}});
+        projects.push_back(
+            {compile::key_of_project(0, project.id), {node, rules, 0, static_cast<uint16_t>(project.flags)}});
     }
     TRY(edges_.insert(generation.owners, owners));
     TRY(edges_.insert(projects, owners));
@@ -39,7 +40,7 @@ void Publisher::take_over(const Trees &held) {
     }
 }
 
-void Publisher::take_stock(const Generation &generation, uint32_t owners) {
+void Publisher::take_stock(const compile::Generation &generation, uint32_t owners) {
     root_counts_ = RootCounts(generation.owners, owners);
     pattern_indexes_.clear();
     blank_patterns_.clear();
@@ -54,14 +55,16 @@ void Publisher::release_unused() {
     }
 }
 
-Result<> Publisher::publish(const Generation &generation) {
+Result<> Publisher::publish(const compile::Generation &generation) {
     TRY(generation.check_limits());
     TRY(unused_.empty() ? Result<>() : generations_.wait_for_readers());
     release_unused();
     generations_.drop_others(); // also those that an agent was killed while filling
     const size_t size = generation.owners.size() + generation.projects.size();
     const uint32_t owners = TRY(trees_.new_nodes(size));
-    const auto is_new = [&](const Edge &edge) { return edge.value.node > owners && edge.value.node - owners <= size; };
+    const auto is_new = [&](const compile::Edge &edge) {
+        return edge.value.node > owners && edge.value.node - owners <= size;
+    };
     Trees held;
     auto filled = fill(generation, owners, held);
     if (filled) {
@@ -78,21 +81,22 @@ Result<> Publisher::publish(const Generation &generation) {
     }
     release_unused();
     generations_.drop_others();
-    edges_.erase_if([&](const Edge &edge) { return filled ? !is_new(edge) && !trees_.holds(edge) : is_new(edge); });
+    edges_.erase_if(
+        [&](const compile::Edge &edge) { return filled ? !is_new(edge) && !trees_.holds(edge) : is_new(edge); });
     return filled;
 }
 
-Result<Publisher::Patterns> Publisher::place_patterns(const Amendment &amendment) {
+Result<Publisher::Patterns> Publisher::place_patterns(const compile::MapDelta &delta) {
     Patterns patterns;
-    std::vector<uint32_t> projects = amendment.deleted;
-    std::ranges::transform(amendment.changed.projects, std::back_inserter(projects), &Generation::Project::id);
+    std::vector<uint32_t> projects = delta.deleted;
+    std::ranges::transform(delta.changed.projects, std::back_inserter(projects), &compile::Generation::Project::id);
     for (const uint32_t project : projects) {
         while (const auto held = pattern_indexes_.extract(project)) {
             patterns[held.mapped()] = {};
             blank_patterns_.push_back(held.mapped());
         }
     }
-    for (const bh_pattern &pattern : amendment.changed.patterns) {
+    for (const bh_glob &pattern : delta.changed.patterns) {
         if (blank_patterns_.empty()) {
             blank_patterns_.push_back(pattern_count_++);
         }
@@ -100,12 +104,12 @@ Result<Publisher::Patterns> Publisher::place_patterns(const Amendment &amendment
         pattern_indexes_.emplace(pattern.project, blank_patterns_.back());
         blank_patterns_.pop_back();
     }
-    return pattern_count_ <= BH_MAX_PATTERNS ? Result<Patterns>(std::move(patterns))
-                                             : fail("there are too many patterns");
+    return pattern_count_ <= BH_MAX_CGROUP_GLOBS ? Result<Patterns>(std::move(patterns))
+                                                 : fail("there are too many patterns");
 }
 
-Result<> Publisher::write_beside(std::vector<Edge> edges, const Patterns &patterns) {
-    for (Edge &edge : edges) {
+Result<> Publisher::write_beside(std::vector<compile::Edge> edges, const Patterns &patterns) {
+    for (compile::Edge &edge : edges) {
         edge.key = in_amendment(edge.key);
     }
     for (const auto &[index, pattern] : patterns) {
@@ -115,11 +119,11 @@ Result<> Publisher::write_beside(std::vector<Edge> edges, const Patterns &patter
 }
 
 // While the amendment is in force. It then ends that.
-Result<> Publisher::write_in_place(const std::vector<Edge> &edges, const Patterns &patterns) {
+Result<> Publisher::write_in_place(const std::vector<compile::Edge> &edges, const Patterns &patterns) {
     const uint32_t owners = generations_.current();
     TRY(generations_.wait_for_readers());
     release_unused();
-    for (const Edge &edge : edges) {
+    for (const compile::Edge &edge : edges) {
         edges_.erase(edge.key);
         TRY(edge.value.node != 0 ? edges_.insert({&edge, 1}, 0) : Result<>());
     }
@@ -128,7 +132,7 @@ Result<> Publisher::write_in_place(const std::vector<Edge> &edges, const Pattern
     }
     generations_.switch_to(owners);
     TRY(generations_.wait_for_readers());
-    for (const Edge &edge : edges) {
+    for (const compile::Edge &edge : edges) {
         edges_.erase(in_amendment(edge.key));
     }
     for (const auto &[index, pattern] : patterns) {
@@ -137,27 +141,27 @@ Result<> Publisher::write_in_place(const std::vector<Edge> &edges, const Pattern
     return {};
 }
 
-Result<> Publisher::amend(const Amendment &amendment) {
+Result<> Publisher::amend(const compile::MapDelta &delta) {
     if (!std::exchange(can_amend_, false)) {
         return fail("the generation in force cannot be amended");
     }
-    OwnersDraft draft(edges_, root_counts_, generations_.current(),
-                      TRY(trees_.new_nodes(OwnersDraft::most_new_nodes(amendment))));
-    TRY(draft.change_roots(amendment));
+    OwnersEditor draft(edges_, root_counts_, generations_.current(),
+                       TRY(trees_.new_nodes(OwnersEditor::most_new_nodes(delta))));
+    TRY(draft.change_roots(delta));
     Trees held;
-    for (const auto &project : amendment.changed.projects) {
+    for (const auto &project : delta.changed.projects) {
         const uint32_t rules = unused_.emplace_back(TRY(trees_.acquire(project.rules)));
         held[project.id] = rules;
         draft.set_project(project.id, rules, project.flags);
     }
-    for (const uint32_t id : amendment.deleted) {
+    for (const uint32_t id : delta.deleted) {
         held[id] = 0;
         draft.remove_project(id);
     }
-    const std::vector<Edge> edges = draft.changes();
-    const Patterns patterns = TRY(place_patterns(amendment));
+    const std::vector<compile::Edge> edges = draft.changes();
+    const Patterns patterns = TRY(place_patterns(delta));
     TRY(write_beside(edges, patterns));
-    generations_.add_to_filter(amendment.changed.filter_slots, amendment.changed.has_partitions);
+    generations_.add_to_filter(delta.changed.filter_slots, delta.changed.has_partitions);
     generations_.switch_to(BH_AMENDED_OWNERS);
 
     unused_.clear();
@@ -166,15 +170,16 @@ Result<> Publisher::amend(const Amendment &amendment) {
     return {};
 }
 
-uint32_t Publisher::owner_at(const Location &location) const {
+uint32_t Publisher::owner_at(const compile::Location &location) const {
     const auto find = [&](uint32_t node, const std::string &text) {
-        const auto amended = generations_.is_amended() ? edges_.find(in_amendment(key_of(node, text))) : std::nullopt;
+        const auto amended =
+            generations_.is_amended() ? edges_.find(in_amendment(compile::key_of(node, text))) : std::nullopt;
         if (!amended) {
-            return edges_.find(key_of(node, text));
+            return edges_.find(compile::key_of(node, text));
         }
         return amended->node != 0 ? amended : std::nullopt;
     };
-    return owner_in(generations_.current(), find, location);
+    return compile::owner_in(generations_.current(), find, location);
 }
 
 } // namespace bulkhead::maps

@@ -1,7 +1,7 @@
 // Puts a generation in force, or an amendment to it. Either holds for every workload from one moment on.
 #pragma once
 
-#include "agent/maps/owners_draft.h"
+#include "agent/maps/owners_editor.h"
 #include "agent/maps/tree_store.h"
 
 namespace bulkhead::maps {
@@ -12,26 +12,26 @@ class Publisher {
         : trees_(trees), edges_(edges), generations_(generations) {}
 
     // After an error, what was in force stays. It removes what an earlier agent left, but for the trees of the store.
-    Result<> publish(const Generation &generation);
+    Result<> publish(const compile::Generation &generation);
     // The same, at a cost that does not grow with the generation. After an error only publish() can follow.
-    Result<> amend(const Amendment &amendment);
+    Result<> amend(const compile::MapDelta &delta);
 
     // Among the owners in force: the project that holds the location, BH_UNCLAIMED, or 0.
-    [[nodiscard]] uint32_t owner_at(const Location &location) const;
+    [[nodiscard]] uint32_t owner_at(const compile::Location &location) const;
     [[nodiscard]] bool has_generation() const { return generations_.current() != 0; }
 
   private:
-    using Trees = std::map<uint32_t, uint32_t>;      // of rules, by project. Each is a reference
-    using Patterns = std::map<uint32_t, bh_pattern>; // by index
+    using Trees = std::map<uint32_t, uint32_t>;   // of rules, by project. Each is a reference
+    using Patterns = std::map<uint32_t, bh_glob>; // by index
 
-    Result<> fill(const Generation &generation, uint32_t owners, Trees &held);
+    Result<> fill(const compile::Generation &generation, uint32_t owners, Trees &held);
     void take_over(const Trees &held);
-    void take_stock(const Generation &generation, uint32_t owners);
+    void take_stock(const compile::Generation &generation, uint32_t owners);
     void release_unused();
 
-    Result<Patterns> place_patterns(const Amendment &amendment);
-    Result<> write_beside(std::vector<Edge> edges, const Patterns &patterns);
-    Result<> write_in_place(const std::vector<Edge> &edges, const Patterns &patterns);
+    Result<Patterns> place_patterns(const compile::MapDelta &delta);
+    Result<> write_beside(std::vector<compile::Edge> edges, const Patterns &patterns);
+    Result<> write_in_place(const std::vector<compile::Edge> &edges, const Patterns &patterns);
 
     TreeStore &trees_;
     Edges &edges_;

@@ -7,11 +7,14 @@ void Registry::set_project(uint32_t id, std::string name) {
     projects_[id] = std::move(name);
 }
 
-uint32_t Registry::add_project_rule(uint32_t project, const std::string &path, const std::string &origin) {
-    const auto number = static_cast<uint32_t>(std::hash<std::string>()(path));
+void Registry::add_rules(compile::RuleOrigins &origins, bool replaces) {
     const std::scoped_lock lock(mutex_);
-    project_rules_[{project, number}] = origin;
-    return number;
+    project_rules_.merge(origins);
+    if (replaces) {
+        for (auto &[key, origin] : origins) {
+            project_rules_[key] = std::move(origin);
+        }
+    }
 }
 
 void Registry::set_workload(uint64_t cgroup, Workload workload) {

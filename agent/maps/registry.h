@@ -1,6 +1,7 @@
 // What the kernel's numbers stand for: projects, rules and workloads. The agent's main thread writes; any thread reads.
 #pragma once
 
+#include "compile/generation.h"
 #include "policy/decision/subject.h"
 
 #include <memory>
@@ -19,16 +20,14 @@ struct Workload {
     // A step's or a container's grants, and then each sandbox's rules, the outermost first. A rule's number is its
     // index.
     std::vector<std::vector<NumberedRule>> sets;
-    std::optional<policy::OwnMounts> mounts = policy::OwnMounts(); // none if it began under layout 1, which kept none
+    policy::OwnMounts mounts;
 };
 
 class Registry {
   public:
     void set_project(uint32_t id, std::string name);
-    // Returns a number that depends on the path alone, so an event keeps its meaning across reloads
-    // and restarts, and projects with the same rules have the same tree.
-    uint32_t add_project_rule(uint32_t project, const std::string &path, const std::string &origin);
-    uint32_t add_preset_rule(const std::string &origin) { return add_project_rule(0, origin, origin); }
+    // Takes the rules that it does not know yet out of `origins`, or with `replaces` all of them.
+    void add_rules(compile::RuleOrigins &origins, bool replaces);
     void set_workload(uint64_t cgroup, Workload workload);
     void forget_workload(uint64_t cgroup);
 
@@ -42,7 +41,7 @@ class Registry {
   private:
     mutable std::mutex mutex_;
     std::map<uint32_t, std::string> projects_;
-    std::map<std::pair<uint32_t, uint32_t>, std::string> project_rules_;
+    compile::RuleOrigins project_rules_;
     std::map<uint64_t, std::shared_ptr<const Workload>> workloads_;
 };
 

@@ -6,20 +6,16 @@ namespace bulkhead::maps {
 namespace {
 
 // The bytes are those of a vector or of a string on the heap, so they are aligned.
-std::span<const Edge> edges_in(std::string_view bytes) {
-    return {reinterpret_cast<const Edge *>(bytes.data()), bytes.size() / sizeof(Edge)};
+std::span<const compile::Edge> edges_in(std::string_view bytes) {
+    return {reinterpret_cast<const compile::Edge *>(bytes.data()), bytes.size() / sizeof(compile::Edge)};
 }
 
 } // namespace
 
-std::string_view bytes_of(const std::vector<Edge> &edges) {
-    return {reinterpret_cast<const char *>(edges.data()), edges.size() * sizeof(Edge)};
-}
-
 // In order, and with both ends of the range of numbers.
 std::vector<uint32_t> TreeStore::nodes_in_use() const {
     std::vector<uint32_t> nodes = {0, BH_SELF_TEST_NODES};
-    for (const Edge &edge : edges_.all()) {
+    for (const compile::Edge &edge : edges_.all()) {
         nodes.insert(nodes.end(), {edge.key.node, edge.value.node});
     }
     for (const auto &[id, tree] : trees_) { // an empty one has no edge
@@ -49,7 +45,7 @@ Result<uint32_t> TreeStore::new_nodes(size_t count) {
     return first;
 }
 
-uint32_t TreeStore::id_of(const std::vector<Edge> &edges) const {
+uint32_t TreeStore::id_of(const std::vector<compile::Edge> &edges) const {
     const auto found = ids_.find(bytes_of(edges));
     return found != ids_.end() ? found->second : 0;
 }
@@ -64,7 +60,7 @@ void TreeStore::remember(uint32_t id, std::string_view bytes, size_t references)
 }
 
 Result<uint32_t> TreeStore::insert(std::string_view bytes) {
-    const uint32_t id = TRY(new_nodes(bytes.size() / sizeof(Edge)));
+    const uint32_t id = TRY(new_nodes(bytes.size() / sizeof(compile::Edge)));
     const auto inserted = edges_.insert(edges_in(bytes), id);
     remember(id, bytes, 1); // afterwards, as a growing map also takes memory
     if (!inserted) {
@@ -87,7 +83,7 @@ void TreeStore::count_for_sandboxes(uint32_t id) {
     sandbox_edges_ += std::exchange(trees_.at(id).is_counted, true) ? 0 : edges_of(id);
 }
 
-Result<uint32_t> TreeStore::acquire_for_sandbox(const std::vector<Edge> &edges) {
+Result<uint32_t> TreeStore::acquire_for_sandbox(const std::vector<compile::Edge> &edges) {
     if (!ids_.contains(bytes_of(edges)) && sandbox_edges_ + edges.size() > BH_MAX_PART_EDGES) {
         return fail_as(ENOSPC, "the kernel's map of rules is too full for another sandbox");
     }
@@ -103,7 +99,7 @@ void TreeStore::release(uint32_t id) {
     }
     sandbox_edges_ -= found->second.is_counted ? edges_of(id) : 0;
     const std::string &bytes = found->second.bytes;
-    for (Edge edge : edges_in(bytes)) {
+    for (compile::Edge edge : edges_in(bytes)) {
         edge.key.node += id;
         edges_.erase(edge.key);
     }
@@ -113,19 +109,19 @@ void TreeStore::release(uint32_t id) {
     trees_.erase(found);
 }
 
-bool TreeStore::holds(const Edge &edge) const {
+bool TreeStore::holds(const compile::Edge &edge) const {
     const auto next = trees_.lower_bound(edge.value.node);
     return next != trees_.begin() &&
            edge.value.node - std::prev(next)->first <= edges_in(std::prev(next)->second.bytes).size();
 }
 
 void TreeStore::adopt(const std::multiset<uint32_t> &sandboxes) {
-    const auto arrival = [](const Edge &edge) { return edge.value.node; };
-    std::vector<Edge> all = sandboxes.empty() ? std::vector<Edge>() : edges_.all();
+    const auto arrival = [](const compile::Edge &edge) { return edge.value.node; };
+    std::vector<compile::Edge> all = sandboxes.empty() ? std::vector<compile::Edge>() : edges_.all();
     std::ranges::sort(all, {}, arrival);
     // A tree's nodes are numbered on from its id, and no edge arrives at the next tree's.
     for (const uint32_t id : std::set(sandboxes.begin(), sandboxes.end())) {
-        std::vector<Edge> edges;
+        std::vector<compile::Edge> edges;
         for (auto next = std::ranges::upper_bound(all, id, {}, arrival);
              next != all.end() && arrival(*next) == id + edges.size() + 1; ++next) {
             edges.push_back(*next);

@@ -8,7 +8,7 @@
 
 namespace bulkhead::maps {
 
-std::string_view bytes_of(const std::vector<Edge> &edges);
+using compile::bytes_of;
 
 template <typename T>
     requires std::is_trivially_copyable_v<T>
@@ -23,7 +23,7 @@ class TreeStore {
 
     // Each returns the tree's id. Sandboxes have a limit of their own, so that they cannot crowd out a configuration.
     Result<uint32_t> acquire(std::string_view bytes);
-    Result<uint32_t> acquire_for_sandbox(const std::vector<Edge> &edges);
+    Result<uint32_t> acquire_for_sandbox(const std::vector<compile::Edge> &edges);
     void release(uint32_t id);
 
     // Takes over the trees that a previous agent left: one reference for each of `sandboxes`.
@@ -31,9 +31,9 @@ class TreeStore {
 
     Result<uint32_t> new_nodes(size_t count); // the first of `count` + 1 numbers
 
-    [[nodiscard]] bool holds(const Edge &edge) const;
+    [[nodiscard]] bool holds(const compile::Edge &edge) const;
     [[nodiscard]] size_t edge_count() const { return edges_.size(); }
-    [[nodiscard]] uint32_t id_of(const std::vector<Edge> &edges) const; // 0 if it is not stored
+    [[nodiscard]] uint32_t id_of(const std::vector<compile::Edge> &edges) const; // 0 if it is not stored
     [[nodiscard]] size_t edges_of(uint32_t id) const;
 
   private:

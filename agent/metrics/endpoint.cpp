@@ -1,7 +1,7 @@
 #include "agent/metrics/endpoint.h"
 
-#include "base/metrics_server.h"
 #include "base/text.h"
+#include "http/metrics.h"
 
 namespace bulkhead::metrics {
 namespace {
@@ -23,10 +23,10 @@ http::Page page_at(const Sources &sources, std::string_view path) {
 } // namespace
 
 Result<Endpoint> Endpoint::listen(const std::string &address, const Sources &sources) {
-    auto listener = os::Listener::open(address);
+    auto listener = http::Listener::open(address);
     if (!listener) {
         return fail("cannot serve metrics on {}; free the port, or change metrics_address in agent.yaml",
-                    inert(address));
+                    quote(address));
     }
     Endpoint endpoint;
     endpoint.address_ = listener->address;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "agent/metrics/families.h"
-#include "base/http.h"
+#include "http/server.h"
 
 namespace bulkhead::metrics {
 

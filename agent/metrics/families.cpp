@@ -1,10 +1,10 @@
 #include "agent/metrics/families.h"
 
-#include "agent/audit/denial.h"
 #include "agent/kernel/denials.h"
 #include "agent/kernel/usage.h"
-#include "base/exposition.h"
 #include "base/text.h"
+#include "denials/denial.h"
+#include "http/metrics.h"
 #include "policy/decision/explain.h"
 
 #include <algorithm>
@@ -12,7 +12,7 @@
 namespace bulkhead::metrics {
 namespace {
 
-void add_by_project(Exposition &page, const Sources &sources, const kernel::Counts &counts, bool are_audited) {
+void add_by_project(http::Metrics &page, const Sources &sources, const kernel::Counts &counts, bool are_audited) {
     // Guarded cgroups and those that two projects match both have no name, and a series may appear only once.
     std::map<std::array<std::string, 3>, uint64_t> series;
     for (const auto &[key, count] : counts.denials) {
@@ -26,7 +26,7 @@ void add_by_project(Exposition &page, const Sources &sources, const kernel::Coun
     }
 }
 
-void add_denials(Exposition &page, const Sources &sources) {
+void add_denials(http::Metrics &page, const Sources &sources) {
     const kernel::Counts counts = kernel::read_counts(sources.programs);
     // Each route is there from the start, so that its first denial is an increase.
     page.counter("cross_project_access_denied_total", "Refused accesses to another project's files.");
@@ -39,7 +39,7 @@ void add_denials(Exposition &page, const Sources &sources) {
                    sources, counts, true);
     page.counter("bulkhead_lost_total", "What a stage had no room for.");
     page.add(counts.losses[BH_LOST_EVENT], {{"stage", "ring_buffer"}});
-    page.add(counts.losses[BH_LOST_TO_SHARE], {{"stage", "ring_share"}});
+    page.add(counts.losses[BH_LOST_TO_QUOTA], {{"stage", "ring_share"}});
     page.add(counts.losses[BH_LOST_COUNTER], {{"stage", "counters"}});
     page.add(counts.losses[BH_LOST_BINDING], {{"stage", "bindings"}});
     page.add(sources.health.unlogged, {{"stage", "log"}});
@@ -47,7 +47,7 @@ void add_denials(Exposition &page, const Sources &sources) {
     page.add(sources.health.evicted, {{"stage", "retention"}});
 }
 
-void add_state(Exposition &page, const Sources &sources) {
+void add_state(http::Metrics &page, const Sources &sources) {
     const Health &health = sources.health;
     page.gauge("bulkhead_build_info", "The agent's version.").add(1, {{"version", BULKHEAD_VERSION}});
     page.gauge("bulkhead_enforcing", "Whether every rule is enforced.").add(health.is_enforcing() ? 1 : 0);
@@ -67,10 +67,10 @@ void add_state(Exposition &page, const Sources &sources) {
 
     page.gauge("bulkhead_storage_stalled", "Whether a call of the agent hangs on this mount.");
     for (const std::string &place : health.stalled()) {
-        page.add(1, {{"mount", inert(place)}});
+        page.add(1, {{"mount", quote(place)}});
     }
     page.gauge("bulkhead_fast_path", "Whether this kernel allows a fast path.");
-    for (const auto &[name, is_on] : sources.programs.fit().fast_paths) {
+    for (const auto &[name, is_on] : sources.programs.features().fast_paths) {
         page.add(is_on ? 1 : 0, {{"name", name}});
     }
     page.counter("bulkhead_reloads_total", "Readings of the config folder.");
@@ -91,7 +91,7 @@ void add_state(Exposition &page, const Sources &sources) {
 } // namespace
 
 std::string exposition(const Sources &sources) {
-    Exposition page;
+    http::Metrics page;
     add_denials(page, sources);
     add_state(page, sources);
     return page.text();

@@ -21,7 +21,7 @@ struct Health {
     std::atomic<uint64_t> unlogged, unstored, evicted;
 
     // A long reload is no reason for a restart, so this is the more patient.
-    [[nodiscard]] bool is_alive() const { return is_within(heartbeat, patience) || is_within(progress, patience); }
+    [[nodiscard]] bool is_alive() const { return is_within(heartbeat, timeout) || is_within(progress, timeout); }
     [[nodiscard]] bool is_enforcing() const { return is_within(heartbeat, std::chrono::seconds(20)) && !has_problems; }
 
     void set_stalled(const std::vector<std::string> &places) {
@@ -34,7 +34,7 @@ struct Health {
     }
 
   private:
-    static constexpr auto patience = std::chrono::minutes(2);
+    static constexpr auto timeout = std::chrono::minutes(2);
 
     [[nodiscard]] bool is_within(const Time &time, std::chrono::seconds limit) const {
         return is_attached && std::chrono::steady_clock::now() - time.load() < limit;

@@ -1,1 +1,1 @@
-bulkhead_library(projects SANITIZED PARTS folder maps)
+bulkhead_library(projects PARTS maps)

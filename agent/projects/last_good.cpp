@@ -44,9 +44,7 @@ Result<off_t> append(const std::string &path, std::string_view bytes) {
     return size;
 }
 
-} // namespace
-
-Result<> save_last_good(const std::string &state_directory, const policy::ConfigFiles &files) {
+Result<> rewrite(const std::string &state_directory, const policy::ConfigFiles &files) {
     const std::string path = state_directory + file_name;
     const std::string bytes = record_of(files);
     if (os::read_file(path).value_or("") == bytes) {
@@ -56,16 +54,21 @@ Result<> save_last_good(const std::string &state_directory, const policy::Config
     return or_remove(path, os::replace_file(path, bytes, 0600));
 }
 
-Result<> amend_last_good(const std::string &state_directory, const policy::Edits &edits) {
+} // namespace
+
+Result<> save_last_good(const std::string &state_directory, const policy::FileDelta &files) {
+    if (files.is_full) {
+        return rewrite(state_directory, files.written);
+    }
     constexpr size_t least_to_rewrite = 1 << 20;
     const std::string path = state_directory + file_name;
-    const std::string bytes = record_of(edits.written, edits.removed);
+    const std::string bytes = record_of(files.written, files.removed);
     return or_remove(path, [&]() -> Result<> {
         const size_t size = TRY(append(path, bytes));
         if (size + bytes.size() < std::max(least_to_rewrite, 2 * std::bit_floor(size))) {
             return {};
         }
-        return save_last_good(state_directory, TRY(load_last_good(state_directory, edits.written.directory)));
+        return rewrite(state_directory, TRY(load_last_good(state_directory, files.written.directory)));
     }());
 }
 

@@ -21,8 +21,8 @@ bool is_number(const std::string &name) {
 template <typename T>
 Result<T> NameService::ask(Lookups<T> &lookups, const std::string &question, std::function<T()> look_up) {
     const auto now = std::chrono::steady_clock::now();
-    const auto is_ready = [](const Lookup<T> &lookup, std::chrono::milliseconds patience = {}) {
-        return lookup.answer.wait_for(patience) == std::future_status::ready;
+    const auto is_ready = [](const Lookup<T> &lookup, std::chrono::milliseconds timeout = {}) {
+        return lookup.answer.wait_for(timeout) == std::future_status::ready;
     };
     std::erase_if(lookups,
                   [&](const auto &each) { return each.second.start + answer_lifetime < now && is_ready(each.second); });
@@ -34,7 +34,7 @@ Result<T> NameService::ask(Lookups<T> &lookups, const std::string &question, std
     }
     const auto found = lookups.find(question);
     if (found == lookups.end() || !is_ready(found->second)) {
-        return fail_as(EINPROGRESS, "the name service does not answer");
+        return pending("the name service does not answer");
     }
     return lookups.extract(found).mapped().answer.get();
 }

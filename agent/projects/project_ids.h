@@ -8,15 +8,15 @@ namespace bulkhead::daemon {
 
 class ProjectIds {
   public:
-    ProjectIds(maps::Handover &handover, maps::Registry &registry);
+    ProjectIds(maps::PinnedStore &pinned_store, maps::Registry &registry);
 
     Result<uint32_t> of(const std::string &name); // a new one if it has none
-    [[nodiscard]] const std::map<std::string, uint32_t> &all() const { return ids_; }
+    [[nodiscard]] const Shared<compile::ProjectIds> &all() const { return ids_; }
 
   private:
-    maps::Handover &handover_;
+    maps::PinnedStore &pinned_store_;
     maps::Registry &registry_;
-    std::map<std::string, uint32_t> ids_;
+    Shared<compile::ProjectIds> ids_;
     // A record has the id of its first name, and as many more names as fit in one piece, a line each.
     uint32_t last_record_id_ = 0;
     std::string last_record_;

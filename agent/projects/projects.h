@@ -1,63 +1,54 @@
-// Puts the configuration's projects into the kernel.
+// Holds the active snapshot, and keeps the kernel's maps equal to it.
 #pragma once
 
 #include "agent/maps/publisher.h"
-#include "agent/projects/generation.h"
-#include "agent/projects/memory.h"
+#include "agent/projects/persisted_state.h"
 #include "agent/projects/project_ids.h"
 
 namespace bulkhead::daemon {
 
 class Projects {
   public:
-    Projects(maps::Locator &locator, maps::Handover &handover, maps::Publisher &publisher, maps::Registry &registry,
-             policy::AgentPaths agent);
+    Projects(maps::Locator &locator, maps::PinnedStore &pinned_store, maps::Publisher &publisher,
+             maps::Registry &registry, site::AgentPaths agent);
 
-    // Resolves every path again and switches to the result, or leaves the last one in force.
-    Result<> anchor();
-    Result<> switch_to(policy::Config config);
-    // For a start with no room for a second generation: the last agent's stays in force until anchor() succeeds.
-    Result<> keep_generation(policy::Config config);
+    // As config::resolve_update(). A delta also fails if it changes which jobs are guarded.
+    Result<config::Update> resolve(policy::ConfigDelta delta) const;
+    // Compiles the update, publishes it to the kernel, and applies it to the snapshot. An error leaves both unchanged.
+    Result<> publish(config::Update update);
+    // For a start with no room for a second generation: the last agent's stays in force until publish() succeeds.
+    Result<> keep_generation(config::Update update);
 
-    // From the next anchor() on, the jobs in that cgroup are guarded until they are bound. Returns whether it is new.
+    // From the next full update on, the jobs in that cgroup are guarded until they are bound. Returns whether it is
+    // new.
     bool guard_jobs_in(const std::string &scope) { return job_scopes_.insert(scope).second; }
-
-    [[nodiscard]] std::vector<std::string> job_patterns() const;
-
+    [[nodiscard]] std::vector<std::string> job_patterns(const policy::Config &config) const;
     [[nodiscard]] std::vector<std::string> problems() const; // why some root may not be in force
 
-    // For a change to a few projects, at a cost that does not grow with the rest. An error leaves what was in force,
-    // and has the code needs_whole_folder.
-    Result<policy::Revision> revise(const policy::Change &change) const;
-    Result<> amend(const policy::Revision &revision);
-
     Result<uint32_t> id_of(const std::string &name) { return ids_.of(name); }
-    Result<const policy::Project *> find(const std::string &name) const;
-
-    [[nodiscard]] uint32_t owner_at(const maps::Location &location) const { return publisher_.owner_at(location); }
-    [[nodiscard]] const policy::Config &config() const { return whole_.config; }
-    [[nodiscard]] const policy::Site &site() const { return whole_.site; }
-    [[nodiscard]] const policy::Part &whole() const { return whole_; }
-    [[nodiscard]] const policy::AgentPaths &agent() const { return agent_; }
-    [[nodiscard]] const PathMap<policy::AgentFile> &agent_files() const { return agent_files_; }
-    [[nodiscard]] const policy::Discovered &discovered() const { return memory_.discovered; }
+    Result<const policy::Project *> find(const std::string &name) const; // valid until the next publish()
+    [[nodiscard]] uint32_t owner_at(const compile::Location &location) const { return publisher_.owner_at(location); }
+    [[nodiscard]] const Shared<config::Snapshot> &snapshot() const { return snapshot_; }
+    [[nodiscard]] const policy::Config &config() const { return snapshot_->config; }
+    [[nodiscard]] const site::Site &site() const { return snapshot_->site; }
+    [[nodiscard]] const site::AgentPaths &agent() const { return agent_; }
+    [[nodiscard]] policy::Node node(const policy::Mounts &mounts) const {
+        return {site().owners, mounts, snapshot_->agent_files};
+    }
 
   private:
-    Result<> resolve(policy::Site &site);
-    Result<std::set<std::string>> find_unfollowed_roots(const policy::Site &site) const;
-    Result<> put_in_force(const policy::Revision &revision);
-    void remember(Memory memory);
+    Result<std::set<std::string>> find_unfollowed_roots(const site::Site &site) const;
+    Result<> write_maps(const Shared<config::Update> &update);
 
     maps::Locator &locator_;
-    maps::Handover &handover_;
+    maps::PinnedStore &pinned_store_;
     maps::Publisher &publisher_;
     maps::Registry &registry_;
-    policy::AgentPaths agent_;
+    site::AgentPaths agent_;
     ProjectIds ids_;
-    policy::Part whole_;
-    PathMap<policy::AgentFile> agent_files_;
-    Memory memory_;
-    bool is_memory_written_ = true;
+    Shared<config::Snapshot> snapshot_;
+    PersistedState state_;
+    bool is_state_written_ = true;
     std::set<std::string> job_scopes_;
 };
 

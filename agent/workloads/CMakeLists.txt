@@ -1,1 +1,1 @@
-bulkhead_library(workloads SANITIZED PARTS control maps)
+bulkhead_library(workloads PARTS api denials kubernetes projects)

@@ -1,6 +1,6 @@
 #include "agent/workloads/record.h"
 
-#include "agent/control/json.h"
+#include "api/json.h"
 
 namespace bulkhead::maps {
 
@@ -16,36 +16,33 @@ static void from_json(const nlohmann::json &value, NumberedRule &rule) {
 
 namespace bulkhead::daemon {
 
-using Kind = maps::Handover::Kind;
+using Kind = maps::PinnedStore::Kind;
 using nlohmann::json;
 
 std::string bytes_of(const Record &record) {
     const maps::Workload &workload = record.workload;
-    json fields = {{"path", record.path}, {"parent", record.parent},        {"session", workload.session},
-                   {"job", workload.job}, {"sets", workload.sets},          {"namespace", workload.name_space},
-                   {"pod", workload.pod}, {"container", workload.container}};
-    if (workload.mounts) {
-        fields["mounts"] = *workload.mounts;
-    }
-    if (record.payer) {
-        fields["payer"] = *record.payer;
+    json fields = {{"path", record.path}, {"parent", record.parent},         {"session", workload.session},
+                   {"job", workload.job}, {"sets", workload.sets},           {"namespace", workload.name_space},
+                   {"pod", workload.pod}, {"container", workload.container}, {"mounts", workload.mounts}};
+    if (record.quota_uid) {
+        fields["payer"] = *record.quota_uid;
     }
     std::string bytes;
     json::to_cbor(fields, bytes);
     return bytes;
 }
 
-Result<> write_record(maps::Handover &handover, Kind kind, uint64_t cgroup, const Record &record) {
-    handover.erase(kind, cgroup);
-    return handover.write(kind, cgroup, bytes_of(record));
+Result<> write_record(maps::PinnedStore &pinned_store, Kind kind, uint64_t cgroup, const Record &record) {
+    pinned_store.erase(kind, cgroup);
+    return pinned_store.write(kind, cgroup, bytes_of(record));
 }
 
-std::map<uint64_t, Record> read_records(maps::Handover &handover, Kind kind) {
+std::map<uint64_t, Record> read_records(maps::PinnedStore &pinned_store, Kind kind) {
     std::map<uint64_t, Record> records;
-    for (const auto &[cgroup, bytes] : handover.read(kind)) {
+    for (const auto &[cgroup, bytes] : pinned_store.read(kind)) {
         const json fields = json::from_cbor(bytes, true, false);
         if (fields.is_discarded()) { // its writer died halfway
-            handover.erase(kind, cgroup);
+            pinned_store.erase(kind, cgroup);
             continue;
         }
         Record &record =
@@ -54,13 +51,9 @@ std::map<uint64_t, Record> read_records(maps::Handover &handover, Kind kind) {
                                {fields.at("session"), fields.at("job"), fields.value("namespace", ""),
                                 fields.value("pod", ""), fields.value("container", ""), fields.at("sets")}};
         if (fields.contains("payer")) {
-            record.payer = fields["payer"].get<uid_t>();
+            record.quota_uid = fields["payer"].get<uid_t>();
         }
-        if (fields.contains("mounts")) {
-            record.workload.mounts = fields["mounts"].get<policy::OwnMounts>();
-        } else if (kind == Kind::sandbox) {
-            record.workload.mounts.reset();
-        }
+        record.workload.mounts = fields.value("mounts", policy::OwnMounts());
     }
     return records;
 }

@@ -15,13 +15,14 @@ struct Record {
     std::string path; // of its cgroup
     uint64_t parent = 0;
     maps::Workload workload;
-    std::optional<uid_t> payer; // of a sandbox
+    std::optional<uid_t> quota_uid; // of a sandbox
 };
 
 std::string bytes_of(const Record &record);
 
-Result<> write_record(maps::Handover &handover, maps::Handover::Kind kind, uint64_t cgroup, const Record &record);
-std::map<uint64_t, Record> read_records(maps::Handover &handover, maps::Handover::Kind kind);
+Result<> write_record(maps::PinnedStore &pinned_store, maps::PinnedStore::Kind kind, uint64_t cgroup,
+                      const Record &record);
+std::map<uint64_t, Record> read_records(maps::PinnedStore &pinned_store, maps::PinnedStore::Kind kind);
 
 // The cgroup itself or its closest ancestor that is a workload of the registry's, or 0.
 uint64_t holder_of(const maps::Registry &registry, const os::Cgroups &cgroups, std::string_view path);

@@ -4,11 +4,11 @@
 
 namespace bulkhead::daemon {
 
-constexpr auto sandbox_record = maps::Handover::Kind::sandbox;
+constexpr auto sandbox_record = maps::PinnedStore::Kind::sandbox;
 
-Sandboxes::Sandboxes(os::Cgroups &cgroups, maps::Bindings &bindings, maps::Handover &handover, maps::TreeStore &trees,
-                     maps::Registry &registry)
-    : cgroups_(cgroups), bindings_(bindings), handover_(handover), trees_(trees), registry_(registry),
+Sandboxes::Sandboxes(os::Cgroups &cgroups, maps::Bindings &bindings, maps::PinnedStore &pinned_store,
+                     maps::TreeStore &trees, maps::Registry &registry)
+    : cgroups_(cgroups), bindings_(bindings), pinned_store_(pinned_store), trees_(trees), registry_(registry),
       inotify_(inotify_init1(IN_NONBLOCK | IN_CLOEXEC)) {
     const auto bound = bindings.all();
     std::multiset<uint32_t> in_use;
@@ -18,10 +18,11 @@ Sandboxes::Sandboxes(os::Cgroups &cgroups, maps::Bindings &bindings, maps::Hando
         }
     }
     trees.adopt(in_use);
-    for (auto &[cgroup, record] : read_records(handover, sandbox_record)) {
+    for (auto &[cgroup, record] : read_records(pinned_store, sandbox_record)) {
         Sandbox sandbox{record.path, bound.contains(cgroup) ? bound.at(cgroup).rules : 0, record.parent};
-        if (record.payer) {
-            sandbox.holding = {*record.payer, sandbox.rules, trees.edges_of(sandbox.rules), bytes_of(record).size()};
+        if (record.quota_uid) {
+            sandbox.holding = {*record.quota_uid, sandbox.rules, trees.edges_of(sandbox.rules),
+                               bytes_of(record).size()};
         }
         registry.set_workload(cgroup, std::move(record.workload));
         track(cgroup, std::move(sandbox));
@@ -34,7 +35,7 @@ void Sandboxes::track(uint64_t cgroup, Sandbox sandbox) {
     sandbox.watch = inotify_add_watch(inotify_.get(), events.c_str(), IN_MODIFY);
     watched_[sandbox.watch] = cgroup;
     if (sandbox.holding) {
-        ledger_.charge(*sandbox.holding);
+        quotas_.charge(*sandbox.holding);
     }
     running_[cgroup] = std::move(sandbox);
 }
@@ -42,7 +43,7 @@ void Sandboxes::track(uint64_t cgroup, Sandbox sandbox) {
 Result<> Sandboxes::enter(const os::Cgroup &cgroup, pid_t pid, const NewSandbox &wanted, const Record &record) {
     const maps::Workload &workload = record.workload;
     const Sandbox &sandbox = running_.at(cgroup.id);
-    TRY(write_record(handover_, sandbox_record, cgroup.id, record));
+    TRY(write_record(pinned_store_, sandbox_record, cgroup.id, record));
     registry_.set_workload(cgroup.id, workload);
     // This also clears what a pattern made of the new name, which must give the caller nothing.
     TRY(bindings_.write(cgroup, {.project = wanted.project, .rules = sandbox.rules, .flags = wanted.flags}));
@@ -53,19 +54,19 @@ Result<> Sandboxes::enter(const os::Cgroup &cgroup, pid_t pid, const NewSandbox 
 
 Result<> Sandboxes::start(const os::Cgroup &parent, pid_t pid, const NewSandbox &sandbox) {
     Record record{parent.path, parent.id, *registry_.workload(holder_of(registry_, cgroups_, parent.path)),
-                  sandbox.payer};
+                  sandbox.quota_uid};
     maps::Workload &workload = record.workload;
     workload.job = workload.job.empty() ? os::job_of_cgroup(parent.path) : workload.job;
     workload.session = sandbox.session.empty() ? workload.session : sandbox.session;
-    workload.mounts = sandbox.mounts ? sandbox.mounts : workload.mounts;
-    const std::vector<maps::Edge> edges = sandbox.tree ? sandbox.tree->edges() : std::vector<maps::Edge>();
+    workload.mounts = sandbox.mounts.value_or(workload.mounts);
+    const std::vector<compile::Edge> edges = sandbox.tree ? sandbox.tree->edges() : std::vector<compile::Edge>();
     if (sandbox.tree) {
         workload.sets.push_back(sandbox.rules);
     }
-    std::optional<Ledger::Holding> holding;
-    if (sandbox.payer) {
-        holding = {*sandbox.payer, trees_.id_of(edges), edges.size(), bytes_of(record).size()};
-        TRY(ledger_.admit(*holding, sandbox.quotas));
+    std::optional<QuotaTracker::Charge> holding;
+    if (sandbox.quota_uid) {
+        holding = {*sandbox.quota_uid, trees_.id_of(edges), edges.size(), bytes_of(record).size()};
+        TRY(quotas_.admit(*holding, sandbox.quotas));
     }
     const uint32_t rules = sandbox.tree ? TRY(trees_.acquire_for_sandbox(edges)) : 0;
     const auto cgroup = cgroups_.make_child(parent.path, "bulkhead-");
@@ -128,9 +129,9 @@ void Sandboxes::remove_if_empty(uint64_t cgroup) {
         watched_.erase(sandbox.watch);
         trees_.release(sandbox.rules);
         if (sandbox.holding) {
-            ledger_.refund(*sandbox.holding);
+            quotas_.refund(*sandbox.holding);
         }
-        handover_.erase(sandbox_record, cgroup);
+        pinned_store_.erase(sandbox_record, cgroup);
         ended_.emplace_back(std::chrono::steady_clock::now(), cgroup);
         running_.erase(found);
         listener_(sandbox.path);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "agent/maps/tree_store.h"
-#include "agent/workloads/ledger.h"
+#include "agent/workloads/quota_tracker.h"
 #include "agent/workloads/record.h"
 
 #include <deque>
@@ -12,19 +12,19 @@ namespace bulkhead::daemon {
 struct NewSandbox {
     uint32_t project = 0;
     std::string session;
-    std::optional<maps::Tree> tree; // none where the project's rules stand alone
+    std::optional<compile::Tree> tree; // none where the project's rules stand alone
     std::vector<maps::NumberedRule> rules;
     std::optional<policy::OwnMounts> mounts; // none where it could not mount, and sees what its parent does
-    std::optional<uid_t> payer;
+    std::optional<uid_t> quota_uid;
     policy::Quotas quotas;
-    maps::Patterns patterns; // until they go into the tree
-    uint32_t flags = 0;      // bh_flag
+    compile::Patterns patterns; // until they go into the tree
+    uint32_t flags = 0;         // bh_flag
 };
 
 class Sandboxes {
   public:
     // Adopts those of the previous agent, and the trees of every binding.
-    Sandboxes(os::Cgroups &cgroups, maps::Bindings &bindings, maps::Handover &handover, maps::TreeStore &trees,
+    Sandboxes(os::Cgroups &cgroups, maps::Bindings &bindings, maps::PinnedStore &pinned_store, maps::TreeStore &trees,
               maps::Registry &registry);
 
     // The new cgroup lies beneath the process's own, so that its job's limits and clean-up hold.
@@ -37,7 +37,7 @@ class Sandboxes {
 
     // Whose quotas a sandbox in that cgroup counts against: a nested one's are those of the one around it.
     [[nodiscard]] std::optional<uid_t> payer_in(uint64_t cgroup, std::optional<uid_t> caller) const;
-    [[nodiscard]] Ledger &ledger() { return ledger_; }
+    [[nodiscard]] QuotaTracker &ledger() { return quotas_; }
 
     [[nodiscard]] bool contains(uint64_t cgroup) const { return running_.contains(cgroup); }
     [[nodiscard]] int events_fd() const { return inotify_.get(); }
@@ -52,7 +52,7 @@ class Sandboxes {
         std::string path;
         uint32_t rules = 0;
         uint64_t parent = 0;
-        std::optional<Ledger::Holding> holding;
+        std::optional<QuotaTracker::Charge> holding;
         int watch = -1;
     };
 
@@ -63,12 +63,12 @@ class Sandboxes {
 
     os::Cgroups &cgroups_;
     maps::Bindings &bindings_;
-    maps::Handover &handover_;
+    maps::PinnedStore &pinned_store_;
     maps::TreeStore &trees_;
     maps::Registry &registry_;
     std::function<void(const std::string &)> listener_ = [](const std::string &) {};
     os::Fd inotify_;
-    Ledger ledger_;
+    QuotaTracker quotas_;
     std::chrono::steady_clock::time_point next_retry_;
     std::map<uint64_t, Sandbox> running_;
     std::map<int, uint64_t> watched_;

@@ -6,27 +6,27 @@ namespace bulkhead::daemon {
 
 using std::chrono::steady_clock;
 
-constexpr auto scheduled_record = maps::Handover::Kind::scheduled;
+constexpr auto scheduled_record = maps::PinnedStore::Kind::scheduled;
 constexpr uint32_t agents_flags =
     BH_OUTER_CGROUP | BH_EXEMPT_BY_AGENT | BH_GRANTS; // each of these workloads has at least one
 
-void NewScheduled::grant(const maps::Location &location, const std::string &path, const policy::Rule &rule) {
+void NewScheduled::grant(const compile::Location &location, const std::string &path, const policy::Rule &rule) {
     workload.sets.resize(1);
-    grants.add(location, maps::mark_of(rule.rights, rule.is_protected, workload.sets[0].size()));
+    grants.add(location, compile::mark_of(rule.rights, rule.is_protected, workload.sets[0].size()));
     workload.sets[0].push_back({rule.origin, path, rule.rights & BH_RIGHTS});
 }
 
-ScheduledWorkloads::ScheduledWorkloads(maps::Bindings &bindings, maps::Handover &handover, maps::TreeStore &trees,
-                                       maps::Registry &registry)
-    : bindings_(bindings), handover_(handover), trees_(trees), registry_(registry) {
+ScheduledWorkloads::ScheduledWorkloads(maps::Bindings &bindings, maps::PinnedStore &pinned_store,
+                                       maps::TreeStore &trees, maps::Registry &registry)
+    : bindings_(bindings), pinned_store_(pinned_store), trees_(trees), registry_(registry) {
     const auto bound = bindings.all();
-    for (auto &[cgroup, record] : read_records(handover, scheduled_record)) {
+    for (auto &[cgroup, record] : read_records(pinned_store, scheduled_record)) {
         registry.set_workload(cgroup, std::move(record.workload));
         // Without these flags the cgroup has ended, or the last agent died before it bound it.
         if (const auto found = bound.find(cgroup); found != bound.end() && (found->second.flags & agents_flags) != 0) {
             running_[cgroup] = {record.path, found->second};
         } else {
-            handover.erase(scheduled_record, cgroup);
+            pinned_store.erase(scheduled_record, cgroup);
             retired_.push_back({steady_clock::now(), cgroup, 0});
         }
     }
@@ -35,11 +35,11 @@ ScheduledWorkloads::ScheduledWorkloads(maps::Bindings &bindings, maps::Handover 
 Result<> ScheduledWorkloads::bind(const os::Cgroup &cgroup, const NewScheduled &scheduled) {
     const auto [own, effective] = TRY(bindings_.read(cgroup));
     if (scheduled.project != 0 && effective.project != 0 && effective.project != scheduled.project) {
-        return fail("{} already belongs to project {}", inert(cgroup.path),
-                    inert(registry_.project(effective.project)));
+        return fail("{} already belongs to project {}", quote(cgroup.path),
+                    quote(registry_.project(effective.project)));
     }
     if ((own.project != 0 || own.rules != 0) && (own.flags & agents_flags) == 0) {
-        return fail("{} is bound by `bind` or `run`, and would lose those rules", inert(cgroup.path));
+        return fail("{} is bound by `bind` or `run`, and would lose those rules", quote(cgroup.path));
     }
     maps::Workload workload = scheduled.workload;
     bh_binding binding{scheduled.project, own.matched, 0,
@@ -48,14 +48,14 @@ Result<> ScheduledWorkloads::bind(const os::Cgroup &cgroup, const NewScheduled &
         workload.sets.resize(1);
         binding.rules = TRY(trees_.acquire_for_sandbox(scheduled.grants.edges()));
     }
-    auto bound = write_record(handover_, scheduled_record, cgroup.id, {cgroup.path, 0, workload});
+    auto bound = write_record(pinned_store_, scheduled_record, cgroup.id, {cgroup.path, 0, workload});
     bound = bound ? bindings_.write(cgroup, binding) : bound;
     if (!bound) {
         trees_.release(binding.rules);
-        handover_.erase(scheduled_record, cgroup.id);
+        pinned_store_.erase(scheduled_record, cgroup.id);
         if (contains(cgroup.id)) { // it fitted a moment ago
-            static_cast<void>(
-                write_record(handover_, scheduled_record, cgroup.id, {cgroup.path, 0, *registry_.workload(cgroup.id)}));
+            static_cast<void>(write_record(pinned_store_, scheduled_record, cgroup.id,
+                                           {cgroup.path, 0, *registry_.workload(cgroup.id)}));
         }
         return bound;
     }
@@ -74,7 +74,7 @@ void ScheduledWorkloads::on_tick() {
         if (bindings_.contains(entry.first)) {
             return false;
         }
-        handover_.erase(scheduled_record, entry.first);
+        pinned_store_.erase(scheduled_record, entry.first);
         retired_.push_back({steady_clock::now(), entry.first, entry.second.binding.rules});
         return true;
     });

@@ -12,9 +12,9 @@ struct NewScheduled {
     uint32_t project = 0;
     uint32_t flags = 0; // bh_flag
     maps::Workload workload;
-    maps::Tree grants; // for BH_GRANTS
+    compile::Tree grants; // for BH_GRANTS
 
-    void grant(const maps::Location &location, const std::string &path, const policy::Rule &rule);
+    void grant(const compile::Location &location, const std::string &path, const policy::Rule &rule);
 };
 
 class ScheduledWorkloads {
@@ -25,7 +25,7 @@ class ScheduledWorkloads {
     };
 
     // Adopts those of the previous agent, whose trees Sandboxes has adopted.
-    ScheduledWorkloads(maps::Bindings &bindings, maps::Handover &handover, maps::TreeStore &trees,
+    ScheduledWorkloads(maps::Bindings &bindings, maps::PinnedStore &pinned_store, maps::TreeStore &trees,
                        maps::Registry &registry);
 
     // Replaces what an earlier call tied to the cgroup.
@@ -44,7 +44,7 @@ class ScheduledWorkloads {
     };
 
     maps::Bindings &bindings_;
-    maps::Handover &handover_;
+    maps::PinnedStore &pinned_store_;
     maps::TreeStore &trees_;
     maps::Registry &registry_;
     std::map<uint64_t, Running> running_;

@@ -1,1 +1,1 @@
-bulkhead_library(decision SANITIZED PARTS base EXTERNAL bulkhead_shared)
+bulkhead_library(decision PARTS base EXTERNAL bulkhead_shared)

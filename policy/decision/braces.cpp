@@ -30,12 +30,12 @@ Result<> check_braces(std::string_view text) {
         } else if (syntax[at] == ',' && open.size() > 1) {
             open.back().earlier += std::exchange(open.back().current, 1);
         } else if (syntax[at] == '}' && open.size() == 1) {
-            return fail("{} has a }} with no {{; write a group as {{a,b}}, or {}", inert(text), as_name);
+            return fail("{} has a }} with no {{; write a group as {{a,b}}, or {}", quote(text), as_name);
         } else if (syntax[at] == '}') {
             const Group group = open.back();
             if (group.earlier == 0) {
                 return fail("{} is no list of alternatives; write each of them, as in {{1,2,3}}, or {}",
-                            inert(text.substr(group.start, at + 1 - group.start)), as_name);
+                            quote(text.substr(group.start, at + 1 - group.start)), as_name);
             }
             open.pop_back();
             open.back().current *= group.earlier + group.current;
@@ -47,12 +47,12 @@ Result<> check_braces(std::string_view text) {
         const std::string_view next = std::string_view(syntax).substr(at + 1);
         if ((starts_alternative && next.starts_with(' ')) ||
             (open.size() > 1 && syntax[at] == ' ' && starts_with_any(next, {",", "}"}))) {
-            return fail("{} has a stray space in its braces; write them as {{a,b}}", inert(text));
+            return fail("{} has a stray space in its braces; write them as {{a,b}}", quote(text));
         }
     }
     return open.size() == 1
                ? Result<>()
-               : fail("{} has a {{ with no }}; write a group as {{a,b}}, in quotes, or {}", inert(text), as_name);
+               : fail("{} has a {{ with no }}; write a group as {{a,b}}, in quotes, or {}", quote(text), as_name);
 }
 
 void add_alternatives(const std::string &text, std::vector<std::string> &texts) {

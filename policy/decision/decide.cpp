@@ -54,7 +54,7 @@ std::string_view access_of(unsigned need) {
 std::string citation(const Say &say) {
     return say.path.empty()
                ? "none in " + say.file
-               : fmt::format("{}: {} {}", say.rule.origin, describe_rights(say.rule.rights), inert(spelled(say.path)));
+               : fmt::format("{}: {} {}", say.rule.origin, describe_rights(say.rule.rights), quote(spelled(say.path)));
 }
 
 Standing standing_of(std::optional<Owners::Root> owner, const std::vector<Say> &says) {
@@ -269,11 +269,11 @@ class Judge {
     [[nodiscard]] Verdict foreign(const Facts &facts) const {
         const Owners::Root &root = *facts.standing.owner;
         Verdict verdict = refused(BH_CROSS_PROJECT, facts);
-        verdict.rules = {fmt::format("{}: {} belongs to {}", root.origin, inert(root.path),
+        verdict.rules = {fmt::format("{}: {} belongs to {}", root.origin, quote(root.path),
                                      root.project.empty() ? "no project yet" : root.project)};
         if (root.project.empty()) {
             verdict.remedy = fmt::format("bulkhead project add-root {} {}",
-                                         subject_.project.empty() ? "PROJECT" : subject_.project, inert(root.path));
+                                         subject_.project.empty() ? "PROJECT" : subject_.project, quote(root.path));
         } else if (!subject_.project.empty()) {
             verdict.remedy = remedy_by_share(root.project, facts.path, subject_.project);
         }

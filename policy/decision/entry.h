@@ -11,7 +11,7 @@
 namespace bulkhead::policy {
 
 // No file can list those from `terminals` on. `no_write` is to writing what `no_execute` is to execution. A `share` is
-// what another project shares with this one, and a `way` is a directory of that project's above it.
+// what another project shares with this one, and an `ancestor` is a directory of that project's above it.
 enum class Kind {
     read_only,
     read_write,
@@ -23,7 +23,7 @@ enum class Kind {
     terminals,
     no_write,
     share,
-    way
+    ancestor
 };
 
 // The keys of `filesystem_policy` that list paths, in Kind's order.

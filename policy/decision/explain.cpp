@@ -28,8 +28,8 @@ std::string remedy(std::string_view reason, std::string_view access, const std::
     const Names of_files = access == "write" ? Names("read_write", "--rw") : Names("read_only", "--ro");
     const auto [key, flag] = access == "connect" ? Names("sockets", "--socket") : of_files;
     std::string listing = file == sandbox_file
-                              ? fmt::format("add {} {}, or list it under {} in {}", flag, inert(path), key, file)
-                              : fmt::format("list {} under {} in {}", inert(path), key, file);
+                              ? fmt::format("add {} {}, or list it under {} in {}", flag, quote(path), key, file)
+                              : fmt::format("list {} under {} in {}", quote(path), key, file);
     switch (std::ranges::find(reasons, reason) - reasons.begin()) {
     case BH_CROSS_PROJECT:
         return "no rule can allow it, but its owner can share it for reading, under `shares`";
@@ -64,7 +64,7 @@ std::string remedy(std::string_view reason, std::string_view access, const std::
 std::string remedy_by_share(const std::string &owner, const std::string &path, const std::string &project) {
     return fmt::format("no rule can allow it, but project {} can share it for reading, with `shares: [{{path: {}, "
                        "with: [{}]}}]`",
-                       owner, inert(path), project);
+                       owner, quote(path), project);
 }
 
 } // namespace bulkhead::policy

@@ -28,11 +28,11 @@ bool has_named_class(const std::string &expression) {
 } // namespace
 
 // A backslash is an ordinary byte, because systemd's names are full of them.
-Result<bh_pattern> compile_glob(std::string_view glob) {
-    if (glob.size() >= BH_PATTERN_TOKENS) {
-        return fail("a pattern has {} bytes; the limit is {}", glob.size(), BH_PATTERN_TOKENS - 1);
+Result<bh_glob> compile_glob(std::string_view glob) {
+    if (glob.size() >= BH_GLOB_TOKENS) {
+        return fail("a pattern has {} bytes; the limit is {}", glob.size(), BH_GLOB_TOKENS - 1);
     }
-    bh_pattern pattern{};
+    bh_glob pattern{};
     int classes = 0;
     for (size_t at = 0, count = 0; at < glob.size(); at++) {
         __u16 &token = pattern.tokens[count++];
@@ -43,9 +43,9 @@ Result<bh_pattern> compile_glob(std::string_view glob) {
         } else {
             const size_t end = glob.find(']', at + (glob.find_first_of("!^", at) == at + 1 ? 3 : 2));
             const std::string expression(glob.substr(at, end - at + 1));
-            if (end == std::string_view::npos || classes == BH_PATTERN_CLASSES || has_named_class(expression)) {
-                return fail("{}: a pattern takes up to {} classes, each like [a-z0-9]", inert(glob),
-                            int{BH_PATTERN_CLASSES});
+            if (end == std::string_view::npos || classes == BH_GLOB_CLASSES || has_named_class(expression)) {
+                return fail("{}: a pattern takes up to {} classes, each like [a-z0-9]", quote(glob),
+                            int{BH_GLOB_CLASSES});
             }
             fill_class(expression, pattern.classes[classes]);
             token = BH_TOKEN_CLASS + classes++;

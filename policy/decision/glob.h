@@ -8,6 +8,6 @@
 
 namespace bulkhead::policy {
 
-Result<bh_pattern> compile_glob(std::string_view glob);
+Result<bh_glob> compile_glob(std::string_view glob);
 
 } // namespace bulkhead::policy

@@ -33,7 +33,7 @@ bool has_wildcard(std::string_view name) {
 Failure as_regular_expression(std::string_view text) {
     return fail("{} looks like a regular expression; write a glob, as in DIR/**/*.pem, or put a backslash before each "
                 "^, $ or + of a name",
-                inert(text));
+                quote(text));
 }
 
 Result<> check_backslashes(std::string_view text, std::string_view syntax) {
@@ -45,7 +45,7 @@ Result<> check_backslashes(std::string_view text, std::string_view syntax) {
         const bool is_systemds = rest.size() > 2 && rest[0] == 'x' && rest.find_first_not_of("0123456789abcdef", 1) > 2;
         if (!is_systemds) {
             return fail(R"({} has a backslash that escapes nothing; write / between names, and \\ for a backslash)",
-                        inert(text));
+                        quote(text));
         }
     }
     return {};
@@ -57,7 +57,7 @@ Result<> check_dollars(std::string_view text, std::string_view syntax) {
         const std::string_view rest = text.substr(at + 1);
         const std::string_view name = rest.substr(0, rest.find_first_not_of(capitals));
         if (rest.starts_with('(')) {
-            return fail("{} has a command, which nothing runs; write the path, or ${{WORKDIR}}", inert(text));
+            return fail("{} has a command, which nothing runs; write the path, or ${{WORKDIR}}", quote(text));
         }
         if (name.size() > 1) {
             return fail(
@@ -77,12 +77,12 @@ Result<> check_class(std::string_view members) {
     if (std::ranges::any_of(members, [](unsigned char byte) { return byte >= 0x80 || byte == '\\'; })) {
         return fail("{} holds an escape or a letter of several bytes, and a class matches one byte; write "
                     "alternatives, as in {{a,b}}",
-                    inert(fmt::format("[{}]", members)));
+                    quote(fmt::format("[{}]", members)));
     }
     for (size_t at = members.starts_with('!') || members.starts_with('^') ? 1 : 0; at + 2 < members.size(); at++) {
         if (members[at + 1] == '-' && members[at] > members[at + 2]) {
-            return fail("the range {} is empty; write {}", inert(members.substr(at, 3)),
-                        inert(std::string{members[at + 2], '-', members[at]}));
+            return fail("the range {} is empty; write {}", quote(members.substr(at, 3)),
+                        quote(std::string{members[at + 2], '-', members[at]}));
         }
         at += members[at + 1] == '-' ? 2 : 0;
     }
@@ -94,12 +94,12 @@ Result<> check_glob(std::string_view glob) {
     std::string syntax = masked(glob);
     if (is_bracketed_word(syntax)) {
         return fail("{} would match a name of one letter; write {} for that very name, or alternatives, as in {{a,b}}",
-                    inert(glob), inert(escaped(glob)));
+                    quote(glob), quote(escaped(glob)));
     }
     for (size_t at = syntax.find('['); at != nowhere; at = syntax.find('[', at + 1)) {
         const size_t end = syntax.find(']', at + (syntax.find_first_of("!^", at) == at + 1 ? 3 : 2));
         if (end == nowhere) {
-            return fail(R"({} has a [ with no ]; write classes like [a-z0-9], and \[ for a bracket)", inert(glob));
+            return fail(R"({} has a [ with no ]; write classes like [a-z0-9], and \[ for a bracket)", quote(glob));
         }
         TRY(check_class(glob.substr(at + 1, end - at - 1)));
         syntax.replace(at + 1, end - at - 1, end - at - 1, '_');
@@ -109,7 +109,7 @@ Result<> check_glob(std::string_view glob) {
     }
     if (has_any(syntax, {",", ";", " *."})) {
         return fail("{} looks like several names; write {{a,b}}, or put a backslash before the separator in a name",
-                    inert(glob));
+                    quote(glob));
     }
     return {};
 }
@@ -119,12 +119,12 @@ Result<> check_glob(std::string_view glob) {
 Result<> check_foreign_syntax(std::string_view text) {
     const std::string syntax = masked(text);
     if (syntax.starts_with('~')) {
-        return fail("{} is not an absolute path; use ${{HOME}} for ~ in a file, and $HOME in a flag", inert(text));
+        return fail("{} is not an absolute path; use ${{HOME}} for ~ in a file, and $HOME in a flag", quote(text));
     }
     if (has_any(syntax, {"|", "@(", "?(", "*(", "+(", "!("})) {
         return fail(R"({} has a group that only a shell or a regular expression knows; write alternatives as {{a,b}}, )"
                     R"(list what is to be left out under except, or write \( and \| in a name)",
-                    inert(text));
+                    quote(text));
     }
     TRY(check_backslashes(text, syntax));
     return check_dollars(text, syntax);
@@ -136,18 +136,18 @@ Result<> check_components(std::string_view text, size_t name, std::string_view w
         if (std::isspace(static_cast<unsigned char>(syntax.front())) != 0 ||
             std::isspace(static_cast<unsigned char>(syntax.back())) != 0) {
             return fail("{} has a stray space around a name; write {}, or put a backslash before the space",
-                        inert(text), inert(trimmed(component)));
+                        quote(text), quote(trimmed(component)));
         }
         if (syntax.starts_with('!')) {
             return fail(R"({} negates nothing; list the pattern under except, without the !, or write \! in a name)",
-                        inert(text));
+                        quote(text));
         }
     }
     if (std::ranges::any_of(split(text.substr(0, name == nowhere ? name : name - 2), '/'), has_wildcard)) {
         return fail(
             "{} looks like a glob, and a pattern has the form DIR/**/NAME, where DIR is a plain path; write {}{}",
-            inert(written), inert(nearest_spelling(written)),
-            has_any(masked(text), {"*"}) ? "" : ", or " + inert(escaped(unescaped(text))) + " for that very name");
+            quote(written), quote(nearest_spelling(written)),
+            has_any(masked(text), {"*"}) ? "" : ", or " + quote(escaped(unescaped(text))) + " for that very name");
     }
     for (const std::string &glob : split(name == nowhere ? "" : text.substr(name), '/')) {
         TRY(check_glob(glob));

@@ -19,8 +19,8 @@ Result<> Owners::add_root(const std::string &project, const Entry &root) {
     const auto *above = nearest(roots_, root.path);
     if (const auto *other =
             above != nullptr && is_other(above->second) ? above : first_within(roots_, root.path, is_other)) {
-        return fail("{}: the root {} of {} overlaps the root {} of {} ({})", root.origin, inert(root.path), project,
-                    inert(other->first), other->second.project(), other->second.origin());
+        return fail("{}: the root {} of {} overlaps the root {} of {} ({})", root.origin, quote(root.path), project,
+                    quote(other->first), other->second.project(), other->second.origin());
     }
     roots_.emplace(root.path, claim_of(project, root.origin));
     return {};
@@ -82,14 +82,14 @@ Result<> Owners::check_entries(std::string_view project, const Entries &entries)
 Failure points_into(const Entry &entry, const Owners::Root &root) {
     if (root.is_partitioned) {
         return fail("{}: {} lies in a partitioned directory, where only a project's roots can be used", entry.origin,
-                    inert(spelled(entry.path)));
+                    quote(spelled(entry.path)));
     }
     if (root.project.empty()) {
         return fail("{}: {} lies in {}, which is hidden until a project takes it or it is released ({})", entry.origin,
-                    inert(spelled(entry.path)), inert(root.path), root.origin);
+                    quote(spelled(entry.path)), quote(root.path), root.origin);
     }
-    return fail("{}: {} points into the root {} of project {}", entry.origin, inert(spelled(entry.path)),
-                inert(root.path), root.project);
+    return fail("{}: {} points into the root {} of project {}", entry.origin, quote(spelled(entry.path)),
+                quote(root.path), root.project);
 }
 
 } // namespace bulkhead::policy

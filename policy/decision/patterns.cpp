@@ -21,7 +21,7 @@ Result<Pattern> parse_pattern(std::string directory, std::string_view name) {
     for (const std::string &glob : globs) {
         if (glob == "." || glob == ".." || glob.find("**") != std::string::npos ||
             glob.find('\0') != std::string::npos || glob.find("${") != std::string::npos) {
-            return fail("{} cannot follow /**/, which takes names with *, ? and [...]", inert(glob));
+            return fail("{} cannot follow /**/, which takes names with *, ? and [...]", quote(glob));
         }
         TRY(compile_glob(glob));
     }
@@ -90,7 +90,7 @@ Result<std::string> parse_path_or_pattern(std::string_view text, bool refuses_gl
     const size_t stars = fmt::format("/{}/", text).find("/**/");
     const std::string_view directory = text.substr(0, stars);
     if ((refuses_globs || stars != std::string::npos) && directory.find('*') != std::string_view::npos) {
-        return fail("{} looks like a glob; a pattern has the form DIR/**/NAME, where DIR is a plain path", inert(text));
+        return fail("{} looks like a glob; a pattern has the form DIR/**/NAME, where DIR is a plain path", quote(text));
     }
     if (stars == std::string::npos) {
         return plain(text);

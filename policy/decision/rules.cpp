@@ -21,7 +21,7 @@ std::optional<unsigned> rights_of(Kind kind) {
         return read_write_rights | BH_OWN_TERMINALS;
     case Kind::share:
         return read_only_rights | BH_SHARED;
-    case Kind::way:
+    case Kind::ancestor:
         return BH_SHARED;
     case Kind::deny:
         return 0;

@@ -46,7 +46,7 @@ Result<std::string> parse_alternative(std::string_view text, std::string_view wr
     auto path = parse_path_or_pattern(with_classes_for_escapes(text.substr(stars)), true,
                                       [&](std::string_view /*none*/) { return Result<std::string>(directory); });
     if (const std::string better = path ? "" : nearest_spelling(written); !path && better != written) {
-        return fail("{}; write {}", path.error().message, inert(better));
+        return fail("{}; write {}", path.error().message, quote(better));
     }
     return path;
 }
@@ -92,7 +92,7 @@ Result<Entries> parse_entries(Kind kind, std::string_view text, const Origin &or
     for (std::string &path : TRY(parse_restriction(text, plain))) {
         if (kind == Kind::except && !is_pattern(path)) {
             return fail("except takes patterns; write {}, or grant that one path under read_only or read_write",
-                        inert(child_of(parent_of(path), fmt::format("**/{}", name_of(path)))));
+                        quote(child_of(parent_of(path), fmt::format("**/{}", name_of(path)))));
         }
         entries.push_back({kind, std::move(path), origin});
     }

@@ -18,7 +18,7 @@ Result<> add_instances(Config &config, const std::string &file, const Document &
     const Instances &instances = config.discovered[directory] = list(directory);
     if (instances.error != 0) {
         config.warnings.push_back(
-            fail_with(instances.error, "{}: cannot list {}", inert(document.file), inert(directory)).value().message);
+            fail_with(instances.error, "{}: cannot list {}", quote(document.file), quote(directory)).value().message);
     }
     for (const std::string &name : instances.names) {
         if (!std::ranges::binary_search(instances.links, name)) {
@@ -84,7 +84,7 @@ Result<> check_selectors(const Config &config) {
             for (const auto &value : *values) {
                 const Project *first = claimed.emplace(what + value, &project).first->second;
                 if (first != &project) {
-                    return fail("{}: the {}{} also matches project {} ({})", project.origin, what, inert(value),
+                    return fail("{}: the {}{} also matches project {} ({})", project.origin, what, quote(value),
                                 first->name, first->origin);
                 }
             }
@@ -101,7 +101,7 @@ void warn_of_unknown_readers(Config &config, const Config &others) {
                 if (reader != every_project && !config.projects.contains(reader) && !others.projects.contains(reader)) {
                     config.warnings.push_back(
                         fmt::format("{}: there is no project {}; one that gets this name can read {}", share.origin,
-                                    reader, inert(share.path)));
+                                    reader, quote(share.path)));
                 }
             }
         }
@@ -117,7 +117,7 @@ std::string ConfigFiles::path_of(const std::string &name) const {
 Result<const Project *> Config::find(std::string_view name) const {
     const auto found = projects.find(name);
     if (found == projects.end()) {
-        return fail("there is no project {}", inert(name));
+        return fail("there is no project {}", quote(name));
     }
     return &found->second;
 }
@@ -200,7 +200,7 @@ Result<> add_instance(Config &config, const Document &document, const std::strin
     }
     if (!is_valid_name(instance)) {
         config.warnings.push_back(fmt::format("{} is no project: its name is not valid",
-                                              inert(child_of(config.templates.at(file).directory, instance))));
+                                              quote(child_of(config.templates.at(file).directory, instance))));
         return {};
     }
     Project project = TRY(parse_project(document, instance));
@@ -244,10 +244,12 @@ Result<Config> parse_config(const ConfigFiles &files, const ListInstances &list)
             config.settings = TRY(parse_settings(TRY(Result<Document>(document))));
         }
     }
-    TRY(add_projects(config, files, list));
+    if (const auto added = add_projects(config, files, list); !added) {
+        return fail("{}", added.error().message); // without the errno of an empty file, since a retry cannot help
+    }
     TRY(check_projects(config));
     if (config.projects.empty()) {
-        config.warnings.push_back(fmt::format("{} defines no project in projects/", inert(files.directory)));
+        config.warnings.push_back(fmt::format("{} defines no project in projects/", quote(files.directory)));
     }
     return config;
 }

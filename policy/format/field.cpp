@@ -53,7 +53,7 @@ Result<std::vector<std::pair<std::string, Field>>> Field::pairs() const {
 Result<> Field::has_only(const std::vector<std::string> &keys) const {
     for (const auto &[key, value] : TRY(pairs())) {
         if (std::ranges::find(keys, key) == keys.end()) {
-            return value.error(fmt::format("unknown key {}; choose from: {}{}", inert(key), joined(keys, ", "),
+            return value.error(fmt::format("unknown key {}; choose from: {}{}", quote(key), joined(keys, ", "),
                                            spelling_hint(key, keys)));
         }
     }
@@ -100,7 +100,7 @@ Result<std::string> Field::text_of_one_path() const {
     // Read as one path, these would quietly restrict nothing.
     for (const std::string_view separator : {" /", "\t/", "\n/", ",/", ";/", ":/"}) {
         if (node_->text.find(separator) != std::string::npos) {
-            return error(fmt::format("{} looks like several paths; give each its own list item", inert(written)));
+            return error(fmt::format("{} looks like several paths; give each its own list item", quote(written)));
         }
     }
     return written;
@@ -120,9 +120,9 @@ Result<Entries> Field::entries(Kind kind) const {
     if (!starts_with_any(written, {"/", "~", "$", "!", " "})) { // as a line of .gitignore is
         const bool is_name = kind != Kind::read_write && kind != Kind::private_tmp && kind != Kind::socket &&
                              written.find('/') >= written.size() - 1;
-        return error(fmt::format("{} is not an absolute path; write {}/{}{}", inert(written),
+        return error(fmt::format("{} is not an absolute path; write {}/{}{}", quote(written),
                                  variables_->contains("WORKDIR") ? "${WORKDIR}" : "DIR", is_name ? "**/" : "",
-                                 inert(node_->text)));
+                                 quote(node_->text)));
     }
     auto parsed =
         parse_entries(kind, node_->text, origin(), [&](std::string_view part) { return expanded_path(part); });
@@ -142,7 +142,7 @@ Result<Entry> Field::literal_entry(Kind kind) const {
 Result<std::string> Field::choice(const std::vector<std::string> &choices) const {
     std::string value = TRY(text());
     if (std::ranges::find(choices, value) == choices.end()) {
-        return error(fmt::format("unknown value {}; choose from: {}{}", inert(value), joined(choices, ", "),
+        return error(fmt::format("unknown value {}; choose from: {}{}", quote(value), joined(choices, ", "),
                                  spelling_hint(value, choices)));
     }
     return value;
@@ -160,7 +160,7 @@ Result<bool> Field::flag(bool fallback) const {
     if (value == "false" || value == "no" || value == "off") {
         return false;
     }
-    return error(fmt::format("unknown value {}; choose from: true, false", inert(node_->text)));
+    return error(fmt::format("unknown value {}; choose from: true, false", quote(node_->text)));
 }
 
 Result<> check_version(const Field &root) {

@@ -9,7 +9,7 @@ namespace bulkhead::policy {
 Result<std::string> normal_prefix(std::string_view prefix) {
     if (!prefix.starts_with(object_scheme) || prefix.size() == object_scheme.size() ||
         prefix[object_scheme.size()] == '/') {
-        return fail("{} is not like s3://bucket/prefix/", inert(prefix));
+        return fail("{} is not like s3://bucket/prefix/", quote(prefix));
     }
     return std::string(prefix) + (prefix.ends_with('/') ? "" : "/");
 }
@@ -45,7 +45,7 @@ void mark_contested_prefixes(Config &config) {
                 rival->contested_prefixes.push_back(prefix);
                 config.flaws.push_back(
                     fmt::format("{}: the prefix {} of {} overlaps {} of {}, so neither may use those keys",
-                                project->origin, inert(prefix), project->name, inert(outer), rival->name));
+                                project->origin, quote(prefix), project->name, quote(outer), rival->name));
             }
         }
         if (around.empty() || around.back().first != prefix) {

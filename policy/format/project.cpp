@@ -28,7 +28,7 @@ Result<std::string> parse_name(const Document &document, const std::string &inst
     if (!is_valid_name(name)) {
         return root["name"].error(fmt::format("{} is not a valid name: use up to {} letters, digits and ._-@+, "
                                               "and start with neither . nor -",
-                                              inert(name), max_name_size));
+                                              quote(name), max_name_size));
     }
     return name;
 }
@@ -82,18 +82,18 @@ Result<Share> parse_share(const Field &item, const Project &project) {
     }
     for (const std::string &name : share.with) {
         if (name != every_project && !is_valid_name(name)) {
-            return item["with"].error(fmt::format("{} is not the name of a project", inert(name)));
+            return item["with"].error(fmt::format("{} is not the name of a project", quote(name)));
         }
     }
     if (share.path.find("${") != std::string::npos && project.name != "${PROJECT}") {
         return item["path"].error("a share is the same for every user and job");
     }
     if (std::ranges::none_of(project.roots, [&](const Entry &root) { return is_within(share.path, root.path); })) {
-        return item["path"].error(fmt::format("{} lies in no root of this project", inert(share.path)));
+        return item["path"].error(fmt::format("{} lies in no root of this project", quote(share.path)));
     }
     if (rights_with_patterns(compile_rules(project.entries()), share.path) == 0) {
         return item["path"].error(
-            fmt::format("the project denies {} to itself, so it cannot share it", inert(share.path)));
+            fmt::format("the project denies {} to itself, so it cannot share it", quote(share.path)));
     }
     return share;
 }
@@ -161,7 +161,7 @@ bool is_valid_name(std::string_view name) {
         return std::isalnum(byte) != 0 || byte >= 0x80 || std::string_view("._-@+").find(static_cast<char>(byte)) < 5;
     };
     return !name.empty() && name.size() <= max_name_size && name[0] != '.' && name[0] != '-' &&
-           std::ranges::all_of(name, is_allowed) && inert(name) == name;
+           std::ranges::all_of(name, is_allowed) && quote(name) == name;
 }
 
 Result<std::vector<std::string>> parse_cgroup_patterns(const Field &list) {

@@ -30,7 +30,7 @@ Result<mode_t> parse_umask(const Field &field) {
     mode_t mask = 0;
     const auto parsed = std::from_chars(text.data() + (text.starts_with("0o") ? 2 : 0), end, mask, 8);
     if (parsed.ec != std::errc() || parsed.ptr != end || mask > 0777) {
-        return field.error(fmt::format("{} is not an octal mask from 000 to 777", inert(text)));
+        return field.error(fmt::format("{} is not an octal mask from 000 to 777", quote(text)));
     }
     return mask;
 }
@@ -57,8 +57,8 @@ Result<> check_exception(const Entry &exception, const Entries &entries) {
         if ((pattern.first == lifted.first && pattern.last == lifted.last) ||
             lifted.excepted_names(pattern.directory) != 0) {
             return fail("{}: except {} leaves nothing of {} {} at {}; remove one of them", exception.origin,
-                        inert(spelled(exception.path)), kind_keys.at(static_cast<size_t>(entry.kind)),
-                        inert(spelled(entry.path)), entry.origin);
+                        quote(spelled(exception.path)), kind_keys.at(static_cast<size_t>(entry.kind)),
+                        quote(spelled(entry.path)), entry.origin);
         }
     }
     return {};
@@ -74,7 +74,7 @@ Result<> check_patterns(const Entries &entries) {
         if (entry.kind != Kind::deny && entry.kind != Kind::read_only && entry.kind != Kind::no_execute &&
             entry.kind != Kind::except) {
             return fail("{}: {} is a pattern, which can only take rights away, under deny, read_only or no_execute",
-                        entry.origin, inert(spelled(entry.path)));
+                        entry.origin, quote(spelled(entry.path)));
         }
         directories.emplace(place_of(entry.path), entry.kind == Kind::except);
         if (++count > max_patterns || directories.size() > BH_PATTERN_DIRECTORIES) {
@@ -94,7 +94,7 @@ Result<Entries> entries_in_one_place(const Field &item, Kind kind) {
     for (const Entry &entry : entries) {
         if (place_of(entry.path) != place_of(entries.front().path)) {
             return item.error(fmt::format("a project takes braces only after /**/; give {} and {} a list item each",
-                                          inert(spelled(entries.front().path)), inert(spelled(entry.path))));
+                                          quote(spelled(entries.front().path)), quote(spelled(entry.path))));
         }
     }
     return entries;
@@ -155,7 +155,7 @@ Result<> check_entries(const Entries &entries) {
         }
         const Entry &first = *seen.emplace(entry.path, &entry).first->second;
         if (first.kind != entry.kind) {
-            return fail("{}: {} is {} here, but {} at {}", entry.origin, inert(spelled(entry.path)), key(entry),
+            return fail("{}: {} is {} here, but {} at {}", entry.origin, quote(spelled(entry.path)), key(entry),
                         key(first), first.origin);
         }
     }

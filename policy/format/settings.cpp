@@ -16,7 +16,7 @@ Result<std::string> parse_address(const Field &field) {
     uint16_t port = 0;
     const auto parsed = std::from_chars(address.data() + (colon + 1), end, port);
     if (colon == std::string::npos || parsed.ec != std::errc() || parsed.ptr != end) {
-        return field.error(fmt::format("{} is not like 127.0.0.1:9464", inert(address)));
+        return field.error(fmt::format("{} is not like 127.0.0.1:9464", quote(address)));
     }
     return colon == 0 ? "0.0.0.0" + address : address;
 }
@@ -34,14 +34,14 @@ Result<uint64_t> parse_count(std::string_view text) {
     uint64_t count = 0;
     const auto parsed = std::from_chars(text.begin(), text.end(), count);
     if (parsed.ec != std::errc() || parsed.ptr != text.end()) {
-        return fail("{} is not a whole number, like 1000", inert(text));
+        return fail("{} is not a whole number, like 1000", quote(text));
     }
     return count;
 }
 
 Result<uint64_t> parse_percent(std::string_view text) {
     const auto share = parse_count(trimmed(text.substr(0, text.size() - (text.ends_with('%') ? 1 : 0))));
-    return share && *share >= 1 && *share <= 100 ? share : fail("{} is not a share from 1% to 100%", inert(text));
+    return share && *share >= 1 && *share <= 100 ? share : fail("{} is not a share from 1% to 100%", quote(text));
 }
 
 // Like ~snapshot, or .snapshots/*/snapshot where more than one name follows.
@@ -54,7 +54,7 @@ Result<> add_snapshot_name(const Field &item, SnapshotNames &names) {
         return item.error(fmt::format(
             "{} is not like ~snapshot or .snapshots/*/snapshot: a directory's name of under {} bytes, and then the "
             "names that lead on to the live path's",
-            inert(text), int{BH_CHUNK}));
+            quote(text), int{BH_CHUNK}));
     }
     names[parts[0]] = std::max<size_t>(parts.size(), 2);
     return {};

@@ -17,7 +17,7 @@ namespace {
 Result<std::string> value_of(std::string_view name, const Variables &variables) {
     if (!unexpanded_variables().contains(name)) {
         return fail("unknown variable {}; choose from: USER, HOME, PROJECT, SESSION, JOB_ID, WORKDIR, CHECKOUT",
-                    inert(name));
+                    quote(name));
     }
     const auto found = variables.find(name);
     if (found == variables.end() || found->second.empty()) {
@@ -29,7 +29,7 @@ Result<std::string> value_of(std::string_view name, const Variables &variables) 
     }
     // A value of dots alone could join a dot beside it into `..`.
     if (value.find('/') != std::string::npos || value.find_first_not_of('.') == std::string::npos) {
-        return fail("${{{}}} is {}, which is not a plain name", name, inert(value));
+        return fail("${{{}}} is {}, which is not a plain name", name, quote(value));
     }
     return value;
 }

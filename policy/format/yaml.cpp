@@ -55,21 +55,20 @@ void check_brackets(std::string_view text) {
     }
 }
 
-[[noreturn]] void refuse_values(int line, const YamlLimits &limits) {
-    refuse(line, fmt::format("the file has more than {} values{}", limits.values, limits.advice));
+[[noreturn]] void refuse_values(int line) {
+    refuse(line, fmt::format("the file has more than {} values", max_values));
 }
 
 // For the same reason. Each of these can begin a token, and no value needs more than a few.
-void check_size(std::string_view text, const YamlLimits &limits) {
-    if (text.size() > limits.size) {
-        refuse(1, fmt::format("the file is larger than {} MiB{}", limits.size >> 20, limits.advice));
+void check_size(std::string_view text) {
+    if (text.size() > max_file_size) {
+        refuse(1, fmt::format("the file is larger than {} MiB", max_file_size >> 20));
     }
     const auto is_mark = [](char byte) {
         return std::string_view(",:?[]{}&*!\"'").find(byte) != std::string_view::npos;
     };
-    if (text.size() > 6 * limits.values &&
-        static_cast<size_t>(std::ranges::count_if(text, is_mark)) > 6 * limits.values) {
-        refuse_values(1, limits);
+    if (text.size() > 6 * max_values && static_cast<size_t>(std::ranges::count_if(text, is_mark)) > 6 * max_values) {
+        refuse_values(1);
     }
 }
 
@@ -117,8 +116,6 @@ std::string_view likely_cause(std::string_view text, int line) {
 
 class Builder : public YAML::EventHandler {
   public:
-    explicit Builder(const YamlLimits &limits) : limits_(limits) {}
-
     std::shared_ptr<const YamlNode> root;
 
     void OnDocumentStart(const YAML::Mark & /*mark*/) override {}
@@ -136,7 +133,7 @@ class Builder : public YAML::EventHandler {
         }
         if (value.empty() && tag.size() > 1 && tag.starts_with('!')) { // a line of .gitignore
             refuse(mark.line + 1,
-                   fmt::format("{} negates nothing; list the pattern under except, without the !", inert(tag)));
+                   fmt::format("{} negates nothing; list the pattern under except, without the !", quote(tag)));
         }
         open(Type::scalar, mark, anchor);
         open_.back().node->text = trimmed(value);
@@ -186,8 +183,8 @@ class Builder : public YAML::EventHandler {
         if (static_cast<int>(open_.size()) + height > max_nesting) {
             refuse_nesting(mark.line + 1);
         }
-        if (++values_ > limits_.values) {
-            refuse_values(mark.line + 1, limits_);
+        if (++values_ > max_values) {
+            refuse_values(mark.line + 1);
         }
         open_.push_back({std::make_shared<YamlNode>(YamlNode{type, mark.line + 1, mark.pos}), anchor, 1, height});
     }
@@ -223,12 +220,11 @@ class Builder : public YAML::EventHandler {
         for (size_t index = 0; index < map.children.size(); index += 2) {
             const YamlNode &key = *map.children[index];
             if (key.type == Type::scalar && !seen.insert(key.text).second) {
-                refuse(key.line, fmt::format("the key {} is repeated", inert(key.text)));
+                refuse(key.line, fmt::format("the key {} is repeated", quote(key.text)));
             }
         }
     }
 
-    const YamlLimits &limits_;
     size_t values_ = 0;
     std::vector<Value> open_;
     std::map<YAML::anchor_t, Value> anchors_;
@@ -237,18 +233,18 @@ class Builder : public YAML::EventHandler {
 
 } // namespace
 
-Result<Document> parse_yaml(const std::string &text, const std::string &file, const YamlLimits &limits) {
+Result<Document> parse_yaml(const std::string &text, const std::string &file) {
     if (text.size() > max_file_size) {
-        return fail("{}: the file is larger than {} MiB", inert(file), max_file_size >> 20);
+        return fail("{}: the file is larger than {} MiB", quote(file), max_file_size >> 20);
     }
-    Builder builder(limits);
+    Builder builder;
     try {
         std::string lines = text;
         if (text.find('\n') == std::string::npos && is_utf8(text)) { // yaml-cpp takes a lone CR for text
             std::ranges::replace(lines, '\r', '\n');
         }
         check_brackets(lines);
-        check_size(lines, limits);
+        check_size(lines);
         std::istringstream stream(std::move(lines));
         YAML::Parser parser(stream);
         // On some stray tokens yaml-cpp yields empty documents for ever.
@@ -259,12 +255,12 @@ Result<Document> parse_yaml(const std::string &text, const std::string &file, co
         }
     } catch (const YAML::Exception &error) {
         const int line = std::max(error.mark.line, 0) + 1;
-        return fail("{}:{}: {}{}", inert(file), line, inert(error.msg), likely_cause(text, line));
+        return fail("{}:{}: {}{}", quote(file), line, quote(error.msg), likely_cause(text, line));
     }
     if (!builder.root) {
-        return Failure(Error{inert(file) + ":1: the file is empty", ENODATA});
+        return Failure(Error{quote(file) + ":1: the file is empty", ENODATA});
     }
-    return Document{file, builder.root, inert(file)};
+    return Document{file, builder.root, quote(file)};
 }
 
 } // namespace bulkhead::policy

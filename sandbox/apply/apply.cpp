@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "policy/decision/patterns.h"
 #include "policy/decision/presets.h"
-#include "sandbox/apply/held_rules.h"
+#include "sandbox/apply/fd_rules.h"
 #include "sandbox/apply/inheritance.h"
 #include "sandbox/apply/landlock.h"
 #include "sandbox/apply/mounts.h"
@@ -26,7 +26,7 @@ Result<> make_missing(const std::string &path, bool is_directory) {
         if ((is_file ? mknodat(parent.get(), name.c_str(), S_IFREG | 0600, 0)
                      : mkdirat(parent.get(), name.c_str(), 0700)) != 0 &&
             errno != EEXIST) {
-            return fail_errno("cannot make {}", inert(path));
+            return fail_errno("cannot make {}", quote(path));
         }
         parent = TRY(os::open_file(name, O_PATH | O_NOFOLLOW, parent.get()));
     }
@@ -90,16 +90,16 @@ void set_variables(const Plan &plan, std::vector<std::string> &notes) {
     let_git_pass_covers(plan.mounts);
 }
 
-Result<> bind_through_agent(const Plan &plan, control::Client &agent) {
+Result<> bind_through_agent(const Plan &plan, api::Client &agent) {
     const Spec &spec = plan.spec;
     const policy::RuleSet &private_directories = plan.confinement.mounts.private_directories;
     HeldRules held;
     for (const auto &[path, rule] : spec.has_rules ? plan.confinement.sandboxes.back() : private_directories) {
         TRY(held.add(path, rule, private_directories.contains(path)));
     }
-    TRY(agent.call(control::ConfineRequest{spec.options.project, spec.options.session, spec.has_rules, held.rules(),
-                                           plan.confinement.mounts,
-                                           spec.policy.filesystem.includes(policy::containers_preset)}));
+    TRY(agent.call(api::ConfineRequest{spec.options.project, spec.options.session, spec.has_rules, held.rules(),
+                                       plan.confinement.mounts,
+                                       spec.policy.filesystem.includes(policy::containers_preset)}));
     return {};
 }
 
@@ -119,7 +119,7 @@ Result<> enter_all(const std::vector<os::Fd> &rulesets) {
     return {};
 }
 
-Result<> confine(const Plan &plan, control::Client *agent, Record record, std::vector<std::string> &notes) {
+Result<> confine(const Plan &plan, api::Client *agent, Record record, std::vector<std::string> &notes) {
     TRY(prepare_files(plan));
     if (plan.host.layers.mounts) {
         TRY(mount_all(plan, notes));
@@ -149,7 +149,7 @@ Result<> confine(const Plan &plan, control::Client *agent, Record record, std::v
 
 } // namespace
 
-Result<> apply(const Plan &plan, control::Client *agent, Record record, std::vector<std::string> &notes) {
+Result<> apply(const Plan &plan, api::Client *agent, Record record, std::vector<std::string> &notes) {
     // Each rule holds a descriptor for a moment, but the command gets the limit it was given.
     rlimit limit{};
     getrlimit(RLIMIT_NOFILE, &limit);

@@ -8,6 +8,6 @@ namespace bulkhead::sandbox {
 
 // `agent` is null without the bpf layer. After an error the process may be confined in part, and must not run the
 // command.
-Result<> apply(const Plan &plan, control::Client *agent, Record record, std::vector<std::string> &notes);
+Result<> apply(const Plan &plan, api::Client *agent, Record record, std::vector<std::string> &notes);
 
 } // namespace bulkhead::sandbox

@@ -1,10 +1,10 @@
 #include "sandbox/apply/inheritance.h"
 
 #include "base/text.h"
-#include "policy/folder/resolve.h"
 #include "sandbox/apply/namespace.h"
 #include "sandbox/checkout/git.h"
 #include "sandbox/spec/home.h"
+#include "site/resolve.h"
 
 #include <sys/mount.h>
 #include <sys/stat.h>
@@ -18,7 +18,7 @@ namespace {
 // Empty unless the variable has an absolute path.
 std::string directory_in(const char *variable) {
     const char *value = getenv(variable);
-    return value != nullptr && *value == '/' ? policy::resolve(value).path : "";
+    return value != nullptr && *value == '/' ? site::resolve(value).path : "";
 }
 
 void make_directory(const std::string &path) {
@@ -42,9 +42,9 @@ Result<> enter_again(const std::string &directory, const MountPlan &mounts, cons
     }
     if (!may_be_gone) {
         return fail("{}; start in another",
-                    fail_errno("the sandbox cannot enter the working directory {}", inert(directory)).value().message);
+                    fail_errno("the sandbox cannot enter the working directory {}", quote(directory)).value().message);
     }
-    notes.push_back(fail_errno("starting in /, not in {}", inert(directory)).value().message);
+    notes.push_back(fail_errno("starting in /, not in {}", quote(directory)).value().message);
     return chdir("/") == 0 ? Result<>() : fail_errno("cannot enter /");
 }
 
@@ -65,7 +65,7 @@ std::vector<std::string> mend_directory_variables(const policy::OwnMounts &mount
             setenv(variable, "/tmp", 1);
         } else {
             notes.push_back(
-                fmt::format("{0} is {1}, which the command cannot write; add --private {1}", variable, inert(path)));
+                fmt::format("{0} is {1}, which the command cannot write; add --private {1}", variable, quote(path)));
         }
     }
     return notes;
@@ -83,7 +83,7 @@ void redirect_caches(const policy::OwnMounts &mounts, const CanWrite &can_write)
                                          {"XDG_RUNTIME_DIR", ".run"}}) {
         std::string usual = directory_in(variable);
         if (usual.empty() && !home.empty() && std::string_view(name) != ".run") {
-            usual = policy::resolve(child_of(home, name)).path;
+            usual = site::resolve(child_of(home, name)).path;
         }
         if (usual.empty() || !can_write(usual)) {
             const std::string own = child_of("/var/tmp", name);
@@ -120,7 +120,7 @@ Result<> copy_ssh_settings(const std::function<bool(const std::string &path)> &c
     }
     const os::Fd copies = TRY(new_tmpfs("755", MOUNT_ATTR_NOEXEC));
     for (const std::string &name : names) {
-        if (const std::string file = policy::resolve(child_of(folder, name)).path; can_read(file)) {
+        if (const std::string file = site::resolve(child_of(folder, name)).path; can_read(file)) {
             TRY(os::write_all(TRY(os::open_file(name, O_WRONLY | O_CREAT, copies.get())).get(), start_of_file(file)));
         }
     }

@@ -87,7 +87,7 @@ Result<os::Fd> landlock_ruleset(int abi, const policy::RuleSet &rules, Closed cl
         // A path that this user cannot reach is one that the command cannot use.
         const auto fd = access == 0 ? Result<os::Fd>(fail("")) : os::open_resolved(path);
         if (fd && !add_rule(ruleset, fd->get(), access)) {
-            return fail_errno("{}: Landlock refuses {}", rule.origin, inert(path));
+            return fail_errno("{}: Landlock refuses {}", rule.origin, quote(path));
         }
     }
     add_inherited(ruleset, handled);

@@ -94,7 +94,7 @@ class Mounter {
         for (auto mount = std::next(plan_.mounts.begin()); mount != plan_.mounts.end(); ++mount) {
             const auto done = (this->*step)(mount->first, mount->second);
             if (!done && (!mount->second.may_vanish || done.error().code != ENOENT)) {
-                return fail("{}: {}", inert(mount->first), done.error().message);
+                return fail("{}: {}", quote(mount->first), done.error().message);
             }
         }
         return {};

@@ -79,7 +79,7 @@ std::string own_program() {
 // By the program's own path, since `sudo` has another PATH and the profile must name the file that runs.
 std::string apparmor_remedy() {
     return fmt::format("{0} doctor --apparmor-profile | sudo sh -c 'cat > {1} && apparmor_parser -r {1}'",
-                       inert(own_program()), "/etc/apparmor.d/bulkhead-local");
+                       quote(own_program()), "/etc/apparmor.d/bulkhead-local");
 }
 
 Failure namespace_failure(int code) {
@@ -162,7 +162,7 @@ Result<os::Fd> new_tmpfs(const char *mode, uint64_t attributes) {
 Result<> attach(const os::Fd &tree, const std::string &path) {
     const os::Fd place = TRY(os::open_resolved(path));
     if (move_mount(tree.get(), "", place.get(), "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) != 0) {
-        return fail_errno("cannot mount on {}", inert(path));
+        return fail_errno("cannot mount on {}", quote(path));
     }
     return {};
 }

@@ -3,7 +3,7 @@
 #include "base/fd.h"
 #include "base/text.h"
 #include "policy/decision/patterns.h"
-#include "policy/folder/resolve.h"
+#include "site/resolve.h"
 
 #include <sys/stat.h>
 
@@ -22,7 +22,7 @@ bool exists(const std::string &path) {
 }
 
 std::string real_path(const std::string &base, std::string_view path) {
-    return policy::resolve(path.starts_with('/') ? std::string(path) : child_of(base, path)).path;
+    return site::resolve(path.starts_with('/') ? std::string(path) : child_of(base, path)).path;
 }
 
 // Where a file of git's that holds one path leads. Empty if it is no such file.
@@ -64,7 +64,7 @@ class Finder {
         std::vector<std::filesystem::directory_entry> entries{std::filesystem::directory_iterator(directory, error),
                                                               {}};
         if (error == std::errc::permission_denied && is_writable(rules_, directory)) {
-            files_.unknown.push_back(fail_with(EACCES, "cannot list {}", inert(directory)).value().message);
+            files_.unknown.push_back(fail_with(EACCES, "cannot list {}", quote(directory)).value().message);
         }
         return entries;
     }
@@ -171,11 +171,11 @@ void add_history(const Checkout &checkout, GitRules &git) {
     } else if ((policy::rights_at(git.listed, checkout.top) & BH_READ) == 0) {
         git.notes.push_back(fmt::format("git needs the whole checkout; start in {}, or write ${{CHECKOUT}} in place of "
                                         "${{WORKDIR}} in the policy",
-                                        inert(checkout.top)));
+                                        quote(checkout.top)));
     } else if ((policy::rights_at(git.listed, checkout.common) & BH_READ) == 0 &&
                exists(checkout.common + "/objects") && exists(checkout.common + "/HEAD")) {
         git.notes.push_back(fmt::format("the checkout's .git leads to {0}; if that is its repository, add --rw {0}",
-                                        inert(checkout.common)));
+                                        quote(checkout.common)));
     }
 }
 
@@ -214,7 +214,7 @@ void add_unsupervised(const std::string &tree, GitRules &git) {
 } // namespace
 
 std::string top_of_checkout(const std::string &directory, const std::string &home, uid_t user) {
-    const std::string real_home = home.empty() ? "/" : policy::resolve(home).path;
+    const std::string real_home = home.empty() ? "/" : site::resolve(home).path;
     for (std::string_view top = directory; !top.empty(); top = parent_of(top)) {
         const bool is_above = top != directory;
         if (is_above && is_within(real_home, top)) {
@@ -241,7 +241,7 @@ GitRules git_rules_for(const std::string &directory, Checkout checkout, const po
     if (!checkout.top.empty()) {
         const std::string link = child_of(checkout.top, ".git");
         const std::string named = target_of(link, "gitdir: ");
-        checkout.own = named.empty() ? policy::resolve(link).path : named;
+        checkout.own = named.empty() ? site::resolve(link).path : named;
         checkout.common = name_of(parent_of(checkout.own)) == "worktrees" && exists(checkout.own + "/commondir")
                               ? parent_of(parent_of(checkout.own))
                               : checkout.own;

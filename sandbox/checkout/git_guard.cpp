@@ -3,7 +3,7 @@
 #include "base/fd.h"
 #include "base/text.h"
 #include "policy/decision/patterns.h"
-#include "policy/folder/resolve.h"
+#include "site/resolve.h"
 
 #include <sys/stat.h>
 
@@ -93,9 +93,9 @@ bool GitGuard::completes_git_directory(const std::string &new_path) const {
 
 std::string GitGuard::refusal_of_new_repository(const std::string &directory, bool is_git_directory) const {
     for (const std::string &hooks : rules_.files.relative_hooks) {
-        const policy::Resolved place = policy::resolve(directory + hooks);
+        const site::Resolved place = site::resolve(directory + hooks);
         if (!place.links.empty() || any_entry(place.path, [](const auto & /*entry*/) { return true; })) {
-            return fmt::format("git would take {} for its hooks", inert(directory + hooks));
+            return fmt::format("git would take {} for its hooks", quote(directory + hooks));
         }
     }
     if (!is_git_directory) {
@@ -105,7 +105,7 @@ std::string GitGuard::refusal_of_new_repository(const std::string &directory, bo
     const std::string hooks = directory + "/hooks";
     if (std::filesystem::is_symlink(hooks, missing) ||
         any_entry(hooks, [](const auto &entry) { return entry.path().extension() != ".sample"; })) {
-        return fmt::format("git would take {} for its hooks", inert(hooks));
+        return fmt::format("git would take {} for its hooks", quote(hooks));
     }
     return "";
 }
@@ -194,7 +194,7 @@ Result<> GitGuard::check_settings(const std::string &file, std::string_view text
     const bool is_users = directory == checkout.common || directory == checkout.own;
     if (const auto key = forbidden_change({directory, is_users}, TRY(parse_git_settings(start_of_file(file))),
                                           TRY(parse_git_settings(text)))) {
-        return fail("{} is not among the settings that a workload may change", inert(*key));
+        return fail("{} is not among the settings that a workload may change", quote(*key));
     }
     return {};
 }
@@ -208,13 +208,13 @@ Result<> GitGuard::prepare_for(const std::string &new_path) const {
     }
     const std::string text = start_of_file(file);
     if (!S_ISREG(status.st_mode) || std::cmp_not_equal(text.size(), status.st_size)) {
-        return fail("git would take {} for its settings", inert(file));
+        return fail("git would take {} for its settings", quote(file));
     }
     if (const auto key = forbidden_change({directory}, {}, TRY(parse_git_settings(text)))) {
-        return fail("git would obey {} in {}", inert(*key), inert(file));
+        return fail("git would obey {} in {}", quote(*key), quote(file));
     }
     if (unlink(file.c_str()) != 0) {
-        return fail_errno("cannot replace {}", inert(file));
+        return fail_errno("cannot replace {}", quote(file));
     }
     const os::Fd copy = TRY(os::open_file(file, O_WRONLY | O_CREAT | O_EXCL));
     fchmod(copy.get(), status.st_mode & 0666);
@@ -243,7 +243,7 @@ void GitGuard::follow_changes() {
         // A new worktree may be the workload's own, in its private /tmp.
         if (!rules_.exempt.contains(path) && parent_of(path) != rules_.checkout.common + "/worktrees" &&
             rules_.files.paths.insert(path).second) {
-            const policy::Resolved place = policy::resolve(path);
+            const site::Resolved place = site::resolve(path);
             later_files_.emplace(place.path, true);
             for (const std::string &link : place.links) {
                 later_files_.emplace(link, true);

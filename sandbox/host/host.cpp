@@ -28,13 +28,13 @@ void append(auto &list, const auto &more) {
 // A mode covers only the project's rules. What then remains of them is its private directories and, where the mounts
 // keep rule 1, its shares.
 void drop_unenforced_rules(Host &host) {
-    control::ProjectInfo &project = host.project;
-    const bool hides_roots = !host.layers.bpf && project.mode() != Mode::audit;
+    api::ProjectInfo &project = host.project;
+    const bool hides_roots = !host.layers.bpf && project.mode != Mode::audit;
     std::erase_if(project.entries, [&](const Entry &entry) {
         const auto root = hides_roots ? host.owners.root_of(policy::place_of(entry.path)) : std::nullopt;
         return entry.kind != Kind::private_tmp && !(root && root->is_foreign_to(project.name));
     });
-    const std::string origin = "mode: " + mode_name(project.mode());
+    const std::string origin = "mode: " + mode_name(project.mode);
     project.entries.push_back({Kind::read_write, "/", origin});
     project.entries.push_back({Kind::socket, "/", origin});
 }
@@ -42,7 +42,7 @@ void drop_unenforced_rules(Host &host) {
 // Nothing can be mounted on a root whose storage hangs, so the whole of that mount is hidden in its place.
 Result<> hide_stalled_roots(const Spec &spec, Host &host) {
     for (const Entry &entry : spec.policy.filesystem.entries) {
-        os::insist_on(policy::resolve(entry.path).path);
+        os::wait_for_mount(site::resolve(entry.path).path);
     }
     PathMap<bool> stalled;
     for (const std::string &point : os::stalled_places()) {
@@ -52,7 +52,7 @@ Result<> hide_stalled_roots(const Spec &spec, Host &host) {
                 {GapKind::unavailable,
                  fmt::format("the storage at {} does not answer, so all of it is hidden, and no root's symlink in it "
                              "is followed",
-                             inert(point))});
+                             quote(point))});
         }
     }
     if (stalled.empty()) {
@@ -78,12 +78,12 @@ Result<> hide_stalled_roots(const Spec &spec, Host &host) {
 }
 
 // Takes the missing paths of --rw out of the entries, and returns them as they will be once they are made.
-Entries set_aside_missing(const Spec &spec, const policy::OnDisk &on_disk, Entries &entries, Host &host) {
+Entries set_aside_missing(const Spec &spec, const site::OnDisk &on_disk, Entries &entries, Host &host) {
     Entries missing;
     std::erase_if(entries, [&](const Entry &entry) {
         const auto wanted = entry.kind == Kind::read_write ? spec.to_make.find(entry.path) : spec.to_make.end();
-        const policy::Resolved place =
-            wanted != spec.to_make.end() ? policy::resolve(entry.path, on_disk) : policy::Resolved();
+        const site::Resolved place =
+            wanted != spec.to_make.end() ? site::resolve(entry.path, on_disk) : site::Resolved();
         if (place.error != ENOENT || access(on_disk(place.path.substr(0, place.reached)).c_str(), W_OK) != 0 ||
             (!place.links.empty() &&
              replaceable_link(place, policy::compile_rules(spec.policy.filesystem.entries)) != nullptr)) {
@@ -97,13 +97,13 @@ Entries set_aside_missing(const Spec &spec, const policy::OnDisk &on_disk, Entri
 }
 
 // The owner of a directory can open it again, so one that an earlier run has closed proves nothing about what it holds.
-void name_unreachable_rules(const Entries &entries, const policy::OnDisk &on_disk, Host &host) {
+void name_unreachable_rules(const Entries &entries, const site::OnDisk &on_disk, Host &host) {
     std::optional<policy::RuleSet> rules;
     for (const Entry &entry : entries) {
         if (entry.kind != Kind::deny && entry.kind != Kind::no_execute && entry.kind != Kind::no_write) {
             continue;
         }
-        const policy::Resolved place = policy::resolve(policy::place_of(entry.path), on_disk);
+        const site::Resolved place = site::resolve(policy::place_of(entry.path), on_disk);
         const std::string closed = place.path.substr(0, place.reached);
         struct stat status{};
         if (place.error != EACCES || stat(on_disk(closed).c_str(), &status) != 0 || status.st_uid != geteuid()) {
@@ -112,16 +112,16 @@ void name_unreachable_rules(const Entries &entries, const policy::OnDisk &on_dis
         if (!rules) {
             rules = policy::compile_rules(host.own.value_or(host.project.entries));
         }
-        if ((policy::rights_at(*rules, closed) & BH_WRITE) != 0 || (!host.own && host.project.audit)) {
+        if ((policy::rights_at(*rules, closed) & BH_WRITE) != 0 || (!host.own && !host.project.is_enforced())) {
             host.gaps.push_back({GapKind::unreachable,
                                  fmt::format("{}: {} cannot be searched, so where {} leads is unknown", entry.origin,
-                                             inert(closed), inert(policy::spelled(entry.path))),
-                                 fmt::format("run chmod u+rx {}", inert(closed))});
+                                             quote(closed), quote(policy::spelled(entry.path))),
+                                 fmt::format("run chmod u+rx {}", quote(closed))});
         }
     }
 }
 
-Result<> resolve_own_rules(const Spec &spec, const policy::OnDisk &on_disk, Host &host) {
+Result<> resolve_own_rules(const Spec &spec, const site::OnDisk &on_disk, Host &host) {
     Entries entries = spec.policy.filesystem.with_presets();
     if (spec.git) {
         append(entries, host.layers.supervisor ? Entries() : spec.git->unsupervised);
@@ -134,7 +134,7 @@ Result<> resolve_own_rules(const Spec &spec, const policy::OnDisk &on_disk, Host
     }
     const Entries missing = set_aside_missing(spec, on_disk, entries, host);
     auto resolved =
-        TRY(policy::resolve_for_sandbox(entries, spec.policy.hard_requirement && !spec.options.is_preview, on_disk));
+        TRY(site::resolve_for_sandbox(entries, spec.policy.hard_requirement && !spec.options.is_preview, on_disk));
     append(host.notes, resolved.notes);
     append(resolved.entries, missing);
     host.own = std::move(resolved.entries);
@@ -159,32 +159,32 @@ Entries some_foreign_roots(const Host &host) {
 }
 
 // What the agent would find out by itself.
-Result<> survey_without_agent(const Spec &spec, const policy::OnDisk &on_disk, Host &host) {
+Result<> survey_without_agent(const Spec &spec, const site::OnDisk &on_disk, Host &host) {
     const Layers &layers = host.layers;
-    const control::ProjectInfo &project = host.project;
-    const bool enforces = spec.has_rules || !project.audit;
-    const bool hides_roots = project.mode() != Mode::audit;
+    const api::ProjectInfo &project = host.project;
+    const bool enforces = spec.has_rules || project.is_enforced();
+    const bool hides_roots = project.mode != Mode::audit;
     host.mounts = policy::Mounts(TRY(os::read_mounts()));
     host.inherits_directory = std::ranges::any_of(os::inherited_descriptors(), os::is_directory);
     if (layers.mounts && !layers.supervisor) {
-        host.project_matches = with_matches(project.entries, host.owners, project.name, policy::as_written);
+        host.project_matches = with_matches(project.entries, host.owners, project.name, site::as_written);
         if (host.own) {
             host.own_matches = with_matches(*host.own, host.owners, project.name, on_disk);
         }
     }
     if (hides_roots) {
-        name_unreachable_rules(some_foreign_roots(host), policy::as_written, host);
+        name_unreachable_rules(some_foreign_roots(host), site::as_written, host);
         hide_snapshots_of_roots(host.owners, project.name);
     }
     if (!enforces) {
         return {};
     }
-    name_unreachable_rules(project.entries, policy::as_written, host);
+    name_unreachable_rules(project.entries, site::as_written, host);
     TRY(hide_snapshots_of_denied(host.owners, host.project_matches.value_or(project.entries), {}));
     TRY(hide_snapshots_of_denied(host.owners, host.own_matches.value_or(host.own.value_or(Entries())), host.views));
     // access(2) knows nothing of Landlock, and git stops where it then cannot open one of these.
     for (const std::string &file : global_git_files(own_home())) {
-        host.to_cover.emplace(policy::resolve(file, on_disk).path, BH_READ);
+        host.to_cover.emplace(site::resolve(file, on_disk).path, BH_READ);
     }
     if (layers.landlock_abi < abi_with_sockets) {
         for (const std::string &path : named_sockets(layers.supervisor ? Sockets::datagram : Sockets::all)) {
@@ -202,7 +202,7 @@ Result<Host> survey(const Spec &spec, Context context, Layers layers) {
               .project = std::move(context.project),
               .owners = std::move(context.owners),
               .notes = std::move(context.notes)};
-    control::ProjectInfo &project = host.project;
+    api::ProjectInfo &project = host.project;
     if (!context.owners_error.empty()) {
         host.gaps.push_back({GapKind::roots, "projects' roots are not hidden: " + context.owners_error,
                              "an administrator can mend the config folder, which `bulkhead check` examines"});
@@ -215,13 +215,13 @@ Result<Host> survey(const Spec &spec, Context context, Layers layers) {
         project.entries.clear();
         project.views.clear();
     }
-    if (project.audit && spec.has_rules) {
+    if (!project.is_enforced() && spec.has_rules) {
         drop_unenforced_rules(host);
     }
     if (host.layers.mounts && !project.views.empty()) {
         host.views = TRY(resolve_views(project.views, policy::compile_rules(project.entries), host.gaps));
     }
-    const policy::OnDisk on_disk = [views = host.views](const std::string &path) { return behind_views(path, views); };
+    const site::OnDisk on_disk = [views = host.views](const std::string &path) { return behind_views(path, views); };
     if (spec.has_rules) {
         TRY(resolve_own_rules(spec, on_disk, host));
     }

@@ -11,9 +11,9 @@ using TypeOf = std::function<mode_t(const std::string &path)>;
 
 struct Host {
     Layers layers;
-    control::ProjectInfo project; // with only the rules that this launcher enforces
-    policy::Owners owners;        // and the snapshot directories and stalled mounts that must be hidden like roots
-    policy::Mounts mounts;        // read only without the agent
+    api::ProjectInfo project; // with only the rules that this launcher enforces
+    policy::Owners owners;    // and the snapshot directories and stalled mounts that must be hidden like roots
+    policy::Mounts mounts;    // read only without the agent
     std::vector<policy::View> views;
     std::optional<policy::Entries> own; // the sandbox's rules, without symlinks
     PathMap<bool> to_make;              // those of Spec::to_make that are missing

@@ -17,11 +17,11 @@ bool needs_mounts(const Spec &spec, const Context &context) {
     const auto has_private = [](const policy::Entries &entries) {
         return std::ranges::count(entries, policy::Kind::private_tmp, &policy::Entry::kind) != 0;
     };
-    const control::ProjectInfo &project = context.project;
+    const api::ProjectInfo &project = context.project;
     const bool has_projects_mounts =
         !project.caller_is_nested && (!project.views.empty() || has_private(project.entries));
     return !spec.options.layers.empty() ||
-           (!context.has_agent && (spec.has_rules || project.mode() != policy::Mode::audit)) || has_projects_mounts ||
+           (!context.has_agent && (spec.has_rules || project.mode != policy::Mode::audit)) || has_projects_mounts ||
            (spec.has_rules && has_private(spec.policy.filesystem.with_presets()));
 }
 
@@ -34,11 +34,11 @@ Result<> get_mounts(const Spec &spec, const Context &context) {
 
 // Empty if nothing keeps the workload from mounting.
 std::string why_no_container(const Options &options, const Context &context) {
-    const control::ProjectInfo &project = context.project;
+    const api::ProjectInfo &project = context.project;
     if (!context.has_agent) {
         return "it needs the agent";
     }
-    if (!project.name.empty() && !project.audit && !project.has_containers) {
+    if (!project.name.empty() && project.is_enforced() && !project.has_containers) {
         return fmt::format("project {} does not include it", project.name);
     }
     if (!project.caller_may_mount) {

@@ -54,8 +54,7 @@ const Entry *pattern_for(const Entries &entries, Kind kind, const std::string &p
 
 class Search {
   public:
-    Search(const Entries &entries, const policy::Owners &owners, std::string_view project,
-           const policy::OnDisk &on_disk)
+    Search(const Entries &entries, const policy::Owners &owners, std::string_view project, const site::OnDisk &on_disk)
         : entries_(entries), owners_(owners), project_(project), on_disk_(on_disk),
           rules_(policy::compile_rules(entries)) {
         for (const Entry &entry : entries) {
@@ -138,7 +137,7 @@ class Search {
     const Entries &entries_;
     const policy::Owners &owners_;
     std::string_view project_;
-    const policy::OnDisk &on_disk_;
+    const site::OnDisk &on_disk_;
     policy::RuleSet rules_;
     PathMap<policy::Origin> directories_;
     std::vector<std::string> waiting_;
@@ -148,14 +147,14 @@ class Search {
 } // namespace
 
 Entries with_matches(Entries entries, const policy::Owners &owners, std::string_view project,
-                     const policy::OnDisk &on_disk) {
+                     const site::OnDisk &on_disk) {
     Entries found = Search(entries, owners, project, on_disk).run();
     std::erase_if(entries, [](const Entry &entry) { return policy::is_pattern(entry.path); });
     std::ranges::move(found, std::back_inserter(entries));
     return entries;
 }
 
-Entries targets_of_denied_links(const Entries &entries, const std::string &directory, const policy::OnDisk &on_disk) {
+Entries targets_of_denied_links(const Entries &entries, const std::string &directory, const site::OnDisk &on_disk) {
     std::set<std::string> queued;
     for (const Entry &entry : entries) {
         if (entry.kind == Kind::deny && policy::is_pattern(entry.path)) {

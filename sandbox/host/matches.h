@@ -2,7 +2,7 @@
 #pragma once
 
 #include "policy/decision/owners.h"
-#include "policy/folder/resolve.h"
+#include "site/resolve.h"
 
 namespace bulkhead::sandbox {
 
@@ -10,13 +10,13 @@ namespace bulkhead::sandbox {
 // the patterns. It does not search what has no rights to lose, nor what other projects own and do not share with
 // `project`.
 policy::Entries with_matches(policy::Entries entries, const policy::Owners &owners, std::string_view project,
-                             const policy::OnDisk &on_disk);
+                             const site::OnDisk &on_disk);
 
 // A `deny` for each symlink to a file that a denying pattern matches, since a rule for a path holds for its target too.
 // So that the start stays quick, it lists only each pattern's directory, the way from there to the working directory,
 // and the directories nearest to the former until it has seen `names_searched_for_links` names.
 policy::Entries targets_of_denied_links(const policy::Entries &entries, const std::string &directory,
-                                        const policy::OnDisk &on_disk);
+                                        const site::OnDisk &on_disk);
 inline constexpr size_t names_searched_for_links = 2000;
 
 } // namespace bulkhead::sandbox

@@ -23,8 +23,7 @@ std::vector<std::string> named_sockets(Sockets which) {
     }
     std::vector<std::string> sockets;
     for (const std::string &name : names) {
-        if (std::string path = name.starts_with('/') ? policy::resolve(name).path : "/";
-            type_on_disk(path) == S_IFSOCK) {
+        if (std::string path = name.starts_with('/') ? site::resolve(name).path : "/"; type_on_disk(path) == S_IFSOCK) {
             sockets.push_back(std::move(path));
         }
     }

@@ -1,7 +1,7 @@
 #include "sandbox/learn/observer.h"
 
 #include "base/text.h"
-#include "policy/folder/resolve.h"
+#include "site/resolve.h"
 
 #include <sys/stat.h>
 #include <unistd.h>
@@ -16,7 +16,7 @@ namespace {
 constexpr int max_interpreters = 4;
 
 // The kernel's links there lead to the descriptors of whoever reads them.
-bool goes_through_descriptor(const policy::Resolved &place) {
+bool goes_through_descriptor(const site::Resolved &place) {
     return std::ranges::any_of(place.links,
                                [](const std::string &link) {
                                    return link.starts_with("/proc/") && link.find("/fd/") != std::string::npos;
@@ -38,7 +38,7 @@ void Observer::see_name(const std::string &path, bool is_new) {
     if (slash == std::string_view::npos) {
         return;
     }
-    const policy::Resolved directory = policy::resolve(trimmed_path.substr(0, slash));
+    const site::Resolved directory = site::resolve(trimmed_path.substr(0, slash));
     const std::string name = child_of(directory.path, trimmed_path.substr(slash + 1));
     struct stat status{};
     if ((lstat(name.c_str(), &status) != 0) == is_new && !goes_through_descriptor(directory) &&
@@ -78,7 +78,7 @@ Usage Observer::usage(const std::string &home) const {
 
 // The kernel opens a script's interpreter itself.
 void Observer::see_program(const std::string &path, int depth) {
-    const policy::Resolved place = policy::resolve(path);
+    const site::Resolved place = site::resolve(path);
     struct stat status{};
     if (stat(place.path.c_str(), &status) != 0 || !S_ISREG(status.st_mode) || access(place.path.c_str(), X_OK) != 0) {
         return;
@@ -93,7 +93,7 @@ void Observer::see_program(const std::string &path, int depth) {
 }
 
 void Observer::see(Use use, const std::string &path) {
-    const policy::Resolved place = policy::resolve(path);
+    const site::Resolved place = site::resolve(path);
     if (goes_through_descriptor(place)) {
         return;
     }

@@ -92,7 +92,7 @@ struct Learner {
             for (const std::string &file : files) {
                 const bool is_there = options.exists(file);
                 if (is_within(path, file) || (is_within(file, path) && (is_there || use == BH_WRITE))) {
-                    held.push_back(inert(name_of(file)));
+                    held.push_back(quote(name_of(file)));
                 }
                 if (is_there && path != file && is_within(file, path) && can_be_written_down(file) &&
                     !any_within(usage.rights, file, [&](unsigned rights) { return (rights & use) != 0; })) {
@@ -101,7 +101,7 @@ struct Learner {
             }
             if (!held.empty()) {
                 options.warn(notes.emplace_back(
-                    fmt::format("Check the grant of {}, which holds {}: {}", inert(path), what, joined(held, " "))));
+                    fmt::format("Check the grant of {}, which holds {}: {}", quote(path), what, joined(held, " "))));
             }
         }
     }
@@ -119,7 +119,7 @@ std::string list_text(Kind kind, const Grants &grants, const Entries &kept, cons
         if (made.contains(path)) {
             comment = "  # the command made it; it must exist when the sandbox starts";
         } else if (evidence.example != path) {
-            comment = fmt::format("  # {}{}", inert(evidence.example.substr(path.size() + 1)),
+            comment = fmt::format("  # {}{}", quote(evidence.example.substr(path.size() + 1)),
                                   evidence.count > 1 ? fmt::format(" and {} more", evidence.count - 1) : "");
         }
         text += fmt::format("    - {}{}\n", yaml_scalar(path), comment);
@@ -150,7 +150,7 @@ std::string learned_policy(const Usage &usage, const LearnOptions &options) {
             std::erase(kept.presets, "gpu");
             kept.presets.emplace_back("gpu");
         } else if (place == "/") {
-            notes.push_back(fmt::format("{} was used, and is left out: it would grant everything", inert(path)));
+            notes.push_back(fmt::format("{} was used, and is left out: it would grant everything", quote(path)));
         } else if ((missing & BH_CONNECT) != 0) {
             lists[Kind::socket][std::string(place)] = {1, path};
         } else {

@@ -118,7 +118,7 @@ Result<int> spawn_and_wait(std::vector<std::string> &command, int output) {
     const int code = posix_spawnp(&pid, arguments[0], &actions, nullptr, arguments.data(), environ);
     posix_spawn_file_actions_destroy(&actions);
     if (code != 0) {
-        return fail_with(code, "cannot execute {}", inert(command[0]));
+        return fail_with(code, "cannot execute {}", quote(command[0]));
     }
     int result = 0;
     int status = 0;

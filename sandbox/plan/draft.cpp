@@ -11,7 +11,7 @@ policy::RuleSet with_private(const policy::Entries &entries) {
 
 // A Landlock ruleset cannot grow. Beside the agent it takes in the partitioned directories
 // whole, so that a root made later is reachable, and leaves the projects in them to bpf.
-void add_partitions(const control::ProjectInfo &project, policy::RuleSet &rules) {
+void add_partitions(const api::ProjectInfo &project, policy::RuleSet &rules) {
     for (const std::string &directory : project.partitions) {
         rules[directory] = {policy::read_write_rights, "partitioned"};
     }
@@ -60,7 +60,7 @@ policy::Subject Draft::subject(const policy::Mounts &node) const {
 }
 
 policy::Subject Draft::subject_within(policy::Confinement confinement, const policy::Mounts &node) const {
-    policy::ProjectTerms terms{project.name, project.mode()};
+    policy::ProjectTerms terms{project.name, project.mode};
     if (has_project_rules) {
         terms.entries = project.entries;
         add_partitions(project, confinement.grants);
@@ -100,7 +100,7 @@ MountPlan Draft::plan_mounts(const policy::Node *node, const Enforcers &enforcer
                      subject(known.mounts),
                      {},
                      private_directories(),
-                     node != nullptr && (own || !project.audit),
+                     node != nullptr && (own || project.is_enforced()),
                      to_cover,
                      enforcers};
     goals.landlock = sets_of(goals.subject);

@@ -1,13 +1,13 @@
 // A sandbox's rules and its project's, in the forms that the layers and the decision take.
 #pragma once
 
-#include "agent/control/protocol.h"
+#include "api/protocol.h"
 #include "sandbox/plan/mount_plan.h"
 
 namespace bulkhead::sandbox {
 
 struct Draft {
-    const control::ProjectInfo &project;
+    const api::ProjectInfo &project;
     bool has_project_rules = false; // false where an outer launcher or the scheduler has seen to them
     std::vector<policy::View> views;
     std::optional<policy::Entries> own; // none where the project's rules stand alone

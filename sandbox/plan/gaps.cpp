@@ -55,7 +55,7 @@ Gaps gaps_without_mounts(const Layers &layers, const policy::Entries &entries, c
     PathMap<std::vector<std::string>> directories; // by origin
     for (const policy::Entry &entry : entries) {
         if (entry.kind == policy::Kind::private_tmp) {
-            directories[entry.origin.text()].push_back(inert(entry.path));
+            directories[entry.origin.text()].push_back(quote(entry.path));
         }
     }
     for (const auto &[origin, paths] : directories) {

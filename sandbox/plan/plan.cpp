@@ -22,10 +22,10 @@ void add_new(auto &list, const auto &more) {
 }
 
 bool hides_roots(const Host &host) {
-    return !host.layers.bpf && host.project.mode() != policy::Mode::audit;
+    return !host.layers.bpf && host.project.mode != policy::Mode::audit;
 }
 
-Draft draft_of(const Plan &plan, const control::ProjectInfo &project, const std::optional<Entries> &own) {
+Draft draft_of(const Plan &plan, const api::ProjectInfo &project, const std::optional<Entries> &own) {
     return {project, !plan.spec.options.project.empty() && !project.caller_is_nested, plan.host.views, own,
             plan.host.to_cover};
 }
@@ -113,18 +113,18 @@ Gaps gaps_of(const Plan &plan, const Supervision &wanted) {
     add_new(gaps, gaps_without_mounts(layers, host.project.entries, host.project.views));
     add_new(gaps, gaps_without_mounts(layers, host.own.value_or(Entries()), {}));
     for (const std::string &path : plan.mounts.missing) {
-        gaps.push_back({GapKind::unavailable, fmt::format("{} does not exist, so it cannot be private", inert(path))});
+        gaps.push_back({GapKind::unavailable, fmt::format("{} does not exist, so it cannot be private", quote(path))});
     }
     if (!layers.no_containers.empty()) {
         gaps.push_back(
             {GapKind::unavailable, "preset containers: no container can start, since " + layers.no_containers});
     }
-    if (const control::ProjectInfo &project = host.project; project.audit) {
-        gaps.push_back(
-            {GapKind::mode,
-             fmt::format("project {} is in {} mode: {}{}", project.name, mode_name(project.mode()),
-                         project.is_kept_apart ? "only other projects' files are refused" : "nothing is refused",
-                         plan.spec.has_rules ? ", but for what the sandbox's own rules refuse" : "")});
+    if (const api::ProjectInfo &project = host.project; !project.is_enforced()) {
+        gaps.push_back({GapKind::mode,
+                        fmt::format("project {} is in {} mode: {}{}", project.name, mode_name(project.mode),
+                                    project.mode == policy::Mode::ownership ? "only other projects' files are refused"
+                                                                            : "nothing is refused",
+                                    plan.spec.has_rules ? ", but for what the sandbox's own rules refuse" : "")});
     }
     return gaps;
 }
@@ -173,12 +173,12 @@ Result<> refuse_directory(const Plan &plan) {
     if (const auto *hiding = plan.subject.mounts.private_at(directory);
         hiding != nullptr && hiding->first != directory) {
         return fail("{0}: the working directory {1} lies in the private {2}; start in another, or add --rw {1}",
-                    hiding->second.origin, inert(directory), inert(hiding->first));
+                    hiding->second.origin, quote(directory), quote(hiding->first));
     }
     const policy::Node unowned{bare_node().owners, plan.host.mounts, bare_node().agent_files};
     const policy::Verdict verdict = decide(unowned, plan.subject, {policy::Action::read, directory});
     if (verdict.reason == BH_DENIED && verdict.is_enforced) {
-        return fail("the working directory {} is denied ({}); start in another, or {}", inert(directory),
+        return fail("the working directory {} is denied ({}); start in another, or {}", quote(directory),
                     verdict.rules.front(), verdict.remedy);
     }
     return {};
@@ -215,14 +215,14 @@ std::vector<std::string> Plan::layer_names() const {
 Plan make_plan(Spec spec, Host host) {
     Plan plan{std::move(spec), std::move(host)};
     const Layers &layers = plan.host.layers;
-    plan.enforces = plan.spec.has_rules || !plan.host.project.audit;
+    plan.enforces = plan.spec.has_rules || plan.host.project.is_enforced();
 
     const Draft exact = draft_of(plan, plan.host.project, plan.host.own);
     MountPlan mounts = mounts_for(plan, exact);
     const Supervision wanted = supervision_wanted(plan, mounts.narrowed);
 
     // Without the supervisor, the matches that exist stand for the patterns.
-    control::ProjectInfo matched = plan.host.project;
+    api::ProjectInfo matched = plan.host.project;
     matched.entries = plan.host.project_matches.value_or(matched.entries);
     const bool uses_matches = plan.host.project_matches && wanted.has_files();
     const Draft draft = uses_matches ? draft_of(plan, matched, plan.host.own_matches) : exact;

@@ -3,6 +3,7 @@
 #include "base/storage.h"
 #include "base/text.h"
 #include "base/users.h"
+#include "config/files.h"
 #include "policy/decision/presets.h"
 #include "policy/format/typed_name.h"
 
@@ -20,8 +21,8 @@ std::string outer_project() {
 }
 
 Result<policy::Config> load_without_waiting(const std::string &directory) {
-    policy::wait_only_for(directory);
-    return policy::load_config(directory);
+    site::probe_mounts_except(directory);
+    return config::load_config(directory);
 }
 
 Result<> check_member(const policy::Project &project) {
@@ -41,7 +42,7 @@ Result<Context> context_of_no_project(const Options &options) {
         return context;
     }
     const auto config = load_without_waiting(options.config_directory);
-    auto site = config ? policy::resolve_site(*config) : Failure(config.error());
+    auto site = config ? site::resolve_site(*config) : Failure(config.error());
     if (!site && options.is_config_named && context.project.name.empty()) {
         return Failure(site.error());
     }
@@ -64,7 +65,7 @@ Result<Context> context_of_project(const Options &options) {
     const auto found = config.projects.find(options.project);
     if (found == config.projects.end()) {
         const std::string hint = policy::project_hint(config, options.project);
-        return fail("there is no project {} in {}{}", inert(options.project), inert(options.config_directory),
+        return fail("there is no project {} in {}{}", quote(options.project), quote(options.config_directory),
                     hint.empty() ? "; `bulkhead project list` shows those there, and --config names another folder"
                                  : hint);
     }
@@ -73,11 +74,11 @@ Result<Context> context_of_project(const Options &options) {
         TRY(check_member(project));
     }
     for (const policy::Entry &entry : project.entries()) { // its own storage is worth waiting for
-        os::insist_on(policy::resolve(entry.path).path);
+        os::wait_for_mount(site::resolve(entry.path).path);
     }
-    policy::Site site = TRY(policy::resolve_site(config));
+    site::Site site = TRY(site::resolve_site(config));
     Context context{.project = describe_project(site, project),
-                    .notes = policy::resolve_for_project(project.entries(), site.resolutions).flaws};
+                    .notes = site::resolve_for_project(project.entries(), site.resolutions).flaws};
     context.owners = std::move(site.owners);
     return context;
 }
@@ -88,9 +89,9 @@ bool wants_layer(const Options &options, std::string_view layer) {
     return options.layers.empty() || std::ranges::count(options.layers, layer) != 0;
 }
 
-Result<Context> find_context(const Options &options, Result<control::Client> *agent) {
+Result<Context> find_context(const Options &options, Result<api::Client> *agent) {
     if (agent != nullptr && *agent) {
-        return Context{.has_agent = true, .project = TRY((*agent)->call(control::ProjectRequest{options.project}))};
+        return Context{.has_agent = true, .project = TRY((*agent)->call(api::ProjectRequest{options.project}))};
     }
     if (agent != nullptr && !options.layers.empty()) {
         return fail("a chosen layer is missing: {}; change --layers, or leave it out", agent->error().message);
@@ -105,9 +106,9 @@ Result<Context> find_context(const Options &options, Result<control::Client> *ag
     return context;
 }
 
-control::ProjectInfo describe_project(const policy::Site &site, const policy::Project &project) {
-    control::ProjectInfo info{.name = project.name, .entries = site.entries_of(project), .views = project.views};
-    info.set_mode(project.mode);
+api::ProjectInfo describe_project(const site::Site &site, const policy::Project &project) {
+    api::ProjectInfo info{.name = project.name, .entries = site.entries_of(project), .views = project.views};
+    info.mode = project.mode;
     info.has_containers = project.filesystem.includes(policy::containers_preset);
     return info;
 }

@@ -55,7 +55,7 @@ Result<Identity> choose_identity(const std::string &user, const std::string &gro
     }
     identity.is_switch = chosen.uid != own.uid || chosen.gid != own.gid;
     if (identity.is_switch && own.uid != 0) {
-        return fail("only root can run a command as {}", inert(chosen.uid != own.uid ? user : "group " + group));
+        return fail("only root can run a command as {}", quote(chosen.uid != own.uid ? user : "group " + group));
     }
     return identity;
 }

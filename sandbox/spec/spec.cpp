@@ -2,6 +2,7 @@
 
 #include "base/cgroups.h"
 #include "base/text.h"
+#include "config/files.h"
 #include "policy/decision/patterns.h"
 #include "policy/decision/presets.h"
 #include "sandbox/spec/home.h"
@@ -32,14 +33,14 @@ void keep_checkout_apart(const std::string &top, Spec &spec) {
     }
 }
 
-Result<> read_policy(const control::ProjectInfo &project, Spec &spec) {
+Result<> read_policy(const api::ProjectInfo &project, Spec &spec) {
     const Options &options = spec.options;
     if (options.policy_file.empty() && options.user.empty()) {
         return {}; // nothing needs the name service, which may be far away
     }
     std::optional<policy::Document> document;
     if (!options.policy_file.empty()) {
-        document = TRY(policy::read_yaml(options.policy_file));
+        document = TRY(config::read_yaml(options.policy_file));
         spec.policy = TRY(policy::parse_sandbox_policy(*document, policy::unexpanded_variables()));
     }
     const bool is_self = options.user == "self" || (options.user.empty() && options.is_preview && geteuid() != 0);
@@ -86,7 +87,7 @@ Result<> add_flags(Spec &spec) {
                                             {"--private ", Kind::private_tmp, &options.private_directories},
                                             {"--socket ", Kind::socket, &options.sockets}}) {
         for (const std::string &text : *paths) {
-            const std::string origin = flag + inert(text.substr(0, 100));
+            const std::string origin = flag + quote(text.substr(0, 100));
             const auto entries = policy::parse_entries(kind, text, origin, whole_path);
             if (!entries) {
                 return fail("{}: {}", origin, entries.error().message);
@@ -106,7 +107,7 @@ Result<> add_flags(Spec &spec) {
 
 policy::RuleSet resolved_rules(Entries entries) {
     for (Entry &entry : entries) {
-        entry.path = policy::resolve_for_others(entry.path).path;
+        entry.path = site::resolve_for_others(entry.path).path;
     }
     return policy::compile_rules(entries);
 }
@@ -143,7 +144,7 @@ Result<> add_workdir(Spec &spec) {
 }
 
 // For flags that only take away or add a preset, which would otherwise leave nothing of the project's paths.
-void add_projects_rules(const control::ProjectInfo &project, Spec &spec) {
+void add_projects_rules(const api::ProjectInfo &project, Spec &spec) {
     policy::Filesystem &own = spec.policy.filesystem;
     if (project.has_containers && !own.includes(policy::containers_preset)) {
         own.presets.emplace_back(policy::containers_preset);
@@ -161,11 +162,11 @@ void add_projects_rules(const control::ProjectInfo &project, Spec &spec) {
 }
 
 // So that it cannot widen its own next run.
-void protect_own_files(const control::ProjectInfo &project, bool has_agent, Spec &spec) {
+void protect_own_files(const api::ProjectInfo &project, bool has_agent, Spec &spec) {
     const Options &options = spec.options;
     Entries &entries = spec.has_rules ? spec.policy.filesystem.entries : spec.project_additions;
     const auto protect = [&](const std::string &path, const char *origin) {
-        const policy::Resolved place = policy::resolve(whole_path(path).value_or("/proc/self"));
+        const site::Resolved place = site::resolve(whole_path(path).value_or("/proc/self"));
         if (place.error != 0 || place.is_per_process()) {
             return;
         }
@@ -182,7 +183,7 @@ void protect_own_files(const control::ProjectInfo &project, bool has_agent, Spec
     if (options.config_directory.empty() || (has_agent && !spec.has_rules)) { // the agent protects its own
         return;
     }
-    const std::string folder = policy::resolve(whole_path(options.config_directory).value_or("/")).path;
+    const std::string folder = site::resolve(whole_path(options.config_directory).value_or("/")).path;
     const auto is_listed = [&](const Entry &entry) { return entry.kind == Kind::read_write && entry.path == folder; };
     for (const char *part : std::ranges::any_of(spec.has_rules ? entries : project.entries, is_listed)
                                 ? std::vector{"/agent.yaml", "/projects"}
@@ -196,10 +197,10 @@ Result<> add_developers_rules(Spec &spec) {
     const std::string home = home_of(spec);
     for (const Entry &entry : entries) {
         if (entry.kind == Kind::read_write && entry.path == spec.directory && !home.empty() &&
-            is_within(policy::resolve(home).path, entry.path) && !spec.to_make.contains(entry.path)) {
+            is_within(site::resolve(home).path, entry.path) && !spec.to_make.contains(entry.path)) {
             return fail("{}: {} holds your home directory, with its keys and start-up files; start in a checkout, or "
                         "name it with --rw",
-                        entry.origin, inert(entry.path));
+                        entry.origin, quote(entry.path));
         }
     }
     const GitConfig global = global_git_config(home);
@@ -225,7 +226,7 @@ bool narrows_project(const Options &options) {
 }
 
 Result<Spec> read_spec(const Options &options, const Context &context) {
-    const control::ProjectInfo &project = context.project;
+    const api::ProjectInfo &project = context.project;
     std::error_code deleted;
     Spec spec{.options = options,
               .has_rules = options.project.empty() || narrows_project(options),
@@ -248,11 +249,11 @@ Result<Spec> read_spec(const Options &options, const Context &context) {
     return spec;
 }
 
-Result<policy::RuleSet> nested_rules(const Options &options, const policy::OnDisk &on_disk) {
+Result<policy::RuleSet> nested_rules(const Options &options, const site::OnDisk &on_disk) {
     const Spec spec = TRY(read_spec(options, {.project = {.name = options.project}}));
     Entries entries = spec.policy.filesystem.with_presets();
     std::ranges::copy(spec.git ? spec.git->unsupervised : Entries(), std::back_inserter(entries));
-    return policy::compile_rules(TRY(policy::resolve_for_sandbox(entries, false, on_disk)).entries);
+    return policy::compile_rules(TRY(site::resolve_for_sandbox(entries, false, on_disk)).entries);
 }
 
 bool names_a_file(std::string_view text) {

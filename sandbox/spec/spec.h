@@ -25,7 +25,7 @@ Result<Spec> read_spec(const Options &options, const Context &context);
 bool narrows_project(const Options &options);
 
 // The rules that they would add to a process that is confined already, and so cannot mount.
-Result<policy::RuleSet> nested_rules(const Options &options, const policy::OnDisk &on_disk);
+Result<policy::RuleSet> nested_rules(const Options &options, const site::OnDisk &on_disk);
 
 // Whether --rw makes a file of a missing path that is spelled so, and not a directory.
 bool names_a_file(std::string_view text);

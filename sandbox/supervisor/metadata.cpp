@@ -106,7 +106,7 @@ bool passes_the_rules_by(uint32_t magic, uint32_t request) {
     case BH_COMMAND('f', 133):     // FS_IOC_ENABLE_VERITY
         return true;
     default:
-        return bh_ioctl_kind(magic, request) == BH_IOCTL_REACHES_FURTHER;
+        return bh_ioctl_kind(magic, request) == BH_IOCTL_AFFECTS_OTHERS;
     }
 }
 

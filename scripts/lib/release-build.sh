@@ -9,7 +9,7 @@ build_release() {
     [ "$1" = shared ] || is_static=ON
     shift
     "$root/scripts/setup" build package
-    export CCACHE_DIR=$cache/ccache CCACHE_BASEDIR=$root
+    export CCACHE_DIR=$cache/ccache CCACHE_BASEDIR=$root CCACHE_SLOPPINESS=pch_defines,time_macros
     local -x DEB_BUILD_MAINT_OPTIONS=hardening=+all DEB_BUILD_PATH=$root
     flags="$(dpkg-buildflags --get CPPFLAGS) $(dpkg-buildflags --get CXXFLAGS) -fstack-clash-protection"
     case $(uname -m) in # Debian 12's flags lack these

@@ -1,6 +1,6 @@
 // Makes a store of denials over 30 days, of which 100 are project p0's and under an hour old.
 // Usage: fill_store STATE_DIRECTORY ROWS
-#include "agent/audit/store.h"
+#include "denials/store.h"
 
 namespace bulkhead::denials {
 namespace {

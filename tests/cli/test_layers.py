@@ -11,9 +11,9 @@ from conftest import BUILD
 
 @pytest.mark.parametrize("source, allowed, refused", [
     ("base/path.cpp", "base/text.h", "policy/decision/entry.h"),
-    ("policy/decision/decide.cpp", "base/text.h", "policy/folder/resolve.h"),
-    ("agent/slurm/jobs.cpp", "agent/maps/maps.h", "agent/kernel/maps.h"),
-    ("gateway/access.cpp", "agent/control/client.h", "sandbox/plan/plan.h"),
+    ("policy/decision/decide.cpp", "base/text.h", "site/resolve.h"),
+    ("agent/workloads/jobs.cpp", "agent/maps/maps.h", "agent/kernel/maps.h"),
+    ("gateway/access.cpp", "api/client.h", "sandbox/plan/plan.h"),
     ("agent/agent.cpp", "agent/kernel/maps.h", "cli/output.h")])
 def test_a_wrong_include_fails(source, allowed, refused):
     [entry] = [each for each in json.loads((BUILD / "compile_commands.json").read_text())

@@ -19,9 +19,9 @@ void try_headers(const std::string &input) {
     const auto range = gateway::range_to_send(request, file, size);
     require(!range || range->end <= size);
 
-    const std::string spelled = gateway::spelled_name(input);
-    require(is_utf8(spelled) && gateway::bytes_of_name(spelled) == input);
-    require(inert(input).find_first_of("\n\r\x1b") == std::string::npos);
+    const std::string spelled = gateway::escaped_name(input);
+    require(is_utf8(spelled) && gateway::unescaped_name(spelled) == input);
+    require(quote(input).find_first_of("\n\r\x1b") == std::string::npos);
     require(parse_duration(input).value_or(std::chrono::seconds()).count() >= 0);
     static_cast<void>(parse_size(input));
 }

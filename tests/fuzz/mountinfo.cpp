@@ -1,6 +1,6 @@
 // A mount table, and what is worked out from one. A workload chooses its containers' mount points and sources.
 #include "policy/decision/mounts.h"
-#include "policy/folder/second_mounts.h"
+#include "site/second_mounts.h"
 #include "tests/fuzz/targets.h"
 
 namespace bulkhead::fuzz {
@@ -12,7 +12,7 @@ void try_mountinfo(const std::string &input) {
     const policy::Mounts mounts(table);
     policy::Owners owners;
     require(owners.add_root("p", {policy::Kind::read_write, "/d/p"}).has_value());
-    policy::join_second_mounts(table, owners);
+    site::join_second_mounts(table, owners);
     for (const os::Mount &mount : table) {
         require(os::mount_at(table, mount.point).point == mount.point);
         for (const policy::Trail &trail : mounts.trails_to(child_of(mount.point, "file"))) {

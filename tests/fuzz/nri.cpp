@@ -1,5 +1,5 @@
 // The input as the runtime's bytes, and then as a well-framed call: its method on the first line, and its payload.
-#include "agent/kubernetes/plugin.h"
+#include "plugins/kubernetes/plugin.h"
 #include "tests/fuzz/targets.h"
 
 #include <arpa/inet.h>

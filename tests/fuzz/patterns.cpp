@@ -12,7 +12,7 @@ void try_patterns(const std::string &input) {
     if (!file || lines.size() > most_lines) {
         return;
     }
-    std::vector<maps::NumberedPattern> patterns;
+    std::vector<compile::NumberedPattern> patterns;
     unsigned expected = BH_RIGHTS;
     for (uint32_t number = 1; number < lines.size(); number++) {
         if (const auto path = policy::parse_path_or_pattern(lines[number], true, normal_path);
@@ -25,7 +25,7 @@ void try_patterns(const std::string &input) {
             patterns.push_back({pattern, rights, number});
         }
     }
-    if (const auto automaton = maps::compile_patterns(patterns)) {
+    if (const auto automaton = compile::compile_patterns(patterns)) {
         require(run_automaton(*automaton, *file, max_path_depth + 1).rights == expected);
     }
 }

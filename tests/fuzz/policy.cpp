@@ -1,12 +1,12 @@
 // The input as a sandbox policy, as agent.yaml and as a project file, which is then edited.
+#include "config/project_edit.h"
 #include "policy/decision/rules.h"
-#include "policy/folder/project_edit.h"
 #include "tests/fuzz/targets.h"
 
 namespace bulkhead::fuzz {
 
 void try_policy(const std::string &input) {
-    using namespace policy;
+    using namespace config;
     const auto document = parse_yaml(input, "f.yaml");
     if (!document) {
         return;

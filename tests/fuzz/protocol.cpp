@@ -1,11 +1,11 @@
 // What the agent accepts from its socket must survive being written and read again.
-#include "agent/control/protocol.h"
+#include "api/protocol.h"
 #include "tests/fuzz/targets.h"
 
 namespace bulkhead::fuzz {
 
 void try_protocol(const std::string &input) {
-    using namespace control;
+    using namespace api;
     const auto request = decode_request(input);
     if (!request) {
         encode(Result<Reply>(Failure(request.error())));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdlib>
+#include <map>
 #include <string>
 
 namespace bulkhead::fuzz {
@@ -21,5 +22,10 @@ void try_nri(const std::string &input);
 void try_patterns(const std::string &input);
 void try_policy(const std::string &input);
 void try_protocol(const std::string &input);
+
+inline const std::map<std::string, void (*)(const std::string &)> targets = {
+    {"git", try_git},           {"headers", try_headers},     {"log", try_log},
+    {"map", try_map},           {"mountinfo", try_mountinfo}, {"nri", try_nri},
+    {"patterns", try_patterns}, {"policy", try_policy},       {"protocol", try_protocol}};
 
 } // namespace bulkhead::fuzz

@@ -208,7 +208,7 @@ def test_1000_saves_beside_a_loop_of_unknown_projects_give_no_wrong_verdict(node
     node.clear()
 
 
-def test_damage_in_the_middle_of_the_store_is_set_aside_with_the_rest_kept(node):
+def test_damage_in_the_middle_of_the_store_sets_it_aside_whole(node):
     agent = node.use(PROJECTS, {"retention": {"max_age": "1d"}})
     child(lambda: [outcome(read, Q1 / f"{number:0200}") for number in range(300)], new_cgroup(project="P"))
     agent.denials()
@@ -219,9 +219,9 @@ def test_damage_in_the_middle_of_the_store_is_set_aside_with_the_rest_kept(node)
     page = sound.index(f"{150:0200}".encode()) // 4096 * 4096
     (agent.state / "denials.db").write_bytes(sound[:page] + bytes(4096) + sound[page + 4096:])
     agent.start()
-    after = stored()
-    assert len(before) - 20 < len(after) < len(before) and all(row in before for row in after)
-    assert f"{len(after)} rows were saved" in agent.errors.read_text()
+    [aside] = agent.state.glob("denials.db.damaged-*[0-9]")
+    assert before and not stored() and f"it is kept as {aside}" in agent.errors.read_text()
+    assert f"{299:0200}".encode() in aside.read_bytes()
 
 
 def test_a_state_directory_on_nfs_is_named_as_unsafe(node, mounts):

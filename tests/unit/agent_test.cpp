@@ -1,8 +1,9 @@
-#include "agent/audit/denial_json.h"
-#include "agent/control/protocol.h"
-#include "agent/maps/tree.h"
 #include "agent/metrics/health.h"
+#include "agent/workloads/events.h"
+#include "api/protocol.h"
 #include "base/cgroups.h"
+#include "compile/tree.h"
+#include "denials/denial_json.h"
 #include "tests/unit/helpers.h"
 
 #include <random>
@@ -17,16 +18,16 @@ TEST(Protocol, CarriesAnyBytesOfAName) {
     for (int round = 0; round < 200; round++) {
         std::string name(1 + random() % 40, ' ');
         std::ranges::generate(name, [&] { return static_cast<char>(1 + random() % 255); });
-        const std::string line = control::encode(control::Request(control::BindRequest{"p", name}));
+        const std::string line = api::encode(api::Request(api::BindRequest{"p", name}));
         EXPECT_EQ(line.find('\n'), line.size() - 1);
-        EXPECT_EQ(std::get<control::BindRequest>(must(control::decode_request(line))).cgroup, name);
+        EXPECT_EQ(std::get<api::BindRequest>(must(api::decode_request(line))).cgroup, name);
     }
 }
 
 TEST(Protocol, RefusesWhatIsNoRequest) {
     for (const std::string &line : {""s, "{}"s, R"({"type":"bind"})"s, R"({"type":7})"s,
                                     R"({"type":"denials","after":1e40})"s, std::string(100000, '[')}) {
-        EXPECT_THAT(error_of(control::decode_request(line)), HasSubstr("bad message"));
+        EXPECT_THAT(error_of(api::decode_request(line)), HasSubstr("bad message"));
     }
 }
 
@@ -51,9 +52,9 @@ TEST(Cgroups, AreFoundOnAHybridHost) {
 }
 
 TEST(Tree, GivesOwnersByWholeNames) {
-    const auto at = [](std::vector<std::string> names) { return maps::Location{{{1, 2}, std::move(names)}}; };
+    const auto at = [](std::vector<std::string> names) { return compile::Location{{{1, 2}, std::move(names)}}; };
     const std::string chunk(BH_CHUNK, 'n');
-    maps::Tree tree;
+    compile::Tree tree;
     tree.add(at({"d", chunk}), {.flags = BH_EDGE_VALUE, .value = 5});
     EXPECT_EQ(tree.owner_at(at({"d", chunk, "file"})), 5);
     EXPECT_EQ(tree.owner_at(at({"d", chunk + "n"})), 0);
@@ -67,15 +68,18 @@ TEST(Denial, BecomesOneLineOfAsciiWhateverItsPathHolds) {
     registry.set_project(1, "p");
     const std::string texts = "a\n\x1b\xff\0dir\0"s;
     const auto end = static_cast<__u16>(texts.size());
+    compile::Generation generation;
+    const uint32_t rule = generation.add_rule(1, "/dir", "p.yaml:3");
+    registry.add_rules(generation.rule_origins, true);
     const bh_event event{.project = 1,
-                         .rule = registry.add_project_rule(1, "/dir", "p.yaml:3"),
+                         .rule = rule,
                          .path_end = end,
                          .rest_end = end,
                          .exe_end = end,
                          .set = 1,
                          .reason = BH_READ_ONLY,
                          .has_path = 1};
-    EXPECT_THAT(denials::json_line(denials::decode(event, texts, registry)),
+    EXPECT_THAT(denials::json_line(daemon::decode_event(event, texts, registry)),
                 testing::AllOf(HasSubstr(R"("path":"/dir/a\n\u001b\ufffd")"), HasSubstr(R"("rule":"p.yaml:3")"),
                                HasSubstr(R"("reason":"read_only")"), testing::MatchesRegex("[ -~]+\n")));
 }

@@ -1,10 +1,10 @@
 #include "policy/decision/decide.h"
-#include "policy/folder/resolve.h"
+#include "site/resolve.h"
 #include "tests/unit/helpers.h"
 
 #include <random>
 
-namespace bulkhead::policy {
+namespace bulkhead::config {
 namespace {
 
 RuleSet rules_of(const std::string &section) {
@@ -145,4 +145,4 @@ TEST(Resolve, FollowsASymlinkUnlessTheWorkloadCouldReplaceIt) {
 }
 
 } // namespace
-} // namespace bulkhead::policy
+} // namespace bulkhead::config

@@ -1,12 +1,12 @@
+#include "config/project_edit.h"
 #include "policy/decision/rules.h"
-#include "policy/folder/project_edit.h"
-#include "policy/format/losses.h"
+#include "policy/format/removals.h"
 #include "sandbox/learn/policy.h"
 #include "tests/unit/helpers.h"
 
 #include <random>
 
-namespace bulkhead::policy {
+namespace bulkhead::config {
 namespace {
 
 std::string edited(const std::string &text, decltype(add_root) edit, const std::string &path) {
@@ -111,4 +111,4 @@ TEST(Learning, GrantsAllThatWasUsedInFewLinesAndNeverATopDirectory) {
 }
 
 } // namespace
-} // namespace bulkhead::policy
+} // namespace bulkhead::config

@@ -1,12 +1,12 @@
-#include "agent/control/json.h"
-#include "agent/projects/limits.h"
+#include "api/json.h"
+#include "compile/limits.h"
 #include "policy/decision/decide.h"
 #include "tests/unit/helpers.h"
 #include "tests/unit/run_automaton.h"
 
 #include <random>
 
-namespace bulkhead::policy {
+namespace bulkhead::config {
 namespace {
 
 constexpr std::string_view checkout_rules = "read_write: [/w], deny: [/w/**/.env*], read_only: [/w/**/.git/hooks], "
@@ -118,7 +118,7 @@ TEST(Exceptions, AreRefusedAsPlainPathsAndWhereTheyLeaveNothingOfAPattern) {
 }
 
 TEST(Exceptions, LeaveTheOtherKindsTheirNumbersOnTheSocket) {
-    EXPECT_EQ(nlohmann::json({Kind::socket, Kind::terminals, Kind::way, Kind::except}).dump(), "[5,6,9,10]");
+    EXPECT_EQ(nlohmann::json({Kind::socket, Kind::terminals, Kind::ancestor, Kind::except}).dump(), "[5,6,9,10]");
     EXPECT_EQ(nlohmann::json(8).get<Kind>(), Kind::share);
 }
 
@@ -129,12 +129,12 @@ TEST(ExceptionsProperty, TheAutomatonFindsTheOutermostMatch) {
     const std::vector<std::string> names = {"a", "b", "ab", "ba", "c", "cc", "cc", ".snap"};
     std::set<size_t> seen;
     for (int round = 0; round < 60; round++) {
-        std::vector<maps::NumberedPattern> exceptions;
+        std::vector<compile::NumberedPattern> exceptions;
         exceptions.reserve(2);
         for (int count = 0; count < 2; count++) {
             exceptions.push_back({{"/", random() % 2 == 0 ? "" : one_of(globs), one_of(globs)}, 0, 0});
         }
-        const maps::Automaton automaton = must(compile_exceptions(exceptions));
+        const compile::Automaton automaton = must(compile_exceptions(exceptions));
         for (int trial = 0; trial < 30; trial++) {
             const std::string file =
                 fmt::format("/{}/{}/{}/{}", one_of(names), one_of(names), one_of(names), one_of(names));
@@ -150,12 +150,12 @@ TEST(ExceptionsProperty, TheAutomatonFindsTheOutermostMatch) {
 }
 
 TEST(SandboxLimits, RefuseWhatIsTooIntricateForTheAgent) {
-    EXPECT_EQ(error_of(daemon::check_sandbox_limits(entries_of(std::string(checkout_rules)))), "no error");
+    EXPECT_EQ(error_of(compile::check_sandbox_limits(entries_of(std::string(checkout_rules)))), "no error");
     for (const char *key : {"deny", "except"}) {
         const Entries entries = entries_of(fmt::format("{}: ['/w/**/*a{}']", key, std::string(14, '?')));
-        EXPECT_THAT(error_of(daemon::check_sandbox_limits(entries)), HasSubstr("in /w are too intricate"));
+        EXPECT_THAT(error_of(compile::check_sandbox_limits(entries)), HasSubstr("in /w are too intricate"));
     }
 }
 
 } // namespace
-} // namespace bulkhead::policy
+} // namespace bulkhead::config

@@ -148,19 +148,20 @@ struct FakeLocator final : maps::Locator {
     uint64_t last = 1;
     std::string mount_point = "/nowhere";
 
-    static maps::Location at(const std::string &path) { return {{{1, 2}, split(path, '/')}}; }
+    static compile::Location at(const std::string &path) { return {{{1, 2}, split(path, '/')}}; }
 
-    Result<maps::Location> of_descriptor(int /*peer*/, int /*fd*/, const std::vector<std::string> &beneath) override {
+    Result<compile::Location> of_descriptor(int /*peer*/, int /*fd*/,
+                                            const std::vector<std::string> &beneath) override {
         return at(joined(beneath, "/"));
     }
-    Result<maps::Location> of_private(int /*peer*/, int /*fd*/) override {
+    Result<compile::Location> of_private(int /*peer*/, int /*fd*/) override {
         mounted.insert(++last);
-        return maps::Location{{{BH_PRIVATE_FILESYSTEM | last, 1}, {}}};
+        return compile::Location{{{BH_PRIVATE_FILESYSTEM | last, 1}, {}}};
     }
     [[nodiscard]] std::set<uint64_t> filesystems() const override { return mounted; }
     [[nodiscard]] uint64_t last_filesystem() const override { return last; }
-    Result<maps::Location> of_path(const std::string &path) override {
-        maps::Location location = at(path);
+    Result<compile::Location> of_path(const std::string &path) override {
+        compile::Location location = at(path);
         if (is_within(path, mount_point)) {
             location.insert(location.begin(), {{99, 2}, split(path.substr(mount_point.size()), '/')});
         }
@@ -168,7 +169,7 @@ struct FakeLocator final : maps::Locator {
     }
 };
 
-struct FakeHandover final : maps::Handover {
+struct FakeHandover final : maps::PinnedStore {
     explicit FakeHandover(Faults &faults) : faults(faults) {}
 
     Faults &faults;
@@ -189,7 +190,7 @@ struct FakeEdges final : maps::Edges {
     explicit FakeEdges(Faults &faults) : faults(faults) {}
 
     Faults &faults;
-    std::map<std::string, maps::Edge> entries;
+    std::map<std::string, compile::Edge> entries;
     uint32_t last = 0;
 
     static std::string bytes(const bh_edge_key &key) { return {reinterpret_cast<const char *>(&key), sizeof(key)}; }
@@ -200,8 +201,8 @@ struct FakeEdges final : maps::Edges {
         last = node;
         return {};
     }
-    Result<> insert(std::span<const maps::Edge> edges, uint32_t first_node) override {
-        for (maps::Edge edge : edges) {
+    Result<> insert(std::span<const compile::Edge> edges, uint32_t first_node) override {
+        for (compile::Edge edge : edges) {
             TRY(faults.step());
             edge.key.node += first_node;
             edge.value.node += first_node;
@@ -213,14 +214,14 @@ struct FakeEdges final : maps::Edges {
         entries.erase(bytes(key));
         faults.on_step();
     }
-    void erase_if(const std::function<bool(const maps::Edge &)> &test) override {
+    void erase_if(const std::function<bool(const compile::Edge &)> &test) override {
         std::erase_if(entries, [&](const auto &entry) { return test(entry.second); });
     }
     [[nodiscard]] std::optional<bh_edge> find(const bh_edge_key &key) const override {
         return entries.contains(bytes(key)) ? std::optional(entries.at(bytes(key)).value) : std::nullopt;
     }
-    [[nodiscard]] std::vector<maps::Edge> all() const override {
-        std::vector<maps::Edge> edges;
+    [[nodiscard]] std::vector<compile::Edge> all() const override {
+        std::vector<compile::Edge> edges;
         std::ranges::transform(entries, std::back_inserter(edges), [](const auto &entry) { return entry.second; });
         return edges;
     }
@@ -231,17 +232,17 @@ struct FakeGenerations final : maps::Generations {
     explicit FakeGenerations(Faults &faults) : faults(faults) {}
 
     Faults &faults;
-    std::map<std::pair<uint32_t, uint32_t>, bh_pattern> patterns; // by generation and index
+    std::map<std::pair<uint32_t, uint32_t>, bh_glob> patterns; // by generation and index
     uint32_t generation = 0;
     bool amended = false;
     std::set<uint32_t> filter;
 
-    Result<> add_pattern(const bh_pattern_key &key, const bh_pattern &pattern) override {
+    Result<> add_pattern(const bh_glob_key &key, const bh_glob &pattern) override {
         TRY(faults.step());
         patterns[{key.owners, key.index}] = pattern;
         return {};
     }
-    void erase_pattern(const bh_pattern_key &key) override { patterns.erase({key.owners, key.index}); }
+    void erase_pattern(const bh_glob_key &key) override { patterns.erase({key.owners, key.index}); }
     void add_to_filter(std::span<const uint32_t> slots, bool /*has_partitions*/) override {
         filter.insert(slots.begin(), slots.end());
     }
@@ -266,7 +267,7 @@ struct FakeKernel {
     FakeCgroups cgroups;
     FakeBindings bindings{cgroups, faults};
     FakeLocator locator;
-    FakeHandover handover{faults};
+    FakeHandover pinned_store{faults};
     FakeEdges edges{faults};
     FakeGenerations generations{faults};
 };

@@ -33,7 +33,7 @@ struct Node : FakeNode {
 
     [[nodiscard]] size_t size_of(uint32_t node) const {
         size_t size = 0;
-        for (const maps::Edge &edge : kernel.edges.all()) {
+        for (const compile::Edge &edge : kernel.edges.all()) {
             size += edge.key.node == node ? 1 + size_of(edge.value.node) : 0;
         }
         return size;
@@ -93,7 +93,7 @@ TEST(Faults, OfAReload) {
             EXPECT_EQ(configuration.reloads().error.empty(), result.has_value());
             EXPECT_EQ(node.agent->projects.find("r").has_value(), result.has_value());
             // The one step after the switch is the matching, and health says if that has failed.
-            EXPECT_EQ(configuration.anchor_error().empty(), !result || node.kernel.bindings.matched.size() == 1);
+            EXPECT_EQ(configuration.sync_error().empty(), !result || node.kernel.bindings.matched.size() == 1);
         });
 }
 
@@ -103,7 +103,7 @@ TEST(Faults, OfAnAmendmentAndOfTheAgentAfterIt) {
         fail_each_step(
             [](Node &node) -> Action {
                 node.move_a_root();
-                return [&node] { return node.agent->configuration.reload_if_changed(); };
+                return [&node] { return node.agent->configuration.reload(config::Trigger::request); };
             },
             ENOMEM,
             [&](Node &node, const std::string & /*before*/, const std::string &after, const Result<> &result) {
@@ -112,8 +112,8 @@ TEST(Faults, OfAnAmendmentAndOfTheAgentAfterIt) {
                 restarts ? node.restart() : must(node.agent->configuration.reload());
                 EXPECT_FALSE(node.kernel.generations.amended);
                 EXPECT_EQ(node.kernel.generations.patterns.size(), 3); // r's, and two for jobs
-                EXPECT_TRUE(std::ranges::none_of(node.kernel.edges.all(),
-                                                 [](const maps::Edge &edge) { return edge.key.text[BH_CHUNK] != 0; }));
+                EXPECT_TRUE(std::ranges::none_of(
+                    node.kernel.edges.all(), [](const compile::Edge &edge) { return edge.key.text[BH_CHUNK] != 0; }));
             });
     }
 }
@@ -141,19 +141,19 @@ TEST(Faults, ThatLastDoNotStopAStartAndEndByThemselves) {
     node.kernel.faults = {.code = ENOSPC, .is_lasting = true};
     node.restart();
     EXPECT_EQ(node.state(), before);
-    EXPECT_THAT(node.agent->configuration.anchor_error(), HasSubstr("the last agent's rules stay in force"));
+    EXPECT_THAT(node.agent->configuration.sync_error(), HasSubstr("the last agent's rules stay in force"));
     EXPECT_TRUE(node.agent->projects.find("q"));
     node.kernel.faults = {};
     node.agent->configuration.on_tick();
-    EXPECT_EQ(node.agent->configuration.anchor_error() + node.agent->configuration.reloads().error, "");
+    EXPECT_EQ(node.agent->configuration.sync_error() + node.agent->configuration.reloads().error, "");
 }
 
 TEST(Faults, OfASandbox) {
     fail_each_step(
         [](Node &node) -> Action {
-            return [&node, asker = node.process_in("/free", 1000)] {
+            return [&node, requester = node.process_in("/free", 1000)] {
                 return node.agent->launches.confine(
-                    asker, must(node.agent->projects.find("p")),
+                    requester, must(node.agent->projects.find("p")),
                     {.has_rules = true, .rules = {{.beneath = {"w", "x"}, .rights = BH_READ}}});
             };
         },
@@ -161,7 +161,7 @@ TEST(Faults, OfASandbox) {
         [](Node &node, const std::string &before, const std::string &after, const Result<> &result) {
             expect_old_or_new(node, before, after, result);
             EXPECT_THAT(node.kernel.cgroups.descendants("/free"), IsEmpty());
-            EXPECT_THAT(node.kernel.handover.read(maps::Handover::Kind::sandbox), IsEmpty());
+            EXPECT_THAT(node.kernel.pinned_store.read(maps::PinnedStore::Kind::sandbox), IsEmpty());
             EXPECT_EQ(node.kernel.edges.size(), Node().kernel.edges.size());
         });
 }

@@ -3,7 +3,7 @@
 
 #include <random>
 
-namespace bulkhead::policy {
+namespace bulkhead::config {
 namespace {
 
 TEST(SandboxPolicy, ReadsEveryKey) {
@@ -145,4 +145,4 @@ TEST(Glob, RefusesWhatTheKernelCannotMatch) {
 }
 
 } // namespace
-} // namespace bulkhead::policy
+} // namespace bulkhead::config

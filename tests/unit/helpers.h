@@ -1,7 +1,7 @@
 // What the unit tests share.
 #pragma once
 
-#include "policy/folder/config_files.h"
+#include "config/files.h"
 
 #include <gmock/gmock.h>
 

@@ -13,7 +13,7 @@ class InForce {
     InForce(const FakeKernel &kernel, const maps::Registry &registry) : registry_(registry) {
         const FakeGenerations &generations = kernel.generations;
         for (const char last_byte : {'\0', generations.amended ? '\1' : '\0'}) {
-            for (const maps::Edge &edge : kernel.edges.all()) {
+            for (const compile::Edge &edge : kernel.edges.all()) {
                 if (edge.key.text[BH_CHUNK] == last_byte) {
                     children_[edge.key.node][std::string(edge.key.text, BH_CHUNK)] = edge.value;
                 }
@@ -28,7 +28,7 @@ class InForce {
   private:
     void add_tree(uint32_t node, const std::string &way, bool is_of_owners) {
         for (const auto &[text, edge] : children_[node]) {
-            const auto project = std::bit_cast<bh_project_key>(maps::key_of(node, text));
+            const auto project = std::bit_cast<bh_project_key>(compile::key_of(node, text));
             if (edge.node == 0) {
                 continue;
             }
@@ -37,7 +37,7 @@ class InForce {
                 add_tree(edge.value, "rules of " + registry_.project(project.project), false);
                 continue;
             }
-            const std::string here = way + '/' + inert(text.substr(0, text.find_last_not_of('\0') + 1));
+            const std::string here = way + '/' + quote(text.substr(0, text.find_last_not_of('\0') + 1));
             const std::string owner =
                 is_of_owners && (edge.flags & BH_EDGE_VALUE) != 0 ? registry_.project(edge.value) : "";
             lines_.insert(fmt::format("{} {:x} {} {}", here, edge.flags, edge.rights,
@@ -54,10 +54,10 @@ class InForce {
             if (found == generations.patterns.end()) {
                 return;
             }
-            if (const bh_pattern &pattern = found->second; pattern.tokens[0] != BH_TOKEN_END) {
+            if (const bh_glob &pattern = found->second; pattern.tokens[0] != BH_TOKEN_END) {
                 const std::string glob(pattern.tokens, std::ranges::find(pattern.tokens, BH_TOKEN_END));
                 lines_.insert(
-                    fmt::format("pattern {} {} {}", inert(glob), registry_.project(pattern.project), pattern.flags));
+                    fmt::format("pattern {} {} {}", quote(glob), registry_.project(pattern.project), pattern.flags));
             }
         }
     }

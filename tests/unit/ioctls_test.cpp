@@ -29,7 +29,7 @@ TEST(Ioctls, OfGetstripeReadOnLustreAloneAndRemovalByIdIsNeverAllowed) {
         EXPECT_EQ(kind_on(FUSE_SUPER_MAGIC, type, number), BH_IOCTL_CHANGES) << number;
     }
     EXPECT_EQ(kind_on(BH_LUSTRE_MAGIC, 'f', 154), BH_IOCTL_CHANGES);
-    EXPECT_EQ(kind_on(BH_LUSTRE_MAGIC, 'f', 242), BH_IOCTL_REACHES_FURTHER);
+    EXPECT_EQ(kind_on(BH_LUSTRE_MAGIC, 'f', 242), BH_IOCTL_AFFECTS_OTHERS);
 }
 
 TEST(Ioctls, OnAnUnknownFilesystemReadOnlyIfTheKernelAnswersThem) {

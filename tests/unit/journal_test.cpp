@@ -1,11 +1,11 @@
 // What a reader of the config folder learns from its journal, and what the agent remembers of templates.
-#include "policy/folder/journal.h"
-#include "policy/folder/reading.h"
+#include "config/journal.h"
+#include "config/reading.h"
 #include "tests/unit/fake_node.h"
 
 #include <nlohmann/json.hpp>
 
-namespace bulkhead::policy {
+namespace bulkhead::config {
 namespace {
 
 TEST(Journals, KeepAnyNameAndRefuseHalfOfTheirText) {
@@ -51,9 +51,9 @@ TEST(Memories, OfAnEarlierReleaseHaveNoSymlinks) {
     nlohmann::json::to_cbor(nlohmann::json::parse(R"({"links": {}, "unfollowed_roots": [], "job_scopes": [],
         "discovered": {"/projects": {"names": ["a"], "error": 0, "is_remembered": false}}})"),
                             record);
-    must(kernel.handover.write(maps::Handover::Kind::memory, 0, record));
-    EXPECT_EQ(daemon::read_memory(kernel.handover).discovered.at("/projects"), Instances{{"a"}});
+    must(kernel.pinned_store.write(maps::PinnedStore::Kind::memory, 0, record));
+    EXPECT_EQ(daemon::read_persisted_state(kernel.pinned_store).discovered.at("/projects"), Instances{{"a"}});
 }
 
 } // namespace
-} // namespace bulkhead::policy
+} // namespace bulkhead::config

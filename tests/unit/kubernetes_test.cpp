@@ -1,5 +1,5 @@
-#include "agent/kubernetes/container_rules.h"
-#include "agent/kubernetes/gate.h"
+#include "agent/workloads/container_rules.h"
+#include "plugins/kubernetes/gate.h"
 #include "policy/format/membership.h"
 #include "tests/unit/helpers.h"
 

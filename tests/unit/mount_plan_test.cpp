@@ -23,7 +23,7 @@ struct Plans : testing::Test {
         return lines;
     }
 
-    control::ProjectInfo project{"p"};
+    api::ProjectInfo project{"p"};
     Draft draft{project};
     policy::Owners owners;
     std::string more_mounts;

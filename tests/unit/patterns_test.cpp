@@ -60,12 +60,12 @@ TEST(PatternsProperty, TheAutomatonAgreesWithFnmatch) {
     const std::vector<std::string> tokens = {"a", "b", "*", "*", "?", "[!a]", "[]a]", "[!]b]", "\xe9"};
     int narrowed = 0;
     for (int round = 0; round < 150; round++) {
-        std::vector<maps::NumberedPattern> patterns;
+        std::vector<compile::NumberedPattern> patterns;
         for (uint32_t number = 0; number < 3; number++) {
             const unsigned rights = std::array{0U, read_only_rights, unsigned{BH_READ | BH_WRITE}}.at(random() % 3);
             patterns.push_back({{"/", random() % 2 == 0 ? "" : text_of(tokens), text_of(tokens)}, rights, number});
         }
-        const maps::Automaton automaton = must(compile_patterns(patterns));
+        const compile::Automaton automaton = must(compile_patterns(patterns));
         for (int trial = 0; trial < 20; trial++) {
             const std::vector<std::string> bytes = {"a", "b", "]", "\xe9"};
             const std::string file = fmt::format("/{}/{}/{}", text_of(bytes), text_of(bytes), text_of(bytes));
@@ -83,7 +83,7 @@ TEST(PatternsProperty, TheAutomatonAgreesWithFnmatch) {
 }
 
 TEST(Automata, StaySmallForUsualPatternsAndRefuseAnExplosion) {
-    std::vector<maps::NumberedPattern> patterns;
+    std::vector<compile::NumberedPattern> patterns;
     for (const char *glob : {".env*", "*.pem", "*.key", "*secret*", "*token*", "*password*", "*credential*", "id_*"}) {
         patterns.push_back({{"/w", "", glob}, 0, 0});
     }

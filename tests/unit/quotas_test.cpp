@@ -1,4 +1,4 @@
-#include "agent/requests/turns.h"
+#include "agent/server/rate_limiter.h"
 #include "tests/unit/fake_node.h"
 
 namespace bulkhead::daemon {
@@ -12,12 +12,12 @@ struct Quotas : FakeNode {
         must(agent->configuration.reload());
     }
 
-    Result<> start(uid_t user, const control::HeldRule &rule = {}, const std::string &cgroup = "/free") {
+    Result<> start(uid_t user, const api::FdRule &rule = {}, const std::string &cgroup = "/free") {
         return agent->launches.confine(process_in(cgroup, user), nullptr, {.has_rules = true, .rules = {rule}});
     }
 
     // The refusal that ends a user's run of sandboxes, each with its own rule.
-    std::pair<int, std::string> start_without_end(uid_t user, control::HeldRule rule) {
+    std::pair<int, std::string> start_without_end(uid_t user, api::FdRule rule) {
         rule.beneath.emplace_back();
         for (int started = 0;; started++) {
             rule.beneath.back() = fmt::format("{}-{}", user, started);
@@ -34,7 +34,7 @@ struct Quotas : FakeNode {
 };
 
 TEST_F(Quotas, StopOneUserAndNobodyElseUntilTheSandboxesEnd) {
-    const std::vector<std::tuple<std::string, control::HeldRule, int, std::string>> cases = {
+    const std::vector<std::tuple<std::string, api::FdRule, int, std::string>> cases = {
         {"{sandboxes: 5}", {}, 5, "quota of 5 sandboxes; it is quotas.sandboxes"},
         {"{components: 70}", {.beneath = split("a/b/c/d/e/f/g/h/i/j/k/l/m/n/o/p/q/r", '/')}, 3, "quotas.components"},
         {"{records: 1MiB}", {.path = std::string(400'000, 'p')}, 2, "quotas.records"}};
@@ -80,8 +80,8 @@ TEST_F(Quotas, HoldAFilesystemAgainstItsUserUntilItIsUnmounted) {
     EXPECT_TRUE(start(1000, {.is_private = true}));
 }
 
-TEST(Ledger, KeepsHalfOfEachMapFromAllUsersTogether) {
-    Ledger ledger;
+TEST(QuotaTracker, KeepsHalfOfEachMapFromAllUsersTogether) {
+    QuotaTracker ledger;
     uid_t user = 1;
     for (; ledger.admit({user}, {}); user++) {
         ledger.charge({user});
@@ -90,16 +90,16 @@ TEST(Ledger, KeepsHalfOfEachMapFromAllUsersTogether) {
     EXPECT_THAT(error_of(ledger.admit({user}, {})), HasSubstr("kept for root, jobs and pods"));
 }
 
-TEST(Turns, GiveAUserItsShareOfTheTimeAndNoMore) {
-    Turns turns;
-    Turns::Clock::time_point now;
+TEST(RateLimiter, GiveAUserItsShareOfTheTimeAndNoMore) {
+    RateLimiter turns;
+    RateLimiter::Clock::time_point now;
     int served = 0;
-    for (; now < Turns::Clock::time_point(100s); now += 100ms) {
+    for (; now < RateLimiter::Clock::time_point(100s); now += 100ms) {
         if (const auto admitted = turns.admit(1000, 25, now)) {
             turns.charge(1000, 25, now, now + 100ms);
             served++;
         } else {
-            EXPECT_TRUE(admitted.error().is_pending());
+            EXPECT_TRUE(admitted.error().is_pending);
             EXPECT_THAT(admitted.error().message, HasSubstr("quotas.time"));
         }
         EXPECT_TRUE(turns.admit(2000, 25, now));

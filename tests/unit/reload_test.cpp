@@ -14,6 +14,20 @@ TEST_F(Reloads, MoveARootInOneStepAndLeaveNothingBehind) {
     EXPECT_EQ(kernel.edges.size(), edges);
 }
 
+TEST_F(Reloads, ChangeASnapshotInPlaceOnlyWhileNobodyElseHoldsIt) {
+    const auto add = [&](const std::string &name) {
+        folder.write("config/projects/" + name + ".yaml", "name: " + name);
+        must(agent->configuration.reload(config::Trigger::request));
+    };
+    const policy::Config *const first = &agent->projects.config();
+    add("r");
+    EXPECT_EQ(&agent->projects.config(), first);
+    const Shared<config::Snapshot> held = agent->projects.snapshot();
+    add("s");
+    EXPECT_EQ(held->config.projects.size(), 3);
+    EXPECT_EQ(agent->projects.config().projects.size(), 4);
+}
+
 TEST_F(Reloads, OfABadFolderLeaveTheLastGoodOneAcrossARestart) {
     folder.write("config/projects/q.yaml", "name: q\nrots: []");
     EXPECT_THAT(error_of(agent->configuration.reload()), HasSubstr("q.yaml:2"));
@@ -24,13 +38,11 @@ TEST_F(Reloads, OfABadFolderLeaveTheLastGoodOneAcrossARestart) {
 }
 
 TEST_F(Reloads, FindAProjectThatWasJustAdded) {
-    int changes = 0;
-    agent->configuration.on_change([&] { changes++; });
-    EXPECT_THAT(error_of(agent->configuration.find("r")), HasSubstr("no project r"));
-    EXPECT_EQ(changes, 0);
+    EXPECT_THAT(error_of(agent->configuration.find_or_reload("r")), HasSubstr("no project r"));
+    EXPECT_EQ(agent->configuration.reloads().applied, 1);
     folder.write("config/projects/r.yaml", "{name: r, match: {slurm_accounts: [r]}}");
-    EXPECT_EQ(must(agent->configuration.match(policy::account_matcher("R")))->name, "r");
-    EXPECT_EQ(changes, 1);
+    EXPECT_EQ(must(agent->configuration.match_or_reload(policy::account_matcher("R")))->name, "r");
+    EXPECT_EQ(agent->configuration.reloads().applied, 2);
 }
 
 TEST_F(Reloads, TryOnlyChangedPatternsOnTheCgroupsThatExist) {
@@ -58,7 +70,7 @@ TEST_F(Reloads, KeepEachProjectsIdAcrossARestart) {
     for (size_t index = 0; index < ids.size(); index++) {
         EXPECT_EQ(agent->registry.project(ids[index]), name(index * 7));
     }
-    for (const auto &[id, record] : kernel.handover.read(maps::Handover::Kind::project_name)) {
+    for (const auto &[id, record] : kernel.pinned_store.read(maps::PinnedStore::Kind::project_name)) {
         EXPECT_LE(record.size(), sizeof(bh_piece::text));
     }
 }

@@ -3,25 +3,25 @@
 namespace bulkhead::daemon {
 namespace {
 
-using namespace control;
+using namespace api;
 
 struct Requests : FakeNode {
-    Asker bound_process(uid_t uid) {
-        const Asker asker = process_in("/bound", uid);
+    Requester bound_process(uid_t uid) {
+        const Requester requester = process_in("/bound", uid);
         must(agent->manual.bind("/bound", must(agent->projects.id_of("p"))));
-        return again(asker);
+        return again(requester);
     }
 
-    std::string project(const Asker &asker, const std::string &name) {
-        const auto found = project_for(asker, name, agent->registry, agent->configuration);
+    std::string project(const Requester &requester, const std::string &name) {
+        const auto found = project_for(requester, name, agent->registry, agent->configuration);
         return found && *found != nullptr ? (*found)->name : error_of(found);
     }
 
-    Result<> permission(const Asker &asker, const Request &request, const policy::Settings &settings = {}) {
-        return check_permission(asker, request, settings, kernel.cgroups, agent->configuration.names());
+    Result<> permission(const Requester &requester, const Request &request, const policy::Settings &settings = {}) {
+        return check_permission(requester, request, settings, kernel.cgroups, agent->configuration.names());
     }
 
-    static HeldRule rule(const std::string &path) {
+    static FdRule rule(const std::string &path) {
         return {.beneath = split(path, '/'), .rights = policy::read_write_rights, .origin = "f:1", .path = path};
     }
 };
@@ -34,14 +34,14 @@ TEST_F(Requests, AreOpenOnlyToThoseWhoMayMakeThem) {
         {DenialsRequest(), "++++"},    {AuthorizeRequest(), "++++"},   {StatusRequest(), "++--"},
         {CallerRequest(), "+---"},     {ReloadRequest(), "++--"},      {WhyRequest(), "++--"},
         {ReloadRequest{true}, "+---"}, {WhyRequest{.pid = 1}, "+---"}, {BindRequest(), "+---"},
-        {UnbindRequest(), "+---"},     {FilesRequest(), "+---"},       {VouchRequest(), "+---"},
+        {UnbindRequest(), "+---"},     {FilesRequest(), "+---"},       {ValidateRequest(), "+---"},
         {DetachRequest(), "+---"},     {JobRequest(), "+---"},         {WorkloadsRequest(), "++--"},
         {VerdictsRequest(), "++--"},   {FreezeRequest(), "++--"}};
     std::set<size_t> types;
     for (const auto &[request, expected] : table) {
         std::string permitted;
-        for (const Asker &asker : askers) {
-            permitted += permission(asker, request) ? '+' : '-';
+        for (const Requester &requester : askers) {
+            permitted += permission(requester, request) ? '+' : '-';
         }
         EXPECT_EQ(permitted, expected) << encode(request);
         types.insert(request.index());
@@ -51,7 +51,9 @@ TEST_F(Requests, AreOpenOnlyToThoseWhoMayMakeThem) {
 
 TEST_F(Requests, ForAWorkloadsRulesAreOpenOnlyToAGateway) {
     const policy::Settings settings{.backend_users = {"1000"}};
-    const auto error = [&](const Asker &asker) { return error_of(permission(asker, CallerRequest(), settings)); };
+    const auto error = [&](const Requester &requester) {
+        return error_of(permission(requester, CallerRequest(), settings));
+    };
     EXPECT_TRUE(permission(process_in("/free", 1000), CallerRequest(), settings));
     EXPECT_TRUE(permission(process_in("/system.slice/bulkhead-gateway.service", 2000), CallerRequest(), settings));
     EXPECT_THAT(error(process_in("/free", 2000)), HasSubstr("backends: {users: [2000]}"));
@@ -68,29 +70,29 @@ TEST_F(Requests, NameOnlyAProjectThatTheAskerMayJoin) {
 }
 
 TEST_F(Requests, GiveNoSandboxARuleInAnotherProjectsRoot) {
-    const Asker asker = process_in("/free", 1000);
-    const auto refused =
-        agent->launches.confine(asker, must(agent->projects.find("p")), {.has_rules = true, .rules = {rule("/d/q/x")}});
+    const Requester requester = process_in("/free", 1000);
+    const auto refused = agent->launches.confine(requester, must(agent->projects.find("p")),
+                                                 {.has_rules = true, .rules = {rule("/d/q/x")}});
     EXPECT_THAT(error_of(refused), HasSubstr("a root of project q"));
-    EXPECT_FALSE(again(asker).peer.is_confined());
+    EXPECT_FALSE(again(requester).peer.is_confined());
 }
 
 TEST_F(Requests, OfANestedSandboxCannotChangeWhatIsKnownOfItsMounts) {
-    Asker asker = process_in("/free", 1000);
+    Requester requester = process_in("/free", 1000);
     const policy::Project *p = must(agent->projects.find("p"));
-    must(agent->launches.confine(asker, p, {.mounts = {{{"/d/p", "/d"}}}}));
-    must(agent->launches.confine(again(asker), p,
+    must(agent->launches.confine(requester, p, {.mounts = {{{"/d/p", "/d"}}}}));
+    must(agent->launches.confine(again(requester), p,
                                  {.has_rules = true, .rules = {rule("/d/x")}, .mounts = {{{"/d/q", "/d"}}}}));
     restart();
-    asker = again(asker);
-    EXPECT_EQ(must(agent->questions.describe_caller({}, {.cgroup = asker.peer.cgroup})).mounts.views.at(0).source,
+    requester = again(requester);
+    EXPECT_EQ(must(agent->questions.describe_caller({}, {.cgroup = requester.peer.cgroup})).mounts.views.at(0).source,
               "/d/p");
-    EXPECT_TRUE(must(agent->questions.authorize(asker, {"write", "/d/x/f"})).allowed);
-    EXPECT_EQ(must(agent->questions.authorize(asker, {"write", "/d/y"})).reason, "undeclared");
+    EXPECT_TRUE(must(agent->questions.authorize(requester, {"write", "/d/x/f"})).allowed);
+    EXPECT_EQ(must(agent->questions.authorize(requester, {"write", "/d/y"})).reason, "undeclared");
 }
 
 TEST_F(Requests, TellAWorkloadNothingOfTheOwner) {
-    const Explanation answer = must(agent->questions.authorize(bound_process(1000), {"read", "/d/q/f"}));
+    const policy::Explanation answer = must(agent->questions.authorize(bound_process(1000), {"read", "/d/q/f"}));
     EXPECT_EQ(answer.reason, "cross_project");
     EXPECT_EQ(answer.owner_project, "");
     EXPECT_THAT(answer.rules, IsEmpty());

@@ -1,7 +1,7 @@
 // For the unit tests and the fuzzer.
 #pragma once
 
-#include "agent/maps/automaton.h"
+#include "compile/automaton.h"
 
 #include <algorithm>
 #include <optional>
@@ -14,14 +14,14 @@ struct AutomatonResult {
 };
 
 // As bpf/automaton.h does.
-inline AutomatonResult run_automaton(const maps::Automaton &automaton, std::string_view file, size_t starts,
+inline AutomatonResult run_automaton(const compile::Automaton &automaton, std::string_view file, size_t starts,
                                      size_t skips = 0) {
     const auto step = [&](unsigned state, unsigned symbol) {
         const auto found = std::ranges::find_if(
             automaton.steps, [&](const auto &each) { return each.state == state && each.symbol == symbol; });
         return found != automaton.steps.end() ? std::optional(*found) : std::nullopt;
     };
-    const maps::Automaton::Step none{.rights = BH_RIGHTS};
+    const compile::Automaton::Step none{.rights = BH_RIGHTS};
     AutomatonResult result;
     unsigned state = skips > 0 ? 0 : BH_FIRST_STATE;
     for (size_t count = 1; file != "/"; count++, file = parent_of(file)) {

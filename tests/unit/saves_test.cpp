@@ -1,5 +1,5 @@
 // The config folder is read while files are being saved.
-#include "policy/folder/receipts.h"
+#include "config/commit_records.h"
 #include "tests/unit/fake_node.h"
 
 #include <random>
@@ -12,15 +12,15 @@ namespace fs = std::filesystem;
 constexpr auto for_ever = std::chrono::hours(1);
 
 struct Saves : FakeNode {
-    Saves() { wait_for_losses(for_ever); }
+    Saves() { wait_for_removals(for_ever); }
 
-    void wait_for_losses(std::chrono::milliseconds time) {
-        patience.for_losses = time;
+    void wait_for_removals(std::chrono::milliseconds time) {
+        debounce.for_removals = time;
         restart();
     }
 
     // As any user can make the agent do.
-    void provoke_a_look() const { ASSERT_FALSE(agent->configuration.find("unknown")); }
+    void provoke_a_look() const { ASSERT_FALSE(agent->configuration.find_or_reload("unknown")); }
 
     [[nodiscard]] std::string in_force() const {
         const auto q = agent->projects.find("q");
@@ -91,8 +91,8 @@ TEST_F(Saves, ThatAreOpenArePendingEvenForAnOrder) {
     must(os::write_all(fd.get(), "name: q\n"));
     const auto reloaded = agent->configuration.reload();
     EXPECT_THAT(error_of(reloaded), HasSubstr("q.yaml is being written"));
-    EXPECT_TRUE(reloaded.error().is_pending());
-    EXPECT_TRUE(agent->configuration.find("new", true).error().is_pending());
+    EXPECT_TRUE(reloaded.error().is_pending);
+    EXPECT_TRUE(agent->configuration.find_or_reload("new", true).error().is_pending);
     EXPECT_EQ(owner_of("/d/q"), "q");
 }
 
@@ -101,7 +101,7 @@ TEST_F(Saves, ThatLoseARootAreLoggedAndBelievedLaterOrOnOrder) {
     provoke_a_look();
     EXPECT_EQ(owner_of("/d/q"), "q");
     EXPECT_THAT(agent->log, Contains(HasSubstr("lacks the root /d/q of project q")));
-    wait_for_losses({});
+    wait_for_removals({});
     folder.write("config/projects/p.yaml", "name: p");
     provoke_a_look();
     EXPECT_EQ(owner_of("/d/p"), "");
@@ -109,9 +109,9 @@ TEST_F(Saves, ThatLoseARootAreLoggedAndBelievedLaterOrOnOrder) {
 }
 
 TEST_F(Saves, OfACommandAreBelievedAtOnceAndOnlyOnce) {
-    const policy::Version before = must(policy::version_of(file));
+    const config::Version before = must(config::version_of(file));
     fs::remove(file);
-    policy::add_receipt(folder / "config", "projects/q.yaml", before, {});
+    config::add_commit_record(folder / "config", "projects/q.yaml", before, {});
     provoke_a_look();
     ASSERT_EQ(owner_of("/d/q"), "");
 
@@ -124,13 +124,13 @@ TEST_F(Saves, OfACommandAreBelievedAtOnceAndOnlyOnce) {
 
 TEST_F(Saves, InProgressAtAStartLeaveTheLastGoodConfiguration) {
     fs::rename(file, file + "~");
-    patience.for_writers = for_ever;
+    debounce.for_writers = for_ever;
     restart();
     EXPECT_EQ(owner_of("/d/q"), "q");
 }
 
 TEST_F(Saves, AFolderThatIsUnmountedIsNotAnEmptyOne) {
-    wait_for_losses({});
+    wait_for_removals({});
     fs::remove_all(folder / "config/projects");
     provoke_a_look();
     restart();

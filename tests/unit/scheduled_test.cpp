@@ -7,9 +7,9 @@ namespace {
 struct Slurm : FakeNode {
     const std::string job = "/slurmstepd.scope/job_7";
     const std::string tasks = job + "/step_0/user";
-    const Asker stepd = process_in(job + "/step_0/slurm");
+    const Requester stepd = process_in(job + "/step_0/slurm");
 
-    Result<control::JobInfo> start(const std::string &account) {
+    Result<api::JobInfo> start(const std::string &account) {
         kernel.cgroups.make(tasks);
         return agent->jobs.bind(stepd.caller.pid, stepd.peer.cgroup,
                                 {.job = "7", .has_account = !account.empty(), .account = account, .has_tasks = true});
@@ -41,7 +41,7 @@ TEST_F(Slurm, StillGuardsTheStepOfAJobThatItRefuses) {
 }
 
 TEST_F(Slurm, TakesNoJobFromOutsideAStep) {
-    const Asker other = process_in("/elsewhere/slurm");
+    const Requester other = process_in("/elsewhere/slurm");
     EXPECT_THAT(error_of(agent->jobs.bind(other.caller.pid, other.peer.cgroup, {})), HasSubstr("no step's cgroup"));
 }
 
@@ -51,7 +51,7 @@ TEST_F(Slurm, KeepsItsEmptyCgroupsUnlessASandboxWasAmongThem) {
     agent->sweeper.on_tick();
     ASSERT_EQ(project_of(tasks), "p");
 
-    const Asker task = process_in(tasks);
+    const Requester task = process_in(tasks);
     must(agent->launches.confine(task, must(agent->projects.find("p")), {.has_rules = true}));
     kernel.cgroups.processes.erase(task.caller.pid);
     agent->sandboxes.on_tick();
@@ -97,7 +97,7 @@ TEST_F(Kubernetes, ReleasesAnExemptPod) {
 
 TEST_F(Kubernetes, GuardsTheContainerOfAPodWithNoCgroupOfItsOwnOrSaysThatItCannot) {
     const kubernetes::Pod pod{"sandbox", "a", "web", {"other"}, "/system.slice"};
-    const Asker process = process_in("/system.slice/cri-c1.scope/init");
+    const Requester process = process_in("/system.slice/cri-c1.scope/init");
     must(agent->pods.events().on_container(pod, {"c1", "sandbox", "main", process.caller.pid}, true));
     EXPECT_EQ(binding_of("/system.slice/cri-c1.scope").flags, BH_OUTER_CGROUP);
     EXPECT_THAT(error_of(agent->pods.events().on_container(pod, {"c2", "sandbox", "side", process.caller.pid}, true)),
@@ -149,7 +149,7 @@ TEST_F(CriO, ClosesAContainerThatItCannotBind) {
 }
 
 TEST_F(Kubernetes, RefusesAContainerThatItCannotBind) {
-    const Asker process = process_in("/somewhere/else");
+    const Requester process = process_in("/somewhere/else");
     EXPECT_THAT(
         error_of(agent->pods.events().on_container(pod_in("p"), {"c1", "sandbox", "main", process.caller.pid}, true)),
         HasSubstr("not in a cgroup of its own"));

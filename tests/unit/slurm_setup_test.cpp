@@ -1,4 +1,4 @@
-#include "agent/slurm/setup.h"
+#include "plugins/slurm/setup.h"
 #include "tests/unit/helpers.h"
 
 namespace bulkhead::slurm {

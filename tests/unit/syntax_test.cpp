@@ -1,10 +1,10 @@
 #include "base/text.h"
+#include "config/project_edit.h"
 #include "policy/decision/patterns.h"
-#include "policy/folder/project_edit.h"
-#include "policy/folder/site.h"
+#include "site/site.h"
 #include "tests/unit/helpers.h"
 
-namespace bulkhead::policy {
+namespace bulkhead::config {
 namespace {
 
 std::string section_with(const std::string &text, std::string_view key = "deny") {
@@ -181,4 +181,4 @@ TEST(Braces, AndExceptionsMoveWithARoot) {
 }
 
 } // namespace
-} // namespace bulkhead::policy
+} // namespace bulkhead::config

@@ -5,6 +5,8 @@
 namespace bulkhead::maps {
 namespace {
 
+using namespace compile;
+
 std::vector<Edge> tree_of(const PathMap<uint32_t> &values) {
     Tree tree;
     for (const auto &[path, value] : values) {

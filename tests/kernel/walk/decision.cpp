@@ -1,8 +1,9 @@
 #include "decision.h"
 
+#include "config/files.h"
 #include "policy/decision/containers.h"
-#include "policy/folder/job_rules.h"
 #include "sandbox/plan/plan.h"
+#include "site/job_rules.h"
 
 #include <nlohmann/json.hpp>
 
@@ -23,7 +24,7 @@ Loaded &loaded() {
 }
 
 // As `why` finds it for a project and a policy, and the agent for a job and for nested sandboxes.
-Result<Confinement> confinement_of(const Site &site, const Project &project, const nlohmann::json &world) {
+Result<Confinement> confinement_of(const site::Site &site, const Project &project, const nlohmann::json &world) {
     Confinement confinement;
     const std::vector<std::string> policies = world.at("policies");
     if (world.at("mounts")) {
@@ -54,9 +55,9 @@ Result<Confinement> confinement_of(const Site &site, const Project &project, con
 
 // A guarded process has no project, and an outer cgroup meets what `mode: ownership` enforces.
 Result<> load(const nlohmann::json &world) {
-    const Config config = TRY(load_config(world.at("config")));
+    const Config config = TRY(config::load_config(world.at("config")));
     const Project &project = *TRY(config.find(world.at("project").get<std::string>()));
-    Site site = TRY(resolve_site(config));
+    site::Site site = TRY(site::resolve_site(config));
     Mounts mounts(TRY(os::read_mounts()));
     ProjectTerms terms = world.at("kind") == "guarded" ? ProjectTerms() : site.terms_of(project);
     terms.mode = world.at("kind") == "outer" && terms.mode == Mode::enforce ? Mode::ownership : terms.mode;

@@ -2,8 +2,8 @@
 #include "model.h"
 
 #include "policy/decision/decide.h"
-#include "policy/folder/inquiry.h"
 #include "sandbox/launch.h"
+#include "site/inquiry.h"
 
 #include <nlohmann/json.hpp>
 #include <unistd.h>
@@ -43,7 +43,7 @@ extern "C" void plan_delete(bulkhead::sandbox::Plan *plan) {
 // The errno, or 0. It follows the path's symlinks as they are now.
 extern "C" int plan_refusal(const bulkhead::sandbox::Plan *plan, const char *access, const char *path) {
     const auto on_disk = [&](const std::string &seen) { return plan->confinement.mounts.on_node(seen); };
-    const auto inquiry = bulkhead::policy::inquire(access, path, on_disk, getpid());
+    const auto inquiry = bulkhead::site::inquire(access, path, on_disk, getpid());
     const auto verdict = decide(plan->node(), plan->subject, inquiry.question());
     return verdict.refuses() && verdict.is_enforced ? verdict.error() : 0;
 }

@@ -1,1 +1,0 @@
-bulkhead_library(audit SANITIZED PARTS format maps EXTERNAL external::sqlite3)

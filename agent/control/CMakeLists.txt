@@ -1,1 +1,0 @@
-bulkhead_library(control SANITIZED PARTS folder)

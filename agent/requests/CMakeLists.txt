@@ -1,1 +1,0 @@
-bulkhead_library(requests SANITIZED PARTS audit slurm)

@@ -1,0 +1,1 @@
+bulkhead_library(server PARTS http workloads)

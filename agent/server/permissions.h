@@ -1,0 +1,27 @@
+// Who may ask the agent for what.
+#pragma once
+
+#include "agent/projects/configuration.h"
+#include "agent/server/server.h"
+#include "api/protocol.h"
+
+namespace bulkhead::daemon {
+
+// Who sent a request: its credentials as of its connection, and its binding as of now.
+struct Requester {
+    Caller caller;
+    maps::Peer peer;
+    bool may_wait = false; // for an answer that is pending
+
+    [[nodiscard]] bool is_administrator() const { return caller.credentials.uid == 0 && !peer.is_confined(); }
+};
+
+// Every request passes this before anything answers it.
+Result<> check_permission(const Requester &requester, const api::Request &request, const policy::Settings &settings,
+                          const os::Cgroups &cgroups, NameService &names);
+
+// The project that the asker would be in after asking for `name`: that one, or with no name its own. Null for none.
+Result<const policy::Project *> project_for(const Requester &requester, const std::string &name,
+                                            const maps::Registry &registry, Configuration &configuration);
+
+} // namespace bulkhead::daemon

@@ -1,0 +1,170 @@
+#include "agent/server/policy_queries.h"
+
+#include "agent/workloads/record.h"
+#include "base/processes.h"
+#include "policy/decision/containers.h"
+#include "policy/decision/explain.h"
+
+#include <algorithm>
+
+namespace bulkhead::daemon {
+namespace {
+
+policy::RuleSet rule_set_of(const std::vector<maps::NumberedRule> &numbered) {
+    policy::RuleSet rules;
+    for (const auto &[origin, path, rights] : numbered) {
+        rules[path] = {rights, origin};
+    }
+    return rules;
+}
+
+Result<policy::Mounts> mounts_of(pid_t pid) {
+    return policy::Mounts(os::parse_mountinfo(TRY(os::read_file(fmt::format("/proc/{}/mountinfo", pid)))));
+}
+
+// Rule 6 holds there too, as in bpf/ways_out.h.
+Result<policy::Explanation> explain_own_filesystem(const policy::Subject &subject, pid_t pid,
+                                                   const policy::Inquiry &inquiry) {
+    const std::string type = TRY(mounts_of(pid)).type_at(inquiry.path);
+    const bool holds_settings =
+        type == "sysfs" || type.starts_with("cgroup") || (type == "proc" && os::user_of_process(pid) == 0);
+    if (inquiry.access == "write" && holds_settings) {
+        return policy::Explanation{.project = subject.project,
+                                   .path = inquiry.path,
+                                   .allowed = false,
+                                   .enforced = subject.mode != policy::Mode::audit || !subject.sandboxes.empty(),
+                                   .reason = "escape",
+                                   .remedy = policy::remedy("escape", "", inquiry.path, "", "")};
+    }
+    return policy::Explanation{.project = subject.project,
+                               .path = inquiry.path,
+                               .rules = {"preset containers: the workload has made this filesystem"}};
+}
+
+// The inquiry by its path outside, if the process is in a container of its own making. None for a filesystem that it
+// has made.
+Result<std::optional<policy::Inquiry>> as_outside(const policy::Node &node, const policy::Subject &subject,
+                                                  const maps::Peer &peer, pid_t pid, policy::Inquiry inquiry) {
+    if (!peer.has(BH_CONTAINERS) || !os::has_own_ids(pid)) {
+        return std::optional(inquiry);
+    }
+    const auto question = outside_container(node, subject, TRY(mounts_of(pid)), inquiry.question());
+    inquiry.path = question ? question->path : "";
+    return question ? std::optional(inquiry) : std::nullopt;
+}
+
+} // namespace
+
+// The cgroup must still exist afterwards: one that has ended has lost its binding, and would pass for unconfined.
+Result<PolicyQueries::Confined> PolicyQueries::look_at(uint64_t id) const {
+    const os::Cgroup cgroup = TRY(cgroups_.open_by_id(id));
+    const maps::Peer peer{id, TRY(bindings_.read(cgroup)).effective};
+    const auto workload = registry_.workload(holder_of(registry_, cgroups_, cgroup.path));
+    TRY(cgroups_.open_by_id(id));
+
+    Confined confined{.peer = peer,
+                      .project = registry_.project(peer.subject.project),
+                      .is_pod = !workload->pod.empty(),
+                      .is_known = !peer.is_broken() && workload->sets.size() == peer.subject.sandboxes};
+    for (const auto &set : workload->sets) {
+        if (!peer.has(BH_GRANTS) || &set != workload->sets.data()) {
+            confined.confinement.sandboxes.push_back(rule_set_of(set));
+        } else if (!confined.is_pod) { // a container's grants name its own mounts, and nothing of the node's
+            confined.confinement.grants = rule_set_of(set);
+        }
+    }
+    confined.confinement.mounts = workload->mounts;
+    return confined;
+}
+
+Result<PolicyQueries::Confined> PolicyQueries::look_at_process(pid_t pid, const std::string &project) const {
+    Confined process = TRY(look_at(TRY(cgroups_.open(TRY(cgroups_.of_process(pid)))).id));
+    if (!process.peer.is_confined()) {
+        return fail("process {} is not confined", pid);
+    }
+    if (process.peer.is_broken()) {
+        return fail("process {} is denied everything: {}", pid, policy::remedy("bad_binding", "", "", "", ""));
+    }
+    if (!project.empty() && project != process.project) {
+        return fail("process {} is not in that project", pid);
+    }
+    if (process.is_pod) {
+        return fail("process {} is in a pod, whose paths are its own, so no policy can be added to the question", pid);
+    }
+    if (!process.peer.is_bound() && !process.project.empty()) {
+        return fail("process {} is Slurm's own, and is kept only out of other projects' roots", pid);
+    }
+    return process;
+}
+
+Result<policy::ProjectTerms> PolicyQueries::terms_of(const std::string &project) const {
+    return project.empty() ? policy::ProjectTerms() : projects_.site().terms_of(*TRY(projects_.find(project)));
+}
+
+Result<policy::Explanation> PolicyQueries::explain_data(const std::string &project,
+                                                        const policy::Confinement &confinement,
+                                                        const policy::Inquiry &inquiry) const {
+    const policy::Mounts mounts(TRY(os::read_mounts()));
+    return policy::explain_data(projects_.node(mounts), TRY(terms_of(project)), confinement, inquiry);
+}
+
+Result<policy::Explanation> PolicyQueries::why(const api::WhyRequest &request) const {
+    Confined asked = request.pid != 0 ? TRY(look_at_process(request.pid, request.project))
+                                      : Confined{.project = request.project, .confinement = {.mounts = request.mounts}};
+    std::ranges::copy(request.sandboxes, std::back_inserter(asked.confinement.sandboxes));
+    const policy::Mounts mounts(TRY(os::read_mounts()));
+    const policy::Node node = projects_.node(mounts);
+    const policy::Subject subject = make_subject(TRY(terms_of(asked.project)), std::move(asked.confinement), mounts);
+    const auto outside = TRY(as_outside(node, subject, asked.peer, request.pid, request.inquiry));
+    if (!outside && asked.peer.may_mount() && request.sandboxes.empty()) {
+        return explain_own_filesystem(subject, request.pid, request.inquiry);
+    }
+    policy::Explanation answer = policy::explain(node, subject, outside.value_or(request.inquiry));
+    if (answer.path != request.inquiry.path) {
+        answer.node_path = behind_views(std::exchange(answer.path, request.inquiry.path), subject.mounts.views);
+    }
+    return answer;
+}
+
+Result<policy::Explanation> PolicyQueries::authorize(const Requester &requester, const policy::Inquiry &inquiry) const {
+    Confined self = TRY(look_at(requester.peer.cgroup));
+    if (!self.peer.is_bound() || !self.is_known) {
+        return fail("the caller is no workload whose rules the agent knows");
+    }
+    std::optional<policy::Inquiry> outside = inquiry;
+    if (requester.peer.is_in_container()) {
+        const policy::Mounts mounts(TRY(os::read_mounts()));
+        outside =
+            TRY(as_outside(projects_.node(mounts), make_subject(TRY(terms_of(self.project)), self.confinement, mounts),
+                           self.peer, requester.caller.pid, inquiry));
+    }
+    if (!outside) {
+        return policy::Explanation{.project = self.project,
+                                   .path = inquiry.path,
+                                   .allowed = false,
+                                   .reason = "undeclared",
+                                   .remedy =
+                                       "it lies in a filesystem of the container's own; use one of the project's"};
+    }
+    policy::Explanation answer = TRY(explain_data(self.project, self.confinement, *outside));
+    answer.path = inquiry.path;
+    answer.rules.clear();
+    if (answer.reason == policy::reason_name(BH_CROSS_PROJECT)) { // nor whether any project owns it yet
+        answer.owner_project.clear();
+        answer.remedy = policy::remedy(answer.reason, "", "", "", "");
+    }
+    return answer;
+}
+
+Result<api::CallerInfo> PolicyQueries::describe_caller(const Requester &gateway,
+                                                       const api::CallerRequest &request) const {
+    Confined caller = TRY(look_at(
+        request.socket < 0 ? request.cgroup : TRY(bindings_.cgroup_behind(gateway.caller.socket, request.socket))));
+    if (!caller.peer.is_confined() || !caller.is_known) {
+        return api::CallerInfo{.is_confined = caller.peer.is_confined()};
+    }
+    auto &[grants, mounts, sandboxes] = caller.confinement;
+    return api::CallerInfo{true, caller.project, std::move(sandboxes), std::move(grants), std::move(mounts)};
+}
+
+} // namespace bulkhead::daemon

@@ -1,0 +1,40 @@
+// Answers `why`, `authorize` and the gateway, from what is in force.
+#pragma once
+
+#include "agent/server/permissions.h"
+
+namespace bulkhead::daemon {
+
+class PolicyQueries {
+  public:
+    PolicyQueries(const os::Cgroups &cgroups, const maps::Bindings &bindings, const maps::Registry &registry,
+                  const Projects &projects)
+        : cgroups_(cgroups), bindings_(bindings), registry_(registry), projects_(projects) {}
+
+    Result<policy::Explanation> why(const api::WhyRequest &request) const;
+    Result<policy::Explanation> authorize(const Requester &requester, const policy::Inquiry &inquiry) const;
+    Result<policy::Explanation> explain_data(const std::string &project, const policy::Confinement &confinement,
+                                             const policy::Inquiry &inquiry) const;
+    Result<api::CallerInfo> describe_caller(const Requester &gateway, const api::CallerRequest &request) const;
+
+  private:
+    // What the agent knows of the processes in one cgroup.
+    struct Confined {
+        maps::Peer peer;
+        std::string project;
+        policy::Confinement confinement;
+        bool is_pod = false;
+        bool is_known = false; // the agent has every rule that the kernel holds it to
+    };
+
+    Result<Confined> look_at(uint64_t id) const;
+    Result<Confined> look_at_process(pid_t pid, const std::string &project) const;
+    Result<policy::ProjectTerms> terms_of(const std::string &project) const;
+
+    const os::Cgroups &cgroups_;
+    const maps::Bindings &bindings_;
+    const maps::Registry &registry_;
+    const Projects &projects_;
+};
+
+} // namespace bulkhead::daemon

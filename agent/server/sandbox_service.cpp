@@ -1,0 +1,137 @@
+#include "agent/server/sandbox_service.h"
+
+#include "agent/workloads/jobs.h"
+#include "base/text.h"
+#include "policy/decision/presets.h"
+
+namespace bulkhead::daemon {
+
+// In a container, the preset would give a sandbox every right in the container's own filesystems, whatever its rules.
+static bool passes_on_containers(const maps::Peer &peer) {
+    return peer.may_mount() && !peer.is_in_container();
+}
+
+Result<api::ProjectInfo> SandboxService::describe(const Requester &requester, const policy::Project *project) const {
+    const maps::Peer &peer = requester.peer;
+    api::ProjectInfo info{.caller_is_bound = peer.is_bound(),
+                          .caller_is_nested = sandboxes_.contains(peer.cgroup) || peer.has(BH_GRANTS)};
+    info.caller_may_mount = !peer.is_bound() || passes_on_containers(peer);
+    info.snapshots = projects_.site().owners.snapshot_names();
+    if (peer.has(BH_OUTER_CGROUP)) {
+        describe_job(
+            *registry_.workload(holder_of(registry_, cgroups_, TRY(cgroups_.of_process(requester.caller.pid)))), info);
+    }
+    if (project == nullptr) {
+        return info;
+    }
+    const site::Site &site = projects_.site();
+    info.name = project->name;
+    info.mode = project->mode;
+    info.entries = site.entries_of(*project);
+    info.views = project->views;
+    info.has_containers = project->filesystem.includes(policy::containers_preset);
+    info.object_prefixes = project->object_prefixes;
+    info.contested_prefixes = project->contested_prefixes;
+    for (const auto &[path, unused] : site.owners.partitions()) {
+        info.partitions.push_back(path);
+    }
+    return info;
+}
+
+Result<compile::Location> SandboxService::locate(const Requester &requester, const api::FdRule &rule, bool is_private,
+                                                 const NewSandbox &sandbox) {
+    const int socket = requester.caller.socket;
+    const auto ask = [&] {
+        return is_private ? locator_.of_private(socket, rule.fd)
+                          : locator_.of_descriptor(socket, rule.fd, rule.beneath);
+    };
+    return sandbox.quota_uid ? sandboxes_.ledger().locate_for(*sandbox.quota_uid, sandbox.quotas, locator_, ask)
+                             : ask();
+}
+
+// Only to spare the user a rule that cannot work. The kernel keeps other projects' roots closed in any case.
+bool SandboxService::may_name(const policy::Project *project, const std::string &path) const {
+    if (project == nullptr || project->mode == policy::Mode::audit) {
+        return project != nullptr;
+    }
+    const policy::RuleSet shares = policy::compile_rules(projects_.site().shares.with(project->name));
+    const auto *share = nearest(shares, policy::place_of(path));
+    return share != nullptr && (share->second.rights != BH_SHARED || share->first == policy::place_of(path));
+}
+
+Result<> SandboxService::add_rule(const Requester &requester, const api::FdRule &rule, const policy::Project *project,
+                                  NewSandbox &sandbox) {
+    const std::string origin = is_utf8(rule.origin) ? rule.origin : quote(rule.origin);
+    const auto location = locate(requester, rule, rule.is_private && !requester.peer.is_bound(), sandbox);
+    if (!location) {
+        return fail("{}: {}", origin, location.error().message);
+    }
+    const uint32_t owner = projects_.owner_at(*location);
+    if (owner != 0 && owner != sandbox.project && rule.rights != 0 && !rule.from_preset &&
+        !may_name(project, rule.path)) {
+        if (owner == BH_UNCLAIMED) {
+            return fail("{}: the path lies in a partitioned directory or a hidden root, and no project owns it",
+                        origin);
+        }
+        return fail("{}: the path lies in {}", origin,
+                    requester.peer.is_confined() ? "another project's root"
+                                                 : "a root of project " + registry_.project(owner) + "; see --project");
+    }
+    unsigned rights = rule.rights & BH_RIGHTS;
+    if (policy::is_pattern(rule.path)) {
+        rights = (rule.rights & BH_EXCEPTION) != 0 ? BH_RIGHTS | BH_EXCEPTION : rights;
+        rights |= rights != 0 ? rule.rights & BH_DESPITE_EXCEPTIONS : 0;
+        const auto author = (rights & BH_DESPITE_EXCEPTIONS) != 0 ? std::optional<std::string>("preset") : std::nullopt;
+        sandbox.patterns.add(*location, rule.path, rights, sandbox.rules.size(), author);
+    } else {
+        sandbox.tree->add(*location, compile::mark_of(rights, rule.is_protected, sandbox.rules.size()));
+    }
+    sandbox.rules.push_back({origin, rule.path, rights});
+    return {};
+}
+
+Result<> SandboxService::confine(const Requester &requester, const policy::Project *project,
+                                 const api::ConfineRequest &request) {
+    const Caller &caller = requester.caller;
+    const maps::Peer &peer = requester.peer;
+    NewSandbox sandbox{project == nullptr ? 0 : TRY(projects_.id_of(project->name)), request.session};
+    sandbox.quota_uid = sandboxes_.payer_in(
+        peer.cgroup, requester.is_administrator() ? std::nullopt : std::optional(caller.credentials.uid));
+    sandbox.quotas = projects_.config().settings.quotas;
+    if (!peer.is_bound()) {
+        sandbox.mounts = request.mounts;
+        sandbox.flags = bh_start_flags(peer.level);
+    }
+    if (request.has_rules && request.has_containers && (!peer.is_bound() || passes_on_containers(peer))) {
+        sandbox.flags |= BH_CONTAINERS;
+    }
+    if (request.has_rules) {
+        if (peer.subject.sandboxes >= BH_MAX_SANDBOXES) {
+            return fail("sandboxes nest at most {} deep{}", int{BH_MAX_SANDBOXES},
+                        peer.has(BH_GRANTS) ? ", and a job or a pod counts as one" : "");
+        }
+        sandbox.tree.emplace();
+        for (const api::FdRule &rule : request.rules) {
+            TRY(add_rule(requester, rule, project, sandbox));
+            if (sandbox.quota_uid && sandbox.tree->size() > sandbox.quotas.components) { // before it costs more
+                return sandboxes_.ledger().admit({.user = *sandbox.quota_uid, .components = sandbox.tree->size()},
+                                                 sandbox.quotas);
+            }
+        }
+        TRY(sandbox.tree->add_patterns(sandbox.patterns));
+    } else if (peer.is_confined() && !request.rules.empty()) {
+        return fail("a confined process can only narrow itself");
+    } else {
+        for (const api::FdRule &rule : request.rules) { // the project's `private` paths
+            TRY(locate(requester, rule, true, sandbox));
+        }
+    }
+    // The pid is trusted only while the process that connected still has it.
+    const os::Cgroup parent = TRY(cgroups_.open(TRY(cgroups_.of_process(caller.pid))));
+    if (TRY(bindings_.peer_of(caller.socket)).cgroup != parent.id || parent.id != peer.cgroup) {
+        return fail("the caller has changed cgroup, or is outside the agent's cgroup namespace");
+    }
+    return sandboxes_.start(parent, caller.pid, sandbox);
+}
+
+} // namespace bulkhead::daemon

@@ -1,0 +1,35 @@
+// Answers `bulkhead run`: tells it of its project, and then confines it.
+#pragma once
+
+#include "agent/server/permissions.h"
+#include "agent/workloads/sandboxes.h"
+
+namespace bulkhead::daemon {
+
+// `project` is what project_for() gives the asker.
+class SandboxService {
+  public:
+    SandboxService(const os::Cgroups &cgroups, const maps::Bindings &bindings, maps::Locator &locator,
+                   const maps::Registry &registry, Projects &projects, Sandboxes &sandboxes)
+        : cgroups_(cgroups), bindings_(bindings), locator_(locator), registry_(registry), projects_(projects),
+          sandboxes_(sandboxes) {}
+
+    Result<api::ProjectInfo> describe(const Requester &requester, const policy::Project *project) const;
+    Result<> confine(const Requester &requester, const policy::Project *project, const api::ConfineRequest &request);
+
+  private:
+    Result<compile::Location> locate(const Requester &requester, const api::FdRule &rule, bool is_private,
+                                     const NewSandbox &sandbox);
+    [[nodiscard]] bool may_name(const policy::Project *project, const std::string &path) const;
+    Result<> add_rule(const Requester &requester, const api::FdRule &rule, const policy::Project *project,
+                      NewSandbox &sandbox);
+
+    const os::Cgroups &cgroups_;
+    const maps::Bindings &bindings_;
+    maps::Locator &locator_;
+    const maps::Registry &registry_;
+    Projects &projects_;
+    Sandboxes &sandboxes_;
+};
+
+} // namespace bulkhead::daemon

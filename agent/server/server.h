@@ -1,0 +1,53 @@
+// The agent's socket. Anyone may connect, so nothing here waits for a caller or grows for one.
+#pragma once
+
+#include "base/fd.h"
+#include "base/users.h"
+
+#include <poll.h>
+
+#include <chrono>
+#include <functional>
+#include <map>
+#include <optional>
+
+namespace bulkhead::daemon {
+
+// As the kernel recorded it when the caller connected.
+struct Caller {
+    int socket = -1;
+    pid_t pid = 0;
+    os::Credentials credentials;
+};
+
+class Server {
+  public:
+    // With no reply, the request is put again in a moment. Once `may_wait` is false there must be one.
+    using Handler =
+        std::function<std::optional<std::string>(const Caller &caller, std::string_view line, bool may_wait)>;
+
+    static Result<Server> listen(const std::string &path);
+
+    [[nodiscard]] std::vector<pollfd> wanted() const;
+    [[nodiscard]] std::chrono::milliseconds time_to_wait(std::chrono::milliseconds longest) const;
+    void serve(const std::vector<pollfd> &ready, const Handler &handler);
+
+  private:
+    struct Connection {
+        os::Fd socket;
+        Caller caller;
+        std::string input, output;
+        std::chrono::steady_clock::time_point deadline;
+        std::optional<std::chrono::steady_clock::time_point> asked, next_try; // of a request that waits
+    };
+
+    void accept_one();
+    void make_room_for(uid_t user);
+    static void ask(Connection &connection, const Handler &handler);
+    bool advance(Connection &connection, const Handler &handler) const; // false to close it
+
+    os::Fd listener_;
+    std::map<int, Connection> connections_;
+};
+
+} // namespace bulkhead::daemon

@@ -1,0 +1,119 @@
+#include "agent/server/workload_queries.h"
+
+#include "base/processes.h"
+#include "base/text.h"
+#include "policy/decision/explain.h"
+
+#include <algorithm>
+
+namespace bulkhead::daemon {
+namespace {
+
+static_assert(BH_ENFORCE_NONE == static_cast<int>(policy::Mode::audit) &&
+              BH_ENFORCE_OWNERSHIP == static_cast<int>(policy::Mode::ownership));
+
+// A cgroup is a user's if one of its first threads is.
+bool may_look_at(const Requester &requester, const os::Cgroup &cgroup) {
+    constexpr size_t threads_tried = 16;
+    if (requester.is_administrator()) {
+        return true;
+    }
+    std::vector<pid_t> threads = os::threads_in(cgroup);
+    threads.resize(std::min(threads.size(), threads_tried));
+    return std::ranges::any_of(
+        threads, [&](pid_t thread) { return os::user_of_process(thread) == requester.caller.credentials.uid; });
+}
+
+} // namespace
+
+Result<WorkloadQueries::Bound> WorkloadQueries::open_bound(const std::string &path) const {
+    os::Cgroup cgroup = TRY(cgroups_.open(TRY(normal_path(path))));
+    const bh_subject subject = TRY(bindings_.read(cgroup)).effective;
+    if (bh_is_bound(&subject) == 0) {
+        return fail("{} is in no workload", quote(path));
+    }
+    return Bound{std::move(cgroup), subject};
+}
+
+Result<api::WorkloadInfo> WorkloadQueries::describe(const Bound &bound) const {
+    os::Cgroup own = TRY(cgroups_.open(bound.cgroup.path));
+    while (!sandboxes_.contains(own.id) && !maps::is_bound(TRY(bindings_.read(own)).own) && own.path != "/") {
+        own = TRY(cgroups_.open(std::string(parent_of(own.path))));
+    }
+    const auto workload = registry_.workload(holder_of(registry_, cgroups_, own.path));
+    api::WorkloadInfo info{bound.cgroup.path,
+                           own.path,
+                           "cgroup",
+                           registry_.project(bound.subject.project),
+                           mode_name(static_cast<policy::Mode>(bound.subject.mode)),
+                           workload->session,
+                           workload->job,
+                           workload->name_space,
+                           workload->pod,
+                           workload->container};
+    if (sandboxes_.contains(own.id)) {
+        info.kind = "sandbox";
+    } else if (!info.pod.empty() || !info.job.empty()) {
+        info.kind = info.pod.empty() ? "job" : "pod";
+    }
+    return info;
+}
+
+// A cgroup may end at any moment, so an error only leaves it out.
+api::WorkloadList WorkloadQueries::list(const Requester &requester, const api::WorkloadsRequest &request) const {
+    api::WorkloadList list{.knows_project = request.project.empty() || projects_.find(request.project)};
+    list.top = cgroups_.open("/").value_or(os::Cgroup()).id;
+    for (const std::string &path : request.cgroups) {
+        const auto bound = open_bound(path);
+        if (!bound || (!request.project.empty() && registry_.project(bound->subject.project) != request.project)) {
+            continue;
+        }
+        if (!may_look_at(requester, bound->cgroup)) {
+            list.withheld++;
+        } else if (auto info = describe(*bound)) {
+            list.workloads.push_back(std::move(*info));
+        }
+    }
+    return list;
+}
+
+policy::Explanation WorkloadQueries::explain(const Requester &requester, const Bound &bound,
+                                             const bh_verdict_query &verdict) const {
+    policy::Explanation answer{.project = registry_.project(bound.subject.project),
+                               .allowed = verdict.reason == BH_ALLOWED,
+                               .enforced = verdict.is_audited == 0};
+    answer.reason = answer.allowed ? "" : policy::reason_name(verdict.reason);
+    if (!answer.allowed && requester.is_administrator()) {
+        answer.owner_project = verdict.owner != bound.subject.project ? registry_.project(verdict.owner) : "";
+        std::string rule = registry_.rule({.cgroup = holder_of(registry_, cgroups_, bound.cgroup.path),
+                                           .project = bound.subject.project,
+                                           .rule = verdict.rule,
+                                           .set = static_cast<uint8_t>(verdict.set)});
+        answer.rules.resize(rule.empty() ? 0 : 1, rule);
+    }
+    return answer;
+}
+
+Result<api::Verdicts> WorkloadQueries::judge(const Requester &requester, const api::VerdictsRequest &request) const {
+    const auto bound = open_bound(request.cgroup);
+    if (!bound || !may_look_at(requester, bound->cgroup)) {
+        return api::Verdicts(); // it may have ended
+    }
+    api::Verdicts verdicts;
+    for (const auto &[fd, need] : request.files) {
+        const bh_verdict_query query{bound->subject, requester.caller.socket, fd, need & BH_RIGHTS};
+        verdicts.files.push_back(explain(requester, *bound, TRY(bindings_.judge(query))));
+    }
+    return verdicts;
+}
+
+Result<> WorkloadQueries::freeze(const Requester &requester, const api::FreezeRequest &request) const {
+    const Bound bound = TRY(open_bound(request.cgroup));
+    if (!requester.is_administrator() &&
+        sandboxes_.payer_in(bound.cgroup.id, std::nullopt) != requester.caller.credentials.uid) {
+        return fail("only root may freeze what is not the caller's own sandbox");
+    }
+    return os::write_file("cgroup.freeze", request.is_frozen ? "1" : "0", bound.cgroup.fd.get());
+}
+
+} // namespace bulkhead::daemon

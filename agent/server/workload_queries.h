@@ -1,0 +1,37 @@
+// Answers `ps` and `kill`. They find the processes themselves, since that takes time which the loop does not have.
+#pragma once
+
+#include "agent/server/permissions.h"
+#include "agent/workloads/sandboxes.h"
+
+namespace bulkhead::daemon {
+
+class WorkloadQueries {
+  public:
+    WorkloadQueries(const os::Cgroups &cgroups, const maps::Bindings &bindings, const maps::Registry &registry,
+                    const Projects &projects, const Sandboxes &sandboxes)
+        : cgroups_(cgroups), bindings_(bindings), registry_(registry), projects_(projects), sandboxes_(sandboxes) {}
+
+    [[nodiscard]] api::WorkloadList list(const Requester &requester, const api::WorkloadsRequest &request) const;
+    Result<api::Verdicts> judge(const Requester &requester, const api::VerdictsRequest &request) const;
+    Result<> freeze(const Requester &requester, const api::FreezeRequest &request) const;
+
+  private:
+    struct Bound {
+        os::Cgroup cgroup;
+        bh_subject subject;
+    };
+
+    Result<Bound> open_bound(const std::string &path) const;
+    Result<api::WorkloadInfo> describe(const Bound &bound) const;
+    [[nodiscard]] policy::Explanation explain(const Requester &requester, const Bound &bound,
+                                              const bh_verdict_query &verdict) const;
+
+    const os::Cgroups &cgroups_;
+    const maps::Bindings &bindings_;
+    const maps::Registry &registry_;
+    const Projects &projects_;
+    const Sandboxes &sandboxes_;
+};
+
+} // namespace bulkhead::daemon

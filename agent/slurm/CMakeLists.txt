@@ -1,1 +1,0 @@
-bulkhead_library(slurm SANITIZED PARTS projects workloads)

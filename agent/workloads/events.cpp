@@ -1,0 +1,75 @@
+#include "agent/workloads/events.h"
+
+#include "base/text.h"
+#include "policy/decision/explain.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace bulkhead::daemon {
+namespace {
+
+using namespace denials;
+
+std::string path_from(std::string_view names) {
+    auto components = split(names, '\0');
+    std::ranges::reverse(components);
+    return "/" + joined(components, "/");
+}
+
+std::string access_of(const bh_event &event) {
+    for (const auto &[right, name] :
+         {std::pair{BH_CONNECT, "connect"}, {BH_WRITE, "write"}, {BH_EXECUTE, "execute"}, {BH_READ, "read"}}) {
+        if ((event.need & right) != 0) {
+            return name;
+        }
+    }
+    return "";
+}
+
+} // namespace
+
+denials::Denial decode_event(const bh_event &event, std::string_view texts, const maps::Registry &registry) {
+    const Time time = time_since_boot(event.boot_ns);
+    const auto workload = registry.workload(event.cgroup);
+    Denial denial{.time = time,
+                  .last_time = time,
+                  .node = node_name(),
+                  .project = registry.project(event.project),
+                  .owner_project = registry.project(event.owner),
+                  .reason = std::string(policy::reason_name(event.reason)),
+                  .operation = std::string(operation_name(event.operation)),
+                  .access = access_of(event),
+                  .layer = (event.flags & BH_EVENT_LANDLOCK) != 0 ? "landlock" : "bpf",
+                  .rule = registry.rule(event),
+                  .comm = std::string(event.comm, strnlen(event.comm, sizeof(event.comm))),
+                  .job = workload->job,
+                  .pod = workload->pod,
+                  .session = workload->session,
+                  .name_space = workload->name_space,
+                  .container = workload->container,
+                  .enforced = (event.flags & BH_EVENT_AUDITED) == 0,
+                  .pid = event.pid,
+                  .uid = event.uid,
+                  .cgroup = event.cgroup};
+    if (event.has_path != 0) {
+        const std::string_view names = texts.substr(0, event.path_end);
+        const size_t gap = names.starts_with('\0') ? 0 : names.find(std::string_view("\0\0", 2)); // an empty name
+        denial.path = path_from(names.substr(0, gap));
+        const std::string inside = denial.path;
+        denial.partial = (event.flags & BH_EVENT_PARTIAL) != 0;
+        const std::string_view rest = texts.substr(event.path_end, event.rest_end - event.path_end);
+        for (const auto &name : split(rest.substr(0, rest.find('\0')), '/')) {
+            denial.path = name == "." ? denial.path : child_of(denial.path, name);
+        }
+        if (gap != std::string_view::npos) {
+            denial.node_path = rebased(denial.path, inside, path_from(names.substr(gap)));
+        }
+    }
+    if (event.exe_end > event.rest_end) {
+        denial.exe = path_from(texts.substr(event.rest_end, event.exe_end - event.rest_end));
+    }
+    return denial;
+}
+
+} // namespace bulkhead::daemon

@@ -1,0 +1,1 @@
+bulkhead_library(compile PARTS config)

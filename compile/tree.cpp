@@ -1,0 +1,177 @@
+#include "compile/tree.h"
+
+#include <bit>
+
+namespace bulkhead::compile {
+
+namespace {
+
+std::string text_of(const bh_fs_root &top) {
+    return {reinterpret_cast<const char *>(&top), sizeof(top)};
+}
+
+} // namespace
+
+std::vector<std::string> texts_of(const Trail &trail) {
+    std::vector<std::string> texts = {text_of(trail.top)};
+    for (const std::string &name : trail.names) {
+        for (size_t offset = 0; offset <= name.size(); offset += BH_CHUNK) {
+            texts.push_back(name.substr(offset, BH_CHUNK));
+        }
+    }
+    return texts;
+}
+
+Mark mark_of(unsigned rights, bool is_protected, size_t value) {
+    return {static_cast<uint16_t>(BH_EDGE_VALUE | (is_protected ? BH_EDGE_PROTECTED : 0)),
+            static_cast<uint16_t>(rights), static_cast<uint32_t>(value)};
+}
+
+Mark mark_of_root(unsigned rights, uint32_t project) {
+    return {BH_EDGE_VALUE | BH_EDGE_PROTECTED | BH_EDGE_ROOT, static_cast<uint16_t>(rights), project};
+}
+
+bh_edge_key key_of(uint32_t node, const std::string &text) {
+    bh_edge_key key{.node = node};
+    text.copy(key.text, BH_CHUNK);
+    return key;
+}
+
+bh_edge_key key_of_project(uint32_t owners, uint32_t project) {
+    return std::bit_cast<bh_edge_key>(bh_project_key{.owners = owners, .project = project});
+}
+
+// Makes the nodes that spell the trail, each with `flags`, and returns the last.
+Tree::Node &Tree::reach(const Trail &trail, uint16_t flags, uint32_t from) {
+    Node *node = nullptr;
+    for (std::string &text : texts_of(trail)) {
+        const Node fresh{static_cast<uint32_t>(nodes_.size() + 1)};
+        if (node != nullptr) {
+            node->is_leaf = false;
+        }
+        node = &nodes_.try_emplace({node != nullptr ? node->index : from, std::move(text)}, fresh).first->second;
+        node->mark.flags |= flags;
+    }
+    return *node;
+}
+
+uint32_t Tree::add(const Location &location, const Mark &mark) {
+    const uint16_t on_the_way = mark.flags & (BH_EDGE_PROTECTED | BH_EDGE_FIXED);
+    uint32_t met = mark.value;
+    for (const Trail &trail : location) {
+        Mark &held = reach(trail, on_the_way).mark;
+        const bool had_value = (held.flags & BH_EDGE_VALUE) != 0;
+        if ((mark.flags & BH_EDGE_VALUE) != 0) {
+            met = had_value && held.value != mark.value ? held.value : met;
+            if (!had_value || (held.rights & ~mark.rights) != 0) {
+                held.rights = had_value ? held.rights & mark.rights : mark.rights;
+                held.value = mark.value;
+            }
+        }
+        held.flags |= mark.flags | ((held.flags & mark.flags & BH_EDGE_ROOT) != 0 ? BH_EDGE_FIXED : 0);
+    }
+    return met;
+}
+
+void Patterns::add(const Location &directory, const std::string &path, unsigned rights, size_t number,
+                   std::optional<std::string> author) {
+    auto &[location, patterns] =
+        by_directory[{std::move(author), (rights & BH_EXCEPTION) == 0, std::string(policy::place_of(path))}];
+    location = directory;
+    patterns.push_back({policy::Pattern::of(path), rights & BH_RIGHTS, static_cast<uint32_t>(number)});
+}
+
+Tree::Node &Tree::add_step(uint16_t directory, const Automaton::Step &step) {
+    const auto key =
+        std::bit_cast<bh_edge_key>(bh_step_key{.directory = directory, .state = step.state, .symbol = step.symbol});
+    const Node node{static_cast<uint32_t>(nodes_.size() + 1), {.rights = step.rights, .value = step.value}};
+    return nodes_.try_emplace({0, std::string(key.text, BH_CHUNK)}, node).first->second;
+}
+
+Result<> Tree::add_patterns(const Patterns &patterns) {
+    if (patterns.by_directory.size() > BH_PATTERN_DIRECTORIES) {
+        return fail("patterns lie in more than {} directories", int{BH_PATTERN_DIRECTORIES});
+    }
+    uint16_t directory = 0;
+    std::optional<std::string> author;
+    for (const auto &[place, gathered] : patterns.by_directory) {
+        const Automaton automaton =
+            TRY(place.restricts ? compile_patterns(gathered.second) : compile_exceptions(gathered.second));
+        const uint32_t value = automaton.state_for_firsts | (place.restricts ? 0 : BH_OF_EXCEPTIONS) |
+                               (place.author != author ? BH_NEXT_AUTHOR : 0);
+        author = place.author;
+        const uint16_t is_own = author ? 0 : 1;
+        const uint32_t own_tree = add_step(++directory, {0, BH_DIRECTORY, value, is_own}).index;
+        for (const Trail &trail : gathered.first) {
+            reach(trail, 0, own_tree).mark.flags |= BH_EDGE_VALUE;
+            reach(trail, BH_EDGE_PROTECTED);
+        }
+        for (const Automaton::Step &step : automaton.steps) {
+            add_step(directory, step);
+        }
+        has_patterns_ = true;
+    }
+    return {};
+}
+
+void Tree::add_snapshot_name(const std::string &name, unsigned count) {
+    nodes_.try_emplace({0, name}, Node{static_cast<uint32_t>(nodes_.size() + 1), {.value = count}});
+}
+
+uint32_t owner_in(uint32_t tree, const FindEdge &find, const Location &location) {
+    for (const Trail &trail : location) {
+        uint32_t node = tree;
+        bool is_partitioned = false;
+        for (const std::string &text : texts_of(trail)) {
+            const auto edge = find(node, text);
+            if (!edge && is_partitioned) {
+                return BH_UNCLAIMED;
+            }
+            if (!edge) {
+                break;
+            }
+            if ((edge->flags & BH_EDGE_VALUE) != 0) {
+                return edge->value;
+            }
+            is_partitioned |= (edge->flags & BH_EDGE_PARTITION) != 0;
+            node = edge->node;
+        }
+    }
+    return 0;
+}
+
+uint32_t Tree::owner_at(const Location &location) const {
+    const auto find = [&](uint32_t node, const std::string &text) -> std::optional<bh_edge> {
+        const auto found = nodes_.find({node, text});
+        if (found == nodes_.end()) {
+            return std::nullopt;
+        }
+        return bh_edge{
+            .node = found->second.index, .value = found->second.mark.value, .flags = found->second.mark.flags};
+    };
+    return owner_in(0, find, location);
+}
+
+std::vector<Edge> Tree::edges() const {
+    std::vector<Edge> edges;
+    edges.reserve(nodes_.size());
+    std::vector<uint32_t> order = {0}; // breadth first; a node's place here is its number
+    for (uint32_t number = 0; number < order.size(); number++) {
+        // The directories between a partitioned one and a root are partitioned too.
+        const unsigned inherited = number == 0 ? 0 : edges[number - 1].value.flags & BH_EDGE_PARTITION;
+        const uint32_t parent = order[number];
+        for (auto child = nodes_.lower_bound({parent, ""}); child != nodes_.end() && child->first.first == parent;
+             ++child) {
+            const Node &node = child->second;
+            const unsigned flags = node.mark.flags | inherited | (node.is_leaf ? BH_EDGE_LEAF : 0) |
+                                   (has_patterns_ ? BH_EDGE_PATTERNED : 0);
+            edges.push_back({key_of(number, child->first.second),
+                             {static_cast<uint32_t>(order.size()), node.mark.value, node.mark.rights,
+                              static_cast<uint16_t>(flags)}});
+            order.push_back(node.index);
+        }
+    }
+    return edges;
+}
+
+} // namespace bulkhead::compile

@@ -1,0 +1,52 @@
+// Owners for SQLite's handles. An error's code is EBADMSG where the file is damaged.
+#pragma once
+
+#include "base/result.h"
+
+#include <memory>
+#include <variant>
+#include <vector>
+
+struct sqlite3;
+struct sqlite3_stmt;
+
+namespace bulkhead::denials {
+
+using Values = std::vector<std::variant<int64_t, std::string_view>>;
+
+class Statement {
+  public:
+    // The values must outlive the steps.
+    void start(const Values &values);
+    Result<bool> step(); // whether there is a row
+    Result<> run(const Values &values);
+
+    [[nodiscard]] int64_t number(int column) const;
+    [[nodiscard]] std::string text(int column) const;
+
+  private:
+    friend class Database;
+    std::shared_ptr<sqlite3_stmt> handle_;
+};
+
+class Database {
+  public:
+    static Result<Database> open(const std::string &path, bool is_writable);
+
+    Result<Statement> prepare(const std::string &sql, const Values &values = {}) const;
+    Result<> run(const std::string &sql, const Values &values = {}) const;
+    Result<> run_script(const std::string &statements) const;
+    Result<Database> temporary_copy() const;
+    Result<int64_t> number(const std::string &sql, const Values &values = {}) const; // 0 without a row
+
+    // A reader who may not write the directory cannot open the database without them.
+    void keep_log_files() const;
+
+    [[nodiscard]] int64_t changes() const;
+    [[nodiscard]] int64_t last_id() const;
+
+  private:
+    std::shared_ptr<sqlite3> handle_;
+};
+
+} // namespace bulkhead::denials

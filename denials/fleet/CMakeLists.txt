@@ -1,0 +1,11 @@
+file(GLOB migrations CONFIGURE_DEPENDS migrations/*.sql)
+list(SORT migrations COMPARE NATURAL)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${migrations})
+foreach(migration ${migrations})
+    file(READ ${migration} text)
+    string(APPEND literals "R\"sql(${text})sql\",")
+endforeach()
+file(CONFIGURE OUTPUT migrations.h CONTENT "@literals@" @ONLY)
+
+include_directories(SYSTEM ${CMAKE_CURRENT_BINARY_DIR})
+bulkhead_library(fleet PARTS denials http EXTERNAL PkgConfig::libpq)

@@ -1,0 +1,120 @@
+#include "denials/fleet/connection.h"
+
+#include "base/text.h"
+
+#include <libpq-fe.h>
+
+#include <algorithm>
+#include <array>
+
+namespace bulkhead::fleet {
+namespace {
+
+// libpq goes on with hints, and with each further address that it has tried.
+std::string first_line(const char *message) {
+    std::string line = split(message != nullptr && *message != '\0' ? message : "no cause is given", '\n').at(0);
+    std::ranges::replace_if(line, [](unsigned char byte) { return byte < ' '; }, ' ');
+    return joined(split(line, ' '), " ");
+}
+
+// libpq would take the rest of such a password for the host's or the database's name, and print it.
+bool has_stray_at_sign(std::string_view conninfo) {
+    if (!starts_with_any(conninfo, {"postgres://", "postgresql://"})) {
+        return false;
+    }
+    const std::string_view rest = conninfo.substr(conninfo.find("//") + 2);
+    const size_t last = rest.rfind('@');
+    return last != std::string_view::npos && rest.find_first_of("@/?") != last;
+}
+
+Result<> check_form(const std::string &conninfo) {
+    const bool is_bare_name = conninfo.find_first_of("=:@/ ") == std::string::npos;
+    PQconninfoOption *options = PQconninfoParse(conninfo.c_str(), nullptr); // its message would quote the text
+    PQconninfoFree(options);
+    if ((options == nullptr && !is_bare_name) || has_stray_at_sign(conninfo)) {
+        return fail_as(EINVAL, "the database's address is like neither `host=db dbname=bulkhead user=me` nor "
+                               "postgresql://me@db/bulkhead, in which a password needs %40 for @ and %2F for /");
+    }
+    return {};
+}
+
+} // namespace
+
+Result<Connection> Connection::open(const std::string &conninfo) {
+    const std::string address(trimmed(conninfo));
+    TRY(check_form(address));
+    // The address overrides what comes before it. With the keepalives, a server that vanishes is noticed.
+    const std::array<const char *, 8> keys = {
+        "connect_timeout",           "keepalives_idle", "keepalives_interval", "tcp_user_timeout",
+        "fallback_application_name", "dbname",          "client_encoding",     nullptr};
+    const std::array<const char *, 8> values = {"10",   "30",   "10", "60000", "bulkhead", address.c_str(),
+                                                "UTF8", nullptr};
+    Connection connection;
+    connection.handle_.reset(PQconnectdbParams(keys.data(), values.data(), 1), PQfinish);
+    PGconn *handle = connection.handle_.get();
+    if (PQstatus(handle) != CONNECTION_OK) {
+        return fail("cannot connect to the database: {}", first_line(PQerrorMessage(handle)));
+    }
+    PQsetNoticeProcessor(handle, [](void * /*unused*/, const char * /*notice*/) {}, nullptr);
+    return connection;
+}
+
+Result<> Connection::read_results(bool was_sent, const std::function<void(const Row &)> &visit) const {
+    PGconn *handle = handle_.get();
+    if (!was_sent) {
+        return fail("the connection to the database is lost: {}", first_line(PQerrorMessage(handle)));
+    }
+    PQsetSingleRowMode(handle);
+    Result<> outcome;
+    Row row;
+    while (const std::unique_ptr<PGresult, void (*)(PGresult *)> result{PQgetResult(handle), PQclear}) {
+        const ExecStatusType status = PQresultStatus(result.get());
+        if (status == PGRES_SINGLE_TUPLE) {
+            row.clear();
+            for (int column = 0; column < PQnfields(result.get()); column++) {
+                row.emplace_back(PQgetvalue(result.get(), 0, column), PQgetlength(result.get(), 0, column));
+            }
+            visit(row);
+        } else if (status == PGRES_FATAL_ERROR && outcome) {
+            const char *state = PQresultErrorField(result.get(), PG_DIAG_SQLSTATE);
+            const std::string cause = first_line(PQresultErrorField(result.get(), PG_DIAG_MESSAGE_PRIMARY));
+            if (state == nullptr) {
+                outcome = fail("the connection to the database is lost: {}", first_line(PQerrorMessage(handle)));
+            } else if (std::string_view(state) == "42501") {
+                outcome =
+                    fail("the database's role {} lacks a right ({}); the manual's page on the fleet has the grants",
+                         quote(PQuser(handle)), cause);
+            } else {
+                outcome = fail("the database refuses: {}", cause);
+            }
+        }
+    }
+    return outcome;
+}
+
+Result<> Connection::run(const std::string &statements) const {
+    return read_results(PQsendQuery(handle_.get(), statements.c_str()) == 1, [](const Row & /*row*/) {});
+}
+
+Result<> Connection::query(const std::string &statement, const Parameters &parameters,
+                           const std::function<void(const Row &)> &visit) const {
+    constexpr int binary = 1;
+    std::vector<const char *> values;
+    std::vector<int> sizes;
+    for (const std::string &parameter : parameters) {
+        values.push_back(parameter.data());
+        sizes.push_back(static_cast<int>(parameter.size()));
+    }
+    const std::vector<int> formats(parameters.size(), binary);
+    return read_results(PQsendQueryParams(handle_.get(), statement.c_str(), static_cast<int>(values.size()), nullptr,
+                                          values.data(), sizes.data(), formats.data(), binary) == 1,
+                        visit);
+}
+
+Result<std::string> Connection::value(const std::string &statement, const Parameters &parameters) const {
+    std::string first;
+    TRY(query(statement, parameters, [&](const Row &row) { first = row.at(0); }));
+    return first;
+}
+
+} // namespace bulkhead::fleet

@@ -1,0 +1,1 @@
+bulkhead_library(http PARTS base EXTERNAL PkgConfig::microhttpd PkgConfig::prometheus)

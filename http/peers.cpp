@@ -1,0 +1,122 @@
+#include "http/peers.h"
+
+#include "http/listener.h"
+
+#include <linux/inet_diag.h>
+#include <linux/rtnetlink.h>
+#include <linux/sock_diag.h>
+#include <netdb.h>
+#include <netinet/in.h>
+
+#include <array>
+#include <cstring>
+#include <mutex>
+
+namespace bulkhead::http {
+namespace {
+
+void fill_end(const sockaddr_storage &address, __be16 &port, __be32 *host) {
+    port = reinterpret_cast<const sockaddr_in &>(address).sin_port;
+    if (address.ss_family == AF_INET6) {
+        std::memcpy(host, &reinterpret_cast<const sockaddr_in6 &>(address).sin6_addr, sizeof(in6_addr));
+    } else {
+        *host = reinterpret_cast<const sockaddr_in &>(address).sin_addr.s_addr;
+    }
+}
+
+} // namespace
+
+Result<Ends> ends_of(int socket) {
+    Ends ends{};
+    socklen_t own_size = sizeof(ends.own);
+    socklen_t peer_size = sizeof(ends.peer);
+    if (getsockname(socket, reinterpret_cast<sockaddr *>(&ends.own), &own_size) != 0 ||
+        getpeername(socket, reinterpret_cast<sockaddr *>(&ends.peer), &peer_size) != 0) {
+        return fail_errno("the caller has gone");
+    }
+    return ends;
+}
+
+std::string numeric_host(const sockaddr_storage &address) {
+    std::array<char, NI_MAXHOST> host{};
+    getnameinfo(reinterpret_cast<const sockaddr *>(&address), sizeof(address), host.data(), host.size(), nullptr, 0,
+                NI_NUMERICHOST);
+    return host.data();
+}
+
+Result<UnixPeer> unix_peer_of(int socket) {
+    ucred peer{};
+    socklen_t size = sizeof(peer);
+    socklen_t groups_size = 0;
+    getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, nullptr, &groups_size); // only for the size
+    std::vector<gid_t> groups(groups_size / sizeof(gid_t));
+    if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0 ||
+        getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, groups.data(), &groups_size) != 0) {
+        return fail_errno("cannot identify the caller");
+    }
+    return UnixPeer{peer.pid, {peer.uid, peer.gid, std::move(groups)}};
+}
+
+Result<Maker> maker_of_tcp_peer(const sockaddr_storage &own, const sockaddr_storage &peer) {
+    struct {
+        nlmsghdr header;
+        inet_diag_req_v2 body;
+    } question = {{.nlmsg_len = sizeof(question), .nlmsg_type = SOCK_DIAG_BY_FAMILY, .nlmsg_flags = NLM_F_REQUEST},
+                  {.sdiag_family = static_cast<__u8>(own.ss_family),
+                   .sdiag_protocol = IPPROTO_TCP,
+                   .idiag_states = ~0U,
+                   .id = {.idiag_cookie = {INET_DIAG_NOCOOKIE, INET_DIAG_NOCOOKIE}}}};
+    inet_diag_sockid &id = question.body.id;
+    fill_end(peer, id.idiag_sport, id.idiag_src);
+    fill_end(own, id.idiag_dport, id.idiag_dst);
+    struct {
+        nlmsghdr header;
+        union {
+            nlmsgerr error;
+            inet_diag_msg socket;
+        };
+        std::array<char, 1024> rest;
+    } answer{};
+    static std::mutex mutex;
+    const std::scoped_lock lock(mutex);
+    static os::Fd kept; // but not after a failure, which may leave an answer in it
+    os::Fd kernel = kept ? std::move(kept) : os::Fd(socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG));
+    if (send(kernel.get(), &question, sizeof(question), 0) < 0 || recv(kernel.get(), &answer, sizeof(answer), 0) < 0) {
+        return fail("{}", fail_errno("cannot ask the kernel for the caller's socket").value().message);
+    }
+    kept = std::move(kernel);
+    // With no connection at that port, the kernel answers with whatever listens there.
+    if (answer.header.nlmsg_type == NLMSG_ERROR || answer.socket.id.idiag_dport != id.idiag_dport) {
+        return fail_with(answer.header.nlmsg_type == NLMSG_ERROR ? -answer.error.error : ENOENT,
+                         "cannot find the caller's socket");
+    }
+    if (answer.socket.idiag_inode == 0) { // the kernel then gives root as its user
+        return fail("the caller has closed its socket");
+    }
+    Maker maker{answer.socket.idiag_uid, 0};
+    auto left = static_cast<int>(
+        std::min<size_t>(answer.header.nlmsg_len - NLMSG_LENGTH(sizeof(inet_diag_msg)), answer.rest.size()));
+    for (auto *attribute = reinterpret_cast<rtattr *>(answer.rest.data()); RTA_OK(attribute, left);
+         attribute = RTA_NEXT(attribute, left)) {
+        if (attribute->rta_type == INET_DIAG_CGROUP_ID) {
+            std::memcpy(&maker.cgroup, RTA_DATA(attribute), sizeof(maker.cgroup));
+        }
+    }
+    return maker;
+}
+
+std::string client_id_of(int socket) {
+    const Ends ends = ends_of(socket).value_or(Ends());
+    ucred local{};
+    if (socklen_t size = sizeof(local);
+        ends.own.ss_family == AF_UNIX && getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &local, &size) == 0) {
+        return fmt::format("user {}", local.uid);
+    }
+    if (const auto maker = maker_of_tcp_peer(ends.own, ends.peer)) {
+        return fmt::format("user {}", maker->user);
+    }
+    return is_loopback(ends.peer) ? "this machine"
+                                  : fmt::format("the address {}", numeric_host(ends.peer)); // which has many addresses
+}
+
+} // namespace bulkhead::http

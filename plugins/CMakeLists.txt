@@ -1,0 +1,2 @@
+add_subdirectory(kubernetes)
+add_subdirectory(slurm)

@@ -1,0 +1,20 @@
+// The gate is a small NRI plugin that the runtime starts by itself, before any pod. From a node's boot until the
+// agent's programs enforce, it refuses every pod but those of a few namespaces.
+#pragma once
+
+#include "plugins/kubernetes/plugin.h"
+
+namespace bulkhead::kubernetes {
+
+inline constexpr const char *gate_name = "bulkhead-gate";
+inline constexpr const char *gate_index = "05";
+
+// `directory` is the runtime's, of the plugins that it starts. The runtime finds a new one at its next start.
+Result<> install_gate(const std::string &program, const std::string &directory,
+                      const std::vector<std::string> &namespaces);
+Result<> remove_gate(const std::string &directory);
+
+// What the gate that is installed there answers.
+Events gate_events(const std::string &directory, const std::function<bool()> &is_enforced);
+
+} // namespace bulkhead::kubernetes

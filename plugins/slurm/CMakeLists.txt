@@ -1,0 +1,2 @@
+bulkhead_library(slurm PARTS base)
+add_subdirectory(spank)

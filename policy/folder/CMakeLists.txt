@@ -1,1 +1,0 @@
-bulkhead_library(folder SANITIZED PARTS format)

@@ -1,0 +1,181 @@
+#include "site/shares.h"
+
+#include "base/text.h"
+#include "policy/decision/patterns.h"
+#include "policy/decision/place.h"
+
+#include <algorithm>
+
+namespace bulkhead::site {
+namespace {
+
+// Works out one project's shares.
+struct Giver {
+    const Project &project;
+    const Resolutions &resolutions;
+    const Owners &owners;
+    const Mounts &mounts;
+    const std::vector<os::Mount> &homes;
+    Entries own = resolve_for_project(project.entries(), resolutions).entries;
+    RuleSet own_rules = compile_rules(own);
+
+    // Not so where a mount shows another project's files.
+    [[nodiscard]] bool owns(const std::string &path) const {
+        const auto root = Place(mounts.trails_to(path), mounts, owners.snapshot_names()).owner(owners);
+        return root && root->project == project.name;
+    }
+
+    [[nodiscard]] std::string outermost_root(std::string_view path) const {
+        while (nearest(owners.roots(), parent_of(path)) != nullptr) {
+            path = parent_of(path);
+        }
+        return std::string(path);
+    }
+
+    // A root or a filesystem inside a share has an owner of its own, so it needs a rule of its own.
+    [[nodiscard]] std::set<std::string> parts_of(const std::string &path) const {
+        std::set<std::string> parts = {path};
+        for (auto root = owners.roots().upper_bound(path + "/");
+             root != owners.roots().end() && is_within(root->first, path); ++root) {
+            parts.insert(root->first);
+        }
+        for (const os::Mount &mount : homes) {
+            if (is_within(mount.point, path)) {
+                parts.insert(mount.point);
+            }
+        }
+        std::erase_if(
+            parts, [&](const std::string &part) { return !owns(part) || rights_with_patterns(own_rules, part) == 0; });
+        return parts;
+    }
+
+    // The owner's entries of that kind that hold in the share.
+    void add_own(Kind kind, const std::string &path, const std::string &root, Entries &entries) const {
+        for (Entry entry : own) {
+            const std::string_view place = place_of(entry.path);
+            if (entry.kind == kind && (kind != Kind::except || is_pattern(entry.path)) &&
+                (is_within(place, path) || (is_pattern(entry.path) && is_within(path, place)))) {
+                if (!is_within(place, root)) { // it must not reach the reader's own files
+                    entry.path = root + entry.path.substr(entry.path.find("//"));
+                }
+                entries.push_back(std::move(entry));
+            }
+        }
+    }
+
+    Result<Entries> entries_of(const Share &share) const {
+        const Resolved place = resolutions.of(share.path);
+        for (const std::string &link : place.links) {
+            if (resolutions.replaceable.contains(link) || nearest(owners.roots(), link) != nullptr) {
+                return fail("{}: {} is not shared: it leads through the symlink {}, which a workload may replace",
+                            share.origin, quote(share.path), quote(link));
+            }
+        }
+        const std::set<std::string> parts = parts_of(place.path);
+        if (!parts.contains(place.path) || nearest(owners.roots(), place.path) == nullptr) {
+            return fail("{}: {} is not shared: the files there are not the project's to read", share.origin,
+                        quote(share.path));
+        }
+        Entries entries;
+        for (const std::string &part :
+             parts) { // nobody has listed the inner ones, so they yield as a preset's paths do
+            entries.push_back({Kind::share, part, share.origin, part != place.path});
+        }
+        const std::string root = outermost_root(place.path);
+        for (auto way = parent_of(place.path); !way.empty() && is_within(way, root); way = parent_of(way)) {
+            if (owns(std::string(way))) {
+                entries.push_back({Kind::ancestor, std::string(way), share.origin});
+            }
+        }
+        add_own(Kind::deny, place.path, root, entries);
+        if (std::ranges::any_of(entries, is_pattern, &Entry::path)) {
+            add_own(Kind::except, place.path, root, entries);
+        }
+        return entries;
+    }
+};
+
+} // namespace
+
+Shares Shares::resolve(const Config &config, const Resolutions &resolutions, const Owners &owners,
+                       const std::vector<os::Mount> &table, Notes &notes) {
+    Shares shares;
+    if (std::ranges::all_of(config.projects, [](const auto &project) { return project.second.shares.empty(); })) {
+        return shares;
+    }
+    const Mounts mounts(table);
+    const std::vector<os::Mount> homes = os::home_mounts(table);
+    for (const auto &[name, project] : config.projects) {
+        if (project.shares.empty()) {
+            continue;
+        }
+        const Giver giver{project, resolutions, owners, mounts, homes};
+        std::vector<Given> given;
+        for (const Share &share : project.shares) {
+            if (auto entries = giver.entries_of(share)) {
+                given.push_back({share.with, std::move(*entries)});
+            } else {
+                notes.emplace(name, entries.error().message);
+            }
+        }
+        shares.set(name, std::move(given));
+    }
+    return shares;
+}
+
+std::vector<std::string> Shares::givers_to(std::string_view reader) const {
+    std::vector<std::string> owners;
+    for (auto each = readers_.lower_bound({std::string(reader), ""}); each != readers_.end() && each->first == reader;
+         ++each) {
+        owners.push_back(each->second);
+    }
+    return owners;
+}
+
+const std::vector<Shares::Given> &Shares::given_by(const std::string &owner) const {
+    static const std::vector<Given> none;
+    return by_owner_.contains(owner) ? by_owner_.at(owner) : none;
+}
+
+void Shares::set(const std::string &owner, std::vector<Given> given) {
+    for (const Given &earlier : given_by(owner)) {
+        for (const std::string &reader : earlier.readers) {
+            readers_.erase({reader, owner});
+        }
+    }
+    for (const Given &each : given) {
+        for (const std::string &reader : each.readers) {
+            readers_.emplace(reader, owner);
+        }
+    }
+    by_owner_.erase(owner);
+    if (!given.empty()) {
+        by_owner_.emplace(owner, std::move(given));
+    }
+}
+
+Entries Shares::with(const std::string &project) const {
+    Entries entries;
+    for (const std::string_view reader : {std::string_view(project), every_project}) {
+        for (const std::string &owner : givers_to(reader)) {
+            for (const Given &given : given_by(owner)) {
+                if (owner != project && std::ranges::count(given.readers, reader) != 0) {
+                    std::ranges::copy(given.entries, std::back_inserter(entries));
+                }
+            }
+        }
+    }
+    PathMap<bool> is_shared; // the way to one share may lie in another
+    for (const Entry &entry : entries) {
+        if (entry.kind != Kind::ancestor) {
+            is_shared[entry.path] = entry.kind == Kind::share;
+        }
+    }
+    std::erase_if(entries, [&](const Entry &entry) {
+        const auto *above = entry.kind == Kind::ancestor ? nearest(is_shared, entry.path) : nullptr;
+        return above != nullptr && above->second;
+    });
+    return entries;
+}
+
+} // namespace bulkhead::site
