@@ -28,6 +28,7 @@ PROFILE = f"""profile bench flags=(attach_disconnected) {{
 def prepare(with_work):
     WORK.mkdir()
     shutil.copy(BUILD / "bulkhead", BULKHEAD)
+    shutil.copy(BUILD / "bulkheadd", f"{BULKHEAD}d")
     shutil.copy(BUILD / "tests/measure", MEASURE)
     sh(f"mkdir {VOLUME}; mount -t tmpfs data {VOLUME}; mkdir -p {ROOT}/program {ROOT}/tree")
     (VOLUME / "undeclared").touch()

@@ -50,6 +50,7 @@ def measure(kind):
 
 if __name__ == "__main__":
     shutil.copy(BUILD / "bulkhead", BULKHEAD)
+    shutil.copy(BUILD / "bulkheadd", f"{BULKHEAD}d")
     WORK.mkdir()
     site_layout.make_volume()
     print("| Seconds, at most | `status` | `run` | `run` without the agent | `reload` | a restart |")

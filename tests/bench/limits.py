@@ -53,19 +53,19 @@ def measure_gateway(work):
     """One directory, since that is the tree that costs most to list."""
     root = Path(work, "data/p")
     root.mkdir(parents=True)
-    for number in range(1_000_000):
+    for number in range(249_000):  # just under the limit for an archive
         os.mknod(root / f"entry-with-a-long-name-{number}", 0o644)
     Path(work, "projects").mkdir()
     Path(work, "projects/p.yaml").write_text(f"{{name: p, roots: [{root}]}}")
     print("\n| Route | Requests at once | Seconds | The gateway's peak, MiB |\n|---|---|---|---|")
-    for route, count in ("tree", 20), ("archive", 4):
+    for route, count in ("tree", 20), ("archive", 1):
         gateway = Gateway([BULKHEAD, "gateway", "--root", root.parent, "--config", work, "--listen", "127.0.0.1:0"],
                           Path(work, "log"))
         start = time.monotonic()
         url = f"{gateway.address}/files/{route}?path=/p&project_id=p"
         clients = [subprocess.Popen(["curl", "-sf", "-o", "/dev/null", "-w", "%{size_download}", url],
                                     stdout=subprocess.PIPE) for _ in range(count)]
-        assert all(int(client.communicate()[0]) > 100_000_000 and client.returncode == 0 for client in clients)
+        assert all(int(client.communicate()[0]) > 25_000_000 and client.returncode == 0 for client in clients)
         peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{gateway.process.pid}/status").read_text())[1]
         print(f"| `/files/{route}` | {count} | {time.monotonic() - start:.0f} | {int(peak) / 1024:.0f} |", flush=True)
         gateway.stop()

@@ -21,6 +21,7 @@ IDENTITY = {"user": 65534, "group": 65534, "extra_groups": []} if os.geteuid() =
 def binary():
     with tempfile.TemporaryDirectory() as directory:
         os.chmod(directory, 0o755)
+        shutil.copy(BUILD / "bulkheadd", directory)
         yield shutil.copy(BUILD / "bulkhead", directory)
 
 

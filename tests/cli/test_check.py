@@ -43,10 +43,9 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}, *a{n - 
     ("- " * (7 << 20), "f.yaml:1: nested more than 32"),
     ("".join(" " * depth + "a:\n" for depth in range(40)), "f.yaml:33: nested more than 32"),
     (BOMB, "aliases expand"),
-    ("version: 1" + "\n" * (15 << 20), "larger than 2 MiB"),
-    ("network_policies:\n" + "- a\n" * 60_000, "f.yaml:49999: the file has more than 50000 values"),
-    ("network_policies: [" + "[]," * 500_000 + "]", "f.yaml:1: the file has more than 50000 values"),
-], ids=["value", "tab", "size", "brackets", "dashes", "indentation", "aliases", "policy", "values", "tokens"])
+    ("network_policies:\n" + "- a\n" * 1_200_000, "f.yaml:1099999: the file has more than 1100000 values"),
+    ("network_policies: [" + "[]," * 5_000_000 + "]", "f.yaml:1: the file has more than 1100000 values"),
+], ids=["value", "tab", "size", "brackets", "dashes", "indentation", "aliases", "values", "tokens"])
 def test_a_bad_file_gets_its_line_and_cause(bulkhead, top, text, cause):
     (top / "f.yaml").write_text(text)
     result = bulkhead("check", "f.yaml")

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from conftest import BUILD
 from postgres import Postgres, Store
 
 MANUAL = (Path(__file__).resolve().parents[2] / "docs/fleet.md").read_text()
@@ -224,3 +225,19 @@ def test_why_and_learn_see_every_node(fleet, top, volume):
     assert "n2" in fleet.run("why", "--denial", "n2:2", *options).stderr
     learned = fleet.output("learn", "--project", "P", *options)
     assert f"{volume}/n1" in learned and f"{volume}/n2" in learned
+
+
+def test_what_the_last_release_stored_opens_whole_and_takes_more(fleet):
+    stored = Path(__file__).resolve().parents[1] / "fixtures/ab90df4"
+    fleet.sql((stored / "fleet.sql").read_text())
+    printed = [json.loads(line) for line in (stored / "denials.jsonl").read_text().splitlines()]
+    assert fleet.rows() == printed
+    fleet.fill("later", [{}])
+    assert fleet.rows("--node", printed[0]["node"]) == printed and len(fleet.rows("--node", "later")) == 1
+
+
+@pytest.mark.parametrize("name", ["KeepsItsRowsThroughAMigration", "IsUnchangedByAMigrationThatFails"])
+def test_the_client_under_asan(fleet, name):
+    result = subprocess.run([BUILD / "tests/unit_asan", f"--gtest_filter=Fleet.{name}"], capture_output=True, text=True,
+                            env={"BULKHEAD_FLEET": fleet.address})
+    assert result.returncode == 0 and "[  PASSED  ] 1 test" in result.stdout, result.stdout + result.stderr

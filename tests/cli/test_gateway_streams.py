@@ -111,11 +111,7 @@ def test_a_download_outlasts_the_replacement_of_its_file(gateway, sh, work):
     assert download(gateway, "raw", lambda: sh(f"cd {work}; echo new > new; mv new large")) == (expected, True)
 
 
-def test_an_archive_names_a_file_that_shrinks_while_it_is_read(gateway, sh, top, work):
+def test_an_archive_breaks_at_a_file_that_shrinks_while_it_is_read(gateway, work):
     body, is_whole = download(gateway, "archive", lambda: os.truncate(work / "large", 0))
-    archive = zipfile.ZipFile(io.BytesIO(body))
-    assert is_whole and "work/large" not in archive.namelist() and "work/later/" in archive.namelist()
-    assert archive.read("work.omitted.txt") == b"work/large: it shrank while it was read\n"
-    (top / "work.zip").write_bytes(body)
-    sh("unzip -tqq work.zip")
-    assert f"{work}/large" in gateway.stop()
+    assert not is_whole and not zipfile.is_zipfile(io.BytesIO(body))
+    assert f"{work}/large: it shrank while it was read" in gateway.stop()

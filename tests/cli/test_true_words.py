@@ -100,11 +100,6 @@ def test_the_variable_of_a_project_hides_no_fewer_roots(binary, execute, volume,
     assert result.stdout == "" and "No such file" in result.stderr
 
 
-def test_a_policy_as_large_as_the_first_release_took_can_be_trusted(bulkhead, top):
+def test_a_policy_as_large_as_the_first_release_took_loads(bulkhead, top):
     (top / "large.yaml").write_text("version: 1\n" + f"#{'x' * 1023}\n" * 3000)
-    refused = bulkhead("run", "--policy", "large.yaml", "--", "true")
-    assert refused.returncode == 125 and "BULKHEAD_LARGE_FILES=1" in refused.stderr
-    trusting = {"PATH": "/usr/bin", "BULKHEAD_SOCKET": f"{top}/none", "BULKHEAD_LARGE_FILES": "1"}
-    assert bulkhead("run", "--policy", "large.yaml", "--", "true", env=trusting).returncode == 0
-    trusting["BULKHEAD_LARGE_FILES"] = "0"
-    assert bulkhead("run", "--policy", "large.yaml", "--", "true", env=trusting).returncode == 125
+    assert bulkhead("run", "--policy", "large.yaml", "--", "true").returncode == 0
