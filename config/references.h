@@ -1,6 +1,7 @@
 // What projects name beside their plain roots. It tells whether a change to some of them affects the others.
 #pragma once
 
+#include "config/version.h"
 #include "site/site.h"
 
 namespace bulkhead::config {

@@ -11,7 +11,6 @@ namespace bulkhead::gateway {
 namespace {
 
 constexpr size_t room_for_omissions = 64 << 10;
-constexpr size_t entries_per_block = 100;
 
 std::string name_in_zip(const std::string &directory, std::string_view place) {
     std::string name = directory + escaped_name(name_of(place));
@@ -52,7 +51,10 @@ class Archive {
         if (has_failed) {
             const std::string cause =
                 got < 0 ? "cannot read all of it: " + errno_text(errno) : "it shrank while it was read";
-            omit(file_name_, file_->place, copied_ == 0 ? cause : cause + ", so its entry is cut short");
+            if (copied_ != 0) { // the entry would pass for the whole file
+                return fail("{}: {}", quote(file_->place), cause);
+            }
+            omit(file_name_, file_->place, cause);
         } else {
             if (copied_ == 0) {
                 TRY(add_entry(file_name_, file_->status));
@@ -68,8 +70,8 @@ class Archive {
     }
 
     Result<> add_entry(const std::string &name, const struct statx &status) {
-        for (entries_ += 1 + name.size() / 128; entries_ > blocks_.size() * entries_per_block;) {
-            if (!blocks_.emplace_back(take_block_(max_archive_entries / entries_per_block, SIZE_MAX))) {
+        for (entries_ += 1 + name.size() / 128; entries_ > blocks_.size() * archive_entries_per_block;) {
+            if (!blocks_.emplace_back(take_block_(max_archive_entries / archive_entries_per_block, SIZE_MAX))) {
                 return fail("the project's archives in progress have over {} entries; ask for a part at a time",
                             max_archive_entries);
             }

@@ -7,7 +7,8 @@ arm64_packages=(
     netbase hostname busybox-static kmod iproute2 curl python3-pytest acl attr e2fsprogs xfsprogs btrfs-progs bindfs
     fuse3 nfs-kernel-server stress-ng mawk libstdc++-12-dev libbpf-dev libyaml-cpp-dev libpq-dev
     libcli11-dev libfmt-dev nlohmann-json3-dev libexpected-dev libsqlite3-dev libsystemd-dev libprotobuf-dev zlib1g-dev
-    nettle-dev libmicrohttpd-dev libcsv-dev libutf8proc-dev libgtest-dev libgmock-dev git bubblewrap
+    nettle-dev libmicrohttpd-dev prometheus-cpp-dev libarchive-dev libcsv-dev
+    libutf8proc-dev libgtest-dev libgmock-dev git bubblewrap
 )
 
 # Sets arm64_root. The packages are only unpacked, since this machine cannot run their scripts.

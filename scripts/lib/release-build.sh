@@ -9,7 +9,6 @@ build_release() {
     [ "$1" = shared ] || is_static=ON
     shift
     "$root/scripts/setup" build package
-    export CCACHE_DIR=$cache/ccache CCACHE_BASEDIR=$root CCACHE_SLOPPINESS=pch_defines,time_macros
     local -x DEB_BUILD_MAINT_OPTIONS=hardening=+all DEB_BUILD_PATH=$root
     flags="$(dpkg-buildflags --get CPPFLAGS) $(dpkg-buildflags --get CXXFLAGS) -fstack-clash-protection"
     case $(uname -m) in # Debian 12's flags lack these
@@ -25,8 +24,7 @@ build_release() {
 
 # Of the libraries whose code is in every build, and of those that a static one adds.
 header_packages=(libcli11-dev libexpected-dev libfmt-dev nlohmann-json3-dev)
-archive_packages=(libbpf-dev libcsv-dev libprotobuf-dev libsqlite3-dev libstdc++6 libutf8proc-dev libyaml-cpp-dev
-    nettle-dev)
+archive_packages=(libbpf-dev libcsv-dev libprotobuf-dev libsqlite3-dev libstdc++6 libutf8proc-dev libyaml-cpp-dev)
 
 # Usage: copy_notices DIRECTORY PACKAGE...   With the licences that those refer to.
 copy_notices() {

@@ -3,7 +3,8 @@
 
 site_packages=(
     systemd-sysv udev dbus kmod iproute2 iptables procps curl man-db bash-completion rpm python3-pytest
-    libelf1t64 libmicrohttpd12t64 libyaml-cpp0.8 libbpf1 libcsv3 libfmt10 libprotobuf-lite32t64 libsqlite3-0
+    libarchive13t64 libprometheus-cpp-core1.0 libelf1t64
+    libmicrohttpd12t64 libyaml-cpp0.8 libbpf1 libcsv3 libfmt10 libprotobuf-lite32t64 libsqlite3-0
     libutf8proc3
     munge slurmctld slurmd slurm-client slurm-wlm-basic-plugins nfs-kernel-server openmpi-bin python3-mpi4py
     containerd runc containernetworking-plugins etcd-server openssl busybox-static

@@ -41,11 +41,9 @@ spec:
           volumeMounts:
             - {name: shared, mountPath: {{ .Values.volume.mountPath | quote }}, readOnly: true}
             - {name: token, mountPath: /run/token}
-            - {name: spill, mountPath: /tmp} # for a large archive's directory of entries
             {{- include "bulkhead.configMounts" . | nindent 12 }}
       volumes:
         {{- include "bulkhead.volumes" . | nindent 8 }}
-        - {name: spill, emptyDir: {}}
         - name: token
           secret: {secretName: {{ required "gateway.tokenSecret must name a Secret with the key token" .Values.gateway.tokenSecret | quote }}}
 ---
