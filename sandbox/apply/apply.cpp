@@ -3,12 +3,10 @@
 #include "base/text.h"
 #include "policy/decision/patterns.h"
 #include "policy/decision/presets.h"
-#include "sandbox/apply/fd_rules.h"
 #include "sandbox/apply/inheritance.h"
 #include "sandbox/apply/landlock.h"
 #include "sandbox/apply/mounts.h"
 #include "sandbox/apply/terminals.h"
-#include "sandbox/checkout/git_index.h"
 #include "sandbox/supervisor/supervisor.h"
 
 #include <sys/resource.h>
@@ -46,7 +44,8 @@ Result<> prepare_files(const Plan &plan) {
         remove_old_placeholder(checkout);
         if (const policy::RuleSet &rules = plan.confinement.sandboxes.back();
             std::ranges::count(*plan.host.own, policy::Kind::deny, &policy::Entry::kind) != 0) {
-            refresh_index(checkout, [&](const std::string &path) { return rights_with_patterns(rules, path) == 0; });
+            refresh_index(checkout.top, checkout.own,
+                          [&](const std::string &path) { return rights_with_patterns(rules, path) == 0; });
         }
     }
     return {};
@@ -90,14 +89,47 @@ void set_variables(const Plan &plan, std::vector<std::string> &notes) {
     let_git_pass_covers(plan.mounts);
 }
 
+struct MountRoot {
+    std::string path;
+    os::Fd fd;
+};
+using MountRoots = std::map<uint64_t, MountRoot>; // by mount id
+
+Result<const MountRoot *> root_of_mount(const std::string &path, MountRoots &roots) {
+    auto [fd, beneath] = TRY(os::open_nearest(path));
+    std::string reached = path;
+    for (size_t count = beneath.size(); count > 0; count--) {
+        reached.resize(parent_of(reached).size());
+    }
+    struct statx status{};
+    if (statx(fd.get(), "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, 0, &status) != 0) {
+        return fail_errno("cannot find the mount of {}", quote(path));
+    }
+    if (roots.contains(status.stx_mnt_id)) {
+        return &roots.at(status.stx_mnt_id);
+    }
+    if (reached != "/" && (status.stx_attributes & STATX_ATTR_MOUNT_ROOT) == 0) {
+        return root_of_mount(std::string(parent_of(reached)), roots);
+    }
+    return &(roots[status.stx_mnt_id] = {std::move(reached), std::move(fd)});
+}
+
+// The agent takes each rule as a descriptor of its mount's root, and the names beneath that root.
 Result<> bind_through_agent(const Plan &plan, api::Client &agent) {
     const Spec &spec = plan.spec;
     const policy::RuleSet &private_directories = plan.confinement.mounts.private_directories;
-    HeldRules held;
+    MountRoots roots;
+    std::vector<api::FdRule> rules;
     for (const auto &[path, rule] : spec.has_rules ? plan.confinement.sandboxes.back() : private_directories) {
-        TRY(held.add(path, rule, private_directories.contains(path)));
+        const std::string place(policy::place_of(path));
+        const MountRoot &root = *TRY(root_of_mount(place, roots));
+        if (!is_within(place, root.path)) {
+            return fail("the mount of {} has moved; try again", quote(place));
+        }
+        rules.push_back({root.fd.get(), split(std::string_view(place).substr(root.path.size()), '/'), rule.rights,
+                         rule.is_protected, rule.origin, private_directories.contains(path), path, rule.from_preset});
     }
-    TRY(agent.call(api::ConfineRequest{spec.options.project, spec.options.session, spec.has_rules, held.rules(),
+    TRY(agent.call(api::ConfineRequest{spec.options.project, spec.options.session, spec.has_rules, std::move(rules),
                                        plan.confinement.mounts,
                                        spec.policy.filesystem.includes(policy::containers_preset)}));
     return {};
@@ -141,10 +173,10 @@ Result<> confine(const Plan &plan, api::Client *agent, Record record, std::vecto
     if (!is_supervised) {
         return {};
     }
-    const Supervisor supervisor = TRY(Supervisor::start(plan, std::move(record)));
+    const os::Fd channel = TRY(start_supervisor(plan, std::move(record)));
     TRY(drop_privileges());
     TRY(enter_all(workloads));
-    return supervisor.take_over();
+    return hand_over_calls(plan.supervision, channel);
 }
 
 } // namespace

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "policy/decision/rules.h"
-#include "sandbox/checkout/git_config.h"
+#include "sandbox/checkout/git.h"
 
 #include <sys/types.h>
 

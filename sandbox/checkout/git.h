@@ -1,4 +1,4 @@
-// Has git read its own files, so that bulkhead never reads them differently.
+// Runs git to read its config files and its index, so that bulkhead never parses them differently.
 #pragma once
 
 #include "base/result.h"
@@ -10,9 +10,28 @@ namespace bulkhead::sandbox {
 // The start of a regular file, or nothing. It never waits for a pipe that a workload has left in its place.
 std::string start_of_file(const std::string &path);
 
-// Runs the system's git in /, with no settings and only these variables, so that it runs nothing of a checkout's.
-// Returns its output. The error's code is ENOENT where there is no git.
-Result<std::string> run_git(const std::vector<std::string> &arguments, std::string_view input = "",
-                            const std::vector<std::string> &variables = {});
+struct GitSetting {
+    std::string key, value; // the key's section and name are in lower case
+
+    bool operator==(const GitSetting &) const = default;
+};
+
+// Those of one file's text, without what it includes.
+Result<std::vector<GitSetting>> parse_git_settings(std::string_view text);
+
+struct GitConfig {
+    std::vector<std::string> files;     // its own, and those that they include on any condition
+    std::vector<std::string> mentioned; // lists of ignored names, attributes and templates
+    std::vector<std::string> hooks;     // the values of core.hooksPath, which may be relative
+    std::string worktree;               // the value of core.worktree
+    std::vector<std::string> unknown;   // why a file could not be read
+
+    void read(const std::string &file, const std::string &home);
+};
+
+// Git rereads a file whose mtime is in the second in which the index was written, so in a fresh clone `git commit -a`
+// would fail on a tracked file that is denied. In that case this has git refresh the index, which may wait a second.
+void refresh_index(const std::string &top, const std::string &git_dir,
+                   const std::function<bool(const std::string &path)> &is_denied);
 
 } // namespace bulkhead::sandbox

@@ -1,7 +1,7 @@
 // Which changes of a repository's settings a workload may make: those that make git run nothing.
 #pragma once
 
-#include "sandbox/checkout/git_config.h"
+#include "sandbox/checkout/git.h"
 
 #include <optional>
 

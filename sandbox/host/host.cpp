@@ -5,8 +5,7 @@
 #include "policy/decision/patterns.h"
 #include "sandbox/host/matches.h"
 #include "sandbox/host/snapshots.h"
-#include "sandbox/host/sockets.h"
-#include "sandbox/host/views.h"
+#include "sandbox/plan/draft.h"
 #include "sandbox/spec/home.h"
 
 #include <sys/stat.h>
@@ -75,6 +74,46 @@ Result<> hide_stalled_roots(const Spec &spec, Host &host) {
     }
     host.owners = std::move(owners);
     return {};
+}
+
+// Empty if the path is missing.
+Result<std::string> real_path(const std::string &path, const site::OnDisk &on_disk, const policy::RuleSet &rules,
+                              const std::string &origin, Gaps &gaps) {
+    const site::Resolved place = site::resolve(path, on_disk);
+    if (const std::string *link = site::replaceable_link(place, rules)) {
+        return fail("{}: {} leads through the symlink {}, which a workload may replace", origin, quote(path),
+                    quote(*link));
+    }
+    if (place.error == ENOENT) {
+        gaps.push_back(
+            {GapKind::unavailable, fmt::format("{}: {} does not exist; the view is skipped", origin, quote(path))});
+        return "";
+    }
+    if (place.error != 0 || place.path == "/") {
+        return fail_with(place.error != 0 ? place.error : EINVAL, "{}: a view cannot use {}", origin, quote(path));
+    }
+    return place.path;
+}
+
+// The views with their symlinks followed, in the order of mounting: outer targets first. One whose source or target
+// is missing is left out, and named in `gaps`.
+Result<std::vector<policy::View>> resolve_views(std::vector<policy::View> views, const policy::RuleSet &project_rules,
+                                                Gaps &gaps) {
+    std::ranges::stable_sort(views, {}, &policy::View::target);
+    std::vector<policy::View> resolved;
+    const auto behind_earlier = [&](const std::string &path) { return behind_views(path, resolved); };
+    for (policy::View &view : views) {
+        view.source = TRY(real_path(view.source, site::as_written, project_rules, view.origin, gaps));
+        if (view.source.empty()) {
+            continue;
+        }
+        view.target =
+            TRY(real_path(view.target, behind_earlier, rules_in_views(project_rules, resolved), view.origin, gaps));
+        if (!view.target.empty()) {
+            resolved.push_back(std::move(view));
+        }
+    }
+    return resolved;
 }
 
 // Takes the missing paths of --rw out of the entries, and returns them as they will be once they are made.
@@ -158,6 +197,30 @@ Entries some_foreign_roots(const Host &host) {
     return entries;
 }
 
+// The real paths of the Unix sockets that exist now. Landlock ignores sockets before ABI 9, so mounts mask them.
+std::vector<std::string> named_sockets(bool only_datagram) {
+    constexpr size_t type_field = 4;
+    std::set<std::string> names;
+    if (const char *agent = getenv("SSH_AUTH_SOCK"); agent != nullptr && !only_datagram) {
+        names.insert(agent); // which may be another network namespace's
+    }
+    for (const std::string &line : split(os::read_file("/proc/net/unix").value_or(""), '\n')) {
+        if (const size_t start = line.find_first_of("/@"); start != std::string::npos && line[start - 1] == ' ') {
+            const std::vector<std::string> fields = split(line.substr(0, start), ' ');
+            if (!only_datagram || (fields.size() > type_field && fields[type_field] == "0002")) {
+                names.insert(line.substr(start));
+            }
+        }
+    }
+    std::vector<std::string> sockets;
+    for (const std::string &name : names) {
+        if (std::string path = name.starts_with('/') ? site::resolve(name).path : "/"; type_on_disk(path) == S_IFSOCK) {
+            sockets.push_back(std::move(path));
+        }
+    }
+    return sockets;
+}
+
 // What the agent would find out by itself.
 Result<> survey_without_agent(const Spec &spec, const site::OnDisk &on_disk, Host &host) {
     const Layers &layers = host.layers;
@@ -187,7 +250,8 @@ Result<> survey_without_agent(const Spec &spec, const site::OnDisk &on_disk, Hos
         host.to_cover.emplace(site::resolve(file, on_disk).path, BH_READ);
     }
     if (layers.landlock_abi < abi_with_sockets) {
-        for (const std::string &path : named_sockets(layers.supervisor ? Sockets::datagram : Sockets::all)) {
+        // The supervisor sees each connect(2), but a datagram socket takes messages without one.
+        for (const std::string &path : named_sockets(/*only_datagram=*/layers.supervisor)) {
             host.to_cover.emplace(path, BH_CONNECT);
             host.to_cover.emplace(through_views(path, host.views), BH_CONNECT);
         }

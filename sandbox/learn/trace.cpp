@@ -2,8 +2,8 @@
 
 #include "base/fd.h"
 #include "base/text.h"
-#include "sandbox/learn/calls.h"
 
+#include <linux/audit.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <poll.h>
@@ -12,11 +12,12 @@
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
-#include <sys/un.h>
 #include <sys/wait.h>
 
 #include <algorithm>
+#include <array>
 #include <climits>
 #include <csignal>
 #include <filesystem>
@@ -24,6 +25,79 @@
 
 namespace bulkhead::learn {
 namespace {
+
+constexpr int none = -1;
+
+enum class Detail { none, open_flags, open_how, access_mode, socket_address }; // flags follow the path
+
+struct Call {
+    int number;
+    Use use;
+    int directory, path;
+    Detail detail = Detail::none;
+};
+
+#ifdef __x86_64__
+constexpr unsigned native_architecture = AUDIT_ARCH_X86_64;
+#else
+constexpr unsigned native_architecture = AUDIT_ARCH_AARCH64;
+#endif
+
+constexpr int sys_fchmodat2 = 452;
+
+// The system calls that take a path, and the positions of their arguments. A call with two paths has two rows.
+constexpr auto calls = std::to_array<Call>({
+    {SYS_openat, Use::read, 0, 1, Detail::open_flags},
+    {SYS_openat2, Use::read, 0, 1, Detail::open_how},
+    {SYS_faccessat, Use::ask, 0, 1, Detail::access_mode},
+    {SYS_faccessat2, Use::ask, 0, 1, Detail::access_mode},
+    {SYS_execve, Use::execute, none, 0},
+    {SYS_execveat, Use::execute, 0, 1},
+    {SYS_inotify_add_watch, Use::read, none, 1},
+    {SYS_mkdirat, Use::create, 0, 1},
+    {SYS_mknodat, Use::create, 0, 1},
+    {SYS_symlinkat, Use::create, 1, 2},
+    {SYS_linkat, Use::change_name, 0, 1}, // a link may not gain rights
+    {SYS_linkat, Use::create, 2, 3},
+    {SYS_unlinkat, Use::change_name, 0, 1},
+    {SYS_renameat, Use::change_name, 0, 1},
+    {SYS_renameat, Use::change_name, 2, 3},
+    {SYS_renameat, Use::create, 2, 3},
+    {SYS_renameat2, Use::change_name, 0, 1},
+    {SYS_renameat2, Use::change_name, 2, 3},
+    {SYS_renameat2, Use::create, 2, 3},
+    {SYS_truncate, Use::write, none, 0},
+    {SYS_fchmod, Use::write, 0, none},
+    {SYS_fchmodat, Use::write, 0, 1},
+    {sys_fchmodat2, Use::write, 0, 1},
+    {SYS_fchown, Use::write, 0, none},
+    {SYS_fchownat, Use::write, 0, 1},
+    {SYS_utimensat, Use::write, 0, 1},
+    {SYS_setxattr, Use::write, none, 0},
+    {SYS_lsetxattr, Use::write, none, 0},
+    {SYS_fsetxattr, Use::write, 0, none},
+    {SYS_removexattr, Use::write, none, 0},
+    {SYS_bind, Use::create, none, 1, Detail::socket_address},
+    {SYS_connect, Use::connect, none, 1, Detail::socket_address},
+#ifdef __x86_64__
+    {SYS_open, Use::read, none, 0, Detail::open_flags},
+    {SYS_access, Use::ask, none, 0, Detail::access_mode},
+    {SYS_creat, Use::open_or_create, none, 0},
+    {SYS_mkdir, Use::create, none, 0},
+    {SYS_mknod, Use::create, none, 0},
+    {SYS_symlink, Use::create, none, 1},
+    {SYS_link, Use::change_name, none, 0},
+    {SYS_link, Use::create, none, 1},
+    {SYS_unlink, Use::change_name, none, 0},
+    {SYS_rmdir, Use::change_name, none, 0},
+    {SYS_rename, Use::change_name, none, 0},
+    {SYS_rename, Use::change_name, none, 1},
+    {SYS_rename, Use::create, none, 1},
+    {SYS_chmod, Use::write, none, 0},
+    {SYS_chown, Use::write, none, 0},
+    {SYS_lchown, Use::write, none, 0},
+#endif
+});
 
 // For the calling thread and what it starts.
 int listen_to_calls() {

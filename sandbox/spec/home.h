@@ -2,7 +2,7 @@
 #pragma once
 
 #include "policy/decision/entry.h"
-#include "sandbox/checkout/git_config.h"
+#include "sandbox/checkout/git.h"
 
 namespace bulkhead::sandbox {
 

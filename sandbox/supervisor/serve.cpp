@@ -1,4 +1,5 @@
-#include "sandbox/supervisor/serve.h"
+// The supervisor's threads, which receive the workload's calls and answer them.
+#include "sandbox/supervisor/state.h"
 
 #include <sched.h>
 #include <sys/ioctl.h>

@@ -5,7 +5,7 @@
 #include "sandbox/record.h"
 #include "sandbox/supervisor/domains.h"
 #include "sandbox/supervisor/git_writes.h"
-#include "sandbox/supervisor/own_sockets.h"
+#include "sandbox/supervisor/sockets.h"
 #include "sandbox/supervisor/verdicts.h"
 #include "sandbox/supervisor/waits.h"
 
@@ -38,5 +38,8 @@ struct State {
 
     [[nodiscard]] unsigned inherited_rights(const struct stat &status) const;
 };
+
+// Answers the workload's calls until its last process has ended.
+void serve(State &state);
 
 } // namespace bulkhead::sandbox::supervisor

@@ -1,7 +1,7 @@
 #include "sandbox/supervisor/supervisor.h"
 
 #include "sandbox/supervisor/filter.h"
-#include "sandbox/supervisor/serve.h"
+#include "sandbox/supervisor/state.h"
 #include "sandbox/supervisor/support.h"
 
 #include <sys/prctl.h>
@@ -93,7 +93,7 @@ void close_all_but(const std::set<int> &kept) {
 
 } // namespace
 
-Result<Supervisor> Supervisor::start(const Plan &plan, Record record) {
+Result<os::Fd> start_supervisor(const Plan &plan, Record record) {
     std::array<int, 2> ends{};
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) {
         return fail_errno("cannot start the supervisor");
@@ -112,13 +112,13 @@ Result<Supervisor> Supervisor::start(const Plan &plan, Record record) {
         return fail_errno("cannot start the supervisor");
     }
     TEMP_FAILURE_RETRY(waitpid(child, nullptr, 0));
-    return Supervisor(plan.supervision, std::move(ours));
+    return ours;
 }
 
-Result<> Supervisor::take_over() const {
+Result<> hand_over_calls(const Supervision &supervision, const os::Fd &channel) {
     prctl(PR_SET_DUMPABLE, 1); // after a change of user. It holds nothing that the command will not have
-    const os::Fd listener = TRY(supervisor::install_filter(supervisor::filter_for(*supervision_)));
-    return Message(listener.get()).send(channel_) ? Result<>() : fail_errno("the supervisor has not started");
+    const os::Fd listener = TRY(supervisor::install_filter(supervisor::filter_for(supervision)));
+    return Message(listener.get()).send(channel) ? Result<>() : fail_errno("the supervisor has not started");
 }
 
 } // namespace bulkhead::sandbox

@@ -12,20 +12,10 @@
 
 namespace bulkhead::sandbox {
 
-class Supervisor {
-  public:
-    // It is no child of the caller, and ends with the last process of the workload.
-    static Result<Supervisor> start(const Plan &plan, Record record);
+// Returns a socket to the supervisor, which is no child of the caller and ends with the workload's last process.
+Result<os::Fd> start_supervisor(const Plan &plan, Record record);
 
-    // From here on it gets the calls of this process and its descendants. Needs no_new_privs.
-    Result<> take_over() const;
-
-  private:
-    Supervisor(const Supervision &supervision, os::Fd channel)
-        : supervision_(&supervision), channel_(std::move(channel)) {}
-
-    const Supervision *supervision_;
-    os::Fd channel_;
-};
+// Installs the filter in this process, and sends its listener to the supervisor. Needs no_new_privs.
+Result<> hand_over_calls(const Supervision &supervision, const os::Fd &channel);
 
 } // namespace bulkhead::sandbox
