@@ -40,7 +40,7 @@ Result<> prepare_files(const Plan &plan) {
         return {};
     }
     const Checkout &checkout = plan.spec.git->checkout;
-    if ((plan.rights_at(checkout.own + "/index") & BH_WRITE) != 0) {
+    if (plan.can_write(checkout.own + "/index")) {
         remove_old_placeholder(checkout);
         if (const policy::RuleSet &rules = plan.confinement.sandboxes.back();
             std::ranges::count(*plan.host.own, policy::Kind::deny, &policy::Entry::kind) != 0) {
@@ -63,30 +63,15 @@ Result<> add_own_filesystems(const Plan &plan, std::vector<std::string> &notes) 
             TRY(mount_own_terminals());
         }
     }
-    return copy_ssh_settings([&](const std::string &path) { return (plan.rights_at(path) & BH_READ) != 0; });
+    return copy_ssh_settings(plan);
 }
 
 Result<> mount_all(const Plan &plan, std::vector<std::string> &notes) {
-    TRY(mount_views(plan.host.views));
-    TRY(apply_mounts(plan.mounts));
+    TRY(apply_mounts(plan.host.views, plan.mounts));
     if (plan.enforces && !plan.host.layers.bpf) {
         TRY(add_own_filesystems(plan, notes));
     }
-    return enter_again(plan.spec.directory, plan.mounts, plan.host.views, notes);
-}
-
-void set_variables(const Plan &plan, std::vector<std::string> &notes) {
-    const std::string &project = plan.host.project.name;
-    project.empty() ? unsetenv("BULKHEAD_PROJECT") : setenv("BULKHEAD_PROJECT", project.c_str(), 1);
-    if (plan.spec.options.is_job_step || !plan.enforces) {
-        return;
-    }
-    const auto can_write = [&](const std::string &path) { return (plan.rights_at(path) & BH_WRITE) != 0; };
-    std::ranges::move(mend_directory_variables(plan.subject.mounts, can_write), std::back_inserter(notes));
-    if (plan.spec.git) {
-        redirect_caches(plan.subject.mounts, can_write);
-    }
-    let_git_pass_covers(plan.mounts);
+    return enter_again(plan, notes);
 }
 
 struct MountRoot {
@@ -144,13 +129,6 @@ Result<std::vector<os::Fd>> rulesets_of(const Plan &plan, const std::vector<poli
     return rulesets;
 }
 
-Result<> enter_all(const std::vector<os::Fd> &rulesets) {
-    for (const os::Fd &ruleset : rulesets) {
-        TRY(landlock_restrict(ruleset));
-    }
-    return {};
-}
-
 Result<> confine(const Plan &plan, api::Client *agent, Record record, std::vector<std::string> &notes) {
     TRY(prepare_files(plan));
     if (plan.host.layers.mounts) {
@@ -166,7 +144,7 @@ Result<> confine(const Plan &plan, api::Client *agent, Record record, std::vecto
         TRY(bind_through_agent(plan, *agent));
     }
     record.begin(agent != nullptr, plan.supervision.has_files());
-    TRY(enter_all(shared));
+    TRY(landlock_restrict(shared));
     if (agent == nullptr && plan.enforces) {
         TRY(forbid_typing());
     }
@@ -175,7 +153,7 @@ Result<> confine(const Plan &plan, api::Client *agent, Record record, std::vecto
     }
     const os::Fd channel = TRY(start_supervisor(plan, std::move(record)));
     TRY(drop_privileges());
-    TRY(enter_all(workloads));
+    TRY(landlock_restrict(workloads));
     return hand_over_calls(plan.supervision, channel);
 }
 

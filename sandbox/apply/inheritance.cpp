@@ -28,51 +28,32 @@ void make_directory(const std::string &path) {
     }
 }
 
-bool is_viewed(std::string_view path, const std::vector<policy::View> &views) {
-    return std::ranges::any_of(views, [&](const policy::View &view) { return is_within(path, view.target); });
-}
-
-} // namespace
-
-Result<> enter_again(const std::string &directory, const MountPlan &mounts, const std::vector<policy::View> &views,
-                     std::vector<std::string> &notes) {
-    const bool may_be_gone = directory.empty() || is_viewed(directory, views);
-    if ((!may_be_gone && nearest(mounts.mounts, directory)->first == "/") || chdir(directory.c_str()) == 0) {
-        return {};
-    }
-    if (!may_be_gone) {
-        return fail("{}; start in another",
-                    fail_errno("the sandbox cannot enter the working directory {}", quote(directory)).value().message);
-    }
-    notes.push_back(fail_errno("starting in /, not in {}", quote(directory)).value().message);
-    return chdir("/") == 0 ? Result<>() : fail_errno("cannot enter /");
-}
-
-std::vector<std::string> mend_directory_variables(const policy::OwnMounts &mounts, const CanWrite &can_write) {
+// Creates the directories that variables name inside private ones, and points an unwritable TMPDIR at /tmp.
+void mend_directory_variables(const Plan &plan, std::vector<std::string> &notes) {
+    const policy::OwnMounts &mounts = plan.subject.mounts;
     for (const char *variable : {"HOME", "TMPDIR", "TMP", "TEMP", "XDG_RUNTIME_DIR", "XDG_CACHE_HOME"}) {
         if (const std::string path = mounts.private_directories.empty() ? "" : directory_in(variable);
             mounts.private_at(path) != nullptr) {
             make_directory(path);
         }
     }
-    std::vector<std::string> notes;
     for (const char *variable : {"TMPDIR", "TMP", "TEMP"}) {
         const std::string path = directory_in(variable);
-        if (path.empty() || can_write(path)) {
+        if (path.empty() || plan.can_write(path)) {
             continue;
         }
-        if (can_write("/tmp")) {
+        if (plan.can_write("/tmp")) {
             setenv(variable, "/tmp", 1);
         } else {
             notes.push_back(
                 fmt::format("{0} is {1}, which the command cannot write; add --private {1}", variable, quote(path)));
         }
     }
-    return notes;
 }
 
-void redirect_caches(const policy::OwnMounts &mounts, const CanWrite &can_write) {
-    if (mounts.private_at("/var/tmp") == nullptr) {
+// For `developer`: moves each cache that the command cannot write into its private /var/tmp.
+void redirect_caches(const Plan &plan) {
+    if (plan.subject.mounts.private_at("/var/tmp") == nullptr) {
         return;
     }
     const std::string home = own_home();
@@ -85,7 +66,7 @@ void redirect_caches(const policy::OwnMounts &mounts, const CanWrite &can_write)
         if (usual.empty() && !home.empty() && std::string_view(name) != ".run") {
             usual = site::resolve(child_of(home, name)).path;
         }
-        if (usual.empty() || !can_write(usual)) {
+        if (usual.empty() || !plan.can_write(usual)) {
             const std::string own = child_of("/var/tmp", name);
             mkdir(own.c_str(), 0700);
             setenv(variable, own.c_str(), 1);
@@ -93,6 +74,8 @@ void redirect_caches(const policy::OwnMounts &mounts, const CanWrite &can_write)
     }
 }
 
+// Without the supervisor, a denied file is masked. A mask has the file's size and mtime but not its inode number, so
+// git must compare only those two.
 void let_git_pass_covers(const MountPlan &mounts) {
     if (std::ranges::none_of(mounts.mounts, [](const auto &each) {
             return each.second.kind == PlannedMount::Kind::refused && !each.second.is_directory &&
@@ -107,7 +90,36 @@ void let_git_pass_covers(const MountPlan &mounts) {
     setenv("GIT_CONFIG_COUNT", std::to_string(count + 1).c_str(), 1);
 }
 
-Result<> copy_ssh_settings(const std::function<bool(const std::string &path)> &can_read) {
+} // namespace
+
+Result<> enter_again(const Plan &plan, std::vector<std::string> &notes) {
+    const std::string &directory = plan.spec.directory;
+    const bool may_be_gone = directory.empty() || plan.starts_in_view();
+    if ((!may_be_gone && nearest(plan.mounts.mounts, directory)->first == "/") || chdir(directory.c_str()) == 0) {
+        return {};
+    }
+    const std::string cause = errno_text(errno);
+    if (!may_be_gone) {
+        return fail("the sandbox cannot enter the working directory {}: {}; start in another", quote(directory), cause);
+    }
+    notes.push_back(fmt::format("starting in /, not in {}: {}", quote(directory), cause));
+    return chdir("/") == 0 ? Result<>() : fail_errno("cannot enter /");
+}
+
+void set_variables(const Plan &plan, std::vector<std::string> &notes) {
+    const std::string &project = plan.host.project.name;
+    project.empty() ? unsetenv("BULKHEAD_PROJECT") : setenv("BULKHEAD_PROJECT", project.c_str(), 1);
+    if (plan.spec.options.is_job_step || !plan.enforces) {
+        return;
+    }
+    mend_directory_variables(plan, notes);
+    if (plan.spec.git) {
+        redirect_caches(plan);
+    }
+    let_git_pass_covers(plan.mounts);
+}
+
+Result<> copy_ssh_settings(const Plan &plan) {
     const std::string folder = "/etc/ssh/ssh_config.d";
     const auto original = os::open_file(folder, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
     struct stat status{};
@@ -120,7 +132,8 @@ Result<> copy_ssh_settings(const std::function<bool(const std::string &path)> &c
     }
     const os::Fd copies = TRY(new_tmpfs("755", MOUNT_ATTR_NOEXEC));
     for (const std::string &name : names) {
-        if (const std::string file = site::resolve(child_of(folder, name)).path; can_read(file)) {
+        if (const std::string file = site::resolve(child_of(folder, name)).path;
+            (plan.rights_at(file) & BH_READ) != 0) {
             TRY(os::write_all(TRY(os::open_file(name, O_WRONLY | O_CREAT, copies.get())).get(), start_of_file(file)));
         }
     }

@@ -1,30 +1,17 @@
 // What a command inherits must still work once its sandbox is made.
 #pragma once
 
-#include "sandbox/plan/mount_plan.h"
+#include "sandbox/plan/plan.h"
 
 namespace bulkhead::sandbox {
 
-// The old working directory lies beneath whatever was mounted over it. One that a view hides is left for /, with a
-// note.
-Result<> enter_again(const std::string &directory, const MountPlan &mounts, const std::vector<policy::View> &views,
-                     std::vector<std::string> &notes);
+// The inherited working directory lies beneath the new mounts. If a view hides it, the command starts in /.
+Result<> enter_again(const Plan &plan, std::vector<std::string> &notes);
 
-using CanWrite = std::function<bool(const std::string &path)>;
+void set_variables(const Plan &plan, std::vector<std::string> &notes);
 
-// Makes the directories that variables name in private ones, and points TMPDIR and its kin at a directory that the
-// command can write. Returns a note for each that stays unusable.
-std::vector<std::string> mend_directory_variables(const policy::OwnMounts &mounts, const CanWrite &can_write);
-
-// For `developer`: moves each cache that the command cannot write into its private /var/tmp.
-void redirect_caches(const policy::OwnMounts &mounts, const CanWrite &can_write);
-
-// Without the supervisor, a denied file is covered. A cover has its file's length and time, but not its inode, so git
-// must be told to compare no more.
-void let_git_pass_covers(const MountPlan &mounts);
-
-// ssh stops at a file of its settings that belongs to neither root nor the user, as root's seem to in a user namespace.
-// This mounts copies in their place.
-Result<> copy_ssh_settings(const std::function<bool(const std::string &path)> &can_read);
+// ssh refuses a config file that neither root nor the user owns, and in a user namespace root's files seem to be
+// nobody's. This mounts copies over them.
+Result<> copy_ssh_settings(const Plan &plan);
 
 } // namespace bulkhead::sandbox

@@ -6,8 +6,6 @@
 #include <linux/landlock.h>
 #include <sys/syscall.h>
 
-#include <algorithm>
-
 namespace bulkhead::sandbox {
 namespace {
 
@@ -84,9 +82,11 @@ Result<os::Fd> landlock_ruleset(int abi, const policy::RuleSet &rules, Closed cl
     }
     for (const auto &[path, rule] : rules) {
         const uint64_t access = policy::is_pattern(path) ? 0 : access_for(rule.rights) & handled;
+        if (access == 0) {
+            continue;
+        }
         // A path that this user cannot reach is one that the command cannot use.
-        const auto fd = access == 0 ? Result<os::Fd>(fail("")) : os::open_resolved(path);
-        if (fd && !add_rule(ruleset, fd->get(), access)) {
+        if (const auto fd = os::open_resolved(path); fd && !add_rule(ruleset, fd->get(), access)) {
             return fail_errno("{}: Landlock refuses {}", rule.origin, quote(path));
         }
     }
@@ -94,9 +94,12 @@ Result<os::Fd> landlock_ruleset(int abi, const policy::RuleSet &rules, Closed cl
     return ruleset;
 }
 
-Result<> landlock_restrict(const os::Fd &ruleset) {
-    if (syscall(SYS_landlock_restrict_self, ruleset.get(), 0) != 0) {
-        return errno == E2BIG ? fail("Landlock rulesets nest at most 16 deep") : fail_errno("cannot apply Landlock");
+Result<> landlock_restrict(const std::vector<os::Fd> &rulesets) {
+    for (const os::Fd &ruleset : rulesets) {
+        if (syscall(SYS_landlock_restrict_self, ruleset.get(), 0) != 0) {
+            return errno == E2BIG ? fail("Landlock rulesets nest at most 16 deep")
+                                  : fail_errno("cannot apply Landlock");
+        }
     }
     return {};
 }

@@ -17,6 +17,6 @@ bool landlock_has_scopes(int abi);
 Result<os::Fd> landlock_ruleset(int abi, const policy::RuleSet &rules, Closed closed);
 
 // Needs no_new_privs.
-Result<> landlock_restrict(const os::Fd &ruleset);
+Result<> landlock_restrict(const std::vector<os::Fd> &rulesets);
 
 } // namespace bulkhead::sandbox

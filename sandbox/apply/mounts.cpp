@@ -153,7 +153,7 @@ class Mounter {
 
 } // namespace
 
-Result<> mount_views(const std::vector<policy::View> &views) {
+Result<> apply_mounts(const std::vector<policy::View> &views, const MountPlan &plan) {
     std::vector<os::Fd> trees;
     trees.reserve(views.size());
     for (const policy::View &view : views) {
@@ -164,10 +164,6 @@ Result<> mount_views(const std::vector<policy::View> &views) {
             return fail("{}: {}", views[index].origin, attached.error().message);
         }
     }
-    return {};
-}
-
-Result<> apply_mounts(const MountPlan &plan) {
     return Mounter(plan).run();
 }
 

@@ -5,9 +5,7 @@
 
 namespace bulkhead::sandbox {
 
-// Every source is read before any target is covered.
-Result<> mount_views(const std::vector<policy::View> &views);
-
-Result<> apply_mounts(const MountPlan &plan);
+// Mounts the views first. Every view's source is opened before any target is mounted over.
+Result<> apply_mounts(const std::vector<policy::View> &views, const MountPlan &plan);
 
 } // namespace bulkhead::sandbox

@@ -99,8 +99,9 @@ Failure namespace_failure(int code) {
         return fail("cannot make a mount namespace, since the sysctl user.max_user_namespaces or "
                     "user.max_mnt_namespaces is reached; root can raise it with sysctl -w");
     }
-    return fail("{}; it takes Linux 5.12, root or user namespaces, and no sandbox around it",
-                fail_with(code, "cannot make a mount namespace").value().message);
+    return fail(
+        "cannot make a mount namespace: {}; it takes Linux 5.12, root or user namespaces, and no sandbox around it",
+        errno_text(code));
 }
 
 } // namespace
@@ -116,9 +117,11 @@ std::string apparmor_profile() {
 }
 
 Result<> enter_mount_namespace() {
-    const auto tried = is_restricted() ? try_mount_namespace() : Result<>();
-    const auto entered = tried ? enter_at_once() : tried;
-    return !tried || entered ? entered : namespace_failure(entered.error().code);
+    if (is_restricted()) {
+        TRY(try_mount_namespace());
+    }
+    const auto entered = enter_at_once();
+    return entered ? entered : namespace_failure(entered.error().code);
 }
 
 // A child tries, since there is no way back from a user namespace. It shares this memory, which is

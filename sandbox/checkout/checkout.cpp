@@ -64,7 +64,7 @@ class Finder {
         std::vector<std::filesystem::directory_entry> entries{std::filesystem::directory_iterator(directory, error),
                                                               {}};
         if (error == std::errc::permission_denied && is_writable(rules_, directory)) {
-            files_.unknown.push_back(fail_with(EACCES, "cannot list {}", quote(directory)).value().message);
+            files_.unknown.push_back(fmt::format("cannot list {}: {}", quote(directory), errno_text(EACCES)));
         }
         return entries;
     }

@@ -150,7 +150,7 @@ void GitConfig::read(const std::string &file, const std::string &home) {
     }
     files.push_back(file);
     if (access(file.c_str(), R_OK) != 0 && errno == EACCES) {
-        unknown.push_back(fail_errno("cannot read {}", quote(file)).value().message);
+        unknown.push_back(fmt::format("cannot read {}: {}", quote(file), errno_text(EACCES)));
     }
     const std::string text = start_of_file(file);
     const auto settings = parse_git_settings(may_name_files(text) ? text : "");

@@ -46,8 +46,6 @@ template <typename Test> bool any_entry(const std::string &directory, const Test
 
 } // namespace
 
-GitGuard::GitGuard(GitRules rules) : rules_(std::move(rules)) {}
-
 bool GitGuard::is_git_directory(const std::string &path) const {
     return is_named(path, {".git"}) || path == rules_.checkout.common ||
            looks_like_git_directory([&](const char *name) { return holds(path, name); });

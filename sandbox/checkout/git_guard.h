@@ -22,7 +22,7 @@ enum class GitFile {
 
 class GitGuard {
   public:
-    explicit GitGuard(GitRules rules);
+    explicit GitGuard(GitRules rules) : rules_(std::move(rules)) {}
 
     [[nodiscard]] GitFile kind_of(const std::string &path) const;
     [[nodiscard]] bool is_git_directory(const std::string &path) const;

@@ -1,6 +1,5 @@
 #include "sandbox/checkout/git_settings.h"
 
-#include "base/path.h"
 #include "base/text.h"
 
 #include <fnmatch.h>

@@ -18,7 +18,6 @@ namespace {
 using policy::Entries;
 using policy::Entry;
 using policy::Kind;
-using policy::Mode;
 
 void append(auto &list, const auto &more) {
     list.insert(list.end(), more.begin(), more.end());
@@ -28,9 +27,8 @@ void append(auto &list, const auto &more) {
 // keep rule 1, its shares.
 void drop_unenforced_rules(Host &host) {
     api::ProjectInfo &project = host.project;
-    const bool hides_roots = !host.layers.bpf && project.mode != Mode::audit;
     std::erase_if(project.entries, [&](const Entry &entry) {
-        const auto root = hides_roots ? host.owners.root_of(policy::place_of(entry.path)) : std::nullopt;
+        const auto root = host.hides_roots() ? host.owners.root_of(policy::place_of(entry.path)) : std::nullopt;
         return entry.kind != Kind::private_tmp && !(root && root->is_foreign_to(project.name));
     });
     const std::string origin = "mode: " + mode_name(project.mode);
@@ -225,8 +223,6 @@ std::vector<std::string> named_sockets(bool only_datagram) {
 Result<> survey_without_agent(const Spec &spec, const site::OnDisk &on_disk, Host &host) {
     const Layers &layers = host.layers;
     const api::ProjectInfo &project = host.project;
-    const bool enforces = spec.has_rules || project.is_enforced();
-    const bool hides_roots = project.mode != Mode::audit;
     host.mounts = policy::Mounts(TRY(os::read_mounts()));
     host.inherits_directory = std::ranges::any_of(os::inherited_descriptors(), os::is_directory);
     if (layers.mounts && !layers.supervisor) {
@@ -235,11 +231,11 @@ Result<> survey_without_agent(const Spec &spec, const site::OnDisk &on_disk, Hos
             host.own_matches = with_matches(*host.own, host.owners, project.name, on_disk);
         }
     }
-    if (hides_roots) {
+    if (host.hides_roots()) {
         name_unreachable_rules(some_foreign_roots(host), site::as_written, host);
         hide_snapshots_of_roots(host.owners, project.name);
     }
-    if (!enforces) {
+    if (!spec.has_rules && !project.is_enforced()) {
         return {};
     }
     name_unreachable_rules(project.entries, site::as_written, host);

@@ -3,11 +3,9 @@
 
 #include "sandbox/host/layers.h"
 #include "sandbox/plan/gaps.h"
+#include "sandbox/plan/mount_plan.h"
 
 namespace bulkhead::sandbox {
-
-// For a path as the sandbox will see it: its S_IFMT bits, with S_IXUSR for a program, or 0 if it cannot be reached.
-using TypeOf = std::function<mode_t(const std::string &path)>;
 
 struct Host {
     Layers layers;
@@ -24,6 +22,9 @@ struct Host {
     TypeOf type_of;
     Gaps gaps;
     std::vector<std::string> notes;
+
+    // Whether the launcher, and not the agent, hides other projects' roots.
+    [[nodiscard]] bool hides_roots() const { return !layers.bpf && project.mode != policy::Mode::audit; }
 };
 
 // Call it as the user that the command will run as.

@@ -149,7 +149,7 @@ std::string path_of(const seccomp_notif &notice, const Call &call) {
 
 void report_open(uint64_t flags, const std::string &path, const Report &report) {
     if ((flags & O_TMPFILE) == O_TMPFILE) {
-        report(Use::make_unnamed, path);
+        report(Use::write, path);
     } else if ((flags & O_CREAT) != 0) {
         report((flags & O_EXCL) != 0 ? Use::create : Use::open_or_create, path);
     } else if ((flags & O_PATH) == 0) {
@@ -217,7 +217,7 @@ Result<int> trace(std::vector<std::string> command, int output, const Report &re
     auto status = std::async(std::launch::async, [&]() -> Result<int> {
         const int listener = listen_to_calls();
         listening.set_value(listener);
-        auto result = listener < 0 ? fail("{}", fail_with(-listener, "cannot watch system calls").value().message)
+        auto result = listener < 0 ? fail("cannot watch system calls: {}", errno_text(-listener))
                                    : spawn_and_wait(command, output);
         eventfd_write(done.get(), 1);
         return result;

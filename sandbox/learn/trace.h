@@ -9,7 +9,7 @@
 
 namespace bulkhead::learn {
 
-enum class Use { read, ask, write, execute, create, open_or_create, make_unnamed, change_name, connect };
+enum class Use { read, ask, write, execute, create, open_or_create, change_name, connect };
 
 // The path is absolute, and may hold symlinks and `..`.
 using Report = std::function<void(Use use, const std::string &path)>;

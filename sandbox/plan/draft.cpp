@@ -93,8 +93,7 @@ policy::RuleSet Draft::private_directories() const {
     return directories;
 }
 
-MountPlan Draft::plan_mounts(const policy::Node *node, const Enforcers &enforcers,
-                             const std::function<mode_t(const std::string &)> &type_of) const {
+MountPlan Draft::plan_mounts(const policy::Node *node, const Enforcers &enforcers, const TypeOf &type_of) const {
     const policy::Node &known = node != nullptr ? *node : bare_node();
     MountGoals goals{known,
                      subject(known.mounts),

@@ -20,7 +20,7 @@ struct Draft {
 
     // `node` is null where the mounts hide nothing, and only give views and private directories.
     [[nodiscard]] MountPlan plan_mounts(const policy::Node *node, const Enforcers &enforcers,
-                                        const std::function<mode_t(const std::string &)> &type_of) const;
+                                        const TypeOf &type_of) const;
     // Once that plan is carried out. It is empty where there is no mounts layer.
     [[nodiscard]] policy::Confinement confinement(const MountPlan &mounts) const;
     [[nodiscard]] policy::Subject subject_within(policy::Confinement confinement, const policy::Mounts &node) const;

@@ -22,7 +22,7 @@ PlannedMount with_rights(MountKind kind, unsigned rights) {
 
 struct Planner {
     const MountGoals &goals;
-    const std::function<mode_t(const std::string &)> &type_of;
+    const TypeOf &type_of;
     MountPlan plan;
     PathMap<bh_right> to_cover; // by every path
     std::set<std::string> shares;
@@ -239,7 +239,7 @@ bool landlock_shows(const std::vector<policy::RuleSet> &sets, std::string_view p
     });
 }
 
-MountPlan plan_mounts(const MountGoals &goals, const std::function<mode_t(const std::string &)> &type_of) {
+MountPlan plan_mounts(const MountGoals &goals, const TypeOf &type_of) {
     Planner planner{goals, type_of};
     for (const auto &[path, right] : goals.to_cover) {
         for (std::string &alias : paths_to(goals, path, seen_mounts(goals))) {

@@ -49,8 +49,10 @@ struct MountGoals {
     Enforcers enforcers;
 };
 
-// `type_of` gives a path's S_IFMT bits, or 0 if it cannot be reached.
-MountPlan plan_mounts(const MountGoals &goals, const std::function<mode_t(const std::string &)> &type_of);
+// For a path as the sandbox will see it: its S_IFMT bits, with S_IXUSR for a program, or 0 if it cannot be reached.
+using TypeOf = std::function<mode_t(const std::string &path)>;
+
+MountPlan plan_mounts(const MountGoals &goals, const TypeOf &type_of);
 
 // Whether rulesets that are made of these would all let the path be read.
 bool landlock_shows(const std::vector<policy::RuleSet> &sets, std::string_view path);

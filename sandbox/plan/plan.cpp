@@ -21,8 +21,8 @@ void add_new(auto &list, const auto &more) {
                          [&](const auto &item) { return std::ranges::count(list, item) == 0; });
 }
 
-bool hides_roots(const Host &host) {
-    return !host.layers.bpf && host.project.mode != policy::Mode::audit;
+policy::Node node_without_roots(const Host &host) {
+    return {bare_node().owners, host.mounts, bare_node().agent_files};
 }
 
 Draft draft_of(const Plan &plan, const api::ProjectInfo &project, const std::optional<Entries> &own) {
@@ -33,13 +33,13 @@ Draft draft_of(const Plan &plan, const api::ProjectInfo &project, const std::opt
 MountPlan mounts_for(const Plan &plan, const Draft &draft) {
     const Host &host = plan.host;
     const policy::Node node = plan.node();
-    const policy::Node unowned{bare_node().owners, host.mounts, bare_node().agent_files};
+    const policy::Node unowned = node_without_roots(host);
     const bool enforces = !host.layers.bpf && plan.enforces;
     if (!host.layers.mounts && !enforces) {
         return {};
     }
     const policy::Node *without_roots = enforces ? &unowned : nullptr;
-    return draft.plan_mounts(hides_roots(host) ? &node : without_roots, {host.layers.mounts, host.layers.supervisor},
+    return draft.plan_mounts(host.hides_roots() ? &node : without_roots, {host.layers.mounts, host.layers.supervisor},
                              host.type_of);
 }
 
@@ -51,7 +51,7 @@ RuleSet everything() {
 
 std::vector<RuleSet> landlock_for(const Plan &plan, const Draft &draft, const PathMap<unsigned> &rights) {
     const Host &host = plan.host;
-    if (host.layers.landlock_abi == 0 || (!plan.enforces && !hides_roots(host))) {
+    if (host.layers.landlock_abi == 0 || (!plan.enforces && !host.hides_roots())) {
         return {};
     }
     std::vector<RuleSet> sets = plan.enforces ? draft.landlock_sets(plan.confinement) : std::vector{everything()};
@@ -98,7 +98,7 @@ Gaps gaps_of(const Plan &plan, const Supervision &wanted) {
     const Host &host = plan.host;
     const Layers &layers = host.layers;
     Gaps gaps = plan.enforces ? gaps_of_layers(layers) : Gaps();
-    if (hides_roots(host) && !layers.mounts && has_foreign_roots(host)) {
+    if (host.hides_roots() && !layers.mounts && has_foreign_roots(host)) {
         gaps.push_back({GapKind::mounts, "other projects' roots show, and may be open where they lie in a granted tree",
                         plan.enforces ? "" : layers.no_mounts});
     }
@@ -147,7 +147,7 @@ std::vector<std::string> notes_of(const Plan &plan) {
 // As the agent would.
 Result<> refuse_foreign_rules(const Plan &plan) {
     const Host &host = plan.host;
-    if (!hides_roots(host) || !host.own || !host.owners.is_protected("/")) { // the last: there is no root at all
+    if (!host.hides_roots() || !host.own || !host.owners.is_protected("/")) { // the last: there is no root at all
         return {};
     }
     const policy::Subject subject = draft_of(plan, host.project, std::nullopt).subject(host.mounts);
@@ -166,8 +166,7 @@ Result<> refuse_foreign_rules(const Plan &plan) {
 // One that is denied, or that a private one hides. Slurm has chosen a step's, and has its own way with those.
 Result<> refuse_directory(const Plan &plan) {
     const std::string &directory = plan.spec.directory;
-    const auto hides = [&](const policy::View &view) { return is_within(directory, view.target); };
-    if (directory.empty() || plan.spec.options.is_job_step || std::ranges::any_of(plan.host.views, hides)) {
+    if (directory.empty() || plan.spec.options.is_job_step || plan.starts_in_view()) {
         return {};
     }
     if (const auto *hiding = plan.subject.mounts.private_at(directory);
@@ -175,8 +174,8 @@ Result<> refuse_directory(const Plan &plan) {
         return fail("{0}: the working directory {1} lies in the private {2}; start in another, or add --rw {1}",
                     hiding->second.origin, quote(directory), quote(hiding->first));
     }
-    const policy::Node unowned{bare_node().owners, plan.host.mounts, bare_node().agent_files};
-    const policy::Verdict verdict = decide(unowned, plan.subject, {policy::Action::read, directory});
+    const policy::Verdict verdict =
+        decide(node_without_roots(plan.host), plan.subject, {policy::Action::read, directory});
     if (verdict.reason == BH_DENIED && verdict.is_enforced) {
         return fail("the working directory {} is denied ({}); start in another, or {}", quote(directory),
                     verdict.rules.front(), verdict.remedy);
@@ -191,8 +190,11 @@ policy::Node Plan::node() const {
 }
 
 unsigned Plan::rights_at(const std::string &path) const {
-    return decide({bare_node().owners, host.mounts, bare_node().agent_files}, subject, {policy::Action::inspect, path})
-        .standing.rights;
+    return decide(node_without_roots(host), subject, {policy::Action::inspect, path}).standing.rights;
+}
+
+bool Plan::starts_in_view() const {
+    return std::ranges::any_of(host.views, [&](const auto &view) { return is_within(spec.directory, view.target); });
 }
 
 bool Plan::guards_git_at(const std::string &path) const {

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "sandbox/host/host.h"
-#include "sandbox/plan/mount_plan.h"
 
 namespace bulkhead::sandbox {
 
@@ -42,6 +41,8 @@ struct Plan {
 
     [[nodiscard]] policy::Node node() const;
     [[nodiscard]] unsigned rights_at(const std::string &path) const;
+    [[nodiscard]] bool can_write(const std::string &path) const { return (rights_at(path) & BH_WRITE) != 0; }
+    [[nodiscard]] bool starts_in_view() const;
     [[nodiscard]] bool guards_git_at(const std::string &path) const;
     // As `check` prints them.
     [[nodiscard]] std::vector<std::string> layer_names() const;

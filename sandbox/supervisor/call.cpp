@@ -102,10 +102,8 @@ Result<> Call::check(const char *name, const policy::Question &question) {
 }
 
 Result<> Call::check(const char *name, Action action, const Place &place) {
-    const auto type =
-        place.file && S_ISBLK(place.status.st_mode) ? policy::FileType::block_device : policy::FileType::ordinary;
     for (std::string &path : TRY(paths_of(*this, place))) {
-        TRY(check(name, {.action = action, .path = std::move(path), .type = type}));
+        TRY(check(name, {.action = action, .path = std::move(path), .type = place.type()}));
     }
     return {};
 }

@@ -155,11 +155,10 @@ Result<Answer> open_file(Call &call) {
     TRY(check_type(place, flags));
     const bool is_inherited = (need & ~call.state.inherited_rights(place.status)) == 0;
     const std::vector<std::string> paths = is_inherited ? std::vector<std::string>() : TRY(paths_of(call, place));
-    const auto type = S_ISBLK(place.status.st_mode) ? policy::FileType::block_device : policy::FileType::ordinary;
     for (const std::string &each : paths) {
         for (const auto &[right, action] : {std::pair{BH_WRITE, Action::write}, {BH_READ, Action::read}}) {
             if ((need & right) != 0) {
-                TRY(call.check("open", {.action = action, .path = each, .type = type}));
+                TRY(call.check("open", {.action = action, .path = each, .type = place.type()}));
             }
         }
     }

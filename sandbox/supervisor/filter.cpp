@@ -1,6 +1,5 @@
 #include "sandbox/supervisor/filter.h"
 
-#include "sandbox/plan/plan.h"
 #include "sandbox/supervisor/syscalls.h"
 
 #include <linux/audit.h>

@@ -1,14 +1,10 @@
 // The seccomp filter that hands calls to the supervisor, and refuses those that would pass it by.
 #pragma once
 
-#include "base/fd.h"
+#include "sandbox/plan/plan.h"
 
 #include <linux/filter.h>
 #include <linux/seccomp.h>
-
-namespace bulkhead::sandbox {
-struct Supervision;
-} // namespace bulkhead::sandbox
 
 namespace bulkhead::sandbox::supervisor {
 

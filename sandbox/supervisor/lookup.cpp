@@ -237,13 +237,16 @@ Result<Place> look_up(const Call &call, int directory, const std::string &path, 
     return Walk(call, last).run(directory, path);
 }
 
+Result<Place> look_up_file(const Call &call, int directory, const std::string &path, Last last) {
+    Place place = TRY(look_up(call, directory, path, last));
+    return place.file ? Result<Place>(std::move(place)) : error(ENOENT);
+}
+
 Result<Place> look_up_at(const Call &call, int flags) {
     const int directory = call.number(0);
     const std::string path = (flags & of_descriptor) != 0 ? "" : TRY(call.task.text(call.arguments[1]));
     if (!path.empty() || (flags & (of_descriptor | AT_EMPTY_PATH)) == 0) {
-        Place place =
-            TRY(look_up(call, directory, path, (flags & AT_SYMLINK_NOFOLLOW) != 0 ? Last::keep : Last::follow));
-        return place.file ? Result<Place>(std::move(place)) : error(ENOENT);
+        return look_up_file(call, directory, path, (flags & AT_SYMLINK_NOFOLLOW) != 0 ? Last::keep : Last::follow);
     }
     if ((flags & of_descriptor) != 0 && directory < 0) {
         return error(EBADF);

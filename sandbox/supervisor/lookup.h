@@ -20,6 +20,9 @@ struct Place {
     [[nodiscard]] bool is_directory() const { return file && S_ISDIR(status.st_mode); }
     [[nodiscard]] bool is_symlink() const { return file && S_ISLNK(status.st_mode); }
     [[nodiscard]] bool has_own_name() const { return directory && name != "." && name != ".."; }
+    [[nodiscard]] policy::FileType type() const {
+        return file && S_ISBLK(status.st_mode) ? policy::FileType::block_device : policy::FileType::ordinary;
+    }
     // For a call on the name, which the kernel may refuse for the slash.
     [[nodiscard]] std::string spelling() const { return has_slash ? name + '/' : name; }
 };
@@ -33,6 +36,7 @@ enum class Last {
 };
 
 Result<Place> look_up(const Call &call, int directory, const std::string &path, Last last);
+Result<Place> look_up_file(const Call &call, int directory, const std::string &path, Last last); // or ENOENT
 
 // By the arguments that syscalls.h calls AT.
 Result<Place> look_up_at(const Call &call, int flags);

@@ -167,11 +167,8 @@ Result<Answer> get_xattr(Call &call) {
 Result<Answer> add_watch(Call &call) {
     const auto mask = static_cast<uint32_t>(call.arguments[2]);
     const os::Fd watcher = TRY(call.task.descriptor(call.number(0)));
-    const Place place = TRY(look_up(call, AT_FDCWD, TRY(call.task.text(call.arguments[1])),
-                                    (mask & IN_DONT_FOLLOW) != 0 ? Last::keep : Last::follow));
-    if (!place.file) {
-        return error(ENOENT);
-    }
+    const Place place = TRY(look_up_file(call, AT_FDCWD, TRY(call.task.text(call.arguments[1])),
+                                         (mask & IN_DONT_FOLLOW) != 0 ? Last::keep : Last::follow));
     TRY(call.check("watch", Action::read, place));
     return Answer{TRY(checked(inotify_add_watch(watcher.get(), path_to(place.file).c_str(), mask & ~IN_DONT_FOLLOW)))};
 }

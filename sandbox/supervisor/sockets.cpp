@@ -128,8 +128,8 @@ Result<Answer> connect_socket(Call &call, const os::Fd &socket, Address address)
     Place place;
     if (option_of(socket, SO_DOMAIN) == AF_UNIX && address.is_unix()) {
         if (address.is_path()) {
-            place = TRY(look_up(call, AT_FDCWD, address.unix_name(), Last::follow));
-            TRY(place.file ? check_connection(call, place) : error(ENOENT));
+            place = TRY(look_up_file(call, AT_FDCWD, address.unix_name(), Last::follow));
+            TRY(check_connection(call, place));
             address = Address::of(path_to(place.file));
         } else if (keeps_abstract_names(call.state.plan) && !call.state.sockets.is_open(address.unix_name())) {
             return error(ECONNREFUSED);

@@ -1,7 +1,6 @@
 #include "sandbox/supervisor/support.h"
 
 #include "base/fd.h"
-#include "base/text.h"
 #include "sandbox/spec/identity.h"
 #include "sandbox/supervisor/filter.h"
 
@@ -61,8 +60,9 @@ Result<> try_supervising(bool has_namespace) {
             "a process has only one, and a sandbox or a container around this one has its own; start outside it");
     }
     if (code != 0 && code != EINVAL) {
-        return fail("{}; allow seccomp, process_vm_readv and pidfd_getfd, as --cap-add SYS_PTRACE does for a container",
-                    fail_with(code, "a seccomp filter refuses its calls").value().message);
+        return fail("a seccomp filter refuses its calls: {}; allow seccomp, process_vm_readv and pidfd_getfd, as "
+                    "--cap-add SYS_PTRACE does for a container",
+                    errno_text(code));
     }
     // The kernel checks the flags before it reads the program.
     if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, supervisor::filter_flags, nullptr) != -1 || errno != EFAULT) {
