@@ -87,7 +87,7 @@ std::string advice_to_execute(const Plan &plan, const std::string &command) {
         if (verdict.refuses() && !verdict.rules.empty()) {
             return "the rule is " + verdict.rules.front();
         }
-        const std::string text = start_of_file(inquiry.path);
+        const std::string text = read_file_head(inquiry.path);
         const auto words = split(text.starts_with("#!") ? text.substr(2, text.find('\n') - 2) : "", ' ');
         program = words.empty() ? "" : words.front();
     }

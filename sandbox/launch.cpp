@@ -27,13 +27,13 @@ Result<Plan> launch(const Options &options, Connection &agent, std::vector<std::
     if (spec.identity.is_switch) { // it is the caller's, so root makes it while it is root
         record.create();
     }
-    TRY(assume(spec.identity));
+    TRY(assume_identity(spec.identity));
     Plan plan = TRY(plan_for(std::move(spec), std::move(context)));
     TRY(check_start(plan));
 
     notes = plan.notes;
     for (const Gap &gap : plan.gaps) {
-        if (!gap.is_kernels_limit()) {
+        if (!gap.is_kernel_limit()) {
             notes.push_back(gap.text());
         }
     }

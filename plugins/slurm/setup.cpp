@@ -20,7 +20,7 @@ std::string in_lower_case(std::string text) {
     return text;
 }
 
-std::string beside(const std::string &file, const std::string &path) {
+std::string relative_to(const std::string &file, const std::string &path) {
     return path.starts_with('/') ? path : child_of(parent_of(file), path);
 }
 
@@ -45,7 +45,7 @@ Result<> read_lines(const std::string &file, std::vector<Line> &lines, int &file
             lines.push_back(std::move(words));
             continue;
         }
-        for (const std::string &included : matches_of(beside(file, words[1]))) {
+        for (const std::string &included : matches_of(relative_to(file, words[1]))) {
             TRY(read_lines(included, lines, files));
         }
     }
@@ -60,15 +60,15 @@ Result<std::vector<Line>> lines_of(const std::string &file) {
 }
 
 // The last that is set.
-std::string value_of(const std::vector<Line> &lines, std::string_view key, std::string usual = "") {
+std::string value_of(const std::vector<Line> &lines, std::string_view key, std::string fallback = "") {
     for (const Line &line : lines) {
         const std::string whole = joined(line, "");
         if (const size_t equals = whole.find('='); in_lower_case(whole.substr(0, equals)) == key) {
-            usual = whole.substr(equals + 1);
-            std::erase(usual, '"');
+            fallback = whole.substr(equals + 1);
+            std::erase(fallback, '"');
         }
     }
-    return usual;
+    return fallback;
 }
 
 Result<> check_plugin(const std::string &stack) {
@@ -116,7 +116,7 @@ Setup check_setup(const std::string &file) {
         setup.problems.push_back(lines.error().message);
         return setup;
     }
-    if (const auto loaded = check_plugin(beside(file, value_of(*lines, "plugstackconfig", "plugstack.conf")));
+    if (const auto loaded = check_plugin(relative_to(file, value_of(*lines, "plugstackconfig", "plugstack.conf")));
         !loaded) {
         setup.problems.push_back(loaded.error().message);
     }
@@ -124,7 +124,7 @@ Setup check_setup(const std::string &file) {
         setup.problems.emplace_back("no job starts: set ProctrackType=proctrack/cgroup");
     }
     const std::string plugin =
-        value_of(lines_of(beside(file, "cgroup.conf")).value_or(std::vector<Line>()), "cgroupplugin");
+        value_of(lines_of(relative_to(file, "cgroup.conf")).value_or(std::vector<Line>()), "cgroupplugin");
     if (plugin == "cgroup/v1" || plugin == "disabled") {
         setup.problems.push_back(
             fmt::format("no job starts: cgroup.conf has CgroupPlugin={}, and not cgroup/v2", plugin));

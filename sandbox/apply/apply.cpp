@@ -40,11 +40,11 @@ Result<> prepare_files(const Plan &plan) {
         return {};
     }
     const Checkout &checkout = plan.spec.git->checkout;
-    if (plan.can_write(checkout.own + "/index")) {
+    if (plan.can_write(checkout.git_dir + "/index")) {
         remove_old_placeholder(checkout);
         if (const policy::RuleSet &rules = plan.confinement.sandboxes.back();
             std::ranges::count(*plan.host.own, policy::Kind::deny, &policy::Entry::kind) != 0) {
-            refresh_index(checkout.top, checkout.own,
+            refresh_index(checkout.top, checkout.git_dir,
                           [&](const std::string &path) { return rights_with_patterns(rules, path) == 0; });
         }
     }
@@ -63,7 +63,7 @@ Result<> add_own_filesystems(const Plan &plan, std::vector<std::string> &notes) 
             TRY(mount_own_terminals());
         }
     }
-    return copy_ssh_settings(plan);
+    return copy_ssh_config(plan);
 }
 
 Result<> mount_all(const Plan &plan, std::vector<std::string> &notes) {
@@ -71,7 +71,7 @@ Result<> mount_all(const Plan &plan, std::vector<std::string> &notes) {
     if (plan.enforces && !plan.host.layers.bpf) {
         TRY(add_own_filesystems(plan, notes));
     }
-    return enter_again(plan, notes);
+    return reenter_directory(plan, notes);
 }
 
 struct MountRoot {
@@ -124,7 +124,7 @@ Result<std::vector<os::Fd>> rulesets_of(const Plan &plan, const std::vector<poli
     std::vector<os::Fd> rulesets;
     rulesets.reserve(layers.size());
     for (const policy::RuleSet &rules : layers) {
-        rulesets.push_back(TRY(landlock_ruleset(plan.host.layers.landlock_abi, rules, plan.closed)));
+        rulesets.push_back(TRY(landlock_ruleset(plan.host.layers.landlock_abi, rules, plan.scopes)));
     }
     return rulesets;
 }
@@ -139,21 +139,21 @@ Result<> confine(const Plan &plan, api::Client *agent, Record record, std::vecto
     TRY(is_supervised ? forbid_new_privileges() : drop_privileges());
     // Opened before the binding, which would record a look at a partitioned directory.
     const std::vector<os::Fd> shared = TRY(rulesets_of(plan, plan.landlock));
-    const std::vector<os::Fd> workloads = TRY(rulesets_of(plan, plan.workloads_landlock));
+    const std::vector<os::Fd> workload_only = TRY(rulesets_of(plan, plan.workload_landlock));
     if (agent != nullptr) {
         TRY(bind_through_agent(plan, *agent));
     }
     record.begin(agent != nullptr, plan.supervision.has_files());
     TRY(landlock_restrict(shared));
     if (agent == nullptr && plan.enforces) {
-        TRY(forbid_typing());
+        TRY(block_tty_injection());
     }
     if (!is_supervised) {
         return {};
     }
     const os::Fd channel = TRY(start_supervisor(plan, std::move(record)));
     TRY(drop_privileges());
-    TRY(landlock_restrict(workloads));
+    TRY(landlock_restrict(workload_only));
     return hand_over_calls(plan.supervision, channel);
 }
 

@@ -29,7 +29,7 @@ void make_directory(const std::string &path) {
 }
 
 // Creates the directories that variables name inside private ones, and points an unwritable TMPDIR at /tmp.
-void mend_directory_variables(const Plan &plan, std::vector<std::string> &notes) {
+void fix_directory_variables(const Plan &plan, std::vector<std::string> &notes) {
     const policy::OwnMounts &mounts = plan.subject.mounts;
     for (const char *variable : {"HOME", "TMPDIR", "TMP", "TEMP", "XDG_RUNTIME_DIR", "XDG_CACHE_HOME"}) {
         if (const std::string path = mounts.private_directories.empty() ? "" : directory_in(variable);
@@ -76,9 +76,9 @@ void redirect_caches(const Plan &plan) {
 
 // Without the supervisor, a denied file is masked. A mask has the file's size and mtime but not its inode number, so
 // git must compare only those two.
-void let_git_pass_covers(const MountPlan &mounts) {
+void relax_git_stat_check(const MountPlan &mounts) {
     if (std::ranges::none_of(mounts.mounts, [](const auto &each) {
-            return each.second.kind == PlannedMount::Kind::refused && !each.second.is_directory &&
+            return each.second.kind == PlannedMount::Kind::inaccessible && !each.second.is_directory &&
                    !each.second.may_vanish;
         })) {
         return;
@@ -92,7 +92,7 @@ void let_git_pass_covers(const MountPlan &mounts) {
 
 } // namespace
 
-Result<> enter_again(const Plan &plan, std::vector<std::string> &notes) {
+Result<> reenter_directory(const Plan &plan, std::vector<std::string> &notes) {
     const std::string &directory = plan.spec.directory;
     const bool may_be_gone = directory.empty() || plan.starts_in_view();
     if ((!may_be_gone && nearest(plan.mounts.mounts, directory)->first == "/") || chdir(directory.c_str()) == 0) {
@@ -112,14 +112,14 @@ void set_variables(const Plan &plan, std::vector<std::string> &notes) {
     if (plan.spec.options.is_job_step || !plan.enforces) {
         return;
     }
-    mend_directory_variables(plan, notes);
+    fix_directory_variables(plan, notes);
     if (plan.spec.git) {
         redirect_caches(plan);
     }
-    let_git_pass_covers(plan.mounts);
+    relax_git_stat_check(plan.mounts);
 }
 
-Result<> copy_ssh_settings(const Plan &plan) {
+Result<> copy_ssh_config(const Plan &plan) {
     const std::string folder = "/etc/ssh/ssh_config.d";
     const auto original = os::open_file(folder, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
     struct stat status{};
@@ -134,7 +134,7 @@ Result<> copy_ssh_settings(const Plan &plan) {
     for (const std::string &name : names) {
         if (const std::string file = site::resolve(child_of(folder, name)).path;
             (plan.rights_at(file) & BH_READ) != 0) {
-            TRY(os::write_all(TRY(os::open_file(name, O_WRONLY | O_CREAT, copies.get())).get(), start_of_file(file)));
+            TRY(os::write_all(TRY(os::open_file(name, O_WRONLY | O_CREAT, copies.get())).get(), read_file_head(file)));
         }
     }
     mount_attr change{.attr_set = MOUNT_ATTR_RDONLY};

@@ -6,12 +6,12 @@
 namespace bulkhead::sandbox {
 
 // The inherited working directory lies beneath the new mounts. If a view hides it, the command starts in /.
-Result<> enter_again(const Plan &plan, std::vector<std::string> &notes);
+Result<> reenter_directory(const Plan &plan, std::vector<std::string> &notes);
 
 void set_variables(const Plan &plan, std::vector<std::string> &notes);
 
 // ssh refuses a config file that neither root nor the user owns, and in a user namespace root's files seem to be
 // nobody's. This mounts copies over them.
-Result<> copy_ssh_settings(const Plan &plan);
+Result<> copy_ssh_config(const Plan &plan);
 
 } // namespace bulkhead::sandbox

@@ -15,14 +15,14 @@ constexpr uint64_t resolve_unix = 1U << 16; // ABI 9
 constexpr uint64_t file_access =
     LANDLOCK_ACCESS_FS_EXECUTE | LANDLOCK_ACCESS_FS_WRITE_FILE | LANDLOCK_ACCESS_FS_READ_FILE | truncate | resolve_unix;
 
-uint64_t handled_access(int abi, Closed closed) {
-    return (refer - 1) | (abi >= 2 ? refer : 0) | (abi >= 3 ? truncate : 0) | (closed.sockets ? resolve_unix : 0);
+uint64_t handled_access(int abi, LandlockScopes scopes) {
+    return (refer - 1) | (abi >= 2 ? refer : 0) | (abi >= 3 ? truncate : 0) | (scopes.sockets ? resolve_unix : 0);
 }
 
-os::Fd new_ruleset(uint64_t handled, Closed closed) {
+os::Fd new_ruleset(uint64_t handled, LandlockScopes scopes) {
     const struct {
         uint64_t files, network, scopes;
-    } attributes{handled, 0, (closed.abstract_sockets ? 1U : 0U) | (closed.signals ? 2U : 0U)};
+    } attributes{handled, 0, (scopes.abstract_sockets ? 1U : 0U) | (scopes.signals ? 2U : 0U)};
     const size_t size = attributes.scopes != 0 ? sizeof(attributes) : sizeof(attributes.files);
     return os::Fd(static_cast<int>(syscall(SYS_landlock_create_ruleset, &attributes, size, 0)));
 }
@@ -74,9 +74,9 @@ bool landlock_has_scopes(int abi) {
     return abi >= 6 && new_ruleset(refer, {.signals = true, .abstract_sockets = true});
 }
 
-Result<os::Fd> landlock_ruleset(int abi, const policy::RuleSet &rules, Closed closed) {
-    const uint64_t handled = handled_access(abi, closed);
-    os::Fd ruleset = new_ruleset(handled, closed);
+Result<os::Fd> landlock_ruleset(int abi, const policy::RuleSet &rules, LandlockScopes scopes) {
+    const uint64_t handled = handled_access(abi, scopes);
+    os::Fd ruleset = new_ruleset(handled, scopes);
     if (!ruleset) {
         return fail_errno("cannot make a Landlock ruleset");
     }

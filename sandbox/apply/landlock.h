@@ -14,7 +14,7 @@ bool landlock_has_scopes(int abi);
 
 // Grants what the rules grant, and the files that the caller passed in as open descriptors.
 // Landlock adds rights up along a path, so a rule that narrows another has no effect here.
-Result<os::Fd> landlock_ruleset(int abi, const policy::RuleSet &rules, Closed closed);
+Result<os::Fd> landlock_ruleset(int abi, const policy::RuleSet &rules, LandlockScopes scopes);
 
 // Needs no_new_privs.
 Result<> landlock_restrict(const std::vector<os::Fd> &rulesets);

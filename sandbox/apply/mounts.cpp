@@ -20,7 +20,7 @@ uint64_t attributes_of(const PlannedMount &mount) {
 }
 
 // Makes a place to mount on, and the directories that lead to it.
-Result<> make_place(const os::Fd &top, const std::string &path, bool is_directory, mode_t mode) {
+Result<> make_mount_point(const os::Fd &top, const std::string &path, bool is_directory, mode_t mode) {
     for (size_t end = path.find('/'); end != std::string::npos; end = path.find('/', end + 1)) {
         mkdirat(top.get(), path.substr(0, end).c_str(), mode); // it may be there
     }
@@ -31,27 +31,27 @@ Result<> make_place(const os::Fd &top, const std::string &path, bool is_director
 }
 
 // Gives a cover the length, time and execute bit of its file, so that git and make see no change in it.
-void imitate(const std::string &path, const os::Fd &covers, const std::string &name) {
+void copy_stat(const std::string &path, const os::Fd &masks, const std::string &name) {
     struct stat real{};
     rlimit longest{};
     if (lstat(path.c_str(), &real) != 0 || !S_ISREG(real.st_mode) || getrlimit(RLIMIT_FSIZE, &longest) != 0 ||
-        static_cast<rlim_t>(real.st_size) > longest.rlim_cur || fchmodat(covers.get(), name.c_str(), 0200, 0) != 0) {
+        static_cast<rlim_t>(real.st_size) > longest.rlim_cur || fchmodat(masks.get(), name.c_str(), 0200, 0) != 0) {
         return;
     }
     const std::array times = {real.st_atim, real.st_mtim};
-    if (const auto cover = os::open_file(name, O_WRONLY, covers.get());
-        cover && ftruncate(cover->get(), real.st_size) == 0) {
-        futimens(cover->get(), times.data());
+    if (const auto mask = os::open_file(name, O_WRONLY, masks.get());
+        mask && ftruncate(mask->get(), real.st_size) == 0) {
+        futimens(mask->get(), times.data());
     }
-    std::ignore = fchmodat(covers.get(), name.c_str(), real.st_mode & S_IXUSR, 0); // it is empty, and unreadable anyway
+    std::ignore = fchmodat(masks.get(), name.c_str(), real.st_mode & S_IXUSR, 0); // it is empty, and unreadable anyway
 }
 
 // Only an attached mount can be copied. On top of the root it is in nobody's way.
-Result<> put_aside(const os::Fd &tree) {
+Result<> attach_scratch(const os::Fd &tree) {
     return tree ? attach(tree, "/") : Result<>();
 }
 
-Result<> take_away(const os::Fd &tree) {
+Result<> detach_scratch(const os::Fd &tree) {
     return !tree || umount2(fmt::format("/proc/self/fd/{}", tree.get()).c_str(), MNT_DETACH) == 0
                ? Result<>()
                : fail_errno("cannot unmount a scratch mount");
@@ -64,9 +64,9 @@ class Mounter {
     explicit Mounter(const MountPlan &plan) : plan_(plan) {}
 
     Result<> run() {
-        const mode_t mask = umask(0);
+        const mode_t old_umask = umask(0);
         auto prepared = for_each_mount(&Mounter::prepare);
-        umask(mask);
+        umask(old_umask);
         TRY(std::move(prepared));
         // A name cannot be renamed while any mount of the namespace sits on it, even a covered one.
         // These get covered, so they cause no EXDEV.
@@ -80,15 +80,15 @@ class Mounter {
                 return fail_errno("cannot make the mounts read-only");
             }
         }
-        TRY(put_aside(spare_root_));
-        TRY(put_aside(covers_));
+        TRY(attach_scratch(spare_root_));
+        TRY(attach_scratch(masks_));
         TRY(for_each_mount(&Mounter::mount));
-        TRY(take_away(covers_));
-        return take_away(spare_root_);
+        TRY(detach_scratch(masks_));
+        return detach_scratch(spare_root_);
     }
 
   private:
-    static constexpr size_t copies_held = 64;
+    static constexpr size_t max_open_clones = 64;
 
     Result<> for_each_mount(Result<> (Mounter::*step)(const std::string &, const PlannedMount &)) {
         for (auto mount = std::next(plan_.mounts.begin()); mount != plan_.mounts.end(); ++mount) {
@@ -103,22 +103,22 @@ class Mounter {
     Result<> prepare(const std::string &path, const PlannedMount &mount) {
         const auto &[above_path, above] = *nearest(plan_.mounts, parent_of(path));
         const std::string beneath = path.substr(above_path.size());
-        if (above.kind == MountKind::fresh) {
-            TRY(make_place(trees_.at(above_path), beneath.substr(1), mount.is_directory, 0755));
-        } else if (above.kind != MountKind::real) {
-            TRY(make_place(covers_, cover_names_.at(above_path) + beneath, mount.is_directory, 0711));
+        if (above.kind == MountKind::tmpfs) {
+            TRY(make_mount_point(trees_.at(above_path), beneath.substr(1), mount.is_directory, 0755));
+        } else if (above.kind != MountKind::bind) {
+            TRY(make_mount_point(masks_, mask_names_.at(above_path) + beneath, mount.is_directory, 0711));
             passable_.insert(above_path);
         }
-        if (mount.kind == MountKind::fresh) {
+        if (mount.kind == MountKind::tmpfs) {
             trees_[path] = TRY(new_tmpfs(mount.is_read_only ? "555" : "1777", attributes_of(mount)));
-        } else if (mount.kind != MountKind::real) {
-            covers_ = covers_ ? std::move(covers_) : TRY(new_tmpfs("700", 0));
-            const std::string name = std::to_string(cover_names_.size());
-            TRY(make_place(covers_, cover_names_[path] = name, mount.is_directory, 0755));
+        } else if (mount.kind != MountKind::bind) {
+            masks_ = masks_ ? std::move(masks_) : TRY(new_tmpfs("700", 0));
+            const std::string name = std::to_string(mask_names_.size());
+            TRY(make_mount_point(masks_, mask_names_[path] = name, mount.is_directory, 0755));
             if (!mount.is_directory && !mount.may_vanish) {
-                imitate(path, covers_, name);
+                copy_stat(path, masks_, name);
             }
-        } else if (trees_.size() < copies_held) {
+        } else if (trees_.size() < max_open_clones) {
             trees_[path] = TRY(clone_tree(TRY(os::open_resolved(path)), attributes_of(mount)));
         } else if (!spare_root_) {
             spare_root_ = TRY(clone_tree(TRY(os::open_resolved("/")), 0));
@@ -130,24 +130,24 @@ class Mounter {
         if (const auto tree = trees_.extract(path)) {
             return attach(tree.mapped(), path);
         }
-        if (mount.kind == MountKind::real) {
+        if (mount.kind == MountKind::bind) {
             return attach(TRY(clone_tree(TRY(os::open_beneath(spare_root_, path)), attributes_of(mount))), path);
         }
-        const std::string &name = cover_names_.at(path);
-        if (mount.kind == MountKind::refused && mount.is_directory &&
-            fchmodat(covers_.get(), name.c_str(), passable_.contains(path) ? 0111 : 0, 0) != 0) {
+        const std::string &name = mask_names_.at(path);
+        if (mount.kind == MountKind::inaccessible && mount.is_directory &&
+            fchmodat(masks_.get(), name.c_str(), passable_.contains(path) ? 0111 : 0, 0) != 0) {
             return fail_errno("cannot cover it");
         }
         return attach(
-            TRY(clone_tree(TRY(os::open_file(name, O_PATH, covers_.get())), MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOEXEC)),
+            TRY(clone_tree(TRY(os::open_file(name, O_PATH, masks_.get())), MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOEXEC)),
             path);
     }
 
     const MountPlan &plan_;
     PathMap<os::Fd> trees_;
     os::Fd spare_root_;
-    os::Fd covers_; // one tmpfs holds them all
-    PathMap<std::string> cover_names_;
+    os::Fd masks_; // one tmpfs holds them all
+    PathMap<std::string> mask_names_;
     std::set<std::string> passable_;
 };
 

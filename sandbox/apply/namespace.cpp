@@ -33,10 +33,10 @@ Result<> enter_user_namespace() {
     prctl(PR_SET_DUMPABLE, 1);
     const auto mapped = map_to_self(uid, gid);
     prctl(PR_SET_DUMPABLE, was_dumpable);
-    return mapped ? keep_launchers_privileges() : mapped;
+    return mapped ? keep_launcher_capabilities() : mapped;
 }
 
-Result<> enter_at_once() {
+Result<> unshare_mounts() {
     if (unshare(CLONE_NEWNS) != 0) {
         TRY(enter_user_namespace());
     }
@@ -120,7 +120,7 @@ Result<> enter_mount_namespace() {
     if (is_restricted()) {
         TRY(try_mount_namespace());
     }
-    const auto entered = enter_at_once();
+    const auto entered = unshare_mounts();
     return entered ? entered : namespace_failure(entered.error().code);
 }
 
@@ -128,7 +128,7 @@ Result<> enter_mount_namespace() {
 // cheaper than a copy, and sends no SIGCHLD, which a caller may have left ignored.
 Result<> try_mount_namespace() {
     const auto attempt = [](void *answer) {
-        const auto entered = enter_at_once();
+        const auto entered = unshare_mounts();
         const auto made = entered ? new_tmpfs("0", 0) : Failure(entered.error());
         *static_cast<int *>(answer) = made ? 0 : made.error().code;
         return 0;

@@ -38,7 +38,7 @@ Result<> mount_own_terminals() {
     return attach(TRY(new_devpts()), "/dev/pts");
 }
 
-Result<> forbid_typing() {
+Result<> block_tty_injection() {
     if (trimmed(os::read_file("/proc/sys/dev/tty/legacy_tiocsti").value_or("")) == "0") {
         return {};
     }

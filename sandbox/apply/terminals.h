@@ -9,6 +9,6 @@ namespace bulkhead::sandbox {
 Result<> mount_own_terminals();
 
 // Refuses the ioctls that type into a terminal, unless the kernel does. Needs no_new_privs.
-Result<> forbid_typing();
+Result<> block_tty_injection();
 
 } // namespace bulkhead::sandbox

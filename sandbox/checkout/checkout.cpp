@@ -27,7 +27,7 @@ std::string real_path(const std::string &base, std::string_view path) {
 
 // Where a file of git's that holds one path leads. Empty if it is no such file.
 std::string target_of(const std::string &file, std::string_view prefix = "") {
-    const std::string text = start_of_file(file);
+    const std::string text = read_file_head(file);
     return text.size() > prefix.size() && text.starts_with(prefix)
                ? real_path(std::string(parent_of(file)), trimmed(std::string_view(text).substr(prefix.size())))
                : "";
@@ -37,21 +37,21 @@ bool is_writable(const policy::RuleSet &rules, std::string_view path) {
     return (policy::rights_at(rules, path) & BH_WRITE) != 0;
 }
 
-class Finder {
+class GitFileFinder {
   public:
-    Finder(const Checkout &checkout, const policy::RuleSet &rules) : checkout_(checkout), rules_(rules) {}
+    GitFileFinder(const Checkout &checkout, const policy::RuleSet &rules) : checkout_(checkout), rules_(rules) {}
 
     GitFiles run() {
         GitConfig config = checkout_.global;
         std::vector<std::string> tops = {checkout_.top};
         if (!checkout_.top.empty()) {
-            config.read(checkout_.common + "/config", checkout_.home);
-            for (const std::string &directory : std::set{checkout_.own, checkout_.common}) {
+            config.read(checkout_.common_dir + "/config", checkout_.home);
+            for (const std::string &directory : std::set{checkout_.git_dir, checkout_.common_dir}) {
                 files_.paths.insert(directory + "/commondir"); // it would lead git to another directory's settings
                 config.read(directory + "/config.worktree", checkout_.home);
                 add_submodules(directory + "/modules", 0);
             }
-            add_hooks(checkout_.common + "/hooks");
+            add_hooks(checkout_.common_dir + "/hooks");
             add_worktrees(tops);
         }
         add_named_files(config, tops, "");
@@ -107,10 +107,10 @@ class Finder {
 
     // Those that the workload may write are its to use.
     void add_worktrees(std::vector<std::string> &tops) {
-        for (const std::filesystem::directory_entry &worktree : entries_in(checkout_.common + "/worktrees")) {
+        for (const std::filesystem::directory_entry &worktree : entries_in(checkout_.common_dir + "/worktrees")) {
             const std::string link = target_of(worktree.path() / "gitdir");
-            if (worktree.path() == checkout_.own) {
-                files_.paths.insert(checkout_.own + "/gitdir");
+            if (worktree.path() == checkout_.git_dir) {
+                files_.paths.insert(checkout_.git_dir + "/gitdir");
             } else if (!is_writable(rules_, link)) {
                 if (exists(link)) { // or else it was in an earlier run's /tmp, and can be pruned
                     files_.paths.insert(worktree.path());
@@ -134,7 +134,7 @@ class Finder {
                 continue;
             }
             add_linked_hooks(path + "/hooks");
-            if (const std::string text = start_of_file(path + "/config"); // each has a core.worktree
+            if (const std::string text = read_file_head(path + "/config"); // each has a core.worktree
                 strcasestr(text.c_str(), "hookspath") != nullptr || strcasestr(text.c_str(), "include") != nullptr) {
                 GitConfig config;
                 config.read(path + "/config", checkout_.home);
@@ -151,31 +151,31 @@ class Finder {
 
 // A workload can forge the .git file. It is trusted only if the repository that it names points back here.
 bool points_back(const Checkout &checkout, const policy::RuleSet &rules) {
-    if (!is_writable(rules, checkout.top) || nearest(rules, checkout.own) != nullptr ||
-        !exists(checkout.common + "/objects")) {
+    if (!is_writable(rules, checkout.top) || nearest(rules, checkout.git_dir) != nullptr ||
+        !exists(checkout.common_dir + "/objects")) {
         return false;
     }
-    if (checkout.own != checkout.common) { // a linked worktree
-        return target_of(checkout.own + "/gitdir") == child_of(checkout.top, ".git") &&
-               target_of(checkout.own + "/commondir") == checkout.common;
+    if (checkout.git_dir != checkout.common_dir) { // a linked worktree
+        return target_of(checkout.git_dir + "/gitdir") == child_of(checkout.top, ".git") &&
+               target_of(checkout.git_dir + "/commondir") == checkout.common_dir;
     }
     GitConfig config; // a submodule
-    config.read(checkout.own + "/config", checkout.home);
-    return !config.worktree.empty() && real_path(checkout.own, config.worktree) == checkout.top;
+    config.read(checkout.git_dir + "/config", checkout.home);
+    return !config.worktree.empty() && real_path(checkout.git_dir, config.worktree) == checkout.top;
 }
 
 void add_history(const Checkout &checkout, GitRules &git) {
-    if (!is_within(checkout.own, checkout.top) && points_back(checkout, git.listed)) {
-        git.entries.push_back({Kind::read_write, checkout.common, developer_origin, true});
-        git.listed[checkout.common] = {policy::read_write_rights, developer_origin};
+    if (!is_within(checkout.git_dir, checkout.top) && points_back(checkout, git.listed)) {
+        git.entries.push_back({Kind::read_write, checkout.common_dir, developer_origin, true});
+        git.listed[checkout.common_dir] = {policy::read_write_rights, developer_origin};
     } else if ((policy::rights_at(git.listed, checkout.top) & BH_READ) == 0) {
         git.notes.push_back(fmt::format("git needs the whole checkout; start in {}, or write ${{CHECKOUT}} in place of "
                                         "${{WORKDIR}} in the policy",
                                         quote(checkout.top)));
-    } else if ((policy::rights_at(git.listed, checkout.common) & BH_READ) == 0 &&
-               exists(checkout.common + "/objects") && exists(checkout.common + "/HEAD")) {
+    } else if ((policy::rights_at(git.listed, checkout.common_dir) & BH_READ) == 0 &&
+               exists(checkout.common_dir + "/objects") && exists(checkout.common_dir + "/HEAD")) {
         git.notes.push_back(fmt::format("the checkout's .git leads to {0}; if that is its repository, add --rw {0}",
-                                        quote(checkout.common)));
+                                        quote(checkout.common_dir)));
     }
 }
 
@@ -194,18 +194,18 @@ void add_unsupervised(const std::string &tree, GitRules &git) {
     if (checkout.top.empty()) {
         return;
     }
-    if (checkout.own == child_of(tree, ".git") && is_writable(git.listed, checkout.own)) {
-        git.unsupervised.push_back({Kind::read_write, checkout.own, developer_origin});
+    if (checkout.git_dir == child_of(tree, ".git") && is_writable(git.listed, checkout.git_dir)) {
+        git.unsupervised.push_back({Kind::read_write, checkout.git_dir, developer_origin});
     }
     // Git would take the checkout itself for a bare repository, with its `config`, once .git/HEAD is spoilt.
     if (!exists(child_of(checkout.top, "HEAD"))) {
         keep(child_of(checkout.top, "HEAD"));
     }
-    keep(checkout.own + "/modules");
-    keep(checkout.common + "/modules");
+    keep(checkout.git_dir + "/modules");
+    keep(checkout.common_dir + "/modules");
     std::error_code missing;
-    for (const auto &worktree : std::filesystem::directory_iterator(checkout.common + "/worktrees", missing)) {
-        if (worktree.path() != checkout.own) {
+    for (const auto &worktree : std::filesystem::directory_iterator(checkout.common_dir + "/worktrees", missing)) {
+        if (worktree.path() != checkout.git_dir) {
             keep(worktree.path());
         }
     }
@@ -228,7 +228,7 @@ std::string top_of_checkout(const std::string &directory, const std::string &hom
 }
 
 GitFiles git_files_of(const Checkout &checkout, const policy::RuleSet &rules) {
-    return Finder(checkout, rules).run();
+    return GitFileFinder(checkout, rules).run();
 }
 
 GitRules git_rules_for(const std::string &directory, Checkout checkout, const policy::Entries &listed) {
@@ -241,11 +241,12 @@ GitRules git_rules_for(const std::string &directory, Checkout checkout, const po
     if (!checkout.top.empty()) {
         const std::string link = child_of(checkout.top, ".git");
         const std::string named = target_of(link, "gitdir: ");
-        checkout.own = named.empty() ? site::resolve(link).path : named;
-        checkout.common = name_of(parent_of(checkout.own)) == "worktrees" && exists(checkout.own + "/commondir")
-                              ? parent_of(parent_of(checkout.own))
-                              : checkout.own;
-        if (checkout.own != link) {
+        checkout.git_dir = named.empty() ? site::resolve(link).path : named;
+        checkout.common_dir =
+            name_of(parent_of(checkout.git_dir)) == "worktrees" && exists(checkout.git_dir + "/commondir")
+                ? parent_of(parent_of(checkout.git_dir))
+                : checkout.git_dir;
+        if (checkout.git_dir != link) {
             // A rule on a symlink holds for its target, and a rule beneath it keeps just its name.
             git.entries.push_back({Kind::no_write, named.empty() ? link + "/commondir" : link, developer_origin, true});
         }
@@ -265,8 +266,8 @@ GitRules git_rules_for(const std::string &directory, Checkout checkout, const po
 }
 
 void remove_old_placeholder(const Checkout &checkout) {
-    if (const std::string file = checkout.common + "/commondir";
-        !checkout.top.empty() && start_of_file(file) == ".\n") {
+    if (const std::string file = checkout.common_dir + "/commondir";
+        !checkout.top.empty() && read_file_head(file) == ".\n") {
         unlink(file.c_str());
     }
 }

@@ -20,7 +20,7 @@ struct Checkout {
     std::string top; // empty if there is none
     std::string home;
     GitConfig global;
-    std::string own, common; // its git directory, and the one that its worktrees share
+    std::string git_dir, common_dir; // GIT_DIR, and GIT_COMMON_DIR, which all its worktrees share
 };
 
 // What git outside would run or obey in a checkout as it is now.

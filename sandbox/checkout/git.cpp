@@ -20,7 +20,7 @@ namespace bulkhead::sandbox {
 namespace {
 
 constexpr size_t max_file_size = size_t{1} << 20;
-constexpr size_t max_files = 64;
+constexpr size_t max_config_files = 64;
 // Some 10,000 files. Listing more would slow each start, and their clone seldom ends in the second that it began.
 constexpr off_t max_index_size = off_t{1} << 20;
 
@@ -124,7 +124,7 @@ class EmptyRepository {
 
 } // namespace
 
-std::string start_of_file(const std::string &path) {
+std::string read_file_head(const std::string &path) {
     struct stat status{};
     if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) {
         return "";
@@ -145,14 +145,14 @@ Result<std::vector<GitSetting>> parse_git_settings(std::string_view text) {
 }
 
 void GitConfig::read(const std::string &file, const std::string &home) {
-    if (files.size() == max_files || std::ranges::count(files, file) != 0) {
+    if (files.size() == max_config_files || std::ranges::count(files, file) != 0) {
         return;
     }
     files.push_back(file);
     if (access(file.c_str(), R_OK) != 0 && errno == EACCES) {
         unknown.push_back(fmt::format("cannot read {}: {}", quote(file), errno_text(EACCES)));
     }
-    const std::string text = start_of_file(file);
+    const std::string text = read_file_head(file);
     const auto settings = parse_git_settings(may_name_files(text) ? text : "");
     if (!settings) {
         unknown.push_back(fmt::format("{}: {}", quote(file), settings.error().message));

@@ -8,7 +8,7 @@
 namespace bulkhead::sandbox {
 
 // The start of a regular file, or nothing. It never waits for a pipe that a workload has left in its place.
-std::string start_of_file(const std::string &path);
+std::string read_file_head(const std::string &path);
 
 struct GitSetting {
     std::string key, value; // the key's section and name are in lower case

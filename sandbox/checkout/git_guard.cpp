@@ -28,12 +28,12 @@ bool is_named(std::string_view path, std::initializer_list<std::string_view> nam
 }
 
 // A name that cannot be seen counts as there, so that a `chmod` switches nothing off.
-bool holds(std::string_view directory, std::string_view name) {
+bool has_entry(std::string_view directory, std::string_view name) {
     struct stat status{};
     return lstat(child_of(directory, name).c_str(), &status) == 0 || (errno != ENOENT && errno != ENOTDIR);
 }
 
-template <typename Holds> bool looks_like_git_directory(const Holds &has) {
+template <typename HasEntry> bool looks_like_git_directory(const HasEntry &has) {
     return has("objects") && has("refs") && (has("HEAD") || has("worktrees"));
 }
 
@@ -47,8 +47,8 @@ template <typename Test> bool any_entry(const std::string &directory, const Test
 } // namespace
 
 bool GitGuard::is_git_directory(const std::string &path) const {
-    return is_named(path, {".git"}) || path == rules_.checkout.common ||
-           looks_like_git_directory([&](const char *name) { return holds(path, name); });
+    return is_named(path, {".git"}) || path == rules_.checkout.common_dir ||
+           looks_like_git_directory([&](const char *name) { return has_entry(path, name); });
 }
 
 bool GitGuard::is_only_guarded(const std::string &path) const {
@@ -65,9 +65,11 @@ GitFile GitGuard::kind_of(const std::string &path) const {
             return is_sample ? GitFile::ordinary : unless_exempt(part, part == path ? GitFile::hooks : GitFile::hook);
         }
         for (const std::string &hooks : rules_.files.relative_hooks) {
-            for (std::string_view way = hooks; way.size() > 1 && (part == path || way == hooks); way = parent_of(way)) {
-                const std::string top(part.substr(0, part.size() - way.size()));
-                if (part.size() > way.size() && part.ends_with(way) && (holds(top, ".git") || is_git_directory(top))) {
+            for (std::string_view ancestor = hooks; ancestor.size() > 1 && (part == path || ancestor == hooks);
+                 ancestor = parent_of(ancestor)) {
+                const std::string top(part.substr(0, part.size() - ancestor.size()));
+                if (part.size() > ancestor.size() && part.ends_with(ancestor) &&
+                    (has_entry(top, ".git") || is_git_directory(top))) {
                     return unless_exempt(top + hooks, part == path ? GitFile::hooks : GitFile::hook);
                 }
             }
@@ -86,7 +88,7 @@ bool GitGuard::completes_git_directory(const std::string &new_path) const {
     const std::string directory(parent_of(new_path));
     return is_named(new_path, {"objects", "refs", "HEAD", "worktrees"}) && !is_git_directory(directory) &&
            looks_like_git_directory(
-               [&](const char *name) { return is_named(new_path, {name}) || holds(directory, name); });
+               [&](const char *name) { return is_named(new_path, {name}) || has_entry(directory, name); });
 }
 
 std::string GitGuard::refusal_of_new_repository(const std::string &directory, bool is_git_directory) const {
@@ -109,20 +111,20 @@ std::string GitGuard::refusal_of_new_repository(const std::string &directory, bo
 }
 
 // Of a name that is made, by any call.
-std::string GitGuard::refusal_of_name(const std::string &path, Action action, bool is_plain) const {
+std::string GitGuard::refusal_of_new_name(const std::string &path, Action action, bool is_plain) const {
     const GitFile kind = kind_of(path);
     if (kind != GitFile::ordinary && (kind != GitFile::hooks || action != Action::create)) {
         return runs_outside;
     }
     const std::string directory(parent_of(path));
-    if (is_named(path, {".git"}) && (action == Action::symlink || !holds(directory, name_of(path)) || !is_plain)) {
+    if (is_named(path, {".git"}) && (action == Action::symlink || !has_entry(directory, name_of(path)) || !is_plain)) {
         return action == Action::symlink ? runs_outside : refusal_of_new_repository(directory, false);
     }
     return completes_git_directory(path) ? refusal_of_new_repository(directory, true) : "";
 }
 
 // Of a file that gets another name.
-std::string GitGuard::refusal_to_leave(const std::string &path, const policy::Question &question) const {
+std::string GitGuard::refusal_of_source(const std::string &path, const policy::Question &question) const {
     if (const GitFile kind = kind_of(path); kind != GitFile::ordinary && kind != GitFile::hooks) {
         return runs_outside;
     }
@@ -157,14 +159,14 @@ policy::Verdict GitGuard::check(const policy::Question &question) const {
     }
     const auto add = [&](std::string more) { cause = cause.empty() ? std::move(more) : cause; };
     if (moves) {
-        add(refusal_to_leave(path, question));
-        add(refusal_of_name(question.new_path, action, question.moves_plain_files));
+        add(refusal_of_source(path, question));
+        add(refusal_of_new_name(question.new_path, action, question.moves_plain_files));
     }
     if (action == Action::exchange) {
-        add(refusal_to_leave(question.new_path, question));
+        add(refusal_of_source(question.new_path, question));
     }
     if (action == Action::create || action == Action::symlink || action == Action::exchange) {
-        add(refusal_of_name(path, action, question.moves_plain_files));
+        add(refusal_of_new_name(path, action, question.moves_plain_files));
     } else if (const GitFile kind = moves ? GitFile::ordinary : kind_of(path);
                action == Action::remove ? kind == GitFile::lock : kind != GitFile::ordinary && kind != GitFile::hooks) {
         add(runs_outside);
@@ -189,8 +191,8 @@ bool GitGuard::depends_on_disk(const policy::Question &question) const {
 Result<> GitGuard::check_settings(const std::string &file, std::string_view text) const {
     const std::string directory(parent_of(file));
     const Checkout &checkout = rules_.checkout;
-    const bool is_users = directory == checkout.common || directory == checkout.own;
-    if (const auto key = forbidden_change({directory, is_users}, TRY(parse_git_settings(start_of_file(file))),
+    const bool is_users = directory == checkout.common_dir || directory == checkout.git_dir;
+    if (const auto key = forbidden_change({directory, is_users}, TRY(parse_git_settings(read_file_head(file))),
                                           TRY(parse_git_settings(text)))) {
         return fail("{} is not among the settings that a workload may change", quote(*key));
     }
@@ -204,7 +206,7 @@ Result<> GitGuard::prepare_for(const std::string &new_path) const {
     if (!completes_git_directory(new_path) || (lstat(file.c_str(), &status) != 0 && errno == ENOENT)) {
         return {};
     }
-    const std::string text = start_of_file(file);
+    const std::string text = read_file_head(file);
     if (!S_ISREG(status.st_mode) || std::cmp_not_equal(text.size(), status.st_size)) {
         return fail("git would take {} for its settings", quote(file));
     }
@@ -223,7 +225,7 @@ std::string GitGuard::signature() const {
     std::string text;
     for (const char *name : {"/config", "/hooks"}) {
         struct stat status{};
-        stat((rules_.checkout.common + name).c_str(), &status);
+        stat((rules_.checkout.common_dir + name).c_str(), &status);
         text += fmt::format("{} {} {} ", status.st_ino, status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
     }
     return text;
@@ -239,7 +241,7 @@ void GitGuard::follow_changes() {
     rules_.files.relative_hooks.merge(files.relative_hooks);
     for (const std::string &path : files.paths) {
         // A new worktree may be the workload's own, in its private /tmp.
-        if (!rules_.exempt.contains(path) && parent_of(path) != rules_.checkout.common + "/worktrees" &&
+        if (!rules_.exempt.contains(path) && parent_of(path) != rules_.checkout.common_dir + "/worktrees" &&
             rules_.files.paths.insert(path).second) {
             const site::Resolved place = site::resolve(path);
             later_files_.emplace(place.path, true);

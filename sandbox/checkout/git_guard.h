@@ -42,8 +42,8 @@ class GitGuard {
 
   private:
     [[nodiscard]] bool completes_git_directory(const std::string &new_path) const;
-    [[nodiscard]] std::string refusal_of_name(const std::string &path, policy::Action action, bool is_plain) const;
-    [[nodiscard]] std::string refusal_to_leave(const std::string &path, const policy::Question &question) const;
+    [[nodiscard]] std::string refusal_of_new_name(const std::string &path, policy::Action action, bool is_plain) const;
+    [[nodiscard]] std::string refusal_of_source(const std::string &path, const policy::Question &question) const;
     [[nodiscard]] std::string refusal_of_new_repository(const std::string &directory, bool is_git_directory) const;
     [[nodiscard]] std::string signature() const;
 

@@ -5,7 +5,7 @@
 #include "policy/decision/patterns.h"
 #include "sandbox/host/matches.h"
 #include "sandbox/host/snapshots.h"
-#include "sandbox/plan/draft.h"
+#include "sandbox/plan/rules.h"
 #include "sandbox/spec/home.h"
 
 #include <sys/stat.h>
@@ -115,7 +115,7 @@ Result<std::vector<policy::View>> resolve_views(std::vector<policy::View> views,
 }
 
 // Takes the missing paths of --rw out of the entries, and returns them as they will be once they are made.
-Entries set_aside_missing(const Spec &spec, const site::OnDisk &on_disk, Entries &entries, Host &host) {
+Entries extract_missing(const Spec &spec, const site::OnDisk &on_disk, Entries &entries, Host &host) {
     Entries missing;
     std::erase_if(entries, [&](const Entry &entry) {
         const auto wanted = entry.kind == Kind::read_write ? spec.to_make.find(entry.path) : spec.to_make.end();
@@ -134,7 +134,7 @@ Entries set_aside_missing(const Spec &spec, const site::OnDisk &on_disk, Entries
 }
 
 // The owner of a directory can open it again, so one that an earlier run has closed proves nothing about what it holds.
-void name_unreachable_rules(const Entries &entries, const site::OnDisk &on_disk, Host &host) {
+void report_unreachable_rules(const Entries &entries, const site::OnDisk &on_disk, Host &host) {
     std::optional<policy::RuleSet> rules;
     for (const Entry &entry : entries) {
         if (entry.kind != Kind::deny && entry.kind != Kind::no_execute && entry.kind != Kind::no_write) {
@@ -169,13 +169,13 @@ Result<> resolve_own_rules(const Spec &spec, const site::OnDisk &on_disk, Host &
     if (!host.project.caller_is_bound) { // or else each directory that is refused would be a denial
         append(entries, targets_of_denied_links(entries, spec.directory, on_disk));
     }
-    const Entries missing = set_aside_missing(spec, on_disk, entries, host);
+    const Entries missing = extract_missing(spec, on_disk, entries, host);
     auto resolved =
         TRY(site::resolve_for_sandbox(entries, spec.policy.hard_requirement && !spec.options.is_preview, on_disk));
     append(host.notes, resolved.notes);
     append(resolved.entries, missing);
     host.own = std::move(resolved.entries);
-    name_unreachable_rules(entries, on_disk, host);
+    report_unreachable_rules(entries, on_disk, host);
     return {};
 }
 
@@ -232,24 +232,24 @@ Result<> survey_without_agent(const Spec &spec, const site::OnDisk &on_disk, Hos
         }
     }
     if (host.hides_roots()) {
-        name_unreachable_rules(some_foreign_roots(host), site::as_written, host);
+        report_unreachable_rules(some_foreign_roots(host), site::as_written, host);
         hide_snapshots_of_roots(host.owners, project.name);
     }
     if (!spec.has_rules && !project.is_enforced()) {
         return {};
     }
-    name_unreachable_rules(project.entries, site::as_written, host);
+    report_unreachable_rules(project.entries, site::as_written, host);
     TRY(hide_snapshots_of_denied(host.owners, host.project_matches.value_or(project.entries), {}));
     TRY(hide_snapshots_of_denied(host.owners, host.own_matches.value_or(host.own.value_or(Entries())), host.views));
     // access(2) knows nothing of Landlock, and git stops where it then cannot open one of these.
     for (const std::string &file : global_git_files(own_home())) {
-        host.to_cover.emplace(site::resolve(file, on_disk).path, BH_READ);
+        host.to_mask.emplace(site::resolve(file, on_disk).path, BH_READ);
     }
     if (layers.landlock_abi < abi_with_sockets) {
         // The supervisor sees each connect(2), but a datagram socket takes messages without one.
         for (const std::string &path : named_sockets(/*only_datagram=*/layers.supervisor)) {
-            host.to_cover.emplace(path, BH_CONNECT);
-            host.to_cover.emplace(through_views(path, host.views), BH_CONNECT);
+            host.to_mask.emplace(path, BH_CONNECT);
+            host.to_mask.emplace(through_views(path, host.views), BH_CONNECT);
         }
     }
     return {};

@@ -17,7 +17,7 @@ struct Host {
     PathMap<bool> to_make;              // those of Spec::to_make that are missing
     // Where no supervisor can run: the same two with a rule for each match in place of the patterns.
     std::optional<policy::Entries> project_matches, own_matches;
-    PathMap<bh_right> to_cover; // as in MountGoals
+    PathMap<bh_right> to_mask; // as in MountGoals
     bool inherits_directory = false;
     TypeOf type_of;
     Gaps gaps;

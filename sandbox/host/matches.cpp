@@ -52,9 +52,10 @@ const Entry *pattern_for(const Entries &entries, Kind kind, const std::string &p
     return found != entries.end() ? &*found : nullptr;
 }
 
-class Search {
+class MatchSearch {
   public:
-    Search(const Entries &entries, const policy::Owners &owners, std::string_view project, const site::OnDisk &on_disk)
+    MatchSearch(const Entries &entries, const policy::Owners &owners, std::string_view project,
+                const site::OnDisk &on_disk)
         : entries_(entries), owners_(owners), project_(project), on_disk_(on_disk),
           rules_(policy::compile_rules(entries)) {
         for (const Entry &entry : entries) {
@@ -67,17 +68,17 @@ class Search {
     Entries run() {
         for (const auto &[directory, unused] : directories_) {
             if (nearest(directories_, parent_of(directory)) == nullptr) {
-                waiting_.push_back(directory);
+                queue_.push_back(directory);
             }
         }
         for (const auto &[path, rule] : rules_) { // the way to a share is not searched
             if (is_shared(path) && !is_shared(parent_of(path)) && nearest(directories_, parent_of(path)) != nullptr) {
-                waiting_.push_back(path);
+                queue_.push_back(path);
             }
         }
-        while (!waiting_.empty()) {
-            const std::string directory = std::move(waiting_.back());
-            waiting_.pop_back();
+        while (!queue_.empty()) {
+            const std::string directory = std::move(queue_.back());
+            queue_.pop_back();
             if (is_worth_searching(directory)) {
                 search(directory);
             }
@@ -104,10 +105,10 @@ class Search {
         const int error = list(on_disk_(directory), [&](std::string_view name, unsigned char type) {
             const std::string path = child_of(directory, name);
             if (!rules_.contains(path)) {
-                take(path, around & ~rights_with_patterns(rules_, path));
+                add_match(path, around & ~rights_with_patterns(rules_, path));
             }
             if (type == DT_DIR || type == DT_UNKNOWN) { // which the open finds out
-                waiting_.push_back(path);
+                queue_.push_back(path);
             }
         });
         // It may hold a match, and the workload may be able to make it readable.
@@ -117,7 +118,7 @@ class Search {
         }
     }
 
-    void take(const std::string &path, unsigned lost) {
+    void add_match(const std::string &path, unsigned lost) {
         const auto add = [&](Kind of_pattern, Kind kind) {
             const Entry *pattern = pattern_for(entries_, of_pattern, path);
             found_.push_back({kind, path, pattern != nullptr ? pattern->origin : nearest(directories_, path)->second});
@@ -140,7 +141,7 @@ class Search {
     const site::OnDisk &on_disk_;
     policy::RuleSet rules_;
     PathMap<policy::Origin> directories_;
-    std::vector<std::string> waiting_;
+    std::vector<std::string> queue_;
     Entries found_;
 };
 
@@ -148,7 +149,7 @@ class Search {
 
 Entries with_matches(Entries entries, const policy::Owners &owners, std::string_view project,
                      const site::OnDisk &on_disk) {
-    Entries found = Search(entries, owners, project, on_disk).run();
+    Entries found = MatchSearch(entries, owners, project, on_disk).run();
     std::erase_if(entries, [](const Entry &entry) { return policy::is_pattern(entry.path); });
     std::ranges::move(found, std::back_inserter(entries));
     return entries;
@@ -160,8 +161,9 @@ Entries targets_of_denied_links(const Entries &entries, const std::string &direc
         if (entry.kind == Kind::deny && policy::is_pattern(entry.path)) {
             const std::string_view top = policy::place_of(entry.path);
             queued.emplace(top);
-            for (std::string_view way = directory; !way.empty() && is_within(way, top); way = parent_of(way)) {
-                queued.emplace(way);
+            for (std::string_view ancestor = directory; !ancestor.empty() && is_within(ancestor, top);
+                 ancestor = parent_of(ancestor)) {
+                queued.emplace(ancestor);
             }
         }
     }
@@ -169,12 +171,11 @@ Entries targets_of_denied_links(const Entries &entries, const std::string &direc
     const auto is_granted = [&](const std::string &path) {
         return policy::rights_at(rules, path) != 0 || leads_into(rules, child_of(path, ""));
     };
-    std::deque<std::string> waiting(queued.begin(), queued.end());
+    std::deque<std::string> queue(queued.begin(), queued.end());
     Entries found;
-    for (size_t certain = waiting.size(), names = 0;
-         !waiting.empty() && (certain > 0 || names < names_searched_for_links);
-         waiting.pop_front(), certain -= certain > 0 ? 1 : 0) {
-        const std::string &here = waiting.front();
+    for (size_t certain = queue.size(), names = 0; !queue.empty() && (certain > 0 || names < names_searched_for_links);
+         queue.pop_front(), certain -= certain > 0 ? 1 : 0) {
+        const std::string &here = queue.front();
         if (certain == 0 && is_mount_point(on_disk(here))) {
             continue;
         }
@@ -183,7 +184,7 @@ Entries targets_of_denied_links(const Entries &entries, const std::string &direc
             const std::string path = child_of(here, name);
             if (names++ < names_searched_for_links && type == DT_DIR && is_granted(path) && name != ".git" &&
                 name != "node_modules" && queued.insert(path).second) {
-                waiting.push_back(path);
+                queue.push_back(path);
             }
             const Entry *pattern =
                 type == DT_LNK || type == DT_UNKNOWN ? pattern_for(entries, Kind::deny, path) : nullptr;

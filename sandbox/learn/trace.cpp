@@ -125,9 +125,9 @@ std::string memory_of(pid_t pid, uint64_t address, size_t size) {
     return bytes;
 }
 
-std::string path_of(const seccomp_notif &notice, const Call &call) {
-    const auto pid = static_cast<pid_t>(notice.pid);
-    const auto &arguments = notice.data.args;
+std::string path_of(const seccomp_notif &notification, const Call &call) {
+    const auto pid = static_cast<pid_t>(notification.pid);
+    const auto &arguments = notification.data.args;
     std::string path;
     if (call.detail == Detail::socket_address) {
         const std::string address =
@@ -158,27 +158,27 @@ void report_open(uint64_t flags, const std::string &path, const Report &report) 
 }
 
 void serve_one(int listener, const Report &report) {
-    seccomp_notif notice{};
-    if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &notice) != 0) {
+    seccomp_notif notification{};
+    if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &notification) != 0) {
         return; // its process has been signalled
     }
     for (const Call &call : calls) {
-        const std::string path = call.number == notice.data.nr ? path_of(notice, call) : "";
+        const std::string path = call.number == notification.data.nr ? path_of(notification, call) : "";
         if (path.empty()) {
             continue;
         }
-        uint64_t flags = call.detail == Detail::none ? 0 : notice.data.args[call.path + 1];
+        uint64_t flags = call.detail == Detail::none ? 0 : notification.data.args[call.path + 1];
         if (call.detail == Detail::access_mode && (flags & (R_OK | X_OK)) == 0) {
             continue;
         }
         if (call.detail == Detail::open_how) {
-            memory_of(static_cast<pid_t>(notice.pid), flags, sizeof(flags))
+            memory_of(static_cast<pid_t>(notification.pid), flags, sizeof(flags))
                 .copy(reinterpret_cast<char *>(&flags), sizeof(flags));
         }
         call.detail == Detail::open_flags || call.detail == Detail::open_how ? report_open(flags, path, report)
                                                                              : report(call.use, path);
     }
-    seccomp_notif_resp response{.id = notice.id, .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE};
+    seccomp_notif_resp response{.id = notification.id, .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE};
     ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &response);
 }
 

@@ -69,7 +69,7 @@ Result<> refuse_gaps(const Gaps &gaps, const policy::SandboxPolicy &policy) {
     std::vector<std::string> lines;
     std::vector<std::string> kinds;
     for (const Gap &gap : gaps) {
-        if ((gap.opens_files() || (policy.hard_requirement && !gap.is_kernels_limit())) &&
+        if ((gap.opens_files() || (policy.hard_requirement && !gap.is_kernel_limit())) &&
             std::ranges::count(policy.accepted_gaps, gap.kind) == 0) {
             lines.push_back(gap.text());
             if (std::ranges::count(kinds, gap.name()) == 0) {

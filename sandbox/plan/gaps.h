@@ -15,7 +15,7 @@ struct Gap {
     // Whether a file could be read or changed against the rules.
     [[nodiscard]] bool opens_files() const { return kind < GapKind::mode; }
     // Whether every sandbox on this kernel has it, and it leads to no file. Only `check` names those.
-    [[nodiscard]] bool is_kernels_limit() const { return kind >= GapKind::signals; }
+    [[nodiscard]] bool is_kernel_limit() const { return kind >= GapKind::signals; }
     [[nodiscard]] const std::string &name() const { return policy::gap_kind_names().at(static_cast<size_t>(kind)); }
     [[nodiscard]] std::string text() const;
 

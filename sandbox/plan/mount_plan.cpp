@@ -21,148 +21,148 @@ PlannedMount with_rights(MountKind kind, unsigned rights) {
 }
 
 struct Planner {
-    const MountGoals &goals;
+    const MountInputs &inputs;
     const TypeOf &type_of;
     MountPlan plan;
-    PathMap<bh_right> to_cover; // by every path
+    PathMap<bh_right> to_mask; // by every path
     std::set<std::string> shares;
 
-    [[nodiscard]] policy::Verdict ask(const std::string &path) const {
-        return decide(goals.node, goals.subject, {policy::Action::inspect, path});
+    [[nodiscard]] policy::Verdict inspect(const std::string &path) const {
+        return decide(inputs.node, inputs.subject, {policy::Action::inspect, path});
     }
 
     [[nodiscard]] bool is_foreign(const policy::Standing &standing) const {
-        return standing.owner && standing.owner->is_foreign_to(goals.subject.project);
+        return standing.owner && standing.owner->is_foreign_to(inputs.subject.project);
     }
 
     // True of another project's root, and of a directory in which every name that is no root or share is hidden.
     [[nodiscard]] bool hides_contents(const std::string &path, const policy::Verdict &verdict) const {
-        const std::string_view no_ones_name("\0", 1);
-        return verdict.refuses() || ((!goals.node.owners.partitions().empty() || is_foreign(verdict.standing)) &&
-                                     ask(child_of(path, no_ones_name)).refuses());
+        const std::string_view impossible_name("\0", 1);
+        return verdict.refuses() || ((!inputs.node.owners.partitions().empty() || is_foreign(verdict.standing)) &&
+                                     inspect(child_of(path, impossible_name)).refuses());
     }
 
     [[nodiscard]] bool is_declared(const std::string &path) const {
-        return std::ranges::any_of(goals.landlock, [&](const policy::RuleSet &rules) { return rules.contains(path); });
+        return std::ranges::any_of(inputs.landlock, [&](const policy::RuleSet &rules) { return rules.contains(path); });
     }
 
     // A rule for a socket grants nothing else, but Landlock adds the rights of the tree around it.
-    [[nodiscard]] bool must_cover(const std::string &path, const policy::Standing &standing) const {
+    [[nodiscard]] bool must_mask(const std::string &path, const policy::Standing &standing) const {
         return standing.is_denied ||
-               ((standing.rights & BH_READ) == 0 && landlock_shows(goals.landlock, path) && type_of(path) != S_IFSOCK);
+               ((standing.rights & BH_READ) == 0 && landlock_shows(inputs.landlock, path) && type_of(path) != S_IFSOCK);
     }
 
     // What the path must show, unless that is what `above` gives it.
     [[nodiscard]] std::optional<PlannedMount> wanted(const std::string &path, const policy::Standing &standing,
                                                      const PlannedMount &above) const {
-        if (const auto found = goals.private_directories.find(path); found != goals.private_directories.end()) {
-            return with_rights(MountKind::fresh, found->second.rights);
+        if (const auto found = inputs.private_directories.find(path); found != inputs.private_directories.end()) {
+            return with_rights(MountKind::tmpfs, found->second.rights);
         }
-        const bool enforces = goals.enforces || is_foreign(standing);
-        const PlannedMount real = enforces ? with_rights(MountKind::real, standing.rights) : PlannedMount();
-        if (above.kind != MountKind::real) {
-            const bool is_used = ((standing.rights & (BH_READ | BH_CONNECT)) != 0 && !must_cover(path, standing)) ||
-                                 (!enforces && above.kind == MountKind::absent);
-            return is_used && (above.kind != MountKind::fresh || is_declared(path)) ? std::optional(real)
+        const bool enforces = inputs.enforces || is_foreign(standing);
+        const PlannedMount bind = enforces ? with_rights(MountKind::bind, standing.rights) : PlannedMount();
+        if (above.kind != MountKind::bind) {
+            const bool is_used = ((standing.rights & (BH_READ | BH_CONNECT)) != 0 && !must_mask(path, standing)) ||
+                                 (!enforces && above.kind == MountKind::empty);
+            return is_used && (above.kind != MountKind::tmpfs || is_declared(path)) ? std::optional(bind)
                                                                                     : std::nullopt;
         }
         if (!enforces) {
             return std::nullopt;
         }
-        const bool is_supervised = goals.enforcers.supervisor && !is_kernels_own(path) && !is_foreign(standing);
-        if (!is_supervised && must_cover(path, standing)) {
-            return PlannedMount{MountKind::refused, true};
+        const bool is_supervised = inputs.enforcers.supervisor && !is_kernel_filesystem(path) && !is_foreign(standing);
+        if (!is_supervised && must_mask(path, standing)) {
+            return PlannedMount{MountKind::inaccessible, true};
         }
-        if (const auto found = to_cover.find(path); found != to_cover.end() && (standing.rights & found->second) == 0) {
-            return PlannedMount{.kind = MountKind::refused, .is_read_only = true, .may_vanish = true};
+        if (const auto found = to_mask.find(path); found != to_mask.end() && (standing.rights & found->second) == 0) {
+            return PlannedMount{.kind = MountKind::inaccessible, .is_read_only = true, .may_vanish = true};
         }
         if (is_supervised) {
-            return beside_supervisor(real, must_cover(path, standing) && type_of(path) != S_IFREG, above);
+            return beside_supervisor(bind, must_mask(path, standing) && type_of(path) != S_IFREG, above);
         }
         // A mount keeps a root's name, and makes a move across its edge fail with EXDEV.
         const bool is_root = standing.owner && standing.owner->path == path;
-        const bool differs = real.is_read_only != above.is_read_only || real.is_no_execute != above.is_no_execute;
-        return differs || (is_root && !above.is_read_only) ? std::optional(real) : std::nullopt;
+        const bool differs = bind.is_read_only != above.is_read_only || bind.is_no_execute != above.is_no_execute;
+        return differs || (is_root && !above.is_read_only) ? std::optional(bind) : std::nullopt;
     }
 
     // It needs a mount only to give a right back. But it cannot execute a program on the workload's behalf, so a denied
     // directory or program is kept from that by a mount too.
-    [[nodiscard]] static std::optional<PlannedMount> beside_supervisor(const PlannedMount &real, bool is_denied,
+    [[nodiscard]] static std::optional<PlannedMount> beside_supervisor(const PlannedMount &bind, bool is_denied,
                                                                        const PlannedMount &above) {
-        const PlannedMount mount{.is_read_only = real.is_read_only && above.is_read_only,
-                                 .is_no_execute = is_denied || (real.is_no_execute && above.is_no_execute),
+        const PlannedMount mount{.is_read_only = bind.is_read_only && above.is_read_only,
+                                 .is_no_execute = is_denied || (bind.is_no_execute && above.is_no_execute),
                                  .may_vanish = is_denied};
         const bool differs = mount.is_read_only != above.is_read_only || mount.is_no_execute != above.is_no_execute;
         return differs ? std::optional(mount) : std::nullopt;
     }
 
     [[nodiscard]] unsigned enforced_rights(const policy::Standing &standing) const {
-        return goals.enforces || is_foreign(standing) ? standing.rights & every_right : every_right;
+        return inputs.enforces || is_foreign(standing) ? standing.rights & every_right : every_right;
     }
 
     void narrow(const std::string &directory, unsigned had, unsigned left) {
-        if (const unsigned lost = had & ~left; lost != 0 && !is_kernels_own(directory)) {
+        if (const unsigned lost = had & ~left; lost != 0 && !is_kernel_filesystem(directory)) {
             plan.narrowed[directory] |= lost | (had & BH_WRITE); // or else the name could move to where it has more
         }
     }
 
     void visit(const std::string &path) {
         const auto &[above_path, above] = *nearest(plan.mounts, path);
-        const policy::Verdict verdict = ask(path);
+        const policy::Verdict verdict = inspect(path);
         const bool is_hidden = hides_contents(path, verdict);
         std::optional<PlannedMount> mount = is_hidden ? std::nullopt : wanted(path, verdict.standing, above);
-        if (is_hidden && above.kind == MountKind::real) {
-            mount = PlannedMount{MountKind::absent, true};
+        if (is_hidden && above.kind == MountKind::bind) {
+            mount = PlannedMount{MountKind::empty, true};
         }
         const mode_t type = mount ? type_of(path) & S_IFMT : 0;
-        const bool is_fresh = mount && mount->kind == MountKind::fresh;
+        const bool is_tmpfs = mount && mount->kind == MountKind::tmpfs;
         const auto [around_path, around] = *nearest(plan.rights, path);
         const unsigned rights = is_hidden ? 0 : enforced_rights(verdict.standing);
         // Nobody outside can reach the names in a tmpfs of the sandbox's own, and a root keeps its name.
-        const bool is_kept = goals.enforcers.mounts && (above.kind != MountKind::real ||
-                                                        (type != 0 && is_hidden && !shares.contains(around_path)));
-        if (!is_fresh && !is_kept) {
+        const bool is_kept = inputs.enforcers.mounts && (above.kind != MountKind::bind ||
+                                                         (type != 0 && is_hidden && !shares.contains(around_path)));
+        if (!is_tmpfs && !is_kept) {
             narrow(std::string(parent_of(path)), around, rights);
         }
-        if (!is_fresh || (type != 0 && goals.enforcers.mounts)) {
-            plan.rights[path] = is_fresh ? goals.private_directories.at(path).rights : rights;
+        if (!is_tmpfs || (type != 0 && inputs.enforcers.mounts)) {
+            plan.rights[path] = is_tmpfs ? inputs.private_directories.at(path).rights : rights;
         }
         if (!is_hidden && is_foreign(verdict.standing)) {
             shares.insert(path);
         }
         if (type == 0) {
-            if (is_fresh) {
+            if (is_tmpfs) {
                 plan.missing.push_back(path);
             }
             return;
         }
         if (type == S_IFLNK) { // it has no contents to hide, only a name to keep
-            mount = PlannedMount{MountKind::real, true};
+            mount = PlannedMount{MountKind::bind, true};
         }
         // Devices, pipes and sockets are written through a read-only mount too.
-        if (type != S_IFDIR && type != S_IFREG && mount->kind == MountKind::real && above.kind == MountKind::real &&
+        if (type != S_IFDIR && type != S_IFREG && mount->kind == MountKind::bind && above.kind == MountKind::bind &&
             above.is_read_only) {
             return;
         }
         mount->is_directory = type == S_IFDIR;
-        const bool keeps_name = goals.enforces || is_foreign(verdict.standing) || mount->kind == MountKind::absent;
-        if (keeps_name && above.kind == MountKind::real && !above.is_read_only && !mount->may_vanish) {
-            for (auto way = parent_of(path); way != above_path; way = parent_of(way)) {
-                plan.protected_names.emplace(way);
+        const bool keeps_name = inputs.enforces || is_foreign(verdict.standing) || mount->kind == MountKind::empty;
+        if (keeps_name && above.kind == MountKind::bind && !above.is_read_only && !mount->may_vanish) {
+            for (auto ancestor = parent_of(path); ancestor != above_path; ancestor = parent_of(ancestor)) {
+                plan.protected_names.emplace(ancestor);
             }
         }
         plan.mounts[path] = *mount;
     }
 };
 
-const policy::Mounts &seen_mounts(const MountGoals &goals) {
-    return goals.subject.mount_table ? *goals.subject.mount_table : goals.node.mounts;
+const policy::Mounts &seen_mounts(const MountInputs &inputs) {
+    return inputs.subject.mount_table ? *inputs.subject.mount_table : inputs.node.mounts;
 }
 
 // Every path at which the workload sees the file that has this path in `named_in`.
-std::vector<std::string> paths_to(const MountGoals &goals, const std::string &path, const policy::Mounts &named_in) {
+std::vector<std::string> paths_to(const MountInputs &inputs, const std::string &path, const policy::Mounts &named_in) {
     std::vector<std::string> paths = {path};
-    for (policy::Alias &alias : seen_mounts(goals).aliases_of(named_in.trails_to(path).front())) {
+    for (policy::Alias &alias : seen_mounts(inputs).aliases_of(named_in.trails_to(path).front())) {
         if (alias.path.find(policy::covered_mark) == std::string::npos) {
             paths.push_back(std::move(alias.path));
         }
@@ -171,27 +171,27 @@ std::vector<std::string> paths_to(const MountGoals &goals, const std::string &pa
 }
 
 // Where the decision's answer may differ from that for the directory above.
-std::set<std::string> turning_points(const MountGoals &goals) {
-    const policy::Subject &subject = goals.subject;
-    const policy::Mounts &seen = seen_mounts(goals);
+std::set<std::string> boundary_paths(const MountInputs &inputs) {
+    const policy::Subject &subject = inputs.subject;
+    const policy::Mounts &seen = seen_mounts(inputs);
     std::set<std::string> paths;
     const auto add = [&](const auto &declared, const policy::Mounts &named_in) {
         for (const auto &[path, unused] : declared) {
             if (!policy::is_pattern(path)) {
-                std::ranges::move(paths_to(goals, path, named_in), std::inserter(paths, paths.end()));
+                std::ranges::move(paths_to(inputs, path, named_in), std::inserter(paths, paths.end()));
             }
         }
     };
-    add(goals.to_cover, seen);
-    add(goals.private_directories, seen);
-    for (const policy::RuleSet &rules : goals.landlock) {
+    add(inputs.to_mask, seen);
+    add(inputs.private_directories, seen);
+    for (const policy::RuleSet &rules : inputs.landlock) {
         add(rules, seen);
     }
     if (subject.project_rules && subject.mount_table) { // a view may hide the path of a rule, and not its file
-        add(*subject.project_rules, goals.node.mounts);
+        add(*subject.project_rules, inputs.node.mounts);
     }
-    add(goals.node.owners.roots(), goals.node.mounts);
-    add(goals.node.owners.partitions(), goals.node.mounts);
+    add(inputs.node.owners.roots(), inputs.node.mounts);
+    add(inputs.node.owners.partitions(), inputs.node.mounts);
     std::ranges::move(seen.points(), std::inserter(paths, paths.end()));
     paths.erase("/");
     return paths;
@@ -204,15 +204,15 @@ void narrow_by_patterns(const policy::RuleSet &rules, const policy::Mounts &name
             continue;
         }
         const std::string directory(policy::place_of(pattern));
-        std::vector<std::string> trees = paths_to(planner.goals, directory, named_in);
-        std::ranges::move(seen_mounts(planner.goals).points_beneath(named_in.trails_to(directory).front()),
+        std::vector<std::string> trees = paths_to(planner.inputs, directory, named_in);
+        std::ranges::move(seen_mounts(planner.inputs).points_beneath(named_in.trails_to(directory).front()),
                           std::back_inserter(trees));
         // An exception takes no right, but no directory may move across its edge.
         const unsigned kept = is_exception(rule) ? ~unsigned{BH_WRITE} : rule.rights;
         const unsigned left = kept != 0 ? kept | BH_CONNECT : 0;
         for (const std::string &tree : trees) {
             const auto narrow = [&](const std::string &path, unsigned had) {
-                if (planner.goals.enforces || planner.shares.contains(nearest(planner.plan.rights, path)->first)) {
+                if (planner.inputs.enforces || planner.shares.contains(nearest(planner.plan.rights, path)->first)) {
                     planner.narrow(path, had, left);
                 }
             };
@@ -228,7 +228,7 @@ void narrow_by_patterns(const policy::RuleSet &rules, const policy::Mounts &name
 
 } // namespace
 
-bool is_kernels_own(std::string_view path) {
+bool is_kernel_filesystem(std::string_view path) {
     return is_within(path, "/proc") || is_within(path, "/sys") ||
            (is_within(path, "/dev") && !is_within(path, "/dev/shm"));
 }
@@ -239,24 +239,24 @@ bool landlock_shows(const std::vector<policy::RuleSet> &sets, std::string_view p
     });
 }
 
-MountPlan plan_mounts(const MountGoals &goals, const TypeOf &type_of) {
-    Planner planner{goals, type_of};
-    for (const auto &[path, right] : goals.to_cover) {
-        for (std::string &alias : paths_to(goals, path, seen_mounts(goals))) {
-            planner.to_cover.emplace(std::move(alias), right);
+MountPlan plan_mounts(const MountInputs &inputs, const TypeOf &type_of) {
+    Planner planner{inputs, type_of};
+    for (const auto &[path, right] : inputs.to_mask) {
+        for (std::string &alias : paths_to(inputs, path, seen_mounts(inputs))) {
+            planner.to_mask.emplace(std::move(alias), right);
         }
     }
-    const policy::Standing top = planner.ask("/").standing;
-    planner.plan.mounts["/"] = goals.enforces ? with_rights(MountKind::real, top.rights) : PlannedMount();
+    const policy::Standing top = planner.inspect("/").standing;
+    planner.plan.mounts["/"] = inputs.enforces ? with_rights(MountKind::bind, top.rights) : PlannedMount();
     planner.plan.rights["/"] = planner.enforced_rights(top);
-    for (const std::string &path : turning_points(goals)) { // a directory sorts before what it holds
+    for (const std::string &path : boundary_paths(inputs)) { // a directory sorts before what it holds
         planner.visit(path);
     }
-    if (goals.subject.project_rules) {
-        narrow_by_patterns(*goals.subject.project_rules, goals.node.mounts, planner);
+    if (inputs.subject.project_rules) {
+        narrow_by_patterns(*inputs.subject.project_rules, inputs.node.mounts, planner);
     }
-    for (const policy::RuleSet &rules : goals.subject.sandboxes) {
-        narrow_by_patterns(rules, seen_mounts(goals), planner);
+    for (const policy::RuleSet &rules : inputs.subject.sandboxes) {
+        narrow_by_patterns(rules, seen_mounts(inputs), planner);
     }
     return std::move(planner.plan);
 }

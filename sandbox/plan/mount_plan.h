@@ -12,12 +12,12 @@ namespace bulkhead::sandbox {
 
 struct PlannedMount {
     enum class Kind {
-        real,    // the files that are there
-        fresh,   // an empty tmpfs: `private`
-        absent,  // an empty directory, so that what was beneath gives ENOENT
-        refused, // the same with no permissions, which gives EACCES
+        bind,         // the files that are there
+        tmpfs,        // an empty tmpfs: `private`
+        empty,        // an empty directory, so that what was beneath gives ENOENT
+        inaccessible, // the same with no permissions, which gives EACCES
     };
-    Kind kind = Kind::real;
+    Kind kind = Kind::bind;
     bool is_read_only = false, is_no_execute = false;
     bool is_directory = true;
     bool may_vanish = false; // it covers a file that others come and go with
@@ -38,26 +38,26 @@ struct Enforcers {
     bool supervisor = false;
 };
 
-struct MountGoals {
+struct MountInputs {
     policy::Node node;
     policy::Subject subject;               // with its views, and not yet its private directories
     std::vector<policy::RuleSet> landlock; // the same rules, all by the paths that the workload sees
     policy::RuleSet private_directories;
     bool enforces = true; // the rules. If not, the mounts still hide the roots that `node` knows
     // Files that Landlock does not keep the workload from, or only too late. Each is covered unless it has that right.
-    PathMap<bh_right> to_cover;
+    PathMap<bh_right> to_mask;
     Enforcers enforcers;
 };
 
 // For a path as the sandbox will see it: its S_IFMT bits, with S_IXUSR for a program, or 0 if it cannot be reached.
 using TypeOf = std::function<mode_t(const std::string &path)>;
 
-MountPlan plan_mounts(const MountGoals &goals, const TypeOf &type_of);
+MountPlan plan_mounts(const MountInputs &inputs, const TypeOf &type_of);
 
 // Whether rulesets that are made of these would all let the path be read.
 bool landlock_shows(const std::vector<policy::RuleSet> &sets, std::string_view path);
 
 // Whether the kernel makes the names there, so that nobody replaces one.
-bool is_kernels_own(std::string_view path);
+bool is_kernel_filesystem(std::string_view path);
 
 } // namespace bulkhead::sandbox

@@ -5,7 +5,7 @@
 #include "policy/decision/exposure.h"
 #include "policy/decision/patterns.h"
 #include "sandbox/host/snapshots.h"
-#include "sandbox/plan/draft.h"
+#include "sandbox/plan/rules.h"
 #include "sandbox/plan/supervision.h"
 
 #include <algorithm>
@@ -22,15 +22,15 @@ void add_new(auto &list, const auto &more) {
 }
 
 policy::Node node_without_roots(const Host &host) {
-    return {bare_node().owners, host.mounts, bare_node().agent_files};
+    return {empty_node().owners, host.mounts, empty_node().agent_files};
 }
 
-Draft draft_of(const Plan &plan, const api::ProjectInfo &project, const std::optional<Entries> &own) {
+SandboxRules rules_of(const Plan &plan, const api::ProjectInfo &project, const std::optional<Entries> &own) {
     return {project, !plan.spec.options.project.empty() && !project.caller_is_nested, plan.host.views, own,
-            plan.host.to_cover};
+            plan.host.to_mask};
 }
 
-MountPlan mounts_for(const Plan &plan, const Draft &draft) {
+MountPlan mounts_for(const Plan &plan, const SandboxRules &sandbox_rules) {
     const Host &host = plan.host;
     const policy::Node node = plan.node();
     const policy::Node unowned = node_without_roots(host);
@@ -39,8 +39,8 @@ MountPlan mounts_for(const Plan &plan, const Draft &draft) {
         return {};
     }
     const policy::Node *without_roots = enforces ? &unowned : nullptr;
-    return draft.plan_mounts(host.hides_roots() ? &node : without_roots, {host.layers.mounts, host.layers.supervisor},
-                             host.type_of);
+    return sandbox_rules.plan_mounts(host.hides_roots() ? &node : without_roots,
+                                     {host.layers.mounts, host.layers.supervisor}, host.type_of);
 }
 
 // Landlock with this refuses no file. It still keeps a workload from its mounts, and from going through another
@@ -49,12 +49,14 @@ RuleSet everything() {
     return {{"/", {policy::read_write_rights, "mode: ownership"}}};
 }
 
-std::vector<RuleSet> landlock_for(const Plan &plan, const Draft &draft, const PathMap<unsigned> &rights) {
+std::vector<RuleSet> landlock_for(const Plan &plan, const SandboxRules &sandbox_rules,
+                                  const PathMap<unsigned> &rights) {
     const Host &host = plan.host;
     if (host.layers.landlock_abi == 0 || (!plan.enforces && !host.hides_roots())) {
         return {};
     }
-    std::vector<RuleSet> sets = plan.enforces ? draft.landlock_sets(plan.confinement) : std::vector{everything()};
+    std::vector<RuleSet> sets =
+        plan.enforces ? sandbox_rules.landlock_sets(plan.confinement) : std::vector{everything()};
     for (RuleSet &rules : sets) {
         // A rule holds for its files by any path, and Landlock goes only by the directories that a path passes.
         for (const std::string &point : host.layers.bpf ? std::vector<std::string>() : host.mounts.points()) {
@@ -81,7 +83,7 @@ std::vector<RuleSet> landlock_for(const Plan &plan, const Draft &draft, const Pa
 }
 
 // Beside the agent, sockets are its to judge. Landlock also stops the signals that fcntl(2) asks for.
-Closed ways_to_close(const Plan &plan) {
+LandlockScopes scopes_for(const Plan &plan) {
     const Layers &layers = plan.host.layers;
     return {.signals = plan.enforces && layers.has_scopes && (!layers.bpf || plan.spec.has_rules),
             .abstract_sockets = plan.enforces && layers.has_scopes && !layers.bpf,
@@ -150,7 +152,7 @@ Result<> refuse_foreign_rules(const Plan &plan) {
     if (!host.hides_roots() || !host.own || !host.owners.is_protected("/")) { // the last: there is no root at all
         return {};
     }
-    const policy::Subject subject = draft_of(plan, host.project, std::nullopt).subject(host.mounts);
+    const policy::Subject subject = rules_of(plan, host.project, std::nullopt).subject(host.mounts);
     for (const policy::Entry &entry : *host.own) {
         if (entry.from_preset || entry.kind == policy::Kind::deny || policy::is_pattern(entry.path)) {
             continue;
@@ -186,7 +188,7 @@ Result<> refuse_directory(const Plan &plan) {
 } // namespace
 
 policy::Node Plan::node() const {
-    return {host.owners, host.mounts, bare_node().agent_files};
+    return {host.owners, host.mounts, empty_node().agent_files};
 }
 
 unsigned Plan::rights_at(const std::string &path) const {
@@ -219,7 +221,7 @@ Plan make_plan(Spec spec, Host host) {
     const Layers &layers = plan.host.layers;
     plan.enforces = plan.spec.has_rules || plan.host.project.is_enforced();
 
-    const Draft exact = draft_of(plan, plan.host.project, plan.host.own);
+    const SandboxRules exact = rules_of(plan, plan.host.project, plan.host.own);
     MountPlan mounts = mounts_for(plan, exact);
     const Supervision wanted = supervision_wanted(plan, mounts.narrowed);
 
@@ -227,19 +229,19 @@ Plan make_plan(Spec spec, Host host) {
     api::ProjectInfo matched = plan.host.project;
     matched.entries = plan.host.project_matches.value_or(matched.entries);
     const bool uses_matches = plan.host.project_matches && wanted.has_files();
-    const Draft draft = uses_matches ? draft_of(plan, matched, plan.host.own_matches) : exact;
+    const SandboxRules sandbox_rules = uses_matches ? rules_of(plan, matched, plan.host.own_matches) : exact;
     if (uses_matches) {
-        mounts = mounts_for(plan, draft);
+        mounts = mounts_for(plan, sandbox_rules);
     }
 
     plan.mounts = layers.mounts ? mounts : MountPlan();
-    plan.confinement = draft.confinement(plan.mounts);
-    plan.subject = draft.subject_within(plan.confinement, plan.host.mounts);
-    plan.landlock = landlock_for(plan, draft, mounts.rights);
-    plan.closed = ways_to_close(plan);
+    plan.confinement = sandbox_rules.confinement(plan.mounts);
+    plan.subject = sandbox_rules.subject_within(plan.confinement, plan.host.mounts);
+    plan.landlock = landlock_for(plan, sandbox_rules, mounts.rights);
+    plan.scopes = scopes_for(plan);
     if (layers.supervisor && wanted.is_needed()) {
         plan.supervision = wanted;
-        share_out_landlock(mounts.narrowed, plan);
+        split_landlock_layers(mounts.narrowed, plan);
     }
     plan.gaps = gaps_of(plan, wanted);
     plan.notes = notes_of(plan);

@@ -6,7 +6,7 @@
 namespace bulkhead::sandbox {
 
 // The ways out that Landlock closes. The kernel must have them.
-struct Closed {
+struct LandlockScopes {
     bool signals = false, abstract_sockets = false, sockets = false;
 };
 
@@ -20,7 +20,7 @@ struct Supervision {
     [[nodiscard]] bool has_files() const { return reads || writes || mappings; }
     [[nodiscard]] bool is_needed() const { return has_files() || connections; }
     [[nodiscard]] bool serves(std::string_view path) const {
-        return nearest(trees, path) != nullptr && !is_kernels_own(path);
+        return nearest(trees, path) != nullptr && !is_kernel_filesystem(path);
     }
 };
 
@@ -32,9 +32,9 @@ struct Plan {
     MountPlan mounts; // empty without that layer
     policy::Confinement confinement;
     policy::Subject subject;
-    std::vector<policy::RuleSet> landlock; // one for each layer, with the rights that the supervisor needs too
-    std::vector<policy::RuleSet> workloads_landlock; // further layers, which the supervisor is outside of
-    Closed closed;
+    std::vector<policy::RuleSet> landlock;          // one for each layer, with the rights that the supervisor needs too
+    std::vector<policy::RuleSet> workload_landlock; // further layers, which the supervisor is outside of
+    LandlockScopes scopes;
     Supervision supervision;
     Gaps gaps;
     std::vector<std::string> notes;

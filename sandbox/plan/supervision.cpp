@@ -46,11 +46,11 @@ Gap gap_without_supervisor(const Supervision &wanted, const Layers &layers) {
 }
 
 // Every layer must grant a call, so it is enough that the last one loses the right.
-void share_out_landlock(const PathMap<unsigned> &narrowed, Plan &plan) {
+void split_landlock_layers(const PathMap<unsigned> &narrowed, Plan &plan) {
     policy::RuleSet rules = plan.landlock.back();
     Supervision &supervision = plan.supervision;
     for (const auto &[path, rule] : rules) {
-        if (policy::is_pattern(path) || (rule.rights & BH_WRITE) == 0 || is_kernels_own(path)) {
+        if (policy::is_pattern(path) || (rule.rights & BH_WRITE) == 0 || is_kernel_filesystem(path)) {
             continue;
         }
         const bool may_hold_repository =
@@ -69,8 +69,8 @@ void share_out_landlock(const PathMap<unsigned> &narrowed, Plan &plan) {
     }
     // It reads the state of the workload's processes, whatever the workload may read.
     const bool lacks_proc = !landlock_shows(plan.landlock, "/proc");
-    plan.workloads_landlock = lacks_proc ? plan.landlock : std::vector<policy::RuleSet>(1);
-    plan.workloads_landlock.back() = std::move(rules);
+    plan.workload_landlock = lacks_proc ? plan.landlock : std::vector<policy::RuleSet>(1);
+    plan.workload_landlock.back() = std::move(rules);
     for (policy::RuleSet &layer : plan.landlock) {
         layer["/proc"].rights |= BH_READ;
     }

@@ -11,6 +11,6 @@ Supervision supervision_wanted(const Plan &plan, const PathMap<unsigned> &narrow
 Gap gap_without_supervisor(const Supervision &wanted, const Layers &layers);
 
 // Fills in the trees that only the supervisor may write, and the layers of Landlock that see to that.
-void share_out_landlock(const PathMap<unsigned> &narrowed, Plan &plan);
+void split_landlock_layers(const PathMap<unsigned> &narrowed, Plan &plan);
 
 } // namespace bulkhead::sandbox

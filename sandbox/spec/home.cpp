@@ -55,7 +55,7 @@ policy::Entries tools_in_home(const std::string &home, const GitConfig &git) {
               ".bun/bin .deno/bin go/bin .asdf .sdkman/candidates .rbenv miniconda3 anaconda3 miniforge3");
     // cargo stops if it finds this above a checkout and cannot read it.
     std::ranges::copy_if(paths_in(home, ".cargo/config.toml"), std::back_inserter(paths), [](const std::string &file) {
-        return start_of_file(file).find("token") == std::string::npos;
+        return read_file_head(file).find("token") == std::string::npos;
     });
     for (const auto *files : {&git.files, &git.mentioned, &git.hooks}) {
         std::ranges::copy(*files, std::back_inserter(paths));

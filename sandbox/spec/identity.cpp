@@ -67,7 +67,7 @@ Result<Identity> identity_of(const policy::SandboxPolicy &policy) {
                : fail("{}: {}; add --user self to run it as yourself", policy.user_origin, identity.error().message);
 }
 
-Result<> keep_launchers_privileges() {
+Result<> keep_launcher_capabilities() {
     return keep_capabilities(CAP_TO_MASK(CAP_SYS_ADMIN) | CAP_TO_MASK(CAP_SYS_PTRACE));
 }
 
@@ -88,7 +88,7 @@ Result<> drop_privileges() {
     return forbid_new_privileges();
 }
 
-Result<> assume(const Identity &identity) {
+Result<> assume_identity(const Identity &identity) {
     if (identity.is_switch) {
         drop_bounding_set();
         prctl(PR_SET_KEEPCAPS, 1); // until the exec
@@ -103,7 +103,7 @@ Result<> assume(const Identity &identity) {
             setenv("HOME", identity.user.home.c_str(), 1);
         }
     }
-    return keep_launchers_privileges();
+    return keep_launcher_capabilities();
 }
 
 } // namespace bulkhead::sandbox

@@ -19,8 +19,8 @@ Result<Identity> identity_of(const policy::SandboxPolicy &policy);
 
 // Of the capabilities only CAP_SYS_ADMIN and CAP_SYS_PTRACE stay, for the mounts and the supervisor. So paths are
 // reached as the command will reach them.
-Result<> assume(const Identity &identity);
-Result<> keep_launchers_privileges();
+Result<> assume_identity(const Identity &identity);
+Result<> keep_launcher_capabilities();
 bool has_ptrace_privilege();
 Result<> keep_only_ptrace_privilege();
 

@@ -69,7 +69,7 @@ Result<> read_policy(const api::ProjectInfo &project, Spec &spec) {
 }
 
 // Unlike a file's, a flag's path may be relative or hold `..`, which means what it does to the kernel.
-Result<std::string> whole_path(std::string_view path) {
+Result<std::string> absolute_path(std::string_view path) {
     std::error_code error;
     std::filesystem::path whole = std::filesystem::absolute(path, error);
     if (!error && std::find(whole.begin(), whole.end(), "..") != whole.end()) {
@@ -88,7 +88,7 @@ Result<> add_flags(Spec &spec) {
                                             {"--socket ", Kind::socket, &options.sockets}}) {
         for (const std::string &text : *paths) {
             const std::string origin = flag + quote(text.substr(0, 100));
-            const auto entries = policy::parse_entries(kind, text, origin, whole_path);
+            const auto entries = policy::parse_entries(kind, text, origin, absolute_path);
             if (!entries) {
                 return fail("{}: {}", origin, entries.error().message);
             }
@@ -144,7 +144,7 @@ Result<> add_workdir(Spec &spec) {
 }
 
 // For flags that only take away or add a preset, which would otherwise leave nothing of the project's paths.
-void add_projects_rules(const api::ProjectInfo &project, Spec &spec) {
+void add_project_rules(const api::ProjectInfo &project, Spec &spec) {
     policy::Filesystem &own = spec.policy.filesystem;
     if (project.has_containers && !own.includes(policy::containers_preset)) {
         own.presets.emplace_back(policy::containers_preset);
@@ -166,7 +166,7 @@ void protect_own_files(const api::ProjectInfo &project, bool has_agent, Spec &sp
     const Options &options = spec.options;
     Entries &entries = spec.has_rules ? spec.policy.filesystem.entries : spec.project_additions;
     const auto protect = [&](const std::string &path, const char *origin) {
-        const site::Resolved place = site::resolve(whole_path(path).value_or("/proc/self"));
+        const site::Resolved place = site::resolve(absolute_path(path).value_or("/proc/self"));
         if (place.error != 0 || place.is_per_process()) {
             return;
         }
@@ -183,7 +183,7 @@ void protect_own_files(const api::ProjectInfo &project, bool has_agent, Spec &sp
     if (options.config_directory.empty() || (has_agent && !spec.has_rules)) { // the agent protects its own
         return;
     }
-    const std::string folder = site::resolve(whole_path(options.config_directory).value_or("/")).path;
+    const std::string folder = site::resolve(absolute_path(options.config_directory).value_or("/")).path;
     const auto is_listed = [&](const Entry &entry) { return entry.kind == Kind::read_write && entry.path == folder; };
     for (const char *part : std::ranges::any_of(spec.has_rules ? entries : project.entries, is_listed)
                                 ? std::vector{"/agent.yaml", "/projects"}
@@ -192,7 +192,7 @@ void protect_own_files(const api::ProjectInfo &project, bool has_agent, Spec &sp
     }
 }
 
-Result<> add_developers_rules(Spec &spec) {
+Result<> add_developer_rules(Spec &spec) {
     Entries &entries = spec.policy.filesystem.entries;
     const std::string home = home_of(spec);
     for (const Entry &entry : entries) {
@@ -237,10 +237,10 @@ Result<Spec> read_spec(const Options &options, const Context &context) {
     if (filesystem.include_workdir || (options.project.empty() && !grants_paths(options))) {
         TRY(add_workdir(spec));
     } else if (spec.has_rules && !grants_paths(options)) {
-        add_projects_rules(project, spec);
+        add_project_rules(project, spec);
     }
     if (filesystem.includes("developer")) {
-        TRY(add_developers_rules(spec));
+        TRY(add_developer_rules(spec));
     }
     protect_own_files(project, context.has_agent, spec);
     if (options.is_job_step || filesystem.includes("slurm")) {

@@ -51,7 +51,7 @@ void Call::begin_change() {
 }
 
 void Call::end_change() {
-    if (std::exchange(has_locked_others_out_, false)) {
+    if (std::exchange(holds_flock_, false)) {
         flock(state.record.lock(), LOCK_UN);
     }
     change_ = {};
@@ -93,17 +93,17 @@ Result<> Call::check(const char *name, const policy::Question &question) {
         return {};
     }
     // Another sandbox in the same checkout could make a git directory of one in which this one opens a file.
-    if (!has_locked_others_out_ && git->guard.depends_on_disk(question) && flock(state.record.lock(), LOCK_EX) == 0) {
-        has_locked_others_out_ = true;
-        return error(start_again);
+    if (!holds_flock_ && git->guard.depends_on_disk(question) && flock(state.record.lock(), LOCK_EX) == 0) {
+        holds_flock_ = true;
+        return error(retry_call);
     }
     const policy::Verdict verdict = git->check(question);
     return verdict.refuses() ? refuse(name, question, verdict) : Result<>();
 }
 
-Result<> Call::check(const char *name, Action action, const Place &place) {
-    for (std::string &path : TRY(paths_of(*this, place))) {
-        TRY(check(name, {.action = action, .path = std::move(path), .type = place.type()}));
+Result<> Call::check(const char *name, Action action, const Lookup &lookup) {
+    for (std::string &path : TRY(paths_of(*this, lookup))) {
+        TRY(check(name, {.action = action, .path = std::move(path), .type = lookup.type()}));
     }
     return {};
 }
@@ -120,7 +120,7 @@ Result<long> Call::perform_creation(const std::function<long()> &system_call) co
     });
 }
 
-Result<long> Call::perform_waiting(const std::function<long()> &system_call) const {
+Result<long> Call::perform_blocking(const std::function<long()> &system_call) const {
     return perform([&] { return state.waits.perform(id_, task.id(), system_call); });
 }
 

@@ -10,10 +10,10 @@
 namespace bulkhead::sandbox::supervisor {
 
 class GitWrites;
-struct Place;
+struct Lookup;
 struct State;
 
-struct Answer {
+struct Response {
     long value = 0;
     os::Fd file; // instead, for the workload to get
     bool closes_on_exec = false;
@@ -22,11 +22,11 @@ struct Answer {
     bool proceeds = false;
 };
 
-inline Answer proceed() {
+inline Response proceed() {
     return {.proceeds = true};
 }
 
-inline constexpr int start_again = 4096; // a handler's error, and no errno
+inline constexpr int retry_call = 4096; // a handler's error, and no errno
 
 class Call {
   public:
@@ -51,7 +51,7 @@ class Call {
 
     // Each asks the decision and then the git guard, and records a refusal. `name` is the operation's, in a record.
     Result<> check(const char *name, const policy::Question &question);
-    Result<> check(const char *name, policy::Action action, const Place &place);
+    Result<> check(const char *name, policy::Action action, const Lookup &lookup);
     [[nodiscard]] policy::Verdict ask(const policy::Question &question) const; // the decision alone
     Failure refuse(const char *name, const policy::Question &question, const policy::Verdict &verdict) const;
     // The git guard, or null where it has no say.
@@ -62,27 +62,27 @@ class Call {
     // The same, with the task's umask.
     Result<long> perform_creation(const std::function<long()> &system_call) const;
     // The same, for one that may wait for ever. A signal to the task interrupts it.
-    Result<long> perform_waiting(const std::function<long()> &system_call) const;
+    Result<long> perform_blocking(const std::function<long()> &system_call) const;
 
   private:
     uint64_t id_;
     std::unique_lock<std::mutex> change_;
-    bool has_locked_others_out_ = false;
+    bool holds_flock_ = false;
 };
 
 // The handlers.
-Result<Answer> open_file(Call &call);
-Result<Answer> check_access(Call &call);
-Result<Answer> check_execution(Call &call);
-Result<Answer> check_mapping(Call &call);
-Result<Answer> make_name(Call &call);
-Result<Answer> remove_name(Call &call);
-Result<Answer> link_file(Call &call);
-Result<Answer> rename_file(Call &call);
-Result<Answer> change_metadata(Call &call);
-Result<Answer> get_xattr(Call &call);
-Result<Answer> add_watch(Call &call);
-Result<Answer> control_file(Call &call);
-Result<Answer> use_socket(Call &call);
+Result<Response> open_file(Call &call);
+Result<Response> check_access(Call &call);
+Result<Response> check_execution(Call &call);
+Result<Response> check_mapping(Call &call);
+Result<Response> make_name(Call &call);
+Result<Response> remove_name(Call &call);
+Result<Response> link_file(Call &call);
+Result<Response> rename_file(Call &call);
+Result<Response> change_metadata(Call &call);
+Result<Response> get_xattr(Call &call);
+Result<Response> add_watch(Call &call);
+Result<Response> control_file(Call &call);
+Result<Response> use_socket(Call &call);
 
 } // namespace bulkhead::sandbox::supervisor

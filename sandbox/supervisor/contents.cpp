@@ -16,12 +16,12 @@ using policy::Action;
 // The supervisor leads a session, and must not get a terminal.
 constexpr int own_flags = O_CLOEXEC | O_NOCTTY;
 
-Answer give(os::Fd file, int flags) {
+Response respond_with_fd(os::Fd file, int flags) {
     return {.file = std::move(file), .closes_on_exec = (flags & O_CLOEXEC) != 0};
 }
 
-Result<Answer> give(const Result<long> &fd, int flags) {
-    return fd ? Result<Answer>(give(os::Fd(static_cast<int>(*fd)), flags)) : Failure(fd.error());
+Result<Response> respond_with_fd(const Result<long> &fd, int flags) {
+    return fd ? Result<Response>(respond_with_fd(os::Fd(static_cast<int>(*fd)), flags)) : Failure(fd.error());
 }
 
 // Landlock refuses the workload an open for writing in the supervised trees. Elsewhere the kernel does it best: it
@@ -33,14 +33,14 @@ bool may_proceed(const Call &call, const std::vector<std::string> &paths, int fl
            });
 }
 
-Result<Answer> create_file(Call &call, const Place &place, int flags, mode_t mode) {
-    const std::vector<std::string> paths = TRY(paths_of(call, place));
+Result<Response> create_file(Call &call, const Lookup &lookup, int flags, mode_t mode) {
+    const std::vector<std::string> paths = TRY(paths_of(call, lookup));
     if (paths.empty()) {
         return error(ENOTDIR);
     }
     if (GitWrites *git = call.git_at(paths.front())) {
-        if (auto stand_in = TRY(git->create(call, place, paths.front(), mode))) {
-            return give(std::move(*stand_in), flags);
+        if (auto memfd = TRY(git->create(call, lookup, paths.front(), mode))) {
+            return respond_with_fd(std::move(*memfd), flags);
         }
     }
     TRY(call.check("mknod", {Action::create, paths.front()}));
@@ -48,8 +48,8 @@ Result<Answer> create_file(Call &call, const Place &place, int flags, mode_t mod
         return proceed();
     }
     const auto fd = call.perform_creation(
-        [&] { return openat(place.directory.get(), place.name.c_str(), flags | O_EXCL | own_flags, mode); });
-    return !fd && fd.error().code == EEXIST && (flags & O_EXCL) == 0 ? error(start_again) : give(fd, flags);
+        [&] { return openat(lookup.directory.get(), lookup.name.c_str(), flags | O_EXCL | own_flags, mode); });
+    return !fd && fd.error().code == EEXIST && (flags & O_EXCL) == 0 ? error(retry_call) : respond_with_fd(fd, flags);
 }
 
 // /dev/tty stands for the terminal of whoever opens it.
@@ -58,14 +58,14 @@ Result<os::Fd> terminal_of(const Task &task) {
     const std::string line = TRY(task.file("stat"));
     const std::vector<std::string> fields = split(line.substr(line.rfind(')') + 1), ' ');
     const dev_t device = std::stoul(fields.at(session_field + 1));
-    std::vector<std::string> places;
+    std::vector<std::string> candidates;
     for (const std::string &process : {std::to_string(task.id()), fields.at(session_field)}) {
         for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
-            places.push_back(fmt::format("/proc/{}/fd/{}", process, fd));
+            candidates.push_back(fmt::format("/proc/{}/fd/{}", process, fd));
         }
     }
-    places.insert(places.end(), {"/dev/console", fmt::format("/dev/pts/{}", minor(device))});
-    for (const std::string &path : places) {
+    candidates.insert(candidates.end(), {"/dev/console", fmt::format("/dev/pts/{}", minor(device))});
+    for (const std::string &path : candidates) {
         os::Fd file(open(path.c_str(), O_PATH | O_CLOEXEC));
         if (struct stat status{};
             device != 0 && fstat(file.get(), &status) == 0 && S_ISCHR(status.st_mode) && status.st_rdev == device) {
@@ -75,45 +75,45 @@ Result<os::Fd> terminal_of(const Task &task) {
     return error(ENXIO);
 }
 
-Result<Answer> open_again(Call &call, Place place, const std::vector<std::string> &paths, int flags, mode_t mode) {
-    if (S_ISCHR(place.status.st_mode) && place.status.st_rdev == makedev(5, 0)) {
-        place.file = TRY(terminal_of(call.task));
+Result<Response> reopen(Call &call, Lookup lookup, const std::vector<std::string> &paths, int flags, mode_t mode) {
+    if (S_ISCHR(lookup.status.st_mode) && lookup.status.st_rdev == makedev(5, 0)) {
+        lookup.file = TRY(terminal_of(call.task));
     }
     const auto open = [&] {
-        return openat(own_descriptors(), name_of(place.file).c_str(),
+        return openat(own_descriptors(), name_of(lookup.file).c_str(),
                       (flags & ~(O_CREAT | O_NOFOLLOW | ((flags & O_TMPFILE) == O_TMPFILE ? 0 : O_EXCL))) | own_flags,
                       mode);
     };
     if ((flags & O_TMPFILE) == O_TMPFILE) {
-        return give(call.perform_creation(open), flags);
+        return respond_with_fd(call.perform_creation(open), flags);
     }
     // The thread of a nested domain may not trace the processes that are in it. So it only shows that /proc is granted.
     if (const pid_t process = paths.empty() ? 0 : process_in(paths.front());
         process != 0 && call.state.domains.is_nested(call.task.id()) &&
         call.state.domains.may_trace(call.task.id(), process)) {
-        TRY(give(call.perform([] { return ::open("/proc/version", O_RDONLY | O_CLOEXEC); }), 0));
-        return give(checked(open()), flags);
+        TRY(respond_with_fd(call.perform([] { return ::open("/proc/version", O_RDONLY | O_CLOEXEC); }), 0));
+        return respond_with_fd(checked(open()), flags);
     }
-    const bool may_wait = (S_ISFIFO(place.status.st_mode) ||
-                           (S_ISCHR(place.status.st_mode) && major(place.status.st_rdev) != MEM_MAJOR)) &&
+    const bool may_wait = (S_ISFIFO(lookup.status.st_mode) ||
+                           (S_ISCHR(lookup.status.st_mode) && major(lookup.status.st_rdev) != MEM_MAJOR)) &&
                           (flags & O_NONBLOCK) == 0;
-    const auto fd = may_wait ? call.perform_waiting(open) : call.perform(open);
-    return !fd && fd.error().code == ESTALE ? error(start_again) : give(fd, flags);
+    const auto fd = may_wait ? call.perform_blocking(open) : call.perform(open);
+    return !fd && fd.error().code == ESTALE ? error(retry_call) : respond_with_fd(fd, flags);
 }
 
 // What the kernel answers before it asks about rights.
-Result<> check_type(const Place &place, int flags) {
+Result<> check_type(const Lookup &lookup, int flags) {
     if ((flags & (O_CREAT | O_EXCL)) == (O_CREAT | O_EXCL)) {
         return error(EEXIST);
     }
-    if ((flags & O_DIRECTORY) != 0 && !place.is_directory()) {
+    if ((flags & O_DIRECTORY) != 0 && !lookup.is_directory()) {
         return error(ENOTDIR);
     }
-    if (place.is_symlink()) {
+    if (lookup.is_symlink()) {
         return error(ELOOP);
     }
     const bool changes = (flags & (O_ACCMODE | O_CREAT | O_TRUNC)) != 0 && (flags & O_TMPFILE) != O_TMPFILE;
-    return changes && place.is_directory() ? error(EISDIR) : Result<>();
+    return changes && lookup.is_directory() ? error(EISDIR) : Result<>();
 }
 
 Last last_for(int flags) {
@@ -131,7 +131,7 @@ Result<> refuse_if_no_execute(const Call &call, const std::string &path) {
 
 } // namespace
 
-Result<Answer> open_file(Call &call) {
+Result<Response> open_file(Call &call) {
     const int flags = call.number(2);
     const auto mode = static_cast<mode_t>(call.arguments[3]);
     const bool creates = (flags & O_CREAT) != 0;
@@ -144,36 +144,36 @@ Result<Answer> open_file(Call &call) {
     if (creates || (need & BH_WRITE) != 0) {
         call.begin_change();
     }
-    Place place =
+    Lookup lookup =
         TRY(look_up(call, call.number(0), path, creates && path.ends_with('/') ? Last::name : last_for(flags)));
-    if (creates && place.has_slash && place.has_own_name()) {
+    if (creates && lookup.has_slash && lookup.has_own_name()) {
         return error(EISDIR);
     }
-    if (!place.file) {
-        return creates ? create_file(call, place, flags, mode) : error(ENOENT);
+    if (!lookup.file) {
+        return creates ? create_file(call, lookup, flags, mode) : error(ENOENT);
     }
-    TRY(check_type(place, flags));
-    const bool is_inherited = (need & ~call.state.inherited_rights(place.status)) == 0;
-    const std::vector<std::string> paths = is_inherited ? std::vector<std::string>() : TRY(paths_of(call, place));
+    TRY(check_type(lookup, flags));
+    const bool is_inherited = (need & ~call.state.inherited_rights(lookup.status)) == 0;
+    const std::vector<std::string> paths = is_inherited ? std::vector<std::string>() : TRY(paths_of(call, lookup));
     for (const std::string &each : paths) {
         for (const auto &[right, action] : {std::pair{BH_WRITE, Action::write}, {BH_READ, Action::read}}) {
             if ((need & right) != 0) {
-                TRY(call.check("open", {.action = action, .path = each, .type = place.type()}));
+                TRY(call.check("open", {.action = action, .path = each, .type = lookup.type()}));
             }
         }
     }
     call.end_change();
-    return may_proceed(call, paths, flags) ? proceed() : open_again(call, std::move(place), paths, flags, mode);
+    return may_proceed(call, paths, flags) ? proceed() : reopen(call, std::move(lookup), paths, flags, mode);
 }
 
 // It only asks, so nothing is recorded.
-Result<Answer> check_access(Call &call) {
-    const Place place = TRY(look_up_at(call, call.number(2)));
-    const int mode = call.number(3) & (place.is_directory() ? ~X_OK : ~0);
-    if (call.state.inherited_rights(place.status) != 0) {
+Result<Response> check_access(Call &call) {
+    const Lookup lookup = TRY(look_up_at(call, call.number(2)));
+    const int mode = call.number(3) & (lookup.is_directory() ? ~X_OK : ~0);
+    if (call.state.inherited_rights(lookup.status) != 0) {
         return proceed();
     }
-    for (const std::string &path : TRY(paths_of(call, place))) {
+    for (const std::string &path : TRY(paths_of(call, lookup))) {
         for (const auto &[bit, action] :
              {std::pair{R_OK, Action::read}, {W_OK, Action::write}, {X_OK, Action::execute}}) {
             if (const policy::Verdict verdict = (mode & bit) != 0 ? call.ask({action, path}) : policy::Verdict();
@@ -186,19 +186,19 @@ Result<Answer> check_access(Call &call) {
 }
 
 // Nobody can execute a program for another process. See "What the supervisor cannot do" in docs/supervisor.md.
-Result<Answer> check_execution(Call &call) {
-    const Place place = TRY(look_up_at(call, call.number(2)));
-    if (S_ISREG(place.status.st_mode)) {
-        TRY(call.check("exec", Action::execute, place));
+Result<Response> check_execution(Call &call) {
+    const Lookup lookup = TRY(look_up_at(call, call.number(2)));
+    if (S_ISREG(lookup.status.st_mode)) {
+        TRY(call.check("exec", Action::execute, lookup));
     }
     return proceed();
 }
 
 // `no_execute` guards against accidents: code that already runs can copy the bytes.
-Result<Answer> check_mapping(Call &call) {
+Result<Response> check_mapping(Call &call) {
     if (call.operation == Operation::map) {
-        const Place place = TRY(look_up_at(call, of_descriptor));
-        for (const std::string &path : TRY(paths_of(call, place))) {
+        const Lookup lookup = TRY(look_up_at(call, of_descriptor));
+        for (const std::string &path : TRY(paths_of(call, lookup))) {
             TRY(refuse_if_no_execute(call, path));
         }
         return proceed();

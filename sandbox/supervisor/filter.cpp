@@ -50,11 +50,11 @@ class Block {
 
   private:
     void load(const Argument &argument, size_t offset = 0) { // half of it, on a little-endian machine
-        const auto place =
+        const auto position =
             static_cast<uint32_t>(offsetof(seccomp_data, args) + sizeof(uint64_t) * argument.index + offset);
         program_.push_back(argument.index < 0
                                ? sock_filter BPF_STMT(BPF_LD | BPF_IMM, static_cast<uint32_t>(argument.constant))
-                               : sock_filter BPF_STMT(BPF_LD | BPF_W | BPF_ABS, place));
+                               : sock_filter BPF_STMT(BPF_LD | BPF_W | BPF_ABS, position));
     }
 
     Block &test(const Argument &argument, uint32_t bits, bool allows_if_set) {

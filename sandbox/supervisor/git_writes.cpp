@@ -29,7 +29,8 @@ policy::Verdict GitWrites::check(const policy::Question &question) {
     return prepared ? policy::Verdict() : refusal_for(prepared.error());
 }
 
-Result<std::optional<os::Fd>> GitWrites::create(Call &call, const Place &place, const std::string &path, mode_t mode) {
+Result<std::optional<os::Fd>> GitWrites::create(Call &call, const Lookup &lookup, const std::string &path,
+                                                mode_t mode) {
     const GitFile kind = guard.kind_of(path);
     const std::string worktrees(parent_of(parent_of(path)));
     const bool is_allowed =
@@ -41,32 +42,33 @@ Result<std::optional<os::Fd>> GitWrites::create(Call &call, const Place &place, 
         return std::nullopt;
     }
     const std::string_view text = kind == GitFile::commondir ? usual_commondir : "";
-    os::Fd stand_in = TRY(owned(memfd_create("git", MFD_CLOEXEC | MFD_ALLOW_SEALING)));
+    os::Fd memfd = TRY(owned(memfd_create("git", MFD_CLOEXEC | MFD_ALLOW_SEALING)));
     if (kind != GitFile::lock) { // so that writing anything longer fails, and is not lost in silence
-        TRY(checked(ftruncate(stand_in.get(), static_cast<off_t>(text.size()))));
-        TRY(checked(fcntl(stand_in.get(), F_ADD_SEALS, F_SEAL_GROW)));
+        TRY(checked(ftruncate(memfd.get(), static_cast<off_t>(text.size()))));
+        TRY(checked(fcntl(memfd.get(), F_ADD_SEALS, F_SEAL_GROW)));
     }
     os::Fd real(static_cast<int>(TRY(call.perform_creation([&] {
-        return openat(place.directory.get(), place.name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode & 0666);
+        return openat(lookup.directory.get(), lookup.name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                      mode & 0666);
     }))));
     TRY(os::write_all(real.get(), text));
     if (kind == GitFile::lock) {
-        locks_[path] = {std::move(real), TRY(owned(fcntl(stand_in.get(), F_DUPFD_CLOEXEC, 0)))};
+        locks_[path] = {std::move(real), TRY(owned(fcntl(memfd.get(), F_DUPFD_CLOEXEC, 0)))};
     }
-    return std::optional(std::move(stand_in));
+    return std::optional(std::move(memfd));
 }
 
-bool GitWrites::is_own_lock(const Place &place, const std::string &path) const {
+bool GitWrites::is_own_lock(const Lookup &lookup, const std::string &path) const {
     const auto found = locks_.find(path);
     struct stat status{};
     return found != locks_.end() && fstat(found->second.real.get(), &status) == 0 &&
-           status.st_dev == place.status.st_dev && status.st_ino == place.status.st_ino;
+           status.st_dev == lookup.status.st_dev && status.st_ino == lookup.status.st_ino;
 }
 
 Result<> GitWrites::commit(Call &call, const std::string &lock, const std::string &file) {
     const Lock &own = locks_.at(lock);
     const std::string text =
-        TRY(os::read_all(TRY(os::open_file(path_to(own.stand_in), O_RDONLY)).get(), max_settings_size));
+        TRY(os::read_all(TRY(os::open_file(path_to(own.memfd), O_RDONLY)).get(), max_settings_size));
     auto allowed = guard.check_settings(file, text);
     if (text.size() > max_settings_size || lock != file + std::string(lock_suffix)) {
         allowed = fail("git replaces its settings only by their lock file, of at most 1 MiB");
@@ -79,9 +81,9 @@ Result<> GitWrites::commit(Call &call, const std::string &lock, const std::strin
     return os::write_all(own.real.get(), text);
 }
 
-bool GitWrites::may_change_mode(const Place &place, const std::string &path, mode_t mode) const {
-    return is_own_lock(place, path) || (((mode ^ place.status.st_mode) & 07777 & ~S_IXUSR) == 0 &&
-                                        guard.kind_of(path) == GitFile::settings && guard.is_only_guarded(path));
+bool GitWrites::may_change_mode(const Lookup &lookup, const std::string &path, mode_t mode) const {
+    return is_own_lock(lookup, path) || (((mode ^ lookup.status.st_mode) & 07777 & ~S_IXUSR) == 0 &&
+                                         guard.kind_of(path) == GitFile::settings && guard.is_only_guarded(path));
 }
 
 } // namespace bulkhead::sandbox::supervisor

@@ -17,19 +17,19 @@ class GitWrites {
     policy::Verdict check(const policy::Question &question);
 
     // Makes the missing file, and returns its stand-in. None if it is an ordinary file, or the guard's to refuse.
-    Result<std::optional<os::Fd>> create(Call &call, const Place &place, const std::string &path, mode_t mode);
+    Result<std::optional<os::Fd>> create(Call &call, const Lookup &lookup, const std::string &path, mode_t mode);
 
-    [[nodiscard]] bool is_own_lock(const Place &place, const std::string &path) const;
+    [[nodiscard]] bool is_own_lock(const Lookup &lookup, const std::string &path) const;
     // Writes the settings into the lock file, if they may replace the file's.
     Result<> commit(Call &call, const std::string &lock, const std::string &file);
     void forget(const std::string &lock) { locks_.erase(lock); }
 
     // `git init` toggles the owner's execute bit on the settings, to learn whether the filesystem has modes.
-    [[nodiscard]] bool may_change_mode(const Place &place, const std::string &path, mode_t mode) const;
+    [[nodiscard]] bool may_change_mode(const Lookup &lookup, const std::string &path, mode_t mode) const;
 
   private:
     struct Lock {
-        os::Fd real, stand_in;
+        os::Fd real, memfd;
     };
 
     PathMap<Lock> locks_;

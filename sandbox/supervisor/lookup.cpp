@@ -95,29 +95,29 @@ bool is_memfd(const struct stat &status) {
     return probe && probe->st_dev == status.st_dev;
 }
 
-class Walk {
+class PathWalk {
   public:
-    Walk(const Call &call, Last last) : call_(call), last_(last) {}
+    PathWalk(const Call &call, Last last) : call_(call), last_(last) {}
 
-    Result<Place> run(int directory, const std::string &path) {
+    Result<Lookup> run(int directory, const std::string &path) {
         if (path.empty()) {
             return error(ENOENT);
         }
         if (call_.state.has_seen_chroot) {
             root_ = TRY(call_.task.root());
-            place_.is_by_own_walk = false;
-            place_.is_by_proc = true;
+            lookup_.is_in_own_namespace = false;
+            lookup_.is_via_proc = true;
         }
         if (!path.starts_with('/')) {
-            place_.directory = TRY(call_.task.place_of(directory));
-            place_.is_by_own_walk = false;
+            lookup_.directory = TRY(call_.task.open_path(directory));
+            lookup_.is_in_own_namespace = false;
         }
         if (!TRY(skip_plain_directories(path))) {
             TRY(push(path));
         }
         while (!TRY(step())) {
         }
-        return std::move(place_);
+        return std::move(lookup_);
     }
 
   private:
@@ -128,22 +128,22 @@ class Walk {
             return false;
         }
         const open_how how{.flags = O_PATH | O_DIRECTORY | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS};
-        auto directory = owned(syscall(SYS_openat2, place_.directory ? place_.directory.get() : AT_FDCWD,
+        auto directory = owned(syscall(SYS_openat2, lookup_.directory ? lookup_.directory.get() : AT_FDCWD,
                                        path.substr(0, slash + 1).c_str(), &how, sizeof(how)));
         if (!directory) {
             return directory.error().code == ELOOP ? Result<bool>(false) : Failure(directory.error());
         }
-        place_.directory = std::move(*directory);
+        lookup_.directory = std::move(*directory);
         names_.push_back(path.substr(slash + 1));
         return true;
     }
 
     Result<> push(const std::string &path) {
         if (path.starts_with('/')) {
-            place_.directory =
+            lookup_.directory =
                 TRY(owned(root_ ? fcntl(root_.get(), F_DUPFD_CLOEXEC, 0) : open("/", O_PATH | O_CLOEXEC)));
         }
-        place_.has_slash |= names_.empty() && path.ends_with('/');
+        lookup_.has_slash |= names_.empty() && path.ends_with('/');
         std::vector<std::string> names = split(path, '/');
         if (names.empty()) {
             names.emplace_back(".");
@@ -154,20 +154,21 @@ class Walk {
 
     // Returns whether the walk has ended.
     Result<bool> step() {
-        place_.name = std::move(names_.back());
+        lookup_.name = std::move(names_.back());
         names_.pop_back();
         const bool is_last = names_.empty();
-        if (root_ && place_.name == ".." && is_same(TRY(status_of(root_)), TRY(status_of(place_.directory)))) {
-            place_.name = ".";
+        if (root_ && lookup_.name == ".." && is_same(TRY(status_of(root_)), TRY(status_of(lookup_.directory)))) {
+            lookup_.name = ".";
         }
         const bool wants_directory =
-            !is_last || last_ == Last::follow_directory || (place_.has_slash && last_ != Last::name);
+            !is_last || last_ == Last::follow_directory || (lookup_.has_slash && last_ != Last::name);
         const auto open = [&](int flags) {
-            return owned(openat(place_.directory.get(), place_.name.c_str(), flags | O_PATH | O_NOFOLLOW | O_CLOEXEC));
+            return owned(
+                openat(lookup_.directory.get(), lookup_.name.c_str(), flags | O_PATH | O_NOFOLLOW | O_CLOEXEC));
         };
         auto next = open(wants_directory ? O_DIRECTORY : 0);
         if (next && !is_last) {
-            place_.directory = std::move(*next);
+            lookup_.directory = std::move(*next);
             return false;
         }
         if (!next && wants_directory && next.error().code == ENOTDIR) {
@@ -176,18 +177,18 @@ class Walk {
         if (!next) {
             return is_last && next.error().code == ENOENT ? Result<bool>(true) : Failure(next.error());
         }
-        place_.status = TRY(status_of(*next));
-        if (S_ISLNK(place_.status.st_mode) && (wants_directory || last_ == Last::follow)) {
+        lookup_.status = TRY(status_of(*next));
+        if (S_ISLNK(lookup_.status.st_mode) && (wants_directory || last_ == Last::follow)) {
             return follow(*next, wants_directory);
         }
         return arrive(std::move(*next), wants_directory);
     }
 
     Result<bool> arrive(os::Fd file, bool wants_directory) {
-        if (wants_directory && !S_ISDIR(place_.status.st_mode)) {
+        if (wants_directory && !S_ISDIR(lookup_.status.st_mode)) {
             return error(ENOTDIR);
         }
-        (names_.empty() ? place_.file : place_.directory) = std::move(file);
+        (names_.empty() ? lookup_.file : lookup_.directory) = std::move(file);
         return names_.empty();
     }
 
@@ -199,25 +200,25 @@ class Walk {
             TRY(push(TRY(read_link(link.get(), ""))));
             return false;
         }
-        place_.is_by_proc = true;
-        if (TRY(status_of(place_.directory)).st_ino == top_of_proc) {
+        lookup_.is_via_proc = true;
+        if (TRY(status_of(lookup_.directory)).st_ino == top_of_proc) {
             TRY(push(TRY(target_in_proc(link))));
             return false;
         }
         // It leads to a file that a process has open, and not to a path.
-        TRY(refuse_other_process(call_, TRY(real_path(place_.directory)), link, true));
-        os::Fd file = TRY(owned(openat(place_.directory.get(), place_.name.c_str(), O_PATH | O_CLOEXEC)));
-        place_.status = TRY(status_of(file));
-        place_.directory = os::Fd();
-        place_.is_by_own_walk = false;
+        TRY(refuse_other_process(call_, TRY(real_path(lookup_.directory)), link, true));
+        os::Fd file = TRY(owned(openat(lookup_.directory.get(), lookup_.name.c_str(), O_PATH | O_CLOEXEC)));
+        lookup_.status = TRY(status_of(file));
+        lookup_.directory = os::Fd();
+        lookup_.is_in_own_namespace = false;
         return arrive(std::move(file), wants_directory);
     }
 
     Result<std::string> target_in_proc(const os::Fd &link) const {
-        if (place_.name == "self") {
+        if (lookup_.name == "self") {
             return std::to_string(TRY(call_.task.process()));
         }
-        if (place_.name == "thread-self") {
+        if (lookup_.name == "thread-self") {
             return fmt::format("{}/task/{}", TRY(call_.task.process()), call_.task.id());
         }
         return read_link(link.get(), "");
@@ -226,23 +227,23 @@ class Walk {
     const Call &call_;
     Last last_;
     os::Fd root_; // only once some process has changed its own
-    Place place_;
+    Lookup lookup_;
     std::vector<std::string> names_; // the last is next
     int links_ = 0;
 };
 
 } // namespace
 
-Result<Place> look_up(const Call &call, int directory, const std::string &path, Last last) {
-    return Walk(call, last).run(directory, path);
+Result<Lookup> look_up(const Call &call, int directory, const std::string &path, Last last) {
+    return PathWalk(call, last).run(directory, path);
 }
 
-Result<Place> look_up_file(const Call &call, int directory, const std::string &path, Last last) {
-    Place place = TRY(look_up(call, directory, path, last));
-    return place.file ? Result<Place>(std::move(place)) : error(ENOENT);
+Result<Lookup> look_up_file(const Call &call, int directory, const std::string &path, Last last) {
+    Lookup lookup = TRY(look_up(call, directory, path, last));
+    return lookup.file ? Result<Lookup>(std::move(lookup)) : error(ENOENT);
 }
 
-Result<Place> look_up_at(const Call &call, int flags) {
+Result<Lookup> look_up_at(const Call &call, int flags) {
     const int directory = call.number(0);
     const std::string path = (flags & of_descriptor) != 0 ? "" : TRY(call.task.text(call.arguments[1]));
     if (!path.empty() || (flags & (of_descriptor | AT_EMPTY_PATH)) == 0) {
@@ -251,26 +252,26 @@ Result<Place> look_up_at(const Call &call, int flags) {
     if ((flags & of_descriptor) != 0 && directory < 0) {
         return error(EBADF);
     }
-    Place place{.file = TRY(call.task.place_of(directory)), .is_by_own_walk = false};
-    place.status = TRY(status_of(place.file));
-    return place;
+    Lookup lookup{.file = TRY(call.task.open_path(directory)), .is_in_own_namespace = false};
+    lookup.status = TRY(status_of(lookup.file));
+    return lookup;
 }
 
-Result<std::vector<std::string>> paths_of(const Call &call, const Place &place) {
-    const bool is_named = place.has_own_name();
-    const os::Fd &known = is_named ? place.directory : place.file;
+Result<std::vector<std::string>> paths_of(const Call &call, const Lookup &lookup) {
+    const bool is_named = lookup.has_own_name();
+    const os::Fd &known = is_named ? lookup.directory : lookup.file;
     const std::string path = TRY(real_path(known));
-    if (!path.starts_with('/') || (!is_named && is_memfd(place.status))) {
+    if (!path.starts_with('/') || (!is_named && is_memfd(lookup.status))) {
         return std::vector<std::string>();
     }
-    if (!place.is_by_own_walk) {
+    if (!lookup.is_in_own_namespace) {
         TRY(refuse_foreign_mount(known, path));
     }
-    std::vector<std::string> paths = {is_named ? child_of(path, place.name) : path};
+    std::vector<std::string> paths = {is_named ? child_of(path, lookup.name) : path};
     if (!is_named && path.ends_with(deleted_mark)) {
         paths.push_back(path.substr(0, path.size() - deleted_mark.size()));
     }
-    TRY(refuse_other_process(call, paths.front(), place.file ? place.file : known, false));
+    TRY(refuse_other_process(call, paths.front(), lookup.file ? lookup.file : known, false));
     return paths;
 }
 

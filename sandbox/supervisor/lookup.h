@@ -8,14 +8,14 @@
 
 namespace bulkhead::sandbox::supervisor {
 
-struct Place {
+struct Lookup {
     os::Fd directory; // none where the file was reached by a descriptor or a link of /proc
     std::string name;
     os::Fd file; // O_PATH. None if the name is missing
     struct stat status{};
-    bool has_slash = false;     // at the path's end
-    bool is_by_own_walk = true; // every mount on the way is one of the supervisor's namespace
-    bool is_by_proc = false;    // the same text would lead the supervisor elsewhere
+    bool has_slash = false;          // at the path's end
+    bool is_in_own_namespace = true; // every mount on the way is one of the supervisor's namespace
+    bool is_via_proc = false;        // the same text would lead the supervisor elsewhere
 
     [[nodiscard]] bool is_directory() const { return file && S_ISDIR(status.st_mode); }
     [[nodiscard]] bool is_symlink() const { return file && S_ISLNK(status.st_mode); }
@@ -35,15 +35,15 @@ enum class Last {
     name,             // the call is about the name
 };
 
-Result<Place> look_up(const Call &call, int directory, const std::string &path, Last last);
-Result<Place> look_up_file(const Call &call, int directory, const std::string &path, Last last); // or ENOENT
+Result<Lookup> look_up(const Call &call, int directory, const std::string &path, Last last);
+Result<Lookup> look_up_file(const Call &call, int directory, const std::string &path, Last last); // or ENOENT
 
 // By the arguments that syscalls.h calls AT.
-Result<Place> look_up_at(const Call &call, int flags);
+Result<Lookup> look_up_at(const Call &call, int flags);
 
 // Without symlinks. There are none for a pipe or the like, and two for a name that the kernel may have marked as
 // deleted. The call must be allowed by each.
-Result<std::vector<std::string>> paths_of(const Call &call, const Place &place);
+Result<std::vector<std::string>> paths_of(const Call &call, const Lookup &lookup);
 
 // The process whose directory in /proc holds the path, or 0.
 pid_t process_in(std::string_view path);

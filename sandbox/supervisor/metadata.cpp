@@ -16,7 +16,7 @@ namespace bulkhead::sandbox::supervisor {
 namespace {
 
 using policy::Action;
-using Change = std::function<long(const Place &)>;
+using Change = std::function<long(const Lookup &)>;
 
 template <typename T, size_t Count> Result<std::array<T, Count>> numbers_at(const Task &task, uint64_t address) {
     std::array<T, Count> numbers{};
@@ -58,48 +58,49 @@ Result<std::pair<const char *, Change>> change_of(const Call &call) {
     const auto named = [](const char *name, Change change) { return std::pair(name, std::move(change)); };
     switch (call.operation) {
     case Operation::truncate:
-        return named("truncate", [length = static_cast<off_t>(given[3] | given[4] << 32)](const Place &place) {
-            return truncate(path_to(place.file).c_str(), length);
+        return named("truncate", [length = static_cast<off_t>(given[3] | given[4] << 32)](const Lookup &lookup) {
+            return truncate(path_to(lookup.file).c_str(), length);
         });
     case Operation::chmod:
-        return named("chmod", [mode = static_cast<mode_t>(given[3])](const Place &place) {
+        return named("chmod", [mode = static_cast<mode_t>(given[3])](const Lookup &lookup) {
             errno = EOPNOTSUPP;
-            return place.is_symlink() ? -1 : fchmodat(own_descriptors(), name_of(place.file).c_str(), mode, 0);
+            return lookup.is_symlink() ? -1 : fchmodat(own_descriptors(), name_of(lookup.file).c_str(), mode, 0);
         });
     case Operation::chown:
         return named("chown",
-                     [user = static_cast<uid_t>(given[3]), group = static_cast<gid_t>(given[4])](const Place &place) {
-                         return fchownat(place.file.get(), "", user, group, AT_EMPTY_PATH);
+                     [user = static_cast<uid_t>(given[3]), group = static_cast<gid_t>(given[4])](const Lookup &lookup) {
+                         return fchownat(lookup.file.get(), "", user, group, AT_EMPTY_PATH);
                      });
     case Operation::set_times:
-        return named("utimes",
-                     [times = TRY(times_at(call.task, given[3], static_cast<TimeFormat>(given[4])))](
-                         const Place &place) { return utimensat(place.file.get(), "", times.data(), AT_EMPTY_PATH); });
+        return named("utimes", [times = TRY(times_at(call.task, given[3], static_cast<TimeFormat>(given[4])))](
+                                   const Lookup &lookup) {
+            return utimensat(lookup.file.get(), "", times.data(), AT_EMPTY_PATH);
+        });
     case Operation::set_xattr: {
         if (given[5] > XATTR_SIZE_MAX) {
             return error(E2BIG);
         }
         const std::string name = TRY(xattr_name(call));
         const std::string value = TRY(call.task.bytes(given[4], given[5]));
-        return named("setxattr", [name, value, flags = call.number(6)](const Place &place) {
-            return setxattr(path_to(place.file).c_str(), name.c_str(), value.data(), value.size(), flags);
+        return named("setxattr", [name, value, flags = call.number(6)](const Lookup &lookup) {
+            return setxattr(path_to(lookup.file).c_str(), name.c_str(), value.data(), value.size(), flags);
         });
     }
     default: {
         const std::string name = TRY(xattr_name(call));
         return named("setxattr",
-                     [name](const Place &place) { return removexattr(path_to(place.file).c_str(), name.c_str()); });
+                     [name](const Lookup &lookup) { return removexattr(path_to(lookup.file).c_str(), name.c_str()); });
     }
     }
 }
 
-bool is_gits_own_chmod(const Call &call, const Place &place, const std::string &path) {
+bool is_gits_own_chmod(const Call &call, const Lookup &lookup, const std::string &path) {
     const GitWrites *git = call.operation == Operation::chmod ? call.git_at(path) : nullptr;
-    return git != nullptr && git->may_change_mode(place, path, static_cast<mode_t>(call.arguments[3]));
+    return git != nullptr && git->may_change_mode(lookup, path, static_cast<mode_t>(call.arguments[3]));
 }
 
 // Each makes, copies or removes a name with no path, or changes a file for good through any descriptor of it.
-bool passes_the_rules_by(uint32_t magic, uint32_t request) {
+bool bypasses_rules(uint32_t magic, uint32_t request) {
     switch (request & 0xffff) {
     case BH_COMMAND(BH_BTRFS, 14): // BTRFS_IOC_SUBVOL_CREATE
     case BH_COMMAND(BH_BTRFS, 24): // BTRFS_IOC_SUBVOL_CREATE_V2
@@ -126,7 +127,7 @@ size_t size_of_attributes(uint32_t request) {
 
 } // namespace
 
-Result<Answer> change_metadata(Call &call) {
+Result<Response> change_metadata(Call &call) {
     int flags = call.number(2);
     if ((flags & ~(AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH | of_descriptor)) != 0) {
         return error(EINVAL);
@@ -136,61 +137,62 @@ Result<Answer> change_metadata(Call &call) {
     }
     const auto [name, change] = TRY(change_of(call));
     call.begin_change();
-    const Place place = TRY(look_up_at(call, flags));
-    if (call.operation == Operation::truncate && place.is_directory()) {
+    const Lookup lookup = TRY(look_up_at(call, flags));
+    if (call.operation == Operation::truncate && lookup.is_directory()) {
         return error(EISDIR);
     }
-    for (const std::string &path : TRY(paths_of(call, place))) {
-        if (!is_gits_own_chmod(call, place, path)) {
+    for (const std::string &path : TRY(paths_of(call, lookup))) {
+        if (!is_gits_own_chmod(call, lookup, path)) {
             TRY(call.check(name, {Action::write, path}));
         }
     }
     call.end_change();
-    return Answer{TRY(call.perform([&, &make = change] { return make(place); }))};
+    return Response{TRY(call.perform([&, &make = change] { return make(lookup); }))};
 }
 
 // Those of other namespaces, such as ACLs, say no more than stat(2) does.
-Result<Answer> get_xattr(Call &call) {
+Result<Response> get_xattr(Call &call) {
     const std::string name = TRY(xattr_name(call));
-    const Place place = TRY(look_up_at(call, call.number(2)));
+    const Lookup lookup = TRY(look_up_at(call, call.number(2)));
     if (name.starts_with("user.")) {
-        TRY(call.check("getxattr", Action::read, place));
+        TRY(call.check("getxattr", Action::read, lookup));
     }
     std::string value(std::min<uint64_t>(call.arguments[5], XATTR_SIZE_MAX), '\0');
-    const long size = TRY(checked(getxattr(path_to(place.file).c_str(), name.c_str(), value.data(), value.size())));
+    const long size = TRY(checked(getxattr(path_to(lookup.file).c_str(), name.c_str(), value.data(), value.size())));
     if (!value.empty() && size != 0 && call.is_waiting()) {
         TRY(call.task.write(call.arguments[4], std::string_view(value).substr(0, size)));
     }
-    return Answer{size};
+    return Response{size};
 }
 
-Result<Answer> add_watch(Call &call) {
+Result<Response> add_watch(Call &call) {
     const auto mask = static_cast<uint32_t>(call.arguments[2]);
     const os::Fd watcher = TRY(call.task.descriptor(call.number(0)));
-    const Place place = TRY(look_up_file(call, AT_FDCWD, TRY(call.task.text(call.arguments[1])),
-                                         (mask & IN_DONT_FOLLOW) != 0 ? Last::keep : Last::follow));
-    TRY(call.check("watch", Action::read, place));
-    return Answer{TRY(checked(inotify_add_watch(watcher.get(), path_to(place.file).c_str(), mask & ~IN_DONT_FOLLOW)))};
+    const Lookup lookup = TRY(look_up_file(call, AT_FDCWD, TRY(call.task.text(call.arguments[1])),
+                                           (mask & IN_DONT_FOLLOW) != 0 ? Last::keep : Last::follow));
+    TRY(call.check("watch", Action::read, lookup));
+    return Response{
+        TRY(checked(inotify_add_watch(watcher.get(), path_to(lookup.file).c_str(), mask & ~IN_DONT_FOLLOW)))};
 }
 
-Result<Answer> control_file(Call &call) {
+Result<Response> control_file(Call &call) {
     const auto request = static_cast<uint32_t>(call.arguments[1]);
     if (bh_reads_everywhere(request)) {
         return proceed();
     }
-    Place place{.file = TRY(call.task.descriptor(call.number(0))), .is_by_own_walk = false};
+    Lookup lookup{.file = TRY(call.task.descriptor(call.number(0))), .is_in_own_namespace = false};
     struct statfs filesystem{};
-    TRY(checked(fstat(place.file.get(), &place.status)));
-    TRY(checked(fstatfs(place.file.get(), &filesystem)));
+    TRY(checked(fstat(lookup.file.get(), &lookup.status)));
+    TRY(checked(fstatfs(lookup.file.get(), &filesystem)));
     // By the number alone, since the descriptor may be another by the time that the kernel looks.
-    if (passes_the_rules_by(BTRFS_SUPER_MAGIC, request) || passes_the_rules_by(BH_LUSTRE_MAGIC, request)) {
+    if (bypasses_rules(BTRFS_SUPER_MAGIC, request) || bypasses_rules(BH_LUSTRE_MAGIC, request)) {
         return error(EACCES);
     }
-    const bool is_stored = S_ISREG(place.status.st_mode) || place.is_directory();
-    const bool is_writable = (fcntl(place.file.get(), F_GETFL) & O_ACCMODE) != O_RDONLY;
+    const bool is_stored = S_ISREG(lookup.status.st_mode) || lookup.is_directory();
+    const bool is_writable = (fcntl(lookup.file.get(), F_GETFL) & O_ACCMODE) != O_RDONLY;
     if (is_stored && !is_writable && bh_ioctl_kind(filesystem.f_type, request) != BH_IOCTL_READS) {
         call.begin_change();
-        TRY(call.check("ioctl", Action::write, place));
+        TRY(call.check("ioctl", Action::write, lookup));
         call.end_change();
     }
     const size_t size = size_of_attributes(request);
@@ -202,7 +204,7 @@ Result<Answer> control_file(Call &call) {
     }
     std::string attributes = TRY(call.task.bytes(call.arguments[2], size));
     attributes.resize(size_t{1} << _IOC_SIZEBITS); // a filesystem may go by the size in the request
-    return Answer{TRY(checked(ioctl(place.file.get(), request, attributes.data())))};
+    return Response{TRY(checked(ioctl(lookup.file.get(), request, attributes.data())))};
 }
 
 } // namespace bulkhead::sandbox::supervisor

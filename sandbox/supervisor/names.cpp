@@ -11,15 +11,15 @@ namespace {
 using policy::Action;
 
 struct Name {
-    Place place;
+    Lookup lookup;
     std::string path; // empty for `.`, `..` and `/`, on which the kernel refuses every such call
 };
 
 // By the directory and the path that are those arguments.
 Result<Name> look_up_name(const Call &call, size_t index) {
     Name name{TRY(look_up(call, call.number(index), TRY(call.task.text(call.arguments.at(index + 1))), Last::name))};
-    if (name.place.has_own_name()) {
-        const std::vector<std::string> paths = TRY(paths_of(call, name.place));
+    if (name.lookup.has_own_name()) {
+        const std::vector<std::string> paths = TRY(paths_of(call, name.lookup));
         if (paths.empty()) {
             return error(ENOTDIR);
         }
@@ -30,21 +30,21 @@ Result<Name> look_up_name(const Call &call, size_t index) {
 
 Result<Name> look_up_new_name(const Call &call, size_t index) {
     Name name = TRY(look_up_name(call, index));
-    return name.place.file ? error(EEXIST) : Result<Name>(std::move(name));
+    return name.lookup.file ? error(EEXIST) : Result<Name>(std::move(name));
 }
 
-bool is_plain(const Place &place) {
-    return !place.is_directory() && !place.is_symlink();
+bool is_plain(const Lookup &lookup) {
+    return !lookup.is_directory() && !lookup.is_symlink();
 }
 
 GitWrites *holder_of_lock(const Call &call, const Name &name) {
     GitWrites *git = call.git_at(name.path);
-    return git != nullptr && git->is_own_lock(name.place, name.path) ? git : nullptr;
+    return git != nullptr && git->is_own_lock(name.lookup, name.path) ? git : nullptr;
 }
 
 } // namespace
 
-Result<Answer> make_name(Call &call) {
+Result<Response> make_name(Call &call) {
     const bool is_symlink = call.operation == Operation::symlink;
     const bool is_directory = call.operation == Operation::mkdir;
     const std::string target = is_symlink ? TRY(call.task.text(call.arguments[2])) : "";
@@ -52,22 +52,22 @@ Result<Answer> make_name(Call &call) {
     const Name name = TRY(look_up_new_name(call, 0));
     const char *other_kind = is_directory ? "mkdir" : "mknod";
     TRY(call.check(is_symlink ? "symlink" : other_kind, {is_symlink ? Action::symlink : Action::create, name.path}));
-    const int directory = name.place.directory.get();
-    const std::string spelling = name.place.spelling();
+    const int directory = name.lookup.directory.get();
+    const std::string spelling = name.lookup.spelling();
     if (is_symlink) {
-        return Answer{TRY(call.perform([&] { return symlinkat(target.c_str(), directory, spelling.c_str()); }))};
+        return Response{TRY(call.perform([&] { return symlinkat(target.c_str(), directory, spelling.c_str()); }))};
     }
-    return Answer{TRY(call.perform_creation([&] {
+    return Response{TRY(call.perform_creation([&] {
         return syscall(is_directory ? SYS_mkdirat : SYS_mknodat, directory, spelling.c_str(), call.arguments[2],
                        call.arguments[3]);
     }))};
 }
 
-Result<Answer> remove_name(Call &call) {
+Result<Response> remove_name(Call &call) {
     const int flags = call.number(2);
     call.begin_change();
     const Name name = TRY(look_up_name(call, 0));
-    if (!name.place.file) {
+    if (!name.lookup.file) {
         return error(ENOENT);
     }
     if (GitWrites *git = holder_of_lock(call, name)) {
@@ -75,17 +75,17 @@ Result<Answer> remove_name(Call &call) {
     } else if (!name.path.empty()) {
         TRY(call.check((flags & AT_REMOVEDIR) != 0 ? "rmdir" : "unlink", {Action::remove, name.path}));
     }
-    return Answer{
-        TRY(call.perform([&] { return unlinkat(name.place.directory.get(), name.place.spelling().c_str(), flags); }))};
+    return Response{TRY(
+        call.perform([&] { return unlinkat(name.lookup.directory.get(), name.lookup.spelling().c_str(), flags); }))};
 }
 
-Result<Answer> link_file(Call &call) {
+Result<Response> link_file(Call &call) {
     const int flags = call.number(2);
     if ((flags & ~(AT_SYMLINK_FOLLOW | AT_EMPTY_PATH)) != 0) {
         return error(EINVAL);
     }
     call.begin_change();
-    const Place source =
+    const Lookup source =
         TRY(look_up_at(call, (flags & AT_EMPTY_PATH) | ((flags & AT_SYMLINK_FOLLOW) != 0 ? 0 : AT_SYMLINK_NOFOLLOW)));
     const Name target = TRY(look_up_new_name(call, 3));
     const std::vector<std::string> paths = TRY(paths_of(call, source));
@@ -97,23 +97,23 @@ Result<Answer> link_file(Call &call) {
             "link",
             {.action = Action::link, .path = path, .new_path = target.path, .moves_plain_files = is_plain(source)}));
     }
-    return Answer{TRY(call.perform([&] {
-        return linkat(own_descriptors(), name_of(source.file).c_str(), target.place.directory.get(),
-                      target.place.spelling().c_str(), AT_SYMLINK_FOLLOW);
+    return Response{TRY(call.perform([&] {
+        return linkat(own_descriptors(), name_of(source.file).c_str(), target.lookup.directory.get(),
+                      target.lookup.spelling().c_str(), AT_SYMLINK_FOLLOW);
     }))};
 }
 
-Result<Answer> rename_file(Call &call) {
+Result<Response> rename_file(Call &call) {
     const auto flags = static_cast<unsigned>(call.number(2));
     const bool exchanges = (flags & RENAME_EXCHANGE) != 0;
     call.begin_change();
     const Name from = TRY(look_up_name(call, 0));
     const Name to = TRY(look_up_name(call, 3));
     const bool has_names = !from.path.empty() && !to.path.empty();
-    if (has_names && (!from.place.file || (exchanges && !to.place.file))) {
+    if (has_names && (!from.lookup.file || (exchanges && !to.lookup.file))) {
         return error(ENOENT);
     }
-    if (has_names && flags == RENAME_NOREPLACE && to.place.file) {
+    if (has_names && flags == RENAME_NOREPLACE && to.lookup.file) {
         return error(EEXIST);
     }
     GitWrites *git = has_names && flags == 0 ? holder_of_lock(call, from) : nullptr;
@@ -123,16 +123,16 @@ Result<Answer> rename_file(Call &call) {
         TRY(call.check("rename", {.action = exchanges ? Action::exchange : Action::rename,
                                   .path = from.path,
                                   .new_path = to.path,
-                                  .moves_plain_files = is_plain(from.place) && (!exchanges || is_plain(to.place))}));
+                                  .moves_plain_files = is_plain(from.lookup) && (!exchanges || is_plain(to.lookup))}));
     }
     TRY(call.perform([&] {
-        return renameat2(from.place.directory.get(), from.place.spelling().c_str(), to.place.directory.get(),
-                         to.place.spelling().c_str(), flags);
+        return renameat2(from.lookup.directory.get(), from.lookup.spelling().c_str(), to.lookup.directory.get(),
+                         to.lookup.spelling().c_str(), flags);
     }));
     if (git != nullptr) {
         git->forget(from.path);
     }
-    return Answer();
+    return Response();
 }
 
 } // namespace bulkhead::sandbox::supervisor

@@ -15,17 +15,17 @@ constexpr int max_threads = 1024;
 constexpr int max_receivers = 2; // each call wakes all of them
 
 // From Linux 6.6: the caller and the supervisor take turns on one processor, which halves the cost of a call.
-constexpr unsigned long set_flags = SECCOMP_IOW(4, __u64);
-constexpr unsigned long wakes_in_turn = 1;
+constexpr unsigned long notif_set_flags = SECCOMP_IOW(4, __u64);
+constexpr unsigned long sync_wake_up = 1;
 
-Result<Answer> enter_domain(Call &call) {
+Result<Response> enter_domain(Call &call) {
     if (call.number(0) >= 0) { // or else it only changes what is logged
         TRY(call.state.domains.enter(call.task, TRY(call.task.descriptor(call.number(0)))));
     }
     return proceed();
 }
 
-Result<Answer> handle(Call &call) {
+Result<Response> handle(Call &call) {
     switch (call.operation) {
     case Operation::open:
         return open_file(call);
@@ -72,7 +72,7 @@ Result<Answer> handle(Call &call) {
     return error(ENOSYS);
 }
 
-Result<Answer> answer_for(State &state, const seccomp_notif &notification) {
+Result<Response> response_for(State &state, const seccomp_notif &notification) {
     const auto decoded = decode(notification.data);
     if (!decoded) {
         return error(ENOSYS);
@@ -80,7 +80,7 @@ Result<Answer> answer_for(State &state, const seccomp_notif &notification) {
     try {
         Call call(state, notification, decoded->first, decoded->second);
         for (int attempt = 0; attempt < max_attempts; attempt++) {
-            if (auto answer = handle(call); answer || answer.error().code != start_again) {
+            if (auto answer = handle(call); answer || answer.error().code != retry_call) {
                 return answer;
             }
         }
@@ -90,14 +90,14 @@ Result<Answer> answer_for(State &state, const seccomp_notif &notification) {
     }
 }
 
-void reply(int listener, uint64_t id, const Result<Answer> &answer) {
+void reply(int listener, uint64_t id, const Result<Response> &answer) {
     seccomp_notif_resp response{.id = id};
     if (!answer) {
         response.error = -(answer.error().code != 0 ? answer.error().code : EIO);
     } else if (answer->file) {
-        const seccomp_notif_addfd gift{id, SECCOMP_ADDFD_FLAG_SEND, static_cast<uint32_t>(answer->file.get()), 0,
-                                       answer->closes_on_exec ? uint32_t{O_CLOEXEC} : 0};
-        if (ioctl(listener, SECCOMP_IOCTL_NOTIF_ADDFD, &gift) >= 0) {
+        const seccomp_notif_addfd addfd{id, SECCOMP_ADDFD_FLAG_SEND, static_cast<uint32_t>(answer->file.get()), 0,
+                                        answer->closes_on_exec ? uint32_t{O_CLOEXEC} : 0};
+        if (ioctl(listener, SECCOMP_IOCTL_NOTIF_ADDFD, &addfd) >= 0) {
             return;
         }
         response.error = errno == EBADF ? -EMFILE : -errno;
@@ -133,7 +133,7 @@ class Pool {
             const bool has_call = ioctl(state_.listener.get(), SECCOMP_IOCTL_NOTIF_RECV, &notification) == 0;
             pass_turn_on();
             if (has_call) {
-                reply(state_.listener.get(), notification.id, answer_for(state_, notification));
+                reply(state_.listener.get(), notification.id, response_for(state_, notification));
             }
         }
     }
@@ -168,7 +168,7 @@ class Pool {
 } // namespace
 
 void serve(State &state) {
-    ioctl(state.listener.get(), set_flags, wakes_in_turn);
+    ioctl(state.listener.get(), notif_set_flags, sync_wake_up);
     static Pool pool(state); // its threads outlive this call
     if (pool.add_thread()) {
         state.waits.watch(state.listener.get());

@@ -48,8 +48,8 @@ int try_connecting(const os::Fd &file, int type) {
 }
 
 // The workload may have put another's socket at the name since. Its own does not listen yet.
-void note_own_file(const Call &call, const os::Fd &socket, const Place &place) {
-    os::Fd file(openat(place.directory.get(), place.name.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC));
+void record_own_socket(const Call &call, const os::Fd &socket, const Lookup &lookup) {
+    os::Fd file(openat(lookup.directory.get(), lookup.name.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC));
     const int type = option_of(socket, SO_TYPE);
     if (struct stat status{}; fstat(file.get(), &status) == 0 && S_ISSOCK(status.st_mode) &&
                               try_connecting(file, type) == (type == SOCK_DGRAM ? 0 : ECONNREFUSED)) {
@@ -57,19 +57,19 @@ void note_own_file(const Call &call, const os::Fd &socket, const Place &place) {
     }
 }
 
-Result<Answer> bind_to_path(Call &call, const os::Fd &socket, const Address &given) {
+Result<Response> bind_to_path(Call &call, const os::Fd &socket, const Address &given) {
     call.begin_change();
-    const Place place = TRY(look_up(call, AT_FDCWD, given.unix_name(), Last::name));
-    if (place.file) {
+    const Lookup lookup = TRY(look_up(call, AT_FDCWD, given.unix_name(), Last::name));
+    if (lookup.file) {
         return error(EADDRINUSE);
     }
-    TRY(call.check("mknod", policy::Action::create, place));
+    TRY(call.check("mknod", policy::Action::create, lookup));
     // A socket keeps the text that it was bound with, and programs read that back.
-    const Address address = place.is_by_proc ? Address::of(place.spelling()) : given;
-    const os::Fd working_directory = TRY(call.task.place_of(AT_FDCWD));
+    const Address address = lookup.is_via_proc ? Address::of(lookup.spelling()) : given;
+    const os::Fd working_directory = TRY(call.task.open_path(AT_FDCWD));
     TRY(call.perform_creation([&] {
         const bool needs_directory = !address.unix_name().starts_with('/');
-        if (needs_directory && fchdir((place.is_by_proc ? place.directory : working_directory).get()) != 0) {
+        if (needs_directory && fchdir((lookup.is_via_proc ? lookup.directory : working_directory).get()) != 0) {
             return -1;
         }
         const int result = bind(socket.get(), address.get(), address.size);
@@ -79,16 +79,16 @@ Result<Answer> bind_to_path(Call &call, const os::Fd &socket, const Address &giv
         return result;
     }));
     if (call.state.plan.supervision.connections) {
-        note_own_file(call, socket, place);
+        record_own_socket(call, socket, lookup);
     }
-    return Answer();
+    return Response();
 }
 
 bool keeps_abstract_names(const Plan &plan) {
-    return plan.supervision.connections && !plan.closed.abstract_sockets;
+    return plan.supervision.connections && !plan.scopes.abstract_sockets;
 }
 
-Result<Answer> bind_socket(Call &call, const os::Fd &socket, const Address &address) {
+Result<Response> bind_socket(Call &call, const os::Fd &socket, const Address &address) {
     if (option_of(socket, SO_DOMAIN) != AF_UNIX || !address.is_unix()) {
         return proceed();
     }
@@ -102,42 +102,42 @@ Result<Answer> bind_socket(Call &call, const os::Fd &socket, const Address &addr
     Address bound{.size = sizeof(bound.bytes)}; // the kernel may have chosen it
     TRY(checked(getsockname(socket.get(), reinterpret_cast<sockaddr *>(&bound.bytes), &bound.size)));
     call.state.sockets.add(bound.unix_name(), socket);
-    return Answer();
+    return Response();
 }
 
-Result<> check_connection(Call &call, const Place &place) {
-    if (!S_ISSOCK(place.status.st_mode)) {
+Result<> check_connection(Call &call, const Lookup &lookup) {
+    if (!S_ISSOCK(lookup.status.st_mode)) {
         return error(ECONNREFUSED);
     }
-    if (call.state.sockets.is_open(OwnSockets::key_of(place.status))) {
+    if (call.state.sockets.is_open(OwnSockets::key_of(lookup.status))) {
         return {};
     }
-    const std::vector<std::string> paths = TRY(paths_of(call, place));
+    const std::vector<std::string> paths = TRY(paths_of(call, lookup));
     for (const std::string &path : paths) {
         const policy::Question question{policy::Action::connect, path};
         if (const policy::Verdict verdict = call.ask(question); verdict.refuses()) {
             // A program removes the file that an earlier run has left, once it learns that nobody listens.
-            return try_connecting(place.file, SOCK_DGRAM) == ECONNREFUSED ? error(ECONNREFUSED)
-                                                                          : call.refuse("connect", question, verdict);
+            return try_connecting(lookup.file, SOCK_DGRAM) == ECONNREFUSED ? error(ECONNREFUSED)
+                                                                           : call.refuse("connect", question, verdict);
         }
     }
     return paths.empty() ? error(ECONNREFUSED) : Result<>();
 }
 
-Result<Answer> connect_socket(Call &call, const os::Fd &socket, Address address) {
-    Place place;
+Result<Response> connect_socket(Call &call, const os::Fd &socket, Address address) {
+    Lookup lookup;
     if (option_of(socket, SO_DOMAIN) == AF_UNIX && address.is_unix()) {
         if (address.is_path()) {
-            place = TRY(look_up_file(call, AT_FDCWD, address.unix_name(), Last::follow));
-            TRY(check_connection(call, place));
-            address = Address::of(path_to(place.file));
+            lookup = TRY(look_up_file(call, AT_FDCWD, address.unix_name(), Last::follow));
+            TRY(check_connection(call, lookup));
+            address = Address::of(path_to(lookup.file));
         } else if (keeps_abstract_names(call.state.plan) && !call.state.sockets.is_open(address.unix_name())) {
             return error(ECONNREFUSED);
         }
     }
     const auto attempt = [&] { return connect(socket.get(), address.get(), address.size); };
     const bool may_wait = (fcntl(socket.get(), F_GETFL) & O_NONBLOCK) == 0;
-    return Answer{TRY(may_wait ? call.perform_waiting(attempt) : call.perform(attempt))};
+    return Response{TRY(may_wait ? call.perform_blocking(attempt) : call.perform(attempt))};
 }
 
 } // namespace
@@ -182,7 +182,7 @@ void OwnSockets::forget_closed() {
     std::erase_if(sockets_, [&](const auto &each) { return !open.contains(each.second.socket); });
 }
 
-Result<Answer> use_socket(Call &call) {
+Result<Response> use_socket(Call &call) {
     if (call.operation == Operation::socket_call) {
         std::array<uint32_t, 3> given{};
         std::memcpy(given.data(), TRY(call.task.bytes(call.arguments[1], sizeof(given))).data(), sizeof(given));

@@ -30,11 +30,11 @@ struct State {
     std::mutex change_mutex;
     std::optional<GitWrites> git; // under that mutex
 
-    Verdicts verdicts{plan};
+    VerdictCache verdicts{plan};
     std::atomic<bool> has_seen_chroot = false;
     Domains domains;
     OwnSockets sockets;
-    Waits waits;
+    BlockingCalls waits;
 
     [[nodiscard]] unsigned inherited_rights(const struct stat &status) const;
 };

@@ -18,7 +18,7 @@ iovec remote(uint64_t address, size_t size) {
     return {reinterpret_cast<void *>(address), size}; // NOLINT(performance-no-int-to-ptr)
 }
 
-Result<os::Fd> open_place(const std::string &name) {
+Result<os::Fd> open_in_proc(const std::string &name) {
     return owned(openat(proc_directory(), name.c_str(), O_PATH | O_CLOEXEC));
 }
 
@@ -89,12 +89,12 @@ Result<> Task::write(uint64_t address, std::string_view bytes) const {
 }
 
 Result<os::Fd> Task::root() const {
-    return open_place(fmt::format("{}/root", id_));
+    return open_in_proc(fmt::format("{}/root", id_));
 }
 
-Result<os::Fd> Task::place_of(int fd) const {
-    auto place = open_place(fd == AT_FDCWD ? fmt::format("{}/cwd", id_) : fmt::format("{}/fd/{}", id_, fd));
-    return place || place.error().code != ENOENT ? std::move(place) : error(EBADF);
+Result<os::Fd> Task::open_path(int fd) const {
+    auto opened = open_in_proc(fd == AT_FDCWD ? fmt::format("{}/cwd", id_) : fmt::format("{}/fd/{}", id_, fd));
+    return opened || opened.error().code != ENOENT ? std::move(opened) : error(EBADF);
 }
 
 Result<os::Fd> Task::descriptor(int fd) const {

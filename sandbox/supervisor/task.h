@@ -38,7 +38,7 @@ class Task {
 
     // Each gives an O_PATH descriptor.
     Result<os::Fd> root() const;
-    Result<os::Fd> place_of(int fd) const; // which may be AT_FDCWD
+    Result<os::Fd> open_path(int fd) const; // which may be AT_FDCWD
     // The very file that it has open.
     Result<os::Fd> descriptor(int fd) const;
 

@@ -11,7 +11,7 @@ namespace bulkhead::sandbox::supervisor {
 
 constexpr size_t max_remembered = size_t{1} << 16;
 
-void Verdicts::add_names_of(std::string_view path) {
+void VerdictCache::add_names_of(std::string_view path) {
     for (std::string &name : split(policy::place_of(path), '/')) {
         names_.insert(std::move(name));
     }
@@ -21,7 +21,7 @@ void Verdicts::add_names_of(std::string_view path) {
     }
 }
 
-void Verdicts::gather_names() {
+void VerdictCache::gather_names() {
     const auto add_keys = [&](const auto &map) {
         for (const auto &[path, unused] : map) {
             add_names_of(path);
@@ -46,15 +46,15 @@ void Verdicts::gather_names() {
 }
 
 // The decision itself knows some names that start with a dot: those of snapshots, and of deleted files on NFS.
-bool Verdicts::is_plain(std::string_view name) const {
+bool VerdictCache::is_plain(std::string_view name) const {
     const std::string text(name);
     return !name.empty() && !name.starts_with('.') && !names_.contains(name) &&
            std::ranges::none_of(
                globs_, [&](const std::string &glob) { return fnmatch(glob.c_str(), text.c_str(), FNM_NOESCAPE) == 0; });
 }
 
-policy::Verdict Verdicts::ask(const policy::Question &question) {
-    std::call_once(has_names_, &Verdicts::gather_names, this);
+policy::Verdict VerdictCache::ask(const policy::Question &question) {
+    std::call_once(has_names_, &VerdictCache::gather_names, this);
     const bool is_simple = question.new_path.empty() && question.type == policy::FileType::ordinary;
     const std::string_view name = bulkhead::name_of(question.path);
     std::string key = fmt::format("{}{}{}", static_cast<int>(question.action), parent_of(question.path), '\0');

@@ -9,9 +9,9 @@
 
 namespace bulkhead::sandbox::supervisor {
 
-class Verdicts {
+class VerdictCache {
   public:
-    explicit Verdicts(const Plan &plan) : plan_(plan) {}
+    explicit VerdictCache(const Plan &plan) : plan_(plan) {}
 
     // A refusal only if it is enforced.
     policy::Verdict ask(const policy::Question &question);

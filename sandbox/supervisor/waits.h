@@ -9,22 +9,22 @@
 
 namespace bulkhead::sandbox::supervisor {
 
-class Waits {
+class BlockingCalls {
   public:
-    Waits();
+    BlockingCalls();
 
     // Returns as a system call does.
     long perform(uint64_t call, pid_t task, const std::function<long()> &system_call);
 
     // Interrupts the calls until the workload's last process has ended.
     void watch(int listener);
-    [[nodiscard]] int descriptor() const { return has_begun_.get(); }
+    [[nodiscard]] int descriptor() const { return wake_up_.get(); }
 
   private:
     struct Wait {
         uint64_t call;
         pid_t task, performer;
-        int looks = 0; // in a row, at which its process had a signal
+        int polls_with_signal = 0; // in a row, at which its process had a signal
         int error = 0;
     };
 
@@ -32,7 +32,7 @@ class Waits {
 
     std::mutex mutex_;
     std::list<Wait> waits_;
-    os::Fd has_begun_;
+    os::Fd wake_up_;
 };
 
 } // namespace bulkhead::sandbox::supervisor

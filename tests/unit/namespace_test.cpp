@@ -12,7 +12,7 @@ namespace {
 // Like a launcher that changed user and has no CAP_SYS_ADMIN. Exits with its dumpable flag after the step.
 [[noreturn]] void exit_with_dumpable(Result<> (*step)(), int before) {
     const Identity nobody{{{65534, 65534}}, geteuid() == 0};
-    const bool is_done = assume(nobody) && drop_privileges() && prctl(PR_SET_DUMPABLE, before) == 0 && step();
+    const bool is_done = assume_identity(nobody) && drop_privileges() && prctl(PR_SET_DUMPABLE, before) == 0 && step();
     _exit(is_done ? prctl(PR_GET_DUMPABLE) : 99);
 }
 

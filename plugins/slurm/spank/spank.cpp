@@ -44,7 +44,7 @@ template <typename T> T item(spank_t handle, spank_item_t name) {
     return value;
 }
 
-Result<std::chrono::seconds> patience_of(std::span<char *> arguments) {
+Result<std::chrono::seconds> timeout_of(std::span<char *> arguments) {
     std::chrono::seconds timeout(30);
     for (const std::string_view argument : arguments) {
         if (!argument.starts_with("wait=")) {
@@ -56,7 +56,7 @@ Result<std::chrono::seconds> patience_of(std::span<char *> arguments) {
 }
 
 // An error with a code may pass: the agent or slurmctld may be restarting.
-template <typename Ask> auto patiently(steady_clock::time_point deadline, Ask ask) {
+template <typename Ask> auto retry_until(steady_clock::time_point deadline, Ask ask) {
     auto answer = ask();
     if (!answer && answer.error().code != 0) {
         slurm_info("bulkhead: waiting: %s", answer.error().message.c_str());
@@ -108,7 +108,7 @@ void add_step_files(spank_t handle, api::JobRequest &request) {
 }
 
 Result<> bind_step(spank_t handle, std::span<char *> arguments, bool has_tasks) {
-    const auto deadline = steady_clock::now() + TRY(patience_of(arguments));
+    const auto deadline = steady_clock::now() + TRY(timeout_of(arguments));
     const auto job = item<uint32_t>(handle, S_JOB_ID);
     api::JobRequest request{.job = std::to_string(job),
                             .uid = item<uid_t>(handle, S_JOB_UID),
@@ -116,11 +116,11 @@ Result<> bind_step(spank_t handle, std::span<char *> arguments, bool has_tasks) 
                             .is_extern = item<uint32_t>(handle, S_JOB_STEPID) == SLURM_EXTERN_CONT};
     add_step_files(handle, request);
     const auto ask = [&] { return api::ask(request); };
-    api::JobInfo answer = TRY(patiently(deadline, ask));
+    api::JobInfo answer = TRY(retry_until(deadline, ask));
     if (answer.needs_account) {
-        request.account = TRY(patiently(deadline, [&] { return account_of(job); }));
+        request.account = TRY(retry_until(deadline, [&] { return account_of(job); }));
         request.has_account = true;
-        answer = TRY(patiently(deadline, ask));
+        answer = TRY(retry_until(deadline, ask));
     }
     store(outcome->project, answer.project);
     if (!has_tasks) { // later, this may run among the job's own mounts
@@ -171,7 +171,7 @@ Result<> admit_task(spank_t handle) {
     return narrow(handle);
 }
 
-int take_policy(int /*value*/, const char *file, int /*is_remote*/) {
+int set_policy_file(int /*value*/, const char *file, int /*is_remote*/) {
     policy_file = file != nullptr ? file : "";
     if (policy_file.empty()) { // most often an unset shell variable
         slurm_error("--bulkhead-policy needs a file");
@@ -196,7 +196,7 @@ int slurm_spank_init(spank_t handle, int count, char **arguments) {
                                   const_cast<char *>("Narrow the job's file access to this sandbox policy"),
                                   1,
                                   0,
-                                  take_policy};
+                                  set_policy_file};
     if (spank_remote(handle) == 1) {
         void *page = mmap(nullptr, sizeof(Outcome), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
         outcome = page != MAP_FAILED ? static_cast<Outcome *>(page) : nullptr;

@@ -1,4 +1,4 @@
-#include "sandbox/plan/draft.h"
+#include "sandbox/plan/rules.h"
 
 #include <algorithm>
 
@@ -43,7 +43,7 @@ policy::RuleSet rules_in_views(const policy::RuleSet &rules, const std::vector<p
     return seen;
 }
 
-const policy::Node &bare_node() {
+const policy::Node &empty_node() {
     static const policy::Owners owners;
     static const policy::Mounts mounts;
     static const PathMap<policy::AgentFile> agent_files;
@@ -51,7 +51,7 @@ const policy::Node &bare_node() {
     return node;
 }
 
-policy::Subject Draft::subject(const policy::Mounts &node) const {
+policy::Subject SandboxRules::subject(const policy::Mounts &node) const {
     policy::Confinement confinement{.mounts = {views}};
     if (own) {
         confinement.sandboxes.push_back(policy::compile_rules(*own));
@@ -59,7 +59,7 @@ policy::Subject Draft::subject(const policy::Mounts &node) const {
     return subject_within(std::move(confinement), node);
 }
 
-policy::Subject Draft::subject_within(policy::Confinement confinement, const policy::Mounts &node) const {
+policy::Subject SandboxRules::subject_within(policy::Confinement confinement, const policy::Mounts &node) const {
     policy::ProjectTerms terms{project.name, project.mode};
     if (has_project_rules) {
         terms.entries = project.entries;
@@ -68,9 +68,9 @@ policy::Subject Draft::subject_within(policy::Confinement confinement, const pol
     return make_subject(terms, std::move(confinement), node);
 }
 
-std::vector<policy::RuleSet> Draft::landlock_sets(const policy::Confinement &confinement) const {
+std::vector<policy::RuleSet> SandboxRules::landlock_sets(const policy::Confinement &confinement) const {
     std::vector<policy::RuleSet> sets =
-        sets_of(subject_within({{}, {views}, confinement.sandboxes}, bare_node().mounts));
+        sets_of(subject_within({{}, {views}, confinement.sandboxes}, empty_node().mounts));
     for (const auto &[path, rule] : has_project_rules ? confinement.mounts.private_directories : policy::RuleSet()) {
         sets.front()[path] = {policy::read_write_rights, rule.origin};
     }
@@ -78,7 +78,7 @@ std::vector<policy::RuleSet> Draft::landlock_sets(const policy::Confinement &con
 }
 
 // A project grants its sandboxes any private tmpfs. A sandbox must list the project's.
-policy::RuleSet Draft::private_directories() const {
+policy::RuleSet SandboxRules::private_directories() const {
     policy::RuleSet directories;
     for (const policy::Entries &entries : {project.entries, own.value_or(policy::Entries())}) {
         const bool has_any = std::ranges::count(entries, policy::Kind::private_tmp, &policy::Entry::kind) != 0;
@@ -93,34 +93,34 @@ policy::RuleSet Draft::private_directories() const {
     return directories;
 }
 
-MountPlan Draft::plan_mounts(const policy::Node *node, const Enforcers &enforcers, const TypeOf &type_of) const {
-    const policy::Node &known = node != nullptr ? *node : bare_node();
-    MountGoals goals{known,
-                     subject(known.mounts),
-                     {},
-                     private_directories(),
-                     node != nullptr && (own || project.is_enforced()),
-                     to_cover,
-                     enforcers};
-    goals.landlock = sets_of(goals.subject);
-    if (own && goals.enforces &&
+MountPlan SandboxRules::plan_mounts(const policy::Node *node, const Enforcers &enforcers, const TypeOf &type_of) const {
+    const policy::Node &known = node != nullptr ? *node : empty_node();
+    MountInputs inputs{known,
+                       subject(known.mounts),
+                       {},
+                       private_directories(),
+                       node != nullptr && (own || project.is_enforced()),
+                       to_mask,
+                       enforcers};
+    inputs.landlock = sets_of(inputs.subject);
+    if (own && inputs.enforces &&
         std::ranges::count(project.entries, policy::Kind::private_tmp, &policy::Entry::kind) != 0) {
         const policy::RuleSet rules = with_private(*own);
-        for (auto &[path, rule] : goals.private_directories) {
+        for (auto &[path, rule] : inputs.private_directories) {
             rule.rights &= policy::rights_at(rules, path);
         }
     }
-    return sandbox::plan_mounts(goals, type_of);
+    return sandbox::plan_mounts(inputs, type_of);
 }
 
-policy::Confinement Draft::confinement(const MountPlan &mounts) const {
+policy::Confinement SandboxRules::confinement(const MountPlan &mounts) const {
     policy::Confinement confinement{.mounts = {views}};
     const policy::RuleSet declared = mounts.mounts.empty() ? policy::RuleSet() : private_directories();
     for (const auto &[path, mount] : mounts.mounts) {
         const auto *above = nearest(mounts.mounts, parent_of(path));
-        if (mount.kind == PlannedMount::Kind::fresh) {
+        if (mount.kind == PlannedMount::Kind::tmpfs) {
             confinement.mounts.private_directories.insert(*declared.find(path));
-        } else if (above != nullptr && above->second.kind == PlannedMount::Kind::fresh) {
+        } else if (above != nullptr && above->second.kind == PlannedMount::Kind::tmpfs) {
             confinement.mounts.kept.insert(path);
         }
     }

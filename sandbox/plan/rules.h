@@ -6,12 +6,12 @@
 
 namespace bulkhead::sandbox {
 
-struct Draft {
+struct SandboxRules {
     const api::ProjectInfo &project;
     bool has_project_rules = false; // false where an outer launcher or the scheduler has seen to them
     std::vector<policy::View> views;
     std::optional<policy::Entries> own; // none where the project's rules stand alone
-    PathMap<bh_right> to_cover;         // as in MountGoals
+    PathMap<bh_right> to_mask;          // as in MountGoals
 
     // Before its private directories are mounted.
     [[nodiscard]] policy::Subject subject(const policy::Mounts &node) const;
@@ -30,6 +30,6 @@ struct Draft {
 policy::RuleSet rules_in_views(const policy::RuleSet &rules, const std::vector<policy::View> &views);
 
 // What holds where nothing of the node is known.
-const policy::Node &bare_node();
+const policy::Node &empty_node();
 
 } // namespace bulkhead::sandbox
