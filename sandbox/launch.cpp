@@ -22,9 +22,9 @@ Result<Plan> plan_for(Spec spec, Context context) {
 Result<Plan> launch(const Options &options, Connection &agent, std::vector<std::string> &notes) {
     Context context = TRY(find_context(options, agent ? &*agent : nullptr));
     Spec spec = TRY(read_spec(options, context));
-    // What is confined already may not write there, and the attempt would be a denial.
+    // A confined caller may not write the record's directory, and the attempt would be a denial.
     Record record = context.project.caller_is_bound ? Record() : Record::locate();
-    if (spec.identity.is_switch) { // it is the caller's, so root makes it while it is root
+    if (spec.identity.is_switch) { // the record belongs to the caller, so create it before the change of user
         record.create();
     }
     TRY(assume_identity(spec.identity));
@@ -53,7 +53,7 @@ Result<Plan> confine_self(const Options &options, const Notice &notice) {
         notes.push_back("refused: " + plan.error().message);
     }
     if (agent && *agent && !notes.empty()) {
-        static_cast<void>((*agent)->call(api::NoteRequest{notes})); // the user has been told
+        static_cast<void>((*agent)->call(api::NoteRequest{notes})); // best effort: the user has seen the notes
     }
     return plan;
 }

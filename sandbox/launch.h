@@ -1,4 +1,4 @@
-// The way from the flags of `bulkhead run` to a confined process:
+// From the flags of `bulkhead run` to a confined process:
 //
 //   flags and files -> Spec;  the machine -> Host;  make_plan(Spec, Host) -> Plan;  refuse, or apply(Plan)
 #pragma once

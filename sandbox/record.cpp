@@ -27,7 +27,7 @@ std::vector<std::string> record_directories() {
     return directories;
 }
 
-// Anyone can make that name in /tmp.
+// Checks the owner and the mode, since anyone can create that name in /tmp.
 os::Fd open_own_directory(const std::string &path, int parent = AT_FDCWD) {
     os::Fd directory(openat(parent, path.c_str(), O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
     struct stat status{};

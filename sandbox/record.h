@@ -17,14 +17,14 @@ struct Refusal {
 
 class Record {
   public:
-    // Call it in the caller's own mounts: one that has a file open for writing cannot be made read-only.
+    // Call it before entering the mount namespace: a mount with a file open for writing cannot be made read-only.
     static Record locate();
-    // Replaces the last one. Where that fails, the sandbox starts all the same and records nothing.
+    // Replaces the previous record. If that fails, the sandbox still starts and records nothing.
     void create();
 
     // Call it in the sandbox's cgroup.
     void begin(bool has_agent, bool has_records);
-    // Past a limit it leaves out repeats, and past another all but one last line that says so.
+    // Past one limit it drops repeats. Past a second it writes a line that marks the cut, and stops.
     void add(const Refusal &refusal);
     [[nodiscard]] bool is_full() const;
 
@@ -33,7 +33,7 @@ class Record {
     [[nodiscard]] int descriptor() const { return file_.get(); }
 
   private:
-    std::vector<std::pair<os::Fd, std::string>> places_; // for its directory, until it is created
+    std::vector<std::pair<os::Fd, std::string>> places_; // candidate parents and names for its directory
     os::Fd file_, lock_;
     os::Fd cgroup_; // /proc/self/cgroup, which the sandbox's rules may not grant
     size_t lines_ = 0;

@@ -32,7 +32,7 @@ std::vector<std::string> matches_of(const std::string &pattern) {
     return paths;
 }
 
-// Each `include` gives way to the lines of its files.
+// Replaces each `include` by the lines of its files.
 Result<> read_lines(const std::string &file, std::vector<Line> &lines, int &files) {
     if (++files > max_files) {
         return fail("{} includes more than {} files", quote(file), max_files);
@@ -59,7 +59,7 @@ Result<std::vector<Line>> lines_of(const std::string &file) {
     return lines;
 }
 
-// The last that is set.
+// The last setting of the key wins.
 std::string value_of(const std::vector<Line> &lines, std::string_view key, std::string fallback = "") {
     for (const Line &line : lines) {
         const std::string whole = joined(line, "");

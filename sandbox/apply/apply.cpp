@@ -137,7 +137,7 @@ Result<> confine(const Plan &plan, api::Client *agent, Record record, std::vecto
     set_variables(plan, notes);
     const bool is_supervised = plan.supervision.is_needed();
     TRY(is_supervised ? forbid_new_privileges() : drop_privileges());
-    // Opened before the binding, which would record a look at a partitioned directory.
+    // Built before the agent binds the cgroup, or opening a partitioned directory would be recorded as a denial.
     const std::vector<os::Fd> shared = TRY(rulesets_of(plan, plan.landlock));
     const std::vector<os::Fd> workload_only = TRY(rulesets_of(plan, plan.workload_landlock));
     if (agent != nullptr) {

@@ -44,7 +44,7 @@ bool add_rule(const os::Fd &ruleset, int fd, uint64_t access) {
            syscall(SYS_landlock_add_rule, ruleset.get(), LANDLOCK_RULE_PATH_BENEATH, &rule, 0) == 0;
 }
 
-// So that /dev/stdout and its kin can be opened. Pipes and sockets take no rule and need none.
+// So that /dev/stdout and /dev/fd/N can be opened. Pipes and sockets take no rule and need none.
 void add_inherited(const os::Fd &ruleset, uint64_t handled) {
     for (const int fd : os::inherited_descriptors()) {
         const int flags = fcntl(fd, F_GETFL);

@@ -9,7 +9,7 @@ namespace bulkhead::sandbox {
 // The kernel's ABI version, or why it has none and how to get one.
 Result<int> landlock_abi();
 
-// Whether it can keep signals and abstract sockets inside. Some kernels report the ABI for that, and then refuse.
+// Whether Landlock can scope signals and abstract sockets. Some kernels report that ABI, and then refuse.
 bool landlock_has_scopes(int abi);
 
 // Grants what the rules grant, and the files that the caller passed in as open descriptors.

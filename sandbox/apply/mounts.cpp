@@ -19,7 +19,6 @@ uint64_t attributes_of(const PlannedMount &mount) {
     return (mount.is_read_only ? MOUNT_ATTR_RDONLY : 0) | (mount.is_no_execute ? MOUNT_ATTR_NOEXEC : 0);
 }
 
-// Makes a place to mount on, and the directories that lead to it.
 Result<> make_mount_point(const os::Fd &top, const std::string &path, bool is_directory, mode_t mode) {
     for (size_t end = path.find('/'); end != std::string::npos; end = path.find('/', end + 1)) {
         mkdirat(top.get(), path.substr(0, end).c_str(), mode); // it may be there
@@ -30,7 +29,7 @@ Result<> make_mount_point(const os::Fd &top, const std::string &path, bool is_di
     return {};
 }
 
-// Gives a cover the length, time and execute bit of its file, so that git and make see no change in it.
+// Gives a mask the size, times and execute bit of its file, so that git and make see no change.
 void copy_stat(const std::string &path, const os::Fd &masks, const std::string &name) {
     struct stat real{};
     rlimit longest{};
@@ -46,7 +45,7 @@ void copy_stat(const std::string &path, const os::Fd &masks, const std::string &
     std::ignore = fchmodat(masks.get(), name.c_str(), real.st_mode & S_IXUSR, 0); // it is empty, and unreadable anyway
 }
 
-// Only an attached mount can be copied. On top of the root it is in nobody's way.
+// Only an attached mount can be cloned. Stacked on /, it affects no lookup.
 Result<> attach_scratch(const os::Fd &tree) {
     return tree ? attach(tree, "/") : Result<>();
 }
@@ -57,8 +56,8 @@ Result<> detach_scratch(const os::Fd &tree) {
                : fail_errno("cannot unmount a scratch mount");
 }
 
-// Real trees are copied before anything is covered or made read-only. Each copy holds a descriptor, so beyond
-// `copies_held` they come later, from one copy of the whole root.
+// Bind mounts are cloned before anything is masked or made read-only. Each clone holds a descriptor, so those beyond
+// `max_open_clones` are cloned later, from one spare clone of the root.
 class Mounter {
   public:
     explicit Mounter(const MountPlan &plan) : plan_(plan) {}
@@ -68,8 +67,8 @@ class Mounter {
         auto prepared = for_each_mount(&Mounter::prepare);
         umask(old_umask);
         TRY(std::move(prepared));
-        // A name cannot be renamed while any mount of the namespace sits on it, even a covered one.
-        // These get covered, so they cause no EXDEV.
+        // A name cannot be renamed while any mount of the namespace sits on it, even a hidden one. Later mounts hide
+        // these, so they cause no EXDEV.
         for (const std::string &path : plan_.protected_names) {
             TRY(attach(TRY(clone_tree(TRY(os::open_resolved(path)), 0)), path));
         }

@@ -28,8 +28,8 @@ Result<> enter_user_namespace() {
     if (unshare(CLONE_NEWUSER | CLONE_NEWNS) != 0) {
         return fail_errno("cannot make a user namespace");
     }
-    // After a change of user the maps belong to root, unless the process is dumpable. That also lets
-    // the new user trace it, and a probe shares the flag with its parent, so it is put back at once.
+    // After a change of user, uid_map and gid_map belong to root unless the process is dumpable. That flag also lets
+    // the new user trace it, and a probing child shares it with its parent, so it is restored at once.
     prctl(PR_SET_DUMPABLE, 1);
     const auto mapped = map_to_self(uid, gid);
     prctl(PR_SET_DUMPABLE, was_dumpable);
@@ -124,8 +124,8 @@ Result<> enter_mount_namespace() {
     return entered ? entered : namespace_failure(entered.error().code);
 }
 
-// A child tries, since there is no way back from a user namespace. It shares this memory, which is
-// cheaper than a copy, and sends no SIGCHLD, which a caller may have left ignored.
+// A child tries, since a process cannot leave a user namespace. The child shares this memory, which is cheaper than a
+// copy, and sends no SIGCHLD, which a caller may have left ignored.
 Result<> try_mount_namespace() {
     const auto attempt = [](void *answer) {
         const auto entered = unshare_mounts();
@@ -146,7 +146,7 @@ Result<> try_mount_namespace() {
 
 Result<os::Fd> clone_tree(const os::Fd &place, uint64_t attributes) {
     os::Fd tree(open_tree(place.get(), "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE | AT_EMPTY_PATH));
-    // What is mounted on a tree that was narrowed must not arrive later without the narrowing.
+    // Private propagation, or a mount that arrived later would lack the attributes.
     mount_attr change{.attr_set = attributes, .propagation = attributes != 0 ? uint64_t{MS_PRIVATE} : 0};
     if (!tree || mount_setattr(tree.get(), "", AT_RECURSIVE | AT_EMPTY_PATH, &change, sizeof(change)) != 0) {
         return fail_errno("cannot copy a mount");

@@ -14,7 +14,7 @@ Result<> try_mount_namespace();
 // security module may interfere, a child tries first, so that a failure leaves this process as it was.
 Result<> enter_mount_namespace();
 
-// Lets this program, where it lies, have user namespaces on Ubuntu 24.04 and later.
+// A profile that lets this executable, at its current path, have user namespaces on Ubuntu 24.04 and later.
 std::string apparmor_profile();
 
 // Each gives a detached mount. `attributes` are MOUNT_ATTR_*, which add to those that are there.

@@ -8,7 +8,7 @@ namespace bulkhead::sandbox {
 // Replaces /dev/pts with an empty one. The caller's terminal keeps a name, as /dev/console.
 Result<> mount_own_terminals();
 
-// Refuses the ioctls that type into a terminal, unless the kernel does. Needs no_new_privs.
+// Blocks TIOCSTI and TIOCLINUX with seccomp, unless the kernel refuses TIOCSTI itself. Needs no_new_privs.
 Result<> block_tty_injection();
 
 } // namespace bulkhead::sandbox

@@ -25,7 +25,7 @@ std::string real_path(const std::string &base, std::string_view path) {
     return site::resolve(path.starts_with('/') ? std::string(path) : child_of(base, path)).path;
 }
 
-// Where a file of git's that holds one path leads. Empty if it is no such file.
+// Resolves the path in a file such as .git, gitdir or commondir. Empty if the file holds none.
 std::string target_of(const std::string &file, std::string_view prefix = "") {
     const std::string text = read_file_head(file);
     return text.size() > prefix.size() && text.starts_with(prefix)
@@ -99,13 +99,13 @@ class GitFileFinder {
             }
             for (const std::string &top : tops) {
                 if (const std::string path = joined_to(top); path != "/" && !is_within(top, path)) {
-                    add_hooks(name_of(path) == "_" ? std::string(parent_of(path)) : path); // husky's call those above
+                    add_hooks(name_of(path) == "_" ? std::string(parent_of(path)) : path); // husky's _/ runs ../
                 }
             }
         }
     }
 
-    // Those that the workload may write are its to use.
+    // Protects the git directories of the other worktrees, except of those that the workload may write.
     void add_worktrees(std::vector<std::string> &tops) {
         for (const std::filesystem::directory_entry &worktree : entries_in(checkout_.common_dir + "/worktrees")) {
             const std::string link = target_of(worktree.path() / "gitdir");
@@ -121,7 +121,7 @@ class GitFileFinder {
         }
     }
 
-    // Their own settings and hooks are the GitGuard's to keep, or lie in the read-only .git/modules.
+    // A submodule's own config and hooks are protected by the GitGuard, or by a read-only .git/modules.
     void add_submodules(const std::string &directory, int depth) {
         for (const std::filesystem::directory_entry &entry : entries_in(directory)) {
             const std::string path = entry.path();
@@ -179,8 +179,8 @@ void add_history(const Checkout &checkout, GitRules &git) {
     }
 }
 
-// Rules cannot tell one setting from another, nor a repository by its contents. So they keep all but the checkout's
-// own.
+// Path rules cannot tell one setting from another, nor recognise a repository by its contents. So without the
+// supervisor, every .git but the checkout's own is read-only.
 void add_unsupervised(const std::string &tree, GitRules &git) {
     const Checkout &checkout = git.checkout;
     const auto keep = [&](const std::string &path) {
@@ -197,7 +197,7 @@ void add_unsupervised(const std::string &tree, GitRules &git) {
     if (checkout.git_dir == child_of(tree, ".git") && is_writable(git.listed, checkout.git_dir)) {
         git.unsupervised.push_back({Kind::read_write, checkout.git_dir, developer_origin});
     }
-    // Git would take the checkout itself for a bare repository, with its `config`, once .git/HEAD is spoilt.
+    // If .git/HEAD is corrupted, git takes the checkout itself for a bare repository, and obeys its `config`.
     if (!exists(child_of(checkout.top, "HEAD"))) {
         keep(child_of(checkout.top, "HEAD"));
     }
@@ -247,7 +247,7 @@ GitRules git_rules_for(const std::string &directory, Checkout checkout, const po
                 ? parent_of(parent_of(checkout.git_dir))
                 : checkout.git_dir;
         if (checkout.git_dir != link) {
-            // A rule on a symlink holds for its target, and a rule beneath it keeps just its name.
+            // A rule on a symlink applies to its target. A rule beneath it only keeps the link from being replaced.
             git.entries.push_back({Kind::no_write, named.empty() ? link + "/commondir" : link, developer_origin, true});
         }
         add_history(checkout, git);

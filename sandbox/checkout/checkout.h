@@ -27,7 +27,7 @@ struct Checkout {
 struct GitFiles {
     std::set<std::string> paths;
     std::set<std::string> relative_hooks; // values of core.hooksPath, which hold for each worktree
-    std::vector<std::string> unknown;     // why there may be more
+    std::vector<std::string> unknown;     // why `paths` may be incomplete
 };
 
 // `rules` tell the worktrees that the workload may write from the others.
@@ -39,7 +39,7 @@ struct GitRules {
     policy::RuleSet listed;       // the sandbox's rules without those below
     std::set<std::string> exempt; // what read_write names by itself stays writable
     policy::Entries entries;
-    policy::Entries unsupervised; // more of them, where no supervisor keeps the GitGuard
+    policy::Entries unsupervised; // added where no supervisor runs the GitGuard
     std::vector<std::string> notes;
 };
 

@@ -21,7 +21,7 @@ namespace {
 
 constexpr size_t max_file_size = size_t{1} << 20;
 constexpr size_t max_config_files = 64;
-// Some 10,000 files. Listing more would slow each start, and their clone seldom ends in the second that it began.
+// Some 10,000 files. Listing more would slow each start, and so large a clone seldom ends within one second.
 constexpr off_t max_index_size = off_t{1} << 20;
 
 // Not by PATH, which often has a directory of the checkout, as .venv/bin is.
@@ -87,7 +87,7 @@ Result<std::string> run_git(const std::vector<std::string> &arguments, std::stri
     return has_failed ? fail_as(EINVAL, "git cannot read it") : std::move(output);
 }
 
-// It saves starting git for most files. A key cannot be quoted or continued on another line, as a value can.
+// Saves running git for most config files. A key cannot be quoted or continued on another line, as a value can.
 bool may_name_files(std::string text) {
     std::ranges::replace(text, '\0', ' ');
     return std::ranges::any_of(
@@ -95,7 +95,7 @@ bool may_name_files(std::string text) {
         [&](const char *word) { return strcasestr(text.c_str(), word) != nullptr; });
 }
 
-// Git needs a repository, and the checkout's own has settings that a workload could have made run its filters.
+// Git needs a repository, and a workload could have configured filters in the checkout's own.
 class EmptyRepository {
   public:
     EmptyRepository() {
@@ -185,7 +185,7 @@ void refresh_index(const std::string &top, const std::string &git_dir,
     if (lstat(index.c_str(), &status) != 0 || !S_ISREG(status.st_mode) || status.st_size > max_index_size ||
         status.st_mtime > time(nullptr) ||
         (stat((git_dir + "/logs/HEAD").c_str(), &log) == 0 && status.st_mtime > log.st_mtime + 1)) {
-        return; // the last: it has been refreshed since the checkout
+        return; // the last test: the index has been refreshed since the checkout
     }
     const EmptyRepository repository;
     const std::vector<std::string> variables = {"GIT_DIR=" + repository.path(), "GIT_INDEX_FILE=" + index,

@@ -7,7 +7,7 @@
 
 namespace bulkhead::sandbox {
 
-// The start of a regular file, or nothing. It never waits for a pipe that a workload has left in its place.
+// The first MiB of a regular file, or empty. It never blocks on a FIFO that a workload has left at the path.
 std::string read_file_head(const std::string &path);
 
 struct GitSetting {
@@ -16,11 +16,11 @@ struct GitSetting {
     bool operator==(const GitSetting &) const = default;
 };
 
-// Those of one file's text, without what it includes.
+// The settings in one config file's text, without those of the files that it includes.
 Result<std::vector<GitSetting>> parse_git_settings(std::string_view text);
 
 struct GitConfig {
-    std::vector<std::string> files;     // its own, and those that they include on any condition
+    std::vector<std::string> files;     // config files, with their includes on any condition
     std::vector<std::string> mentioned; // lists of ignored names, attributes and templates
     std::vector<std::string> hooks;     // the values of core.hooksPath, which may be relative
     std::string worktree;               // the value of core.worktree

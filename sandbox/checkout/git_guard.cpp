@@ -27,7 +27,7 @@ bool is_named(std::string_view path, std::initializer_list<std::string_view> nam
     });
 }
 
-// A name that cannot be seen counts as there, so that a `chmod` switches nothing off.
+// An entry that cannot be examined counts as present, so that a `chmod` disables no check.
 bool has_entry(std::string_view directory, std::string_view name) {
     struct stat status{};
     return lstat(child_of(directory, name).c_str(), &status) == 0 || (errno != ENOENT && errno != ENOTDIR);
@@ -110,7 +110,7 @@ std::string GitGuard::refusal_of_new_repository(const std::string &directory, bo
     return "";
 }
 
-// Of a name that is made, by any call.
+// Why the name may not be created, by any call. Empty if it may.
 std::string GitGuard::refusal_of_new_name(const std::string &path, Action action, bool is_plain) const {
     const GitFile kind = kind_of(path);
     if (kind != GitFile::ordinary && (kind != GitFile::hooks || action != Action::create)) {
@@ -123,7 +123,7 @@ std::string GitGuard::refusal_of_new_name(const std::string &path, Action action
     return completes_git_directory(path) ? refusal_of_new_repository(directory, true) : "";
 }
 
-// Of a file that gets another name.
+// Why the file may not be renamed or linked. Empty if it may.
 std::string GitGuard::refusal_of_source(const std::string &path, const policy::Question &question) const {
     if (const GitFile kind = kind_of(path); kind != GitFile::ordinary && kind != GitFile::hooks) {
         return runs_outside;

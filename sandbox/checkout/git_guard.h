@@ -16,7 +16,7 @@ enum class GitFile {
     settings,  // `config` or `config.worktree`, which git replaces by its lock file
     lock,      // that lock file
     commondir, // which leads to another directory's settings
-    hooks,     // a directory of hooks, or one on the way to it
+    hooks,     // a directory of hooks, or an ancestor of one
     hook,
 };
 
@@ -29,15 +29,15 @@ class GitGuard {
     // Whether the user's rules let the workload write the file, and only this guard does not.
     [[nodiscard]] bool is_only_guarded(const std::string &path) const;
 
-    // For a question that the decision allows. It looks at the disk.
+    // For an access that decide() allows. It reads the disk.
     [[nodiscard]] policy::Verdict check(const policy::Question &question) const;
-    // Whether the answer could be outdated by, or outdate, what another sandbox does meanwhile.
+    // Whether check() could race with another sandbox's changes to the disk.
     [[nodiscard]] bool depends_on_disk(const policy::Question &question) const;
-    // Call it before a name is made. If that makes a git directory, its settings get a file that nobody has open.
+    // Call it before creating a name. If that completes a git directory, `config` becomes a copy nobody has open.
     Result<> prepare_for(const std::string &new_path) const;
     Result<> check_settings(const std::string &file, std::string_view text) const;
 
-    // Takes in what the user has set up since the start. Nothing that was protected stops being so.
+    // Also protects the hooks and includes that the user has added since the start. Nothing loses its protection.
     void follow_changes();
 
   private:

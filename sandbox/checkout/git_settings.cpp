@@ -38,7 +38,7 @@ bool is_plain_url(std::string_view url) {
            url.find_first_of("\n\r`$;|&") == std::string_view::npos;
 }
 
-// A submodule's, which lies beside the outermost .git. Git would write a checkout into any directory that this names.
+// Whether core.worktree lies beside the outermost .git. Git would write a checkout into any directory that it names.
 bool is_submodules_worktree(const std::string &directory, const std::string &value) {
     const size_t top = directory.find("/.git/");
     const std::string target = (std::filesystem::path(directory) / value).lexically_normal();

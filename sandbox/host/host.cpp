@@ -23,8 +23,8 @@ void append(auto &list, const auto &more) {
     list.insert(list.end(), more.begin(), more.end());
 }
 
-// A mode covers only the project's rules. What then remains of them is its private directories and, where the mounts
-// keep rule 1, its shares.
+// `audit` and `ownership` relax only the project's rules. Of those, keeps the private directories and, where mounts
+// enforce rule 1, the shares.
 void drop_unenforced_rules(Host &host) {
     api::ProjectInfo &project = host.project;
     std::erase_if(project.entries, [&](const Entry &entry) {
@@ -133,7 +133,7 @@ Entries extract_missing(const Spec &spec, const site::OnDisk &on_disk, Entries &
     return missing;
 }
 
-// The owner of a directory can open it again, so one that an earlier run has closed proves nothing about what it holds.
+// Reports a gap for a rule beneath an unsearchable directory of the user's own, since the workload could chmod that.
 void report_unreachable_rules(const Entries &entries, const site::OnDisk &on_disk, Host &host) {
     std::optional<policy::RuleSet> rules;
     for (const Entry &entry : entries) {
@@ -179,7 +179,7 @@ Result<> resolve_own_rules(const Spec &spec, const site::OnDisk &on_disk, Host &
     return {};
 }
 
-// As rules that deny them. One in each directory will do to find out whether that can be reached.
+// Other projects' roots, as deny rules. One in each parent directory is enough to test whether that can be searched.
 Entries some_foreign_roots(const Host &host) {
     Entries entries;
     std::set<std::string_view> directories;
@@ -219,7 +219,7 @@ std::vector<std::string> named_sockets(bool only_datagram) {
     return sockets;
 }
 
-// What the agent would find out by itself.
+// Gathers what the agent would otherwise track itself.
 Result<> survey_without_agent(const Spec &spec, const site::OnDisk &on_disk, Host &host) {
     const Layers &layers = host.layers;
     const api::ProjectInfo &project = host.project;

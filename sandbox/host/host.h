@@ -1,4 +1,4 @@
-// All that a plan needs to know of this machine. Finding it out changes nothing.
+// All that a plan needs to know of this machine. Gathering it changes nothing.
 #pragma once
 
 #include "sandbox/host/layers.h"
@@ -15,9 +15,9 @@ struct Host {
     std::vector<policy::View> views;
     std::optional<policy::Entries> own; // the sandbox's rules, without symlinks
     PathMap<bool> to_make;              // those of Spec::to_make that are missing
-    // Where no supervisor can run: the same two with a rule for each match in place of the patterns.
+    // Where no supervisor can run: `project.entries` and `own`, with a rule for each match in place of the patterns.
     std::optional<policy::Entries> project_matches, own_matches;
-    PathMap<bh_right> to_mask; // as in MountGoals
+    PathMap<bh_right> to_mask; // as in MountInputs
     bool inherits_directory = false;
     TypeOf type_of;
     Gaps gaps;

@@ -13,7 +13,7 @@ struct Layers {
     bool has_scopes = false; // Landlock's
     bool mounts = false;
     bool supervisor = false; // it can run; the plan says whether it must
-    // For one that is missing: why, and what mends that.
+    // For each missing layer: the cause and the remedy.
     std::string no_landlock, no_mounts, no_supervisor, no_containers;
 };
 

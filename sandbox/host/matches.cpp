@@ -31,7 +31,7 @@ template <typename Visit> int list(const std::string &directory, const Visit &vi
     return errno;
 }
 
-// Other storage may hang, and this asks no server.
+// Does not contact the mount's server, which may hang.
 bool is_mount_point(const std::string &path) {
     struct statx status{};
     return statx(AT_FDCWD, path.c_str(), AT_STATX_DONT_SYNC | AT_NO_AUTOMOUNT | AT_SYMLINK_NOFOLLOW, 0, &status) != 0 ||
@@ -71,7 +71,7 @@ class MatchSearch {
                 queue_.push_back(directory);
             }
         }
-        for (const auto &[path, rule] : rules_) { // the way to a share is not searched
+        for (const auto &[path, rule] : rules_) { // the search skips a share's ancestors
             if (is_shared(path) && !is_shared(parent_of(path)) && nearest(directories_, parent_of(path)) != nullptr) {
                 queue_.push_back(path);
             }
@@ -107,11 +107,11 @@ class MatchSearch {
             if (!rules_.contains(path)) {
                 add_match(path, around & ~rights_with_patterns(rules_, path));
             }
-            if (type == DT_DIR || type == DT_UNKNOWN) { // which the open finds out
+            if (type == DT_DIR || type == DT_UNKNOWN) { // opening it tells the type
                 queue_.push_back(path);
             }
         });
-        // It may hold a match, and the workload may be able to make it readable.
+        // An unreadable directory may hold a match, and the workload may be able to chmod it.
         if (const bool is_closed = error == 0 && access((on_disk_(directory) + "/.").c_str(), F_OK) != 0;
             around != 0 && (is_closed || (error != 0 && error != ENOENT && error != ENOTDIR))) {
             found_.push_back({Kind::deny, directory, nearest(directories_, directory)->second});

@@ -6,15 +6,15 @@
 
 namespace bulkhead::sandbox {
 
-// For mounts, which know no patterns: the entries, which have no symlinks, with a plain one for each match in place of
-// the patterns. It does not search what has no rights to lose, nor what other projects own and do not share with
-// `project`.
+// Mounts cannot express patterns, so this replaces each pattern by a plain entry for each match. The entries must have
+// no symlinks. It skips directories that have no rights to lose, and those that other projects own and do not share
+// with `project`.
 policy::Entries with_matches(policy::Entries entries, const policy::Owners &owners, std::string_view project,
                              const site::OnDisk &on_disk);
 
 // A `deny` for each symlink to a file that a denying pattern matches, since a rule for a path holds for its target too.
-// So that the start stays quick, it lists only each pattern's directory, the way from there to the working directory,
-// and the directories nearest to the former until it has seen `names_searched_for_links` names.
+// To keep the start quick, it lists only each pattern's directory, those between that and the working directory, and
+// then others breadth first until it has seen `names_searched_for_links` names.
 policy::Entries targets_of_denied_links(const policy::Entries &entries, const std::string &directory,
                                         const site::OnDisk &on_disk);
 inline constexpr size_t names_searched_for_links = 2000;

@@ -37,7 +37,7 @@ void hide_snapshots_of_roots(policy::Owners &owners, std::string_view project) {
     }
 }
 
-// On a local disk, such a directory beside a denied path is more likely a program's own.
+// Only on remote filesystems and ZFS: on a local disk, a directory of such a name is more likely a program's own.
 Result<> hide_snapshots_of_denied(policy::Owners &owners, const policy::Entries &entries,
                                   const std::vector<policy::View> &views) {
     std::vector<std::string> hidden;

@@ -15,7 +15,7 @@ namespace {
 
 constexpr int max_interpreters = 4;
 
-// The kernel's links there lead to the descriptors of whoever reads them.
+// The links in /proc/self/fd would lead to this process's descriptors, and not the command's.
 bool goes_through_descriptor(const site::Resolved &place) {
     return std::ranges::any_of(place.links,
                                [](const std::string &link) {

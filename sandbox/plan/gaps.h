@@ -24,13 +24,13 @@ struct Gap {
 
 using Gaps = std::vector<Gap>;
 
-// Those of any sandbox whose rules these layers enforce.
+// The gaps of every sandbox that these layers enforce.
 Gaps gaps_of_layers(const Layers &layers);
 
 // The views and private directories that cannot be had without the mounts layer.
 Gaps gaps_without_mounts(const Layers &layers, const policy::Entries &entries, const std::vector<policy::View> &views);
 
-// The error for those that keep a sandbox with that policy from starting.
+// Fails if a gap keeps a sandbox with that policy from starting.
 Result<> refuse_gaps(const Gaps &gaps, const policy::SandboxPolicy &policy);
 
 } // namespace bulkhead::sandbox

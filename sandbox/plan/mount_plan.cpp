@@ -52,7 +52,7 @@ struct Planner {
                ((standing.rights & BH_READ) == 0 && landlock_shows(inputs.landlock, path) && type_of(path) != S_IFSOCK);
     }
 
-    // What the path must show, unless that is what `above` gives it.
+    // The mount that the path needs, or none if `above` already gives it the right view.
     [[nodiscard]] std::optional<PlannedMount> wanted(const std::string &path, const policy::Standing &standing,
                                                      const PlannedMount &above) const {
         if (const auto found = inputs.private_directories.find(path); found != inputs.private_directories.end()) {
@@ -85,8 +85,8 @@ struct Planner {
         return differs || (is_root && !above.is_read_only) ? std::optional(bind) : std::nullopt;
     }
 
-    // It needs a mount only to give a right back. But it cannot execute a program on the workload's behalf, so a denied
-    // directory or program is kept from that by a mount too.
+    // With the supervisor, a mount is needed only to restore a right. But the supervisor cannot execute a program on
+    // the workload's behalf, so a denied directory or program also gets a noexec mount.
     [[nodiscard]] static std::optional<PlannedMount> beside_supervisor(const PlannedMount &bind, bool is_denied,
                                                                        const PlannedMount &above) {
         const PlannedMount mount{.is_read_only = bind.is_read_only && above.is_read_only,
@@ -170,7 +170,7 @@ std::vector<std::string> paths_to(const MountInputs &inputs, const std::string &
     return paths;
 }
 
-// Where the decision's answer may differ from that for the directory above.
+// The paths whose verdict may differ from their parent's.
 std::set<std::string> boundary_paths(const MountInputs &inputs) {
     const policy::Subject &subject = inputs.subject;
     const policy::Mounts &seen = seen_mounts(inputs);

@@ -43,8 +43,8 @@ MountPlan mounts_for(const Plan &plan, const SandboxRules &sandbox_rules) {
                                      {host.layers.mounts, host.layers.supervisor}, host.type_of);
 }
 
-// Landlock with this refuses no file. It still keeps a workload from its mounts, and from going through another
-// process.
+// A ruleset that refuses no file. Landlock then still keeps the workload from changing its mounts, and from reaching
+// files through another process.
 RuleSet everything() {
     return {{"/", {policy::read_write_rights, "mode: ownership"}}};
 }
@@ -82,7 +82,7 @@ std::vector<RuleSet> landlock_for(const Plan &plan, const SandboxRules &sandbox_
     return sets;
 }
 
-// Beside the agent, sockets are its to judge. Landlock also stops the signals that fcntl(2) asks for.
+// With the agent, the BPF programs check sockets. Landlock also stops the signals that fcntl(2) asks for.
 LandlockScopes scopes_for(const Plan &plan) {
     const Layers &layers = plan.host.layers;
     return {.signals = plan.enforces && layers.has_scopes && (!layers.bpf || plan.spec.has_rules),
@@ -146,7 +146,7 @@ std::vector<std::string> notes_of(const Plan &plan) {
     return notes;
 }
 
-// As the agent would.
+// Refuses a rule that points into another project's root, as the agent would.
 Result<> refuse_foreign_rules(const Plan &plan) {
     const Host &host = plan.host;
     if (!host.hides_roots() || !host.own || !host.owners.is_protected("/")) { // the last: there is no root at all
@@ -165,7 +165,7 @@ Result<> refuse_foreign_rules(const Plan &plan) {
     return {};
 }
 
-// One that is denied, or that a private one hides. Slurm has chosen a step's, and has its own way with those.
+// Refuses a working directory that is denied, or that a private one hides. Slurm chooses a step's, and handles those.
 Result<> refuse_directory(const Plan &plan) {
     const std::string &directory = plan.spec.directory;
     if (directory.empty() || plan.spec.options.is_job_step || plan.starts_in_view()) {

@@ -5,7 +5,7 @@
 
 namespace bulkhead::sandbox {
 
-// The ways out that Landlock closes. The kernel must have them.
+// What Landlock restricts beside files. Set only those that the kernel supports.
 struct LandlockScopes {
     bool signals = false, abstract_sockets = false, sockets = false;
 };
@@ -48,7 +48,7 @@ struct Plan {
     [[nodiscard]] std::vector<std::string> layer_names() const;
 };
 
-// It makes no system call but through Host::type_of.
+// Makes no system call, except through Host::type_of.
 Plan make_plan(Spec spec, Host host);
 
 // Why the command may not start.

@@ -9,8 +9,8 @@ policy::RuleSet with_private(const policy::Entries &entries) {
     return policy::compile_rules(policy::with_private_mounted(entries));
 }
 
-// A Landlock ruleset cannot grow. Beside the agent it takes in the partitioned directories
-// whole, so that a root made later is reachable, and leaves the projects in them to bpf.
+// A Landlock ruleset cannot grow. With the agent it grants each partitioned directory whole, so that a root made later
+// is reachable, and the BPF programs keep the projects in it apart.
 void add_partitions(const api::ProjectInfo &project, policy::RuleSet &rules) {
     for (const std::string &directory : project.partitions) {
         rules[directory] = {policy::read_write_rights, "partitioned"};

@@ -8,12 +8,12 @@ namespace bulkhead::sandbox {
 
 struct SandboxRules {
     const api::ProjectInfo &project;
-    bool has_project_rules = false; // false where an outer launcher or the scheduler has seen to them
+    bool has_project_rules = false; // false where an outer launcher or the scheduler has applied them
     std::vector<policy::View> views;
     std::optional<policy::Entries> own; // none where the project's rules stand alone
-    PathMap<bh_right> to_mask;          // as in MountGoals
+    PathMap<bh_right> to_mask;          // as in MountInputs
 
-    // Before its private directories are mounted.
+    // The subject before its private directories are mounted.
     [[nodiscard]] policy::Subject subject(const policy::Mounts &node) const;
     [[nodiscard]] std::vector<policy::RuleSet> landlock_sets(const policy::Confinement &confinement) const;
     [[nodiscard]] policy::RuleSet private_directories() const;
@@ -21,7 +21,7 @@ struct SandboxRules {
     // `node` is null where the mounts hide nothing, and only give views and private directories.
     [[nodiscard]] MountPlan plan_mounts(const policy::Node *node, const Enforcers &enforcers,
                                         const TypeOf &type_of) const;
-    // Once that plan is carried out. It is empty where there is no mounts layer.
+    // The confinement once `mounts` is applied. `mounts` is empty where there is no mounts layer.
     [[nodiscard]] policy::Confinement confinement(const MountPlan &mounts) const;
     [[nodiscard]] policy::Subject subject_within(policy::Confinement confinement, const policy::Mounts &node) const;
 };
@@ -29,7 +29,7 @@ struct SandboxRules {
 // A project's rules by the paths that its sandboxes see, as Landlock needs them.
 policy::RuleSet rules_in_views(const policy::RuleSet &rules, const std::vector<policy::View> &views);
 
-// What holds where nothing of the node is known.
+// A node with no roots, no mounts and no files of the agent.
 const policy::Node &empty_node();
 
 } // namespace bulkhead::sandbox

@@ -67,7 +67,7 @@ void split_landlock_layers(const PathMap<unsigned> &narrowed, Plan &plan) {
             rules.emplace(path, plan.landlock.back().at("/"));
         }
     }
-    // It reads the state of the workload's processes, whatever the workload may read.
+    // The supervisor reads the workload's entries in /proc, whatever the workload may read.
     const bool lacks_proc = !landlock_shows(plan.landlock, "/proc");
     plan.workload_landlock = lacks_proc ? plan.landlock : std::vector<policy::RuleSet>(1);
     plan.workload_landlock.back() = std::move(rules);

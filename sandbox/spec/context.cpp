@@ -33,8 +33,8 @@ Result<> check_member(const policy::Project &project) {
     return {};
 }
 
-// A sandbox of no project is kept out of every project's roots. The variable is anyone's to set, so it opens only those
-// of a project that the user could name.
+// A sandbox of no project is kept out of every project's roots. Anyone can set BULKHEAD_PROJECT, so it counts only for
+// a project that the user is a member of.
 Result<Context> context_of_no_project(const Options &options) {
     Context context{.project = {.name = outer_project()}};
     const bool is_missing = access(options.config_directory.c_str(), F_OK) != 0 && errno == ENOENT;

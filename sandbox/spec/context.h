@@ -12,7 +12,7 @@ struct Context {
     std::string no_agent_cause;
     api::ProjectInfo project;
     policy::Owners owners;    // known only without the agent
-    std::string owners_error; // why they are not
+    std::string owners_error; // why `owners` is unknown
     std::vector<std::string> notes;
 };
 

@@ -14,7 +14,7 @@ struct Identity {
 // An empty name keeps the invoking user's. Only root can choose another, and never root's.
 Result<Identity> choose_identity(const std::string &user, const std::string &group);
 
-// The one that a policy asks for. An error names its line.
+// The identity that a policy asks for. An error names the policy's line.
 Result<Identity> identity_of(const policy::SandboxPolicy &policy);
 
 // Of the capabilities only CAP_SYS_ADMIN and CAP_SYS_PTRACE stay, for the mounts and the supervisor. So paths are

@@ -161,7 +161,7 @@ void add_project_rules(const api::ProjectInfo &project, Spec &spec) {
     }
 }
 
-// So that it cannot widen its own next run.
+// Makes the policy file and the config folder read-only, so that a workload cannot widen its own next run.
 void protect_own_files(const api::ProjectInfo &project, bool has_agent, Spec &spec) {
     const Options &options = spec.options;
     Entries &entries = spec.has_rules ? spec.policy.filesystem.entries : spec.project_additions;

@@ -11,7 +11,7 @@ struct Spec {
     Options options;
     policy::SandboxPolicy policy;      // with the flags
     bool has_rules = false;            // false where the project's rules stand alone
-    policy::Entries project_additions; // which then join those
+    policy::Entries project_additions; // in that case, entries to add to the project's
     PathMap<bool> to_make;             // the paths of --rw, should they be missing. True for a directory
     Identity identity;
     std::string directory;       // the working one; empty if it is gone
@@ -24,7 +24,7 @@ Result<Spec> read_spec(const Options &options, const Context &context);
 // Whether the options ask for rules beside a project's.
 bool narrows_project(const Options &options);
 
-// The rules that they would add to a process that is confined already, and so cannot mount.
+// The rules that the options would add to a process that is confined already, and so cannot mount.
 Result<policy::RuleSet> nested_rules(const Options &options, const site::OnDisk &on_disk);
 
 // Whether --rw makes a file of a missing path that is spelled so, and not a directory.

@@ -26,7 +26,7 @@ inline Response proceed() {
     return {.proceeds = true};
 }
 
-inline constexpr int retry_call = 4096; // a handler's error, and no errno
+inline constexpr int retry_call = 4096; // not an errno: a handler returns it to be run again
 
 class Call {
   public:
@@ -49,12 +49,12 @@ class Call {
     void begin_change();
     void end_change();
 
-    // Each asks the decision and then the git guard, and records a refusal. `name` is the operation's, in a record.
+    // Each calls decide() and then the git guard, and records a refusal. `name` is the operation's, in a record.
     Result<> check(const char *name, const policy::Question &question);
     Result<> check(const char *name, policy::Action action, const Lookup &lookup);
     [[nodiscard]] policy::Verdict ask(const policy::Question &question) const; // the decision alone
     Failure refuse(const char *name, const policy::Question &question, const policy::Verdict &verdict) const;
-    // The git guard, or null where it has no say.
+    // The git guard, or null where it does not apply.
     [[nodiscard]] GitWrites *git_at(const std::string &path) const;
 
     // Makes a system call under the Landlock rules that the task has given itself.

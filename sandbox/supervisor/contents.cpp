@@ -87,7 +87,7 @@ Result<Response> reopen(Call &call, Lookup lookup, const std::vector<std::string
     if ((flags & O_TMPFILE) == O_TMPFILE) {
         return respond_with_fd(call.perform_creation(open), flags);
     }
-    // The thread of a nested domain may not trace the processes that are in it. So it only shows that /proc is granted.
+    // A nested domain's helper thread may not trace the domain's processes. So it only tests that /proc is granted.
     if (const pid_t process = paths.empty() ? 0 : process_in(paths.front());
         process != 0 && call.state.domains.is_nested(call.task.id()) &&
         call.state.domains.may_trace(call.task.id(), process)) {
@@ -101,7 +101,7 @@ Result<Response> reopen(Call &call, Lookup lookup, const std::vector<std::string
     return !fd && fd.error().code == ESTALE ? error(retry_call) : respond_with_fd(fd, flags);
 }
 
-// What the kernel answers before it asks about rights.
+// The errors that the kernel returns before it checks permissions.
 Result<> check_type(const Lookup &lookup, int flags) {
     if ((flags & (O_CREAT | O_EXCL)) == (O_CREAT | O_EXCL)) {
         return error(EEXIST);
@@ -166,7 +166,7 @@ Result<Response> open_file(Call &call) {
     return may_proceed(call, paths, flags) ? proceed() : reopen(call, std::move(lookup), paths, flags, mode);
 }
 
-// It only asks, so nothing is recorded.
+// access(2) opens nothing, so no refusal is recorded.
 Result<Response> check_access(Call &call) {
     const Lookup lookup = TRY(look_up_at(call, call.number(2)));
     const int mode = call.number(3) & (lookup.is_directory() ? ~X_OK : ~0);

@@ -44,7 +44,7 @@ Result<long> result_of(std::future<Result<long>> future) {
 
 } // namespace
 
-// Its thread only starts others, which inherit the domain. So one call that waits holds up no other.
+// A domain's thread only starts a thread for each call, which inherits the domain. So a blocked call holds up no other.
 class Domains::Domain {
   public:
     // The calling thread is in the domain.

@@ -30,7 +30,7 @@ class Domains {
   private:
     class Domain;
 
-    // Null for the workload's own.
+    // Null for a task in no nested domain.
     Result<std::shared_ptr<Domain>> domain_of(pid_t task);
     void forget_unused();
 

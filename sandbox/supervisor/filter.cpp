@@ -149,7 +149,7 @@ std::vector<Row> rows_for(const Supervision &wanted) {
     if (!wanted.has_files()) {
         return rows;
     }
-    // Its flags lie in memory, and the kernel hands no O_PATH descriptor from one process to another's call.
+    // The filter cannot read openat2's flags, and SECCOMP_IOCTL_NOTIF_ADDFD passes no O_PATH descriptor.
     rows.push_back({SYS_openat2, SYS_openat2, Block().answer(ENOSYS)});
     for (const int number : {SYS_open_tree, SYS_fsopen, SYS_fspick, SYS_mount_setattr}) {
         rows.push_back({number, number, Block().answer(EPERM)});

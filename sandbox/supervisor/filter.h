@@ -1,4 +1,4 @@
-// The seccomp filter that hands calls to the supervisor, and refuses those that would pass it by.
+// The seccomp filter that hands calls to the supervisor, and refuses those that would bypass it.
 #pragma once
 
 #include "sandbox/plan/plan.h"

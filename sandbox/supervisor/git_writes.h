@@ -1,5 +1,5 @@
-// The files that git must write inside the sandbox, and that the workload must never have open: it gets a file in
-// memory in their place, and the supervisor writes the real one.
+// The files that git must write inside the sandbox, and that the workload must never have open: it gets a memfd in
+// their place, and the supervisor writes the real file.
 #pragma once
 
 #include "sandbox/checkout/git_guard.h"
@@ -16,7 +16,7 @@ class GitWrites {
     // For a call that is about to be made.
     policy::Verdict check(const policy::Question &question);
 
-    // Makes the missing file, and returns its stand-in. None if it is an ordinary file, or the guard's to refuse.
+    // Creates the missing file, and returns its memfd. None for an ordinary file, or one that the guard will refuse.
     Result<std::optional<os::Fd>> create(Call &call, const Lookup &lookup, const std::string &path, mode_t mode);
 
     [[nodiscard]] bool is_own_lock(const Lookup &lookup, const std::string &path) const;

@@ -41,7 +41,7 @@ pid_t number_in(std::string_view name) {
     return std::from_chars(name.begin(), name.end(), number).ptr == name.end() ? number : 0;
 }
 
-// The kernel spells no path longer than a page, so above that each name is sought in its directory.
+// readlink(2) gives no path longer than a page, so beyond that each name is searched for in its directory.
 Result<std::string> real_path(const os::Fd &fd) {
     auto path = read_link(own_descriptors(), name_of(fd).c_str());
     std::string beneath;
@@ -62,8 +62,8 @@ Result<std::string> real_path(const os::Fd &fd) {
     return TRY(std::move(path)) + beneath;
 }
 
-// The kernel lets a process into its own directory of /proc, and Landlock lets the supervisor into every domain of the
-// workload's.
+// Refuses the supervisor's own directories in /proc, and those of processes that the task may not trace: the kernel and
+// Landlock would let the supervisor into both.
 Result<> refuse_other_process(const Call &call, const std::string &path, const os::Fd &fd, bool needs_tracing) {
     for (std::string_view part = path; part.size() > 1; part = parent_of(part)) {
         const pid_t number = number_in(bulkhead::name_of(part));
@@ -75,7 +75,7 @@ Result<> refuse_other_process(const Call &call, const std::string &path, const o
     return process == 0 || call.state.domains.may_trace(call.task.id(), process) ? Result<>() : error(EACCES);
 }
 
-// A mount that has left its namespace has paths that start at its own top, and so may look like any other's.
+// A detached mount's paths start at its own root, and so may look like paths of any other mount.
 Result<> refuse_foreign_mount(const os::Fd &fd, const std::string &path) {
     if (struct stat found{}; lstat(path.c_str(), &found) == 0 && is_same(found, TRY(status_of(fd)))) {
         return {};
@@ -226,7 +226,7 @@ class PathWalk {
 
     const Call &call_;
     Last last_;
-    os::Fd root_; // only once some process has changed its own
+    os::Fd root_; // only after some process has called chroot(2)
     Lookup lookup_;
     std::vector<std::string> names_; // the last is next
     int links_ = 0;

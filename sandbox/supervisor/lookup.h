@@ -14,7 +14,7 @@ struct Lookup {
     os::Fd file; // O_PATH. None if the name is missing
     struct stat status{};
     bool has_slash = false;          // at the path's end
-    bool is_in_own_namespace = true; // every mount on the way is one of the supervisor's namespace
+    bool is_in_own_namespace = true; // every mount crossed is in the supervisor's namespace
     bool is_via_proc = false;        // the same text would lead the supervisor elsewhere
 
     [[nodiscard]] bool is_directory() const { return file && S_ISDIR(status.st_mode); }

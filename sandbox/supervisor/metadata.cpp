@@ -99,7 +99,7 @@ bool is_gits_own_chmod(const Call &call, const Lookup &lookup, const std::string
     return git != nullptr && git->may_change_mode(lookup, path, static_cast<mode_t>(call.arguments[3]));
 }
 
-// Each makes, copies or removes a name with no path, or changes a file for good through any descriptor of it.
+// These ioctls make, copy or remove a name with no path, or change a file permanently through any descriptor of it.
 bool bypasses_rules(uint32_t magic, uint32_t request) {
     switch (request & 0xffff) {
     case BH_COMMAND(BH_BTRFS, 14): // BTRFS_IOC_SUBVOL_CREATE
@@ -111,7 +111,7 @@ bool bypasses_rules(uint32_t magic, uint32_t request) {
     }
 }
 
-// Of the argument of those that change a file through a descriptor that is not open for writing, or else 0.
+// The argument's size for an ioctl that changes a file through a read-only descriptor, or else 0.
 size_t size_of_attributes(uint32_t request) {
     switch (request & 0xffff) {
     case BH_COMMAND('f', 2): // FS_IOC_SETFLAGS
@@ -150,7 +150,7 @@ Result<Response> change_metadata(Call &call) {
     return Response{TRY(call.perform([&, &make = change] { return make(lookup); }))};
 }
 
-// Those of other namespaces, such as ACLs, say no more than stat(2) does.
+// Only user.* is checked. Other attributes, such as ACLs, reveal no more than stat(2) does.
 Result<Response> get_xattr(Call &call) {
     const std::string name = TRY(xattr_name(call));
     const Lookup lookup = TRY(look_up_at(call, call.number(2)));

@@ -15,7 +15,7 @@ struct Name {
     std::string path; // empty for `.`, `..` and `/`, on which the kernel refuses every such call
 };
 
-// By the directory and the path that are those arguments.
+// Arguments `index` and `index + 1` are the directory and the path.
 Result<Name> look_up_name(const Call &call, size_t index) {
     Name name{TRY(look_up(call, call.number(index), TRY(call.task.text(call.arguments.at(index + 1))), Last::name))};
     if (name.lookup.has_own_name()) {

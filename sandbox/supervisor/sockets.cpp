@@ -47,7 +47,7 @@ int try_connecting(const os::Fd &file, int type) {
     return connect(probe.get(), address.get(), address.size) == 0 ? 0 : errno;
 }
 
-// The workload may have put another's socket at the name since. Its own does not listen yet.
+// The name may lead to another's socket by now. A probe tells them apart, since the new socket does not listen yet.
 void record_own_socket(const Call &call, const os::Fd &socket, const Lookup &lookup) {
     os::Fd file(openat(lookup.directory.get(), lookup.name.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC));
     const int type = option_of(socket, SO_TYPE);

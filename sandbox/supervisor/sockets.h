@@ -15,7 +15,7 @@ class OwnSockets {
     // By the socket's file, or by its abstract name.
     static std::string key_of(const struct stat &file);
 
-    // `file` is held so that no other socket's gets its number.
+    // `file` is held open so that its inode number is not reused.
     void add(std::string key, const os::Fd &socket, os::Fd file = {});
     // Once the socket is closed, someone outside may take the name.
     bool is_open(const std::string &key);

@@ -54,7 +54,7 @@ std::vector<supervisor::InheritedFile> inherited_files() {
     return files;
 }
 
-// Whoever reads the workload's output must see its end, and a stray write must reach no file.
+// The reader of the workload's output must see EOF, and a stray write to descriptors 0 to 2 must reach no file.
 void close_all_but(const std::set<int> &kept) {
     unsigned first = 0;
     for (const int fd : kept) {

@@ -1,9 +1,9 @@
-// The supervisor keeps, without the agent, what Landlock and mounts cannot: narrower rules and patterns, for names that
-// appear later too.
+// The supervisor enforces, without the agent, what Landlock and mounts cannot: narrower rules and patterns, for names
+// that appear later too.
 //
 // It is a process beside the workload, in the same mounts and under Landlock's rules for the sandbox. The workload is
-// under one more layer, which leaves it no right to write in the supervised trees and no way into the supervisor. A
-// seccomp filter hands its calls on files over. The supervisor asks the decision, and makes each call itself. Should it
+// under one more layer, which leaves it no right to write in the supervised trees and no way to trace the supervisor. A
+// seccomp filter hands its calls on files over. The supervisor calls decide(), and makes each call itself. Should it
 // die, those calls fail with ENOSYS.
 #pragma once
 

@@ -39,7 +39,7 @@ class Task {
     // Each gives an O_PATH descriptor.
     Result<os::Fd> root() const;
     Result<os::Fd> open_path(int fd) const; // which may be AT_FDCWD
-    // The very file that it has open.
+    // A duplicate of the task's descriptor, by pidfd_getfd(2).
     Result<os::Fd> descriptor(int fd) const;
 
   private:

@@ -45,7 +45,7 @@ void VerdictCache::gather_names() {
     }
 }
 
-// The decision itself knows some names that start with a dot: those of snapshots, and of deleted files on NFS.
+// decide() itself treats some names with a leading dot specially: those of snapshots, and of deleted files on NFS.
 bool VerdictCache::is_plain(std::string_view name) const {
     const std::string text(name);
     return !name.empty() && !name.starts_with('.') && !names_.contains(name) &&

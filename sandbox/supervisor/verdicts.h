@@ -1,4 +1,4 @@
-// Asks the decision, and remembers what it allows. The rules never change, so neither does the verdict for a path.
+// Caches what decide() allows. The rules never change, so neither does the verdict for a path.
 #pragma once
 
 #include "policy/decision/decide.h"

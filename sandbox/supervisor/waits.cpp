@@ -66,7 +66,7 @@ int BlockingCalls::error_for(Wait &wait, int listener) {
     if ((field("SigPnd") & unblocked) != 0 || (is_shared && field("Threads") == 1)) {
         return restart_after_handler;
     }
-    // The kernel has chosen one thread for it. If that were another, it would have taken the signal by now.
+    // The kernel picks one thread for a process-wide signal. Any other thread would have taken it by now.
     wait.polls_with_signal = is_shared ? wait.polls_with_signal + 1 : 0;
     return wait.polls_with_signal > 2 ? EINTR : 0;
 }

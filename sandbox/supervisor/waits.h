@@ -1,5 +1,5 @@
-// The calls that may wait for ever, as the opening of a FIFO or a connect(2) does. The task sleeps through all but
-// fatal signals meanwhile, so the supervisor looks for those, and gives the call up as the kernel would.
+// The calls that may block for ever, such as opening a FIFO or connect(2). Meanwhile the task sleeps through all but
+// fatal signals, so the supervisor polls for pending signals, and interrupts the call as the kernel would.
 #pragma once
 
 #include "base/fd.h"
@@ -24,7 +24,7 @@ class BlockingCalls {
     struct Wait {
         uint64_t call;
         pid_t task, performer;
-        int polls_with_signal = 0; // in a row, at which its process had a signal
+        int polls_with_signal = 0; // consecutive
         int error = 0;
     };
 

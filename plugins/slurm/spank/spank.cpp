@@ -55,7 +55,7 @@ Result<std::chrono::seconds> timeout_of(std::span<char *> arguments) {
     return timeout;
 }
 
-// An error with a code may pass: the agent or slurmctld may be restarting.
+// Retries an error that has a code, since the agent or slurmctld may be restarting.
 template <typename Ask> auto retry_until(steady_clock::time_point deadline, Ask ask) {
     auto answer = ask();
     if (!answer && answer.error().code != 0) {
@@ -77,7 +77,7 @@ int load_job(job_info_msg_t **answer, uint32_t job) {
     return slurm_load_job(answer, id, SHOW_ALL | SHOW_LOCAL);
 }
 
-// From slurmctld, since the job's environment is its user's.
+// Asks slurmctld, since the user controls the job's environment.
 Result<std::string> account_of(uint32_t job) {
     job_info_msg_t *answer = nullptr;
     if (load_job(&answer, job) != SLURM_SUCCESS) {
