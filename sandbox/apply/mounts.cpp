@@ -150,9 +150,8 @@ class Mounter {
     std::set<std::string> passable_;
 };
 
-} // namespace
-
-Result<> apply_mounts(const std::vector<policy::View> &views, const MountPlan &plan) {
+// Every source is cloned before any target is mounted over.
+Result<> mount_views(const std::vector<policy::View> &views) {
     std::vector<os::Fd> trees;
     trees.reserve(views.size());
     for (const policy::View &view : views) {
@@ -163,6 +162,13 @@ Result<> apply_mounts(const std::vector<policy::View> &views, const MountPlan &p
             return fail("{}: {}", views[index].origin, attached.error().message);
         }
     }
+    return {};
+}
+
+} // namespace
+
+Result<> apply_mounts(const std::vector<policy::View> &views, const MountPlan &plan) {
+    TRY(mount_views(views));
     return Mounter(plan).run();
 }
 

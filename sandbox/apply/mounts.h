@@ -5,7 +5,6 @@
 
 namespace bulkhead::sandbox {
 
-// Mounts the views first. Every view's source is opened before any target is mounted over.
 Result<> apply_mounts(const std::vector<policy::View> &views, const MountPlan &plan);
 
 } // namespace bulkhead::sandbox
