@@ -3,12 +3,10 @@
 #include "base/text.h"
 #include "policy/decision/patterns.h"
 #include "policy/decision/presets.h"
-#include "sandbox/apply/fd_rules.h"
 #include "sandbox/apply/inheritance.h"
 #include "sandbox/apply/landlock.h"
 #include "sandbox/apply/mounts.h"
 #include "sandbox/apply/terminals.h"
-#include "sandbox/checkout/git_index.h"
 #include "sandbox/supervisor/supervisor.h"
 
 #include <sys/resource.h>
@@ -42,11 +40,12 @@ Result<> prepare_files(const Plan &plan) {
         return {};
     }
     const Checkout &checkout = plan.spec.git->checkout;
-    if ((plan.rights_at(checkout.own + "/index") & BH_WRITE) != 0) {
+    if (plan.can_write(checkout.git_dir + "/index")) {
         remove_old_placeholder(checkout);
         if (const policy::RuleSet &rules = plan.confinement.sandboxes.back();
             std::ranges::count(*plan.host.own, policy::Kind::deny, &policy::Entry::kind) != 0) {
-            refresh_index(checkout, [&](const std::string &path) { return rights_with_patterns(rules, path) == 0; });
+            refresh_index(checkout.top, checkout.git_dir,
+                          [&](const std::string &path) { return rights_with_patterns(rules, path) == 0; });
         }
     }
     return {};
@@ -64,40 +63,58 @@ Result<> add_own_filesystems(const Plan &plan, std::vector<std::string> &notes) 
             TRY(mount_own_terminals());
         }
     }
-    return copy_ssh_settings([&](const std::string &path) { return (plan.rights_at(path) & BH_READ) != 0; });
+    return copy_ssh_config(plan);
 }
 
 Result<> mount_all(const Plan &plan, std::vector<std::string> &notes) {
-    TRY(mount_views(plan.host.views));
-    TRY(apply_mounts(plan.mounts));
+    TRY(apply_mounts(plan.host.views, plan.mounts));
     if (plan.enforces && !plan.host.layers.bpf) {
         TRY(add_own_filesystems(plan, notes));
     }
-    return enter_again(plan.spec.directory, plan.mounts, plan.host.views, notes);
+    return reenter_directory(plan, notes);
 }
 
-void set_variables(const Plan &plan, std::vector<std::string> &notes) {
-    const std::string &project = plan.host.project.name;
-    project.empty() ? unsetenv("BULKHEAD_PROJECT") : setenv("BULKHEAD_PROJECT", project.c_str(), 1);
-    if (plan.spec.options.is_job_step || !plan.enforces) {
-        return;
+struct MountRoot {
+    std::string path;
+    os::Fd fd;
+};
+using MountRoots = std::map<uint64_t, MountRoot>; // by mount id
+
+Result<const MountRoot *> root_of_mount(const std::string &path, MountRoots &roots) {
+    auto [fd, beneath] = TRY(os::open_nearest(path));
+    std::string reached = path;
+    for (size_t count = beneath.size(); count > 0; count--) {
+        reached.resize(parent_of(reached).size());
     }
-    const auto can_write = [&](const std::string &path) { return (plan.rights_at(path) & BH_WRITE) != 0; };
-    std::ranges::move(mend_directory_variables(plan.subject.mounts, can_write), std::back_inserter(notes));
-    if (plan.spec.git) {
-        redirect_caches(plan.subject.mounts, can_write);
+    struct statx status{};
+    if (statx(fd.get(), "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, 0, &status) != 0) {
+        return fail_errno("cannot find the mount of {}", quote(path));
     }
-    let_git_pass_covers(plan.mounts);
+    if (roots.contains(status.stx_mnt_id)) {
+        return &roots.at(status.stx_mnt_id);
+    }
+    if (reached != "/" && (status.stx_attributes & STATX_ATTR_MOUNT_ROOT) == 0) {
+        return root_of_mount(std::string(parent_of(reached)), roots);
+    }
+    return &(roots[status.stx_mnt_id] = {std::move(reached), std::move(fd)});
 }
 
+// The agent takes each rule as a descriptor of its mount's root, and the names beneath that root.
 Result<> bind_through_agent(const Plan &plan, api::Client &agent) {
     const Spec &spec = plan.spec;
     const policy::RuleSet &private_directories = plan.confinement.mounts.private_directories;
-    HeldRules held;
+    MountRoots roots;
+    std::vector<api::FdRule> rules;
     for (const auto &[path, rule] : spec.has_rules ? plan.confinement.sandboxes.back() : private_directories) {
-        TRY(held.add(path, rule, private_directories.contains(path)));
+        const std::string place(policy::place_of(path));
+        const MountRoot &root = *TRY(root_of_mount(place, roots));
+        if (!is_within(place, root.path)) {
+            return fail("the mount of {} has moved; try again", quote(place));
+        }
+        rules.push_back({root.fd.get(), split(std::string_view(place).substr(root.path.size()), '/'), rule.rights,
+                         rule.is_protected, rule.origin, private_directories.contains(path), path, rule.from_preset});
     }
-    TRY(agent.call(api::ConfineRequest{spec.options.project, spec.options.session, spec.has_rules, held.rules(),
+    TRY(agent.call(api::ConfineRequest{spec.options.project, spec.options.session, spec.has_rules, std::move(rules),
                                        plan.confinement.mounts,
                                        spec.policy.filesystem.includes(policy::containers_preset)}));
     return {};
@@ -107,16 +124,9 @@ Result<std::vector<os::Fd>> rulesets_of(const Plan &plan, const std::vector<poli
     std::vector<os::Fd> rulesets;
     rulesets.reserve(layers.size());
     for (const policy::RuleSet &rules : layers) {
-        rulesets.push_back(TRY(landlock_ruleset(plan.host.layers.landlock_abi, rules, plan.closed)));
+        rulesets.push_back(TRY(landlock_ruleset(plan.host.layers.landlock_abi, rules, plan.scopes)));
     }
     return rulesets;
-}
-
-Result<> enter_all(const std::vector<os::Fd> &rulesets) {
-    for (const os::Fd &ruleset : rulesets) {
-        TRY(landlock_restrict(ruleset));
-    }
-    return {};
 }
 
 Result<> confine(const Plan &plan, api::Client *agent, Record record, std::vector<std::string> &notes) {
@@ -127,24 +137,24 @@ Result<> confine(const Plan &plan, api::Client *agent, Record record, std::vecto
     set_variables(plan, notes);
     const bool is_supervised = plan.supervision.is_needed();
     TRY(is_supervised ? forbid_new_privileges() : drop_privileges());
-    // Opened before the binding, which would record a look at a partitioned directory.
+    // Built before the agent binds the cgroup, or opening a partitioned directory would be recorded as a denial.
     const std::vector<os::Fd> shared = TRY(rulesets_of(plan, plan.landlock));
-    const std::vector<os::Fd> workloads = TRY(rulesets_of(plan, plan.workloads_landlock));
+    const std::vector<os::Fd> workload_only = TRY(rulesets_of(plan, plan.workload_landlock));
     if (agent != nullptr) {
         TRY(bind_through_agent(plan, *agent));
     }
     record.begin(agent != nullptr, plan.supervision.has_files());
-    TRY(enter_all(shared));
+    TRY(landlock_restrict(shared));
     if (agent == nullptr && plan.enforces) {
-        TRY(forbid_typing());
+        TRY(block_tty_injection());
     }
     if (!is_supervised) {
         return {};
     }
-    const Supervisor supervisor = TRY(Supervisor::start(plan, std::move(record)));
+    const os::Fd channel = TRY(start_supervisor(plan, std::move(record)));
     TRY(drop_privileges());
-    TRY(enter_all(workloads));
-    return supervisor.take_over();
+    TRY(landlock_restrict(workload_only));
+    return hand_over_calls(plan.supervision, channel);
 }
 
 } // namespace

@@ -6,8 +6,6 @@
 #include <linux/landlock.h>
 #include <sys/syscall.h>
 
-#include <algorithm>
-
 namespace bulkhead::sandbox {
 namespace {
 
@@ -17,14 +15,14 @@ constexpr uint64_t resolve_unix = 1U << 16; // ABI 9
 constexpr uint64_t file_access =
     LANDLOCK_ACCESS_FS_EXECUTE | LANDLOCK_ACCESS_FS_WRITE_FILE | LANDLOCK_ACCESS_FS_READ_FILE | truncate | resolve_unix;
 
-uint64_t handled_access(int abi, Closed closed) {
-    return (refer - 1) | (abi >= 2 ? refer : 0) | (abi >= 3 ? truncate : 0) | (closed.sockets ? resolve_unix : 0);
+uint64_t handled_access(int abi, LandlockScopes scopes) {
+    return (refer - 1) | (abi >= 2 ? refer : 0) | (abi >= 3 ? truncate : 0) | (scopes.sockets ? resolve_unix : 0);
 }
 
-os::Fd new_ruleset(uint64_t handled, Closed closed) {
+os::Fd new_ruleset(uint64_t handled, LandlockScopes scopes) {
     const struct {
         uint64_t files, network, scopes;
-    } attributes{handled, 0, (closed.abstract_sockets ? 1U : 0U) | (closed.signals ? 2U : 0U)};
+    } attributes{handled, 0, (scopes.abstract_sockets ? 1U : 0U) | (scopes.signals ? 2U : 0U)};
     const size_t size = attributes.scopes != 0 ? sizeof(attributes) : sizeof(attributes.files);
     return os::Fd(static_cast<int>(syscall(SYS_landlock_create_ruleset, &attributes, size, 0)));
 }
@@ -46,7 +44,7 @@ bool add_rule(const os::Fd &ruleset, int fd, uint64_t access) {
            syscall(SYS_landlock_add_rule, ruleset.get(), LANDLOCK_RULE_PATH_BENEATH, &rule, 0) == 0;
 }
 
-// So that /dev/stdout and its kin can be opened. Pipes and sockets take no rule and need none.
+// So that /dev/stdout and /dev/fd/N can be opened. Pipes and sockets take no rule and need none.
 void add_inherited(const os::Fd &ruleset, uint64_t handled) {
     for (const int fd : os::inherited_descriptors()) {
         const int flags = fcntl(fd, F_GETFL);
@@ -76,17 +74,19 @@ bool landlock_has_scopes(int abi) {
     return abi >= 6 && new_ruleset(refer, {.signals = true, .abstract_sockets = true});
 }
 
-Result<os::Fd> landlock_ruleset(int abi, const policy::RuleSet &rules, Closed closed) {
-    const uint64_t handled = handled_access(abi, closed);
-    os::Fd ruleset = new_ruleset(handled, closed);
+Result<os::Fd> landlock_ruleset(int abi, const policy::RuleSet &rules, LandlockScopes scopes) {
+    const uint64_t handled = handled_access(abi, scopes);
+    os::Fd ruleset = new_ruleset(handled, scopes);
     if (!ruleset) {
         return fail_errno("cannot make a Landlock ruleset");
     }
     for (const auto &[path, rule] : rules) {
         const uint64_t access = policy::is_pattern(path) ? 0 : access_for(rule.rights) & handled;
+        if (access == 0) {
+            continue;
+        }
         // A path that this user cannot reach is one that the command cannot use.
-        const auto fd = access == 0 ? Result<os::Fd>(fail("")) : os::open_resolved(path);
-        if (fd && !add_rule(ruleset, fd->get(), access)) {
+        if (const auto fd = os::open_resolved(path); fd && !add_rule(ruleset, fd->get(), access)) {
             return fail_errno("{}: Landlock refuses {}", rule.origin, quote(path));
         }
     }
@@ -94,9 +94,12 @@ Result<os::Fd> landlock_ruleset(int abi, const policy::RuleSet &rules, Closed cl
     return ruleset;
 }
 
-Result<> landlock_restrict(const os::Fd &ruleset) {
-    if (syscall(SYS_landlock_restrict_self, ruleset.get(), 0) != 0) {
-        return errno == E2BIG ? fail("Landlock rulesets nest at most 16 deep") : fail_errno("cannot apply Landlock");
+Result<> landlock_restrict(const std::vector<os::Fd> &rulesets) {
+    for (const os::Fd &ruleset : rulesets) {
+        if (syscall(SYS_landlock_restrict_self, ruleset.get(), 0) != 0) {
+            return errno == E2BIG ? fail("Landlock rulesets nest at most 16 deep")
+                                  : fail_errno("cannot apply Landlock");
+        }
     }
     return {};
 }

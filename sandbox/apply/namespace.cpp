@@ -28,15 +28,15 @@ Result<> enter_user_namespace() {
     if (unshare(CLONE_NEWUSER | CLONE_NEWNS) != 0) {
         return fail_errno("cannot make a user namespace");
     }
-    // After a change of user the maps belong to root, unless the process is dumpable. That also lets
-    // the new user trace it, and a probe shares the flag with its parent, so it is put back at once.
+    // After a change of user, uid_map and gid_map belong to root unless the process is dumpable. That flag also lets
+    // the new user trace it, and a probing child shares it with its parent, so it is restored at once.
     prctl(PR_SET_DUMPABLE, 1);
     const auto mapped = map_to_self(uid, gid);
     prctl(PR_SET_DUMPABLE, was_dumpable);
-    return mapped ? keep_launchers_privileges() : mapped;
+    return mapped ? keep_launcher_capabilities() : mapped;
 }
 
-Result<> enter_at_once() {
+Result<> unshare_mounts() {
     if (unshare(CLONE_NEWNS) != 0) {
         TRY(enter_user_namespace());
     }
@@ -99,8 +99,9 @@ Failure namespace_failure(int code) {
         return fail("cannot make a mount namespace, since the sysctl user.max_user_namespaces or "
                     "user.max_mnt_namespaces is reached; root can raise it with sysctl -w");
     }
-    return fail("{}; it takes Linux 5.12, root or user namespaces, and no sandbox around it",
-                fail_with(code, "cannot make a mount namespace").value().message);
+    return fail(
+        "cannot make a mount namespace: {}; it takes Linux 5.12, root or user namespaces, and no sandbox around it",
+        errno_text(code));
 }
 
 } // namespace
@@ -116,16 +117,18 @@ std::string apparmor_profile() {
 }
 
 Result<> enter_mount_namespace() {
-    const auto tried = is_restricted() ? try_mount_namespace() : Result<>();
-    const auto entered = tried ? enter_at_once() : tried;
-    return !tried || entered ? entered : namespace_failure(entered.error().code);
+    if (is_restricted()) {
+        TRY(try_mount_namespace());
+    }
+    const auto entered = unshare_mounts();
+    return entered ? entered : namespace_failure(entered.error().code);
 }
 
-// A child tries, since there is no way back from a user namespace. It shares this memory, which is
-// cheaper than a copy, and sends no SIGCHLD, which a caller may have left ignored.
+// A child tries, since a process cannot leave a user namespace. The child shares this memory, which is cheaper than a
+// copy, and sends no SIGCHLD, which a caller may have left ignored.
 Result<> try_mount_namespace() {
     const auto attempt = [](void *answer) {
-        const auto entered = enter_at_once();
+        const auto entered = unshare_mounts();
         const auto made = entered ? new_tmpfs("0", 0) : Failure(entered.error());
         *static_cast<int *>(answer) = made ? 0 : made.error().code;
         return 0;
@@ -143,7 +146,7 @@ Result<> try_mount_namespace() {
 
 Result<os::Fd> clone_tree(const os::Fd &place, uint64_t attributes) {
     os::Fd tree(open_tree(place.get(), "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE | AT_EMPTY_PATH));
-    // What is mounted on a tree that was narrowed must not arrive later without the narrowing.
+    // Private propagation, or a mount that arrived later would lack the attributes.
     mount_attr change{.attr_set = attributes, .propagation = attributes != 0 ? uint64_t{MS_PRIVATE} : 0};
     if (!tree || mount_setattr(tree.get(), "", AT_RECURSIVE | AT_EMPTY_PATH, &change, sizeof(change)) != 0) {
         return fail_errno("cannot copy a mount");

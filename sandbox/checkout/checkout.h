@@ -2,7 +2,7 @@
 #pragma once
 
 #include "policy/decision/rules.h"
-#include "sandbox/checkout/git_config.h"
+#include "sandbox/checkout/git.h"
 
 #include <sys/types.h>
 
@@ -20,14 +20,14 @@ struct Checkout {
     std::string top; // empty if there is none
     std::string home;
     GitConfig global;
-    std::string own, common; // its git directory, and the one that its worktrees share
+    std::string git_dir, common_dir; // GIT_DIR, and GIT_COMMON_DIR, which all its worktrees share
 };
 
 // What git outside would run or obey in a checkout as it is now.
 struct GitFiles {
     std::set<std::string> paths;
     std::set<std::string> relative_hooks; // values of core.hooksPath, which hold for each worktree
-    std::vector<std::string> unknown;     // why there may be more
+    std::vector<std::string> unknown;     // why `paths` may be incomplete
 };
 
 // `rules` tell the worktrees that the workload may write from the others.
@@ -39,7 +39,7 @@ struct GitRules {
     policy::RuleSet listed;       // the sandbox's rules without those below
     std::set<std::string> exempt; // what read_write names by itself stays writable
     policy::Entries entries;
-    policy::Entries unsupervised; // more of them, where no supervisor keeps the GitGuard
+    policy::Entries unsupervised; // added where no supervisor runs the GitGuard
     std::vector<std::string> notes;
 };
 

@@ -5,8 +5,7 @@
 #include "policy/decision/patterns.h"
 #include "sandbox/host/matches.h"
 #include "sandbox/host/snapshots.h"
-#include "sandbox/host/sockets.h"
-#include "sandbox/host/views.h"
+#include "sandbox/plan/rules.h"
 #include "sandbox/spec/home.h"
 
 #include <sys/stat.h>
@@ -19,19 +18,17 @@ namespace {
 using policy::Entries;
 using policy::Entry;
 using policy::Kind;
-using policy::Mode;
 
 void append(auto &list, const auto &more) {
     list.insert(list.end(), more.begin(), more.end());
 }
 
-// A mode covers only the project's rules. What then remains of them is its private directories and, where the mounts
-// keep rule 1, its shares.
+// `audit` and `ownership` relax only the project's rules. Of those, keeps the private directories and, where mounts
+// enforce rule 1, the shares.
 void drop_unenforced_rules(Host &host) {
     api::ProjectInfo &project = host.project;
-    const bool hides_roots = !host.layers.bpf && project.mode != Mode::audit;
     std::erase_if(project.entries, [&](const Entry &entry) {
-        const auto root = hides_roots ? host.owners.root_of(policy::place_of(entry.path)) : std::nullopt;
+        const auto root = host.hides_roots() ? host.owners.root_of(policy::place_of(entry.path)) : std::nullopt;
         return entry.kind != Kind::private_tmp && !(root && root->is_foreign_to(project.name));
     });
     const std::string origin = "mode: " + mode_name(project.mode);
@@ -77,8 +74,48 @@ Result<> hide_stalled_roots(const Spec &spec, Host &host) {
     return {};
 }
 
+// Empty if the path is missing.
+Result<std::string> real_path(const std::string &path, const site::OnDisk &on_disk, const policy::RuleSet &rules,
+                              const std::string &origin, Gaps &gaps) {
+    const site::Resolved place = site::resolve(path, on_disk);
+    if (const std::string *link = site::replaceable_link(place, rules)) {
+        return fail("{}: {} leads through the symlink {}, which a workload may replace", origin, quote(path),
+                    quote(*link));
+    }
+    if (place.error == ENOENT) {
+        gaps.push_back(
+            {GapKind::unavailable, fmt::format("{}: {} does not exist; the view is skipped", origin, quote(path))});
+        return "";
+    }
+    if (place.error != 0 || place.path == "/") {
+        return fail_with(place.error != 0 ? place.error : EINVAL, "{}: a view cannot use {}", origin, quote(path));
+    }
+    return place.path;
+}
+
+// The views with their symlinks followed, in the order of mounting: outer targets first. One whose source or target
+// is missing is left out, and named in `gaps`.
+Result<std::vector<policy::View>> resolve_views(std::vector<policy::View> views, const policy::RuleSet &project_rules,
+                                                Gaps &gaps) {
+    std::ranges::stable_sort(views, {}, &policy::View::target);
+    std::vector<policy::View> resolved;
+    const auto behind_earlier = [&](const std::string &path) { return behind_views(path, resolved); };
+    for (policy::View &view : views) {
+        view.source = TRY(real_path(view.source, site::as_written, project_rules, view.origin, gaps));
+        if (view.source.empty()) {
+            continue;
+        }
+        view.target =
+            TRY(real_path(view.target, behind_earlier, rules_in_views(project_rules, resolved), view.origin, gaps));
+        if (!view.target.empty()) {
+            resolved.push_back(std::move(view));
+        }
+    }
+    return resolved;
+}
+
 // Takes the missing paths of --rw out of the entries, and returns them as they will be once they are made.
-Entries set_aside_missing(const Spec &spec, const site::OnDisk &on_disk, Entries &entries, Host &host) {
+Entries extract_missing(const Spec &spec, const site::OnDisk &on_disk, Entries &entries, Host &host) {
     Entries missing;
     std::erase_if(entries, [&](const Entry &entry) {
         const auto wanted = entry.kind == Kind::read_write ? spec.to_make.find(entry.path) : spec.to_make.end();
@@ -96,8 +133,8 @@ Entries set_aside_missing(const Spec &spec, const site::OnDisk &on_disk, Entries
     return missing;
 }
 
-// The owner of a directory can open it again, so one that an earlier run has closed proves nothing about what it holds.
-void name_unreachable_rules(const Entries &entries, const site::OnDisk &on_disk, Host &host) {
+// Reports a gap for a rule beneath an unsearchable directory of the user's own, since the workload could chmod that.
+void report_unreachable_rules(const Entries &entries, const site::OnDisk &on_disk, Host &host) {
     std::optional<policy::RuleSet> rules;
     for (const Entry &entry : entries) {
         if (entry.kind != Kind::deny && entry.kind != Kind::no_execute && entry.kind != Kind::no_write) {
@@ -132,17 +169,17 @@ Result<> resolve_own_rules(const Spec &spec, const site::OnDisk &on_disk, Host &
     if (!host.project.caller_is_bound) { // or else each directory that is refused would be a denial
         append(entries, targets_of_denied_links(entries, spec.directory, on_disk));
     }
-    const Entries missing = set_aside_missing(spec, on_disk, entries, host);
+    const Entries missing = extract_missing(spec, on_disk, entries, host);
     auto resolved =
         TRY(site::resolve_for_sandbox(entries, spec.policy.hard_requirement && !spec.options.is_preview, on_disk));
     append(host.notes, resolved.notes);
     append(resolved.entries, missing);
     host.own = std::move(resolved.entries);
-    name_unreachable_rules(entries, on_disk, host);
+    report_unreachable_rules(entries, on_disk, host);
     return {};
 }
 
-// As rules that deny them. One in each directory will do to find out whether that can be reached.
+// Other projects' roots, as deny rules. One in each parent directory is enough to test whether that can be searched.
 Entries some_foreign_roots(const Host &host) {
     Entries entries;
     std::set<std::string_view> directories;
@@ -158,12 +195,34 @@ Entries some_foreign_roots(const Host &host) {
     return entries;
 }
 
-// What the agent would find out by itself.
+// The real paths of the Unix sockets that exist now. Landlock ignores sockets before ABI 9, so mounts mask them.
+std::vector<std::string> named_sockets(bool only_datagram) {
+    constexpr size_t type_field = 4;
+    std::set<std::string> names;
+    if (const char *agent = getenv("SSH_AUTH_SOCK"); agent != nullptr && !only_datagram) {
+        names.insert(agent); // which may be another network namespace's
+    }
+    for (const std::string &line : split(os::read_file("/proc/net/unix").value_or(""), '\n')) {
+        if (const size_t start = line.find_first_of("/@"); start != std::string::npos && line[start - 1] == ' ') {
+            const std::vector<std::string> fields = split(line.substr(0, start), ' ');
+            if (!only_datagram || (fields.size() > type_field && fields[type_field] == "0002")) {
+                names.insert(line.substr(start));
+            }
+        }
+    }
+    std::vector<std::string> sockets;
+    for (const std::string &name : names) {
+        if (std::string path = name.starts_with('/') ? site::resolve(name).path : "/"; type_on_disk(path) == S_IFSOCK) {
+            sockets.push_back(std::move(path));
+        }
+    }
+    return sockets;
+}
+
+// Gathers what the agent would otherwise track itself.
 Result<> survey_without_agent(const Spec &spec, const site::OnDisk &on_disk, Host &host) {
     const Layers &layers = host.layers;
     const api::ProjectInfo &project = host.project;
-    const bool enforces = spec.has_rules || project.is_enforced();
-    const bool hides_roots = project.mode != Mode::audit;
     host.mounts = policy::Mounts(TRY(os::read_mounts()));
     host.inherits_directory = std::ranges::any_of(os::inherited_descriptors(), os::is_directory);
     if (layers.mounts && !layers.supervisor) {
@@ -172,24 +231,25 @@ Result<> survey_without_agent(const Spec &spec, const site::OnDisk &on_disk, Hos
             host.own_matches = with_matches(*host.own, host.owners, project.name, on_disk);
         }
     }
-    if (hides_roots) {
-        name_unreachable_rules(some_foreign_roots(host), site::as_written, host);
+    if (host.hides_roots()) {
+        report_unreachable_rules(some_foreign_roots(host), site::as_written, host);
         hide_snapshots_of_roots(host.owners, project.name);
     }
-    if (!enforces) {
+    if (!spec.has_rules && !project.is_enforced()) {
         return {};
     }
-    name_unreachable_rules(project.entries, site::as_written, host);
+    report_unreachable_rules(project.entries, site::as_written, host);
     TRY(hide_snapshots_of_denied(host.owners, host.project_matches.value_or(project.entries), {}));
     TRY(hide_snapshots_of_denied(host.owners, host.own_matches.value_or(host.own.value_or(Entries())), host.views));
     // access(2) knows nothing of Landlock, and git stops where it then cannot open one of these.
     for (const std::string &file : global_git_files(own_home())) {
-        host.to_cover.emplace(site::resolve(file, on_disk).path, BH_READ);
+        host.to_mask.emplace(site::resolve(file, on_disk).path, BH_READ);
     }
     if (layers.landlock_abi < abi_with_sockets) {
-        for (const std::string &path : named_sockets(layers.supervisor ? Sockets::datagram : Sockets::all)) {
-            host.to_cover.emplace(path, BH_CONNECT);
-            host.to_cover.emplace(through_views(path, host.views), BH_CONNECT);
+        // The supervisor sees each connect(2), but a datagram socket takes messages without one.
+        for (const std::string &path : named_sockets(/*only_datagram=*/layers.supervisor)) {
+            host.to_mask.emplace(path, BH_CONNECT);
+            host.to_mask.emplace(through_views(path, host.views), BH_CONNECT);
         }
     }
     return {};

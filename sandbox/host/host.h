@@ -1,13 +1,11 @@
-// All that a plan needs to know of this machine. Finding it out changes nothing.
+// All that a plan needs to know of this machine. Gathering it changes nothing.
 #pragma once
 
 #include "sandbox/host/layers.h"
 #include "sandbox/plan/gaps.h"
+#include "sandbox/plan/mount_plan.h"
 
 namespace bulkhead::sandbox {
-
-// For a path as the sandbox will see it: its S_IFMT bits, with S_IXUSR for a program, or 0 if it cannot be reached.
-using TypeOf = std::function<mode_t(const std::string &path)>;
 
 struct Host {
     Layers layers;
@@ -17,13 +15,16 @@ struct Host {
     std::vector<policy::View> views;
     std::optional<policy::Entries> own; // the sandbox's rules, without symlinks
     PathMap<bool> to_make;              // those of Spec::to_make that are missing
-    // Where no supervisor can run: the same two with a rule for each match in place of the patterns.
+    // Where no supervisor can run: `project.entries` and `own`, with a rule for each match in place of the patterns.
     std::optional<policy::Entries> project_matches, own_matches;
-    PathMap<bh_right> to_cover; // as in MountGoals
+    PathMap<bh_right> to_mask; // as in MountInputs
     bool inherits_directory = false;
     TypeOf type_of;
     Gaps gaps;
     std::vector<std::string> notes;
+
+    // Whether the launcher, and not the agent, hides other projects' roots.
+    [[nodiscard]] bool hides_roots() const { return !layers.bpf && project.mode != policy::Mode::audit; }
 };
 
 // Call it as the user that the command will run as.

@@ -5,7 +5,7 @@
 #include "policy/decision/exposure.h"
 #include "policy/decision/patterns.h"
 #include "sandbox/host/snapshots.h"
-#include "sandbox/plan/draft.h"
+#include "sandbox/plan/rules.h"
 #include "sandbox/plan/supervision.h"
 
 #include <algorithm>
@@ -21,40 +21,42 @@ void add_new(auto &list, const auto &more) {
                          [&](const auto &item) { return std::ranges::count(list, item) == 0; });
 }
 
-bool hides_roots(const Host &host) {
-    return !host.layers.bpf && host.project.mode != policy::Mode::audit;
+policy::Node node_without_roots(const Host &host) {
+    return {empty_node().owners, host.mounts, empty_node().agent_files};
 }
 
-Draft draft_of(const Plan &plan, const api::ProjectInfo &project, const std::optional<Entries> &own) {
+SandboxRules rules_of(const Plan &plan, const api::ProjectInfo &project, const std::optional<Entries> &own) {
     return {project, !plan.spec.options.project.empty() && !project.caller_is_nested, plan.host.views, own,
-            plan.host.to_cover};
+            plan.host.to_mask};
 }
 
-MountPlan mounts_for(const Plan &plan, const Draft &draft) {
+MountPlan mounts_for(const Plan &plan, const SandboxRules &sandbox_rules) {
     const Host &host = plan.host;
     const policy::Node node = plan.node();
-    const policy::Node unowned{bare_node().owners, host.mounts, bare_node().agent_files};
+    const policy::Node unowned = node_without_roots(host);
     const bool enforces = !host.layers.bpf && plan.enforces;
     if (!host.layers.mounts && !enforces) {
         return {};
     }
     const policy::Node *without_roots = enforces ? &unowned : nullptr;
-    return draft.plan_mounts(hides_roots(host) ? &node : without_roots, {host.layers.mounts, host.layers.supervisor},
-                             host.type_of);
+    return sandbox_rules.plan_mounts(host.hides_roots() ? &node : without_roots,
+                                     {host.layers.mounts, host.layers.supervisor}, host.type_of);
 }
 
-// Landlock with this refuses no file. It still keeps a workload from its mounts, and from going through another
-// process.
+// A ruleset that refuses no file. Landlock then still keeps the workload from changing its mounts, and from reaching
+// files through another process.
 RuleSet everything() {
     return {{"/", {policy::read_write_rights, "mode: ownership"}}};
 }
 
-std::vector<RuleSet> landlock_for(const Plan &plan, const Draft &draft, const PathMap<unsigned> &rights) {
+std::vector<RuleSet> landlock_for(const Plan &plan, const SandboxRules &sandbox_rules,
+                                  const PathMap<unsigned> &rights) {
     const Host &host = plan.host;
-    if (host.layers.landlock_abi == 0 || (!plan.enforces && !hides_roots(host))) {
+    if (host.layers.landlock_abi == 0 || (!plan.enforces && !host.hides_roots())) {
         return {};
     }
-    std::vector<RuleSet> sets = plan.enforces ? draft.landlock_sets(plan.confinement) : std::vector{everything()};
+    std::vector<RuleSet> sets =
+        plan.enforces ? sandbox_rules.landlock_sets(plan.confinement) : std::vector{everything()};
     for (RuleSet &rules : sets) {
         // A rule holds for its files by any path, and Landlock goes only by the directories that a path passes.
         for (const std::string &point : host.layers.bpf ? std::vector<std::string>() : host.mounts.points()) {
@@ -80,8 +82,8 @@ std::vector<RuleSet> landlock_for(const Plan &plan, const Draft &draft, const Pa
     return sets;
 }
 
-// Beside the agent, sockets are its to judge. Landlock also stops the signals that fcntl(2) asks for.
-Closed ways_to_close(const Plan &plan) {
+// With the agent, the BPF programs check sockets. Landlock also stops the signals that fcntl(2) asks for.
+LandlockScopes scopes_for(const Plan &plan) {
     const Layers &layers = plan.host.layers;
     return {.signals = plan.enforces && layers.has_scopes && (!layers.bpf || plan.spec.has_rules),
             .abstract_sockets = plan.enforces && layers.has_scopes && !layers.bpf,
@@ -98,7 +100,7 @@ Gaps gaps_of(const Plan &plan, const Supervision &wanted) {
     const Host &host = plan.host;
     const Layers &layers = host.layers;
     Gaps gaps = plan.enforces ? gaps_of_layers(layers) : Gaps();
-    if (hides_roots(host) && !layers.mounts && has_foreign_roots(host)) {
+    if (host.hides_roots() && !layers.mounts && has_foreign_roots(host)) {
         gaps.push_back({GapKind::mounts, "other projects' roots show, and may be open where they lie in a granted tree",
                         plan.enforces ? "" : layers.no_mounts});
     }
@@ -144,13 +146,13 @@ std::vector<std::string> notes_of(const Plan &plan) {
     return notes;
 }
 
-// As the agent would.
+// Refuses a rule that points into another project's root, as the agent would.
 Result<> refuse_foreign_rules(const Plan &plan) {
     const Host &host = plan.host;
-    if (!hides_roots(host) || !host.own || !host.owners.is_protected("/")) { // the last: there is no root at all
+    if (!host.hides_roots() || !host.own || !host.owners.is_protected("/")) { // the last: there is no root at all
         return {};
     }
-    const policy::Subject subject = draft_of(plan, host.project, std::nullopt).subject(host.mounts);
+    const policy::Subject subject = rules_of(plan, host.project, std::nullopt).subject(host.mounts);
     for (const policy::Entry &entry : *host.own) {
         if (entry.from_preset || entry.kind == policy::Kind::deny || policy::is_pattern(entry.path)) {
             continue;
@@ -163,11 +165,10 @@ Result<> refuse_foreign_rules(const Plan &plan) {
     return {};
 }
 
-// One that is denied, or that a private one hides. Slurm has chosen a step's, and has its own way with those.
+// Refuses a working directory that is denied, or that a private one hides. Slurm chooses a step's, and handles those.
 Result<> refuse_directory(const Plan &plan) {
     const std::string &directory = plan.spec.directory;
-    const auto hides = [&](const policy::View &view) { return is_within(directory, view.target); };
-    if (directory.empty() || plan.spec.options.is_job_step || std::ranges::any_of(plan.host.views, hides)) {
+    if (directory.empty() || plan.spec.options.is_job_step || plan.starts_in_view()) {
         return {};
     }
     if (const auto *hiding = plan.subject.mounts.private_at(directory);
@@ -175,8 +176,8 @@ Result<> refuse_directory(const Plan &plan) {
         return fail("{0}: the working directory {1} lies in the private {2}; start in another, or add --rw {1}",
                     hiding->second.origin, quote(directory), quote(hiding->first));
     }
-    const policy::Node unowned{bare_node().owners, plan.host.mounts, bare_node().agent_files};
-    const policy::Verdict verdict = decide(unowned, plan.subject, {policy::Action::read, directory});
+    const policy::Verdict verdict =
+        decide(node_without_roots(plan.host), plan.subject, {policy::Action::read, directory});
     if (verdict.reason == BH_DENIED && verdict.is_enforced) {
         return fail("the working directory {} is denied ({}); start in another, or {}", quote(directory),
                     verdict.rules.front(), verdict.remedy);
@@ -187,12 +188,15 @@ Result<> refuse_directory(const Plan &plan) {
 } // namespace
 
 policy::Node Plan::node() const {
-    return {host.owners, host.mounts, bare_node().agent_files};
+    return {host.owners, host.mounts, empty_node().agent_files};
 }
 
 unsigned Plan::rights_at(const std::string &path) const {
-    return decide({bare_node().owners, host.mounts, bare_node().agent_files}, subject, {policy::Action::inspect, path})
-        .standing.rights;
+    return decide(node_without_roots(host), subject, {policy::Action::inspect, path}).standing.rights;
+}
+
+bool Plan::starts_in_view() const {
+    return std::ranges::any_of(host.views, [&](const auto &view) { return is_within(spec.directory, view.target); });
 }
 
 bool Plan::guards_git_at(const std::string &path) const {
@@ -217,7 +221,7 @@ Plan make_plan(Spec spec, Host host) {
     const Layers &layers = plan.host.layers;
     plan.enforces = plan.spec.has_rules || plan.host.project.is_enforced();
 
-    const Draft exact = draft_of(plan, plan.host.project, plan.host.own);
+    const SandboxRules exact = rules_of(plan, plan.host.project, plan.host.own);
     MountPlan mounts = mounts_for(plan, exact);
     const Supervision wanted = supervision_wanted(plan, mounts.narrowed);
 
@@ -225,19 +229,19 @@ Plan make_plan(Spec spec, Host host) {
     api::ProjectInfo matched = plan.host.project;
     matched.entries = plan.host.project_matches.value_or(matched.entries);
     const bool uses_matches = plan.host.project_matches && wanted.has_files();
-    const Draft draft = uses_matches ? draft_of(plan, matched, plan.host.own_matches) : exact;
+    const SandboxRules sandbox_rules = uses_matches ? rules_of(plan, matched, plan.host.own_matches) : exact;
     if (uses_matches) {
-        mounts = mounts_for(plan, draft);
+        mounts = mounts_for(plan, sandbox_rules);
     }
 
     plan.mounts = layers.mounts ? mounts : MountPlan();
-    plan.confinement = draft.confinement(plan.mounts);
-    plan.subject = draft.subject_within(plan.confinement, plan.host.mounts);
-    plan.landlock = landlock_for(plan, draft, mounts.rights);
-    plan.closed = ways_to_close(plan);
+    plan.confinement = sandbox_rules.confinement(plan.mounts);
+    plan.subject = sandbox_rules.subject_within(plan.confinement, plan.host.mounts);
+    plan.landlock = landlock_for(plan, sandbox_rules, mounts.rights);
+    plan.scopes = scopes_for(plan);
     if (layers.supervisor && wanted.is_needed()) {
         plan.supervision = wanted;
-        share_out_landlock(mounts.narrowed, plan);
+        split_landlock_layers(mounts.narrowed, plan);
     }
     plan.gaps = gaps_of(plan, wanted);
     plan.notes = notes_of(plan);

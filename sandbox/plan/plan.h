@@ -2,12 +2,11 @@
 #pragma once
 
 #include "sandbox/host/host.h"
-#include "sandbox/plan/mount_plan.h"
 
 namespace bulkhead::sandbox {
 
-// The ways out that Landlock closes. The kernel must have them.
-struct Closed {
+// What Landlock restricts beside files. Set only those that the kernel supports.
+struct LandlockScopes {
     bool signals = false, abstract_sockets = false, sockets = false;
 };
 
@@ -21,7 +20,7 @@ struct Supervision {
     [[nodiscard]] bool has_files() const { return reads || writes || mappings; }
     [[nodiscard]] bool is_needed() const { return has_files() || connections; }
     [[nodiscard]] bool serves(std::string_view path) const {
-        return nearest(trees, path) != nullptr && !is_kernels_own(path);
+        return nearest(trees, path) != nullptr && !is_kernel_filesystem(path);
     }
 };
 
@@ -33,21 +32,23 @@ struct Plan {
     MountPlan mounts; // empty without that layer
     policy::Confinement confinement;
     policy::Subject subject;
-    std::vector<policy::RuleSet> landlock; // one for each layer, with the rights that the supervisor needs too
-    std::vector<policy::RuleSet> workloads_landlock; // further layers, which the supervisor is outside of
-    Closed closed;
+    std::vector<policy::RuleSet> landlock;          // one for each layer, with the rights that the supervisor needs too
+    std::vector<policy::RuleSet> workload_landlock; // further layers, which the supervisor is outside of
+    LandlockScopes scopes;
     Supervision supervision;
     Gaps gaps;
     std::vector<std::string> notes;
 
     [[nodiscard]] policy::Node node() const;
     [[nodiscard]] unsigned rights_at(const std::string &path) const;
+    [[nodiscard]] bool can_write(const std::string &path) const { return (rights_at(path) & BH_WRITE) != 0; }
+    [[nodiscard]] bool starts_in_view() const;
     [[nodiscard]] bool guards_git_at(const std::string &path) const;
     // As `check` prints them.
     [[nodiscard]] std::vector<std::string> layer_names() const;
 };
 
-// It makes no system call but through Host::type_of.
+// Makes no system call, except through Host::type_of.
 Plan make_plan(Spec spec, Host host);
 
 // Why the command may not start.

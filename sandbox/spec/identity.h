@@ -14,13 +14,13 @@ struct Identity {
 // An empty name keeps the invoking user's. Only root can choose another, and never root's.
 Result<Identity> choose_identity(const std::string &user, const std::string &group);
 
-// The one that a policy asks for. An error names its line.
+// The identity that a policy asks for. An error names the policy's line.
 Result<Identity> identity_of(const policy::SandboxPolicy &policy);
 
 // Of the capabilities only CAP_SYS_ADMIN and CAP_SYS_PTRACE stay, for the mounts and the supervisor. So paths are
 // reached as the command will reach them.
-Result<> assume(const Identity &identity);
-Result<> keep_launchers_privileges();
+Result<> assume_identity(const Identity &identity);
+Result<> keep_launcher_capabilities();
 bool has_ptrace_privilege();
 Result<> keep_only_ptrace_privilege();
 

@@ -1,6 +1,5 @@
 #include "sandbox/supervisor/filter.h"
 
-#include "sandbox/plan/plan.h"
 #include "sandbox/supervisor/syscalls.h"
 
 #include <linux/audit.h>
@@ -51,11 +50,11 @@ class Block {
 
   private:
     void load(const Argument &argument, size_t offset = 0) { // half of it, on a little-endian machine
-        const auto place =
+        const auto position =
             static_cast<uint32_t>(offsetof(seccomp_data, args) + sizeof(uint64_t) * argument.index + offset);
         program_.push_back(argument.index < 0
                                ? sock_filter BPF_STMT(BPF_LD | BPF_IMM, static_cast<uint32_t>(argument.constant))
-                               : sock_filter BPF_STMT(BPF_LD | BPF_W | BPF_ABS, place));
+                               : sock_filter BPF_STMT(BPF_LD | BPF_W | BPF_ABS, position));
     }
 
     Block &test(const Argument &argument, uint32_t bits, bool allows_if_set) {
@@ -150,7 +149,7 @@ std::vector<Row> rows_for(const Supervision &wanted) {
     if (!wanted.has_files()) {
         return rows;
     }
-    // Its flags lie in memory, and the kernel hands no O_PATH descriptor from one process to another's call.
+    // The filter cannot read openat2's flags, and SECCOMP_IOCTL_NOTIF_ADDFD passes no O_PATH descriptor.
     rows.push_back({SYS_openat2, SYS_openat2, Block().answer(ENOSYS)});
     for (const int number : {SYS_open_tree, SYS_fsopen, SYS_fspick, SYS_mount_setattr}) {
         rows.push_back({number, number, Block().answer(EPERM)});

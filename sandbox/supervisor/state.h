@@ -5,7 +5,7 @@
 #include "sandbox/record.h"
 #include "sandbox/supervisor/domains.h"
 #include "sandbox/supervisor/git_writes.h"
-#include "sandbox/supervisor/own_sockets.h"
+#include "sandbox/supervisor/sockets.h"
 #include "sandbox/supervisor/verdicts.h"
 #include "sandbox/supervisor/waits.h"
 
@@ -30,13 +30,16 @@ struct State {
     std::mutex change_mutex;
     std::optional<GitWrites> git; // under that mutex
 
-    Verdicts verdicts{plan};
+    VerdictCache verdicts{plan};
     std::atomic<bool> has_seen_chroot = false;
     Domains domains;
     OwnSockets sockets;
-    Waits waits;
+    BlockingCalls waits;
 
     [[nodiscard]] unsigned inherited_rights(const struct stat &status) const;
 };
+
+// Answers the workload's calls until its last process has ended.
+void serve(State &state);
 
 } // namespace bulkhead::sandbox::supervisor

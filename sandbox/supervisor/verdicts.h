@@ -1,4 +1,4 @@
-// Asks the decision, and remembers what it allows. The rules never change, so neither does the verdict for a path.
+// Caches what decide() allows. The rules never change, so neither does the verdict for a path.
 #pragma once
 
 #include "policy/decision/decide.h"
@@ -9,9 +9,9 @@
 
 namespace bulkhead::sandbox::supervisor {
 
-class Verdicts {
+class VerdictCache {
   public:
-    explicit Verdicts(const Plan &plan) : plan_(plan) {}
+    explicit VerdictCache(const Plan &plan) : plan_(plan) {}
 
     // A refusal only if it is enforced.
     policy::Verdict ask(const policy::Question &question);
