@@ -6,7 +6,6 @@
 #include "agent/kernel/enforcement.h"
 #include "agent/metrics/endpoint.h"
 #include "agent/recorder.h"
-#include "agent/server/launch_log.h"
 #include "agent/server/manual_bindings.h"
 #include "agent/server/policy_queries.h"
 #include "agent/server/rate_limiter.h"
@@ -15,7 +14,6 @@
 #include "agent/workloads/jobs.h"
 #include "agent/workloads/pods.h"
 #include "agent/workloads/runtime.h"
-#include "agent/workloads/sweeper.h"
 
 namespace bulkhead::daemon {
 

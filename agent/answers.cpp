@@ -1,6 +1,5 @@
 #include "agent/agent.h"
 #include "agent/server/edits.h"
-#include "agent/server/own_denials.h"
 #include "plugins/kubernetes/gate.h"
 
 namespace bulkhead::daemon {
@@ -106,8 +105,8 @@ struct Agent::Answers {
 
     Result<Reply> operator()(const DenialsRequest &request) const {
         agent.recorder_.catch_up(std::chrono::milliseconds(requester.is_administrator() ? 2000 : 20));
-        return TRY(own_denials(requester, request.after, denials::store_path(agent.options_.paths.state_directory),
-                               agent.registry_, agent.cgroups_));
+        return TRY(agent.workload_queries_.own_denials(requester, request.after,
+                                                       denials::store_path(agent.options_.paths.state_directory)));
     }
 };
 

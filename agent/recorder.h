@@ -2,7 +2,7 @@
 // slow reader must not stall the agent.
 #pragma once
 
-#include "agent/kernel/denials.h"
+#include "agent/kernel/monitoring.h"
 #include "agent/metrics/health.h"
 #include "denials/store.h"
 

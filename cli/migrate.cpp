@@ -1,14 +1,117 @@
+// `migrate` copies sessions into a directory for each project, and `verify` checks the result.
+#include "migrate/migrate.h"
+#include "base/fd.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/config_change.h"
-#include "cli/migration.h"
+#include "cli/folders.h"
 #include "cli/output.h"
+#include "config/files.h"
+#include "migrate/hard_links.h"
+#include "migrate/ownership.h"
+#include "migrate/projects.h"
 #include "migrate/similar_names.h"
+#include "migrate/survey.h"
 
 #include <nlohmann/json.hpp>
 
+#include <condition_variable>
+#include <thread>
+
 namespace bulkhead::cli {
 namespace {
+
+using Lines = std::vector<std::string>;
+
+struct Migration {
+    Folders folders;
+    std::string source, target, map;
+    int64_t threads = 8;
+    bool json = false;
+
+    Option add_options(Command &command); // returns --from, which needs the others
+};
+
+// The map and the config folder, and the plan that follows from them.
+struct Planned {
+    migrate::SessionMap map;
+    policy::ConfigFiles files;
+    policy::Config config;
+    site::Site site;
+    migrate::Plan plan;
+};
+
+Result<migrate::SessionMap> read_map(const Migration &migration) {
+    const os::Fd file = migration.map == "-" ? os::Fd(dup(STDIN_FILENO)) : TRY(os::open_file(migration.map, O_RDONLY));
+    const auto text = os::read_all(file.get(), migrate::max_map_size);
+    if (!text) {
+        return fail_with(text.error().code, "cannot read {}", quote(migration.map));
+    }
+    return migrate::parse_map(*text, migration.map, [&](const std::string &session) {
+        return migrate::Entry{AT_FDCWD, migration.source + "/sessions/" + session}.status().has_value();
+    });
+}
+
+Option Migration::add_options(Command &command) {
+    Option from = command.text("--from", source, "DIR", "The shared volume, which holds sessions/");
+    const Option to = command.text("--to", target, "DIR", "Holds a directory for each project").needs(from);
+    from.needs(command.text("--map", map, "FILE", "A CSV of session_id,project_id").needs(to));
+    command.number("--jobs", threads, "N", "Sessions at a time [8]").between(1, 256);
+    return from;
+}
+
+Result<Planned> read_plan(const Migration &migration) {
+    Planned planned{TRY(read_map(migration))};
+    const std::string directory = migration.folders.config();
+    planned.files =
+        std::filesystem::exists(directory) ? TRY(config::read_config_files(directory)) : policy::ConfigFiles{directory};
+    planned.config = TRY(config::parse_config(planned.files));
+    planned.site = TRY(site::resolve_site(planned.config));
+    planned.plan = TRY(migrate::make_plan(migration.source, migration.target, planned.map, planned.site));
+    if (const migrate::Plan &plan = planned.plan; !plan.missing.empty()) {
+        notice(fmt::format("{} mapped sessions are not in {}, such as {}", plan.missing.size(), quote(plan.source()),
+                           quote(plan.missing.front())));
+    }
+    return planned;
+}
+
+// Runs the work under a progress bar, on a terminal.
+Result<Lines> with_bar(const Migration &migration, const migrate::Plan &plan, migrate::Progress &progress,
+                       const char *activity, const std::function<Result<Lines>(const migrate::Work &)> &run) {
+    const auto draw = [&](const std::stop_token &stop) {
+        constexpr size_t width = 30;
+        std::mutex mutex;
+        std::unique_lock lock(mutex);
+        std::condition_variable_any stopped;
+        for (bool is_last = false; !is_last;) {
+            is_last =
+                stopped.wait_for(lock, stop, std::chrono::milliseconds(200), [&] { return stop.stop_requested(); });
+            const std::string bar = fmt::format(
+                "\r[{:<{}}] {}/{} sessions {}{}{}", std::string(width * progress.sessions / plan.sessions.size(), '#'),
+                width, progress.sessions.load(), plan.sessions.size(), activity,
+                progress.bytes == 0 ? "" : fmt::format(", {} MiB", progress.bytes >> 20), is_last ? "\n" : "");
+            static_cast<void>(os::write_all(STDERR_FILENO, bar));
+        }
+    };
+    const bool has_bar = isatty(STDERR_FILENO) == 1 && !plan.sessions.empty();
+    const std::jthread drawer = has_bar ? std::jthread(draw) : std::jthread();
+    return run({plan, static_cast<unsigned>(migration.threads), progress});
+}
+
+// One sentence for each place where the plan would give a project files that are not its own.
+Result<Lines> find_conflicts(const Migration &migration, const Planned &planned) {
+    Lines conflicts;
+    for (const auto &[description, taker] : TRY(find_foreign_trees(planned.plan, planned.site))) {
+        conflicts.push_back(fmt::format("{}, and the map gives it to {}", description, taker));
+    }
+    // The search for links would go through those trees, and take their files for the session's.
+    if (!conflicts.empty()) {
+        return conflicts;
+    }
+    migrate::Progress progress;
+    return with_bar(migration, planned.plan, progress, "searched",
+                    [&](const migrate::Work &work) { return find_foreign_links(work, planned.site); });
+}
 
 struct MigrateOptions : Migration {
     bool is_dry_run = false, accepts_map = false;
@@ -117,6 +220,37 @@ int migrate_sessions(const MigrateOptions &options) {
     return success;
 }
 
+Result<Lines> verify_migration(const Migration &migration) {
+    const Planned planned = TRY(read_plan(migration));
+    const Lines conflicts = TRY(find_conflicts(migration, planned));
+    migrate::Progress progress;
+    Lines problems = TRY(with_bar(migration, planned.plan, progress, "compared", migrate::compare_sessions));
+    std::ranges::copy(conflicts, std::back_inserter(problems));
+    std::ranges::move(TRY(compare_projects(planned.plan, planned.files)), std::back_inserter(problems));
+    return problems;
+}
+
+Result<Lines> verify_site(const Migration &migration) {
+    const policy::Config config = TRY(config::load_config(migration.folders.config()));
+    if (config.projects.empty()) {
+        return fail("{} defines no project, so there is nothing to verify", quote(migration.folders.config()));
+    }
+    return migrate::survey_site(TRY(site::resolve_site(config)));
+}
+
+int verify(const Migration &migration) {
+    const auto problems = migration.map.empty() ? verify_site(migration) : verify_migration(migration);
+    if (!problems) {
+        return report(problems.error(), bad_input);
+    }
+    if (migration.json) {
+        print_json({{"passed", problems->empty()}, {"problems", *problems}});
+    } else {
+        fmt::print("{}\n", problems->empty() ? "passed" : joined(*problems, "\n"));
+    }
+    return problems->empty() ? success : failure;
+}
+
 } // namespace
 
 void add_migrate(Command &program) {
@@ -127,6 +261,14 @@ void add_migrate(Command &program) {
     command.flag("--dry-run", options.is_dry_run, "Check and print the plan, and change nothing");
     command.flag("--accept-map", options.accepts_map, "Go on with a map that looks damaged");
     options.add_options(command).required();
+}
+
+void add_verify(Command &program) {
+    auto [command, migration] = program.add(
+        "verify", verify, "Compare a migration with its source or, with no map, search the projects' roots");
+    command.json(migration.json);
+    migration.folders.add_config_option(command);
+    migration.add_options(command);
 }
 
 } // namespace bulkhead::cli

@@ -1,4 +1,4 @@
-// The running kernel's description of its own types and functions. For this folder's sources only.
+// The running kernel's BTF, and the checks of the programs against it. For this folder's sources only.
 #pragma once
 
 #include "base/result.h"
@@ -9,6 +9,8 @@
 #include <optional>
 #include <unordered_map>
 #include <vector>
+
+struct bulkhead_bpf;
 
 namespace bulkhead::kernel {
 
@@ -36,5 +38,16 @@ class KernelTypes {
     std::unordered_map<std::string_view, const btf_type *> structures_, functions_;
     std::unordered_map<std::string_view, int64_t> constants_;
 };
+
+// Whether a program in that section can attach. False if the kernel lacks a function that not all have. An error if it
+// lacks another, or if the arguments are not those that the program reads.
+Result<bool> check_attachment(const KernelTypes &kernel, std::string_view section);
+
+// The kernel's hooks on files, inodes and paths that no program attaches to, and that are not known to need none.
+Result<std::vector<std::string>> find_unknown_hooks(const KernelTypes &kernel);
+
+// Checks the kernel's fields and constants that the programs use, before they load: libbpf finds a field's offset, but
+// trusts its size, and leaves a missing one to the verifier. The object's own relocations list every such field.
+Result<> check_fields(const KernelTypes &kernel, const bulkhead_bpf &skeleton);
 
 } // namespace bulkhead::kernel

@@ -10,6 +10,14 @@ template <typename T> Result<T> advised(Result<T> result) {
     return result ? std::move(result) : Failure(api::with_advice(result.error()));
 }
 
+Result<api::KernelFeatures> test_private_copy() {
+    auto cgroups = TRY(os::MountedCgroups::find(TRY(os::read_mounts())));
+    Programs programs = TRY(Programs::load({}));
+    TRY(programs.attach());
+    TRY(self_test(programs, *TRY(open_edges(programs)), cgroups, "/dev/shm"));
+    return programs.features();
+}
+
 } // namespace
 
 Result<std::unique_ptr<Enforcement>> Enforcement::prepare(bool conceal) {
@@ -33,6 +41,10 @@ Result<> Enforcement::load(bool conceal) {
 Result<> Enforcement::attach(os::Cgroups &cgroups) {
     TRY(advised(programs_.attach()));
     return advised(self_test(programs_, *edges_, cgroups, pins_.directory()));
+}
+
+Result<api::KernelFeatures> try_enforcing() {
+    return advised(test_private_copy());
 }
 
 } // namespace bulkhead::kernel

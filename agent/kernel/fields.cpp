@@ -1,4 +1,4 @@
-#include "agent/kernel/fields.h"
+#include "agent/kernel/btf.h"
 
 #include "agent/kernel/skeleton.h"
 #include "base/text.h"

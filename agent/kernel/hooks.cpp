@@ -1,4 +1,4 @@
-#include "agent/kernel/hooks.h"
+#include "agent/kernel/btf.h"
 
 #include "base/text.h"
 

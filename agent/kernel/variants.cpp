@@ -1,5 +1,4 @@
-#include "agent/kernel/fields.h"
-#include "agent/kernel/hooks.h"
+#include "agent/kernel/btf.h"
 #include "agent/kernel/skeleton.h"
 
 #include <sys/random.h>

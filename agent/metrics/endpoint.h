@@ -1,10 +1,21 @@
-// Serves /metrics, /livez, /healthz and /readyz.
+// Serves /metrics, /livez, /healthz and /readyz. Each scrape reads the kernel's counters, so a full ring loses no
+// count.
 #pragma once
 
-#include "agent/metrics/families.h"
+#include "agent/kernel/programs.h"
+#include "agent/maps/maps.h"
+#include "agent/maps/registry.h"
+#include "agent/metrics/health.h"
 #include "http/server.h"
 
 namespace bulkhead::metrics {
+
+struct Sources {
+    const kernel::Programs &programs;
+    const maps::Bindings &bindings;
+    const maps::Registry &registry;
+    const Health &health;
+};
 
 class Endpoint {
   public:

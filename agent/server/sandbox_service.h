@@ -32,4 +32,17 @@ class SandboxService {
     Sandboxes &sandboxes_;
 };
 
+// Repeats in the agent's log what launchers tell their users. Any user can write here, so it is rate-limited.
+class LaunchLog {
+  public:
+    explicit LaunchLog(Notice notice) : notice_(std::move(notice)) {}
+
+    void add(const Caller &caller, std::string_view line);
+
+  private:
+    Notice notice_;
+    std::chrono::steady_clock::time_point window_end_;
+    std::map<uid_t, unsigned> lines_in_window_;
+};
+
 } // namespace bulkhead::daemon

@@ -2,6 +2,8 @@
 
 #include "base/processes.h"
 #include "base/text.h"
+#include "denials/denial_json.h"
+#include "denials/store.h"
 #include "policy/decision/explain.h"
 
 #include <algorithm>
@@ -114,6 +116,32 @@ Result<> WorkloadQueries::freeze(const Requester &requester, const api::FreezeRe
         return fail("only root may freeze what is not the caller's own sandbox");
     }
     return os::write_file("cgroup.freeze", request.is_frozen ? "1" : "0", bound.cgroup.fd.get());
+}
+
+Result<api::DenialPage> WorkloadQueries::own_denials(const Requester &requester, int64_t after,
+                                                     const std::string &store) const {
+    constexpr int64_t rows_per_page = 2000; // rows searched, so that no caller blocks the loop for long
+    const maps::Peer &peer = requester.peer;
+    api::DenialPage page{.reached = after};
+    if (after < 0 || after > INT64_MAX - rows_per_page) {
+        return page;
+    }
+    // Cgroup ids start again with each boot.
+    const denials::Filter filter{.since = peer.is_confined() ? denials::time_since_boot(0) : denials::Time()};
+    const uint64_t cgroup = peer.has(BH_OUTER_CGROUP)
+                                ? holder_of(registry_, cgroups_, TRY(cgroups_.of_process(requester.caller.pid)))
+                                : peer.cgroup;
+    const auto add = [&](denials::Denial denial) {
+        if (peer.is_confined() ? denial.cgroup == cgroup : denial.uid == requester.caller.credentials.uid) {
+            denial.owner_project.clear();
+            // With the cgroup, by which `denials --last` tells one sandbox's from another's.
+            page.lines.push_back(denials::json_line(denial).insert(1, fmt::format(R"("cgroup":{},)", denial.cgroup)));
+        }
+    };
+    after = std::max(after, TRY(denials::first_stored_id(store)) - 1);
+    page.reached = TRY(denials::read_store(store, filter, {after, after + rows_per_page}, add));
+    page.is_last = page.reached < after + rows_per_page;
+    return page;
 }
 
 } // namespace bulkhead::daemon

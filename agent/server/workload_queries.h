@@ -1,4 +1,4 @@
-// Answers `ps` and `kill`. They find the processes themselves, since that takes time which the loop does not have.
+// Answers `ps`, `kill` and `denials`. The commands find the processes themselves, which would block the agent's loop.
 #pragma once
 
 #include "agent/server/permissions.h"
@@ -15,6 +15,8 @@ class WorkloadQueries {
     [[nodiscard]] api::WorkloadList list(const Requester &requester, const api::WorkloadsRequest &request) const;
     Result<api::Verdicts> judge(const Requester &requester, const api::VerdictsRequest &request) const;
     Result<> freeze(const Requester &requester, const api::FreezeRequest &request) const;
+    // For a caller who cannot read the store: one page with ids above `after`, of a workload's cgroup or a user's uid.
+    Result<api::DenialPage> own_denials(const Requester &requester, int64_t after, const std::string &store) const;
 
   private:
     struct Bound {

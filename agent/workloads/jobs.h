@@ -3,6 +3,7 @@
 #pragma once
 
 #include "agent/projects/configuration.h"
+#include "agent/workloads/sandboxes.h"
 #include "agent/workloads/scheduled.h"
 #include "api/protocol.h"
 
@@ -37,5 +38,20 @@ bool is_job_cgroup(std::string_view path);
 
 // What a launcher in the job needs to know of it.
 void describe_job(const maps::Workload &step, api::ProjectInfo &info);
+
+// Slurm gives up on removing a job's cgroups while a sandbox's cgroup is among them. This removes them, for such jobs
+// alone: any other job's cgroups are left to Slurm, even while they are empty.
+class Sweeper {
+  public:
+    Sweeper(os::Cgroups &cgroups, Sandboxes &sandboxes, const ScheduledWorkloads &scheduled);
+
+    void on_tick();
+
+  private:
+    void sweep(const std::string &job);
+
+    os::Cgroups &cgroups_;
+    std::set<std::string> jobs_; // the cgroups of those that have held a sandbox
+};
 
 } // namespace bulkhead::daemon

@@ -1,6 +1,6 @@
 #include "agent/workloads/pods.h"
 
-#include "agent/workloads/container_grants.h"
+#include "agent/workloads/container_rules.h"
 #include "base/storage.h"
 #include "base/text.h"
 

@@ -6,7 +6,6 @@
 #include "agent/server/sandbox_service.h"
 #include "agent/workloads/jobs.h"
 #include "agent/workloads/pods.h"
-#include "agent/workloads/sweeper.h"
 #include "tests/unit/fake_kernel.h"
 #include "tests/unit/helpers.h"
 

@@ -35,7 +35,7 @@ TEST(Pods, HaveEachContainerOneNameBeneathThem) {
 TEST(Pods, OwnAMountByWhereItsFilesLiveAndNotByItsMountPoint) {
     const std::vector<os::Mount> node = {{"0:50", "/", "/kubelet/pods/a-b/volumes/kubernetes.io~secret/s", "tmpfs"},
                                          {"0:51", "/", "/srv/volume", "tmpfs"}};
-    const auto is_own = [&](const os::Mount &mount) { return is_pods_own(mount, pod_in(""), node); };
+    const auto is_own = [&](const os::Mount &mount) { return daemon::is_pods_own(mount, pod_in(""), node); };
     EXPECT_TRUE(is_own({"0:50", "/..1/key", "/key", "tmpfs"}));
     EXPECT_TRUE(is_own({"0:52", "/", "/dev", "tmpfs"}));
     EXPECT_TRUE(is_own({"8:1", "/pods/a-b/volumes/kubernetes.io~empty-dir/e", "/e", "ext4"}));
@@ -46,8 +46,8 @@ TEST(Pods, OwnAMountByWhereItsFilesLiveAndNotByItsMountPoint) {
 
 TEST(Pods, OwnTheVolumesOfTheirImages) {
     const os::Mount volume{"8:1", "/containerd/io.containerd.grpc.v1.cri/containers/c1/volumes/f00", "/db", "ext4"};
-    EXPECT_TRUE(is_pods_own(volume, pod_in(""), {}, "c1"));
-    EXPECT_FALSE(is_pods_own(volume, pod_in(""), {}, "c2"));
+    EXPECT_TRUE(daemon::is_pods_own(volume, pod_in(""), {}, "c1"));
+    EXPECT_FALSE(daemon::is_pods_own(volume, pod_in(""), {}, "c2"));
 }
 
 TEST(Gate, AdmitsOnlyEarlyNamespacesUntilTheAgentEnforces) {

@@ -1,4 +1,4 @@
-// What the programs hand back: exact counts, and events for as long as the ring has room.
+// What the agent reads back from the programs: exact counts, events while the ring has room, and how full the maps are.
 #pragma once
 
 #include "agent/kernel/programs.h"
@@ -36,5 +36,13 @@ class EventReader {
     int map_ = -1;
     std::unique_ptr<ring_buffer, void (*)(ring_buffer *)> ring_ = {nullptr, nullptr};
 };
+
+struct MapUse {
+    const char *name;
+    size_t entries, capacity;
+};
+
+// Safe from any thread. The map of edges is too large to count each time, so the caller knows.
+std::vector<MapUse> map_use(const Programs &programs, size_t projects, size_t edges);
 
 } // namespace bulkhead::kernel

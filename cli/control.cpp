@@ -1,3 +1,4 @@
+// `bind`, `unbind` and `reload`, which each send the agent one order.
 #include "api/client.h"
 #include "cli/commands.h"
 #include "cli/output.h"
@@ -5,6 +6,14 @@
 
 namespace bulkhead::cli {
 namespace {
+
+int bind(const api::BindRequest &request) {
+    return status_of(ask(request));
+}
+
+int unbind(const api::UnbindRequest &request) {
+    return status_of(ask(request));
+}
 
 struct ReloadOptions {
     bool only_changes = false;
@@ -20,6 +29,17 @@ int reload(const ReloadOptions &options) {
 }
 
 } // namespace
+
+void add_bind(Command &program) {
+    auto [command, request] = program.add("bind", bind, "Tie a cgroup to a project");
+    command.text("--project", request.project, "NAME", "The project").required();
+    command.text("cgroup", request.cgroup, "CGROUP", "As in /proc/PID/cgroup").required();
+}
+
+void add_unbind(Command &program) {
+    auto [command, request] = program.add("unbind", unbind, "Release a cgroup from its project");
+    command.text("cgroup", request.cgroup, "CGROUP", "As in /proc/PID/cgroup").required();
+}
 
 void add_reload(Command &program) {
     auto [command, options] = program.add("reload", reload, "Have the agent read the config folder now");
