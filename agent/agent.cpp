@@ -38,8 +38,7 @@ static std::string judge_state_directory(const std::string &directory) {
     const os::Mount mount = os::mount_at(os::read_mounts().value_or(std::vector<os::Mount>()),
                                          os::with_io_timeout(site::real_path, directory));
     return os::is_remote(mount) ? fmt::format("the state directory {} is on {}, which is unsafe: the denial store may "
-                                              "be damaged, and the agent hangs "
-                                              "with the server; put it on a local disk",
+                                              "be damaged, and the agent hangs with the server; put it on a local disk",
                                               quote(directory), quote(mount.type))
                                 : "";
 }
@@ -199,7 +198,9 @@ Result<> run(const Options &options, const policy::Settings &settings) {
     }
     const os::Fd signals = TRY(catch_signals());
     os::allow_many_descriptors();
-    TRY(options.nri_socket.empty() ? Result<>() : kubernetes::join_node_namespaces());
+    if (!options.nri_socket.empty()) {
+        TRY(kubernetes::join_node_namespaces());
+    }
     auto cgroups = TRY(os::MountedCgroups::find(TRY(os::read_mounts())));
     const auto enforcement = TRY(kernel::Enforcement::prepare(settings.conceal));
     Agent agent(options, settings, cgroups, *enforcement);

@@ -24,8 +24,9 @@ struct Agent::Answers {
     }
 
     Result<Reply> operator()(const DetachRequest & /*request*/) const {
-        const std::string &gate = agent.options_.gate_directory;
-        TRY(gate.empty() ? Result<>() : kubernetes::remove_gate(gate));
+        if (const std::string &gate = agent.options_.gate_directory; !gate.empty()) {
+            TRY(kubernetes::remove_gate(gate));
+        }
         agent.is_detached_ = true; // even if only in part
         TRY(agent.kernel_.detach());
         return Done();

@@ -49,9 +49,8 @@ Result<Judge> for_project(const AuthorizeOptions &options, const std::string &na
 
 // The agent has the folder in memory, so its answer costs the same however many projects there are. It tells only root
 // and the project's members.
-Result<Judge> through_agent(const AuthorizeOptions &options, const std::string &name) {
-    const api::ProjectInfo info =
-        TRY(agent_follows(options.folders.config()) ? ask(api::ProjectRequest{name}) : fail(""));
+Result<Judge> through_agent(const std::string &name) {
+    const api::ProjectInfo info = TRY(ask(api::ProjectRequest{name}));
     return Judge{name, info.object_prefixes, info.contested_prefixes,
                  [name](const policy::Inquiry &inquiry) { return ask(api::AuthorizeRequest{inquiry, name}); }};
 }
@@ -65,8 +64,12 @@ Result<Judge> look_up(const AuthorizeOptions &options) {
     if (name.empty()) {
         return fail("authorize needs --project, or BULKHEAD_PROJECT");
     }
-    auto judge = through_agent(options, name);
-    return judge ? judge : for_project(options, name);
+    if (agent_follows(options.folders.config())) {
+        if (auto judge = through_agent(name)) {
+            return judge;
+        }
+    }
+    return for_project(options, name);
 }
 
 Result<policy::Explanation> explain(const Judge &judge, const std::string &target, bool is_write) {
@@ -92,7 +95,7 @@ int authorize(const AuthorizeOptions &options) {
     if (!judge) {
         return report(judge.error(), bad_input);
     }
-    auto refused = nlohmann::ordered_json::array();
+    auto refused = Json::array();
     for (const std::string &target : options.targets) {
         const auto verdict = target.empty() ? fail("a path is empty") : explain(*judge, target, options.is_write);
         if (!verdict) {

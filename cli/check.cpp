@@ -27,7 +27,6 @@ struct CheckOptions {
     bool json = false;
 };
 
-using Json = nlohmann::ordered_json;
 using Facts = std::vector<std::pair<std::string, std::string>>;
 
 // One sandbox policy, one project, one file of hidden roots, or the agent's settings.
@@ -195,7 +194,7 @@ Json as_json(const Section &section) {
 
 void print(const Section &section) {
     fmt::print("{} {}\n", section.kind, quote(section.name));
-    std::vector<std::vector<std::string>> rows;
+    Rows rows;
     for (const auto &[key, value] : section.facts) {
         if (!value.empty()) {
             rows.push_back({"", key, quote(value)});
@@ -252,7 +251,6 @@ Enforcement enforcement_of(const CheckOptions &options, const Findings &findings
 }
 
 int check(const CheckOptions &options) {
-    const bool json = options.json;
     const auto findings = examine(options.path);
     if (!findings) {
         return report(findings.error(), bad_input);
@@ -260,18 +258,18 @@ int check(const CheckOptions &options) {
     std::ranges::for_each(std::set(findings->warnings.begin(), findings->warnings.end()), notice);
     Json sections = Json::array();
     for (const Section &section : findings->sections) {
-        json ? sections.push_back(as_json(section)) : print(section);
+        options.json ? sections.push_back(as_json(section)) : print(section);
     }
     const Enforcement here = enforcement_of(options, *findings);
     std::set<std::string> gaps;
     std::ranges::transform(here.gaps, std::inserter(gaps, gaps.end()), &sandbox::Gap::text);
-    if (json) {
+    if (options.json) {
         print_json({{"sections", sections},
                     {"warnings", findings->warnings},
                     {"layers", here.layers},
                     {"supervised", here.supervised},
                     {"gaps", gaps},
-                    {"refusal", here.refusal.empty() ? Json() : Json(here.refusal)}});
+                    {"refusal", or_null(here.refusal)}});
         return success;
     }
     if (!here.layers.empty()) {

@@ -91,15 +91,6 @@ Option Option::between(int64_t least, int64_t most) {
     return Option(option_->check(CLI::Range(least, most)));
 }
 
-Option Option::not_empty() {
-    option_->check([](const std::string &value) { return value.empty() ? "is empty" : ""; });
-    return *this;
-}
-
-Option Option::positive() {
-    return Option(option_->check(CLI::PositiveNumber));
-}
-
 Option Option::with_commas() {
     return Option(option_->delimiter(','));
 }

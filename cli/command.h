@@ -25,8 +25,6 @@ class Option {
     Option excludes(const std::vector<Option> &others);
     Option one_of(const std::vector<std::string> &choices);
     Option between(int64_t least, int64_t most);
-    Option positive();
-    Option not_empty(); // where a shell's unset variable would widen a choice
     Option with_commas();
     Option with_many_values(); // after one flag, for a list
 

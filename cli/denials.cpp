@@ -28,18 +28,13 @@ struct DenialsOptions {
 };
 
 using denials::Denial;
-using Json = nlohmann::ordered_json;
 
 constexpr size_t rows_per_part = 10'000;
-
-std::string cell(const std::string &text) {
-    return text.empty() ? "-" : quote(text);
-}
 
 std::optional<Json> field_of(const Denial &denial, std::string_view name) {
     for (const auto &[key, member] : denials::text_fields) {
         if (name == key) {
-            return (denial.*member).empty() ? Json() : Json(denial.*member);
+            return or_null(denial.*member);
         }
     }
     if (name == "uid" || name == "pid") {
@@ -143,7 +138,7 @@ class Listing {
         }
         object["count"] = count;
         if (options_.json) {
-            fmt::print("{}\n", object.dump(-1, ' ', true, Json::error_handler_t::replace));
+            print_json(object, -1);
             return;
         }
         if (rows_.empty()) {

@@ -50,7 +50,7 @@ Result<std::string> try_cgroups() {
     return "mounted at " + TRY(os::MountedCgroups::find(TRY(os::read_mounts()))).mount_point();
 }
 
-void add_slurm(const slurm::Setup &setup, nlohmann::ordered_json &object, Rows &rows) {
+void add_slurm(const slurm::Setup &setup, Json &object, Rows &rows) {
     const bool is_sound = setup.problems.empty();
     const std::string detail =
         is_sound ? fmt::format("{} has jobs confined", quote(setup.file)) : joined(setup.problems, "; ");
@@ -73,8 +73,8 @@ int doctor(const DoctorOptions &options) {
                                                  : "the programs load, and pass their self-test");
     const auto landlock = try_landlock();
     const auto mounts = try_mounts();
-    nlohmann::ordered_json object;
-    std::vector<std::vector<std::string>> rows;
+    Json object;
+    Rows rows;
     for (const auto &[name, result] :
          {std::pair{"bpf", bpf},
           {"landlock", landlock},

@@ -16,8 +16,6 @@ struct ExportOptions {
     std::string project, partition = "aws";
 };
 
-using Json = nlohmann::ordered_json;
-
 // IAM reads these as wildcards and variables.
 std::string iam_literal(std::string_view text) {
     std::string literal;
@@ -88,8 +86,7 @@ void add_export(Command &program) {
                                   .add("iam", export_iam, "An AWS IAM policy for its object prefixes");
     options.folders.add_config_option(command);
     command.text("--project", options.project, "NAME", "The project").required();
-    command.text("--partition", options.partition, "NAME", "Of the ARNs, such as aws-cn or aws-us-gov [aws]")
-        .not_empty();
+    command.text("--partition", options.partition, "NAME", "Of the ARNs, such as aws-cn or aws-us-gov [aws]");
 }
 
 } // namespace bulkhead::cli

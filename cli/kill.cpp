@@ -39,9 +39,9 @@ int kill_workloads(const KillOptions &options) {
 void add_kill(Command &program) {
     auto [command, options] =
         program.add("kill", kill_workloads, "End a project's workloads on this node, and wait until they are gone");
-    command.text("--project", options.selection.project, "NAME", "The project").required().not_empty();
-    command.text("--session", options.selection.session, "NAME", "Only this session").not_empty();
-    command.text("--job", options.selection.job, "ID", "Only this job").not_empty();
+    command.text("--project", options.selection.project, "NAME", "The project").required();
+    command.text("--session", options.selection.session, "NAME", "Only this session");
+    command.text("--job", options.selection.job, "ID", "Only this job");
     command.flag("--stale", options.is_stale, "Only the processes that `ps --stale` lists");
 }
 

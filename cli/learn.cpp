@@ -116,8 +116,8 @@ int write_policy(const LearnOptions &options) {
     }
     const os::Fd file(options.output.empty() ? dup(STDOUT_FILENO) : creat(options.output.c_str(), 0666));
     if (!file || !os::write_all(file.get(), learned->text)) {
-        notice(fail_errno("cannot write {}", quote(options.output)).value().message + "; the policy is:\n" +
-               learned->text);
+        const std::string cause = errno_text(errno);
+        notice(fmt::format("cannot write {}: {}; the policy is:\n{}", quote(options.output), cause, learned->text));
         return failure;
     }
     return learned->status;

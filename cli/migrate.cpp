@@ -188,7 +188,7 @@ void print_summary(const MigrateOptions &options, const migrate::Plan &plan, con
     }
     const uint64_t copied = progress.sessions - progress.skipped;
     if (options.json) {
-        auto lost = nlohmann::ordered_json::array();
+        auto lost = Json::array();
         for (const auto &[what, loss] : progress.losses.all()) {
             lost.push_back({{"what", what}, {"files", loss.files}, {"example", loss.example}});
         }

@@ -13,14 +13,11 @@ Result<Offline> Offline::load(const Folders &folders, bool may_be_missing) {
                    folders.agent_paths().files()};
 }
 
-Result<policy::Subject> Offline::subject(const std::string &project, policy::Confinement confinement) const {
+Result<policy::Explanation> Offline::explain(const std::string &project, policy::Confinement confinement,
+                                             const policy::Inquiry &inquiry) const {
     const auto terms =
         project.empty() ? policy::ProjectTerms() : site.terms_of(*TRY(policy::project_called(config, project)));
-    return policy::make_subject(terms, std::move(confinement), mounts);
-}
-
-policy::Explanation Offline::explain(const policy::Subject &subject, const policy::Inquiry &inquiry) const {
-    return policy::explain(node(), subject, inquiry);
+    return policy::explain(node(), policy::make_subject(terms, std::move(confinement), mounts), inquiry);
 }
 
 } // namespace bulkhead::cli

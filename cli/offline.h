@@ -16,8 +16,8 @@ struct Offline {
     static Result<Offline> load(const Folders &folders, bool may_be_missing);
 
     [[nodiscard]] policy::Node node() const { return {site.owners, mounts, agent_files}; }
-    Result<policy::Subject> subject(const std::string &project, policy::Confinement confinement) const;
-    [[nodiscard]] policy::Explanation explain(const policy::Subject &subject, const policy::Inquiry &inquiry) const;
+    Result<policy::Explanation> explain(const std::string &project, policy::Confinement confinement,
+                                        const policy::Inquiry &inquiry) const;
 };
 
 } // namespace bulkhead::cli

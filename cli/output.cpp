@@ -1,6 +1,7 @@
 #include "cli/output.h"
 
 #include "base/fd.h"
+#include "base/text.h"
 
 #include <nlohmann/json.hpp>
 
@@ -16,8 +17,16 @@ int report(const Error &error, int status) {
     return status;
 }
 
-void print_json(const nlohmann::ordered_json &value) {
-    fmt::print("{}\n", value.dump(2, ' ', true, nlohmann::ordered_json::error_handler_t::replace));
+Json or_null(const std::string &text) {
+    return text.empty() ? Json() : Json(text);
+}
+
+void print_json(const Json &value, int indent) {
+    fmt::print("{}\n", value.dump(indent, ' ', true, Json::error_handler_t::replace));
+}
+
+std::string cell(const std::string &text) {
+    return text.empty() ? "-" : quote(text);
 }
 
 void print_table(const Rows &rows) {

@@ -20,10 +20,13 @@ template <typename T> int status_of(const Result<T> &result) {
     return result ? success : report(result.error(), failure);
 }
 
-void print_json(const nlohmann::ordered_json &value);
+using Json = nlohmann::ordered_json;
+Json or_null(const std::string &text);              // null for empty text
+void print_json(const Json &value, int indent = 2); // on one line with -1
 
 using Rows = std::vector<std::vector<std::string>>;
+std::string cell(const std::string &text); // quoted, or "-" for empty text
 void print_table(const Rows &rows);
-void print_table(const Rows &rows, std::vector<size_t> &widths); // goes on under the last part's columns
+void print_table(const Rows &rows, std::vector<size_t> &widths); // continues a table in the same columns
 
 } // namespace bulkhead::cli

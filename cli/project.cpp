@@ -24,8 +24,6 @@ struct ProjectOptions {
     bool json = false, is_new = false, kills = false, releases = false;
 };
 
-using Json = nlohmann::ordered_json;
-
 Json summary(const policy::Project &project) {
     Json roots = Json::array();
     for (const policy::Entry &root : project.roots) {

@@ -15,8 +15,6 @@ struct PsOptions {
     bool json = false, is_stale = false;
 };
 
-using Json = nlohmann::ordered_json;
-
 std::string user_name(uid_t user) {
     return os::find_user(std::to_string(user)).value_or(os::User{.name = std::to_string(user)}).name;
 }
@@ -34,7 +32,7 @@ void print_line(const Workload &workload, const std::vector<StaleFile> &files) {
                                     {"container", info.container},
                                     {"cgroup", info.cgroup},
                                     {"user", user_name(workload.processes.front().user)}}) {
-        line[key] = text.empty() ? Json() : Json(text);
+        line[key] = or_null(text);
     }
     line["uid"] = workload.processes.front().user;
     for (const Process &process : workload.processes) {
@@ -43,7 +41,7 @@ void print_line(const Workload &workload, const std::vector<StaleFile> &files) {
     for (const StaleFile &file : files) {
         line["stale"].push_back({{"pid", file.pid}, {"path", file.path}, {"reason", file.reason}});
     }
-    fmt::print("{}\n", line.dump(-1, ' ', true, Json::error_handler_t::replace));
+    print_json(line, -1);
 }
 
 std::vector<std::string> row_of(const Workload &workload, const std::vector<StaleFile> &files) {

@@ -31,8 +31,8 @@ int run(const RunOptions &options) {
     execvp(words[0], words.data());
     const int code = errno;
     const std::string advice = code == EACCES ? sandbox::advice_to_execute(*plan, command[0]) : "";
-    return report({fail_with(code, "cannot execute {}", quote(command[0])).value().message +
-                   (advice.empty() ? "" : "; " + advice)},
+    return report({fmt::format("cannot execute {}: {}{}", quote(command[0]), errno_text(code),
+                               advice.empty() ? "" : "; " + advice)},
                   code == ENOENT ? not_found : cannot_execute);
 }
 

@@ -1,7 +1,6 @@
 // The flags that describe a sandbox, which `run` and `why` share.
 #pragma once
 
-#include "cli/command.h"
 #include "cli/folders.h"
 #include "sandbox/spec/options.h"
 

@@ -188,10 +188,9 @@ Result<std::vector<StaleFile>> find_stale_files(Workload &workload) {
         if (!found) {
             break;
         }
-        const std::vector<os::FileInUse> &files = *found;
+        const std::span files(*found);
         for (size_t start = 0; start < files.size(); start += api::max_batch) {
-            TRY(add_stale(agent, process,
-                          std::span(files).subspan(start, std::min(api::max_batch, files.size() - start)), stale));
+            TRY(add_stale(agent, process, files.subspan(start, std::min(api::max_batch, files.size() - start)), stale));
         }
     }
     return stale;
@@ -227,9 +226,8 @@ Result<> name_stale(const std::function<Result<std::vector<StaleFile>>(Workload 
         std::ranges::transform(workload.processes, std::back_inserter(pids),
                                [](const Process &process) { return std::to_string(process.pid); });
         if (!files.empty()) {
-            notice(fmt::format("a workload of project {0} is stale: it still holds {1}, in process {2}; see `bulkhead "
-                               "ps --stale`, and "
-                               "`bulkhead kill --project {0} --stale`",
+            notice(fmt::format("a workload of project {0} is stale: it still holds {1}, in process {2}; see "
+                               "`bulkhead ps --stale`, and `bulkhead kill --project {0} --stale`",
                                workload.info.project.empty() ? "-" : workload.info.project, quote(files.front().path),
                                joined(pids, " ")));
         }
@@ -278,7 +276,7 @@ Result<> name_stale_workloads() {
 int minding_stale(bool kills, const std::function<int()> &change) {
     const auto before = find_holdings();
     if (!before && kills) {
-        return report({"nothing is changed, since --kill cannot find the workloads: " + before.error().message},
+        return report(with_context("nothing is changed, since --kill cannot find the workloads", before.error()),
                       failure);
     }
     const int status = change();
@@ -287,7 +285,7 @@ int minding_stale(bool kills, const std::function<int()> &change) {
     }
     if (const auto minded = kills ? end_stale(*before) : name_stale(std::bind_front(keep_newly_stale, *before));
         !minded) {
-        return report({"the change is made, but workloads may be stale: " + minded.error().message},
+        return report(with_context("the change is made, but workloads may be stale", minded.error()),
                       kills ? failure : success);
     }
     return success;

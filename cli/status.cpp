@@ -22,9 +22,6 @@ Result<int> status_of_fleet(const StatusOptions &options) {
     const bool are_enforcing = !nodes.empty() && std::ranges::all_of(nodes, [](const fleet::NodeStatus &node) {
         return node.state == "enforcing";
     });
-    using Json = nlohmann::ordered_json;
-    const auto or_null = [](const std::string &text) { return text.empty() ? Json() : Json(text); };
-    const auto cell = [](const std::string &text) { return text.empty() ? "-" : quote(text); };
     Json objects = Json::array();
     Rows rows = {
         {"NODE", "STATE", "LAST CONTACT", "VERSION", "CONFIGURATION", "PROJECTS", "BACKLOG", "LOST", "PROBLEMS"}};
@@ -52,12 +49,11 @@ int status(const StatusOptions &options) {
         const auto code = status_of_fleet(options);
         return code ? *code : report(code.error(), code.error().code == EINVAL ? bad_input : failure);
     }
-    const bool json = options.json;
     const auto answer = ask(api::StatusRequest());
     const api::Status status = answer ? *answer : api::Status{.problems = {answer.error().message}};
-    if (json && !answer) {
+    if (options.json && !answer) {
         print_json({{"enforcing", false}, {"problems", status.problems}});
-    } else if (json) {
+    } else if (options.json) {
         print_json({{"enforcing", status.enforcing},
                     {"problems", status.problems},
                     {"version", status.version},
@@ -68,21 +64,20 @@ int status(const StatusOptions &options) {
                     {"metrics_address", status.metrics_address},
                     {"config_directory", status.config_directory},
                     {"state_directory", status.state_directory},
-                    {"reload_error", status.reload_error.empty() ? nlohmann::ordered_json()
-                                                                 : nlohmann::ordered_json(status.reload_error)},
+                    {"reload_error", or_null(status.reload_error)},
                     {"fast_paths", status.fast_paths},
                     {"notes", status.notes}});
     } else if (!answer) {
         notice(answer.error().message);
     } else {
-        std::vector<std::vector<std::string>> rows = {{"state", status.enforcing ? "enforcing" : "NOT fully enforcing"},
-                                                      {"version", status.version},
-                                                      {"hooks", std::to_string(status.hooks)},
-                                                      {"projects", std::to_string(status.projects)},
-                                                      {"bindings", std::to_string(status.bindings)},
-                                                      {"conceal", status.conceal ? "true" : "false"},
-                                                      {"metrics", status.metrics_address},
-                                                      {"config", quote(status.config_directory)}};
+        Rows rows = {{"state", status.enforcing ? "enforcing" : "NOT fully enforcing"},
+                     {"version", status.version},
+                     {"hooks", std::to_string(status.hooks)},
+                     {"projects", std::to_string(status.projects)},
+                     {"bindings", std::to_string(status.bindings)},
+                     {"conceal", status.conceal ? "true" : "false"},
+                     {"metrics", status.metrics_address},
+                     {"config", quote(status.config_directory)}};
         if (!status.reload_error.empty()) {
             rows.push_back({"reload", "FAILED, so the last good configuration is in force: " + status.reload_error});
         }

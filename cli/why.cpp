@@ -8,7 +8,6 @@
 #include "cli/workloads.h"
 #include "denials/denial_json.h"
 #include "policy/decision/explain.h"
-#include "policy/format/typed_name.h"
 #include "sandbox/advice.h"
 #include "sandbox/checkout/git_guard.h"
 #include "sandbox/launch.h"
@@ -28,8 +27,6 @@ struct WhyOptions {
     int64_t pid = 0;
     bool json = false;
 };
-
-using Json = nlohmann::ordered_json;
 
 struct Answer {
     policy::Explanation verdict;
@@ -123,8 +120,7 @@ Result<policy::Explanation> verdict_of(const WhyOptions &options, const sandbox:
     }
     const std::string &name = options.sandbox.project;
     const Offline offline = TRY(Offline::load(options.folders, name.empty()));
-    policy::Explanation verdict =
-        offline.explain(TRY(offline.subject(name, {{}, sandbox.mounts, sandbox.sandboxes})), inquiry);
+    policy::Explanation verdict = TRY(offline.explain(name, {{}, sandbox.mounts, sandbox.sandboxes}, inquiry));
     if (passes_through_gap(plan, inquiry, verdict)) {
         return policy::Explanation{
             verdict.project, verdict.path, true, true, "", "", {"none holds, for the gaps below"}};
@@ -236,7 +232,6 @@ policy::Explanation explanation_of(const denials::Denial &denial) {
 
 int print(const Answer &answer, const denials::Denial *denial, bool json) {
     const policy::Explanation &explanation = answer.verdict;
-    const auto or_null = [](const std::string &text) { return text.empty() ? Json() : Json(text); };
     if (json) {
         print_json({{"allowed", explanation.allowed},
                     {"enforced", explanation.enforced},

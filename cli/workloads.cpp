@@ -104,7 +104,9 @@ Result<size_t> end_processes(const Selection &selection, const Narrow &narrow) {
         std::vector<std::string> left;
         pid_t hung = 0;
         for (Workload &workload : TRY(find_workloads(selection)).workloads) {
-            TRY(narrow ? narrow(workload) : Result<>());
+            if (narrow) {
+                TRY(narrow(workload));
+            }
             hung = std::max(hung, workload.hung);
             const auto is_new = [&](const Process &process) { return !ended.contains(process.pid); };
             // Processes that are to stay are held up only if the others multiply.

@@ -139,8 +139,8 @@ struct Builder : Sources {
                 located.emplace(path, TRY(locator.of_path(std::string(policy::place_of(path)))));
             }
             flags |= (rule.rights & BH_SHARED) != 0 ? BH_HAS_SHARES : 0;
-            if (rule.rights ==
-                BH_SHARED) { // above a share: its other entries are hidden, so lookups must pass the filter
+            // A directory above a share. Its other entries are hidden, so lookups in it must pass the name filter.
+            if (rule.rights == BH_SHARED) {
                 add_names(located.at(path), true);
             }
             const uint32_t number = generation.add_rule(rule.from_preset ? 0 : id, path, rule.origin);
@@ -238,8 +238,8 @@ struct Builder : Sources {
         }
         TRY(add_roots());
         TRY(add_partitions());
-        for (const auto &[point, project] :
-             division.mounts()) { // they are the project's wherever else they are mounted
+        // A filesystem that is mounted in a root is the project's wherever else it is mounted.
+        for (const auto &[point, project] : division.mounts()) {
             TRY(mark(point, {.flags = BH_EDGE_VALUE, .value = owner_id(ids, project)}));
         }
         for (const auto &[name, count] : config.settings.snapshots) {

@@ -4,16 +4,8 @@
 
 namespace bulkhead::compile {
 
-namespace {
-
-std::string text_of(const bh_fs_root &top) {
-    return {reinterpret_cast<const char *>(&top), sizeof(top)};
-}
-
-} // namespace
-
 std::vector<std::string> texts_of(const Trail &trail) {
-    std::vector<std::string> texts = {text_of(trail.top)};
+    std::vector<std::string> texts = {bytes_of(trail.top)};
     for (const std::string &name : trail.names) {
         for (size_t offset = 0; offset <= name.size(); offset += BH_CHUNK) {
             texts.push_back(name.substr(offset, BH_CHUNK));

@@ -7,7 +7,6 @@
 #include <functional>
 #include <map>
 #include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
@@ -36,6 +35,12 @@ struct Edge {
 
 inline std::string_view bytes_of(const std::vector<Edge> &edges) {
     return {reinterpret_cast<const char *>(edges.data()), edges.size() * sizeof(Edge)};
+}
+
+template <typename T>
+    requires std::is_trivially_copyable_v<T>
+std::string bytes_of(const T &value) {
+    return {reinterpret_cast<const char *>(&value), sizeof(value)};
 }
 
 bh_edge_key key_of(uint32_t node, const std::string &text);

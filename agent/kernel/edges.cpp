@@ -38,9 +38,14 @@ class KernelEdges final : public maps::Edges {
 
     // Takes the previous agent's map, or makes one.
     Result<> open() {
-        map_ = TRY(inner_map(bpf_map__fd(skeleton_.maps.edges)));
-        if (!map_) {
+        __u32 id = 0;
+        const bool exists = bpf_map_lookup_elem(bpf_map__fd(skeleton_.maps.edges), &only_slot, &id) == 0;
+        if (!exists && errno == ENOENT) {
             return reserve(least_capacity);
+        }
+        map_ = os::Fd(exists ? bpf_map_get_fd_by_id(id) : -1);
+        if (!map_) {
+            return fail_errno("cannot open the kernel's map of edges");
         }
         capacity_ = TRY(info_of(map_.get())).max_entries;
         for_each_entry<bh_edge_key, bh_edge>(map_.get(), [&](const auto &...) { size_++; });

@@ -22,20 +22,15 @@ Result<api::KernelFeatures> test_private_copy() {
 
 Result<std::unique_ptr<Enforcement>> Enforcement::prepare(bool conceal) {
     auto enforcement = std::make_unique<Enforcement>();
-    TRY(enforcement->load(conceal));
+    const Pins &pins = enforcement->pins_ = TRY(Pins::lock());
+    TRY(pins.prepare());
+    const Programs &programs = enforcement->programs_ = TRY(advised(Programs::load({conceal, &pins})));
+    enforcement->bindings_ = open_bindings(programs);
+    enforcement->locator_ = open_locator(programs);
+    enforcement->pinned_store_ = open_pinned_store(programs);
+    enforcement->edges_ = TRY(open_edges(programs));
+    enforcement->generations_ = open_generations(programs);
     return enforcement;
-}
-
-Result<> Enforcement::load(bool conceal) {
-    pins_ = TRY(Pins::lock());
-    TRY(pins_.prepare());
-    programs_ = TRY(advised(Programs::load({conceal, &pins_})));
-    bindings_ = open_bindings(programs_);
-    locator_ = open_locator(programs_);
-    pinned_store_ = open_pinned_store(programs_);
-    edges_ = TRY(open_edges(programs_));
-    generations_ = open_generations(programs_);
-    return {};
 }
 
 Result<> Enforcement::attach(os::Cgroups &cgroups) {

@@ -27,8 +27,6 @@ class Enforcement {
     [[nodiscard]] maps::Generations &generations() const { return *generations_; }
 
   private:
-    Result<> load(bool conceal);
-
     Pins pins_;
     Programs programs_;
     std::unique_ptr<maps::Bindings> bindings_;

@@ -79,7 +79,7 @@ Result<Location> KernelLocator::of_private(int peer, int fd) {
 Result<Location> KernelLocator::of_path(const std::string &path) {
     const auto [fd, beneath] = TRY(os::open_nearest(path));
     auto location = of_descriptor(maps::own_descriptor, fd.get(), beneath);
-    return location ? location : fail_as(location.error().code, "{}: {}", quote(path), location.error().message);
+    return location ? location : Failure(with_context(quote(path), location.error()));
 }
 
 } // namespace

@@ -19,16 +19,10 @@ Counts read_counts(const Programs &programs) {
     for (size_t index = 0; index < BH_OPERATIONS; index++) {
         counts.cross_project.at(index) = shared(skeleton.bss->state.cross_project_denials[index]);
     }
-    counts.losses = read_losses(programs);
-    return counts;
-}
-
-std::array<uint64_t, BH_LOSSES> read_losses(const Programs &programs) {
-    std::array<uint64_t, BH_LOSSES> losses{};
     for (size_t index = 0; index < BH_LOSSES; index++) {
-        losses.at(index) = shared(programs.skeleton().bss->state.losses[index]);
+        counts.losses.at(index) = shared(skeleton.bss->state.losses[index]);
     }
-    return losses;
+    return counts;
 }
 
 Result<std::unique_ptr<EventReader>> EventReader::open(const Programs &programs, Handler handler) {

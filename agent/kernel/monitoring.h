@@ -18,7 +18,6 @@ struct Counts {
 
 // Safe from any thread.
 Counts read_counts(const Programs &programs);
-std::array<uint64_t, BH_LOSSES> read_losses(const Programs &programs);
 
 class EventReader {
   public:

@@ -63,7 +63,9 @@ Result<> retire(const fs::path &links) {
 
 Result<> retire_all_but(const std::string &directory, const std::string &kept) {
     for (const fs::path &path : entries_in(directory)) {
-        TRY(is_links(path) && path != kept ? retire(path) : Result<>());
+        if (is_links(path) && path != kept) {
+            TRY(retire(path));
+        }
     }
     return {};
 }
@@ -82,7 +84,7 @@ Result<Pins> Pins::lock() {
     TRY(make_directory(pins.top_));
     pins.lock_ = TRY(os::open_file(pins.top_, O_RDONLY | O_DIRECTORY));
     if (flock(pins.lock_.get(), LOCK_EX | LOCK_NB) != 0) {
-        return Failure(Error{"another agent is running on this node", errno});
+        return fail_as(errno, "another agent is running on this node");
     }
     return pins;
 }

@@ -6,7 +6,6 @@
 #include <malloc.h>
 #include <sys/mman.h>
 
-#include <array>
 #include <cstdio>
 
 namespace bulkhead::kernel {
@@ -29,8 +28,7 @@ Failure load_failure(int code) {
     if (code == EPERM) {
         return fail_with(code, "cannot load the BPF programs");
     }
-    return fail_as(code, "this kernel refuses the BPF programs ({}); --verifier-log shows why",
-                   std::generic_category().message(code));
+    return fail_as(code, "this kernel refuses the BPF programs ({}); --verifier-log shows why", errno_text(code));
 }
 
 Result<> share_maps(bulkhead_bpf &skeleton, const Pins &pins) {
@@ -171,7 +169,7 @@ void Programs::set_cache(bool is_on) {
 }
 
 Result<> Programs::wait_for_readers() const {
-    return store(skeleton_->maps.grace, __u32{0}, bpf_map__fd(skeleton_->maps.grace_token));
+    return store(skeleton_->maps.grace, only_slot, bpf_map__fd(skeleton_->maps.grace_token));
 }
 
 } // namespace bulkhead::kernel

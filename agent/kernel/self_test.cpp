@@ -7,7 +7,6 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-#include <algorithm>
 #include <array>
 #include <csignal>
 #include <filesystem>
@@ -159,8 +158,11 @@ Result<> provoke(const Programs &programs, maps::Edges &edges, const os::Cgroup 
 // pods does. A test that still runs, as `doctor`'s may, holds its cgroup's lock.
 void remove_test_cgroups(os::Cgroups &cgroups) {
     for (const std::string &path : cgroups.descendants("/")) {
-        const auto cgroup = name_of(path).starts_with(cgroup_prefix) ? cgroups.open(path) : fail("");
-        if (cgroup && cgroups.try_lock(*cgroup)) { // after an error, the next start tries again
+        if (!name_of(path).starts_with(cgroup_prefix)) {
+            continue;
+        }
+        if (const auto cgroup = cgroups.open(path);
+            cgroup && cgroups.try_lock(*cgroup)) { // after an error, the next start tries again
             static_cast<void>(cgroups.remove(child_of(path, foreign)));
             static_cast<void>(cgroups.remove(path));
         }

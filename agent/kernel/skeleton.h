@@ -2,7 +2,6 @@
 #pragma once
 
 #include "agent/kernel/programs.h"
-#include "base/fd.h"
 #include "bpf/state.h"
 
 #include <bpf/bpf.h>
@@ -66,17 +65,6 @@ inline Result<bpf_map_info> info_of(int map) {
 }
 
 inline constexpr __u32 only_slot = 0;
-
-// The map in a map of one map. No descriptor if it holds none.
-inline Result<os::Fd> inner_map(int outer) {
-    __u32 id = 0;
-    const bool is_held = bpf_map_lookup_elem(outer, &only_slot, &id) == 0;
-    os::Fd inner(is_held ? bpf_map_get_fd_by_id(id) : -1);
-    if (!inner && (is_held || errno != ENOENT)) {
-        return fail_errno("cannot open the kernel's map of edges");
-    }
-    return inner;
-}
 
 // Runs one of bpf/queries.h's programs and returns its errno.
 inline int ask(const bpf_program *program) {

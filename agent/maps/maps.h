@@ -108,8 +108,7 @@ class Edges {
     // Adds `first_node` to their numbers. On an error some may have been inserted.
     virtual Result<> insert(std::span<const compile::Edge> edges, uint32_t first_node) = 0;
     virtual void erase(const bh_edge_key &key) = 0;
-    virtual void
-    erase_if(const std::function<bool(const compile::Edge &)> &test) = 0; // and gives back room that is idle
+    virtual void erase_if(const std::function<bool(const compile::Edge &)> &test) = 0; // may shrink the map too
 
     [[nodiscard]] virtual std::optional<bh_edge> find(const bh_edge_key &key) const = 0;
     [[nodiscard]] virtual std::vector<compile::Edge> all() const = 0;

@@ -1,7 +1,5 @@
 #include "agent/maps/owners_editor.h"
 
-#include "agent/maps/tree_store.h"
-
 #include <algorithm>
 #include <cstring>
 
@@ -43,7 +41,7 @@ size_t OwnersEditor::most_new_nodes(const compile::MapDelta &delta) {
 }
 
 std::optional<bh_edge> OwnersEditor::find(const bh_edge_key &key) const {
-    const auto changed = changes_.find(bytes_of(key));
+    const auto changed = changes_.find(compile::bytes_of(key));
     if (changed == changes_.end()) {
         return edges_.find(key);
     }
@@ -53,9 +51,9 @@ std::optional<bh_edge> OwnersEditor::find(const bh_edge_key &key) const {
 void OwnersEditor::set(const compile::Edge &edge) {
     const bh_edge stored = edges_.find(edge.key).value_or(bh_edge());
     if (std::memcmp(&stored, &edge.value, sizeof(stored)) == 0) {
-        changes_.erase(bytes_of(edge.key));
+        changes_.erase(compile::bytes_of(edge.key));
     } else {
-        changes_[bytes_of(edge.key)] = edge;
+        changes_[compile::bytes_of(edge.key)] = edge;
     }
 }
 

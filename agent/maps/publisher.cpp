@@ -57,7 +57,9 @@ void Publisher::release_unused() {
 
 Result<> Publisher::publish(const compile::Generation &generation) {
     TRY(generation.check_limits());
-    TRY(unused_.empty() ? Result<>() : generations_.wait_for_readers());
+    if (!unused_.empty()) {
+        TRY(generations_.wait_for_readers());
+    }
     release_unused();
     generations_.drop_others(); // also those that an agent was killed while filling
     const size_t size = generation.owners.size() + generation.projects.size();
@@ -125,7 +127,9 @@ Result<> Publisher::write_in_place(const std::vector<compile::Edge> &edges, cons
     release_unused();
     for (const compile::Edge &edge : edges) {
         edges_.erase(edge.key);
-        TRY(edge.value.node != 0 ? edges_.insert({&edge, 1}, 0) : Result<>());
+        if (edge.value.node != 0) {
+            TRY(edges_.insert({&edge, 1}, 0));
+        }
     }
     for (const auto &[index, pattern] : patterns) {
         TRY(generations_.add_pattern({owners, index}, pattern));

@@ -59,7 +59,11 @@ void TreeStore::remember(uint32_t id, std::string_view bytes, size_t references)
     ids_.emplace(stored.bytes, id);
 }
 
-Result<uint32_t> TreeStore::insert(std::string_view bytes) {
+Result<uint32_t> TreeStore::acquire(std::string_view bytes) {
+    if (const auto found = ids_.find(bytes); found != ids_.end()) {
+        trees_.at(found->second).references++;
+        return found->second;
+    }
     const uint32_t id = TRY(new_nodes(bytes.size() / sizeof(compile::Edge)));
     const auto inserted = edges_.insert(edges_in(bytes), id);
     remember(id, bytes, 1); // afterwards, as a growing map also takes memory
@@ -68,15 +72,6 @@ Result<uint32_t> TreeStore::insert(std::string_view bytes) {
         return Failure(inserted.error());
     }
     return id;
-}
-
-Result<uint32_t> TreeStore::acquire(std::string_view bytes) {
-    const auto found = ids_.find(bytes);
-    if (found == ids_.end()) {
-        return insert(bytes);
-    }
-    trees_.at(found->second).references++;
-    return found->second;
 }
 
 void TreeStore::count_for_sandboxes(uint32_t id) {

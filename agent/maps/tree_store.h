@@ -8,14 +8,6 @@
 
 namespace bulkhead::maps {
 
-using compile::bytes_of;
-
-template <typename T>
-    requires std::is_trivially_copyable_v<T>
-std::string bytes_of(const T &value) {
-    return {reinterpret_cast<const char *>(&value), sizeof(value)};
-}
-
 // Equal trees are stored once, and none changes.
 class TreeStore {
   public:
@@ -44,7 +36,6 @@ class TreeStore {
     };
 
     [[nodiscard]] std::vector<uint32_t> nodes_in_use() const;
-    Result<uint32_t> insert(std::string_view bytes);
     void remember(uint32_t id, std::string_view bytes, size_t references);
     void count_for_sandboxes(uint32_t id);
 

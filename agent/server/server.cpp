@@ -17,16 +17,10 @@ constexpr size_t max_connections = 2048;
 constexpr ptrdiff_t max_connections_per_user = 256;
 constexpr size_t max_buffered_per_user = 4 * max_request_size;
 constexpr auto connection_lifetime = std::chrono::seconds(60);
-constexpr auto request_timeout =
-    std::chrono::seconds(15); // longer than a loss from the config folder takes to be believed
+constexpr auto request_timeout = std::chrono::seconds(15); // longer than the debounce of a config file's removal
 constexpr auto retry_pause = std::chrono::milliseconds(200);
 
 using std::chrono::steady_clock;
-
-Result<Caller> identify(int socket) {
-    http::UnixPeer peer = TRY(http::unix_peer_of(socket));
-    return Caller{socket, peer.pid, std::move(peer.credentials)};
-}
 
 } // namespace
 
@@ -102,14 +96,17 @@ void Server::ask(Connection &connection, const Handler &handler) {
 
 void Server::accept_one() {
     os::Fd socket(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
-    auto caller = identify(socket.get());
-    if (!caller) {
+    const int fd = socket.get();
+    auto peer = http::unix_peer_of(fd);
+    if (!peer) {
         return;
     }
-    make_room_for(caller->credentials.uid);
-    const int fd = socket.get();
-    connections_[fd] = {std::move(socket), std::move(*caller), "", "",
-                        std::chrono::steady_clock::now() + connection_lifetime};
+    make_room_for(peer->credentials.uid);
+    connections_[fd] = {std::move(socket),
+                        {fd, peer->pid, std::move(peer->credentials)},
+                        "",
+                        "",
+                        steady_clock::now() + connection_lifetime};
 }
 
 bool Server::advance(Connection &connection, const Handler &handler) const {
@@ -156,7 +153,7 @@ void Server::serve(const std::vector<pollfd> &ready, const Handler &handler) {
             ask(connection, handler);
         }
     }
-    const auto now = std::chrono::steady_clock::now();
+    const auto now = steady_clock::now();
     std::erase_if(connections_, [&](const auto &entry) { return entry.second.deadline < now; });
 }
 

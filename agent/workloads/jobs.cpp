@@ -99,7 +99,9 @@ Result<api::JobInfo> Jobs::bind(pid_t pid, uint64_t cgroup, const JobRequest &re
         TRY(scheduled_.bind(job, *placed));
     }
     const uint32_t project = scheduled_.binding_of(job.id).project;
-    TRY(project != 0 && request.has_tasks ? bind_tasks(step, project, request, level) : Result<>());
+    if (project != 0 && request.has_tasks) {
+        TRY(bind_tasks(step, project, request, level));
+    }
     return api::JobInfo{.project = registry_.project(project)};
 }
 
@@ -135,7 +137,10 @@ Sweeper::Sweeper(os::Cgroups &cgroups, Sandboxes &sandboxes, const ScheduledWork
 
 // slurmstepd is in the job's cgroup for as long as any step lasts, and locks the scope while it moves in.
 void Sweeper::sweep(const std::string &job) {
-    const auto scope = cgroups_.is_empty(job) ? cgroups_.open(std::string(parent_of(job))) : fail("");
+    if (!cgroups_.is_empty(job)) {
+        return;
+    }
+    const auto scope = cgroups_.open(std::string(parent_of(job)));
     if (!scope || !cgroups_.try_lock(*scope) || !cgroups_.is_empty(job)) {
         return;
     }

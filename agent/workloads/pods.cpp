@@ -11,11 +11,6 @@ namespace bulkhead::daemon {
 using kubernetes::Container;
 using kubernetes::Pod;
 
-Pods::Pods(const os::Cgroups &cgroups, maps::Locator &locator, const maps::Registry &registry, Projects &projects,
-           Configuration &configuration, ScheduledWorkloads &scheduled, Notice notice)
-    : cgroups_(cgroups), locator_(locator), registry_(registry), projects_(projects), configuration_(configuration),
-      scheduled_(scheduled), notice_(std::move(notice)) {}
-
 Result<> Pods::release_agent() {
     const std::string own = TRY(cgroups_.of_process(getpid()));
     return own == "/" ? Result<>() : scheduled_.bind(TRY(cgroups_.open(own)), {.flags = BH_EXEMPT_BY_AGENT});
@@ -40,11 +35,12 @@ void Pods::guard_pods_beside(const std::string &pod_cgroup) {
 
 // CRI-O gives no pid. crun keeps a container's processes in a cgroup beneath its own.
 Container Pods::with_process(const Pod &pod, Container container) const {
-    const auto own = container.pid == 0 ? kubernetes::cgroup_of(pod, container) : fail("");
-    std::vector<std::string> paths = own ? cgroups_.descendants(*own) : std::vector<std::string>();
-    if (own) {
-        paths.insert(paths.begin(), *own);
+    const auto own = kubernetes::cgroup_of(pod, container);
+    if (container.pid != 0 || !own) {
+        return container;
     }
+    std::vector<std::string> paths = cgroups_.descendants(*own);
+    paths.insert(paths.begin(), *own);
     for (auto path = paths.begin(); path != paths.end() && container.pid == 0; ++path) {
         container.pid = cgroups_.first_process(*path).value_or(0);
     }
@@ -54,9 +50,9 @@ Container Pods::with_process(const Pod &pod, Container container) const {
 // CRI-O starts a container whatever the answer, and so does any runtime that has stopped waiting for one.
 void Pods::close(const Pod &pod, const Container &container, uint32_t project) {
     const auto of_process = cgroups_.of_process(container.pid).value_or("");
-    auto path = container.pid != 0 ? kubernetes::cgroup_of(pod, container, of_process) : fail("");
-    path = path ? path : kubernetes::cgroup_of(pod, container);
-    const auto cgroup = path ? cgroups_.open(*path) : fail("");
+    auto path = kubernetes::cgroup_of(pod, container, of_process);
+    path = container.pid != 0 && path ? path : kubernetes::cgroup_of(pod, container);
+    const auto cgroup = path ? cgroups_.open(*path) : Failure(path.error());
     if (cgroup && !scheduled_.contains(cgroup->id)) { // one that has rules keeps them
         // With no room for this either, its pod's binding still keeps it out of other projects.
         static_cast<void>(scheduled_.bind(

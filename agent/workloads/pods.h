@@ -11,7 +11,9 @@ namespace bulkhead::daemon {
 class Pods {
   public:
     Pods(const os::Cgroups &cgroups, maps::Locator &locator, const maps::Registry &registry, Projects &projects,
-         Configuration &configuration, ScheduledWorkloads &scheduled, Notice notice);
+         Configuration &configuration, ScheduledWorkloads &scheduled, Notice notice)
+        : cgroups_(cgroups), locator_(locator), registry_(registry), projects_(projects), configuration_(configuration),
+          scheduled_(scheduled), notice_(std::move(notice)) {}
 
     // The agent's own pod lies beneath the guard.
     Result<> release_agent();

@@ -8,8 +8,8 @@ Result<> join_node_namespaces() {
     for (const char *name : {"/proc/1/ns/cgroup", "/proc/1/ns/uts"}) {
         const auto space = os::open_file(name, O_RDONLY);
         if (!space || setns(space->get(), 0) != 0) {
-            return fail("{}; in a pod the agent needs hostPID, SYS_ADMIN and SYS_PTRACE",
-                        fail_with(space ? errno : space.error().code, "cannot join {}", name).value().message);
+            return fail("cannot join {}: {}; in a pod the agent needs hostPID, SYS_ADMIN and SYS_PTRACE", name,
+                        errno_text(space ? errno : space.error().code));
         }
     }
     return {};

@@ -48,7 +48,9 @@ Result<> Sandboxes::enter(const os::Cgroup &cgroup, pid_t pid, const NewSandbox 
     // This also clears what a pattern made of the new name, which must give the caller nothing.
     TRY(bindings_.write(cgroup, {.project = wanted.project, .rules = sandbox.rules, .flags = wanted.flags}));
     // Slurm signals, kills and accounts only the processes that its own cgroups list.
-    TRY(workload.job.empty() ? Result<>() : cgroups_.make_threaded(cgroup));
+    if (!workload.job.empty()) {
+        TRY(cgroups_.make_threaded(cgroup));
+    }
     return cgroups_.add_process(cgroup, pid);
 }
 

@@ -7,8 +7,8 @@ namespace bulkhead::daemon {
 using std::chrono::steady_clock;
 
 constexpr auto scheduled_record = maps::PinnedStore::Kind::scheduled;
-constexpr uint32_t agents_flags =
-    BH_OUTER_CGROUP | BH_EXEMPT_BY_AGENT | BH_GRANTS; // each of these workloads has at least one
+// Each scheduled workload's binding has at least one of these.
+constexpr uint32_t agents_flags = BH_OUTER_CGROUP | BH_EXEMPT_BY_AGENT | BH_GRANTS;
 
 void NewScheduled::grant(const compile::Location &location, const std::string &path, const policy::Rule &rule) {
     workload.sets.resize(1);
