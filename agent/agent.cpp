@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "plugins/kubernetes/gate.h"
 
+#include <sched.h>
 #include <sys/signalfd.h>
 
 #include <algorithm>
@@ -27,6 +28,18 @@ Result<os::Fd> catch_signals() {
         return fail_errno("cannot catch signals");
     }
     return fd;
+}
+
+// Leaves a pod's own cgroup and UTS namespaces for the node's. Call it before any thread starts.
+Result<> join_node_namespaces() {
+    for (const char *name : {"/proc/1/ns/cgroup", "/proc/1/ns/uts"}) {
+        const auto space = os::open_file(name, O_RDONLY);
+        if (!space || setns(space->get(), 0) != 0) {
+            return fail("cannot join {}: {}; in a pod the agent needs hostPID, SYS_ADMIN and SYS_PTRACE", name,
+                        errno_text(space ? errno : space.error().code));
+        }
+    }
+    return {};
 }
 
 } // namespace
@@ -199,7 +212,7 @@ Result<> run(const Options &options, const policy::Settings &settings) {
     const os::Fd signals = TRY(catch_signals());
     os::allow_many_descriptors();
     if (!options.nri_socket.empty()) {
-        TRY(kubernetes::join_node_namespaces());
+        TRY(join_node_namespaces());
     }
     auto cgroups = TRY(os::MountedCgroups::find(TRY(os::read_mounts())));
     const auto enforcement = TRY(kernel::Enforcement::prepare(settings.conceal));

@@ -7,13 +7,12 @@
 #include "agent/metrics/endpoint.h"
 #include "agent/recorder.h"
 #include "agent/server/manual_bindings.h"
+#include "agent/server/permissions.h"
 #include "agent/server/policy_queries.h"
-#include "agent/server/rate_limiter.h"
 #include "agent/server/sandbox_service.h"
 #include "agent/server/workload_queries.h"
 #include "agent/workloads/jobs.h"
 #include "agent/workloads/pods.h"
-#include "agent/workloads/runtime.h"
 
 namespace bulkhead::daemon {
 

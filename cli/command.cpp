@@ -2,7 +2,7 @@
 
 #include "base/spelling.h"
 #include "base/text.h"
-#include "cli/help.h"
+#include "cli/commands.h"
 #include "cli/output.h"
 
 #include <CLI/CLI.hpp>

@@ -1,7 +1,9 @@
-// Each adds a command, from the file of that name or from services.cpp.
+// The list of commands. Each add_NAME() declares one, with its flags.
 #pragma once
 
 #include "cli/command.h"
+
+#include <string_view>
 
 namespace bulkhead::cli {
 
@@ -28,5 +30,15 @@ void add_export(Command &program);
 void add_migrate(Command &program);
 void add_verify(Command &program);
 void add_forward(Command &program);
+
+// What --help says beside a command's options.
+struct Help {
+    std::string_view command; // its words, like "project apply"
+    std::string_view example; // what follows them
+    std::string_view group;   // the heading above it, for a command of one word
+};
+
+// Null for a command that has no entry.
+const Help *help_for(std::string_view command);
 
 } // namespace bulkhead::cli

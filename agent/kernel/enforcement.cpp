@@ -1,6 +1,5 @@
 #include "agent/kernel/enforcement.h"
 
-#include "agent/kernel/self_test.h"
 #include "agent/kernel/support.h"
 
 namespace bulkhead::kernel {

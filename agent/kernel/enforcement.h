@@ -36,4 +36,8 @@ class Enforcement {
     std::unique_ptr<maps::Generations> generations_;
 };
 
+// Proves that the programs run, since attaching succeeds even on a kernel that never calls them. A child process makes
+// one call of each family of hooks, unbound and then bound. Turns the cache on if renames in `scratch` invalidate it.
+Result<> self_test(Programs &programs, maps::Edges &edges, os::Cgroups &cgroups, const std::string &scratch);
+
 } // namespace bulkhead::kernel

@@ -1,6 +1,5 @@
-#include "agent/kernel/self_test.h"
+#include "agent/kernel/enforcement.h"
 
-#include "agent/kernel/maps.h"
 #include "agent/kernel/skeleton.h"
 #include "compile/generation.h"
 

@@ -4,7 +4,6 @@
 
 #include "base/cgroups.h"
 #include "compile/compile.h"
-#include "compile/tree.h"
 
 #include <set>
 #include <span>

@@ -1,9 +1,12 @@
-// Who may ask the agent for what.
+// Who may ask the agent for what, and how often.
 #pragma once
 
 #include "agent/projects/configuration.h"
 #include "agent/server/server.h"
 #include "api/protocol.h"
+
+#include <chrono>
+#include <map>
 
 namespace bulkhead::daemon {
 
@@ -23,5 +26,18 @@ Result<> check_permission(const Requester &requester, const api::Request &reques
 // The project that the asker would be in after asking for `name`: that one, or with no name its own. Null for none.
 Result<const policy::Project *> project_for(const Requester &requester, const std::string &name,
                                             const maps::Registry &registry, Configuration &configuration);
+
+// Shares out the time of the agent's loop. A user whose requests have taken more than their share waits.
+class RateLimiter {
+  public:
+    using Clock = std::chrono::steady_clock;
+
+    // Pending while the user is over the share.
+    Result<> admit(uid_t user, uint64_t percent, Clock::time_point now) const;
+    void charge(uid_t user, uint64_t percent, Clock::time_point start, Clock::time_point end);
+
+  private:
+    std::map<uid_t, Clock::time_point> paid_at_; // when all that the user has taken will be within the share
+};
 
 } // namespace bulkhead::daemon

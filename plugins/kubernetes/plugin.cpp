@@ -186,4 +186,37 @@ Result<> Plugin::serve(const Events &events) {
     return {};
 }
 
+void Runtime::disconnect(const Error &error) {
+    plugin_.reset();
+    if (std::exchange(error_, error.message) != error.message) {
+        notice_(*problem());
+    }
+}
+
+void Runtime::on_readable() {
+    if (const auto served = plugin_->serve(events_); !served) {
+        disconnect(served.error());
+    } else if (plugin_->is_synchronized()) {
+        error_.clear();
+    }
+}
+
+void Runtime::on_tick() {
+    if (plugin_ || socket_.empty()) {
+        return;
+    }
+    if (auto plugin = Plugin::connect(socket_)) {
+        plugin_ = std::move(*plugin);
+    } else {
+        disconnect(plugin.error());
+    }
+}
+
+std::optional<std::string> Runtime::problem() const {
+    if (socket_.empty() || (plugin_ && plugin_->is_synchronized())) {
+        return std::nullopt;
+    }
+    return "new pods get no project until NRI connects: " + (error_.empty() ? "it is connecting" : error_);
+}
+
 } // namespace bulkhead::kubernetes

@@ -5,6 +5,7 @@
 #include "plugins/kubernetes/pod.h"
 
 #include <functional>
+#include <optional>
 
 namespace bulkhead::kubernetes {
 
@@ -39,6 +40,29 @@ class Plugin {
     std::vector<Pod> pods_; // of an inventory that comes in parts
     std::vector<Container> containers_;
     bool has_inventory_ = false, is_synchronized_ = false;
+};
+
+// Keeps a Plugin connected to the container runtime.
+class Runtime {
+  public:
+    // With no socket, it never connects and has no problem.
+    Runtime(std::string socket, Events events, Notice notice)
+        : socket_(std::move(socket)), events_(std::move(events)), notice_(std::move(notice)) {}
+
+    [[nodiscard]] int fd() const { return plugin_ ? plugin_->fd() : -1; }
+    void on_readable();
+    void on_tick(); // connects, if it must
+
+    [[nodiscard]] std::optional<std::string> problem() const;
+
+  private:
+    void disconnect(const Error &error);
+
+    std::string socket_;
+    Events events_;
+    Notice notice_;
+    std::optional<Plugin> plugin_;
+    std::string error_;
 };
 
 } // namespace bulkhead::kubernetes

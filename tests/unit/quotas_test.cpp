@@ -1,4 +1,4 @@
-#include "agent/server/rate_limiter.h"
+#include "agent/server/permissions.h"
 #include "tests/unit/fake_node.h"
 
 namespace bulkhead::daemon {
