@@ -47,7 +47,7 @@ Result<> join_node_namespaces() {
 constexpr auto tick = std::chrono::seconds(2);
 
 // SQLite's shared memory and locks do not hold across a network, and the loop would wait for that storage.
-static std::string judge_state_directory(const std::string &directory) {
+static std::string state_directory_warning(const std::string &directory) {
     const os::Mount mount = os::mount_at(os::read_mounts().value_or(std::vector<os::Mount>()),
                                          os::with_io_timeout(site::real_path, directory));
     return os::is_remote(mount) ? fmt::format("the state directory {} is on {}, which is unsafe: the denial store may "
@@ -57,12 +57,12 @@ static std::string judge_state_directory(const std::string &directory) {
 }
 
 // Exempts the agent's own pod. If the map of bindings is full this fails, and each tick retries.
-void Agent::release_own_pod() {
+void Agent::exempt_own_pod() {
     const auto released = options_.nri_socket.empty() ? Result<>() : pods_.release_agent();
     own_pod_error_ = released ? "" : "the agent's own pod is guarded, so it sees no root: " + released.error().message;
 }
 
-void Agent::follow_stalls() {
+void Agent::log_stall_changes() {
     const std::vector<std::string> before = std::exchange(stalled_, os::stalled_places());
     for (const auto &[these, others, news] :
          {std::tuple(&std::as_const(stalled_), &before, "does not answer; its rules stay as they are"),
@@ -79,9 +79,9 @@ Agent::~Agent() {
     os::while_workers_advance([] {});
 }
 
-// A million roots take longer to load than systemd or the kubelet would wait for a loop that has hung. The heartbeat is
-// left alone, since the agent follows no mount and binds no pod meanwhile.
-void Agent::show_life() {
+// A million roots take longer to load than systemd or the kubelet would wait for a hung loop. The heartbeat is
+// not updated, since the agent follows no mount and binds no pod meanwhile.
+void Agent::report_progress() {
     health_.progress = std::chrono::steady_clock::now();
     if (std::chrono::steady_clock::now() - health_.heartbeat.load() > tick) {
         options_.tell_supervisor("WATCHDOG=1\nEXTEND_TIMEOUT_USEC=300000000");
@@ -91,16 +91,16 @@ void Agent::show_life() {
 Result<> Agent::start() {
     os::while_workers_advance([this, loop = gettid()] {
         if (gettid() == loop) { // another thread's work would hide a loop that has hung
-            show_life();
+            report_progress();
         }
     });
-    state_warning_ = judge_state_directory(options_.paths.state_directory);
+    state_warning_ = state_directory_warning(options_.paths.state_directory);
     if (!state_warning_.empty()) {
         options_.notice(state_warning_);
     }
     endpoint_ = TRY(metrics::Endpoint::listen(started_with_.metrics_address,
                                               {kernel_.programs(), kernel_.bindings(), registry_, health_}));
-    release_own_pod();
+    exempt_own_pod();
     TRY(configuration_.start());
     TRY(kernel_.attach(cgroups_));
     TRY(sandboxes_.match_other_cgroups());
@@ -134,7 +134,7 @@ void Agent::on_tick() {
     sandboxes_.retry_overflowed();
     missed_runs_ = kernel_.programs().missed_runs().enforcing;
     if (!own_pod_error_.empty()) {
-        release_own_pod();
+        exempt_own_pod();
     }
     sweeper_.on_tick();
     scheduled_.on_tick();
@@ -149,7 +149,7 @@ Result<> Agent::serve(const os::Fd &signals) {
     enum { signal_slot, mounts_slot, sandboxes_slot, runtime_slot, slots };
     const auto settle = [this] {
         pods_.follow_configuration();
-        follow_stalls();
+        log_stall_changes();
         publish_health();
     };
     const auto handler = [&](const Caller &caller, std::string_view line, bool may_wait) {
@@ -159,7 +159,7 @@ Result<> Agent::serve(const os::Fd &signals) {
     };
     auto next_tick = std::chrono::steady_clock::now();
     while (!is_detached_) {
-        std::vector<pollfd> fds = server_.wanted();
+        std::vector<pollfd> fds = server_.poll_fds();
         fds.insert(fds.begin(), {{signals.get(), POLLIN},
                                  {configuration_.mounts_fd(), POLLPRI},
                                  {sandboxes_.events_fd(), POLLIN},

@@ -1,5 +1,5 @@
-// Owns the agent's parts, and gives each what it needs. agent.cpp has the loop, answers.cpp the way from a request to
-// the part that answers it, and status.cpp the agent's word on itself.
+// Owns the agent's parts, and gives each what it needs. agent.cpp has the loop, answers.cpp dispatches each request
+// to the part that answers it, and status.cpp reports the agent's health.
 #pragma once
 
 #include "agent/daemon.h"
@@ -33,9 +33,9 @@ class Agent {
     struct Answers;
 
     void on_tick();
-    void show_life();
-    void follow_stalls();
-    void release_own_pod();
+    void report_progress();
+    void log_stall_changes();
+    void exempt_own_pod();
     Result<api::Reply> answer(const Caller &caller, std::string_view line, bool may_wait);
 
     void publish_health();

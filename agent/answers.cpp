@@ -93,7 +93,7 @@ struct Agent::Answers {
     }
 
     Result<Reply> operator()(const VerdictsRequest &request) const {
-        return TRY(agent.workload_queries_.judge(requester, request));
+        return TRY(agent.workload_queries_.check_files(requester, request));
     }
 
     Result<Reply> operator()(const FreezeRequest &request) const {

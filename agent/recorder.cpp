@@ -37,7 +37,7 @@ void Recorder::set_report(denials::AgentReport report) {
     report_ = std::move(report);
 }
 
-// A report that cannot be written grows old, which says as much.
+// A failed write needs no handling: readers see that the last report is out of date.
 void Recorder::write_report() {
     std::unique_lock lock(mutex_);
     denials::AgentReport report = report_;
@@ -105,7 +105,7 @@ Result<> Recorder::open_store() {
     if (struct stat status{}; !store_ || stat(path.c_str(), &status) != 0) {
         store_.reset();
         mkdir(state_directory_.c_str(), 0700);
-        // It names every project's paths. A directory that is set to pass on its group lets that group read it.
+        // The store names every project's paths. Only a setgid state directory lets its group read it.
         const bool is_shared = stat(state_directory_.c_str(), &status) == 0 && (status.st_mode & S_ISGID) != 0;
         if (mknod(path.c_str(), S_IFREG | 0600, 0) == 0 && is_shared) {
             chmod(path.c_str(), 0640);
@@ -138,7 +138,7 @@ void Recorder::check_store() {
     is_busy_ = false;
 }
 
-// Returns the end of a sentence that says what became of it.
+// Renames a damaged store. Returns the end of the error message, which says where it now is.
 std::string Recorder::set_store_aside() {
     const std::string path = denials::store_path(state_directory_);
     const std::string aside = fmt::format("{}.damaged-{}", path, denials::now().time_since_epoch().count());

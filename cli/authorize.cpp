@@ -20,42 +20,42 @@ struct AuthorizeOptions {
 };
 
 // The project in question, and who decides on its paths.
-struct Judge {
+struct Authorizer {
     std::string project;
     std::vector<std::string> object_prefixes, contested_prefixes;
     std::function<Result<policy::Explanation>(const policy::Inquiry &)> explain;
 };
 
-// A workload has the agent's word. Resolving the other projects' roots would count as attempts on them.
-Result<Judge> for_own_workload(const std::string &name) {
+// A workload must ask bulkhead's agent: resolving the other projects' roots would count as attempts on them.
+Result<Authorizer> for_own_workload(const std::string &name) {
     const api::ProjectInfo info = TRY(ask(api::ProjectRequest{name}));
     if (info.name.empty()) {
         return fail("this sandbox has no project");
     }
-    return Judge{info.name, info.object_prefixes, info.contested_prefixes,
-                 [](const policy::Inquiry &inquiry) { return ask(api::AuthorizeRequest{inquiry}); }};
+    return Authorizer{info.name, info.object_prefixes, info.contested_prefixes,
+                      [](const policy::Inquiry &inquiry) { return ask(api::AuthorizeRequest{inquiry}); }};
 }
 
 // The caller has no view and no private directory: it will open the path as it is written.
-Result<Judge> for_project(const AuthorizeOptions &options, const std::string &name) {
+Result<Authorizer> for_project(const AuthorizeOptions &options, const std::string &name) {
     const auto offline = std::make_shared<const Offline>(TRY(Offline::load(options.folders, false)));
     const policy::Project &project = *TRY(policy::project_called(offline->config, name));
-    return Judge{name, project.object_prefixes, project.contested_prefixes,
-                 [offline, terms = offline->site.terms_of(project)](
-                     const policy::Inquiry &inquiry) -> Result<policy::Explanation> {
-                     return policy::explain_data(offline->node(), terms, {}, inquiry);
-                 }};
+    return Authorizer{name, project.object_prefixes, project.contested_prefixes,
+                      [offline, terms = offline->site.terms_of(project)](
+                          const policy::Inquiry &inquiry) -> Result<policy::Explanation> {
+                          return policy::explain_data(offline->node(), terms, {}, inquiry);
+                      }};
 }
 
 // The agent has the folder in memory, so its answer costs the same however many projects there are. It tells only root
 // and the project's members.
-Result<Judge> through_agent(const std::string &name) {
+Result<Authorizer> through_agent(const std::string &name) {
     const api::ProjectInfo info = TRY(ask(api::ProjectRequest{name}));
-    return Judge{name, info.object_prefixes, info.contested_prefixes,
-                 [name](const policy::Inquiry &inquiry) { return ask(api::AuthorizeRequest{inquiry, name}); }};
+    return Authorizer{name, info.object_prefixes, info.contested_prefixes,
+                      [name](const policy::Inquiry &inquiry) { return ask(api::AuthorizeRequest{inquiry, name}); }};
 }
 
-Result<Judge> look_up(const AuthorizeOptions &options) {
+Result<Authorizer> find_authorizer(const AuthorizeOptions &options) {
     const char *inherited = getenv("BULKHEAD_PROJECT");
     const std::string name = options.project.empty() && inherited != nullptr ? inherited : options.project;
     if (const auto own = ask(api::ProjectRequest()); own && own->caller_is_bound) {
@@ -65,20 +65,20 @@ Result<Judge> look_up(const AuthorizeOptions &options) {
         return fail("authorize needs --project, or BULKHEAD_PROJECT");
     }
     if (agent_follows(options.folders.config())) {
-        if (auto judge = through_agent(name)) {
-            return judge;
+        if (auto authorizer = through_agent(name)) {
+            return authorizer;
         }
     }
     return for_project(options, name);
 }
 
-Result<policy::Explanation> explain(const Judge &judge, const std::string &target, bool is_write) {
+Result<policy::Explanation> explain(const Authorizer &authorizer, const std::string &target, bool is_write) {
     if (!target.starts_with(policy::object_scheme)) {
-        return judge.explain(site::inquire(is_write ? "write" : "read", target, site::as_written, getpid()));
+        return authorizer.explain(site::inquire(is_write ? "write" : "read", target, site::as_written, getpid()));
     }
-    if (policy::holds_object(judge.object_prefixes, {}, target)) {
+    if (policy::holds_object(authorizer.object_prefixes, {}, target)) {
         return policy::Explanation{
-            .allowed = policy::holds_object(judge.object_prefixes, judge.contested_prefixes, target),
+            .allowed = policy::holds_object(authorizer.object_prefixes, authorizer.contested_prefixes, target),
             .reason = "cross_project",
             .remedy = "another project claims these keys too; `bulkhead check` names the two prefixes"};
     }
@@ -87,17 +87,19 @@ Result<policy::Explanation> explain(const Judge &judge, const std::string &targe
         .reason = "cross_project",
         .remedy = fmt::format(
             "use a key beneath one of its prefixes ({}), or add one with `bulkhead project add-prefix {} PREFIX`",
-            judge.object_prefixes.empty() ? "it has none" : quote(joined(judge.object_prefixes, " ")), judge.project)};
+            authorizer.object_prefixes.empty() ? "it has none" : quote(joined(authorizer.object_prefixes, " ")),
+            authorizer.project)};
 }
 
 int authorize(const AuthorizeOptions &options) {
-    const auto judge = options.targets.empty() ? fail("authorize needs a path or a key after --") : look_up(options);
-    if (!judge) {
-        return report(judge.error(), bad_input);
+    const auto authorizer =
+        options.targets.empty() ? fail("authorize needs a path or a key after --") : find_authorizer(options);
+    if (!authorizer) {
+        return report(authorizer.error(), bad_input);
     }
     auto refused = Json::array();
     for (const std::string &target : options.targets) {
-        const auto verdict = target.empty() ? fail("a path is empty") : explain(*judge, target, options.is_write);
+        const auto verdict = target.empty() ? fail("a path is empty") : explain(*authorizer, target, options.is_write);
         if (!verdict) {
             return report(verdict.error(), bad_input);
         }
@@ -105,7 +107,7 @@ int authorize(const AuthorizeOptions &options) {
             continue;
         }
         const std::string message =
-            fmt::format("project {} may not {} {} ({}); to allow it: {}", judge->project,
+            fmt::format("project {} may not {} {} ({}); to allow it: {}", authorizer->project,
                         options.is_write ? "write" : "use", quote(target), verdict->reason, verdict->remedy);
         refused.push_back({{"path", target}, {"reason", verdict->reason}, {"message", message}});
         if (!options.json) {
@@ -113,7 +115,7 @@ int authorize(const AuthorizeOptions &options) {
         }
     }
     if (options.json) {
-        print_json({{"project", judge->project}, {"allowed", refused.empty()}, {"refused", refused}});
+        print_json({{"project", authorizer->project}, {"allowed", refused.empty()}, {"refused", refused}});
     }
     return refused.empty() ? success : failure;
 }

@@ -27,18 +27,18 @@ struct CheckOptions {
     bool json = false;
 };
 
-using Facts = std::vector<std::pair<std::string, std::string>>;
+using Properties = std::vector<std::pair<std::string, std::string>>;
 
 // One sandbox policy, one project, one file of hidden roots, or the agent's settings.
 struct Section {
     std::string kind, name;
-    Facts facts;
+    Properties properties;
     policy::Entries entries;
     std::vector<policy::View> views;
     std::vector<std::array<std::string, 3>> other_rows; // shares and hidden roots, as rules_of() has them
 };
 
-struct Findings {
+struct CheckResult {
     std::vector<Section> sections;
     std::vector<std::string> warnings;
 };
@@ -103,8 +103,8 @@ Section describe(const policy::Settings &settings) {
              {"quota_connections", std::to_string(settings.quotas.connections)}}};
 }
 
-// All that the agent would say of it.
-Result<std::vector<std::string>> judge(const policy::Config &config) {
+// Every warning that the agent would give for this configuration.
+Result<std::vector<std::string>> warnings_for(const policy::Config &config) {
     const site::Site site = TRY(site::resolve_site(config));
     std::vector<std::string> warnings = TRY(compile::check_limits(config, site));
     std::ranges::copy(config.warnings, std::back_inserter(warnings));
@@ -123,46 +123,46 @@ Result<std::vector<std::string>> judge(const policy::Config &config) {
     return warnings;
 }
 
-Result<Findings> examine(const std::string &path) {
-    Findings findings;
+Result<CheckResult> check_path(const std::string &path) {
+    CheckResult result;
     if (std::error_code unreadable; std::filesystem::is_directory(path, unreadable)) {
         site::probe_mounts_except(path);
         const policy::Config config = TRY(config::load_config(path));
-        findings = {{describe(config.settings)}, TRY(judge(config))};
+        result = {{describe(config.settings)}, TRY(warnings_for(config))};
         for (const auto &[name, project] : config.projects) {
-            findings.sections.push_back(describe(project));
+            result.sections.push_back(describe(project));
         }
         for (const auto &[file, hidden] : config.hidden) {
-            findings.sections.push_back(describe_hidden(hidden.roots, file));
+            result.sections.push_back(describe_hidden(hidden.roots, file));
         }
-        return findings;
+        return result;
     }
     const policy::Document document = TRY(config::read_yaml(path));
     if (std::filesystem::path(path).filename() == "agent.yaml") {
-        findings.sections.push_back(describe(TRY(policy::parse_settings(document))));
+        result.sections.push_back(describe(TRY(policy::parse_settings(document))));
     } else if (policy::lists_hidden_roots(document)) {
-        findings.sections.push_back(describe_hidden(TRY(policy::parse_hidden_roots(document)), path));
+        result.sections.push_back(describe_hidden(TRY(policy::parse_hidden_roots(document)), path));
     } else if (policy::is_project(document)) {
         TRY(policy::discover_directory(document));
         const auto project = TRY(policy::parse_project(document, "${PROJECT}"));
-        findings = {{describe(project)}, TRY(judge({.projects = {{project.name, project}}}))};
+        result = {{describe(project)}, TRY(warnings_for({.projects = {{project.name, project}}}))};
     } else {
         const auto sandbox = TRY(policy::parse_sandbox_policy(document, policy::unexpanded_variables()));
-        findings = {{describe(sandbox, path)}, sandbox.warnings};
+        result = {{describe(sandbox, path)}, sandbox.warnings};
         if (const auto identity = sandbox::identity_of(sandbox); !identity) {
-            findings.warnings.push_back(identity.error().message);
+            result.warnings.push_back(identity.error().message);
         }
-        TRY(compile::check_sandbox_limits(findings.sections[0].entries));
-        if (const size_t rules = policy::compile_rules(findings.sections[0].entries).size();
+        TRY(compile::check_sandbox_limits(result.sections[0].entries));
+        if (const size_t rules = policy::compile_rules(result.sections[0].entries).size();
             rules > api::max_sandbox_rules) {
             return fail("{}: the policy has {} rules with its presets; the agent's limit is {}", quote(path), rules,
                         api::max_sandbox_rules);
         }
     }
-    return findings;
+    return result;
 }
 
-// The path, the rights and the origin of each, but for the patterns that others imply.
+// Each rule's path, rights and origin. Patterns that other rules imply are left out.
 std::vector<std::array<std::string, 3>> rules_of(const Section &section) {
     std::vector<std::array<std::string, 3>> rules;
     for (const auto &[path, rule] : policy::compile_rules(section.entries)) {
@@ -181,7 +181,7 @@ std::vector<std::array<std::string, 3>> rules_of(const Section &section) {
 
 Json as_json(const Section &section) {
     Json object = {{"kind", section.kind}, {"name", section.name}};
-    for (const auto &[key, value] : section.facts) {
+    for (const auto &[key, value] : section.properties) {
         const Json known = value == "true" || value == "false" ? Json(value == "true") : Json(value);
         object[key] = value.empty() ? Json() : known;
     }
@@ -195,7 +195,7 @@ Json as_json(const Section &section) {
 void print(const Section &section) {
     fmt::print("{} {}\n", section.kind, quote(section.name));
     Rows rows;
-    for (const auto &[key, value] : section.facts) {
+    for (const auto &[key, value] : section.properties) {
         if (!value.empty()) {
             rows.push_back({"", key, quote(value)});
         }
@@ -206,7 +206,7 @@ void print(const Section &section) {
     print_table(rows);
 }
 
-// What this machine makes of the file.
+// How this machine would enforce the file.
 struct Enforcement {
     std::vector<std::string> layers, supervised;
     sandbox::Gaps gaps;
@@ -215,9 +215,9 @@ struct Enforcement {
 
 // A policy gets the plan that `run` would make here. Where that needs more than the file gives, and for a project, the
 // layers are those of a sandbox with no rules of its own.
-Enforcement enforcement_of(const CheckOptions &options, const Findings &findings) {
+Enforcement enforcement_of(const CheckOptions &options, const CheckResult &result) {
     sandbox::Options flags = with_config_folder(options.sandbox, {});
-    if (findings.sections.size() == 1 && findings.sections[0].kind == "policy") {
+    if (result.sections.size() == 1 && result.sections[0].kind == "policy") {
         sandbox::Options with_file = flags;
         with_file.policy_file = options.path;
         if (const auto plan = sandbox::preview(with_file)) {
@@ -239,7 +239,7 @@ Enforcement enforcement_of(const CheckOptions &options, const Findings &findings
     if (!layers.bpf && !layers.supervisor) {
         found.gaps.push_back(gap_without_supervisor({.reads = true}, layers));
     }
-    for (const Section &section : findings.sections) {
+    for (const Section &section : result.sections) {
         std::ranges::move(gaps_without_mounts(layers, section.entries, section.views), std::back_inserter(found.gaps));
         if (!layers.bpf &&
             std::ranges::count(section.entries, policy::Origin("preset containers"), &policy::Entry::origin) != 0) {
@@ -251,21 +251,21 @@ Enforcement enforcement_of(const CheckOptions &options, const Findings &findings
 }
 
 int check(const CheckOptions &options) {
-    const auto findings = examine(options.path);
-    if (!findings) {
-        return report(findings.error(), bad_input);
+    const auto result = check_path(options.path);
+    if (!result) {
+        return report(result.error(), bad_input);
     }
-    std::ranges::for_each(std::set(findings->warnings.begin(), findings->warnings.end()), notice);
+    std::ranges::for_each(std::set(result->warnings.begin(), result->warnings.end()), notice);
     Json sections = Json::array();
-    for (const Section &section : findings->sections) {
+    for (const Section &section : result->sections) {
         options.json ? sections.push_back(as_json(section)) : print(section);
     }
-    const Enforcement here = enforcement_of(options, *findings);
+    const Enforcement here = enforcement_of(options, *result);
     std::set<std::string> gaps;
     std::ranges::transform(here.gaps, std::inserter(gaps, gaps.end()), &sandbox::Gap::text);
     if (options.json) {
         print_json({{"sections", sections},
-                    {"warnings", findings->warnings},
+                    {"warnings", result->warnings},
                     {"layers", here.layers},
                     {"supervised", here.supervised},
                     {"gaps", gaps},

@@ -49,7 +49,7 @@ class Command {
     Option number(const char *name, int64_t &value, const char *type, const char *help);
     Option flag(const char *name, bool &value, const char *help);
     void json(bool &value) { flag("--json", value, "Print JSON"); }
-    // All after `--`, untouched.
+    // Receives the words after `--`, unparsed.
     void rest(std::vector<std::string> &words);
 
     // Returns the exit status of the command that the words name, among those that `declare` adds.

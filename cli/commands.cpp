@@ -18,7 +18,7 @@ constexpr auto commands = std::to_array<std::pair<std::string_view, void (*)(Com
      {"forward", add_forward}, {"gateway", add_gateway}, {"authorize", add_authorize},
      {"export", add_export},   {"migrate", add_migrate}, {"verify", add_verify}});
 
-// Declaring them all takes longer than most take to run, so only the one that is named is.
+// Declaring every command takes longer than most commands run, so only the named one is declared.
 void declare(Command &program, std::string_view named) {
     const bool is_known = std::ranges::any_of(commands, [&](const auto &command) { return command.first == named; });
     for (const auto &[name, add] : commands) {
@@ -28,7 +28,7 @@ void declare(Command &program, std::string_view named) {
     }
 }
 
-// The man page and the completion find the commands by the first word of these.
+// The man page and the completion find the commands by the first word of these headings.
 constexpr std::string_view for_users = "Subcommands for anyone who confines a program";
 constexpr std::string_view for_nodes = "Subcommands for a node's administrator";
 constexpr std::string_view for_projects = "Subcommands for the projects' operator";

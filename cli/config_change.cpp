@@ -15,7 +15,7 @@
 namespace bulkhead::cli {
 namespace {
 
-// A command writes back what it has read, with a commit record. So it must not read half of a file either.
+// A command writes the texts back with a commit record, which skips the debounce, so it must not read a partial file.
 Result<config::Versions> read_whole_files(policy::ConfigFiles &files) {
     config::Versions versions;
     for (auto &[name, text] : files.texts) {
@@ -34,7 +34,7 @@ struct Edited {
     std::vector<std::string> warnings;
 };
 
-Result<Edited> edit_a_part(const std::string &directory, const Edit &edit, const ChangeOptions &options) {
+Result<Edited> edit_few_files(const std::string &directory, const Edit &edit, const ChangeOptions &options) {
     const api::FileList list = TRY(ask(api::FilesRequest{options.project, options.root}));
     Edited edited{TRY(config::find_config_files(directory, {list.files.begin(), list.files.end()}))};
     edited.before.only_instances = list.instances;
@@ -75,8 +75,8 @@ bool is_valid_folder(const std::string &directory) {
     return config && site::resolve_site(*config);
 }
 
-// Does what the command of a resumed transaction had left to do.
-Result<> settle(config::Transaction &transaction, const std::string &directory) {
+// Completes an interrupted command's transaction: reloads the agent, and then keeps or undoes the change.
+Result<> finish_resumed(config::Transaction &transaction, const std::string &directory) {
     if (agent_follows(directory)) {
         const auto reloaded = ask(api::ReloadRequest());
         // A folder that does not even load has been broken since, and the change is not to blame.
@@ -91,10 +91,10 @@ Result<> settle(config::Transaction &transaction, const std::string &directory) 
     return transaction.keep();
 }
 
-Result<config::Transaction> begin_settled(const std::string &directory) {
+Result<config::Transaction> begin_transaction(const std::string &directory) {
     config::Transaction transaction = TRY(config::Transaction::begin(directory));
     if (transaction.has_resumed()) {
-        TRY(settle(transaction, directory));
+        TRY(finish_resumed(transaction, directory));
     }
     return transaction;
 }
@@ -150,12 +150,12 @@ Result<std::vector<std::string>> try_edit(policy::ConfigFiles &files, const Edit
 }
 
 int change_config(const std::string &directory, const Edit &edit, const ChangeOptions &options) {
-    auto transaction = begin_settled(directory);
+    auto transaction = begin_transaction(directory);
     if (!transaction) {
         return report(transaction.error(), failure);
     }
     if ((!options.project.empty() || !options.root.empty()) && agent_follows(directory)) {
-        if (const auto edited = edit_a_part(directory, edit, options)) {
+        if (const auto edited = edit_few_files(directory, edit, options)) {
             return write_and_reload(*transaction, *edited, options.command, false);
         }
     }
@@ -175,7 +175,7 @@ int change_config(const std::string &directory, const Edit &edit, const ChangeOp
 }
 
 int finish_interrupted_change(const std::string &directory) {
-    const auto transaction = begin_settled(directory);
+    const auto transaction = begin_transaction(directory);
     return transaction ? success : report(transaction.error(), failure);
 }
 

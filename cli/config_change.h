@@ -1,4 +1,4 @@
-// Changes the config folder under its lock, and has this node's agent take the change.
+// Changes the config folder under its lock, and has this node's agent apply the change.
 #pragma once
 
 #include "config/edit_check.h"
@@ -15,7 +15,7 @@ struct ChangeOptions {
     // read if the agent can validate the result by itself.
     std::string project, root;
     bool releases = false;
-    // Tells the edit from all others. One that cannot be made twice then succeeds if it finishes its own earlier run.
+    // Identifies the edit, so that one which cannot be made twice succeeds when it finishes its own interrupted run.
     std::string command;
 };
 

@@ -1,4 +1,4 @@
-// `bind`, `unbind` and `reload`, which each send the agent one order.
+// `bind`, `unbind` and `reload`, which each send the agent one request.
 #include "api/client.h"
 #include "cli/commands.h"
 #include "cli/output.h"
@@ -19,10 +19,10 @@ struct ReloadOptions {
     bool only_changes = false;
 };
 
-// The agent may have taken the edit by itself already, so there is no earlier state to compare with.
+// The agent may have applied the edit by itself already, so there is no earlier state to compare with.
 int reload(const ReloadOptions &options) {
     const int status = status_of(ask(api::ReloadRequest{true, options.only_changes}));
-    if (const auto named = status == success ? name_stale_workloads() : Result<>(); !named) {
+    if (const auto named = status == success ? report_stale_workloads() : Result<>(); !named) {
         notice("workloads may be stale: " + named.error().message);
     }
     return status;

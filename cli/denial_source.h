@@ -10,14 +10,14 @@ namespace bulkhead::cli {
 
 using Visit = std::function<void(denials::Denial)>;
 
-// This node's with an id above `after`: all for root, and anyone else's own. Returns the id reached.
+// This node's denials with an id above `after`: all for root, and for other users their own. Returns the id reached.
 Result<int64_t> stored_denials(const Folders &folders, const denials::Filter &filter, int64_t after,
                                const Visit &visit);
 
-// Those of the caller's latest sandbox, from its supervisor's record or from the agent.
+// The denials of the caller's latest sandbox, from its supervisor's record or from the agent.
 Result<> last_denials(const Folders &folders, const denials::Filter &filter, const Visit &visit);
 
-// Those in agents' logs, by time.
+// The denials in the JSON logs of bulkhead's agents or gateways, by time.
 Result<> logged_denials(const std::vector<std::string> &files, const denials::Filter &filter, const Visit &visit);
 
 } // namespace bulkhead::cli

@@ -20,8 +20,8 @@ struct FleetAddress {
     Result<std::unique_ptr<fleet::Reader>> open() const;
 };
 
-// Blanks each address among the program's own arguments, where `ps` reads them. An error if a part of one has strayed
-// into a word of its own, which the parser would print.
+// Blanks each address among the program's own arguments, where `ps` reads them. An error if part of an address is
+// an argument of its own, which the parser would print.
 Result<> hide_addresses(std::span<char *> arguments);
 
 } // namespace bulkhead::cli

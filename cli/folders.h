@@ -10,7 +10,7 @@ inline constexpr const char *default_config_directory = "/etc/bulkhead";
 inline constexpr const char *default_state_directory = "/var/lib/bulkhead";
 
 struct Folders {
-    std::string given_config, given_state; // empty if not
+    std::string given_config, given_state; // empty if not given
 
     void add_config_option(Command &command);
     Option add_state_option(Command &command);

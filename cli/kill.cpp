@@ -11,14 +11,15 @@ struct KillOptions {
     bool is_stale = false;
 };
 
-Result<> narrow_to_stale(Workload &workload) {
+Result<> filter_stale(Workload &workload) {
     TRY(keep_stale(workload));
     return {};
 }
 
 Result<> end(const KillOptions &options) {
-    const size_t ended = TRY(end_processes(options.selection, options.is_stale ? narrow_to_stale : Narrow()));
-    if (const Found others = ended == 0 ? TRY(find_workloads(options.selection)) : Found(); others.workloads.empty()) {
+    const size_t ended = TRY(end_processes(options.selection, options.is_stale ? filter_stale : ProcessFilter()));
+    if (const FoundWorkloads others = ended == 0 ? TRY(find_workloads(options.selection)) : FoundWorkloads();
+        others.workloads.empty()) {
         if (!others.knows_project) {
             return fail("there is no project {}", quote(options.selection.project));
         }

@@ -53,7 +53,7 @@ Result<Learned> from_store(const LearnOptions &options) {
     site::Site site = TRY(site::resolve_site(config));
     learn::Usage usage;
     std::map<std::string, int64_t> left_out;
-    const auto take_in = [&](const denials::Denial &denial) {
+    const auto add_denial = [&](const denials::Denial &denial) {
         if (denial.operation == "stat" && denial.reason != "cross_project") { // access(2) only asks
             return;
         }
@@ -76,9 +76,9 @@ Result<Learned> from_store(const LearnOptions &options) {
     };
     const bool asks_fleet = options.fleet.is_known() && options.folders.given_state.empty();
     if (asks_fleet) {
-        TRY(TRY(options.fleet.open())->read({.project = name}, take_in));
+        TRY(TRY(options.fleet.open())->read({.project = name}, add_denial));
     } else {
-        TRY(stored_denials(options.folders, {.project = name}, 0, take_in));
+        TRY(stored_denials(options.folders, {.project = name}, 0, add_denial));
     }
     left_out.erase("lookup");
     for (const auto &[reason, count] : left_out) {

@@ -76,8 +76,8 @@ Result<Planned> read_plan(const Migration &migration) {
 }
 
 // Runs the work under a progress bar, on a terminal.
-Result<Lines> with_bar(const Migration &migration, const migrate::Plan &plan, migrate::Progress &progress,
-                       const char *activity, const std::function<Result<Lines>(const migrate::Work &)> &run) {
+Result<Lines> with_progress_bar(const Migration &migration, const migrate::Plan &plan, migrate::Progress &progress,
+                                const char *activity, const std::function<Result<Lines>(const migrate::Work &)> &run) {
     const auto draw = [&](const std::stop_token &stop) {
         constexpr size_t width = 30;
         std::mutex mutex;
@@ -101,16 +101,16 @@ Result<Lines> with_bar(const Migration &migration, const migrate::Plan &plan, mi
 // One sentence for each place where the plan would give a project files that are not its own.
 Result<Lines> find_conflicts(const Migration &migration, const Planned &planned) {
     Lines conflicts;
-    for (const auto &[description, taker] : TRY(find_foreign_trees(planned.plan, planned.site))) {
-        conflicts.push_back(fmt::format("{}, and the map gives it to {}", description, taker));
+    for (const auto &[description, recipient] : TRY(find_foreign_trees(planned.plan, planned.site))) {
+        conflicts.push_back(fmt::format("{}, and the map gives it to {}", description, recipient));
     }
     // The search for links would go through those trees, and take their files for the session's.
     if (!conflicts.empty()) {
         return conflicts;
     }
     migrate::Progress progress;
-    return with_bar(migration, planned.plan, progress, "searched",
-                    [&](const migrate::Work &work) { return find_foreign_links(work, planned.site); });
+    return with_progress_bar(migration, planned.plan, progress, "searched",
+                             [&](const migrate::Work &work) { return find_foreign_links(work, planned.site); });
 }
 
 struct MigrateOptions : Migration {
@@ -156,7 +156,7 @@ Result<> check_before_copy(const MigrateOptions &options, const Planned &planned
 }
 
 // Returns the exit status. The order keeps each copy under its owner and its rules, wherever the run stops.
-int carry_out(const MigrateOptions &options, const migrate::Plan &plan, migrate::Progress &progress) {
+int run_migration(const MigrateOptions &options, const migrate::Plan &plan, migrate::Progress &progress) {
     const auto unfinished = [](const Lines &problems) {
         std::ranges::for_each(problems, notice);
         return report({"the migration is not finished; the same command goes on from here"}, failure);
@@ -171,7 +171,7 @@ int carry_out(const MigrateOptions &options, const migrate::Plan &plan, migrate:
         status != success) {
         return status;
     }
-    const auto problems = with_bar(options, plan, progress, "copied", migrate::copy_sessions);
+    const auto problems = with_progress_bar(options, plan, progress, "copied", migrate::copy_sessions);
     for (const auto &[what, loss] : progress.losses.all()) {
         notice(fmt::format("not kept: the {} (files: {}, such as {})", what, loss.files, quote(loss.example)));
     }
@@ -212,7 +212,7 @@ int migrate_sessions(const MigrateOptions &options) {
         return report(checked.error(), bad_input);
     }
     migrate::Progress progress;
-    if (const int status = options.is_dry_run ? success : carry_out(options, planned->plan, progress);
+    if (const int status = options.is_dry_run ? success : run_migration(options, planned->plan, progress);
         status != success) {
         return status;
     }
@@ -224,7 +224,7 @@ Result<Lines> verify_migration(const Migration &migration) {
     const Planned planned = TRY(read_plan(migration));
     const Lines conflicts = TRY(find_conflicts(migration, planned));
     migrate::Progress progress;
-    Lines problems = TRY(with_bar(migration, planned.plan, progress, "compared", migrate::compare_sessions));
+    Lines problems = TRY(with_progress_bar(migration, planned.plan, progress, "compared", migrate::compare_sessions));
     std::ranges::copy(conflicts, std::back_inserter(problems));
     std::ranges::move(TRY(compare_projects(planned.plan, planned.files)), std::back_inserter(problems));
     return problems;

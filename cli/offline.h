@@ -12,7 +12,7 @@ struct Offline {
     policy::Mounts mounts;
     PathMap<policy::AgentFile> agent_files;
 
-    // A missing folder is an error unless `may_be_missing`, and nobody has named it.
+    // With `may_be_missing`, a missing default folder counts as empty. A folder that the user has named must exist.
     static Result<Offline> load(const Folders &folders, bool may_be_missing);
 
     [[nodiscard]] policy::Node node() const { return {site.owners, mounts, agent_files}; }

@@ -59,10 +59,10 @@ int change_file(const ProjectOptions &options, std::string_view command,
         change_options(options, command));
 }
 
-// For a change that may take something away.
-int take_away(const ProjectOptions &options, const std::function<int()> &change) {
+// Makes a change that may revoke access, and then reports or kills the processes that it leaves stale.
+int revoke_access(const ProjectOptions &options, const std::function<int()> &change) {
     if (agent_follows(options.folders.config())) {
-        return minding_stale(options.kills, change);
+        return with_stale_check(options.kills, change);
     }
     return options.kills ? report({"--kill needs an agent on this node that follows the folder"}, failure) : change();
 }
@@ -143,11 +143,11 @@ int project_apply(const ProjectOptions &given) {
                    : name;
     };
     const auto run = [&] { return change(options, "apply " + *text, "", apply); };
-    return options.is_new ? run() : take_away(options, run);
+    return options.is_new ? run() : revoke_access(options, run);
 }
 
 int project_delete(const ProjectOptions &options) {
-    return take_away(options, [&] {
+    return revoke_access(options, [&] {
         return change(options, "delete", "",
                       [&](auto &files) { return config::delete_project(files, options.project); });
     });
@@ -163,7 +163,7 @@ int project_add_root(const ProjectOptions &options) {
 }
 
 int project_remove_root(const ProjectOptions &options) {
-    return take_away(options, [&] {
+    return revoke_access(options, [&] {
         const auto status = remove_migrated_session(options.folders.config(), options.project, options.operand,
                                                     change_options(options, "remove-root").command);
         if (status == success && options.releases) {
@@ -183,7 +183,7 @@ int project_release(const ProjectOptions &options) {
 }
 
 int project_move_root(const ProjectOptions &options) {
-    return take_away(options, [&] {
+    return revoke_access(options, [&] {
         const std::string directory = options.folders.config();
         const auto status = move_migrated_session(directory, options.operand, options.project);
         return status ? *status
@@ -201,8 +201,8 @@ int project_add_prefix(const ProjectOptions &options) {
 int project_set_mode(const ProjectOptions &options) {
     const auto mode = static_cast<policy::Mode>(std::ranges::find(policy::mode_names(), options.operand) -
                                                 policy::mode_names().begin());
-    return take_away(options,
-                     [&] { return change_file(options, "set-mode", [&](auto &file) { return file.set_mode(mode); }); });
+    return revoke_access(
+        options, [&] { return change_file(options, "set-mode", [&](auto &file) { return file.set_mode(mode); }); });
 }
 
 int project_share(const ProjectOptions &options) {
@@ -219,7 +219,7 @@ int project_unshare(const ProjectOptions &options) {
         }
         return file.remove_shares([&](std::string_view shared) { return shared == path; });
     };
-    return take_away(options, [&] { return change_file(options, "unshare", unshare); });
+    return revoke_access(options, [&] { return change_file(options, "unshare", unshare); });
 }
 
 void add_listing(Command &group) {

@@ -68,7 +68,7 @@ std::vector<std::string> row_of(const Workload &workload, const std::vector<Stal
 }
 
 Result<> list(const PsOptions &options) {
-    Found found = TRY(find_workloads(options.selection));
+    FoundWorkloads found = TRY(find_workloads(options.selection));
     if (found.workloads.empty() && !found.knows_project) {
         return fail("there is no project {}", quote(options.selection.project));
     }

@@ -6,7 +6,7 @@
 
 namespace bulkhead::cli {
 
-// Returns those that change its rights.
+// Returns the flags that change the sandbox's rights.
 std::vector<Option> add_sandbox_flags(Command &command, sandbox::Options &options);
 
 Option add_gap_flag(Command &command, sandbox::Options &options);

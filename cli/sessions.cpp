@@ -17,15 +17,16 @@ namespace {
 
 using migrate::Session;
 
-struct Look {
+struct SessionLookup {
     policy::Config config;
     std::string path;
-    std::optional<Session> session; // that exists: the named project's, if it has one
+    std::optional<Session> session; // an existing one at that path, by preference the named project's
     bool is_ambiguous = false;
 };
 
-// A command must not cost more with more projects, so one project's own file is asked first.
-Result<Look> look_at(const std::string &directory, const std::string &written, const std::string &project = "") {
+// A command must not cost more with more projects, so one project's own file is read first.
+Result<SessionLookup> look_up_session(const std::string &directory, const std::string &written,
+                                      const std::string &project = "") {
     std::string path = TRY(normal_path(written));
     if (path == "/" || name_of(parent_of(path)) != "sessions") {
         return fail("it is no session");
@@ -38,8 +39,8 @@ Result<Look> look_at(const std::string &directory, const std::string &written, c
     policy::Config config = TRY(config::load_config(directory));
     std::vector<Session> found = migrate::find_sessions(config, path);
     std::ranges::stable_partition(found, [&](const Session &each) { return each.project() == project; });
-    return Look{std::move(config), std::move(path), found.empty() ? std::nullopt : std::optional(found.front()),
-                found.size() > 1};
+    return SessionLookup{std::move(config), std::move(path),
+                         found.empty() ? std::nullopt : std::optional(found.front()), found.size() > 1};
 }
 
 int complete_move(const std::string &directory, const Session &from, const Session &to, const std::string &command) {
@@ -50,10 +51,11 @@ int complete_move(const std::string &directory, const Session &from, const Sessi
     return change_config(directory, [&](auto &files) { return finish_move(from, files); }, {.command = command});
 }
 
-int move(const std::string &directory, const Look &look, const std::string &project, const std::string &command = "") {
-    const Session &from = *look.session;
+int move(const std::string &directory, const SessionLookup &lookup, const std::string &project,
+         const std::string &command = "") {
+    const Session &from = *lookup.session;
     if (from.project() == project) {
-        const auto earlier = unfinished_move_to(look.config, from);
+        const auto earlier = unfinished_move_to(lookup.config, from);
         return earlier ? complete_move(directory, *earlier, from, command) : finish_interrupted_change(directory);
     }
     const Session to = from.in(project);
@@ -74,27 +76,27 @@ Result<> check_contents(const policy::Config &config, const Session &session) {
 
 std::optional<int> add_migrated_session(const std::string &directory, const std::string &project,
                                         const std::string &path) {
-    const auto look = look_at(directory, path, project);
-    const auto session = look && look->config.find(project)
-                             ? migrate::session_at(look->config.projects.at(project), look->path)
+    const auto lookup = look_up_session(directory, path, project);
+    const auto session = lookup && lookup->config.find(project)
+                             ? migrate::session_at(lookup->config.projects.at(project), lookup->path)
                              : std::nullopt;
-    if (!session || session->old_path() != look->path) {
+    if (!session || session->old_path() != lookup->path) {
         return std::nullopt;
     }
-    const auto root = policy::declared_owners(look->config).value_or(policy::Owners()).root_of(look->path);
-    if (look->session && (look->session->project() == project || look->session->project() == migrate::orphans)) {
-        const int status = move(directory, *look, project);
-        const bool may_link = look->session->project() == project && (!root || root->project.empty());
+    const auto root = policy::declared_owners(lookup->config).value_or(policy::Owners()).root_of(lookup->path);
+    if (lookup->session && (lookup->session->project() == project || lookup->session->project() == migrate::orphans)) {
+        const int status = move(directory, *lookup, project);
+        const bool may_link = lookup->session->project() == project && (!root || root->project.empty());
         return status == success && may_link ? status_of(finish_take_in(*session)) : status;
     }
     if (const std::string owner =
-            look->session ? look->session->project() : root.value_or(policy::Owners::Root()).project;
+            lookup->session ? lookup->session->project() : root.value_or(policy::Owners::Root()).project;
         !owner.empty() && owner != project) {
         return report({fmt::format("{} overlaps a session of project {}; see `bulkhead project move-root`",
-                                   quote(look->path), owner)},
+                                   quote(lookup->path), owner)},
                       bad_input);
     }
-    if (const auto checked = check_contents(look->config, *session); !checked) {
+    if (const auto checked = check_contents(lookup->config, *session); !checked) {
         return report(checked.error(), bad_input);
     }
     if (const auto taken = take_in(*session); !taken) {
@@ -107,27 +109,28 @@ std::optional<int> add_migrated_session(const std::string &directory, const std:
 
 std::optional<int> remove_migrated_session(const std::string &directory, const std::string &project,
                                            const std::string &path, const std::string &command) {
-    const auto look = look_at(directory, path, project);
-    if (!look || !look->session || project == migrate::orphans) {
+    const auto lookup = look_up_session(directory, path, project);
+    if (!lookup || !lookup->session || project == migrate::orphans) {
         return std::nullopt;
     }
     // In `orphans`, it may be where this command left it when it was interrupted.
-    const auto from =
-        look->session->project() == migrate::orphans ? unfinished_move_to(look->config, *look->session) : look->session;
-    return from && from->project() == project ? std::optional(move(directory, *look, migrate::orphans, command))
+    const auto from = lookup->session->project() == migrate::orphans
+                          ? unfinished_move_to(lookup->config, *lookup->session)
+                          : lookup->session;
+    return from && from->project() == project ? std::optional(move(directory, *lookup, migrate::orphans, command))
                                               : std::nullopt;
 }
 
 std::optional<int> move_migrated_session(const std::string &directory, const std::string &path, const std::string &to) {
     const api::FilesRequest request{.root = normal_path(path).value_or("")};
     const auto list = agent_follows(directory) ? ask(request) : fail("no agent knows the root's owner");
-    const auto look = look_at(directory, path, list ? list->owner : "");
-    if (look && look->is_ambiguous) {
+    const auto lookup = look_up_session(directory, path, list ? list->owner : "");
+    if (lookup && lookup->is_ambiguous) {
         return report({fmt::format("several projects have a session at {}; name one by its new path, such as {}",
-                                   quote(look->path), quote(look->session->path()))},
+                                   quote(lookup->path), quote(lookup->session->path()))},
                       bad_input);
     }
-    return look && look->session ? std::optional(move(directory, *look, to)) : std::nullopt;
+    return lookup && lookup->session ? std::optional(move(directory, *lookup, to)) : std::nullopt;
 }
 
 } // namespace bulkhead::cli

@@ -34,7 +34,7 @@ std::string path_of(const os::Fd &file) {
     return std::filesystem::read_symlink(fmt::format("/proc/thread-self/fd/{}", file.get()), closed);
 }
 
-// Its working directories, its roots and its descriptors, where a server answers for them. Each comes once.
+// The process's working, root and open directories that lie on a network filesystem, each once.
 std::vector<os::Fd> remote_directories(const std::vector<pid_t> &threads) {
     std::set<std::string> remote;
     for (const os::Mount &mount :
@@ -68,7 +68,7 @@ std::vector<os::Fd> remote_directories(const std::vector<pid_t> &threads) {
 }
 
 // For this thread alone. Only root can, and any other user asks only about their own processes.
-void take_on_ids(pid_t thread) {
+void assume_credentials(pid_t thread) {
     if (const auto who = os::credentials_of_thread(thread)) {
         setfsuid(who->uid);
         setfsgid(who->gid);
@@ -79,7 +79,7 @@ void take_on_ids(pid_t thread) {
 // Whether the server has the directory in that parent, under the name that this node knows or under another.
 bool lies_in(const os::Fd &parent, const os::Fd &directory, const struct statx &status) {
     constexpr size_t most_names = 10000;
-    stat_at(parent.get(), "", AT_STATX_FORCE_SYNC); // which makes the client doubt the names that it has cached there
+    stat_at(parent.get(), "", AT_STATX_FORCE_SYNC); // which makes the client revalidate its cached names
     const auto leads_to_it = [&](const std::string &name) {
         const auto found = stat_at(parent.get(), name, AT_STATX_SYNC_AS_STAT);
         // A mount on top hides it, and any other error says nothing.
@@ -119,7 +119,7 @@ bool has_moved(os::Fd directory) {
 // on the process's ids, since a server may squash root, so give it a thread that ends afterwards.
 std::vector<std::string> find_moved_directories(const std::vector<pid_t> &threads) {
     std::vector<os::Fd> directories = remote_directories(threads);
-    take_on_ids(threads.at(0));
+    assume_credentials(threads.at(0));
     std::vector<std::string> moved;
     for (os::Fd &directory : directories) {
         if (std::string path = path_of(directory); has_moved(std::move(directory))) {
@@ -129,24 +129,24 @@ std::vector<std::string> find_moved_directories(const std::vector<pid_t> &thread
     return moved;
 }
 
-using Holdings = std::set<std::pair<std::string, std::string>>; // a workload's cgroup, and a path
+using StalePaths = std::set<std::pair<std::string, std::string>>; // a workload's cgroup, and a path
 
-unsigned need_of(const os::FileInUse &file) {
+unsigned rights_used(const os::FileInUse &file) {
     return (file.is_read ? BH_READ : 0) | (file.is_written ? BH_WRITE : 0) | (file.is_executed ? BH_EXECUTE : 0);
 }
 
-os::Fd reach(const os::FileInUse &file) {
-    os::Fd reached;
-    for (auto link = file.links.begin(); !reached && link != file.links.end(); ++link) {
-        reached = os::open_file(*link, O_PATH).value_or(os::Fd());
+os::Fd open_held_file(const os::FileInUse &file) {
+    os::Fd opened;
+    for (auto link = file.links.begin(); !opened && link != file.links.end(); ++link) {
+        opened = os::open_file(*link, O_PATH).value_or(os::Fd());
     }
-    return reached;
+    return opened;
 }
 
-// Storage may hang, and a process that waits for it can hold a lock that /proc needs. The thread then stays behind.
+// Storage may hang, and a process that waits for it can hold a lock that /proc needs. The thread is then abandoned.
 template <typename T>
-std::optional<T> inspect(Workload &workload, const Process &process, T (*look)(const std::vector<pid_t> &)) {
-    std::packaged_task<T()> task(std::bind_front(look, process.threads));
+std::optional<T> inspect(Workload &workload, const Process &process, T (*probe)(const std::vector<pid_t> &)) {
+    std::packaged_task<T()> task(std::bind_front(probe, process.threads));
     auto result = task.get_future();
     std::thread(std::move(task)).detach();
     if (result.wait_for(std::chrono::seconds(5)) == std::future_status::ready) {
@@ -162,9 +162,9 @@ Result<> add_stale(api::Client &agent, const Process &process, std::span<const o
     api::VerdictsRequest request{process.cgroup};
     std::vector<std::pair<os::Fd, const os::FileInUse *>> asked;
     for (const os::FileInUse &file : files) {
-        // Which terminals are its own is known only in the process itself.
-        if (os::Fd fd = reach(file); fd && !file.path.starts_with("/dev/pts/")) {
-            request.files.push_back({fd.get(), need_of(file)});
+        // The kernel can tell a workload's own terminals only in a call by the workload itself.
+        if (os::Fd fd = open_held_file(file); fd && !file.path.starts_with("/dev/pts/")) {
+            request.files.push_back({fd.get(), rights_used(file)});
             asked.emplace_back(std::move(fd), &file);
         }
     }
@@ -202,24 +202,24 @@ void keep_holders(Workload &workload, const std::vector<StaleFile> &files) {
     std::erase_if(workload.processes, [&](const Process &process) { return !holders.contains(process.pid); });
 }
 
-Result<Holdings> find_holdings() {
-    Holdings holdings;
+Result<StalePaths> find_stale_paths() {
+    StalePaths paths;
     for (Workload &workload : TRY(find_workloads({})).workloads) {
         for (const StaleFile &file : TRY(find_stale_files(workload))) {
-            holdings.emplace(workload.info.cgroup, file.path);
+            paths.emplace(workload.info.cgroup, file.path);
         }
     }
-    return holdings;
+    return paths;
 }
 
-Result<std::vector<StaleFile>> keep_newly_stale(const Holdings &before, Workload &workload) {
+Result<std::vector<StaleFile>> keep_newly_stale(const StalePaths &before, Workload &workload) {
     std::vector<StaleFile> files = TRY(find_stale_files(workload));
     std::erase_if(files, [&](const StaleFile &file) { return before.contains({workload.info.cgroup, file.path}); });
     keep_holders(workload, files);
     return files;
 }
 
-Result<> name_stale(const std::function<Result<std::vector<StaleFile>>(Workload &)> &keep) {
+Result<> report_stale(const std::function<Result<std::vector<StaleFile>>(Workload &)> &keep) {
     for (Workload &workload : TRY(find_workloads({})).workloads) {
         const std::vector<StaleFile> files = TRY(keep(workload));
         std::vector<std::string> pids;
@@ -235,7 +235,7 @@ Result<> name_stale(const std::function<Result<std::vector<StaleFile>>(Workload 
     return {};
 }
 
-Result<> end_stale(const Holdings &before) {
+Result<> end_stale(const StalePaths &before) {
     const size_t ended = TRY(end_processes({}, [&](Workload &workload) -> Result<> {
         TRY(keep_newly_stale(before, workload));
         return {};
@@ -244,7 +244,7 @@ Result<> end_stale(const Holdings &before) {
     return {};
 }
 
-// Those in `files` are known already.
+// `files` holds the stale files that the caller has found already.
 Result<std::vector<StaleFile>> keep_surely_stale(std::vector<StaleFile> files, Workload &workload) {
     std::ranges::move(TRY(find_stale_files(workload)), std::back_inserter(files));
     std::erase_if(files, std::mem_fn(&StaleFile::may_be_passed_in));
@@ -254,7 +254,7 @@ Result<std::vector<StaleFile>> keep_surely_stale(std::vector<StaleFile> files, W
 
 } // namespace
 
-// Only this asks the servers, so that no change of the configuration waits for them.
+// Only this function asks the file servers, so that no change of the configuration waits for them.
 Result<std::vector<StaleFile>> keep_stale(Workload &workload) {
     std::vector<StaleFile> moved;
     for (const Process &process : workload.info.mode == "audit" ? std::vector<Process>() : workload.processes) {
@@ -269,12 +269,12 @@ Result<std::vector<StaleFile>> keep_stale(Workload &workload) {
     return keep_surely_stale(std::move(moved), workload);
 }
 
-Result<> name_stale_workloads() {
-    return name_stale(std::bind_front(keep_surely_stale, std::vector<StaleFile>()));
+Result<> report_stale_workloads() {
+    return report_stale(std::bind_front(keep_surely_stale, std::vector<StaleFile>()));
 }
 
-int minding_stale(bool kills, const std::function<int()> &change) {
-    const auto before = find_holdings();
+int with_stale_check(bool kills, const std::function<int()> &change) {
+    const auto before = find_stale_paths();
     if (!before && kills) {
         return report(with_context("nothing is changed, since --kill cannot find the workloads", before.error()),
                       failure);
@@ -283,9 +283,9 @@ int minding_stale(bool kills, const std::function<int()> &change) {
     if (status != success || !before) {
         return status;
     }
-    if (const auto minded = kills ? end_stale(*before) : name_stale(std::bind_front(keep_newly_stale, *before));
-        !minded) {
-        return report(with_context("the change is made, but workloads may be stale", minded.error()),
+    if (const auto handled = kills ? end_stale(*before) : report_stale(std::bind_front(keep_newly_stale, *before));
+        !handled) {
+        return report(with_context("the change is made, but workloads may be stale", handled.error()),
                       kills ? failure : success);
     }
     return success;

@@ -15,10 +15,10 @@ struct StaleFile {
 // Leaves in the workload only the processes that are stale beyond doubt, and returns their files.
 Result<std::vector<StaleFile>> keep_stale(Workload &workload);
 
-Result<> name_stale_workloads(); // on stderr
+Result<> report_stale_workloads(); // on stderr
 
-// Makes a change to the projects, and then names the processes that it has left stale, or ends them. Returns the exit
+// Makes a change to the projects, and then lists or kills the processes that it has left stale. Returns the exit
 // status, as `change` does.
-int minding_stale(bool kills, const std::function<int()> &change);
+int with_stale_check(bool kills, const std::function<int()> &change);
 
 } // namespace bulkhead::cli

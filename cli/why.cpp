@@ -34,7 +34,7 @@ struct Answer {
     bool would_start = true;
 };
 
-// For the kernel's verdicts, which come without one.
+// The kernel's verdicts come without a remedy.
 std::string remedy_for(const policy::Explanation &verdict, const std::string &access, const std::string &path) {
     const bool is_foreign = !verdict.owner_project.empty() && verdict.owner_project != verdict.project;
     if (is_foreign && !verdict.project.empty() && verdict.reason != "lookup" && verdict.reason != "gains_rights") {
@@ -51,8 +51,8 @@ std::string remedy_for(const policy::Explanation &verdict, const std::string &ac
     return policy::remedy(verdict.reason, access, path, verdict.rules.empty() ? "" : verdict.rules.front(), where);
 }
 
-// A container's rules hold for its own mounts, so only the kernel knows them. It judges files, not names: for one that
-// is missing it is asked about the nearest directory.
+// A container's rules hold for its own mounts, so only the kernel knows them. The kernel checks files, not names,
+// so for a missing file it is asked about the nearest directory.
 Result<policy::Explanation> about_container(const WhyOptions &options, const std::string &cgroup,
                                             const policy::Inquiry &inquiry) {
     const std::map<std::string_view, unsigned> needs = {
@@ -70,7 +70,7 @@ Result<policy::Explanation> about_container(const WhyOptions &options, const std
 
 // Empty for a process of no pod.
 std::string cgroup_in_pod(pid_t pid, const std::string &project) {
-    for (const Workload &workload : find_workloads({project}).value_or(Found()).workloads) {
+    for (const Workload &workload : find_workloads({project}).value_or(FoundWorkloads()).workloads) {
         const auto process = std::ranges::find(workload.processes, pid, &Process::pid);
         if (!workload.info.pod.empty() && process != workload.processes.end()) {
             return process->cgroup;
@@ -200,7 +200,7 @@ Result<denials::Filter> filter_for(const WhyOptions &options) {
     return filter;
 }
 
-// Of a node whose store was begun anew, the latest with that id.
+// Ids repeat on a node whose store was recreated. The latest denial with that id wins.
 Result<denials::Denial> find_denial(const WhyOptions &options, const denials::Filter &filter) {
     std::optional<denials::Denial> found;
     const auto keep = [&](denials::Denial denial) { found = std::move(denial); };

@@ -31,7 +31,7 @@ void add_processes(const os::Cgroups &cgroups, const std::string &path, std::vec
     }
 }
 
-// Holds workloads still. No signal may end this command before it has thawed them.
+// Freezes workloads, and blocks signals so that this command cannot end before it has thawed them.
 class Freezer {
   public:
     explicit Freezer(std::string mount_point) : mount_point_(std::move(mount_point)) {
@@ -48,8 +48,7 @@ class Freezer {
         sigprocmask(SIG_SETMASK, &blocked_before_, nullptr);
     }
 
-    // One that someone else has frozen stays so. A user may freeze only a sandbox, and the signals must do for the
-    // rest.
+    // A cgroup that was frozen already stays so. A user may freeze only sandboxes; other workloads just get signals.
     void freeze(const std::string &cgroup) {
         if (os::read_file(mount_point_ + cgroup + "/cgroup.freeze").value_or("").starts_with('0') &&
             ask(api::FreezeRequest{cgroup})) {
@@ -65,7 +64,7 @@ class Freezer {
 
 } // namespace
 
-Result<Found> find_workloads(const Selection &selection) {
+Result<FoundWorkloads> find_workloads(const Selection &selection) {
     api::Client agent = TRY(api::Client::connect());
     const os::MountedCgroups cgroups = TRY(agents_cgroups());
     std::vector<std::string> waiting = cgroups.descendants("/");
@@ -73,7 +72,7 @@ Result<Found> find_workloads(const Selection &selection) {
     const auto fits = [](const std::string &wanted, const std::string &value) {
         return wanted.empty() || wanted == value;
     };
-    Found found;
+    FoundWorkloads found;
     PathMap<Workload> workloads;
     for (size_t start = 0; start == 0 || start < waiting.size(); start += api::max_batch) {
         const std::span batch = std::span(waiting).subspan(start, std::min(api::max_batch, waiting.size() - start));
@@ -96,7 +95,7 @@ Result<Found> find_workloads(const Selection &selection) {
     return found;
 }
 
-Result<size_t> end_processes(const Selection &selection, const Narrow &narrow) {
+Result<size_t> end_processes(const Selection &selection, const ProcessFilter &filter) {
     Freezer freezer(TRY(agents_cgroups()).mount_point());
     const auto deadline = std::chrono::steady_clock::now() + timeout;
     std::set<pid_t> ended;
@@ -104,13 +103,13 @@ Result<size_t> end_processes(const Selection &selection, const Narrow &narrow) {
         std::vector<std::string> left;
         pid_t hung = 0;
         for (Workload &workload : TRY(find_workloads(selection)).workloads) {
-            if (narrow) {
-                TRY(narrow(workload));
+            if (filter) {
+                TRY(filter(workload));
             }
             hung = std::max(hung, workload.hung);
             const auto is_new = [&](const Process &process) { return !ended.contains(process.pid); };
-            // Processes that are to stay are held up only if the others multiply.
-            if ((!narrow || !is_first) && std::ranges::any_of(workload.processes, is_new)) {
+            // Freezing also stops the processes that are to stay, so it is done only if the others keep forking.
+            if ((!filter || !is_first) && std::ranges::any_of(workload.processes, is_new)) {
                 freezer.freeze(workload.info.cgroup);
             }
             for (const Process &process : workload.processes) {

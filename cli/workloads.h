@@ -23,18 +23,18 @@ struct Selection {
     std::string project, session, job;
 };
 
-struct Found {
-    std::vector<Workload> workloads; // only the caller's own, but for root
+struct FoundWorkloads {
+    std::vector<Workload> workloads; // all for root, else the caller's own
     size_t withheld = 0;
     bool knows_project = true;
 };
 
-Result<Found> find_workloads(const Selection &selection);
+Result<FoundWorkloads> find_workloads(const Selection &selection);
 
 // Leaves in a workload only the processes that are to end.
-using Narrow = std::function<Result<>(Workload &)>;
+using ProcessFilter = std::function<Result<>(Workload &)>;
 
-// Returns how many processes it has ended, once they are gone. With no `narrow` it ends whole workloads.
-Result<size_t> end_processes(const Selection &selection, const Narrow &narrow = {});
+// Returns how many processes it has ended, once they are gone. With no `filter` it ends whole workloads.
+Result<size_t> end_processes(const Selection &selection, const ProcessFilter &filter = {});
 
 } // namespace bulkhead::cli

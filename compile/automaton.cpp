@@ -22,7 +22,7 @@ struct Position {
 using Kind = Position::Kind;
 using State = std::set<size_t>; // the positions that the text so far can have led to
 
-// Its number is then a bh_exception_match, and of two that match one name the lower holds.
+// An exception's number is a bh_exception_match. Of two that match one name, the lower wins.
 bool excepts(const NumberedPattern &pattern) {
     return (pattern.rights & BH_EXCEPTION) != 0;
 }

@@ -31,7 +31,7 @@ PathMap<std::string> owned_mounts(const std::vector<os::Mount> &mounts, const po
     return owned;
 }
 
-// Those that its roots do not have in common, which is about the edges that they take on each trail.
+// Counts the roots' path components, shared ones once. That is roughly the edges that they take in each filesystem.
 size_t count_components(const policy::Entries &roots) {
     std::vector<std::string_view> paths;
     std::ranges::transform(roots, std::back_inserter(paths),
@@ -49,9 +49,9 @@ size_t count_components(const policy::Entries &roots) {
 }
 
 // Divides each project's rules between its own tree and that of the owners.
-class Division {
+class RuleSplit {
   public:
-    Division(const policy::Config &config, const site::Site &site)
+    RuleSplit(const policy::Config &config, const site::Site &site)
         : snapshots_(config.settings.snapshots), site_(site), mounts_(owned_mounts(site.mounts, site.owners)) {
         for (const auto &[point, project] : mounts_) {
             mount_owners_.insert(project);
@@ -94,7 +94,7 @@ class Division {
 };
 
 struct Builder : Sources {
-    Division division{config, site};
+    RuleSplit split_rules{config, site};
     Generation generation;
     Tree owners;
     std::map<std::string, Location> located; // projects have most rules in common
@@ -102,8 +102,9 @@ struct Builder : Sources {
 
     // An object has one name of its own, and one where a filesystem is mounted in its place.
     void add_names(const Location &location, bool partition) {
-        for (const Trail &trail : location) {
-            generation.filter_slots.push_back(filter_slot(trail.names.empty() ? "/" : trail.names.back(), partition));
+        for (const FsRelativePath &fs_path : location) {
+            generation.filter_slots.push_back(
+                filter_slot(fs_path.names.empty() ? "/" : fs_path.names.back(), partition));
         }
         generation.has_partitions |= partition;
     }
@@ -127,7 +128,7 @@ struct Builder : Sources {
         flags |= project.filesystem.includes(policy::containers_preset) ? BH_CONTAINERS : 0;
         Tree tree;
         Patterns patterns;
-        const policy::RuleSet own_rules = division.own_rules(project);
+        const policy::RuleSet own_rules = split_rules.own_rules(project);
         PathMap<std::optional<std::string>> authors; // by directory
         for (const policy::Entry &entry : site.shares.with(project.name)) {
             if (const std::string_view place = policy::place_of(entry.path); policy::is_pattern(entry.path)) {
@@ -163,12 +164,12 @@ struct Builder : Sources {
         return add_patterns(project.match.cgroups, id, 0);
     }
 
-    // A directory that is mounted onto itself gives one trail twice.
+    // A directory that is mounted onto itself gives one path twice.
     Result<Location> locate_root(const std::string &path) {
         Location location;
-        for (Trail &trail : TRY(locator.of_path(path))) {
-            if (std::ranges::count(location, trail) == 0) {
-                location.push_back(std::move(trail));
+        for (FsRelativePath &fs_path : TRY(locator.of_path(path))) {
+            if (std::ranges::count(location, fs_path) == 0) {
+                location.push_back(std::move(fs_path));
             }
         }
         return location;
@@ -187,7 +188,7 @@ struct Builder : Sources {
             const uint32_t id = owner_id(ids, root.project());
             const Location location = TRY(locate_root(path));
             const uint32_t holder = owners.owner_at(location);
-            if (owners.add(location, mark_of_root(division.rights_of(root), id)) != id ||
+            if (owners.add(location, mark_of_root(split_rules.rights_of(root), id)) != id ||
                 (holder != 0 && holder != id)) {
                 return fail("{}: through a mount, the root {} overlaps a root of another project, or a hidden one",
                             root.origin(), quote(path));
@@ -239,7 +240,7 @@ struct Builder : Sources {
         TRY(add_roots());
         TRY(add_partitions());
         // A filesystem that is mounted in a root is the project's wherever else it is mounted.
-        for (const auto &[point, project] : division.mounts()) {
+        for (const auto &[point, project] : split_rules.mounts()) {
             TRY(mark(point, {.flags = BH_EDGE_VALUE, .value = owner_id(ids, project)}));
         }
         for (const auto &[name, count] : config.settings.snapshots) {
@@ -256,7 +257,7 @@ struct Builder : Sources {
     Result<MapDelta> amend(const config::Update &update) {
         MapDelta delta;
         const config::Snapshot &before = update.before;
-        Division earlier(before.config, before.site);
+        RuleSplit earlier(before.config, before.site);
         for (const auto &[name, project] : before.config.projects) {
             earlier.own_rules(project);
             if (!config.projects.contains(name)) {
@@ -270,7 +271,7 @@ struct Builder : Sources {
             delta.removed.push_back(TRY(root_of(path, before.site.owners.roots().at(path), 0)));
         }
         for (const auto &[path, root] : site.owners.roots()) {
-            const uint16_t rights = division.rights_of(root);
+            const uint16_t rights = split_rules.rights_of(root);
             const auto old = before.site.owners.roots().find(path);
             if (old == before.site.owners.roots().end() || old->second.project() != root.project()) {
                 add_names_of_root(path, delta.added.emplace_back(TRY(root_of(path, root, rights))).location);

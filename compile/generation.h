@@ -14,7 +14,7 @@ struct Generation {
     std::set<std::string> rule_trees; // the bytes of their edges
     struct Project {
         uint32_t id;
-        std::string_view rules; // one of those
+        std::string_view rules; // one of `rule_trees`
         uint32_t flags;         // bh_flag
     };
     std::vector<Project> projects;
@@ -33,7 +33,7 @@ struct Generation {
 
 struct MapDelta {
     struct Root {
-        Location location; // with no trail twice
+        Location location; // with no path twice
         uint32_t project;
         uint16_t rights = 0;
     };
@@ -43,7 +43,7 @@ struct MapDelta {
     Generation changed;                          // the other projects, and no owners
 };
 
-// Of a root's name, or of a directory's whose children are partitioned.
+// The name filter's slot for the name of a root, or of a directory whose children are partitioned.
 uint32_t filter_slot(const std::string &name, bool partition);
 
 } // namespace bulkhead::compile

@@ -6,7 +6,7 @@
 namespace bulkhead::compile {
 namespace {
 
-// Has the mount table in the kernel's place.
+// Locates paths by the mount table, without asking the kernel.
 class TableLocator final : public Locator {
   public:
     explicit TableLocator(const std::vector<os::Mount> &table) : mounts_(table) {}
@@ -15,7 +15,7 @@ class TableLocator final : public Locator {
         Location location;
         for (const policy::Trail &trail : mounts_.trails_to(path)) {
             const uint64_t serial = serials_.emplace(trail.device, serials_.size() + 1).first->second;
-            if (location.emplace_back(Trail{{serial, 0}, split(trail.path, '/')}).names.size() >
+            if (location.emplace_back(FsRelativePath{{serial, 0}, split(trail.path, '/')}).names.size() >
                     BH_MAX_DECLARED_DEPTH ||
                 location.size() > BH_MAX_WALK_STEPS / 2 + 1) {
                 return fail("{}: it lies beneath more than {} components or {} mounts", quote(path),

@@ -4,9 +4,9 @@
 
 namespace bulkhead::compile {
 
-std::vector<std::string> texts_of(const Trail &trail) {
-    std::vector<std::string> texts = {bytes_of(trail.top)};
-    for (const std::string &name : trail.names) {
+std::vector<std::string> texts_of(const FsRelativePath &fs_path) {
+    std::vector<std::string> texts = {bytes_of(fs_path.top)};
+    for (const std::string &name : fs_path.names) {
         for (size_t offset = 0; offset <= name.size(); offset += BH_CHUNK) {
             texts.push_back(name.substr(offset, BH_CHUNK));
         }
@@ -33,10 +33,10 @@ bh_edge_key key_of_project(uint32_t owners, uint32_t project) {
     return std::bit_cast<bh_edge_key>(bh_project_key{.owners = owners, .project = project});
 }
 
-// Makes the nodes that spell the trail, each with `flags`, and returns the last.
-Tree::Node &Tree::reach(const Trail &trail, uint16_t flags, uint32_t from) {
+// Makes the nodes that spell the path, each with `flags`, and returns the last.
+Tree::Node &Tree::reach(const FsRelativePath &fs_path, uint16_t flags, uint32_t from) {
     Node *node = nullptr;
-    for (std::string &text : texts_of(trail)) {
+    for (std::string &text : texts_of(fs_path)) {
         const Node fresh{static_cast<uint32_t>(nodes_.size() + 1)};
         if (node != nullptr) {
             node->is_leaf = false;
@@ -48,10 +48,10 @@ Tree::Node &Tree::reach(const Trail &trail, uint16_t flags, uint32_t from) {
 }
 
 uint32_t Tree::add(const Location &location, const Mark &mark) {
-    const uint16_t on_the_way = mark.flags & (BH_EDGE_PROTECTED | BH_EDGE_FIXED);
+    const uint16_t ancestor_flags = mark.flags & (BH_EDGE_PROTECTED | BH_EDGE_FIXED);
     uint32_t met = mark.value;
-    for (const Trail &trail : location) {
-        Mark &held = reach(trail, on_the_way).mark;
+    for (const FsRelativePath &fs_path : location) {
+        Mark &held = reach(fs_path, ancestor_flags).mark;
         const bool had_value = (held.flags & BH_EDGE_VALUE) != 0;
         if ((mark.flags & BH_EDGE_VALUE) != 0) {
             met = had_value && held.value != mark.value ? held.value : met;
@@ -94,9 +94,9 @@ Result<> Tree::add_patterns(const Patterns &patterns) {
         author = place.author;
         const uint16_t is_own = author ? 0 : 1;
         const uint32_t own_tree = add_step(++directory, {0, BH_DIRECTORY, value, is_own}).index;
-        for (const Trail &trail : gathered.first) {
-            reach(trail, 0, own_tree).mark.flags |= BH_EDGE_VALUE;
-            reach(trail, BH_EDGE_PROTECTED);
+        for (const FsRelativePath &fs_path : gathered.first) {
+            reach(fs_path, 0, own_tree).mark.flags |= BH_EDGE_VALUE;
+            reach(fs_path, BH_EDGE_PROTECTED);
         }
         for (const Automaton::Step &step : automaton.steps) {
             add_step(directory, step);
@@ -111,10 +111,10 @@ void Tree::add_snapshot_name(const std::string &name, unsigned count) {
 }
 
 uint32_t owner_in(uint32_t tree, const FindEdge &find, const Location &location) {
-    for (const Trail &trail : location) {
+    for (const FsRelativePath &fs_path : location) {
         uint32_t node = tree;
         bool is_partitioned = false;
-        for (const std::string &text : texts_of(trail)) {
+        for (const std::string &text : texts_of(fs_path)) {
             const auto edge = find(node, text);
             if (!edge && is_partitioned) {
                 return BH_UNCLAIMED;

@@ -13,20 +13,20 @@
 namespace bulkhead::compile {
 
 // The names that lead from the top of one filesystem to an object, across any mounts between.
-struct Trail {
+struct FsRelativePath {
     bh_fs_root top;
     std::vector<std::string> names;
 
-    bool operator==(const Trail &other) const {
+    bool operator==(const FsRelativePath &other) const {
         return top.filesystem == other.top.filesystem && top.inode == other.top.inode && names == other.names;
     }
 };
 
-// The texts of the edges that spell a trail.
-std::vector<std::string> texts_of(const Trail &trail);
+// The texts of the edges that spell the path.
+std::vector<std::string> texts_of(const FsRelativePath &fs_path);
 
-// First the trail in the object's own filesystem, then one for each mount above it.
-using Location = std::vector<Trail>;
+// First the path in the object's own filesystem, then one for each mount above it.
+using Location = std::vector<FsRelativePath>;
 
 struct Edge {
     bh_edge_key key;
@@ -101,7 +101,7 @@ class Tree {
         bool is_leaf = true;
     };
 
-    Node &reach(const Trail &trail, uint16_t flags, uint32_t from = 0);
+    Node &reach(const FsRelativePath &fs_path, uint16_t flags, uint32_t from = 0);
     Node &add_step(uint16_t directory, const Automaton::Step &step);
 
     std::map<std::pair<uint32_t, std::string>, Node> nodes_; // by their parent's index and their text

@@ -11,10 +11,12 @@ class KernelBindings final : public maps::Bindings {
   public:
     explicit KernelBindings(const Programs &programs) : skeleton_(programs.skeleton()) {}
 
-    Result<CgroupState> read(const os::Cgroup &cgroup) const override { return act(cgroup, BH_CGROUP_READ, {}); }
+    Result<CgroupState> read(const os::Cgroup &cgroup) const override {
+        return query_cgroup(cgroup, BH_CGROUP_READ, {});
+    }
 
     Result<> write(const os::Cgroup &cgroup, const bh_binding &binding) override {
-        TRY(act(cgroup, BH_CGROUP_WRITE, binding));
+        TRY(query_cgroup(cgroup, BH_CGROUP_WRITE, binding));
         if (!maps::is_bound(binding) && binding.flags == 0) {
             erase(skeleton_.maps.bindings, cgroup.id);
         }
@@ -22,7 +24,7 @@ class KernelBindings final : public maps::Bindings {
     }
 
     Result<> match_patterns(const os::Cgroup &cgroup) override {
-        TRY(act(cgroup, BH_CGROUP_MATCH, {}));
+        TRY(query_cgroup(cgroup, BH_CGROUP_MATCH, {}));
         return {};
     }
 
@@ -31,7 +33,7 @@ class KernelBindings final : public maps::Bindings {
     }
 
     Result<> retry_overflowed(const os::Cgroup &cgroup) override {
-        TRY(act(cgroup, BH_CGROUP_RETRY, {}));
+        TRY(query_cgroup(cgroup, BH_CGROUP_RETRY, {}));
         return {};
     }
 
@@ -45,27 +47,28 @@ class KernelBindings final : public maps::Bindings {
         return {entries.begin(), entries.end()};
     }
 
-    Result<maps::Peer> peer_of(int socket) const override { return ask_of_peer({.fd = socket}); }
+    Result<maps::Peer> peer_of(int socket) const override { return query_peer({.fd = socket}); }
 
     Result<uint64_t> cgroup_behind(int socket, int held) const override {
-        return TRY(ask_of_peer({.fd = socket, .through = static_cast<__u32>(held) + 1})).cgroup;
+        return TRY(query_peer({.fd = socket, .through = static_cast<__u32>(held) + 1})).cgroup;
     }
 
-    Result<bh_verdict_query> judge(const bh_verdict_query &question) const override {
+    Result<bh_verdict_query> query_verdict(const bh_verdict_query &question) const override {
         bh_verdict_query &query = skeleton_.data->verdict_query;
         query = question;
-        if (const int code = ask(skeleton_.progs.query_verdict); code != 0) {
+        if (const int code = run_query(skeleton_.progs.query_verdict); code != 0) {
             return fail_with(code, "cannot find the caller's descriptor {}", question.fd);
         }
         return query;
     }
 
   private:
-    Result<CgroupState> act(const os::Cgroup &cgroup, bh_cgroup_action action, const bh_binding &binding) const {
+    Result<CgroupState> query_cgroup(const os::Cgroup &cgroup, bh_cgroup_action action,
+                                     const bh_binding &binding) const {
         bh_cgroup_query &query = skeleton_.data->cgroup_query;
         query = {.fd = cgroup.fd.get(), .action = action, .binding = binding};
         cgroup.path.copy(query.path, sizeof(query.path) - 1);
-        switch (const int code = ask(skeleton_.progs.query_cgroup)) {
+        switch (const int code = run_query(skeleton_.progs.query_cgroup)) {
         case 0:
             return CgroupState{query.binding, query.subject};
         case ENOSPC:
@@ -78,10 +81,10 @@ class KernelBindings final : public maps::Bindings {
         }
     }
 
-    Result<maps::Peer> ask_of_peer(const bh_peer_query &question) const {
+    Result<maps::Peer> query_peer(const bh_peer_query &question) const {
         bh_peer_query &query = skeleton_.data->peer_query;
         query = question;
-        if (const int code = ask(skeleton_.progs.query_peer); code != 0) {
+        if (const int code = run_query(skeleton_.progs.query_peer); code != 0) {
             return fail_with(code, "cannot identify the caller");
         }
         return maps::Peer{query.cgroup, query.subject, query.level};

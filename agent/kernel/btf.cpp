@@ -93,7 +93,7 @@ std::optional<std::string> KernelTypes::arguments_of(std::string_view function) 
     return joined(shapes, " ");
 }
 
-// Each has a slot in this union.
+// Each LSM hook is a member of this union.
 Result<std::vector<std::string>> KernelTypes::hooks() const {
     const btf_type *slots = structure("security_list_options");
     if (slots == nullptr) {

@@ -30,7 +30,7 @@ class KernelTypes {
 
     // Like "path* dentry* int". None if the kernel has no such function.
     [[nodiscard]] std::optional<std::string> arguments_of(std::string_view function) const;
-    Result<std::vector<std::string>> hooks() const; // of its security modules
+    Result<std::vector<std::string>> hooks() const; // the names of the LSM hooks
 
   private:
     std::shared_ptr<btf> types_;
@@ -39,8 +39,8 @@ class KernelTypes {
     std::unordered_map<std::string_view, int64_t> constants_;
 };
 
-// Whether a program in that section can attach. False if the kernel lacks a function that not all have. An error if it
-// lacks another, or if the arguments are not those that the program reads.
+// Whether a program in that section can attach. False if the kernel lacks an optional function. An error if it lacks
+// a required one, or if the arguments are not those that the program reads.
 Result<bool> check_attachment(const KernelTypes &kernel, std::string_view section);
 
 // The kernel's hooks on files, inodes and paths that no program attaches to, and that are not known to need none.

@@ -31,7 +31,7 @@ Result<> write_edges(int map, std::span<const Edge> edges, uint32_t first_node, 
     return {};
 }
 
-// One map holds them all. It is replaced by a larger copy as it fills.
+// One map holds the edges of every tree. It is replaced by a larger copy as it fills.
 class KernelEdges final : public maps::Edges {
   public:
     explicit KernelEdges(bulkhead_bpf &skeleton) : skeleton_(skeleton) {}

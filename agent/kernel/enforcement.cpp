@@ -5,7 +5,7 @@
 namespace bulkhead::kernel {
 namespace {
 
-template <typename T> Result<T> advised(Result<T> result) {
+template <typename T> Result<T> with_advice_on_error(Result<T> result) {
     return result ? std::move(result) : Failure(api::with_advice(result.error()));
 }
 
@@ -23,7 +23,7 @@ Result<std::unique_ptr<Enforcement>> Enforcement::prepare(bool conceal) {
     auto enforcement = std::make_unique<Enforcement>();
     const Pins &pins = enforcement->pins_ = TRY(Pins::lock());
     TRY(pins.prepare());
-    const Programs &programs = enforcement->programs_ = TRY(advised(Programs::load({conceal, &pins})));
+    const Programs &programs = enforcement->programs_ = TRY(with_advice_on_error(Programs::load({conceal, &pins})));
     enforcement->bindings_ = open_bindings(programs);
     enforcement->locator_ = open_locator(programs);
     enforcement->pinned_store_ = open_pinned_store(programs);
@@ -33,12 +33,12 @@ Result<std::unique_ptr<Enforcement>> Enforcement::prepare(bool conceal) {
 }
 
 Result<> Enforcement::attach(os::Cgroups &cgroups) {
-    TRY(advised(programs_.attach()));
-    return advised(self_test(programs_, *edges_, cgroups, pins_.directory()));
+    TRY(with_advice_on_error(programs_.attach()));
+    return with_advice_on_error(self_test(programs_, *edges_, cgroups, pins_.directory()));
 }
 
 Result<api::KernelFeatures> try_enforcing() {
-    return advised(test_private_copy());
+    return with_advice_on_error(test_private_copy());
 }
 
 } // namespace bulkhead::kernel

@@ -13,9 +13,9 @@ class Enforcement {
     // Loads the programs. Their pinned maps are the previous agent's.
     static Result<std::unique_ptr<Enforcement>> prepare(bool conceal);
 
-    // Once the maps hold a configuration. From here on the programs see each new cgroup, and enforce beside any others.
+    // Call once the maps hold a configuration. The programs then see each new cgroup, and enforce beside any others.
     Result<> attach(os::Cgroups &cgroups);
-    // Once the existing cgroups have been matched, since the record of those without room is the programs' own.
+    // Call once the existing cgroups are matched, since the new programs do not inherit the record of overflowed ones.
     Result<> take_over() { return programs_.take_over(pins_); }
     Result<bool> detach() const { return pins_.detach(); }
 

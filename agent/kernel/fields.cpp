@@ -50,7 +50,7 @@ std::span<const uint32_t> words_of_section(const bpf_object_skeleton &object, st
     return {};
 }
 
-// The layout of .BTF.ext is in the kernel's Documentation/bpf/btf.rst. Each is a type, and the indices of a path in it.
+// The layout of .BTF.ext is in the kernel's Documentation/bpf/btf.rst. Each access is a type and a field's indices.
 std::set<std::pair<uint32_t, uint32_t>> accesses_in(std::span<const uint32_t> extension) {
     enum { header_size = 1, relocations_offset = 6, relocations_size = 7 };
     std::set<std::pair<uint32_t, uint32_t>> accesses;

@@ -10,7 +10,7 @@ namespace {
 
 struct Hook {
     std::string_view name;
-    std::string_view shapes;  // each that it has had, with bars between
+    std::string_view shapes;  // the argument types of each kernel version, with bars between
     bool is_optional = false; // where it is missing, so is its operation, or that comes through another hook
 };
 
@@ -70,7 +70,7 @@ constexpr auto hooks = std::to_array<Hook>({
     {"devpts_pty_new", "pts_fs_info* int int*"},
 });
 
-// Why each needs no program, and then the hooks.
+// The hooks that need no program, grouped by the reason.
 constexpr auto needless = std::to_array<std::pair<std::string_view, std::string_view>>({
     {"a path hook has judged the same call",
      "inode_create inode_link inode_unlink inode_symlink inode_mkdir inode_rmdir inode_mknod inode_rename"},

@@ -39,7 +39,7 @@ Result<Location> KernelLocator::of_descriptor(int peer, int fd, const std::vecto
     constexpr size_t outside_mount = SIZE_MAX;
     size_t beneath_mount = outside_mount; // how many lie under the mount's root
     while (names.size() <= BH_MAX_DECLARED_DEPTH && location.size() <= BH_MAX_WALK_STEPS / 2) {
-        if (const int code = ask(skeleton_.progs.query_path); code != 0) {
+        if (const int code = run_query(skeleton_.progs.query_path); code != 0) {
             return code == ENOSPC ? fail_as(code, "rules lie on {} filesystems already", int{BH_MAX_FILESYSTEMS})
                                   : fail_with(code, "the kernel cannot say where it lies");
         }
@@ -70,7 +70,7 @@ Result<Location> KernelLocator::of_descriptor(int peer, int fd, const std::vecto
 Result<Location> KernelLocator::of_private(int peer, int fd) {
     bh_path_query &query = skeleton_.data->path_query;
     query = {.fd = fd, .peer = peer, .claims_private = 1};
-    if (ask(skeleton_.progs.query_path) != 0 || (query.top.filesystem & BH_PRIVATE_FILESYSTEM) == 0) {
+    if (run_query(skeleton_.progs.query_path) != 0 || (query.top.filesystem & BH_PRIVATE_FILESYSTEM) == 0) {
         return fail("it is not the top of a tmpfs of the caller's own");
     }
     return Location{{query.top, {}}};

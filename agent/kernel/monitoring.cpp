@@ -53,7 +53,7 @@ void EventReader::consume(size_t at_most) {
 }
 
 std::vector<MapUse> map_use(const Programs &programs, size_t projects, size_t edges) {
-    // The handover keeps the label that it was released under, and the projects, which are edges, keep theirs.
+    // For users' dashboards the pinned store is labelled "notes", and projects, though they are edges, have a label.
     const auto &maps = programs.skeleton().maps;
     return {use_of<uint64_t, bh_binding>(maps.bindings),
             {"projects", projects, BH_MAX_PROJECTS},

@@ -41,7 +41,7 @@ struct MapUse {
     size_t entries, capacity;
 };
 
-// Safe from any thread. The map of edges is too large to count each time, so the caller knows.
+// Safe from any thread. The map of edges is too large to count each time, so the caller passes its size.
 std::vector<MapUse> map_use(const Programs &programs, size_t projects, size_t edges);
 
 } // namespace bulkhead::kernel

@@ -6,9 +6,9 @@
 namespace bulkhead::kernel {
 namespace {
 
-class KernelHandover final : public maps::PinnedStore {
+class KernelPinnedStore final : public maps::PinnedStore {
   public:
-    explicit KernelHandover(const bpf_map *map) : map_(map) {}
+    explicit KernelPinnedStore(const bpf_map *map) : map_(map) {}
 
     Result<> write(Kind kind, uint64_t id, std::string_view record) override {
         for (bh_piece_key key{id, static_cast<uint32_t>(kind), 0}; !record.empty(); key.piece++) {
@@ -51,7 +51,7 @@ class KernelHandover final : public maps::PinnedStore {
 } // namespace
 
 std::unique_ptr<maps::PinnedStore> open_pinned_store(const Programs &programs) {
-    return std::make_unique<KernelHandover>(programs.skeleton().maps.pinned_store);
+    return std::make_unique<KernelPinnedStore>(programs.skeleton().maps.pinned_store);
 }
 
 } // namespace bulkhead::kernel

@@ -39,7 +39,7 @@ Result<> make_directory(const std::string &path) {
 }
 
 // The kernel releases unpinned programs in its own time. With zeroed globals they are idle at once.
-Result<> make_idle(const fs::path &directory) {
+Result<> disable_programs(const fs::path &directory) {
     const os::Fd map(bpf_obj_get((directory / Pins::globals).c_str()));
     if (!map) {
         return {};
@@ -51,7 +51,7 @@ Result<> make_idle(const fs::path &directory) {
     return {};
 }
 
-// For the same reason, they must stop denying by what they alone know. An earlier release has no such map.
+// For the same reason, replaced programs must stop denying by their private maps. An earlier release has no such map.
 Result<> retire(const fs::path &links) {
     const os::Fd map(bpf_obj_get((links / Pins::retired).c_str()));
     const __u32 mark = 1;
@@ -120,7 +120,7 @@ Result<bool> Pins::detach() const {
     bool was_attached = false;
     for (const fs::path &directory : entries_in(top_)) {
         was_attached |= !entries_in(directory).empty();
-        TRY(make_idle(directory));
+        TRY(disable_programs(directory));
         TRY(retire_all_but(directory, ""));
         TRY(unpin(directory));
     }

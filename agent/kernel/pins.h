@@ -11,7 +11,7 @@ class Pins {
     static constexpr const char *globals = "globals";
     static constexpr const char *retired = "retired"; // among a set's links; see bpf/overflow.h
 
-    // One process of the node holds it at a time. The error's code is EWOULDBLOCK if another does.
+    // One process of the node holds the lock at a time. The error's code is EWOULDBLOCK if another does.
     static Result<Pins> lock();
 
     // Makes this layout's directory. It is an error if another layout's programs enforce, and they are left alone.

@@ -108,7 +108,7 @@ Result<Programs> Programs::load(const LoadOptions &options) {
              bpf_map__fd(skeleton.maps.bss), 0) == MAP_FAILED) {
         return fail_errno("cannot map the programs' globals");
     }
-    if (const int code = ask(skeleton.progs.mark_agent); code != 0) {
+    if (const int code = run_query(skeleton.progs.mark_agent); code != 0) {
         return fail_with(code, "cannot run a BPF program");
     }
     return programs;

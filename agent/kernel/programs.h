@@ -20,7 +20,7 @@ struct LoadOptions {
     const Pins *pins = nullptr; // adopt the maps pinned there, or pin new ones
 };
 
-// What libbpf and the verifier have said so far. An error holds only its one sentence.
+// What libbpf and the verifier have said so far. An Error holds only a one-line summary.
 const std::string &verifier_log();
 
 struct MissedRuns {
@@ -66,8 +66,8 @@ class Programs {
 
     api::KernelFeatures features_;
     bool conceals_ = true;
-    // One object, opened twice. libbpf keeps megabytes of the hooks' instructions, so theirs is closed once they are
-    // attached.
+    // One object, opened twice. libbpf keeps megabytes of the hooks' instructions, so `hooks_` is closed once they
+    // are attached.
     std::unique_ptr<bulkhead_bpf, Destroy> skeleton_, hooks_;
     std::vector<Attached> attached_;
 };

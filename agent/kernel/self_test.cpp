@@ -21,43 +21,43 @@ constexpr const char *undeclared = "cgroup.events";
 constexpr const char *foreign = "bulkhead-foreign";
 constexpr const char *in_foreign = "bulkhead-foreign/cgroup.type";
 
-// A file that it still held could be opened again.
+// Closes at once, since a process may reopen a file that it still holds.
 int open_and_close(int directory, const char *name, int flags) {
     const int fd = openat(directory, name, flags);
     return fd < 0 ? fd : close(fd);
 }
 
-struct Trial {
+struct Probe {
     const char *call;
     int (*make)(int directory);
-    int error; // once it is bound
+    int error; // expected once the process is bound
     bool needs_rules = false;
 };
 
-constexpr std::array trials = {
-    Trial{"a forbidden open", [](int at) { return open_and_close(at, undeclared, O_RDONLY); }, EACCES},
-    Trial{"a forbidden mkdir",
+constexpr std::array probes = {
+    Probe{"a forbidden open", [](int at) { return open_and_close(at, undeclared, O_RDONLY); }, EACCES},
+    Probe{"a forbidden mkdir",
           [](int at) { return mkdirat(at, "made", 0700) == 0 ? unlinkat(at, "made", AT_REMOVEDIR) : -1; }, EACCES},
-    Trial{"a forbidden chmod", [](int at) { return fchmodat(at, undeclared, 0444, 0); }, EACCES},
-    Trial{"a signal to the agent", [](int /*at*/) { return kill(getppid(), SIGURG); }, EPERM},
-    Trial{"a permitted open", [](int at) { return open_and_close(at, granted, O_RDONLY); }, 0, true},
-    Trial{"a stat in a foreign root",
+    Probe{"a forbidden chmod", [](int at) { return fchmodat(at, undeclared, 0444, 0); }, EACCES},
+    Probe{"a signal to the agent", [](int /*at*/) { return kill(getppid(), SIGURG); }, EPERM},
+    Probe{"a permitted open", [](int at) { return open_and_close(at, granted, O_RDONLY); }, 0, true},
+    Probe{"a stat in a foreign root",
           [](int at) {
               struct stat status{};
               return fstatat(at, in_foreign, &status, 0);
           },
           ENOENT, true},
-    Trial{"a lookup in a foreign root", [](int at) { return open_and_close(at, in_foreign, O_PATH); }, ENOENT,
+    Probe{"a lookup in a foreign root", [](int at) { return open_and_close(at, in_foreign, O_PATH); }, ENOENT,
           true}, // last: only with `conceal`
 };
 
 constexpr int cannot_try = 100;
 
-// The exit status: 0, cannot_try, or one more than the index of the trial that went wrong.
-int run_trials(int directory, int procs, size_t count, bool has_rules) {
-    const auto error_of = [&](const Trial &trial) { return trial.make(directory) < 0 ? errno : 0; };
+// The exit status: 0, cannot_try, or one more than the index of the probe that went wrong.
+int run_probes(int directory, int procs, size_t count, bool has_rules) {
+    const auto error_of = [&](const Probe &probe) { return probe.make(directory) < 0 ? errno : 0; };
     for (size_t index = 0; index < count; index++) {
-        if (error_of(trials.at(index)) != 0) {
+        if (error_of(probes.at(index)) != 0) {
             return cannot_try;
         }
     }
@@ -65,15 +65,15 @@ int run_trials(int directory, int procs, size_t count, bool has_rules) {
         return cannot_try;
     }
     for (size_t index = 0; index < count; index++) {
-        if (const Trial &trial = trials.at(index);
-            (has_rules || !trial.needs_rules) && error_of(trial) != trial.error) {
+        if (const Probe &probe = probes.at(index);
+            (has_rules || !probe.needs_rules) && error_of(probe) != probe.error) {
             return static_cast<int>(index) + 1;
         }
     }
     return 0;
 }
 
-// Its edges last as long as this does.
+// Inserts the test's trees, and erases their edges when it is destroyed.
 class TestTrees {
   public:
     explicit TestTrees(maps::Edges &edges) : edges_(edges) {}
@@ -114,12 +114,12 @@ Result<> add_rules(const Programs &programs, const os::Cgroup &cgroup, TestTrees
     return {};
 }
 
-// A full map must not keep the agent from starting. The trials that need room are then left out.
+// A full map must not keep the agent from starting. The probes that need room are then left out.
 Result<> or_no_room(Result<> result) {
     return result || result.error().code != ENOSPC ? std::move(result) : Result<>();
 }
 
-Result<> provoke(const Programs &programs, maps::Edges &edges, const os::Cgroup &cgroup) {
+Result<> probe_in_cgroup(const Programs &programs, maps::Edges &edges, const os::Cgroup &cgroup) {
     bulkhead_bpf &skeleton = programs.skeleton();
     if (mkdirat(cgroup.fd.get(), foreign, 0700) != 0) {
         return fail_errno("the self-test cannot make a cgroup");
@@ -133,10 +133,10 @@ Result<> provoke(const Programs &programs, maps::Edges &edges, const os::Cgroup 
     test.unbound_cgroup = bound ? 0 : cgroup.id;
 
     const os::Fd procs = TRY(os::open_file("cgroup.procs", O_WRONLY, cgroup.fd.get()));
-    const size_t count = trials.size() - (programs.conceals() ? 0 : 1);
+    const size_t count = probes.size() - (programs.conceals() ? 0 : 1);
     const pid_t child = fork();
     if (child == 0) {
-        _exit(run_trials(cgroup.fd.get(), procs.get(), count, test.rules != BH_EMPTY_TREE));
+        _exit(run_probes(cgroup.fd.get(), procs.get(), count, test.rules != BH_EMPTY_TREE));
     }
     int status = 0;
     if (child < 0 || waitpid(child, &status, 0) < 0) {
@@ -146,15 +146,15 @@ Result<> provoke(const Programs &programs, maps::Edges &edges, const os::Cgroup 
         return fail("the self-test's process could not make its calls unconfined, and join its cgroup");
     }
     if (WEXITSTATUS(status) != 0) {
-        const Trial &trial = trials.at(WEXITSTATUS(status) - 1);
-        return fail("the self-test failed: the programs are attached, but {} {}", trial.call,
-                    trial.error != 0 ? "was not refused as it must be" : "failed");
+        const Probe &probe = probes.at(WEXITSTATUS(status) - 1);
+        return fail("the self-test failed: the programs are attached, but {} {}", probe.call,
+                    probe.error != 0 ? "was not refused as it must be" : "failed");
     }
     return {};
 }
 
-// Also those of an agent that was killed during its test. It may have run in another cgroup, as each of a DaemonSet's
-// pods does. A test that still runs, as `doctor`'s may, holds its cgroup's lock.
+// Also removes those that a killed agent left, perhaps under another cgroup, as each pod of a DaemonSet has its
+// own. A test that still runs, as `doctor`'s may, holds its cgroup's lock.
 void remove_test_cgroups(os::Cgroups &cgroups) {
     for (const std::string &path : cgroups.descendants("/")) {
         if (!name_of(path).starts_with(cgroup_prefix)) {
@@ -173,10 +173,10 @@ Result<> test_in_new_cgroup(const Programs &programs, maps::Edges &edges, os::Cg
     if (!cgroups.try_lock(cgroup)) {
         return fail("another self-test has taken this one's cgroup; try again");
     }
-    return provoke(programs, edges, cgroup);
+    return probe_in_cgroup(programs, edges, cgroup);
 }
 
-bool passes_round(bulkhead_bpf &skeleton, int top) {
+bool counts_changes(bulkhead_bpf &skeleton, int top) {
     auto &variables = *skeleton.data;
     const auto changes = [&] {
         return std::accumulate(std::begin(variables.directory_changes), std::end(variables.directory_changes), 0U,
@@ -196,7 +196,7 @@ bool passes_round(bulkhead_bpf &skeleton, int top) {
 
 // Whether the programs see the mkdirs and renames beneath `scratch` that invalidate their cache. False in any doubt.
 // They attach to a static function of the kernel, of which a compiler may have inlined some calls and kept a copy.
-bool is_cache_outdated_by_moves(const Programs &programs, const std::string &scratch) {
+bool renames_invalidate_cache(const Programs &programs, const std::string &scratch) {
     constexpr int rounds = 16; // the counts are the whole node's, so one round may pass by another process's move
     std::string path = scratch + "/bulkhead-self-test-XXXXXX";
     if (programs.skeleton().rodata->can_cache == 0 || mkdtemp(path.data()) == nullptr) {
@@ -205,7 +205,7 @@ bool is_cache_outdated_by_moves(const Programs &programs, const std::string &scr
     const auto top = os::open_file(path, O_PATH | O_DIRECTORY);
     bool passes = top.has_value();
     for (int round = 0; passes && round < rounds; round++) {
-        passes = passes_round(programs.skeleton(), top->get());
+        passes = counts_changes(programs.skeleton(), top->get());
     }
     std::error_code left_behind;
     std::filesystem::remove_all(path, left_behind);
@@ -215,7 +215,7 @@ bool is_cache_outdated_by_moves(const Programs &programs, const std::string &scr
 } // namespace
 
 Result<> self_test(Programs &programs, maps::Edges &edges, os::Cgroups &cgroups, const std::string &scratch) {
-    programs.set_cache(is_cache_outdated_by_moves(programs, scratch));
+    programs.set_cache(renames_invalidate_cache(programs, scratch));
     auto result = test_in_new_cgroup(programs, edges, cgroups);
     remove_test_cgroups(cgroups);
     return result;

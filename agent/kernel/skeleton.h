@@ -67,7 +67,7 @@ inline Result<bpf_map_info> info_of(int map) {
 inline constexpr __u32 only_slot = 0;
 
 // Runs one of bpf/queries.h's programs and returns its errno.
-inline int ask(const bpf_program *program) {
+inline int run_query(const bpf_program *program) {
     bpf_test_run_opts options{.sz = sizeof(options)};
     return bpf_prog_test_run_opts(bpf_program__fd(program), &options) != 0 ? errno : static_cast<int>(options.retval);
 }

@@ -7,7 +7,7 @@
 namespace bulkhead::kernel {
 namespace {
 
-// The same on every architecture, and later than the headers that this may be built with.
+// System calls that the build's headers may lack. Their numbers are the same on every architecture.
 enum {
     sys_fchmodat2 = 452,
     sys_setxattrat = 463,

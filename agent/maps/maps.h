@@ -48,7 +48,7 @@ class Bindings {
 
     virtual Result<CgroupState> read(const os::Cgroup &cgroup) const = 0;
     virtual Result<> write(const os::Cgroup &cgroup, const bh_binding &binding) = 0;
-    // Tries the patterns on a cgroup that was made before they were there.
+    // Matches a cgroup that was made before the current cgroup patterns were loaded.
     virtual Result<> match_patterns(const os::Cgroup &cgroup) = 0;
 
     [[nodiscard]] virtual Overflow overflow() const = 0;
@@ -63,7 +63,7 @@ class Bindings {
     // unlike a pid cannot pass to another process.
     virtual Result<uint64_t> cgroup_behind(int socket, int held) const = 0;
     // The kernel's decision, which fills in the query.
-    virtual Result<bh_verdict_query> judge(const bh_verdict_query &query) const = 0;
+    virtual Result<bh_verdict_query> query_verdict(const bh_verdict_query &query) const = 0;
 };
 
 inline constexpr int own_descriptor = -1;
@@ -121,7 +121,7 @@ class Generations {
 
     virtual Result<> add_pattern(const bh_glob_key &key, const bh_glob &pattern) = 0;
     virtual void erase_pattern(const bh_glob_key &key) = 0;
-    // The filter serves all generations, and only grows.
+    // The name filter serves all generations, and only grows.
     virtual void add_to_filter(std::span<const uint32_t> slots, bool has_partitions) = 0;
     virtual void add_snapshot_initials(std::string_view initials) = 0;
 

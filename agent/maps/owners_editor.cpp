@@ -33,8 +33,8 @@ void RootCounts::set(uint32_t node, uint32_t count) {
 size_t OwnersEditor::most_new_nodes(const compile::MapDelta &delta) {
     size_t count = delta.changed.projects.size();
     for (const compile::MapDelta::Root &root : delta.added) {
-        for (const compile::Trail &trail : root.location) {
-            count += compile::texts_of(trail).size();
+        for (const compile::FsRelativePath &fs_path : root.location) {
+            count += compile::texts_of(fs_path).size();
         }
     }
     return count;
@@ -57,25 +57,26 @@ void OwnersEditor::set(const compile::Edge &edge) {
     }
 }
 
-Result<std::vector<compile::Edge>> OwnersEditor::way_to_root(const compile::Trail &trail, uint32_t project) const {
-    std::vector<compile::Edge> way;
-    for (const std::string &text : compile::texts_of(trail)) {
-        const bh_edge_key key = compile::key_of(way.empty() ? owners_ : way.back().value.node, text);
-        way.push_back({key, find(key).value_or(bh_edge())});
+Result<std::vector<compile::Edge>> OwnersEditor::edges_to_root(const compile::FsRelativePath &fs_path,
+                                                               uint32_t project) const {
+    std::vector<compile::Edge> chain;
+    for (const std::string &text : compile::texts_of(fs_path)) {
+        const bh_edge_key key = compile::key_of(chain.empty() ? owners_ : chain.back().value.node, text);
+        chain.push_back({key, find(key).value_or(bh_edge())});
     }
-    const bh_edge &end = way.back().value;
+    const bh_edge &end = chain.back().value;
     if (!has(end, BH_EDGE_ROOT) || has(end, BH_EDGE_FIXED) || end.value != project) {
         return fail("a root is no longer where it was, or is not alone there");
     }
-    return way;
+    return chain;
 }
 
-Result<> OwnersEditor::remove(const compile::Trail &trail, uint32_t project) {
-    std::vector<compile::Edge> way = TRY(way_to_root(trail, project));
-    if (!has(way.back().value, BH_EDGE_LEAF)) {
+Result<> OwnersEditor::remove(const compile::FsRelativePath &fs_path, uint32_t project) {
+    std::vector<compile::Edge> chain = TRY(edges_to_root(fs_path, project));
+    if (!has(chain.back().value, BH_EDGE_LEAF)) {
         return fail("something stays beneath a root that goes");
     }
-    for (compile::Edge &edge : way) {
+    for (compile::Edge &edge : chain) {
         const uint32_t left = counts_.at(edge.value.node) - 1;
         const bool is_fixed = has(edge.value, BH_EDGE_FIXED);
         const bool ends_here = left == 1 && has(edge.value, BH_EDGE_ROOT);
@@ -95,8 +96,8 @@ Result<> OwnersEditor::remove(const compile::Trail &trail, uint32_t project) {
     return {};
 }
 
-Result<> OwnersEditor::add(const compile::Trail &trail, const compile::Mark &mark) {
-    const std::vector<std::string> texts = compile::texts_of(trail);
+Result<> OwnersEditor::add(const compile::FsRelativePath &fs_path, const compile::Mark &mark) {
+    const std::vector<std::string> texts = compile::texts_of(fs_path);
     bh_edge above{.node = owners_};
     for (const std::string &text : texts) {
         const bh_edge_key key = compile::key_of(above.node, text);
@@ -120,20 +121,20 @@ Result<> OwnersEditor::add(const compile::Trail &trail, const compile::Mark &mar
 
 Result<> OwnersEditor::change_roots(const compile::MapDelta &delta) {
     for (auto root = delta.removed.rbegin(); root != delta.removed.rend(); ++root) {
-        for (const compile::Trail &trail : root->location) {
-            TRY(remove(trail, root->project));
+        for (const compile::FsRelativePath &fs_path : root->location) {
+            TRY(remove(fs_path, root->project));
         }
     }
     for (const compile::MapDelta::Root &root : delta.regranted) {
-        for (const compile::Trail &trail : root.location) {
-            compile::Edge end = TRY(way_to_root(trail, root.project)).back();
+        for (const compile::FsRelativePath &fs_path : root.location) {
+            compile::Edge end = TRY(edges_to_root(fs_path, root.project)).back();
             end.value.rights = root.rights;
             set(end);
         }
     }
     for (const compile::MapDelta::Root &root : delta.added) {
-        for (const compile::Trail &trail : root.location) {
-            TRY(add(trail, compile::mark_of_root(root.rights, root.project)));
+        for (const compile::FsRelativePath &fs_path : root.location) {
+            TRY(add(fs_path, compile::mark_of_root(root.rights, root.project)));
         }
     }
     return emptied_.empty() ? Result<>()

@@ -1,4 +1,4 @@
-// Works out which edges an amendment changes in the tree of owners. It reads only those on the amendment's own trails.
+// Computes which edges a MapDelta changes in the tree of owners. It reads only the edges on the delta's own paths.
 #pragma once
 
 #include "agent/maps/maps.h"
@@ -18,7 +18,7 @@ class RootCounts {
     void set(uint32_t node, uint32_t count);
 
   private:
-    std::unordered_map<uint32_t, uint32_t> others_; // than 1, which most nodes have
+    std::unordered_map<uint32_t, uint32_t> others_; // the counts other than 1, which most nodes have
 };
 
 class OwnersEditor {
@@ -39,9 +39,9 @@ class OwnersEditor {
   private:
     [[nodiscard]] std::optional<bh_edge> find(const bh_edge_key &key) const;
     void set(const compile::Edge &edge);
-    Result<std::vector<compile::Edge>> way_to_root(const compile::Trail &trail, uint32_t project) const;
-    Result<> remove(const compile::Trail &trail, uint32_t project);
-    Result<> add(const compile::Trail &trail, const compile::Mark &mark);
+    Result<std::vector<compile::Edge>> edges_to_root(const compile::FsRelativePath &fs_path, uint32_t project) const;
+    Result<> remove(const compile::FsRelativePath &fs_path, uint32_t project);
+    Result<> add(const compile::FsRelativePath &fs_path, const compile::Mark &mark);
 
     const Edges &edges_;
     RootCounts &counts_;

@@ -31,7 +31,7 @@ Result<> Publisher::fill(const compile::Generation &generation, uint32_t owners,
     return {};
 }
 
-void Publisher::take_over(const Trees &held) {
+void Publisher::set_published(const Trees &held) {
     for (const auto &[id, rules] : held) {
         published_.resize(std::max<size_t>(published_.size(), id + 1));
         if (const uint32_t earlier = std::exchange(published_[id], rules); earlier != 0) {
@@ -40,7 +40,7 @@ void Publisher::take_over(const Trees &held) {
     }
 }
 
-void Publisher::take_stock(const compile::Generation &generation, uint32_t owners) {
+void Publisher::index_generation(const compile::Generation &generation, uint32_t owners) {
     root_counts_ = RootCounts(generation.owners, owners);
     pattern_indexes_.clear();
     blank_patterns_.clear();
@@ -72,8 +72,8 @@ Result<> Publisher::publish(const compile::Generation &generation) {
     if (filled) {
         generations_.switch_to(owners);
         unused_ = std::exchange(published_, {});
-        take_over(held);
-        take_stock(generation, owners);
+        set_published(held);
+        index_generation(generation, owners);
     } else {
         std::ranges::transform(held, std::back_inserter(unused_), [](const auto &tree) { return tree.second; });
     }
@@ -110,7 +110,7 @@ Result<Publisher::Patterns> Publisher::place_patterns(const compile::MapDelta &d
                                                  : fail("there are too many patterns");
 }
 
-Result<> Publisher::write_beside(std::vector<compile::Edge> edges, const Patterns &patterns) {
+Result<> Publisher::write_amendment(std::vector<compile::Edge> edges, const Patterns &patterns) {
     for (compile::Edge &edge : edges) {
         edge.key = in_amendment(edge.key);
     }
@@ -120,8 +120,8 @@ Result<> Publisher::write_beside(std::vector<compile::Edge> edges, const Pattern
     return edges_.insert(edges, 0);
 }
 
-// While the amendment is in force. It then ends that.
-Result<> Publisher::write_in_place(const std::vector<compile::Edge> &edges, const Patterns &patterns) {
+// Copies the active amendment into the generation, switches back to the generation, and erases the amendment.
+Result<> Publisher::merge_amendment(const std::vector<compile::Edge> &edges, const Patterns &patterns) {
     const uint32_t owners = generations_.current();
     TRY(generations_.wait_for_readers());
     release_unused();
@@ -149,28 +149,28 @@ Result<> Publisher::amend(const compile::MapDelta &delta) {
     if (!std::exchange(can_amend_, false)) {
         return fail("the generation in force cannot be amended");
     }
-    OwnersEditor draft(edges_, root_counts_, generations_.current(),
-                       TRY(trees_.new_nodes(OwnersEditor::most_new_nodes(delta))));
-    TRY(draft.change_roots(delta));
+    OwnersEditor editor(edges_, root_counts_, generations_.current(),
+                        TRY(trees_.new_nodes(OwnersEditor::most_new_nodes(delta))));
+    TRY(editor.change_roots(delta));
     Trees held;
     for (const auto &project : delta.changed.projects) {
         const uint32_t rules = unused_.emplace_back(TRY(trees_.acquire(project.rules)));
         held[project.id] = rules;
-        draft.set_project(project.id, rules, project.flags);
+        editor.set_project(project.id, rules, project.flags);
     }
     for (const uint32_t id : delta.deleted) {
         held[id] = 0;
-        draft.remove_project(id);
+        editor.remove_project(id);
     }
-    const std::vector<compile::Edge> edges = draft.changes();
+    const std::vector<compile::Edge> edges = editor.changes();
     const Patterns patterns = TRY(place_patterns(delta));
-    TRY(write_beside(edges, patterns));
+    TRY(write_amendment(edges, patterns));
     generations_.add_to_filter(delta.changed.filter_slots, delta.changed.has_partitions);
     generations_.switch_to(BH_AMENDED_OWNERS);
 
     unused_.clear();
-    take_over(held);
-    can_amend_ = write_in_place(edges, patterns).has_value(); // it is in force either way
+    set_published(held);
+    can_amend_ = merge_amendment(edges, patterns).has_value(); // it is in force either way
     return {};
 }
 

@@ -1,4 +1,4 @@
-// Puts a generation in force, or an amendment to it. Either holds for every workload from one moment on.
+// Writes a generation to the kernel, or a delta as an amendment (bpf/shared.h). Either takes effect atomically.
 #pragma once
 
 #include "agent/maps/owners_editor.h"
@@ -21,25 +21,25 @@ class Publisher {
     [[nodiscard]] bool has_generation() const { return generations_.current() != 0; }
 
   private:
-    using Trees = std::map<uint32_t, uint32_t>;   // of rules, by project. Each is a reference
+    using Trees = std::map<uint32_t, uint32_t>;   // rule trees' ids by project, each a TreeStore reference
     using Patterns = std::map<uint32_t, bh_glob>; // by index
 
     Result<> fill(const compile::Generation &generation, uint32_t owners, Trees &held);
-    void take_over(const Trees &held);
-    void take_stock(const compile::Generation &generation, uint32_t owners);
+    void set_published(const Trees &held);
+    void index_generation(const compile::Generation &generation, uint32_t owners);
     void release_unused();
 
     Result<Patterns> place_patterns(const compile::MapDelta &delta);
-    Result<> write_beside(std::vector<compile::Edge> edges, const Patterns &patterns);
-    Result<> write_in_place(const std::vector<compile::Edge> &edges, const Patterns &patterns);
+    Result<> write_amendment(std::vector<compile::Edge> edges, const Patterns &patterns);
+    Result<> merge_amendment(const std::vector<compile::Edge> &edges, const Patterns &patterns);
 
     TreeStore &trees_;
     Edges &edges_;
     Generations &generations_;
-    std::vector<uint32_t> published_; // the same, indexed by the id
+    std::vector<uint32_t> published_; // rule trees' ids, indexed by the project's id
     std::vector<uint32_t> unused_;    // references to trees that programs may still walk
 
-    bool can_amend_ = false; // the rest is true of the kernel, which holds nothing else
+    bool can_amend_ = false; // the fields below match the kernel's maps, which hold no leftovers
     RootCounts root_counts_;
     std::multimap<uint32_t, uint32_t> pattern_indexes_; // by project
     std::vector<uint32_t> blank_patterns_;              // the kernel stops at the first index that is missing

@@ -26,7 +26,7 @@ std::vector<uint32_t> TreeStore::nodes_in_use() const {
     return nodes;
 }
 
-// Numbers count up, so that none comes back soon. At the end they go on in the widest gap.
+// Numbers count up, so that none comes back soon. When they run out, they go on in the widest unused range.
 Result<uint32_t> TreeStore::new_nodes(size_t count) {
     if (uint64_t{edges_.last_node()} + count + 1 >= next_in_use_) {
         const std::vector<uint32_t> nodes = nodes_in_use();

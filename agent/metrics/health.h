@@ -20,7 +20,7 @@ struct Health {
     std::atomic<uint64_t> reloads, failed_reloads;
     std::atomic<uint64_t> unlogged, unstored, evicted;
 
-    // A long reload is no reason for a restart, so this is the more patient.
+    // A long reload is no reason for a restart, so is_alive() has the longer timeout.
     [[nodiscard]] bool is_alive() const { return is_within(heartbeat, timeout) || is_within(progress, timeout); }
     [[nodiscard]] bool is_enforcing() const { return is_within(heartbeat, std::chrono::seconds(20)) && !has_problems; }
 

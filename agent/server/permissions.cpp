@@ -35,7 +35,7 @@ struct WhoMayAsk {
     Who operator()(const JobRequest & /*request*/) const { return Who::slurmstepd; }
 };
 
-// The packaged unit is known by its cgroup, which only root can fill, so a site may give it any User=.
+// The packaged unit is known by its cgroup, into which only root can put a process, so a site may give it any User=.
 Result<> check_is_gateway(const Requester &requester, const policy::Settings &settings, const os::Cgroups &cgroups,
                           NameService &names) {
     const auto unit = cgroups.open("/system.slice/bulkhead-gateway.service");

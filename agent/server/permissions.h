@@ -23,7 +23,7 @@ struct Requester {
 Result<> check_permission(const Requester &requester, const api::Request &request, const policy::Settings &settings,
                           const os::Cgroups &cgroups, NameService &names);
 
-// The project that the asker would be in after asking for `name`: that one, or with no name its own. Null for none.
+// The project that the requester would be in after asking for `name`: that one, or with no name its own. Null for none.
 Result<const policy::Project *> project_for(const Requester &requester, const std::string &name,
                                             const maps::Registry &registry, Configuration &configuration);
 

@@ -22,7 +22,7 @@ Result<policy::Mounts> mounts_of(pid_t pid) {
     return policy::Mounts(os::parse_mountinfo(TRY(os::read_file(fmt::format("/proc/{}/mountinfo", pid)))));
 }
 
-// Rule 6 holds there too, as in bpf/ways_out.h.
+// Rule 6 also holds in a filesystem that the workload has made, as in bpf/ways_out.h.
 Result<policy::Explanation> explain_own_filesystem(const policy::Subject &subject, pid_t pid,
                                                    const policy::Inquiry &inquiry) {
     const std::string type = TRY(mounts_of(pid)).type_at(inquiry.path);
@@ -41,8 +41,8 @@ Result<policy::Explanation> explain_own_filesystem(const policy::Subject &subjec
                                .rules = {"preset containers: the workload has made this filesystem"}};
 }
 
-// The inquiry by its path outside, if the process is in a container of its own making. None for a filesystem that it
-// has made.
+// If the process is in a container of its own making, translates the inquiry's path to the one outside. None if the
+// path lies in a filesystem that the process has made.
 Result<std::optional<policy::Inquiry>> as_outside(const policy::Node &node, const policy::Subject &subject,
                                                   const maps::Peer &peer, pid_t pid, policy::Inquiry inquiry) {
     if (!peer.has(BH_CONTAINERS) || !os::has_own_ids(pid)) {
@@ -56,10 +56,10 @@ Result<std::optional<policy::Inquiry>> as_outside(const policy::Node &node, cons
 } // namespace
 
 // The cgroup must still exist afterwards: one that has ended has lost its binding, and would pass for unconfined.
-Result<PolicyQueries::Confined> PolicyQueries::look_at(uint64_t id) const {
+Result<PolicyQueries::Confined> PolicyQueries::inspect_cgroup(uint64_t id) const {
     const os::Cgroup cgroup = TRY(cgroups_.open_by_id(id));
     const maps::Peer peer{id, TRY(bindings_.read(cgroup)).effective};
-    const auto workload = registry_.workload(holder_of(registry_, cgroups_, cgroup.path));
+    const auto workload = registry_.workload(workload_cgroup_of(registry_, cgroups_, cgroup.path));
     TRY(cgroups_.open_by_id(id));
 
     Confined confined{.peer = peer,
@@ -77,8 +77,8 @@ Result<PolicyQueries::Confined> PolicyQueries::look_at(uint64_t id) const {
     return confined;
 }
 
-Result<PolicyQueries::Confined> PolicyQueries::look_at_process(pid_t pid, const std::string &project) const {
-    Confined process = TRY(look_at(TRY(cgroups_.open(TRY(cgroups_.of_process(pid)))).id));
+Result<PolicyQueries::Confined> PolicyQueries::inspect_process(pid_t pid, const std::string &project) const {
+    Confined process = TRY(inspect_cgroup(TRY(cgroups_.open(TRY(cgroups_.of_process(pid)))).id));
     if (!process.peer.is_confined()) {
         return fail("process {} is not confined", pid);
     }
@@ -109,7 +109,7 @@ Result<policy::Explanation> PolicyQueries::explain_data(const std::string &proje
 }
 
 Result<policy::Explanation> PolicyQueries::why(const api::WhyRequest &request) const {
-    Confined asked = request.pid != 0 ? TRY(look_at_process(request.pid, request.project))
+    Confined asked = request.pid != 0 ? TRY(inspect_process(request.pid, request.project))
                                       : Confined{.project = request.project, .confinement = {.mounts = request.mounts}};
     std::ranges::copy(request.sandboxes, std::back_inserter(asked.confinement.sandboxes));
     const policy::Mounts mounts(TRY(os::read_mounts()));
@@ -127,7 +127,7 @@ Result<policy::Explanation> PolicyQueries::why(const api::WhyRequest &request) c
 }
 
 Result<policy::Explanation> PolicyQueries::authorize(const Requester &requester, const policy::Inquiry &inquiry) const {
-    Confined self = TRY(look_at(requester.peer.cgroup));
+    Confined self = TRY(inspect_cgroup(requester.peer.cgroup));
     if (!self.peer.is_bound() || !self.is_known) {
         return fail("the caller is no workload whose rules the agent knows");
     }
@@ -149,7 +149,7 @@ Result<policy::Explanation> PolicyQueries::authorize(const Requester &requester,
     policy::Explanation answer = TRY(explain_data(self.project, self.confinement, *outside));
     answer.path = inquiry.path;
     answer.rules.clear();
-    if (answer.reason == policy::reason_name(BH_CROSS_PROJECT)) { // nor whether any project owns it yet
+    if (answer.reason == policy::reason_name(BH_CROSS_PROJECT)) { // hide the owner, and whether there is one
         answer.owner_project.clear();
         answer.remedy = policy::remedy(answer.reason, "", "", "", "");
     }
@@ -158,7 +158,7 @@ Result<policy::Explanation> PolicyQueries::authorize(const Requester &requester,
 
 Result<api::CallerInfo> PolicyQueries::describe_caller(const Requester &gateway,
                                                        const api::CallerRequest &request) const {
-    Confined caller = TRY(look_at(
+    Confined caller = TRY(inspect_cgroup(
         request.socket < 0 ? request.cgroup : TRY(bindings_.cgroup_behind(gateway.caller.socket, request.socket))));
     if (!caller.peer.is_confined() || !caller.is_known) {
         return api::CallerInfo{.is_confined = caller.peer.is_confined()};

@@ -27,8 +27,8 @@ class PolicyQueries {
         bool is_known = false; // the agent has every rule that the kernel holds it to
     };
 
-    Result<Confined> look_at(uint64_t id) const;
-    Result<Confined> look_at_process(pid_t pid, const std::string &project) const;
+    Result<Confined> inspect_cgroup(uint64_t id) const;
+    Result<Confined> inspect_process(pid_t pid, const std::string &project) const;
     Result<policy::ProjectTerms> terms_of(const std::string &project) const;
 
     const os::Cgroups &cgroups_;

@@ -24,8 +24,9 @@ Result<api::ProjectInfo> SandboxService::describe(const Requester &requester, co
     info.caller_may_mount = !peer.is_bound() || passes_on_containers(peer);
     info.snapshots = projects_.site().owners.snapshot_names();
     if (peer.has(BH_OUTER_CGROUP)) {
-        describe_job(
-            *registry_.workload(holder_of(registry_, cgroups_, TRY(cgroups_.of_process(requester.caller.pid)))), info);
+        describe_job(*registry_.workload(
+                         workload_cgroup_of(registry_, cgroups_, TRY(cgroups_.of_process(requester.caller.pid)))),
+                     info);
     }
     if (project == nullptr) {
         return info;
@@ -51,7 +52,7 @@ Result<compile::Location> SandboxService::locate(const Requester &requester, con
         return is_private ? locator_.of_private(socket, rule.fd)
                           : locator_.of_descriptor(socket, rule.fd, rule.beneath);
     };
-    return sandbox.quota_uid ? sandboxes_.ledger().locate_for(*sandbox.quota_uid, sandbox.quotas, locator_, ask)
+    return sandbox.quota_uid ? sandboxes_.quotas().locate_for(*sandbox.quota_uid, sandbox.quotas, locator_, ask)
                              : ask();
 }
 
@@ -101,7 +102,7 @@ Result<> SandboxService::confine(const Requester &requester, const policy::Proje
     const Caller &caller = requester.caller;
     const maps::Peer &peer = requester.peer;
     NewSandbox sandbox{project == nullptr ? 0 : TRY(projects_.id_of(project->name)), request.session};
-    sandbox.quota_uid = sandboxes_.payer_in(
+    sandbox.quota_uid = sandboxes_.quota_uid_in(
         peer.cgroup, requester.is_administrator() ? std::nullopt : std::optional(caller.credentials.uid));
     sandbox.quotas = projects_.config().settings.quotas;
     if (!peer.is_bound()) {
@@ -120,7 +121,7 @@ Result<> SandboxService::confine(const Requester &requester, const policy::Proje
         for (const api::FdRule &rule : request.rules) {
             TRY(add_rule(requester, rule, project, sandbox));
             if (sandbox.quota_uid && sandbox.tree->size() > sandbox.quotas.components) { // before it costs more
-                return sandboxes_.ledger().admit({.user = *sandbox.quota_uid, .components = sandbox.tree->size()},
+                return sandboxes_.quotas().admit({.user = *sandbox.quota_uid, .components = sandbox.tree->size()},
                                                  sandbox.quotas);
             }
         }

@@ -6,7 +6,7 @@
 
 namespace bulkhead::daemon {
 
-// `project` is what project_for() gives the asker.
+// `project` is what project_for() gives the requester.
 class SandboxService {
   public:
     SandboxService(const os::Cgroups &cgroups, const maps::Bindings &bindings, maps::Locator &locator,

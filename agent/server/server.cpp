@@ -46,13 +46,13 @@ Result<Server> Server::listen(const std::string &path) {
     return server;
 }
 
-std::vector<pollfd> Server::wanted() const {
-    std::vector<pollfd> wanted = {{listener_.get(), POLLIN}};
+std::vector<pollfd> Server::poll_fds() const {
+    std::vector<pollfd> fds = {{listener_.get(), POLLIN}};
     for (const auto &[fd, connection] : connections_) {
         const int events = connection.output.empty() ? POLLIN : POLLOUT;
-        wanted.push_back({fd, static_cast<short>(connection.next_try ? 0 : events)});
+        fds.push_back({fd, static_cast<short>(connection.next_try ? 0 : events)});
     }
-    return wanted;
+    return fds;
 }
 
 std::chrono::milliseconds Server::time_to_wait(std::chrono::milliseconds longest) const {
@@ -65,7 +65,7 @@ std::chrono::milliseconds Server::time_to_wait(std::chrono::milliseconds longest
     return longest;
 }
 
-// The oldest yields: were the newest refused, a workload with uid 0 could lock root out.
+// Drops the oldest connection. If the newest were refused, a workload with uid 0 could lock root out.
 void Server::make_room_for(uid_t user) {
     std::map<uid_t, ptrdiff_t> counts;
     for (const auto &[fd, connection] : connections_) {
@@ -82,7 +82,7 @@ void Server::make_room_for(uid_t user) {
     }));
 }
 
-void Server::ask(Connection &connection, const Handler &handler) {
+void Server::handle_request(Connection &connection, const Handler &handler) {
     connection.asked = connection.asked.value_or(steady_clock::now());
     const auto last_try = std::min(*connection.asked + request_timeout, connection.deadline - 2 * retry_pause);
     if (auto reply = handler(connection.caller, connection.input, steady_clock::now() < last_try)) {
@@ -126,7 +126,7 @@ bool Server::advance(Connection &connection, const Handler &handler) const {
         return false;
     }
     if (connection.input.ends_with('\n')) {
-        ask(connection, handler);
+        handle_request(connection, handler);
         if (!connection.output.empty()) {
             return advance(connection, handler);
         }
@@ -145,12 +145,12 @@ void Server::serve(const std::vector<pollfd> &ready, const Handler &handler) {
             accept_one();
         } else if (event.revents != 0 && found != connections_.end() &&
                    (found->second.next_try || !advance(found->second, handler))) {
-            connections_.erase(found); // one that waits hears only of its caller's end
+            connections_.erase(found); // while a request waits for a retry, only a hang-up is polled
         }
     }
     for (auto &[fd, connection] : connections_) {
         if (connection.next_try && *connection.next_try <= steady_clock::now()) {
-            ask(connection, handler);
+            handle_request(connection, handler);
         }
     }
     const auto now = steady_clock::now();

@@ -1,4 +1,4 @@
-// The agent's socket. Anyone may connect, so nothing here waits for a caller or grows for one.
+// The agent's socket. Anyone may connect, so nothing here blocks on a caller, and each caller's memory is bounded.
 #pragma once
 
 #include "base/fd.h"
@@ -22,13 +22,13 @@ struct Caller {
 
 class Server {
   public:
-    // With no reply, the request is put again in a moment. Once `may_wait` is false there must be one.
+    // If the handler gives no reply, the request is retried every 200 ms. Once `may_wait` is false it must give one.
     using Handler =
         std::function<std::optional<std::string>(const Caller &caller, std::string_view line, bool may_wait)>;
 
     static Result<Server> listen(const std::string &path);
 
-    [[nodiscard]] std::vector<pollfd> wanted() const;
+    [[nodiscard]] std::vector<pollfd> poll_fds() const;
     [[nodiscard]] std::chrono::milliseconds time_to_wait(std::chrono::milliseconds longest) const;
     void serve(const std::vector<pollfd> &ready, const Handler &handler);
 
@@ -43,7 +43,7 @@ class Server {
 
     void accept_one();
     void make_room_for(uid_t user);
-    static void ask(Connection &connection, const Handler &handler);
+    static void handle_request(Connection &connection, const Handler &handler);
     bool advance(Connection &connection, const Handler &handler) const; // false to close it
 
     os::Fd listener_;

@@ -15,7 +15,7 @@ static_assert(BH_ENFORCE_NONE == static_cast<int>(policy::Mode::audit) &&
               BH_ENFORCE_OWNERSHIP == static_cast<int>(policy::Mode::ownership));
 
 // A cgroup is a user's if one of its first threads is.
-bool may_look_at(const Requester &requester, const os::Cgroup &cgroup) {
+bool may_inspect(const Requester &requester, const os::Cgroup &cgroup) {
     constexpr size_t threads_tried = 16;
     if (requester.is_administrator()) {
         return true;
@@ -42,7 +42,7 @@ Result<api::WorkloadInfo> WorkloadQueries::describe(const Bound &bound) const {
     while (!sandboxes_.contains(own.id) && !maps::is_bound(TRY(bindings_.read(own)).own) && own.path != "/") {
         own = TRY(cgroups_.open(std::string(parent_of(own.path))));
     }
-    const auto workload = registry_.workload(holder_of(registry_, cgroups_, own.path));
+    const auto workload = registry_.workload(workload_cgroup_of(registry_, cgroups_, own.path));
     api::WorkloadInfo info{bound.cgroup.path,
                            own.path,
                            "cgroup",
@@ -70,7 +70,7 @@ api::WorkloadList WorkloadQueries::list(const Requester &requester, const api::W
         if (!bound || (!request.project.empty() && registry_.project(bound->subject.project) != request.project)) {
             continue;
         }
-        if (!may_look_at(requester, bound->cgroup)) {
+        if (!may_inspect(requester, bound->cgroup)) {
             list.withheld++;
         } else if (auto info = describe(*bound)) {
             list.workloads.push_back(std::move(*info));
@@ -87,7 +87,7 @@ policy::Explanation WorkloadQueries::explain(const Requester &requester, const B
     answer.reason = answer.allowed ? "" : policy::reason_name(verdict.reason);
     if (!answer.allowed && requester.is_administrator()) {
         answer.owner_project = verdict.owner != bound.subject.project ? registry_.project(verdict.owner) : "";
-        std::string rule = registry_.rule({.cgroup = holder_of(registry_, cgroups_, bound.cgroup.path),
+        std::string rule = registry_.rule({.cgroup = workload_cgroup_of(registry_, cgroups_, bound.cgroup.path),
                                            .project = bound.subject.project,
                                            .rule = verdict.rule,
                                            .set = static_cast<uint8_t>(verdict.set)});
@@ -96,15 +96,16 @@ policy::Explanation WorkloadQueries::explain(const Requester &requester, const B
     return answer;
 }
 
-Result<api::Verdicts> WorkloadQueries::judge(const Requester &requester, const api::VerdictsRequest &request) const {
+Result<api::Verdicts> WorkloadQueries::check_files(const Requester &requester,
+                                                   const api::VerdictsRequest &request) const {
     const auto bound = open_bound(request.cgroup);
-    if (!bound || !may_look_at(requester, bound->cgroup)) {
+    if (!bound || !may_inspect(requester, bound->cgroup)) {
         return api::Verdicts(); // it may have ended
     }
     api::Verdicts verdicts;
     for (const auto &[fd, need] : request.files) {
         const bh_verdict_query query{bound->subject, requester.caller.socket, fd, need & BH_RIGHTS};
-        verdicts.files.push_back(explain(requester, *bound, TRY(bindings_.judge(query))));
+        verdicts.files.push_back(explain(requester, *bound, TRY(bindings_.query_verdict(query))));
     }
     return verdicts;
 }
@@ -112,7 +113,7 @@ Result<api::Verdicts> WorkloadQueries::judge(const Requester &requester, const a
 Result<> WorkloadQueries::freeze(const Requester &requester, const api::FreezeRequest &request) const {
     const Bound bound = TRY(open_bound(request.cgroup));
     if (!requester.is_administrator() &&
-        sandboxes_.payer_in(bound.cgroup.id, std::nullopt) != requester.caller.credentials.uid) {
+        sandboxes_.quota_uid_in(bound.cgroup.id, std::nullopt) != requester.caller.credentials.uid) {
         return fail("only root may freeze what is not the caller's own sandbox");
     }
     return os::write_file("cgroup.freeze", request.is_frozen ? "1" : "0", bound.cgroup.fd.get());
@@ -128,9 +129,10 @@ Result<api::DenialPage> WorkloadQueries::own_denials(const Requester &requester,
     }
     // Cgroup ids start again with each boot.
     const denials::Filter filter{.since = peer.is_confined() ? denials::time_since_boot(0) : denials::Time()};
-    const uint64_t cgroup = peer.has(BH_OUTER_CGROUP)
-                                ? holder_of(registry_, cgroups_, TRY(cgroups_.of_process(requester.caller.pid)))
-                                : peer.cgroup;
+    const uint64_t cgroup =
+        peer.has(BH_OUTER_CGROUP)
+            ? workload_cgroup_of(registry_, cgroups_, TRY(cgroups_.of_process(requester.caller.pid)))
+            : peer.cgroup;
     const auto add = [&](denials::Denial denial) {
         if (peer.is_confined() ? denial.cgroup == cgroup : denial.uid == requester.caller.credentials.uid) {
             denial.owner_project.clear();

@@ -13,7 +13,7 @@ class WorkloadQueries {
         : cgroups_(cgroups), bindings_(bindings), registry_(registry), projects_(projects), sandboxes_(sandboxes) {}
 
     [[nodiscard]] api::WorkloadList list(const Requester &requester, const api::WorkloadsRequest &request) const;
-    Result<api::Verdicts> judge(const Requester &requester, const api::VerdictsRequest &request) const;
+    Result<api::Verdicts> check_files(const Requester &requester, const api::VerdictsRequest &request) const;
     Result<> freeze(const Requester &requester, const api::FreezeRequest &request) const;
     // For a caller who cannot read the store: one page with ids above `after`, of a workload's cgroup or a user's uid.
     Result<api::DenialPage> own_denials(const Requester &requester, int64_t after, const std::string &store) const;

@@ -48,7 +48,7 @@ policy::Filesystem with_links_followed(policy::Filesystem filesystem, const std:
     return filesystem;
 }
 
-// So that they hold by the container's paths too, as plain rules do.
+// Adds the project's patterns at the container's own paths, where its plain rules hold too.
 Result<> add_patterns(maps::Locator *locator, const ContainerSources &sources, const std::string &root,
                       const std::function<bool(const std::string &)> &is_shared, NewScheduled &container) {
     compile::Patterns patterns;
@@ -166,7 +166,7 @@ Result<NewScheduled> with_container_grants(NewScheduled container, maps::Locator
     TRY(add_patterns(locator, sources, process + "/root", is_shared, container));
     for (const std::string &path : paths) {
         if (is_shared(path)) {
-            continue; // without a call on it, so that the container starts while it hangs
+            continue; // untouched, so that the container starts while the volume hangs
         }
         const auto [fd, beneath] = TRY(os::open_nearest(path, process + "/root"));
         struct statx status{};

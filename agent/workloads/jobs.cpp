@@ -28,7 +28,7 @@ Result<std::string> Jobs::step_of(pid_t pid, uint64_t cgroup) const {
     return std::string(parent_of(path));
 }
 
-Result<NewScheduled> Jobs::place(const JobRequest &request, bool may_wait) {
+Result<NewScheduled> Jobs::choose_binding(const JobRequest &request, bool may_wait) {
     const policy::Matcher matches = policy::account_matcher(request.account);
     const auto project = configuration_.match_or_reload(matches, may_wait);
     if (!project) {
@@ -87,16 +87,16 @@ Result<api::JobInfo> Jobs::bind(pid_t pid, uint64_t cgroup, const JobRequest &re
         if (!request.has_account) {
             return api::JobInfo{.needs_account = true};
         }
-        const auto placed = place(request, may_wait);
-        if (!placed && placed.error().is_pending) {
-            return Failure(placed.error());
+        const auto chosen = choose_binding(request, may_wait);
+        if (!chosen && chosen.error().is_pending) {
+            return Failure(chosen.error());
         }
-        if (!placed) { // slurmstepd still opens the refused step's files, and runs its --task-epilog
+        if (!chosen) { // slurmstepd still opens the refused step's files, and runs its --task-epilog
             TRY(scheduled_.bind(TRY(cgroups_.open(step)),
                                 {.flags = BH_OUTER_CGROUP, .workload = {.job = request.job}}));
-            return Failure(placed.error());
+            return Failure(chosen.error());
         }
-        TRY(scheduled_.bind(job, *placed));
+        TRY(scheduled_.bind(job, *chosen));
     }
     const uint32_t project = scheduled_.binding_of(job.id).project;
     if (project != 0 && request.has_tasks) {

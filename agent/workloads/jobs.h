@@ -1,4 +1,4 @@
-// Slurm's jobs. A job's cgroup is bound for ownership, which holds slurmstepd as it opens the job's
+// Slurm's jobs. A job's cgroup is bound for ownership, which confines slurmstepd as it opens the job's
 // files, and each step's `user` cgroup to the project's rules.
 #pragma once
 
@@ -23,7 +23,7 @@ class Jobs {
 
   private:
     Result<std::string> step_of(pid_t pid, uint64_t cgroup) const;
-    Result<NewScheduled> place(const api::JobRequest &request, bool may_wait);
+    Result<NewScheduled> choose_binding(const api::JobRequest &request, bool may_wait);
     Result<> bind_tasks(const std::string &step, uint32_t project, const api::JobRequest &request, uint32_t level);
 
     const os::Cgroups &cgroups_;

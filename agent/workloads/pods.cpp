@@ -48,13 +48,13 @@ Container Pods::with_process(const Pod &pod, Container container) const {
 }
 
 // CRI-O starts a container whatever the answer, and so does any runtime that has stopped waiting for one.
-void Pods::close(const Pod &pod, const Container &container, uint32_t project) {
+void Pods::deny_everything(const Pod &pod, const Container &container, uint32_t project) {
     const auto of_process = cgroups_.of_process(container.pid).value_or("");
     auto path = kubernetes::cgroup_of(pod, container, of_process);
     path = container.pid != 0 && path ? path : kubernetes::cgroup_of(pod, container);
     const auto cgroup = path ? cgroups_.open(*path) : Failure(path.error());
     if (cgroup && !scheduled_.contains(cgroup->id)) { // one that has rules keeps them
-        // With no room for this either, its pod's binding still keeps it out of other projects.
+        // If this fails too, the pod's binding still keeps the container out of other projects.
         static_cast<void>(scheduled_.bind(
             *cgroup, {project,
                       BH_GRANTS | BH_BROKEN,
@@ -62,7 +62,7 @@ void Pods::close(const Pod &pod, const Container &container, uint32_t project) {
     }
 }
 
-// Returns its project, or 0. A pod keeps its project to its end.
+// Returns the pod's project, or 0. A pod keeps its project to its end.
 Result<uint32_t> Pods::bind_pod(const Pod &pod, bool is_new) {
     const policy::Matcher matches = policy::pod_matcher(pod.selector);
     const auto project =
@@ -92,8 +92,8 @@ Result<uint32_t> Pods::bind_pod(const Pod &pod, bool is_new) {
     return project ? Result<uint32_t>(bound.project) : Failure(project.error());
 }
 
-// Its pod has no cgroup of its own that could hold the guard.
-Result<> Pods::guard_stray(const Pod &pod, const Container &container, NewScheduled bound) {
+// Guards the container's own cgroup, since its pod has none.
+Result<> Pods::guard_without_pod_cgroup(const Pod &pod, const Container &container, NewScheduled bound) {
     const std::string process = TRY(cgroups_.of_process(container.pid));
     const size_t name = process.find(container.id);
     const bool is_exempt = policy::pod_matcher(pod.selector)(projects_.config().settings.exempt);
@@ -116,7 +116,7 @@ Result<> Pods::bind_container(const Pod &pod, uint32_t project, Running &running
                        BH_OUTER_CGROUP,
                        {.name_space = pod.selector.name_space, .pod = pod.name, .container = container.name}};
     if (project == 0 && !kubernetes::cgroup_of(pod)) {
-        return guard_stray(pod, container, bound);
+        return guard_without_pod_cgroup(pod, container, bound);
     }
     if (project == 0) { // only so that its denials name it
         return !cgroup || scheduled_.contains(cgroup->id) ? Result<>() : scheduled_.bind(*cgroup, bound);
@@ -149,7 +149,7 @@ Result<> Pods::on_container(const Pod &pod, const Container &container, bool is_
     const auto project = bind_pod(pod, false);
     auto bound = project ? bind_container(pod, *project, running, true) : Failure(project.error());
     if (!bound) {
-        close(pod, running.container, project.value_or(0));
+        deny_everything(pod, running.container, project.value_or(0));
         containers_.erase(container.id);
     }
     return bound;
@@ -180,7 +180,7 @@ void Pods::bind_all() {
         const bool is_deleted = project.value_or(0) != 0 && !projects_.find(registry_.project(*project));
         if (!bound && !is_deleted && is_alive(container)) {
             if (project.value_or(0) != 0) {
-                close(pod, container, *project);
+                deny_everything(pod, container, *project);
             }
             unbound_.push_back(fmt::format("container {} of pod {}/{} is not bound to its rules: {}",
                                            quote(container.name), quote(pod.selector.name_space), quote(pod.name),
@@ -189,7 +189,7 @@ void Pods::bind_all() {
     }
 }
 
-void Pods::take_inventory(const std::vector<Pod> &pods, const std::vector<Container> &containers) {
+void Pods::on_inventory(const std::vector<Pod> &pods, const std::vector<Container> &containers) {
     pods_.clear();
     containers_.clear();
     for (const Pod &pod : pods) {
@@ -204,7 +204,7 @@ void Pods::take_inventory(const std::vector<Pod> &pods, const std::vector<Contai
 }
 
 kubernetes::Events Pods::events() {
-    return {.on_inventory = std::bind_front(&Pods::take_inventory, this),
+    return {.on_inventory = std::bind_front(&Pods::on_inventory, this),
             .on_pod = [this](const Pod &pod) -> Result<> {
                 TRY(bind_pod(pod, true));
                 pods_[pod.id] = pod;

@@ -1,4 +1,4 @@
-// Kubernetes' pods. A pod's cgroup is bound for ownership, which holds the runtime as it sets containers
+// Kubernetes' pods. A pod's cgroup is bound for ownership, which confines the runtime as it sets containers
 // up, and each container's to the project's rules before its program starts.
 #pragma once
 
@@ -15,7 +15,7 @@ class Pods {
         : cgroups_(cgroups), locator_(locator), registry_(registry), projects_(projects), configuration_(configuration),
           scheduled_(scheduled), notice_(std::move(notice)) {}
 
-    // The agent's own pod lies beneath the guard.
+    // Exempts the agent's own pod, which lies in a guarded cgroup.
     Result<> release_agent();
 
     // What the runtime's events do.
@@ -33,13 +33,14 @@ class Pods {
         std::optional<policy::Entries> rules; // the project's, when the container was last bound to them
     };
 
-    void take_inventory(const std::vector<kubernetes::Pod> &pods, const std::vector<kubernetes::Container> &containers);
+    void on_inventory(const std::vector<kubernetes::Pod> &pods, const std::vector<kubernetes::Container> &containers);
     void bind_all();
     void guard_pods_beside(const std::string &pod_cgroup);
     [[nodiscard]] kubernetes::Container with_process(const kubernetes::Pod &pod, kubernetes::Container container) const;
-    void close(const kubernetes::Pod &pod, const kubernetes::Container &container, uint32_t project);
+    void deny_everything(const kubernetes::Pod &pod, const kubernetes::Container &container, uint32_t project);
     Result<uint32_t> bind_pod(const kubernetes::Pod &pod, bool is_new);
-    Result<> guard_stray(const kubernetes::Pod &pod, const kubernetes::Container &container, NewScheduled bound);
+    Result<> guard_without_pod_cgroup(const kubernetes::Pod &pod, const kubernetes::Container &container,
+                                      NewScheduled bound);
     Result<> bind_container(const kubernetes::Pod &pod, uint32_t project, Running &running, bool is_waiting);
     Result<> on_container(const kubernetes::Pod &pod, const kubernetes::Container &container, bool is_waiting);
     [[nodiscard]] bool is_alive(const kubernetes::Container &container) const;

@@ -29,44 +29,44 @@ Result<> check_room(uid_t user, const Resource &resource, size_t more) {
 
 } // namespace
 
-Result<> QuotaTracker::admit(const Charge &holding, const policy::Quotas &quotas) const {
+Result<> QuotaTracker::admit(const Charge &charge, const policy::Quotas &quotas) const {
     static const Account none;
-    const Account &own = accounts_.contains(holding.user) ? accounts_.at(holding.user) : none;
-    TRY(check_room(holding.user,
+    const Account &own = accounts_.contains(charge.user) ? accounts_.at(charge.user) : none;
+    TRY(check_room(charge.user,
                    {"sandboxes", "sandboxes", own.sandboxes, quotas.sandboxes, total_.sandboxes, BH_MAX_BINDINGS}, 1));
-    TRY(check_room(holding.user,
+    TRY(check_room(charge.user,
                    {"components", "path components in rules", own.components, quotas.components, total_.components,
                     BH_MAX_PART_EDGES},
-                   holding.tree != 0 && own.trees.contains(holding.tree) ? 0 : holding.components));
-    return check_room(holding.user,
+                   charge.tree != 0 && own.trees.contains(charge.tree) ? 0 : charge.components));
+    return check_room(charge.user,
                       {"records", "bytes of sandboxes' records", own.records, quotas.records, total_.records,
                        BH_MAX_PIECES * piece_size},
-                      in_whole_pieces(holding.record_size));
+                      in_whole_pieces(charge.record_size));
 }
 
-void QuotaTracker::charge(const Charge &holding) {
-    Account &account = accounts_[holding.user];
-    const size_t components = account.trees[holding.tree]++ == 0 ? holding.components : 0;
+void QuotaTracker::charge(const Charge &charge) {
+    Account &account = accounts_[charge.user];
+    const size_t components = account.trees[charge.tree]++ == 0 ? charge.components : 0;
     for (Usage *usage : {static_cast<Usage *>(&account), &total_}) {
         usage->sandboxes++;
         usage->components += components;
-        usage->records += in_whole_pieces(holding.record_size);
+        usage->records += in_whole_pieces(charge.record_size);
     }
 }
 
-void QuotaTracker::refund(const Charge &holding) {
-    Account &account = accounts_.at(holding.user);
-    const bool is_last = --account.trees.at(holding.tree) == 0;
+void QuotaTracker::refund(const Charge &charge) {
+    Account &account = accounts_.at(charge.user);
+    const bool is_last = --account.trees.at(charge.tree) == 0;
     for (Usage *usage : {static_cast<Usage *>(&account), &total_}) {
         usage->sandboxes--;
-        usage->components -= is_last ? holding.components : 0;
-        usage->records -= in_whole_pieces(holding.record_size);
+        usage->components -= is_last ? charge.components : 0;
+        usage->records -= in_whole_pieces(charge.record_size);
     }
     if (is_last) {
-        account.trees.erase(holding.tree);
+        account.trees.erase(charge.tree);
     }
     if (account.sandboxes == 0) {
-        accounts_.erase(holding.user);
+        accounts_.erase(charge.user);
     }
 }
 

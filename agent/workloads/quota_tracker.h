@@ -1,7 +1,7 @@
 // What each user's sandboxes hold of the node's maps, against the quotas.
 //
-// Unconfined root, jobs and pods have no account. All accounts together may fill only half of each map, so those find
-// room.
+// Unconfined root, jobs and pods have no account. All accounts together may fill only half of each map, so that
+// these always find room.
 #pragma once
 
 #include "agent/maps/maps.h"
@@ -18,9 +18,9 @@ class QuotaTracker {
         size_t components = 0, record_size = 0;
     };
 
-    Result<> admit(const Charge &holding, const policy::Quotas &quotas) const;
-    void charge(const Charge &holding);
-    void refund(const Charge &holding);
+    Result<> admit(const Charge &charge, const policy::Quotas &quotas) const;
+    void charge(const Charge &charge);
+    void refund(const Charge &charge);
 
     // A filesystem keeps its entry for as long as it is mounted, whatever becomes of the sandbox. So `locate`, which
     // may add entries, runs on the user's account.

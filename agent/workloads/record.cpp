@@ -58,7 +58,7 @@ std::map<uint64_t, Record> read_records(maps::PinnedStore &pinned_store, Kind ki
     return records;
 }
 
-uint64_t holder_of(const maps::Registry &registry, const os::Cgroups &cgroups, std::string_view path) {
+uint64_t workload_cgroup_of(const maps::Registry &registry, const os::Cgroups &cgroups, std::string_view path) {
     for (; !path.empty(); path = parent_of(path)) {
         if (const auto cgroup = cgroups.open(std::string(path)); cgroup && registry.has_workload(cgroup->id)) {
             return cgroup->id;

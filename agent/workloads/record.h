@@ -1,4 +1,4 @@
-// A workload, as one agent leaves it for the next.
+// A workload's record in the pinned store, from which a restarted agent adopts it.
 #pragma once
 
 #include "agent/maps/maps.h"
@@ -9,7 +9,7 @@
 namespace bulkhead::daemon {
 
 // An ended workload's last denials may still be in the ring, so the registry keeps it this long.
-inline constexpr auto time_to_forget = std::chrono::seconds(30);
+inline constexpr auto ended_workload_lifetime = std::chrono::seconds(30);
 
 struct Record {
     std::string path; // of its cgroup
@@ -25,6 +25,6 @@ Result<> write_record(maps::PinnedStore &pinned_store, maps::PinnedStore::Kind k
 std::map<uint64_t, Record> read_records(maps::PinnedStore &pinned_store, maps::PinnedStore::Kind kind);
 
 // The cgroup itself or its closest ancestor that is a workload of the registry's, or 0.
-uint64_t holder_of(const maps::Registry &registry, const os::Cgroups &cgroups, std::string_view path);
+uint64_t workload_cgroup_of(const maps::Registry &registry, const os::Cgroups &cgroups, std::string_view path);
 
 } // namespace bulkhead::daemon

@@ -21,8 +21,7 @@ Sandboxes::Sandboxes(os::Cgroups &cgroups, maps::Bindings &bindings, maps::Pinne
     for (auto &[cgroup, record] : read_records(pinned_store, sandbox_record)) {
         Sandbox sandbox{record.path, bound.contains(cgroup) ? bound.at(cgroup).rules : 0, record.parent};
         if (record.quota_uid) {
-            sandbox.holding = {*record.quota_uid, sandbox.rules, trees.edges_of(sandbox.rules),
-                               bytes_of(record).size()};
+            sandbox.charge = {*record.quota_uid, sandbox.rules, trees.edges_of(sandbox.rules), bytes_of(record).size()};
         }
         registry.set_workload(cgroup, std::move(record.workload));
         track(cgroup, std::move(sandbox));
@@ -34,8 +33,8 @@ void Sandboxes::track(uint64_t cgroup, Sandbox sandbox) {
     const std::string events = cgroups_.mount_point() + sandbox.path + "/cgroup.events";
     sandbox.watch = inotify_add_watch(inotify_.get(), events.c_str(), IN_MODIFY);
     watched_[sandbox.watch] = cgroup;
-    if (sandbox.holding) {
-        quotas_.charge(*sandbox.holding);
+    if (sandbox.charge) {
+        quotas_.charge(*sandbox.charge);
     }
     running_[cgroup] = std::move(sandbox);
 }
@@ -45,7 +44,7 @@ Result<> Sandboxes::enter(const os::Cgroup &cgroup, pid_t pid, const NewSandbox 
     const Sandbox &sandbox = running_.at(cgroup.id);
     TRY(write_record(pinned_store_, sandbox_record, cgroup.id, record));
     registry_.set_workload(cgroup.id, workload);
-    // This also clears what a pattern made of the new name, which must give the caller nothing.
+    // This also clears any match of the new cgroup's name with a pattern, which must give the caller no rights.
     TRY(bindings_.write(cgroup, {.project = wanted.project, .rules = sandbox.rules, .flags = wanted.flags}));
     // Slurm signals, kills and accounts only the processes that its own cgroups list.
     if (!workload.job.empty()) {
@@ -55,7 +54,7 @@ Result<> Sandboxes::enter(const os::Cgroup &cgroup, pid_t pid, const NewSandbox 
 }
 
 Result<> Sandboxes::start(const os::Cgroup &parent, pid_t pid, const NewSandbox &sandbox) {
-    Record record{parent.path, parent.id, *registry_.workload(holder_of(registry_, cgroups_, parent.path)),
+    Record record{parent.path, parent.id, *registry_.workload(workload_cgroup_of(registry_, cgroups_, parent.path)),
                   sandbox.quota_uid};
     maps::Workload &workload = record.workload;
     workload.job = workload.job.empty() ? os::job_of_cgroup(parent.path) : workload.job;
@@ -65,10 +64,10 @@ Result<> Sandboxes::start(const os::Cgroup &parent, pid_t pid, const NewSandbox 
     if (sandbox.tree) {
         workload.sets.push_back(sandbox.rules);
     }
-    std::optional<QuotaTracker::Charge> holding;
+    std::optional<QuotaTracker::Charge> charge;
     if (sandbox.quota_uid) {
-        holding = {*sandbox.quota_uid, trees_.id_of(edges), edges.size(), bytes_of(record).size()};
-        TRY(quotas_.admit(*holding, sandbox.quotas));
+        charge = {*sandbox.quota_uid, trees_.id_of(edges), edges.size(), bytes_of(record).size()};
+        TRY(quotas_.admit(*charge, sandbox.quotas));
     }
     const uint32_t rules = sandbox.tree ? TRY(trees_.acquire_for_sandbox(edges)) : 0;
     const auto cgroup = cgroups_.make_child(parent.path, "bulkhead-");
@@ -76,11 +75,11 @@ Result<> Sandboxes::start(const os::Cgroup &parent, pid_t pid, const NewSandbox 
         trees_.release(rules);
         return Failure(cgroup.error());
     }
-    if (holding) {
-        holding->tree = rules;
+    if (charge) {
+        charge->tree = rules;
     }
     record.path = cgroup->path;
-    track(cgroup->id, {cgroup->path, rules, parent.id, holding});
+    track(cgroup->id, {cgroup->path, rules, parent.id, charge});
     auto entered = enter(*cgroup, pid, sandbox, record);
     if (!entered) {
         remove_if_empty(cgroup->id);
@@ -88,8 +87,8 @@ Result<> Sandboxes::start(const os::Cgroup &parent, pid_t pid, const NewSandbox 
     return entered;
 }
 
-std::optional<uid_t> Sandboxes::payer_in(uint64_t cgroup, std::optional<uid_t> caller) const {
-    return contains(cgroup) && running_.at(cgroup).holding ? running_.at(cgroup).holding->user : caller;
+std::optional<uid_t> Sandboxes::quota_uid_in(uint64_t cgroup, std::optional<uid_t> caller) const {
+    return contains(cgroup) && running_.at(cgroup).charge ? running_.at(cgroup).charge->user : caller;
 }
 
 Result<> Sandboxes::for_other_cgroups(const std::function<Result<>(const os::Cgroup &)> &visit) const {
@@ -130,8 +129,8 @@ void Sandboxes::remove_if_empty(uint64_t cgroup) {
         inotify_rm_watch(inotify_.get(), sandbox.watch);
         watched_.erase(sandbox.watch);
         trees_.release(sandbox.rules);
-        if (sandbox.holding) {
-            quotas_.refund(*sandbox.holding);
+        if (sandbox.charge) {
+            quotas_.refund(*sandbox.charge);
         }
         pinned_store_.erase(sandbox_record, cgroup);
         ended_.emplace_back(std::chrono::steady_clock::now(), cgroup);
@@ -159,7 +158,7 @@ void Sandboxes::on_tick() {
     for (const uint64_t cgroup : cgroups) {
         remove_if_empty(cgroup);
     }
-    for (; !ended_.empty() && ended_.front().first + time_to_forget < std::chrono::steady_clock::now();
+    for (; !ended_.empty() && ended_.front().first + ended_workload_lifetime < std::chrono::steady_clock::now();
          ended_.pop_front()) {
         registry_.forget_workload(ended_.front().second);
     }

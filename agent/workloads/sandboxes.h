@@ -23,21 +23,21 @@ struct NewSandbox {
 
 class Sandboxes {
   public:
-    // Adopts those of the previous agent, and the trees of every binding.
+    // Adopts the previous agent's sandboxes, and the trees of every binding.
     Sandboxes(os::Cgroups &cgroups, maps::Bindings &bindings, maps::PinnedStore &pinned_store, maps::TreeStore &trees,
               maps::Registry &registry);
 
     // The new cgroup lies beneath the process's own, so that its job's limits and clean-up hold.
     Result<> start(const os::Cgroup &parent, pid_t pid, const NewSandbox &sandbox);
 
-    // Tries the patterns on every other cgroup. A sandbox's name must give its user nothing.
+    // Matches the cgroup patterns against every cgroup but a sandbox's, whose name must give its user no rights.
     Result<> match_other_cgroups();
-    // Binds the matched cgroups that found no room, if there is some now. Call it often: it rests by itself.
+    // Binds the matched cgroups that found no room, if there is some now. Call it often: it limits its own rate.
     void retry_overflowed();
 
-    // Whose quotas a sandbox in that cgroup counts against: a nested one's are those of the one around it.
-    [[nodiscard]] std::optional<uid_t> payer_in(uint64_t cgroup, std::optional<uid_t> caller) const;
-    [[nodiscard]] QuotaTracker &ledger() { return quotas_; }
+    // Whose quotas a sandbox in that cgroup counts against: a nested sandbox is charged like its parent.
+    [[nodiscard]] std::optional<uid_t> quota_uid_in(uint64_t cgroup, std::optional<uid_t> caller) const;
+    [[nodiscard]] QuotaTracker &quotas() { return quotas_; }
 
     [[nodiscard]] bool contains(uint64_t cgroup) const { return running_.contains(cgroup); }
     [[nodiscard]] int events_fd() const { return inotify_.get(); }
@@ -52,7 +52,7 @@ class Sandboxes {
         std::string path;
         uint32_t rules = 0;
         uint64_t parent = 0;
-        std::optional<QuotaTracker::Charge> holding;
+        std::optional<QuotaTracker::Charge> charge;
         int watch = -1;
     };
 

@@ -53,7 +53,7 @@ Result<> ScheduledWorkloads::bind(const os::Cgroup &cgroup, const NewScheduled &
     if (!bound) {
         trees_.release(binding.rules);
         pinned_store_.erase(scheduled_record, cgroup.id);
-        if (contains(cgroup.id)) { // it fitted a moment ago
+        if (contains(cgroup.id)) { // restore the old record, which fitted a moment ago
             static_cast<void>(write_record(pinned_store_, scheduled_record, cgroup.id,
                                            {cgroup.path, 0, *registry_.workload(cgroup.id)}));
         }
@@ -78,7 +78,8 @@ void ScheduledWorkloads::on_tick() {
         retired_.push_back({steady_clock::now(), entry.first, entry.second.binding.rules});
         return true;
     });
-    for (; !retired_.empty() && retired_.front().since + time_to_forget < steady_clock::now(); retired_.pop_front()) {
+    for (; !retired_.empty() && retired_.front().since + ended_workload_lifetime < steady_clock::now();
+         retired_.pop_front()) {
         trees_.release(retired_.front().rules);
         if (!contains(retired_.front().cgroup)) {
             registry_.forget_workload(retired_.front().cgroup);

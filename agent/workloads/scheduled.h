@@ -24,7 +24,7 @@ class ScheduledWorkloads {
         bh_binding binding;
     };
 
-    // Adopts those of the previous agent, whose trees Sandboxes has adopted.
+    // Adopts the previous agent's workloads, whose trees Sandboxes has adopted.
     ScheduledWorkloads(maps::Bindings &bindings, maps::PinnedStore &pinned_store, maps::TreeStore &trees,
                        maps::Registry &registry);
 

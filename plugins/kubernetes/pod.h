@@ -26,7 +26,7 @@ Result<std::string> cgroup_of(const Pod &pod);
 // The cgroup that holds the kubelet's classes of pods. `cgroupRoot` moves it.
 std::string top_of_pods(std::string_view pod_cgroup);
 
-// Where the container's cgroup must be, by the runtime's word.
+// Where the container's cgroup must be, according to the runtime.
 Result<std::string> cgroup_of(const Pod &pod, const Container &container);
 
 // The container's cgroup, given that of one of its processes, which may lie deeper.

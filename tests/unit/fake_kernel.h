@@ -137,7 +137,7 @@ struct FakeBindings final : maps::Bindings {
         return maps::Peer{cgroup.id, TRY(read(cgroup)).effective};
     }
     Result<uint64_t> cgroup_behind(int /*socket*/, int held) const override { return TRY(peer_of(held)).cgroup; }
-    Result<bh_verdict_query> judge(const bh_verdict_query & /*query*/) const override {
+    Result<bh_verdict_query> query_verdict(const bh_verdict_query & /*query*/) const override {
         return fail("only the kernel can");
     }
 };
@@ -169,8 +169,8 @@ struct FakeLocator final : maps::Locator {
     }
 };
 
-struct FakeHandover final : maps::PinnedStore {
-    explicit FakeHandover(Faults &faults) : faults(faults) {}
+struct FakePinnedStore final : maps::PinnedStore {
+    explicit FakePinnedStore(Faults &faults) : faults(faults) {}
 
     Faults &faults;
     std::map<Kind, std::map<uint64_t, std::string>> records;
@@ -267,7 +267,7 @@ struct FakeKernel {
     FakeCgroups cgroups;
     FakeBindings bindings{cgroups, faults};
     FakeLocator locator;
-    FakeHandover pinned_store{faults};
+    FakePinnedStore pinned_store{faults};
     FakeEdges edges{faults};
     FakeGenerations generations{faults};
 };

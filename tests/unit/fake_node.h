@@ -29,9 +29,9 @@ struct Parts {
     Jobs jobs{kernel.cgroups, kernel.locator, registry, projects, configuration, scheduled};
     Sweeper sweeper{kernel.cgroups, sandboxes, scheduled};
     Pods pods{kernel.cgroups, kernel.locator, registry, projects, configuration, scheduled, notice};
-    SandboxService launches{kernel.cgroups, kernel.bindings, kernel.locator, registry, projects, sandboxes};
+    SandboxService sandbox_service{kernel.cgroups, kernel.bindings, kernel.locator, registry, projects, sandboxes};
     ManualBindings manual{kernel.cgroups, kernel.bindings, registry, sandboxes, scheduled};
-    PolicyQueries questions{kernel.cgroups, kernel.bindings, registry, projects};
+    PolicyQueries policy_queries{kernel.cgroups, kernel.bindings, registry, projects};
 };
 
 struct FakeNode : testing::Test {

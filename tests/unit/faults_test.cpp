@@ -48,11 +48,11 @@ struct Node : FakeNode {
 
 using Action = std::function<Result<>()>;
 
-// `prepare` gives what to do to a fresh node. `judge` gets that node after a fault, its state before, its state without
-// a fault, and the result.
+// `prepare` gives what to do to a fresh node. `verify` gets that node after a fault, its state before, its state
+// without a fault, and the result.
 void fail_each_step(
     const std::function<Action(Node &)> &prepare, int code,
-    const std::function<void(Node &, const std::string &, const std::string &, const Result<> &)> &judge) {
+    const std::function<void(Node &, const std::string &, const std::string &, const Result<> &)> &verify) {
     Node sound;
     must(prepare(sound)());
     const std::string expected = sound.state();
@@ -67,7 +67,7 @@ void fail_each_step(
             EXPECT_GT(step, 1);
             return;
         }
-        judge(node, before, expected, result);
+        verify(node, before, expected, result);
         EXPECT_EQ(error_of(action()), "no error");
         EXPECT_EQ(node.state(), expected);
         node.restart();
@@ -97,7 +97,7 @@ TEST(Faults, OfAReload) {
         });
 }
 
-// One fault alone never stops it, since the whole folder is then taken.
+// One fault alone never stops it, since the whole folder is then loaded.
 TEST(Faults, OfAnAmendmentAndOfTheAgentAfterIt) {
     for (const bool restarts : {false, true}) {
         fail_each_step(
@@ -152,7 +152,7 @@ TEST(Faults, OfASandbox) {
     fail_each_step(
         [](Node &node) -> Action {
             return [&node, requester = node.process_in("/free", 1000)] {
-                return node.agent->launches.confine(
+                return node.agent->sandbox_service.confine(
                     requester, must(node.agent->projects.find("p")),
                     {.has_rules = true, .rules = {{.beneath = {"w", "x"}, .rights = BH_READ}}});
             };

@@ -13,7 +13,7 @@ struct Quotas : FakeNode {
     }
 
     Result<> start(uid_t user, const api::FdRule &rule = {}, const std::string &cgroup = "/free") {
-        return agent->launches.confine(process_in(cgroup, user), nullptr, {.has_rules = true, .rules = {rule}});
+        return agent->sandbox_service.confine(process_in(cgroup, user), nullptr, {.has_rules = true, .rules = {rule}});
     }
 
     // The refusal that ends a user's run of sandboxes, each with its own rule.
@@ -81,28 +81,28 @@ TEST_F(Quotas, HoldAFilesystemAgainstItsUserUntilItIsUnmounted) {
 }
 
 TEST(QuotaTracker, KeepsHalfOfEachMapFromAllUsersTogether) {
-    QuotaTracker ledger;
+    QuotaTracker tracker;
     uid_t user = 1;
-    for (; ledger.admit({user}, {}); user++) {
-        ledger.charge({user});
+    for (; tracker.admit({user}, {}); user++) {
+        tracker.charge({user});
     }
     EXPECT_EQ(user - 1, BH_MAX_BINDINGS / 2);
-    EXPECT_THAT(error_of(ledger.admit({user}, {})), HasSubstr("kept for root, jobs and pods"));
+    EXPECT_THAT(error_of(tracker.admit({user}, {})), HasSubstr("kept for root, jobs and pods"));
 }
 
 TEST(RateLimiter, GiveAUserItsShareOfTheTimeAndNoMore) {
-    RateLimiter turns;
+    RateLimiter limiter;
     RateLimiter::Clock::time_point now;
     int served = 0;
     for (; now < RateLimiter::Clock::time_point(100s); now += 100ms) {
-        if (const auto admitted = turns.admit(1000, 25, now)) {
-            turns.charge(1000, 25, now, now + 100ms);
+        if (const auto admitted = limiter.admit(1000, 25, now)) {
+            limiter.charge(1000, 25, now, now + 100ms);
             served++;
         } else {
             EXPECT_TRUE(admitted.error().is_pending);
             EXPECT_THAT(admitted.error().message, HasSubstr("quotas.time"));
         }
-        EXPECT_TRUE(turns.admit(2000, 25, now));
+        EXPECT_TRUE(limiter.admit(2000, 25, now));
     }
     EXPECT_NEAR(served, 250, 2);
 }

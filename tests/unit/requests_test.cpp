@@ -27,7 +27,8 @@ struct Requests : FakeNode {
 };
 
 TEST_F(Requests, AreOpenOnlyToThoseWhoMayMakeThem) {
-    const std::array askers = {process_in("/free"), process_in("/free", 1000), bound_process(0), bound_process(1000)};
+    const std::array requesters = {process_in("/free"), process_in("/free", 1000), bound_process(0),
+                                   bound_process(1000)};
     const std::vector<std::pair<Request, std::string>> table = {
         // root, a user, and each of them confined
         {ProjectRequest(), "++++"},    {ConfineRequest(), "++++"},     {NoteRequest(), "++++"},
@@ -40,7 +41,7 @@ TEST_F(Requests, AreOpenOnlyToThoseWhoMayMakeThem) {
     std::set<size_t> types;
     for (const auto &[request, expected] : table) {
         std::string permitted;
-        for (const Requester &requester : askers) {
+        for (const Requester &requester : requesters) {
             permitted += permission(requester, request) ? '+' : '-';
         }
         EXPECT_EQ(permitted, expected) << encode(request);
@@ -61,7 +62,7 @@ TEST_F(Requests, ForAWorkloadsRulesAreOpenOnlyToAGateway) {
     EXPECT_THAT(error(bound_process(1000)), HasSubstr("confined"));
 }
 
-TEST_F(Requests, NameOnlyAProjectThatTheAskerMayJoin) {
+TEST_F(Requests, NameOnlyAProjectThatTheRequesterMayJoin) {
     EXPECT_EQ(project(process_in("/free", 1000), "p"), "p");
     EXPECT_THAT(project(process_in("/free", 1000), "q"), HasSubstr("not among the members"));
     EXPECT_EQ(project(process_in("/free"), "q"), "q");
@@ -71,8 +72,8 @@ TEST_F(Requests, NameOnlyAProjectThatTheAskerMayJoin) {
 
 TEST_F(Requests, GiveNoSandboxARuleInAnotherProjectsRoot) {
     const Requester requester = process_in("/free", 1000);
-    const auto refused = agent->launches.confine(requester, must(agent->projects.find("p")),
-                                                 {.has_rules = true, .rules = {rule("/d/q/x")}});
+    const auto refused = agent->sandbox_service.confine(requester, must(agent->projects.find("p")),
+                                                        {.has_rules = true, .rules = {rule("/d/q/x")}});
     EXPECT_THAT(error_of(refused), HasSubstr("a root of project q"));
     EXPECT_FALSE(again(requester).peer.is_confined());
 }
@@ -80,19 +81,20 @@ TEST_F(Requests, GiveNoSandboxARuleInAnotherProjectsRoot) {
 TEST_F(Requests, OfANestedSandboxCannotChangeWhatIsKnownOfItsMounts) {
     Requester requester = process_in("/free", 1000);
     const policy::Project *p = must(agent->projects.find("p"));
-    must(agent->launches.confine(requester, p, {.mounts = {{{"/d/p", "/d"}}}}));
-    must(agent->launches.confine(again(requester), p,
-                                 {.has_rules = true, .rules = {rule("/d/x")}, .mounts = {{{"/d/q", "/d"}}}}));
+    must(agent->sandbox_service.confine(requester, p, {.mounts = {{{"/d/p", "/d"}}}}));
+    must(agent->sandbox_service.confine(again(requester), p,
+                                        {.has_rules = true, .rules = {rule("/d/x")}, .mounts = {{{"/d/q", "/d"}}}}));
     restart();
     requester = again(requester);
-    EXPECT_EQ(must(agent->questions.describe_caller({}, {.cgroup = requester.peer.cgroup})).mounts.views.at(0).source,
-              "/d/p");
-    EXPECT_TRUE(must(agent->questions.authorize(requester, {"write", "/d/x/f"})).allowed);
-    EXPECT_EQ(must(agent->questions.authorize(requester, {"write", "/d/y"})).reason, "undeclared");
+    EXPECT_EQ(
+        must(agent->policy_queries.describe_caller({}, {.cgroup = requester.peer.cgroup})).mounts.views.at(0).source,
+        "/d/p");
+    EXPECT_TRUE(must(agent->policy_queries.authorize(requester, {"write", "/d/x/f"})).allowed);
+    EXPECT_EQ(must(agent->policy_queries.authorize(requester, {"write", "/d/y"})).reason, "undeclared");
 }
 
 TEST_F(Requests, TellAWorkloadNothingOfTheOwner) {
-    const policy::Explanation answer = must(agent->questions.authorize(bound_process(1000), {"read", "/d/q/f"}));
+    const policy::Explanation answer = must(agent->policy_queries.authorize(bound_process(1000), {"read", "/d/q/f"}));
     EXPECT_EQ(answer.reason, "cross_project");
     EXPECT_EQ(answer.owner_project, "");
     EXPECT_THAT(answer.rules, IsEmpty());

@@ -23,7 +23,7 @@ TEST_F(Slurm, BindsAJobForOwnershipAndItsTasksToTheRules) {
     EXPECT_EQ(binding_of(tasks).flags, BH_GRANTS);
     restart();
     EXPECT_EQ(must(start("")).project, "p");
-    const auto caller = must(agent->questions.describe_caller({}, {.cgroup = kernel.cgroups.make(tasks)}));
+    const auto caller = must(agent->policy_queries.describe_caller({}, {.cgroup = kernel.cgroups.make(tasks)}));
     EXPECT_EQ(policy::rights_at(caller.grants, "/scratch/7"), policy::read_write_rights);
     EXPECT_THAT(caller.sandboxes, IsEmpty());
 }
@@ -52,7 +52,7 @@ TEST_F(Slurm, KeepsItsEmptyCgroupsUnlessASandboxWasAmongThem) {
     ASSERT_EQ(project_of(tasks), "p");
 
     const Requester task = process_in(tasks);
-    must(agent->launches.confine(task, must(agent->projects.find("p")), {.has_rules = true}));
+    must(agent->sandbox_service.confine(task, must(agent->projects.find("p")), {.has_rules = true}));
     kernel.cgroups.processes.erase(task.caller.pid);
     agent->sandboxes.on_tick();
     agent->sweeper.on_tick();
