@@ -1,6 +1,5 @@
 #include "agent/agent.h"
 #include "agent/server/edits.h"
-#include "agent/server/own_denials.h"
 #include "plugins/kubernetes/gate.h"
 
 namespace bulkhead::daemon {
@@ -25,8 +24,9 @@ struct Agent::Answers {
     }
 
     Result<Reply> operator()(const DetachRequest & /*request*/) const {
-        const std::string &gate = agent.options_.gate_directory;
-        TRY(gate.empty() ? Result<>() : kubernetes::remove_gate(gate));
+        if (const std::string &gate = agent.options_.gate_directory; !gate.empty()) {
+            TRY(kubernetes::remove_gate(gate));
+        }
         agent.is_detached_ = true; // even if only in part
         TRY(agent.kernel_.detach());
         return Done();
@@ -93,7 +93,7 @@ struct Agent::Answers {
     }
 
     Result<Reply> operator()(const VerdictsRequest &request) const {
-        return TRY(agent.workload_queries_.judge(requester, request));
+        return TRY(agent.workload_queries_.check_files(requester, request));
     }
 
     Result<Reply> operator()(const FreezeRequest &request) const {
@@ -106,8 +106,8 @@ struct Agent::Answers {
 
     Result<Reply> operator()(const DenialsRequest &request) const {
         agent.recorder_.catch_up(std::chrono::milliseconds(requester.is_administrator() ? 2000 : 20));
-        return TRY(own_denials(requester, request.after, denials::store_path(agent.options_.paths.state_directory),
-                               agent.registry_, agent.cgroups_));
+        return TRY(agent.workload_queries_.own_denials(requester, request.after,
+                                                       denials::store_path(agent.options_.paths.state_directory)));
     }
 };
 

@@ -2,7 +2,7 @@
 
 #include "base/spelling.h"
 #include "base/text.h"
-#include "cli/help.h"
+#include "cli/commands.h"
 #include "cli/output.h"
 
 #include <CLI/CLI.hpp>
@@ -89,15 +89,6 @@ Option Option::one_of(const std::vector<std::string> &choices) {
 
 Option Option::between(int64_t least, int64_t most) {
     return Option(option_->check(CLI::Range(least, most)));
-}
-
-Option Option::not_empty() {
-    option_->check([](const std::string &value) { return value.empty() ? "is empty" : ""; });
-    return *this;
-}
-
-Option Option::positive() {
-    return Option(option_->check(CLI::PositiveNumber));
 }
 
 Option Option::with_commas() {

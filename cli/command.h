@@ -25,8 +25,6 @@ class Option {
     Option excludes(const std::vector<Option> &others);
     Option one_of(const std::vector<std::string> &choices);
     Option between(int64_t least, int64_t most);
-    Option positive();
-    Option not_empty(); // where a shell's unset variable would widen a choice
     Option with_commas();
     Option with_many_values(); // after one flag, for a list
 
@@ -51,7 +49,7 @@ class Command {
     Option number(const char *name, int64_t &value, const char *type, const char *help);
     Option flag(const char *name, bool &value, const char *help);
     void json(bool &value) { flag("--json", value, "Print JSON"); }
-    // All after `--`, untouched.
+    // Receives the words after `--`, unparsed.
     void rest(std::vector<std::string> &words);
 
     // Returns the exit status of the command that the words name, among those that `declare` adds.

@@ -11,14 +11,15 @@ struct KillOptions {
     bool is_stale = false;
 };
 
-Result<> narrow_to_stale(Workload &workload) {
+Result<> filter_stale(Workload &workload) {
     TRY(keep_stale(workload));
     return {};
 }
 
 Result<> end(const KillOptions &options) {
-    const size_t ended = TRY(end_processes(options.selection, options.is_stale ? narrow_to_stale : Narrow()));
-    if (const Found others = ended == 0 ? TRY(find_workloads(options.selection)) : Found(); others.workloads.empty()) {
+    const size_t ended = TRY(end_processes(options.selection, options.is_stale ? filter_stale : ProcessFilter()));
+    if (const FoundWorkloads others = ended == 0 ? TRY(find_workloads(options.selection)) : FoundWorkloads();
+        others.workloads.empty()) {
         if (!others.knows_project) {
             return fail("there is no project {}", quote(options.selection.project));
         }
@@ -39,9 +40,9 @@ int kill_workloads(const KillOptions &options) {
 void add_kill(Command &program) {
     auto [command, options] =
         program.add("kill", kill_workloads, "End a project's workloads on this node, and wait until they are gone");
-    command.text("--project", options.selection.project, "NAME", "The project").required().not_empty();
-    command.text("--session", options.selection.session, "NAME", "Only this session").not_empty();
-    command.text("--job", options.selection.job, "ID", "Only this job").not_empty();
+    command.text("--project", options.selection.project, "NAME", "The project").required();
+    command.text("--session", options.selection.session, "NAME", "Only this session");
+    command.text("--job", options.selection.job, "ID", "Only this job");
     command.flag("--stale", options.is_stale, "Only the processes that `ps --stale` lists");
 }
 

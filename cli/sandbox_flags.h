@@ -1,13 +1,12 @@
 // The flags that describe a sandbox, which `run` and `why` share.
 #pragma once
 
-#include "cli/command.h"
 #include "cli/folders.h"
 #include "sandbox/spec/options.h"
 
 namespace bulkhead::cli {
 
-// Returns those that change its rights.
+// Returns the flags that change the sandbox's rights.
 std::vector<Option> add_sandbox_flags(Command &command, sandbox::Options &options);
 
 Option add_gap_flag(Command &command, sandbox::Options &options);

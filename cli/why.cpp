@@ -8,7 +8,6 @@
 #include "cli/workloads.h"
 #include "denials/denial_json.h"
 #include "policy/decision/explain.h"
-#include "policy/format/typed_name.h"
 #include "sandbox/advice.h"
 #include "sandbox/checkout/git_guard.h"
 #include "sandbox/launch.h"
@@ -29,15 +28,13 @@ struct WhyOptions {
     bool json = false;
 };
 
-using Json = nlohmann::ordered_json;
-
 struct Answer {
     policy::Explanation verdict;
     std::vector<std::string> layers, gaps; // of the sandbox that `run` would start
     bool would_start = true;
 };
 
-// For the kernel's verdicts, which come without one.
+// The kernel's verdicts come without a remedy.
 std::string remedy_for(const policy::Explanation &verdict, const std::string &access, const std::string &path) {
     const bool is_foreign = !verdict.owner_project.empty() && verdict.owner_project != verdict.project;
     if (is_foreign && !verdict.project.empty() && verdict.reason != "lookup" && verdict.reason != "gains_rights") {
@@ -54,8 +51,8 @@ std::string remedy_for(const policy::Explanation &verdict, const std::string &ac
     return policy::remedy(verdict.reason, access, path, verdict.rules.empty() ? "" : verdict.rules.front(), where);
 }
 
-// A container's rules hold for its own mounts, so only the kernel knows them. It judges files, not names: for one that
-// is missing it is asked about the nearest directory.
+// A container's rules hold for its own mounts, so only the kernel knows them. The kernel checks files, not names,
+// so for a missing file it is asked about the nearest directory.
 Result<policy::Explanation> about_container(const WhyOptions &options, const std::string &cgroup,
                                             const policy::Inquiry &inquiry) {
     const std::map<std::string_view, unsigned> needs = {
@@ -73,7 +70,7 @@ Result<policy::Explanation> about_container(const WhyOptions &options, const std
 
 // Empty for a process of no pod.
 std::string cgroup_in_pod(pid_t pid, const std::string &project) {
-    for (const Workload &workload : find_workloads({project}).value_or(Found()).workloads) {
+    for (const Workload &workload : find_workloads({project}).value_or(FoundWorkloads()).workloads) {
         const auto process = std::ranges::find(workload.processes, pid, &Process::pid);
         if (!workload.info.pod.empty() && process != workload.processes.end()) {
             return process->cgroup;
@@ -123,8 +120,7 @@ Result<policy::Explanation> verdict_of(const WhyOptions &options, const sandbox:
     }
     const std::string &name = options.sandbox.project;
     const Offline offline = TRY(Offline::load(options.folders, name.empty()));
-    policy::Explanation verdict =
-        offline.explain(TRY(offline.subject(name, {{}, sandbox.mounts, sandbox.sandboxes})), inquiry);
+    policy::Explanation verdict = TRY(offline.explain(name, {{}, sandbox.mounts, sandbox.sandboxes}, inquiry));
     if (passes_through_gap(plan, inquiry, verdict)) {
         return policy::Explanation{
             verdict.project, verdict.path, true, true, "", "", {"none holds, for the gaps below"}};
@@ -204,7 +200,7 @@ Result<denials::Filter> filter_for(const WhyOptions &options) {
     return filter;
 }
 
-// Of a node whose store was begun anew, the latest with that id.
+// Ids repeat on a node whose store was recreated. The latest denial with that id wins.
 Result<denials::Denial> find_denial(const WhyOptions &options, const denials::Filter &filter) {
     std::optional<denials::Denial> found;
     const auto keep = [&](denials::Denial denial) { found = std::move(denial); };
@@ -236,7 +232,6 @@ policy::Explanation explanation_of(const denials::Denial &denial) {
 
 int print(const Answer &answer, const denials::Denial *denial, bool json) {
     const policy::Explanation &explanation = answer.verdict;
-    const auto or_null = [](const std::string &text) { return text.empty() ? Json() : Json(text); };
     if (json) {
         print_json({{"allowed", explanation.allowed},
                     {"enforced", explanation.enforced},

@@ -31,16 +31,21 @@ Result<> write_edges(int map, std::span<const Edge> edges, uint32_t first_node, 
     return {};
 }
 
-// One map holds them all. It is replaced by a larger copy as it fills.
+// One map holds the edges of every tree. It is replaced by a larger copy as it fills.
 class KernelEdges final : public maps::Edges {
   public:
     explicit KernelEdges(bulkhead_bpf &skeleton) : skeleton_(skeleton) {}
 
     // Takes the previous agent's map, or makes one.
     Result<> open() {
-        map_ = TRY(inner_map(bpf_map__fd(skeleton_.maps.edges)));
-        if (!map_) {
+        __u32 id = 0;
+        const bool exists = bpf_map_lookup_elem(bpf_map__fd(skeleton_.maps.edges), &only_slot, &id) == 0;
+        if (!exists && errno == ENOENT) {
             return reserve(least_capacity);
+        }
+        map_ = os::Fd(exists ? bpf_map_get_fd_by_id(id) : -1);
+        if (!map_) {
+            return fail_errno("cannot open the kernel's map of edges");
         }
         capacity_ = TRY(info_of(map_.get())).max_entries;
         for_each_entry<bh_edge_key, bh_edge>(map_.get(), [&](const auto &...) { size_++; });

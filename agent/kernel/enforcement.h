@@ -13,9 +13,9 @@ class Enforcement {
     // Loads the programs. Their pinned maps are the previous agent's.
     static Result<std::unique_ptr<Enforcement>> prepare(bool conceal);
 
-    // Once the maps hold a configuration. From here on the programs see each new cgroup, and enforce beside any others.
+    // Call once the maps hold a configuration. The programs then see each new cgroup, and enforce beside any others.
     Result<> attach(os::Cgroups &cgroups);
-    // Once the existing cgroups have been matched, since the record of those without room is the programs' own.
+    // Call once the existing cgroups are matched, since the new programs do not inherit the record of overflowed ones.
     Result<> take_over() { return programs_.take_over(pins_); }
     Result<bool> detach() const { return pins_.detach(); }
 
@@ -27,8 +27,6 @@ class Enforcement {
     [[nodiscard]] maps::Generations &generations() const { return *generations_; }
 
   private:
-    Result<> load(bool conceal);
-
     Pins pins_;
     Programs programs_;
     std::unique_ptr<maps::Bindings> bindings_;
@@ -37,5 +35,9 @@ class Enforcement {
     std::unique_ptr<maps::Edges> edges_;
     std::unique_ptr<maps::Generations> generations_;
 };
+
+// Proves that the programs run, since attaching succeeds even on a kernel that never calls them. A child process makes
+// one call of each family of hooks, unbound and then bound. Turns the cache on if renames in `scratch` invalidate it.
+Result<> self_test(Programs &programs, maps::Edges &edges, os::Cgroups &cgroups, const std::string &scratch);
 
 } // namespace bulkhead::kernel

@@ -39,7 +39,7 @@ Result<> make_directory(const std::string &path) {
 }
 
 // The kernel releases unpinned programs in its own time. With zeroed globals they are idle at once.
-Result<> make_idle(const fs::path &directory) {
+Result<> disable_programs(const fs::path &directory) {
     const os::Fd map(bpf_obj_get((directory / Pins::globals).c_str()));
     if (!map) {
         return {};
@@ -51,7 +51,7 @@ Result<> make_idle(const fs::path &directory) {
     return {};
 }
 
-// For the same reason, they must stop denying by what they alone know. An earlier release has no such map.
+// For the same reason, replaced programs must stop denying by their private maps. An earlier release has no such map.
 Result<> retire(const fs::path &links) {
     const os::Fd map(bpf_obj_get((links / Pins::retired).c_str()));
     const __u32 mark = 1;
@@ -63,7 +63,9 @@ Result<> retire(const fs::path &links) {
 
 Result<> retire_all_but(const std::string &directory, const std::string &kept) {
     for (const fs::path &path : entries_in(directory)) {
-        TRY(is_links(path) && path != kept ? retire(path) : Result<>());
+        if (is_links(path) && path != kept) {
+            TRY(retire(path));
+        }
     }
     return {};
 }
@@ -82,7 +84,7 @@ Result<Pins> Pins::lock() {
     TRY(make_directory(pins.top_));
     pins.lock_ = TRY(os::open_file(pins.top_, O_RDONLY | O_DIRECTORY));
     if (flock(pins.lock_.get(), LOCK_EX | LOCK_NB) != 0) {
-        return Failure(Error{"another agent is running on this node", errno});
+        return fail_as(errno, "another agent is running on this node");
     }
     return pins;
 }
@@ -118,7 +120,7 @@ Result<bool> Pins::detach() const {
     bool was_attached = false;
     for (const fs::path &directory : entries_in(top_)) {
         was_attached |= !entries_in(directory).empty();
-        TRY(make_idle(directory));
+        TRY(disable_programs(directory));
         TRY(retire_all_but(directory, ""));
         TRY(unpin(directory));
     }

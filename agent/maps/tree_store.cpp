@@ -26,7 +26,7 @@ std::vector<uint32_t> TreeStore::nodes_in_use() const {
     return nodes;
 }
 
-// Numbers count up, so that none comes back soon. At the end they go on in the widest gap.
+// Numbers count up, so that none comes back soon. When they run out, they go on in the widest unused range.
 Result<uint32_t> TreeStore::new_nodes(size_t count) {
     if (uint64_t{edges_.last_node()} + count + 1 >= next_in_use_) {
         const std::vector<uint32_t> nodes = nodes_in_use();
@@ -59,7 +59,11 @@ void TreeStore::remember(uint32_t id, std::string_view bytes, size_t references)
     ids_.emplace(stored.bytes, id);
 }
 
-Result<uint32_t> TreeStore::insert(std::string_view bytes) {
+Result<uint32_t> TreeStore::acquire(std::string_view bytes) {
+    if (const auto found = ids_.find(bytes); found != ids_.end()) {
+        trees_.at(found->second).references++;
+        return found->second;
+    }
     const uint32_t id = TRY(new_nodes(bytes.size() / sizeof(compile::Edge)));
     const auto inserted = edges_.insert(edges_in(bytes), id);
     remember(id, bytes, 1); // afterwards, as a growing map also takes memory
@@ -68,15 +72,6 @@ Result<uint32_t> TreeStore::insert(std::string_view bytes) {
         return Failure(inserted.error());
     }
     return id;
-}
-
-Result<uint32_t> TreeStore::acquire(std::string_view bytes) {
-    const auto found = ids_.find(bytes);
-    if (found == ids_.end()) {
-        return insert(bytes);
-    }
-    trees_.at(found->second).references++;
-    return found->second;
 }
 
 void TreeStore::count_for_sandboxes(uint32_t id) {

@@ -35,7 +35,7 @@ struct WhoMayAsk {
     Who operator()(const JobRequest & /*request*/) const { return Who::slurmstepd; }
 };
 
-// The packaged unit is known by its cgroup, which only root can fill, so a site may give it any User=.
+// The packaged unit is known by its cgroup, into which only root can put a process, so a site may give it any User=.
 Result<> check_is_gateway(const Requester &requester, const policy::Settings &settings, const os::Cgroups &cgroups,
                           NameService &names) {
     const auto unit = cgroups.open("/system.slice/bulkhead-gateway.service");
@@ -90,6 +90,20 @@ Result<const policy::Project *> project_for(const Requester &requester, const st
         return fail("user {} is not among the members of project {} ({})", who.uid, name, project->origin);
     }
     return project;
+}
+
+Result<> RateLimiter::admit(uid_t user, uint64_t percent, Clock::time_point now) const {
+    constexpr auto credit = std::chrono::milliseconds(500); // so that a few requests at once need not wait
+    if (const auto paid = paid_at_.find(user); paid != paid_at_.end() && paid->second > now + credit) {
+        return pending(fmt::format(
+            "user {} is over the quota of {}% of the agent's time; it is quotas.time in agent.yaml", user, percent));
+    }
+    return {};
+}
+
+void RateLimiter::charge(uid_t user, uint64_t percent, Clock::time_point start, Clock::time_point end) {
+    std::erase_if(paid_at_, [&](const auto &each) { return each.second < start; });
+    paid_at_.try_emplace(user, start).first->second += (end - start) * 100 / static_cast<Clock::rep>(percent);
 }
 
 } // namespace bulkhead::daemon

@@ -5,6 +5,12 @@
 #include "policy/decision/presets.h"
 
 namespace bulkhead::daemon {
+namespace {
+
+constexpr unsigned lines_per_minute = 100;
+constexpr size_t max_line_size = 1024;
+
+} // namespace
 
 // In a container, the preset would give a sandbox every right in the container's own filesystems, whatever its rules.
 static bool passes_on_containers(const maps::Peer &peer) {
@@ -18,8 +24,9 @@ Result<api::ProjectInfo> SandboxService::describe(const Requester &requester, co
     info.caller_may_mount = !peer.is_bound() || passes_on_containers(peer);
     info.snapshots = projects_.site().owners.snapshot_names();
     if (peer.has(BH_OUTER_CGROUP)) {
-        describe_job(
-            *registry_.workload(holder_of(registry_, cgroups_, TRY(cgroups_.of_process(requester.caller.pid)))), info);
+        describe_job(*registry_.workload(
+                         workload_cgroup_of(registry_, cgroups_, TRY(cgroups_.of_process(requester.caller.pid)))),
+                     info);
     }
     if (project == nullptr) {
         return info;
@@ -45,7 +52,7 @@ Result<compile::Location> SandboxService::locate(const Requester &requester, con
         return is_private ? locator_.of_private(socket, rule.fd)
                           : locator_.of_descriptor(socket, rule.fd, rule.beneath);
     };
-    return sandbox.quota_uid ? sandboxes_.ledger().locate_for(*sandbox.quota_uid, sandbox.quotas, locator_, ask)
+    return sandbox.quota_uid ? sandboxes_.quotas().locate_for(*sandbox.quota_uid, sandbox.quotas, locator_, ask)
                              : ask();
 }
 
@@ -95,7 +102,7 @@ Result<> SandboxService::confine(const Requester &requester, const policy::Proje
     const Caller &caller = requester.caller;
     const maps::Peer &peer = requester.peer;
     NewSandbox sandbox{project == nullptr ? 0 : TRY(projects_.id_of(project->name)), request.session};
-    sandbox.quota_uid = sandboxes_.payer_in(
+    sandbox.quota_uid = sandboxes_.quota_uid_in(
         peer.cgroup, requester.is_administrator() ? std::nullopt : std::optional(caller.credentials.uid));
     sandbox.quotas = projects_.config().settings.quotas;
     if (!peer.is_bound()) {
@@ -114,7 +121,7 @@ Result<> SandboxService::confine(const Requester &requester, const policy::Proje
         for (const api::FdRule &rule : request.rules) {
             TRY(add_rule(requester, rule, project, sandbox));
             if (sandbox.quota_uid && sandbox.tree->size() > sandbox.quotas.components) { // before it costs more
-                return sandboxes_.ledger().admit({.user = *sandbox.quota_uid, .components = sandbox.tree->size()},
+                return sandboxes_.quotas().admit({.user = *sandbox.quota_uid, .components = sandbox.tree->size()},
                                                  sandbox.quotas);
             }
         }
@@ -132,6 +139,20 @@ Result<> SandboxService::confine(const Requester &requester, const policy::Proje
         return fail("the caller has changed cgroup, or is outside the agent's cgroup namespace");
     }
     return sandboxes_.start(parent, caller.pid, sandbox);
+}
+
+void LaunchLog::add(const Caller &caller, std::string_view line) {
+    if (const auto now = std::chrono::steady_clock::now(); now >= window_end_) {
+        window_end_ = now + std::chrono::minutes(1);
+        lines_in_window_.clear();
+    }
+    const uid_t uid = caller.credentials.uid;
+    const unsigned count = ++lines_in_window_[uid];
+    if (count <= lines_per_minute) {
+        notice_(fmt::format("run by user {}, pid {}: {}", uid, caller.pid, quote(line.substr(0, max_line_size))));
+    } else if (count == lines_per_minute + 1) {
+        notice_(fmt::format("run by user {}: further lines of this minute are left out", uid));
+    }
 }
 
 } // namespace bulkhead::daemon

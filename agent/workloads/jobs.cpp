@@ -4,6 +4,8 @@
 #include "base/text.h"
 #include "site/job_rules.h"
 
+#include <algorithm>
+
 namespace bulkhead::daemon {
 
 using api::JobRequest;
@@ -26,7 +28,7 @@ Result<std::string> Jobs::step_of(pid_t pid, uint64_t cgroup) const {
     return std::string(parent_of(path));
 }
 
-Result<NewScheduled> Jobs::place(const JobRequest &request, bool may_wait) {
+Result<NewScheduled> Jobs::choose_binding(const JobRequest &request, bool may_wait) {
     const policy::Matcher matches = policy::account_matcher(request.account);
     const auto project = configuration_.match_or_reload(matches, may_wait);
     if (!project) {
@@ -85,19 +87,21 @@ Result<api::JobInfo> Jobs::bind(pid_t pid, uint64_t cgroup, const JobRequest &re
         if (!request.has_account) {
             return api::JobInfo{.needs_account = true};
         }
-        const auto placed = place(request, may_wait);
-        if (!placed && placed.error().is_pending) {
-            return Failure(placed.error());
+        const auto chosen = choose_binding(request, may_wait);
+        if (!chosen && chosen.error().is_pending) {
+            return Failure(chosen.error());
         }
-        if (!placed) { // slurmstepd still opens the refused step's files, and runs its --task-epilog
+        if (!chosen) { // slurmstepd still opens the refused step's files, and runs its --task-epilog
             TRY(scheduled_.bind(TRY(cgroups_.open(step)),
                                 {.flags = BH_OUTER_CGROUP, .workload = {.job = request.job}}));
-            return Failure(placed.error());
+            return Failure(chosen.error());
         }
-        TRY(scheduled_.bind(job, *placed));
+        TRY(scheduled_.bind(job, *chosen));
     }
     const uint32_t project = scheduled_.binding_of(job.id).project;
-    TRY(project != 0 && request.has_tasks ? bind_tasks(step, project, request, level) : Result<>());
+    if (project != 0 && request.has_tasks) {
+        TRY(bind_tasks(step, project, request, level));
+    }
     return api::JobInfo{.project = registry_.project(project)};
 }
 
@@ -112,6 +116,47 @@ void describe_job(const maps::Workload &step, api::ProjectInfo &info) {
                 {(rights & BH_WRITE) != 0 ? policy::Kind::read_write : policy::Kind::read_only, path, origin, true});
         }
     }
+}
+
+Sweeper::Sweeper(os::Cgroups &cgroups, Sandboxes &sandboxes, const ScheduledWorkloads &scheduled) : cgroups_(cgroups) {
+    // The last agent may have removed a sandbox from any of these, and died before it swept.
+    for (const auto &[id, workload] : scheduled.running()) {
+        if (is_job_cgroup(workload.path)) {
+            jobs_.insert(workload.path);
+        }
+    }
+    sandboxes.on_removal([this](std::string_view path) {
+        while (!path.empty() && !is_job_cgroup(path)) {
+            path = parent_of(path);
+        }
+        if (!path.empty()) {
+            jobs_.emplace(path);
+        }
+    });
+}
+
+// slurmstepd is in the job's cgroup for as long as any step lasts, and locks the scope while it moves in.
+void Sweeper::sweep(const std::string &job) {
+    if (!cgroups_.is_empty(job)) {
+        return;
+    }
+    const auto scope = cgroups_.open(std::string(parent_of(job)));
+    if (!scope || !cgroups_.try_lock(*scope) || !cgroups_.is_empty(job)) {
+        return;
+    }
+    std::vector<std::string> paths = cgroups_.descendants(job);
+    std::ranges::reverse(paths);
+    paths.push_back(job);
+    for (const std::string &path : paths) {
+        static_cast<void>(cgroups_.remove(path)); // the next tick tries again
+    }
+}
+
+void Sweeper::on_tick() {
+    for (const std::string &job : jobs_) {
+        sweep(job);
+    }
+    std::erase_if(jobs_, [&](const std::string &job) { return !cgroups_.open(job); });
 }
 
 } // namespace bulkhead::daemon

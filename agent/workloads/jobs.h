@@ -1,8 +1,9 @@
-// Slurm's jobs. A job's cgroup is bound for ownership, which holds slurmstepd as it opens the job's
+// Slurm's jobs. A job's cgroup is bound for ownership, which confines slurmstepd as it opens the job's
 // files, and each step's `user` cgroup to the project's rules.
 #pragma once
 
 #include "agent/projects/configuration.h"
+#include "agent/workloads/sandboxes.h"
 #include "agent/workloads/scheduled.h"
 #include "api/protocol.h"
 
@@ -22,7 +23,7 @@ class Jobs {
 
   private:
     Result<std::string> step_of(pid_t pid, uint64_t cgroup) const;
-    Result<NewScheduled> place(const api::JobRequest &request, bool may_wait);
+    Result<NewScheduled> choose_binding(const api::JobRequest &request, bool may_wait);
     Result<> bind_tasks(const std::string &step, uint32_t project, const api::JobRequest &request, uint32_t level);
 
     const os::Cgroups &cgroups_;
@@ -37,5 +38,20 @@ bool is_job_cgroup(std::string_view path);
 
 // What a launcher in the job needs to know of it.
 void describe_job(const maps::Workload &step, api::ProjectInfo &info);
+
+// Slurm gives up on removing a job's cgroups while a sandbox's cgroup is among them. This removes them, for such jobs
+// alone: any other job's cgroups are left to Slurm, even while they are empty.
+class Sweeper {
+  public:
+    Sweeper(os::Cgroups &cgroups, Sandboxes &sandboxes, const ScheduledWorkloads &scheduled);
+
+    void on_tick();
+
+  private:
+    void sweep(const std::string &job);
+
+    os::Cgroups &cgroups_;
+    std::set<std::string> jobs_; // the cgroups of those that have held a sandbox
+};
 
 } // namespace bulkhead::daemon
