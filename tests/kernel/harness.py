@@ -33,8 +33,9 @@ libc.syscall.restype = ctypes.c_long
 
 def seed_of_decisions():
     """New worlds for each change to a decision, and the same ones for any other change."""
-    sources = sorted([*REPOSITORY.glob("bpf/*.h"), *REPOSITORY.glob("policy/decision/*.cpp")])
-    return zlib.crc32(b"".join(source.read_bytes() for source in sources))
+    in_kernel, in_cpp = (sorted(REPOSITORY.glob(pattern)) for pattern in ("bpf/*.h", "policy/decision/*.cpp"))
+    assert in_kernel and in_cpp, "a decision has moved, so its changes would draw no new worlds"
+    return zlib.crc32(b"".join(source.read_bytes() for source in in_kernel + in_cpp))
 
 
 def checked(result):

@@ -80,15 +80,18 @@ def test_a_move_far_above_the_directory_after_an_earlier_one(agent, p, depth):
     assert verdicts == (OPEN, READ_ONLY)
 
 
-def test_a_move_on_the_nfs_server_that_the_client_finds(agent, p):
+@pytest.mark.parametrize("name, verdicts", [("found", READ_ONLY), ("unseen", OPEN)], ids=["found", "unseen"])
+def test_a_move_on_the_nfs_server_holds_only_once_the_client_finds_it(agent, p, name, verdicts):
+    """Until then the old rights last, which docs/threat-model.md lists as a limit."""
     top, server = filesystems.mounted("nfs"), filesystems.EXPORT / "vol"
     agent.settle()
 
     def move(_):
-        os.rename(server / "own/remote", server / "ro/remote")
-        child(lambda: os.stat(top / "ro/remote"))
+        os.rename(server / "own" / name, server / "ro" / name)
+        if name == "found":
+            child(lambda: os.stat(top / "ro" / name))
 
-    assert across(p, uses_of(top / "own/remote/inner"), move) == (OPEN, READ_ONLY)
+    assert across(p, uses_of(top / "own" / name / "inner"), move) == (OPEN, verdicts)
 
 
 def test_a_moved_mount(agent, p):
