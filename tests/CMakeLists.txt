@@ -40,19 +40,15 @@ function(guest_test name labels guest kernel_arguments)
     set_tests_properties(${name}-${guest} PROPERTIES LABELS "${labels}" TIMEOUT 3600)
 endfunction()
 
-# In four guests, so that two cores share it. The files of each of the first two pass one agent on, by Node.switch_to.
-set(worlds agreement differential)
-set(own_projects gateway gateway_users jobs one_decision owners second_paths operating) # the last ends its agent
-list(TRANSFORM worlds REPLACE ".+" "${CMAKE_CURRENT_SOURCE_DIR}/kernel/test_\\0.py")
-list(TRANSFORM own_projects REPLACE ".+" "${CMAKE_CURRENT_SOURCE_DIR}/kernel/test_\\0.py")
-file(GLOB first_half CONFIGURE_DEPENDS kernel/test_[a-j]*.py)
-file(GLOB second_half CONFIGURE_DEPENDS kernel/test_[k-z]*.py)
-list(REMOVE_ITEM first_half ${worlds} ${own_projects})
-list(REMOVE_ITEM second_half ${worlds} ${own_projects})
-guest_test(worlds "kernel;kernels" 6.12 quiet ${worlds})
-guest_test(own-projects "kernel;kernels" 6.12 quiet ${own_projects})
-guest_test(first-half "kernel;kernels" 6.12 quiet ${first_half})
-guest_test(second-half "kernel;kernels" 6.12 quiet ${second_half})
+# In two guests, so that two cores share it. The second has whole runs of files that share an agent: RUNS in conftest.py.
+set(second_half overflow queries lifecycle reload gateway gateway_users jobs one_decision owners second_paths operating
+                agreement differential)
+list(TRANSFORM second_half REPLACE ".+" "${CMAKE_CURRENT_SOURCE_DIR}/kernel/test_\\0.py")
+file(GLOB first_half CONFIGURE_DEPENDS kernel/test_*.py)
+list(REMOVE_ITEM first_half ${second_half})
+guest_test(first-half "kernel;kernels" 6.12 quiet -m "not slow" ${first_half})
+guest_test(second-half "kernel;kernels" 6.12 quiet -m "not slow" ${second_half})
+guest_test(slow kernels 6.12 quiet -m slow tests/kernel)
 foreach(guest 6.1 6.18 newest arm64)
     guest_test(kernel kernels ${guest} quiet tests/kernel)
     set_tests_properties(kernel-${guest} PROPERTIES COST 1500)
@@ -68,9 +64,8 @@ endforeach()
 # Before Linux 7.1 the supervisor makes every connection.
 guest_test(sockets kernel 6.1 quiet tests/cli/test_checkout.py tests/cli/test_developer.py -k socket)
 # About their seconds. The longest start first, so that both cores are busy to the end.
-set_tests_properties(second-half-6.12 PROPERTIES COST 600)
-set_tests_properties(first-half-6.12 worlds-6.12 PROPERTIES COST 400)
-set_tests_properties(own-projects-6.12 core-newest PROPERTIES COST 250)
+set_tests_properties(first-half-6.12 second-half-6.12 PROPERTIES COST 600)
+set_tests_properties(core-newest PROPERTIES COST 200)
 set_tests_properties(core-6.1 cli PROPERTIES COST 170)
 set_tests_properties(unit_sanitized PROPERTIES COST 60)
 foreach(series 6.1 6.12) # the first release runs on no other

@@ -11,6 +11,14 @@ import hpc  # noqa: E402
 import site_layout  # noqa: E402
 
 CORE = {"test_cache", "test_escape", "test_isolation", "test_moves"}
+TAKE_A_RESTART = ["conceal", "metrics_address"]
+# Runs of files that share an agent. Each run ends with a file that leaves its agent unfit for others, or ends it.
+# The files that are not named come first, and pass their agent on to the first run.
+RUNS = [["containers"],
+        ["overflow", "queries", "lifecycle"],
+        ["reload"],
+        ["gateway", "gateway_users", "jobs", "one_decision", "owners", "second_paths", "operating"],
+        ["agreement", "differential"]]
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -28,41 +36,44 @@ def guest():
 
 
 class Node:
-    """Keeps one agent for as long as tests want the same one, since a start is slow in emulation."""
+    """Keeps one agent for as long as a reload can give tests what they want, since a start is slow in emulation."""
 
-    agent = None
-    key = None
-    starts = 0
-    is_passed_on = False
+    def __init__(self):
+        self.agent = self.key = self.fixed_settings = None
+        self.starts = 0
 
     def use(self, projects, settings=None):
-        """An agent that has never had another configuration."""
+        """An agent with that configuration. Its counters and its denial store go on from earlier tests."""
         key = json.dumps([projects, settings], default=str)
         if key != self.key:
-            self.clear()
-            self.starts += 1
-            config = harness.WORK / f"config-{self.starts}"
-            harness.write_config(config, projects, settings)
-            self.agent, self.key = harness.Agent(config), key
+            fixed_settings = [(settings or {}).get(name) for name in TAKE_A_RESTART]
+            if (self.agent and fixed_settings == self.fixed_settings and not bpf.has_any_project_mounted()
+                    and harness.remove_cgroups()):
+                self.reload(projects, settings)
+            else:
+                self.start(projects, settings)
+            self.key, self.fixed_settings = key, fixed_settings
         return self.agent
 
-    def switch_to(self, projects, settings=None):
-        """Reloads the agent that the last call gave, if it can. Its counters and its denial store then go on."""
-        if not (self.agent and self.is_passed_on and not bpf.has_any_project_mounted() and harness.remove_cgroups()):
-            self.clear()
-            self.use(projects, settings)
-        else:
-            for file in (self.agent.config / "projects").iterdir():
-                file.unlink()
-            harness.write_config(self.agent.config, projects, settings)
-            harness.succeeds(harness.bulkhead("reload"))
-        self.key, self.is_passed_on = None, True
-        return self.agent
+    def start(self, projects, settings):
+        self.clear()
+        self.starts += 1
+        config = harness.WORK / f"config-{self.starts}"
+        harness.write_config(config, projects, settings)
+        self.agent = harness.Agent(config)
+
+    def reload(self, projects, settings):
+        self.key = None  # in case it fails
+        for file in (self.agent.config / "projects").iterdir():
+            file.unlink()
+        harness.write_config(self.agent.config, projects, settings)
+        harness.succeeds(harness.bulkhead("reload"))
 
     def clear(self):
+        """The next `use` starts an agent, which has counted and stored nothing."""
         if self.agent:
             self.agent.detach()
-        self.agent, self.key, self.is_passed_on = None, None, False
+        self.agent = self.key = self.fixed_settings = None
 
 
 @pytest.fixture(scope="session")
@@ -114,6 +125,13 @@ def run(request, agent):
     return hpc.Launcher(agent.config, request.param == "agent")
 
 
+def place_in_order(item):
+    if item.get_closest_marker("unshared"):
+        return 0, len(RUNS[0])
+    name = item.path.stem.removeprefix("test_")
+    return next(((number, run.index(name)) for number, run in enumerate(RUNS) if name in run), (-1, 0))
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """The core has what depends most on the kernel and needs only one start of the agent."""
@@ -121,5 +139,4 @@ def pytest_collection_modifyitems(items):
         is_table = item.name.startswith(("test_operations[ext4", "test_operations[nfs"))
         if is_table or item.path.stem in CORE:
             item.add_marker("core")
-    # It has an agent of its own, and would stand between two files that share one.
-    items.sort(key=lambda item: item.path.stem != "test_containers")
+    items.sort(key=place_in_order)

@@ -96,8 +96,10 @@ def test_anothers_mount_namespace_is_out_of_reach(agent, p):
     assert LINUX < (6, 18) or bound[1] == "EPERM"
 
 
-def test_a_run_that_the_kernel_skips_is_counted_and_is_bad_health(node, agent):
+@pytest.mark.unshared
+def test_a_run_that_the_kernel_skips_is_counted_and_is_bad_health(node):
     """An urgent process preempts another inside the program on new terminals, and calls it too."""
+    agent = node.agent or node.use(PROJECTS, SETTINGS)  # whose projects do not matter
     preemption = WORK / "debug/sched/preempt"
     sh(f"mkdir -p {WORK}/debug; mount -t debugfs debug {WORK}/debug")
     before = read(preemption).partition("(")[2].partition(")")[0]
@@ -127,6 +129,7 @@ def test_a_run_that_the_kernel_skips_is_counted_and_is_bad_health(node, agent):
     node.clear()
 
 
+@pytest.mark.unshared
 @pytest.mark.parametrize("old, new, sentence", [
     (b"fs_context* fs_parameter*", b"fs_parameter* fs_context*", "parse_param takes (fs_context* fs_parameter*), and"),
     (b"\0mnt_mountpoint\0", b"\0mnt_mountpoinT\0", "mount.mnt_mountpoinT is missing")], ids=["hook", "field"])
@@ -137,6 +140,8 @@ def test_an_unknown_shape_is_refused_in_one_sentence(node, tmp_path, old, new, s
     assert result.returncode == 1 and sentence in result.stderr and result.stderr.count("\n") == 1
 
 
+@pytest.mark.unshared
+@pytest.mark.slow
 def test_the_self_test_finds_one_family_of_hooks_amiss(node):
     node.clear()
     program = open(BULKHEAD, "rb").read()
@@ -145,6 +150,8 @@ def test_the_self_test_finds_one_family_of_hooks_amiss(node):
     assert "a forbidden chmod was not refused" in bulkhead("doctor", program=altered(program, swapped)).stdout
 
 
+@pytest.mark.unshared
+@pytest.mark.slow
 def test_the_cache_is_off_where_a_rename_passes_its_program_by(node):
     """As where a compiler has inlined the function: the kernel's types send the program to d_exchange."""
     node.clear()
@@ -167,6 +174,8 @@ def test_the_cache_is_off_where_a_rename_passes_its_program_by(node):
     node.clear()
 
 
+@pytest.mark.unshared
+@pytest.mark.slow
 def test_doctor_names_an_unknown_hook_and_removes_only_the_cgroups_of_self_tests_that_have_ended(node):
     node.clear()
     running, ended = (CGROUPS / f"bulkhead-self-test-{name}" for name in ("running", "ended"))

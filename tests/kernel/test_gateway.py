@@ -18,10 +18,10 @@ ADDRESSES = ["127.0.0.1:9465", "[::1]:9465", f"unix:{SOCKET}"]
 def served(node):
     sh(f"""mkdir -p {VOLUME}/sessions/p1/bound {VOLUME}/sessions/p2 {VOLUME}/sessions/q1; mkdir -m 777 /run/test-gateway
         cd {VOLUME}/sessions; for name in *; do echo $name > $name/file; done; mount --bind q1 p1/bound""")
-    agent = node.switch_to({"P": {"roots": [VOLUME / "sessions/p1", VOLUME / "sessions/p2"],
-                                  "object_prefixes": ["s3://b/p/"], "filesystem_policy": {"sockets": [SOCKET]}},
-                            "Q": {"roots": [VOLUME / "sessions/q1"]}},
-                           {"partitioned": [VOLUME / "sessions"], "backends": {"users": [USER]}})
+    agent = node.use({"P": {"roots": [VOLUME / "sessions/p1", VOLUME / "sessions/p2"],
+                            "object_prefixes": ["s3://b/p/"], "filesystem_policy": {"sockets": [SOCKET]}},
+                      "Q": {"roots": [VOLUME / "sessions/q1"]}},
+                     {"partitioned": [VOLUME / "sessions"], "backends": {"users": [USER]}})
     gateway = Gateway([BULKHEAD, "gateway", "--root", VOLUME, *(f"--listen={each}" for each in ADDRESSES)],
                       WORK / "refusals", user=USER, group=USER)
     yield agent

@@ -30,9 +30,9 @@ def served(node):
     sh(f"""mkdir -p {VOLUME}/p {VOLUME}/q {VOLUME}/p/nfs; mkdir -m 777 /run/test-gateway-users
         cd {VOLUME}; echo p > p/file; echo q > q/file; truncate -s 4M q/large
         mount -o noac {filesystems.export("users")} p/nfs""")
-    agent = node.switch_to({"P": {"roots": [VOLUME / "p"], "members": {"users": [USER], "groups": ["extra"]},
-                                  "filesystem_policy": {"sockets": [UNIX[5:]]}},
-                            "Q": {"roots": [VOLUME / "q"]}})
+    agent = node.use({"P": {"roots": [VOLUME / "p"], "members": {"users": [USER], "groups": ["extra"]},
+                            "filesystem_policy": {"sockets": [UNIX[5:]]}},
+                      "Q": {"roots": [VOLUME / "q"]}})
     # The agent knows the gateway by its unit's cgroup, so that its user need not be a backend.
     os.makedirs(f"{CGROUPS}{UNIT}")
     gateway = Gateway([BULKHEAD, "gateway", "--root", VOLUME, "--config", agent.config, "--listen", TCP, "--listen",

@@ -17,8 +17,8 @@ def agent(node):
         for name in *; do echo $name > $name/file; done; chown -R {USER} .""")
     rules = {"read_only": [TOP / "scratch"], "read_write": [f"{TOP}/scratch/${{JOB_ID}}"],
              "deny": [TOP / "scratch/100/secret"]}
-    return node.switch_to({"P": {"roots": [TOP / "p"], "match": {"slurm_accounts": ["p"]}, "filesystem_policy": rules},
-                           "Q": {"roots": [TOP / "q"]}})
+    return node.use({"P": {"roots": [TOP / "p"], "match": {"slurm_accounts": ["p"]}, "filesystem_policy": rules},
+                     "Q": {"roots": [TOP / "q"]}})
 
 
 def ask(cgroup, job, user=None):

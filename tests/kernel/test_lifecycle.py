@@ -3,6 +3,8 @@
 import os
 import subprocess
 
+import pytest
+
 import bpf
 from harness import (BULKHEAD, CGROUPS, PINS, USER, attempt, bulkhead, child, eventually, new_cgroup, outcome, read, sh,
                      succeeds)
@@ -29,14 +31,14 @@ def test_a_restart_adopts_what_runs_and_what_was_denied_meanwhile(agent, p):
 
 
 def test_a_flood_loses_no_count_and_leaves_room_for_others(agent, p, q):
-    before, tries = agent.total(CROSS), 5000
+    before, lost, tries = agent.total(CROSS), agent.metrics()["bulkhead_lost_total", "ring_share"], 5000
     agent.kill()
     assert child(lambda: {outcome(os.stat, SECRET) for _ in range(tries)}, p) == {"ENOENT"}
     assert attempt(q, read, P1 / "file") == "ENOENT"
     agent.start()
     assert agent.total(CROSS) == before + tries + 1
     *flood, other = agent.denials()
-    assert 0 < agent.metrics()["bulkhead_lost_total", "ring_share"] == tries - len(flood)
+    assert 0 < agent.metrics()["bulkhead_lost_total", "ring_share"] - lost == tries - len(flood)
     assert other["project"] == "Q"
 
 
@@ -65,6 +67,7 @@ def test_a_second_agent_is_refused(agent):
     succeeds(bulkhead("status"))
 
 
+@pytest.mark.slow
 def test_finds_cgroup_v2_on_a_hybrid_host(agent, p):
     agent.kill()
     agent.start(["unshare", "-m", "sh", "-ec", f"""

@@ -22,9 +22,9 @@ def agent(node):
         for name in q tmp tmp/kept jobs/300; do echo $name > $name/file; done; chown -R {USER} .
         mount --bind q p/bound""")
     rules = {"read_only": [TOP, "/dev"], "read_write": [f"{TOP}/jobs/${{JOB_ID}}", "/sys/fs/cgroup", "/run/test"]}
-    agent = node.switch_to({"P": {"roots": [TOP / "p"], "filesystem_policy": rules, "members": {"users": [USER]},
-                                  "match": {"slurm_accounts": ["p"]}},
-                            "Q": {"roots": [TOP / "q"]}}, {"backends": {"users": [USER]}})
+    agent = node.use({"P": {"roots": [TOP / "p"], "filesystem_policy": rules, "members": {"users": [USER]},
+                            "match": {"slurm_accounts": ["p"]}},
+                      "Q": {"roots": [TOP / "q"]}}, {"backends": {"users": [USER]}})
     gateway = Gateway([BULKHEAD, "gateway", "--root", TOP, "--listen", ADDRESS], WORK / "decided-refusals",
                       user=USER, group=USER)
     yield agent

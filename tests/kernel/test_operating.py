@@ -28,7 +28,7 @@ PROJECTS = {"genomics": {"roots": [G, SESSION], "members": MEMBERS, "filesystem_
 
 @pytest.fixture(scope="module")
 def started(node):
-    yield node.switch_to(PROJECTS)
+    yield node.use(PROJECTS)
     node.clear()
 
 

@@ -75,6 +75,7 @@ def test_operations(agent, p, mounts, kind, place):
     check_column(agent, p, kind, place, directory)
 
 
+@pytest.mark.unshared
 @pytest.mark.parametrize("kind", site_layout.FILESYSTEMS)
 def test_foreign_files_are_as_safe_unconcealed(node, kind):
     agent = node.use(site_layout.PROJECTS, {**site_layout.SETTINGS, "conceal": False})

@@ -21,7 +21,7 @@ PROJECTS = {"wide": {"filesystem_policy": {"read_write": [TOP / "volume"]}}, "lo
 @pytest.fixture(scope="module")
 def agent(node):
     sh(f"mkdir -p {AREAS}/near {TOP}/volume")
-    return node.switch_to(PROJECTS)
+    return node.use(PROJECTS)
 
 
 @pytest.fixture

@@ -5,6 +5,8 @@ import os
 import re
 import subprocess
 
+import pytest
+
 from harness import (BULKHEAD, REPOSITORY, USER, attempt, bulkhead, child, eventually, get, new_cgroup, outcome, read,
                      sh, stored, succeeds, write)
 from site_layout import P1, P2, Q1, SCRATCH, SECRET, TOOLS, UNDECLARED
@@ -72,6 +74,7 @@ def test_the_manual_lists_exactly_the_metrics(agent, p):
     assert sorted(listed) == sorted(re.findall(r"^# TYPE (\w+)", get("/metrics")[1], re.M))
 
 
+@pytest.mark.slow
 def test_neither_a_damaged_store_nor_a_full_disk_stops_enforcement(agent, p, mounts):
     agent.kill()
     mounts("-t tmpfs -o size=1m state", agent.state)

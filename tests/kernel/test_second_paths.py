@@ -32,7 +32,7 @@ def agent(node):
         mkdir -p .lustre/fid p/.snapshots {DEEP}/.snap/monday/e/f/g/p {DEEP}/.snap/monday/e/f/g/q
         touch .lustre/id .lustre/fid/id
         touch {DEEP}/.snap/monday/e/f/g/p/file {DEEP}/.snap/monday/e/f/g/q/file; chown -R {USER} .""")
-    return node.switch_to(PROJECTS, {"partitioned": [TOP / "homes"], "snapshots": ["~own/*/tree"]})
+    return node.use(PROJECTS, {"partitioned": [TOP / "homes"], "snapshots": ["~own/*/tree"]})
 
 
 def agrees(project, cgroup, expected):

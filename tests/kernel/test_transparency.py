@@ -3,6 +3,8 @@
 import re
 import subprocess
 
+import pytest
+
 import filesystems
 from harness import become
 
@@ -34,6 +36,7 @@ def stress(directory, cgroup):
     return status, {name: int(count) > 0 for name, count in counts.items()}, complaints
 
 
+@pytest.mark.slow
 def test_stress_ng_verifies_alike(agent, p):
     directory = filesystems.mounted("ext4") / "rw"
     agent.settle()

@@ -66,7 +66,7 @@ def put_in_force(node, worlds):
                                  "shares": [{"path": path, "with": [f"P{index}"]}
                                             for path in world.absolute(world.shares)]}
     partitioned = [path for each in worlds for path in each.absolute(each.partitions)]
-    return node.switch_to(projects, {"partitioned": partitioned, "guard": ["/pods"]})
+    return node.use(projects, {"partitioned": partitioned, "guard": ["/pods"]})
 
 
 def cgroup_of_kind(kind, index):
