@@ -25,15 +25,15 @@ class Cgroups {
     virtual Result<Cgroup> open_by_id(uint64_t id) const = 0; // needs CAP_DAC_READ_SEARCH
     virtual Result<std::string> of_process(pid_t pid) const = 0;
     [[nodiscard]] virtual std::vector<std::string> descendants(const std::string &path) const = 0; // parents first
-    [[nodiscard]] virtual bool is_empty(const std::string &path) const = 0; // of processes, beneath it too
+    [[nodiscard]] virtual bool is_empty(const std::string &path) const = 0; // no process in it or beneath it
     [[nodiscard]] virtual std::optional<pid_t> first_process(const std::string &path) const = 0; // directly in it
 
-    virtual Result<Cgroup> make_child(const std::string &parent, const std::string &prefix) = 0; // of a new name
+    virtual Result<Cgroup> make_child(const std::string &parent, const std::string &prefix) = 0; // with a unique name
     virtual Result<> remove(const std::string &path) = 0;
     virtual Result<> add_process(const Cgroup &cgroup, pid_t pid) = 0;
     // Its processes then show in the cgroup.procs of the nearest ancestor that is not threaded.
     virtual Result<> make_threaded(const Cgroup &cgroup) = 0;
-    // With flock(2), until the cgroup is closed. False if another process holds the lock.
+    // Takes an flock(2) that lasts until the cgroup is closed. False if another process holds it.
     virtual bool try_lock(const Cgroup &cgroup) = 0;
 };
 
@@ -41,7 +41,7 @@ class MountedCgroups final : public Cgroups {
   public:
     // Works on hybrid hosts too, where v2 is mounted beside v1.
     static Result<MountedCgroups> find(const std::vector<Mount> &mounts);
-    // The mount whose top is the cgroup of that id. In a container it is not the usual one.
+    // The mount whose root is the cgroup with that id. In a container that is not the usual mount.
     static Result<MountedCgroups> find_by_top(const std::vector<Mount> &mounts, uint64_t id);
 
     [[nodiscard]] const std::string &mount_point() const override { return mount_point_; }
@@ -64,12 +64,12 @@ class MountedCgroups final : public Cgroups {
 
 Result<std::string> cgroup_of_process(pid_t pid); // 0 for the caller
 
-// A mark on the top cgroup says that programs enforce on this node. Unlike the pins, anyone can read it, and like them
-// it ends with the boot.
+// An xattr on the root cgroup says that bulkhead's BPF programs enforce on this node. Unlike the pinned objects, any
+// user can read it, and like them it is gone after a reboot.
 Result<> set_enforcement_mark(bool is_set);
 bool has_enforcement_mark();
 
-// The Slurm job that a cgroup lies in, or nothing. The scheduler names it, not the job's user.
+// The id of the Slurm job that contains the cgroup, or empty. Slurm names the cgroup, so a user cannot forge it.
 std::string job_of_cgroup(std::string_view path);
 
 } // namespace bulkhead::os

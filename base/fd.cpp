@@ -25,8 +25,8 @@ Result<Fd> open_file(const std::string &path, int flags, int directory) {
     return fd;
 }
 
-// Inside a sandbox with a supervisor there is no openat2(2). The path has no `..`.
-static Fd open_name_by_name(const std::string &path, int root, int flags) {
+// The fallback for a supervised sandbox, which has no openat2(2). The path must have no `..`.
+static Fd open_by_component(const std::string &path, int root, int flags) {
     Fd fd(openat(root, root == AT_FDCWD ? "/" : ".", O_PATH | O_CLOEXEC));
     const std::vector<std::string> names = split(path, '/');
     for (auto name = names.begin(); fd && name != names.end(); ++name) {
@@ -43,9 +43,9 @@ static Result<Fd> open_without_links(const std::string &path, int root) {
     how.resolve |= root != AT_FDCWD ? RESOLVE_IN_ROOT : 0;
     const auto open = [&] {
         Fd fd(static_cast<int>(syscall(SYS_openat2, root, path.c_str(), &how, sizeof(how))));
-        return fd || errno != ENOSYS ? std::move(fd) : open_name_by_name(path, root, static_cast<int>(how.flags));
+        return fd || errno != ENOSYS ? std::move(fd) : open_by_component(path, root, static_cast<int>(how.flags));
     };
-    Fd fd = open(); // O_DIRECTORY sets off an automount
+    Fd fd = open(); // O_DIRECTORY triggers an automount
     if (!fd && errno == ENOTDIR) {
         how.flags &= ~O_DIRECTORY;
         fd = open();
@@ -154,7 +154,7 @@ Result<> replace_file(const std::string &path, std::string_view text, mode_t mod
     struct stat old{};
     if (stat(path.c_str(), &old) == 0) {
         mode = old.st_mode & 0777;
-        std::ignore = fchown(fd.get(), old.st_uid, old.st_gid); // as far as this user may
+        std::ignore = fchown(fd.get(), old.st_uid, old.st_gid); // fails without privilege
     }
     if (fchmod(fd.get(), mode) != 0 || !write_all(fd.get(), text) || fsync(fd.get()) != 0 ||
         rename(temporary.c_str(), path.c_str()) != 0) {

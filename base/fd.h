@@ -1,4 +1,4 @@
-// An owned file descriptor, and the few things done with whole files.
+// An owned file descriptor, and helpers to open, read and write files.
 #pragma once
 
 #include "base/result.h"
@@ -40,26 +40,26 @@ class Fd {
 
 Result<Fd> open_file(const std::string &path, int flags, int directory = AT_FDCWD);
 
-// An O_PATH descriptor for a path that was resolved before. A symlink that has appeared in it
-// since is an error, or at its end is not followed.
+// An O_PATH descriptor for a path that is already resolved. A symlink that has since appeared in it is an error, except
+// as the last component, which is not followed.
 Result<Fd> open_resolved(const std::string &path);
 
-// The same, for a path that starts at that directory.
+// As open_resolved(), with `root` as the root directory.
 Result<Fd> open_beneath(const Fd &root, const std::string &path);
 
-// The longest leading part of such a path that can be opened, and the names beneath it. On a stalled mount that part is
-// the mount point. With `root`, the path starts at that directory, and a stall is an error.
+// Opens the longest prefix of a resolved path that can be opened, and returns the remaining components too. On a
+// stalled mount the prefix is the mount point. With `root`, the path starts there, and a stall is an error.
 Result<std::pair<Fd, std::vector<std::string>>> open_nearest(const std::string &path, const std::string &root = "");
 
 bool is_directory(int fd);
-Result<std::vector<std::string>> names_in(int directory); // in order
+Result<std::vector<std::string>> names_in(int directory); // sorted
 void allow_many_descriptors();
 std::vector<int> inherited_descriptors(); // those that stay open across an exec
 
 Result<std::string> read_file(const std::string &path, int directory = AT_FDCWD);
 Result<std::string> read_all(int fd, size_t limit = SIZE_MAX); // stops soon after the limit
 Result<> write_file(const std::string &path, std::string_view text, int directory = AT_FDCWD);
-// Readers see the old file or the new one, also after a crash. A file that is there keeps its mode.
+// Atomic: readers see the old file or the new one, also after a crash. An existing file keeps its mode.
 Result<> replace_file(const std::string &path, std::string_view text, mode_t mode);
 void remove_unfinished_replacements(const std::string &directory); // what a killed replace_file() left
 Result<> write_all(int fd, std::string_view text);

@@ -23,14 +23,14 @@ struct Mount {
 std::vector<Mount> parse_mountinfo(std::string_view text);
 Result<std::vector<Mount>> read_mounts();
 
-// The one on top at that path, which has no symlinks. Empty if there is none.
+// The topmost mount that contains the path, which must have no symlinks. Empty if there is none.
 Mount mount_at(const std::vector<Mount> &mounts, std::string_view path);
 
-// Whether a server answers for it: over a network, or through FUSE. The node's own / never counts.
+// Whether it is a network or FUSE filesystem. The node's own / never counts.
 bool is_remote(const Mount &mount);
 
-// The mounts that show something no earlier mount does: where its files live, as opposed to a
-// bind mount of them.
+// The "home" mounts: those that show files which no earlier mount shows. So bind mounts of files that are already
+// visible are left out.
 std::vector<Mount> home_mounts(const std::vector<Mount> &mounts);
 
 } // namespace bulkhead::os

@@ -46,7 +46,7 @@ std::string_view name_of(std::string_view path) {
     return path.substr(path.rfind('/') + 1);
 }
 
-size_t names_between(std::string_view tree, std::string_view path) {
+size_t depth_below(std::string_view tree, std::string_view path) {
     return path == tree ? 0 : std::ranges::count(path.substr(tree == "/" ? 0 : tree.size()), '/');
 }
 

@@ -16,10 +16,10 @@ Result<std::string> normal_path(std::string_view path);
 
 std::string_view parent_of(std::string_view path); // empty for the root
 std::string_view name_of(std::string_view path);   // its last component
-size_t names_between(std::string_view tree, std::string_view path);
+size_t depth_below(std::string_view tree, std::string_view path);
 std::string child_of(std::string_view directory, std::string_view name);
 bool is_within(std::string_view path, std::string_view tree); // the tree's own path included
-// The path, which lies within `from`, as it reads once that has moved to `to`.
+// Replaces the prefix `from` of the path with `to`.
 std::string rebased(std::string_view path, std::string_view from, std::string_view to);
 
 template <typename T> using PathMap = std::map<std::string, T, std::less<>>;

@@ -27,7 +27,7 @@ std::vector<std::string> names_at(const std::string &directory) {
     return opened ? names_in(opened->get()).value_or(std::vector<std::string>()) : std::vector<std::string>();
 }
 
-// The mode of each link is that of its descriptor.
+// The permission bits of a link in /proc/PID/fd give the descriptor's access mode.
 void add_open_files(pid_t thread, std::vector<FileInUse> &files) {
     const std::string directory = fmt::format("/proc/{}/fd", thread);
     for (const std::string &fd : names_at(directory)) {
@@ -45,7 +45,7 @@ void add_open_files(pid_t thread, std::vector<FileInUse> &files) {
     }
 }
 
-// Only an administrator may follow the links in map_files.
+// Following the links in map_files takes privilege, so /proc/PID/root is offered too.
 void add_mapped_files(pid_t thread, std::vector<FileInUse> &files) {
     std::set<std::string> seen;
     for (const std::string &line : split(read_file(fmt::format("/proc/{}/maps", thread)).value_or(""), '\n')) {
@@ -74,7 +74,7 @@ std::string status_of_thread(pid_t thread) {
     return read_file(fmt::format("/proc/{}/status", thread)).value_or("");
 }
 
-// The numbers on one line of that.
+// The numbers on one line of /proc/PID/status.
 std::vector<uint32_t> ids_in(const std::string &status, const std::string &label) {
     const size_t at = status.find("\n" + label + ":");
     if (at == std::string::npos) {
@@ -129,7 +129,7 @@ std::string name_of_process(pid_t pid) {
     return std::string(trimmed(read_file(fmt::format("/proc/{}/comm", pid)).value_or("")));
 }
 
-// By the cgroup's last name, since /proc gives its path in the reader's cgroup namespace.
+// Compares only the cgroup's last component, since /proc gives its path in the reader's cgroup namespace.
 Result<> kill_in_cgroup(pid_t pid, const std::string &cgroup) {
     const Fd process(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)));
     if (name_of(cgroup_of_process(pid).value_or("/")) != name_of(cgroup) || !process ||

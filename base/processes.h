@@ -1,4 +1,4 @@
-// What /proc and a cgroup's files say of running processes. One that has ended gives nothing.
+// Reads running processes from /proc and cgroup files. A process that has exited gives an empty result.
 #pragma once
 
 #include "base/cgroups.h"
@@ -8,15 +8,15 @@
 
 namespace bulkhead::os {
 
-std::vector<pid_t> threads_in(const Cgroup &cgroup); // directly. A threaded cgroup lists no processes
+std::vector<pid_t> threads_in(const Cgroup &cgroup); // not recursive. A threaded cgroup lists no processes
 std::optional<pid_t> process_of_thread(pid_t thread);
-std::optional<Credentials> credentials_of_thread(pid_t thread); // those that file access goes by
+std::optional<Credentials> credentials_of_thread(pid_t thread); // fsuid, fsgid and groups
 std::optional<uid_t> user_of_process(pid_t pid);
 std::string name_of_process(pid_t pid);
-bool has_own_descriptors(pid_t first_thread, pid_t thread); // any thread may have a table of its own
-bool has_own_ids(pid_t pid);                                // its user namespace does not simply map every id to itself
+bool has_own_descriptors(pid_t first_thread, pid_t thread); // a thread may unshare its fd table
+bool has_own_ids(pid_t pid);                                // its uid_map is not the identity
 
-// Sends SIGKILL, unless the number has passed to a process outside that cgroup.
+// Sends SIGKILL, unless the pid has been reused by a process outside that cgroup.
 Result<> kill_in_cgroup(pid_t pid, const std::string &cgroup);
 
 // A file that is open or mapped.

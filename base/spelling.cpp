@@ -8,10 +8,10 @@
 namespace bulkhead {
 namespace {
 
-constexpr size_t most_slips = 3;
+constexpr size_t max_edit_distance = 3;
 
 // How many letters must be added, dropped, replaced or swapped with a neighbour.
-size_t slips_between(std::string_view typed, std::string_view word) {
+size_t edit_distance(std::string_view typed, std::string_view word) {
     std::vector<size_t> row(word.size() + 1);
     std::iota(row.begin(), row.end(), 0);
     std::vector<size_t> above = row;
@@ -36,14 +36,14 @@ size_t slips_between(std::string_view typed, std::string_view word) {
 
 std::string spelling_hint(std::string_view typed, const std::vector<std::string> &known) {
     const size_t letters = typed.size() - std::min(typed.size(), typed.find_first_not_of('-'));
-    size_t fewest = std::min(most_slips, letters / 3) + 1;
+    size_t best_distance = std::min(max_edit_distance, letters / 3) + 1;
     std::string hint;
     for (const std::string &word : known) {
-        if (std::max(typed.size(), word.size()) - std::min(typed.size(), word.size()) >= fewest) {
+        if (std::max(typed.size(), word.size()) - std::min(typed.size(), word.size()) >= best_distance) {
             continue;
         }
-        if (const size_t slips = slips_between(typed, word); slips < fewest) {
-            fewest = slips;
+        if (const size_t distance = edit_distance(typed, word); distance < best_distance) {
+            best_distance = distance;
             hint = "; did you mean " + quote(word) + "?";
         }
     }

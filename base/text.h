@@ -1,4 +1,4 @@
-// Text from users, made safe to show.
+// Quoting, splitting and matching of text from users.
 #pragma once
 
 #include <string>

@@ -9,15 +9,15 @@
 namespace bulkhead {
 namespace {
 
-constexpr double largest = 1e12;
+constexpr double max_amount = 1e12;
 
 std::optional<uint64_t> scaled(std::string_view text, const std::map<std::string_view, double> &units) {
     text = trimmed(text);
     double number = -1;
     const char *rest = std::from_chars(text.begin(), text.end(), number, std::chars_format::fixed).ptr;
     const auto unit = units.find(trimmed({rest, text.end()}));
-    const bool is_sound = unit != units.end() && number >= 0 && number * unit->second <= largest;
-    return is_sound ? std::optional<uint64_t>(number * unit->second) : std::nullopt;
+    const bool is_valid = unit != units.end() && number >= 0 && number * unit->second <= max_amount;
+    return is_valid ? std::optional<uint64_t>(number * unit->second) : std::nullopt;
 }
 
 } // namespace

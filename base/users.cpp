@@ -21,13 +21,13 @@ std::optional<uint32_t> as_id(const std::string &text) {
     return parsed.ec == std::errc() && parsed.ptr == end && id != UINT32_MAX ? std::optional(id) : std::nullopt;
 }
 
-// Calls one of the getXXX_r functions, with as much room as it needs.
+// Calls one of the getXXX_r functions, and grows the buffer until the entry fits.
 template <typename Key, typename Entry>
 const Entry *look_up(int (*get)(Key, Entry *, char *, size_t, Entry **), Key key, Entry &entry,
-                     std::vector<char> &room) {
+                     std::vector<char> &buffer) {
     Entry *found = nullptr;
-    for (room.resize(1024); get(key, &entry, room.data(), room.size(), &found) == ERANGE;) {
-        room.resize(room.size() * 4);
+    for (buffer.resize(1024); get(key, &entry, buffer.data(), buffer.size(), &found) == ERANGE;) {
+        buffer.resize(buffer.size() * 4);
     }
     return found;
 }
@@ -37,8 +37,9 @@ const Entry *look_up(int (*get)(Key, Entry *, char *, size_t, Entry **), Key key
 Result<User> find_user(const std::string &user) {
     const auto id = as_id(user);
     passwd fields{};
-    std::vector<char> room;
-    const passwd *entry = id ? look_up(getpwuid_r, *id, fields, room) : look_up(getpwnam_r, user.c_str(), fields, room);
+    std::vector<char> buffer;
+    const passwd *entry =
+        id ? look_up(getpwuid_r, *id, fields, buffer) : look_up(getpwnam_r, user.c_str(), fields, buffer);
     if (entry == nullptr) {
         return id ? Result<User>(User{{*id, *id}}) : fail("there is no user {}", quote(user));
     }
@@ -60,8 +61,8 @@ Result<gid_t> find_group(const std::string &group) {
         return *id;
     }
     struct group fields{};
-    std::vector<char> room;
-    const struct group *entry = look_up(getgrnam_r, group.c_str(), fields, room);
+    std::vector<char> buffer;
+    const struct group *entry = look_up(getgrnam_r, group.c_str(), fields, buffer);
     return entry != nullptr ? Result<gid_t>(entry->gr_gid) : fail("there is no group {}", quote(group));
 }
 

@@ -24,12 +24,12 @@ struct User {
 Result<User> find_user(const std::string &user);
 Result<gid_t> find_group(const std::string &group);
 
-// Apart from find_user(), since it asks every name service.
+// Separate from find_user(), since it queries every name service.
 std::vector<gid_t> find_groups_of(const User &user);
 
 Credentials own_credentials();
 
-// Root always is one.
+// Whether `who` is root, one of the users, or in one of the groups.
 bool is_member(const Credentials &who, const std::vector<std::string> &users, const std::vector<std::string> &groups);
 
 } // namespace bulkhead::os

@@ -6,7 +6,7 @@
 
 namespace bulkhead::migrate {
 
-// Both are at hand, so every byte is compared: no checksum would be cheaper or surer.
+// Both files are local, so every byte is compared: no checksum would be cheaper or surer.
 Result<> Comparer::compare_contents(const Entry &source, const Entry &copy) {
     const os::Fd one = TRY(source.open(O_RDONLY));
     const os::Fd other = TRY(copy.open(O_RDONLY));
@@ -26,7 +26,7 @@ Result<> Comparer::compare_contents(const Entry &source, const Entry &copy) {
         const ssize_t found = pread(other.get(), theirs.data(), std::max<ssize_t>(size, 1), at);
         TRY(copy.expect(found, "read"));
         if (found != size || !std::equal(ours.begin(), ours.begin() + size, theirs.begin())) {
-            return fail("{}: its contents differ", quote(copy.shown));
+            return fail("{}: its contents differ", quote(copy.full_path));
         }
         if (size == 0) {
             break;
@@ -49,10 +49,10 @@ Result<> Comparer::compare(const Entry &source, const Entry &copy, int depth) {
     const struct stat wanted = TRY(source.status());
     const auto found = copy.status();
     if (!found) {
-        return found.error().code == ENOENT ? fail("{}: is missing", quote(copy.shown)) : Failure(found.error());
+        return found.error().code == ENOENT ? fail("{}: is missing", quote(copy.full_path)) : Failure(found.error());
     }
     const auto expect = [&](bool is_same, const char *what) {
-        return is_same ? Result<>() : fail("{}: its {}", quote(copy.shown), what);
+        return is_same ? Result<>() : fail("{}: its {}", quote(copy.full_path), what);
     };
     TRY(expect(wanted.st_mode == found->st_mode && wanted.st_rdev == found->st_rdev, "type or mode differs"));
     if (S_ISDIR(wanted.st_mode)) {
@@ -62,7 +62,7 @@ Result<> Comparer::compare(const Entry &source, const Entry &copy, int depth) {
         const std::vector<std::string> names = TRY(os::names_in(from.get()));
         for (const std::string &name : TRY(os::names_in(to.get()))) {
             if (!std::ranges::binary_search(names, name)) {
-                return fail("{}: is not in the source", quote(copy.child(to, name).shown));
+                return fail("{}: is not in the source", quote(copy.child(to, name).full_path));
             }
         }
         for (const std::string &name : names) {
@@ -79,7 +79,7 @@ Result<> Comparer::compare(const Entry &source, const Entry &copy, int depth) {
     const Attributes kept = TRY(copy.attributes());
     for (const auto &[key, value] : TRY(source.attributes())) {
         if (!kept.contains(key) || kept.at(key) != value) {
-            return fail("{}: its attributes differ in {}", quote(copy.shown), quote(key));
+            return fail("{}: its attributes differ in {}", quote(copy.full_path), quote(key));
         }
     }
     return {};

@@ -24,7 +24,7 @@ class Comparer {
 
     std::atomic<uint64_t> &bytes_;
     std::mutex mutex_;
-    std::map<Identity, Identity> copies_; // of the files with several names
+    std::map<Identity, Identity> copies_; // from source to copy, for files with hard links
 };
 
 } // namespace bulkhead::migrate

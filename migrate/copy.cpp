@@ -13,7 +13,7 @@
 namespace bulkhead::migrate {
 namespace {
 
-constexpr off_t piece_size = 16 << 20;
+constexpr off_t chunk_size = 16 << 20;
 
 Result<> copy_contents(const Entry &source, const struct stat &status, const Entry &target,
                        std::atomic<uint64_t> &bytes) {
@@ -24,7 +24,7 @@ Result<> copy_contents(const Entry &source, const struct stat &status, const Ent
         TRY(source.expect(hole, "read"));
         TRY(target.expect(lseek(out.get(), at, SEEK_SET), "write"));
         for (ssize_t sent = 1; at < hole && sent > 0; bytes += sent) {
-            sent = sendfile(out.get(), in.get(), &at, std::min(hole - at, piece_size));
+            sent = sendfile(out.get(), in.get(), &at, std::min(hole - at, chunk_size));
             TRY(target.expect(sent, "copy to"));
         }
         at = hole;
@@ -35,10 +35,10 @@ Result<> copy_contents(const Entry &source, const struct stat &status, const Ent
     const struct stat after = TRY(source.status());
     return after.st_ino == status.st_ino && is_same_time(after.st_ctim, status.st_ctim)
                ? Result<>()
-               : fail("{} changed while it was copied", quote(source.shown));
+               : fail("{} changed while it was copied", quote(source.full_path));
 }
 
-// Its times are set last, so they show that an earlier run finished it.
+// Copies a non-directory. Timestamps are set last, so a matching mtime shows that an earlier run finished the copy.
 Result<> copy_leaf(const Entry &source, const struct stat &status, const Entry &target, std::atomic<uint64_t> &bytes) {
     if (const auto there = target.status();
         there && there->st_mode == status.st_mode && there->st_size == status.st_size &&
@@ -54,14 +54,14 @@ Result<> copy_leaf(const Entry &source, const struct stat &status, const Entry &
         TRY(target.expect(
             mknodat(target.directory, target.name.c_str(), (status.st_mode & S_IFMT) | 0600, status.st_rdev), "make"));
     }
-    return target.take_metadata(status, TRY(source.attributes()));
+    return target.set_metadata(status, TRY(source.attributes()));
 }
 
 Result<> make_directory(const Entry &target) {
     return target.expect(mkdirat(target.directory, target.name.c_str(), 0700) == 0 || errno == EEXIST ? 0 : -1, "make");
 }
 
-Result<os::Fd> own_directory(const Entry &target) {
+Result<os::Fd> open_writable_directory(const Entry &target) {
     if (const auto there = target.status(); !there || !S_ISDIR(there->st_mode)) {
         TRY(target.remove_tree());
         TRY(make_directory(target));
@@ -75,16 +75,17 @@ Result<> copy_linked(const Copier &copier, const Entry &source, const struct sta
     const std::scoped_lock lock(locks.at(status.st_ino % locks.size()));
     TRY(make_directory(copier.links));
     const os::Fd links = TRY(copier.links.open(O_DIRECTORY));
-    const Entry kept{links.get(), fmt::format("{}-{}-{}", status.st_nlink, status.st_dev, status.st_ino), target.shown};
+    const Entry kept{links.get(), fmt::format("{}-{}-{}", status.st_nlink, status.st_dev, status.st_ino),
+                     target.full_path};
     TRY(copy_leaf(source, status, kept, copier.bytes));
     TRY(target.remove_tree());
     return target.expect(linkat(kept.directory, kept.name.c_str(), target.directory, target.name.c_str(), 0), "link");
 }
 
-// Whether the copy of a symlink leads where the source did only while the new sessions are seen at the old path.
+// Whether a copied symlink keeps its meaning only under the view that shows the new sessions at the old path.
 bool needs_view(const std::string &link, const std::string &target, const std::string &sessions) {
-    const std::string led = (std::filesystem::path(parent_of(link)) / target).lexically_normal();
-    return is_within(led, sessions) == target.starts_with('/');
+    const std::string resolved = (std::filesystem::path(parent_of(link)) / target).lexically_normal();
+    return is_within(resolved, sessions) == target.starts_with('/');
 }
 
 } // namespace
@@ -94,16 +95,16 @@ Result<> Copier::copy(const Entry &source, const Entry &target, int depth) const
     if (!S_ISDIR(status.st_mode)) {
         TRY(status.st_nlink > 1 ? copy_linked(*this, source, status, target)
                                 : copy_leaf(source, status, target, bytes));
-        if (S_ISLNK(status.st_mode) && needs_view(source.shown, TRY(source.link_target()), sessions)) {
-            losses.add("meaning of a symlink outside `run` and the gateway", target.shown);
+        if (S_ISLNK(status.st_mode) && needs_view(source.full_path, TRY(source.link_target()), sessions)) {
+            losses.add("meaning of a symlink outside `run` and the gateway", target.full_path);
         }
         return losses.compare(source, status, target);
     }
     if (depth > max_depth) {
-        return fail("{}... is more than {} directories deep", quote(source.shown.substr(0, 200)), max_depth);
+        return fail("{}... is more than {} directories deep", quote(source.full_path.substr(0, 200)), max_depth);
     }
     const os::Fd from = TRY(source.open(O_DIRECTORY));
-    const os::Fd to = TRY(own_directory(target));
+    const os::Fd to = TRY(open_writable_directory(target));
     const std::vector<std::string> names = TRY(os::names_in(from.get()));
     for (const std::string &name : TRY(os::names_in(to.get()))) {
         TRY(std::ranges::binary_search(names, name) ? Result<>() : target.child(to, name).remove_tree());
@@ -111,18 +112,18 @@ Result<> Copier::copy(const Entry &source, const Entry &target, int depth) const
     for (const std::string &name : names) {
         TRY(copy(source.child(from, name), target.child(to, name), depth + 1));
     }
-    TRY(target.take_metadata(status, TRY(source.attributes())));
+    TRY(target.set_metadata(status, TRY(source.attributes())));
     return losses.compare(source, status, target);
 }
 
-// The name of each begins with the number of names that its source has. Its own makes one more.
+// Each name in `links` begins with the source's link count. That name itself adds one to the copy's count.
 Result<> Copier::count_split_links() const {
     const auto opened = links.open(O_DIRECTORY);
     for (const std::string &name : opened ? TRY(os::names_in(opened->get())) : std::vector<std::string>()) {
         if (const struct stat status = TRY(links.child(*opened, name).status());
             status.st_nlink <= strtoul(name.c_str(), nullptr, 10)) {
             losses.add("hard links to files outside the project",
-                       fmt::format("inode {} in {}", status.st_ino, parent_of(links.shown)));
+                       fmt::format("inode {} in {}", status.st_ino, parent_of(links.full_path)));
         }
     }
     return {};

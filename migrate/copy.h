@@ -1,4 +1,4 @@
-// Copies one tree, and goes on where an earlier copy to the same place stopped.
+// Copies a tree, resuming an interrupted copy to the same place, and counts the metadata that the target loses.
 #pragma once
 
 #include "migrate/losses.h"
@@ -8,16 +8,16 @@
 namespace bulkhead::migrate {
 
 struct Copier {
-    // A file with several names is copied here once, and linked from here, so that its names stay one
-    // file across the sessions of a project and across runs.
+    // A staging directory. A file with hard links is copied here once, and linked from here, so that it stays one inode
+    // across the sessions of a project and across runs.
     Entry links;
     std::atomic<uint64_t> &bytes;
     Losses &losses;
-    std::string sessions; // the source's directory of them
+    std::string sessions; // the source's sessions/ directory
 
     Result<> copy(const Entry &source, const Entry &target, int depth = 0) const;
 
-    // Once a project is whole: counts the files that had more names than they now have.
+    // Once a project is copied: counts the files whose copy has fewer hard links than the source.
     Result<> count_split_links() const;
 };
 

@@ -10,13 +10,13 @@
 
 namespace bulkhead::migrate {
 
-// The calls on attributes take no directory.
-std::string Entry::path() const {
+// The xattr calls have no *at() form.
+std::string Entry::xattr_path() const {
     return directory == AT_FDCWD ? name : fmt::format("/proc/self/fd/{}/{}", directory, name);
 }
 
 Result<> Entry::expect(long result, const char *action) const {
-    return result >= 0 ? Result<>() : fail_errno("cannot {} {}", action, quote(shown));
+    return result >= 0 ? Result<>() : fail_errno("cannot {} {}", action, quote(full_path));
 }
 
 Result<> Entry::expect_attribute(long result, const char *action, const std::string &key) const {
@@ -24,7 +24,7 @@ Result<> Entry::expect_attribute(long result, const char *action, const std::str
         return {};
     }
     const int code = errno;
-    return fail_with(code, "cannot {} the extended attribute {} of {}", action, quote(key), quote(shown));
+    return fail_with(code, "cannot {} the extended attribute {} of {}", action, quote(key), quote(full_path));
 }
 
 Result<struct stat> Entry::status() const {
@@ -36,14 +36,14 @@ Result<struct stat> Entry::status() const {
 Result<os::Fd> Entry::open(int flags) const {
     flags |= O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK;
     int fd = openat(directory, name.c_str(), flags | O_NOATIME, 0600);
-    fd = fd < 0 && errno == EPERM ? openat(directory, name.c_str(), flags, 0600) : fd; // only an owner may ask that
+    fd = fd < 0 && errno == EPERM ? openat(directory, name.c_str(), flags, 0600) : fd; // O_NOATIME is for owners
     TRY(expect(fd, "open"));
     return os::Fd(fd);
 }
 
 Result<std::vector<std::string>> Entry::names() const {
     auto names = os::names_in(TRY(open(O_DIRECTORY)).get());
-    return names ? names : fail_with(names.error().code, "cannot list {}", quote(shown));
+    return names ? names : fail_with(names.error().code, "cannot list {}", quote(full_path));
 }
 
 Result<std::string> Entry::link_target() const {
@@ -55,32 +55,32 @@ Result<std::string> Entry::link_target() const {
 
 Result<Attributes> Entry::attributes() const {
     thread_local std::vector<char> buffer(XATTR_SIZE_MAX);
-    const ssize_t size = llistxattr(path().c_str(), buffer.data(), buffer.size());
+    const ssize_t size = llistxattr(xattr_path().c_str(), buffer.data(), buffer.size());
     Attributes attributes;
     if (size < 0 && errno == ENOTSUP) {
         return attributes;
     }
     TRY(expect(size, "list the attributes of"));
     for (const std::string &key : split({buffer.data(), static_cast<size_t>(size)}, '\0')) {
-        const ssize_t length = lgetxattr(path().c_str(), key.c_str(), buffer.data(), buffer.size());
+        const ssize_t length = lgetxattr(xattr_path().c_str(), key.c_str(), buffer.data(), buffer.size());
         TRY(expect_attribute(length, "read", key));
         attributes[key].assign(buffer.data(), length);
     }
     return attributes;
 }
 
-Result<> Entry::take_metadata(const struct stat &status, const Attributes &attributes) const {
+Result<> Entry::set_metadata(const struct stat &status, const Attributes &attributes) const {
     TRY(expect(fchownat(directory, name.c_str(), status.st_uid, status.st_gid, AT_SYMLINK_NOFOLLOW),
                "set the owner of"));
     for (const auto &[key, value] : TRY(this->attributes())) {
         if (!attributes.contains(key) && !key.starts_with("security.") &&
             key != "system.nfs4_acl") { // such as an inherited ACL
-            TRY(expect_attribute(lremovexattr(path().c_str(), key.c_str()), "remove", key));
+            TRY(expect_attribute(lremovexattr(xattr_path().c_str(), key.c_str()), "remove", key));
         }
     }
     // An ACL sorts first, and may take away the write permission that the others need.
     for (const auto &[key, value] : std::views::reverse(attributes)) {
-        TRY(expect_attribute(lsetxattr(path().c_str(), key.c_str(), value.data(), value.size(), 0), "set", key));
+        TRY(expect_attribute(lsetxattr(xattr_path().c_str(), key.c_str(), value.data(), value.size(), 0), "set", key));
     }
     if (!S_ISLNK(status.st_mode) && (TRY(this->status()).st_mode & 07777) != (status.st_mode & 07777)) {
         TRY(expect(fchmodat(directory, name.c_str(), status.st_mode & 07777, AT_SYMLINK_NOFOLLOW), "set the mode of"));

@@ -1,5 +1,5 @@
-// A name in an open directory. Nothing here follows a symlink or changes an access time that it may
-// leave alone: the trees are workloads', and the source must stay as it is.
+// An entry of an open directory. Nothing here follows a symlink or, where O_NOATIME is allowed, changes an atime:
+// workloads control the trees, and the source must stay as it is.
 #pragma once
 
 #include "base/fd.h"
@@ -17,10 +17,10 @@ using Attributes = std::map<std::string, std::string>;
 struct Entry {
     int directory;
     std::string name;
-    std::string shown = name; // its whole path
+    std::string full_path = name; // for messages
 
     [[nodiscard]] Entry child(const os::Fd &opened, const std::string &child) const {
-        return {opened.get(), child, shown + "/" + child};
+        return {opened.get(), child, full_path + "/" + child};
     }
 
     Result<struct stat> status() const;
@@ -30,17 +30,17 @@ struct Entry {
     Result<Attributes> attributes() const;
 
     // Owner, attributes, mode and times, in the order in which none undoes another.
-    Result<> take_metadata(const struct stat &status, const Attributes &attributes) const;
+    Result<> set_metadata(const struct stat &status, const Attributes &attributes) const;
     Result<> remove_tree() const; // succeeds if it is not there
 
-    // Puts on disk all that was written to the filesystem of that open directory, which holds this entry or is it.
+    // Syncs the whole filesystem of that open directory, which is this entry or its parent.
     Result<> sync_filesystem(const os::Fd &opened) const;
 
-    // Zero is success, as from a system call.
+    // Turns a system call's negative result into an error with errno.
     Result<> expect(long result, const char *action) const;
 
   private:
-    [[nodiscard]] std::string path() const;
+    [[nodiscard]] std::string xattr_path() const;
     Result<> expect_attribute(long result, const char *action, const std::string &key) const;
 };
 

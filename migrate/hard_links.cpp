@@ -42,10 +42,10 @@ class LinkSearch {
                 const std::scoped_lock lock(mutex_);
                 LinkedFile &file = files_[{status.st_dev, status.st_ino}];
                 file.links = status.st_nlink;
-                if (!points_.contains(entry.shown)) { // a file that is mounted there has its names elsewhere
+                if (!points_.contains(entry.full_path)) { // a file that is mounted there has its names elsewhere
                     file.found.emplace(directory, entry.name);
                 }
-                const Name name{entry.shown, session, project};
+                const Name name{entry.full_path, session, project};
                 Name &first = file.names.try_emplace(project, name).first->second;
                 first = name.path < first.path ? name : first;
             });
@@ -116,7 +116,7 @@ class LinkSearch {
                 return {};
             }
             if (depth > max_depth) {
-                return fail("{}... is more than {} directories deep", quote(entry.shown.substr(0, 200)), max_depth);
+                return fail("{}... is more than {} directories deep", quote(entry.full_path.substr(0, 200)), max_depth);
             }
             const os::Fd opened = TRY(entry.open(O_DIRECTORY));
             for (const std::string &name : TRY(os::names_in(opened.get()))) {
@@ -129,21 +129,21 @@ class LinkSearch {
 
     // A hard link stays on its filesystem.
     [[nodiscard]] bool may_hold_name(const Entry &directory, const struct stat &status) const {
-        return !incomplete_.empty() && directory.shown != plan_.source() &&
-               (incomplete_.contains(status.st_dev) || policy::leads_into(points_, directory.shown + "/"));
+        return !incomplete_.empty() && directory.full_path != plan_.source() &&
+               (incomplete_.contains(status.st_dev) || policy::leads_into(points_, directory.full_path + "/"));
     }
 
     void add_outside_name(const Entry &entry, const struct stat &status, ino_t directory) {
         const auto known = files_.find({status.st_dev, status.st_ino});
-        if (known == files_.end() || known->second.is_complete() || points_.contains(entry.shown)) {
+        if (known == files_.end() || known->second.is_complete() || points_.contains(entry.full_path)) {
             return;
         }
         LinkedFile &file = known->second;
         if (!file.found.emplace(directory, entry.name).second) {
             return;
         }
-        if (const auto owner = owner_of(entry.shown, mounts_, site_.owners)) {
-            file.names.try_emplace(owner->project, Name{entry.shown, "", owner->project});
+        if (const auto owner = owner_of(entry.full_path, mounts_, site_.owners)) {
+            file.names.try_emplace(owner->project, Name{entry.full_path, "", owner->project});
         }
         if (file.is_complete() && --incomplete_.at(status.st_dev) == 0) {
             incomplete_.erase(status.st_dev);

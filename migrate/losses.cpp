@@ -3,7 +3,7 @@
 namespace bulkhead::migrate {
 namespace {
 
-// Those of chattr that say what may be done with a file.
+// The chattr flags that restrict what may be done with a file.
 uint64_t flags_of(const Entry &entry) {
     struct statx status{};
     statx(entry.directory, entry.name.c_str(), AT_SYMLINK_NOFOLLOW, 0, &status);
@@ -25,7 +25,7 @@ Result<> Losses::compare(const Entry &source, const struct stat &status, const E
                                         {is_sparse(status) && !is_sparse(kept), "holes"},
                                         {(flags_of(source) & ~flags_of(copy)) != 0, "flags of chattr"}}) {
         if (is_lost) {
-            add(what, copy.shown);
+            add(what, copy.full_path);
         }
     }
     return {};

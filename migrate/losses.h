@@ -7,7 +7,7 @@
 
 namespace bulkhead::migrate {
 
-// Safe from any thread.
+// Counts the metadata that the target could not keep. Safe from any thread.
 class Losses {
   public:
     struct Loss {
@@ -15,7 +15,7 @@ class Losses {
         std::string example;
     };
 
-    // Compares a finished copy with its source, since a filesystem may agree to a change and not make it.
+    // Compares a finished copy with its source, since a filesystem may report success and ignore a change.
     Result<> compare(const Entry &source, const struct stat &status, const Entry &copy);
     void add(const char *what, const std::string &path);
 

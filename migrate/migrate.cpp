@@ -11,10 +11,10 @@
 namespace bulkhead::migrate {
 namespace {
 
-// It takes the owner and permissions of its counterpart in the source, before it takes its name.
+// Opens `target`. A missing one is made under a temporary name, given the model's owner and mode, and renamed.
 Result<os::Fd> directory_like(const Entry &model, const Entry &target) {
     if (!target.status()) {
-        const Entry staged{target.directory, std::string(unfinished) + "directory", target.shown};
+        const Entry staged{target.directory, std::string(unfinished) + "directory", target.full_path};
         TRY(staged.remove_tree());
         TRY(staged.expect(mkdirat(staged.directory, staged.name.c_str(), 0700), "make"));
         struct stat status = TRY(model.status());
@@ -22,7 +22,7 @@ Result<os::Fd> directory_like(const Entry &model, const Entry &target) {
             status.st_uid = status.st_gid = -1;
             status.st_mode |= S_IRWXU;
         }
-        TRY(staged.take_metadata(status, TRY(model.attributes())));
+        TRY(staged.set_metadata(status, TRY(model.attributes())));
         TRY(target.expect(renameat(staged.directory, staged.name.c_str(), target.directory, target.name.c_str()),
                           "make"));
     }
@@ -30,7 +30,7 @@ Result<os::Fd> directory_like(const Entry &model, const Entry &target) {
 }
 
 Copier copier_for(const Work &work, const os::Fd &root, const std::string &project) {
-    return {Entry{.shown = work.plan.root_of(project)}.child(root, std::string(unfinished) + "links"),
+    return {Entry{.full_path = work.plan.root_of(project)}.child(root, std::string(unfinished) + "links"),
             work.progress.bytes, work.progress.losses, work.plan.source()};
 }
 
@@ -43,7 +43,7 @@ Result<> copy_session(const Work &work, const Entry &source, const std::string &
         work.progress.skipped++;
         return {};
     }
-    const Entry staged{opened.get(), std::string(unfinished) + source.name, target.shown};
+    const Entry staged{opened.get(), std::string(unfinished) + source.name, target.full_path};
     TRY(copier_for(work, root, project).copy(source, staged));
     TRY(target.sync_filesystem(opened));
     return target.expect(renameat(opened.get(), staged.name.c_str(), opened.get(), target.name.c_str()), "finish");
@@ -90,7 +90,7 @@ Result<os::Fd> prepare_target(const Plan &plan) {
 
 Result<std::vector<std::string>> copy_sessions(const Work &work) {
     const Plan &plan = work.plan;
-    // Until it held roots, a workload that may write the volume could replace the target.
+    // Before the target's directories became roots, a workload that may write the volume could have replaced it.
     if (const site::Resolved to = site::resolve(plan.to); !to.links.empty()) {
         return fail("{} has become a symlink", quote(to.links.front()));
     }

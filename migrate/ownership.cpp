@@ -18,7 +18,7 @@ struct Area {
     bool is_session;
 };
 
-// The mount table does not say which directories these show.
+// Stacked filesystems: the mount table does not say which directories they show.
 bool is_stacked(const std::string &type) {
     return type == "overlay" || type == "ecryptfs" || type == "fuse" || type.starts_with("fuse.");
 }

@@ -1,4 +1,4 @@
-// Whose a file is, by whichever mount it is reached: as the configuration declares, and as a plan assigns.
+// Which project owns a file, through any mount: as the configuration declares, and as a plan assigns.
 #pragma once
 
 #include "migrate/plan.h"
@@ -12,7 +12,7 @@ std::optional<policy::Owners::Root> owner_of(const std::string &path, const poli
 
 struct ForeignTree {
     std::string description; // "PATH: belongs to project Q"
-    std::string taker;       // the project that would get it
+    std::string recipient;   // the project that would get it
 };
 
 // Each place in a session, or in a project's new directory, that holds files of another owner: a root or another

@@ -7,14 +7,14 @@
 namespace bulkhead::migrate {
 
 inline constexpr const char *orphans = "orphans";
-inline constexpr std::string_view unfinished = ".migrating-"; // begins the name of whatever a run has yet to finish
+inline constexpr std::string_view unfinished = ".migrating-"; // the prefix of temporary names
 
 struct Plan {
     std::string from, to;              // without symlinks
-    SessionMap sessions;               // each that the source has, with its project
+    SessionMap sessions;               // each session in the source, with its project
     std::vector<std::string> missing;  // mapped, and not in the source
     std::vector<std::string> unmapped; // in the source, with neither a row nor an owner
-    std::set<std::string> linked;      // whose place in the source is a symlink to their new one
+    std::set<std::string> linked;      // whose old path is a symlink to the new one
 
     [[nodiscard]] std::map<std::string, size_t> sizes() const; // by project
     [[nodiscard]] std::string root_of(const std::string &project) const { return to + "/" + project; }

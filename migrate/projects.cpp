@@ -23,7 +23,8 @@ const SessionMap::value_type *session_at(const Plan &plan, std::string_view path
 }
 
 // Where a declared path or pattern of the project must be repeated. Empty if nowhere.
-std::string twin_of(const Plan &plan, const site::Site &site, const std::string &project, const std::string &declared) {
+std::string counterpart_of(const Plan &plan, const site::Site &site, const std::string &project,
+                           const std::string &declared) {
     const std::string path = site.resolutions.of(declared).path;
     const std::string_view place = policy::place_of(path);
     if (const auto *session = session_at(plan, place, plan.source())) {
@@ -44,8 +45,8 @@ Result<bool> add_root_and_rules(const Plan &plan, const site::Site &site, config
     TRY(file.add_root(plan.root_of(before.name)));
     bool has_rules = false;
     for (const policy::Entry &rule : before.written_filesystem().entries) {
-        if (const std::string twin = twin_of(plan, site, before.name, rule.path); !twin.empty()) {
-            TRY(file.add_rule(rule.kind, twin));
+        if (const std::string counterpart = counterpart_of(plan, site, before.name, rule.path); !counterpart.empty()) {
+            TRY(file.add_rule(rule.kind, counterpart));
             has_rules = true;
         }
         has_rules |= rule.kind == policy::Kind::deny;
@@ -58,8 +59,8 @@ Result<> add_project(const Plan &plan, const site::Site &site, config::ProjectFi
     TRY(add_root_and_rules(plan, site, file));
     TRY(file.add_view({plan.sessions_of(before.name), plan.source()}));
     for (const policy::Share &share : before.shares) {
-        if (const std::string twin = twin_of(plan, site, before.name, share.path); !twin.empty()) {
-            TRY(file.add_share({twin, share.with}));
+        if (const std::string counterpart = counterpart_of(plan, site, before.name, share.path); !counterpart.empty()) {
+            TRY(file.add_share({counterpart, share.with}));
         }
     }
     return {};
@@ -73,8 +74,8 @@ Result<> remove_denial(const std::string &path, const std::string &project, cons
     const policy::Document document = TRY(policy::parse_yaml(text, file));
     const std::vector<policy::Entries> denials =
         TRY(entries_by_item(policy::Field(document, variables)["filesystem_policy"], policy::Kind::deny));
-    const auto is_it = [&](const policy::Entries &item) { return item.size() == 1 && item.front().path == path; };
-    if (const auto found = std::ranges::find_if(denials, is_it); found != denials.end()) {
+    const auto is_match = [&](const policy::Entries &item) { return item.size() == 1 && item.front().path == path; };
+    if (const auto found = std::ranges::find_if(denials, is_match); found != denials.end()) {
         text = TRY(policy::without_item(text, {"filesystem_policy", "deny"}, found - denials.begin()));
     }
     return {};

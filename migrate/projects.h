@@ -12,7 +12,7 @@ Result<> claim_roots(const Plan &plan, policy::ConfigFiles &files);
 // Gives each project its root, its rules, its view and its shares. The last two show whatever has been copied.
 Result<> add_projects(const Plan &plan, policy::ConfigFiles &files);
 
-// The edit after the copy: add_projects(), and the end of the denial of unfinished copies.
+// The edit after the copy: add_projects(), and the removal of the rule that denies unfinished copies.
 Result<> finish_projects(const Plan &plan, policy::ConfigFiles &files);
 
 // One sentence for each project that lacks any of that, and for each path whose rights differ from those it had.

@@ -24,25 +24,25 @@ Result<> link_old_path(const Session &session) {
     return staged.expect(rename(staged.name.c_str(), session.old_path().c_str()), "make the symlink");
 }
 
-// It replaces at most an empty directory.
+// rename(2) replaces at most an empty directory.
 Result<> move(const std::string &from, const std::string &to) {
     return rename(from.c_str(), to.c_str()) == 0 ? Result<>()
                                                  : fail_errno("cannot move {} to {}", quote(from), quote(to));
 }
 
-// Puts the name on disk, before anything is changed that would be wrong if a crash undid it.
+// Syncs the parent directory, before a later change that would be wrong if a crash undid the rename.
 Result<> sync_name(const std::string &path) {
     const Entry directory{AT_FDCWD, std::string(parent_of(path))};
     return directory.expect(fsync(TRY(directory.open(O_DIRECTORY)).get()) == 0 || errno == EINVAL ? 0 : -1, "sync");
 }
 
-// For an empty session on another filesystem. The directory takes its name only with its owner and permissions.
-Result<> remake(const Entry &old, const struct stat &status, const Session &session) {
+// Moves an empty session across filesystems. The new directory is renamed into place once it has its owner and mode.
+Result<> recreate(const Entry &old, const struct stat &status, const Session &session) {
     const Entry staged{AT_FDCWD, child_of(parent_of(session.path()), std::string(unfinished) + session.name()),
                        session.path()};
     TRY(staged.remove_tree());
     TRY(staged.expect(mkdir(staged.name.c_str(), 0700), "make"));
-    TRY(staged.take_metadata(status, TRY(old.attributes())));
+    TRY(staged.set_metadata(status, TRY(old.attributes())));
     TRY(move(staged.name, session.path()));
     return old.expect(rmdir(old.name.c_str()), "remove");
 }
@@ -60,7 +60,7 @@ Result<> copy_rules(const policy::Project &holder, const std::string &from, cons
     return {};
 }
 
-Result<> forget(config::ProjectFile &file, const std::string &path) {
+Result<> remove_references(config::ProjectFile &file, const std::string &path) {
     const auto is_inside = [&](std::string_view place) { return is_within(place, path); };
     TRY(file.remove_shares(is_inside));
     TRY(file.remove_rules(is_inside));
@@ -97,19 +97,19 @@ std::vector<Session> find_sessions(const policy::Config &config, const std::stri
 
 Result<> take_in(const Session &session) {
     const Entry old{AT_FDCWD, session.old_path()};
-    const Entry home{AT_FDCWD, session.path()};
+    const Entry target{AT_FDCWD, session.path()};
     TRY(make_directories(session.layout)); // which refuses a symlink in place of one
     const auto status = old.status();
     if (status && !S_ISDIR(status->st_mode)) {
         return fail("{} is not a directory", quote(old.name));
     }
-    auto moved = status ? move(old.name, home.name) : home.expect(mkdir(home.name.c_str(), 0777), "make");
+    auto moved = status ? move(old.name, target.name) : target.expect(mkdir(target.name.c_str(), 0777), "make");
     if (!moved && moved.error().code == EXDEV) {
         if (!TRY(old.names()).empty()) {
             return fail("{}; add a session while it is empty, or copy it with `bulkhead migrate`",
                         moved.error().message);
         }
-        TRY(remake(old, *status, session));
+        TRY(recreate(old, *status, session));
     } else if (!moved) {
         return moved;
     }
@@ -136,13 +136,13 @@ Result<> prepare_move(const Session &from, const Session &to, policy::ConfigFile
     const bool has_old_copy = is_old_root && !is_symlink(from.old_path());
     TRY(has_old_copy ? config::move_root(files, from.old_path(), to.project()) : Result<>());
 
-    config::ProjectFile giver = TRY(config::ProjectFile::open(files, from.project()));
-    config::ProjectFile taker = TRY(config::ProjectFile::open(files, to.project()));
+    config::ProjectFile old_owner = TRY(config::ProjectFile::open(files, from.project()));
+    config::ProjectFile new_owner = TRY(config::ProjectFile::open(files, to.project()));
     if (!has_old_copy) { // through the symlink, they would point into the other project's root
-        TRY(copy_rules(holder, from.old_path(), from.path(), giver));
-        TRY(forget(giver, from.old_path()));
+        TRY(copy_rules(holder, from.old_path(), from.path(), old_owner));
+        TRY(remove_references(old_owner, from.old_path()));
     }
-    return copy_rules(giver.project(), from.path(), to.path(), taker);
+    return copy_rules(old_owner.project(), from.path(), to.path(), new_owner);
 }
 
 Result<> move_files(const Session &from, const Session &to) {
@@ -155,8 +155,8 @@ Result<> move_files(const Session &from, const Session &to) {
 }
 
 Result<> finish_move(const Session &from, policy::ConfigFiles &files) {
-    config::ProjectFile giver = TRY(config::ProjectFile::open(files, from.project()));
-    return forget(giver, from.path());
+    config::ProjectFile old_owner = TRY(config::ProjectFile::open(files, from.project()));
+    return remove_references(old_owner, from.path());
 }
 
 std::optional<Session> unfinished_move_to(const policy::Config &config, const Session &to) {

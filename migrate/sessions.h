@@ -18,7 +18,7 @@ struct Session {
 
 // Whether the path, old or new, is one that a session of this project would have.
 std::optional<Session> session_at(const policy::Project &project, const std::string &path);
-// Those that exist. An old path can have several, since a workload may make any name in its project's directory.
+// The existing sessions at that path. An old path can have several, since a workload may make any name in its project.
 std::vector<Session> find_sessions(const policy::Config &config, const std::string &path);
 
 // Moves a new session from its old path into its project's directory, and leaves a symlink. A missing one is made.

@@ -17,7 +17,7 @@ std::string folded(const std::string &name) {
 }
 
 // Two Unicode forms look alike on a terminal, so the bytes of a name that is not ASCII are shown too.
-std::string with_bytes(const std::string &name) {
+std::string quote_bytes(const std::string &name) {
     std::string escaped;
     for (const unsigned char byte : name) {
         escaped += byte < 0x80 ? std::string(1, static_cast<char>(byte)) : fmt::format("%{:02X}", byte);
@@ -30,14 +30,14 @@ std::string with_bytes(const std::string &name) {
 Result<> check_project_names(const Plan &plan, const policy::Config &config) {
     std::map<std::string, std::string> seen; // by folded name: the name, and where it comes from
     for (const auto &[name, project] : config.projects) {
-        seen.emplace(folded(name), fmt::format("{} at {}", with_bytes(name), project.origin));
+        seen.emplace(folded(name), fmt::format("{} at {}", quote_bytes(name), project.origin));
     }
     std::set<std::string_view> created;
     for (const auto &[session, project] : plan.sessions) {
         if (config.projects.contains(project) || !created.insert(project).second) {
             continue;
         }
-        const std::string described = fmt::format("{} for the session {}", with_bytes(project), quote(session));
+        const std::string described = fmt::format("{} for the session {}", quote_bytes(project), quote(session));
         if (const auto [first, is_new] = seen.emplace(folded(project), described); !is_new) {
             return fail("two projects differ only in letter case or Unicode form: {}, and {}; use one spelling in the "
                         "map, or create both projects first",
@@ -60,7 +60,7 @@ std::vector<std::string> misspelled_sessions(const Plan &plan, const SessionMap 
         if (row != rows.end() && map.at(row->second) != project) {
             found.push_back(fmt::format("the row {} for project {} matches no session, and differs only in letter case "
                                         "or Unicode form from the session {}, which goes to {}",
-                                        with_bytes(row->second), map.at(row->second), with_bytes(session), project));
+                                        quote_bytes(row->second), map.at(row->second), quote_bytes(session), project));
         }
     }
     return found;

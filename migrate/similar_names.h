@@ -5,10 +5,10 @@
 
 namespace bulkhead::migrate {
 
-// Refuses a project that the migration would create beside such a twin. Projects that both exist are meant to differ.
+// Refuses a new project whose name differs from another's only in letter case or Unicode form: probably a typo.
 Result<> check_project_names(const Plan &plan, const policy::Config &config);
 
-// One sentence for each row that matches no session, while its twin in the source goes to another project.
+// One sentence for each row that differs only in that way from a session, while the session goes to another project.
 std::vector<std::string> misspelled_sessions(const Plan &plan, const SessionMap &map);
 
 } // namespace bulkhead::migrate

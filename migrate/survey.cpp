@@ -7,12 +7,12 @@
 namespace bulkhead::migrate {
 namespace {
 
-struct Surveyor {
+struct SiteSearch {
     const policy::Owners &owners;
     std::vector<std::string> findings;
     std::map<std::pair<dev_t, ino_t>, std::pair<std::string, std::string>> linked; // its first project and path
 
-    void keep(const Result<> &searched) {
+    void record_error(const Result<> &searched) {
         if (!searched && searched.error().code != ENOENT) {
             findings.push_back(searched.error().message);
         }
@@ -22,17 +22,17 @@ struct Surveyor {
         const struct stat status = TRY(entry.status());
         if (!S_ISDIR(status.st_mode) && status.st_nlink > 1) {
             const auto &[owner, path] =
-                linked.try_emplace({status.st_dev, status.st_ino}, project, entry.shown).first->second;
+                linked.try_emplace({status.st_dev, status.st_ino}, project, entry.full_path).first->second;
             if (owner != project) {
-                findings.push_back(fmt::format("{} of {}: is a hard link to {} of {}", quote(entry.shown), project,
+                findings.push_back(fmt::format("{} of {}: is a hard link to {} of {}", quote(entry.full_path), project,
                                                quote(path), owner));
             }
         } else if (S_ISDIR(status.st_mode)) {
             TRY(depth <= max_depth ? Result<>()
-                                   : fail("{}...: is too deep to search", quote(entry.shown.substr(0, 200))));
+                                   : fail("{}...: is too deep to search", quote(entry.full_path.substr(0, 200))));
             const os::Fd opened = TRY(entry.open(O_DIRECTORY));
             for (const std::string &name : TRY(os::names_in(opened.get()))) {
-                keep(find_links(entry.child(opened, name), project, depth + 1));
+                record_error(find_links(entry.child(opened, name), project, depth + 1));
             }
         }
         return {};
@@ -47,7 +47,7 @@ struct Surveyor {
                     findings.push_back(quote(path) + ": no project owns it");
                 }
             } else if (!owners.roots().contains(path)) {
-                keep(find_unowned(path));
+                record_error(find_unowned(path));
             }
         }
         return {};
@@ -76,22 +76,22 @@ struct Surveyor {
 
 std::vector<std::string> survey_site(const site::Site &site) {
     os::allow_many_descriptors();
-    Surveyor surveyor{site.owners};
+    SiteSearch search{site.owners};
     PathMap<bool> parents = site.owners.partitions();
     for (const auto &[path, root] : site.owners.roots()) {
-        surveyor.keep(
-            surveyor.find_links({AT_FDCWD, path}, root.project().empty() ? "a hidden root" : root.project(), 0));
+        search.record_error(
+            search.find_links({AT_FDCWD, path}, root.project().empty() ? "a hidden root" : root.project(), 0));
         if (const auto parent = parent_of(path); parent.ends_with("/sessions")) {
             parents.emplace(parent, true);
         }
     }
     for (const auto &[directory, unused] : parents) {
         if (nearest(parents, parent_of(directory)) == nullptr && nearest(site.owners.roots(), directory) == nullptr) {
-            surveyor.keep(surveyor.find_unowned(directory));
+            search.record_error(search.find_unowned(directory));
         }
     }
-    surveyor.keep(surveyor.find_sub_exports());
-    return surveyor.findings;
+    search.record_error(search.find_sub_exports());
+    return search.findings;
 }
 
 } // namespace bulkhead::migrate

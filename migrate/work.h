@@ -17,13 +17,13 @@ struct Progress {
 
 struct Work {
     const Plan &plan;
-    unsigned threads; // with the caller's
+    unsigned threads; // including the caller's
     Progress &progress;
 };
 
 using Step = std::function<Result<>(const std::string &session, const std::string &project)>;
 
-// Returns the errors, in order. A full disk ends it early, since every other session would fail too.
+// Runs the step for each session, on several threads. Returns the errors, sorted. Stops early on a full disk.
 std::vector<std::string> for_each_session(const Work &work, const Step &step);
 
 } // namespace bulkhead::migrate

@@ -27,7 +27,7 @@ Result<Listing> list_entries(const std::string &directory) {
     return entries;
 }
 
-// It asks the storage only where the listing has no types.
+// Calls stat only if the directory listing gave no file type.
 Result<fs::file_type> type_of(const fs::directory_entry &entry) {
     return os::blocking_call(entry.path(), os::Touch::name,
                              [entry](const std::string & /*path*/) -> Result<fs::file_type> {

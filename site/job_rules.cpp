@@ -17,7 +17,7 @@ Result<RuleSet> job_rules(const Site &site, const Project &project, const Variab
         entry.path = TRY(normal_path(entry.path));
         for (const std::string &link :
              resolutions.places.emplace(entry.path, resolve_for_others(entry.path)).first->second.links) {
-            if (!is_roots_link(link)) {
+            if (!is_owned_by_root(link)) {
                 resolutions.replaceable.insert(link);
             }
         }

@@ -34,7 +34,7 @@ Result<> add_link(const std::string &directory, const std::string &name, Instanc
         (target.error == 0 && status && !S_ISDIR(status->st_mode))) {
         return {};
     }
-    // Where anyone may make a directory, nobody must thereby claim files elsewhere.
+    // In a directory that anyone may write, a user must not be able to claim files elsewhere with a symlink.
     if (link->st_uid == 0 || link->st_uid == TRY(status_of(parent)).st_uid) {
         instances.names.push_back(name);
         instances.links.push_back(name);
@@ -46,7 +46,7 @@ Result<> add_link(const std::string &directory, const std::string &name, Instanc
 
 bool is_linked_instance(const Config &config, const Project &project) {
     return !config.links.empty() && config.is_instance(project) &&
-           config.links.contains(child_of(config.templates.at(project.odd_file).directory, project.name));
+           config.links.contains(child_of(config.templates.at(project.custom_file).directory, project.name));
 }
 
 std::string why_not_followed(const Project &project, const Entries &roots, const Site &site) {

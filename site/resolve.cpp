@@ -53,7 +53,7 @@ std::vector<Resolved> resolve_all(const Entries &entries, const OnDisk &on_disk)
     return resolved;
 }
 
-std::string link_complaint(const Entry &entry, const std::string &link) {
+std::string replaceable_link_message(const Entry &entry, const std::string &link) {
     return fmt::format("{}: {} leads through the symlink {}, which a workload may replace; list its target instead",
                        entry.origin, quote(spelled(entry.path)), quote(link));
 }
@@ -77,19 +77,19 @@ bool is_grant(const Entry &entry) {
            !is_pattern(entry.path);
 }
 
-// A workload may have made these symlinks, so the rule grants nothing behind them. It only takes away, there and on
-// the links themselves.
+// A workload may have made these symlinks, so the rule grants nothing at their target. It only restricts the target and
+// the symlinks themselves.
 Result<> add_behind_links(const Entry &entry, const Resolved &place, const RuleSet &rules, ResolvedEntries &result) {
     const bool narrows_link = entry.kind == Kind::read_only;
     if (!narrows_link && (is_grant(entry) || entry.kind == Kind::socket || entry.kind == Kind::except)) {
-        return fail("{}", link_complaint(entry, *replaceable_link(place, rules)));
+        return fail("{}", replaceable_link_message(entry, *replaceable_link(place, rules)));
     }
     for (const std::string &link : place.links) {
         result.entries.push_back({Kind::no_write, link, entry.origin, entry.from_preset});
     }
     result.entries.push_back({narrows_link ? Kind::no_write : entry.kind, place.path, entry.origin, entry.from_preset});
     if (is_grant(entry) && (rights_at(rules, parent_of(place.path)) & BH_READ) == 0) {
-        result.notes.push_back(link_complaint(entry, *replaceable_link(place, rules)));
+        result.notes.push_back(replaceable_link_message(entry, *replaceable_link(place, rules)));
     }
     return {};
 }
@@ -98,15 +98,15 @@ Result<> add_behind_links(const Entry &entry, const Resolved &place, const RuleS
 Result<bool> check_grant(const Entry &entry, const Resolved &place, bool is_narrower, bool hard_requirement,
                          const OnDisk &on_disk, std::vector<std::string> &notes) {
     const bool is_missing = place.error == ENOENT || place.error == ENOTDIR;
-    const bool is_shut =
+    const bool is_inaccessible =
         place.error == 0 && !is_narrower && entry.kind != Kind::private_tmp && !can_enter(on_disk(place.path));
-    if (is_shut || (place.error != 0 && (hard_requirement || !is_missing))) {
-        return fail("{}; {}",
-                    fail_with(is_shut ? EACCES : place.error, "{}: cannot reach {}", entry.origin, quote(entry.path))
-                        .value()
-                        .message,
-                    is_missing ? "make it, or set compatibility: best_effort"
-                               : "remove the rule, or choose a --user who can");
+    if (is_inaccessible || (place.error != 0 && (hard_requirement || !is_missing))) {
+        return fail(
+            "{}; {}",
+            fail_with(is_inaccessible ? EACCES : place.error, "{}: cannot reach {}", entry.origin, quote(entry.path))
+                .value()
+                .message,
+            is_missing ? "make it, or set compatibility: best_effort" : "remove the rule, or choose a --user who can");
     }
     if (is_missing) {
         notes.push_back(fmt::format("{}: {} does not exist{}", entry.origin, quote(entry.path),
@@ -188,7 +188,7 @@ Result<struct stat> status_of(const std::string &path) {
     });
 }
 
-bool is_roots_link(const std::string &link) {
+bool is_owned_by_root(const std::string &link) {
     const auto status = status_of(link);
     return status && status->st_uid == 0;
 }
@@ -280,7 +280,7 @@ ResolvedEntries resolve_for_project(const Entries &entries, const Resolutions &r
                 result.entries.push_back(moved[index]);
             }
         } else if (link != nullptr) {
-            result.notes.push_back(link_complaint(entry, *link));
+            result.notes.push_back(replaceable_link_message(entry, *link));
             result.entries.push_back({entry.kind, *link, entry.origin});
         } else {
             if (place.error != 0 && (is_grant(entry) || entry.kind == Kind::socket)) {

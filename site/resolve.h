@@ -1,4 +1,4 @@
-// From paths as they are written to where they lead on this machine.
+// Resolves the symlinks in declared paths on this machine.
 #pragma once
 
 #include "policy/decision/rules.h"
@@ -15,14 +15,14 @@ struct Resolved {
     std::string path;               // has no symlink, as far as it could be followed
     size_t reached = 0;             // length of the leading part that exists
     int error = 0;                  // why the rest was not reached
-    std::vector<std::string> links; // the symlinks on the way
+    std::vector<std::string> links; // the symlinks that were followed
 
     bool operator==(const Resolved &) const = default;
     [[nodiscard]] bool is_unresolved() const;  // the rest may exist, and be a symlink
     [[nodiscard]] bool is_per_process() const; // it leads through /proc/self
 };
 
-// For the paths of a process with other mounts than this one's: where this one finds the same file, or nothing.
+// Translates a path of a process in another mount namespace to one that this process can open, or to empty.
 using OnDisk = std::function<std::string(const std::string &path)>;
 inline std::string as_written(const std::string &path) {
     return path;
@@ -33,19 +33,19 @@ Resolved resolve(std::string_view path, const OnDisk &on_disk = as_written);
 
 std::string real_path(const std::string &path); // which may be relative
 
-// For a rule of other processes than this one, so it does not enter /proc/self.
+// As resolve(), for a rule that applies to other processes, so it does not follow /proc/self.
 Resolved resolve_for_others(const std::string &path);
 
-// Finds the remote mounts that hang, so that calls on them fail at once, but for the one that holds the path.
+// Marks the remote mounts that hang, so that calls on them fail at once, except for the one that holds the path.
 void probe_mounts_except(const std::string &path);
 
-Result<struct stat> status_of(const std::string &path); // of a symlink itself. The error has only a code
-bool is_roots_link(const std::string &link);
+Result<struct stat> status_of(const std::string &path); // lstat. The error has only a code
+bool is_owned_by_root(const std::string &link);
 
-// Rules hold for names as they are spelled, so they cannot keep a path that has other spellings.
+// Refuses a case-insensitive filesystem: rules compare names byte by byte, so another spelling would bypass them.
 Result<> check_case_sensitive(const Resolved &resolved, const Origin &origin, const OnDisk &on_disk = as_written);
 
-// The first symlink on the way that the rules let a workload replace, or null.
+// The first followed symlink that the rules let a workload replace, or null.
 const std::string *replaceable_link(const Resolved &resolved, const RuleSet &rules);
 
 struct ResolvedEntries {
@@ -61,7 +61,7 @@ Result<ResolvedEntries> resolve_for_sandbox(const Entries &entries, bool hard_re
 
 // Where each declared path of a configuration led, and the symlinks that some project may replace.
 struct Resolutions {
-    PathMap<Resolved> places; // without the roots that lead to themselves, which are most
+    PathMap<Resolved> places; // omits the roots that resolve to themselves, which are most
     std::set<std::string> replaceable;
 
     [[nodiscard]] Resolved of(const std::string &declared) const;
@@ -72,7 +72,7 @@ struct Resolutions {
 // from starting. It touches no filesystem, so it gives the same each time.
 ResolvedEntries resolve_for_project(const Entries &entries, const Resolutions &resolutions);
 
-// Refuses what the rules of a project cannot keep.
+// Refuses resolved entries that cannot be enforced: a writable /, or a restriction on a case-insensitive filesystem.
 Result<> check_for_project(const Entries &resolved);
 
 } // namespace bulkhead::site

@@ -28,7 +28,7 @@ std::set<std::string> replaceable_links(const Config &config, const Resolutions 
         }
     }
     const auto is_declared = [&](const std::string &link) { return nearest(declared, parent_of(link)) != nullptr; };
-    // Only a link outside all of them can be trusted to say where one of them really is.
+    // Only a symlink outside every writable path can be trusted to say where a writable path really is.
     PathMap<bool> targets;
     for (const auto &[path, unused] : declared) {
         if (const Resolved place = resolutions.of(path); !place.links.empty() && nearest(unfollowed, path) == nullptr &&
@@ -85,7 +85,7 @@ Result<> add_roots(const Project &project, const Resolver &resolver) {
     return {};
 }
 
-// Those behind a template's symlinks yield to all others. Adds to `causes` why such a symlink is not followed.
+// Roots behind a template's symlinks yield to all other roots. Adds to `causes` why such a symlink is not followed.
 Result<Causes> add_projects_roots(const Config &config, const Resolver &resolver, Causes causes) {
     Site &site = resolver.site;
     for (const auto &[name, project] : config.projects) {
@@ -104,7 +104,8 @@ Result<Causes> add_projects_roots(const Config &config, const Resolver &resolver
         }
         const Project &project = found->second;
         const std::string real_link = real_path_of_link(link, site.resolutions);
-        if (is_linked_instance(config, project) && config.templates.at(project.odd_file).directory == parent_of(link)) {
+        if (is_linked_instance(config, project) &&
+            config.templates.at(project.custom_file).directory == parent_of(link)) {
             const Entries roots = resolve_for_project(project.roots, site.resolutions).entries;
             if (std::string cause = why_not_followed(project, roots, site); !cause.empty()) {
                 causes.emplace(link, std::move(cause));

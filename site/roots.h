@@ -11,7 +11,7 @@ struct Resolver {
     const PathMap<Resolved> &earlier;
 
     void add(const std::string &path) const;
-    void add_root(const std::string &path) const; // one that leads to itself takes no room
+    void add_root(const std::string &path) const; // not stored if it resolves to itself
 
   private:
     [[nodiscard]] Resolved follow(const std::string &path) const;

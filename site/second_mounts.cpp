@@ -30,15 +30,15 @@ std::vector<Export> exports_of(const std::vector<os::Mount> &mounts) {
     return exports;
 }
 
-// One filesystem knows its own directories' ancestors, unless it was handed the directory alone.
-bool are_apart(const Export &one, const Export &other) {
+// Whether overlapping exports look unrelated to the kernel: two superblocks, or a subdirectory mounted without NFSv4.
+bool are_separate_mounts(const Export &one, const Export &other) {
     return one.mount != other.mount && (is_within(one.path, other.path) || is_within(other.path, one.path)) &&
            (one.mount->device != other.mount->device ||
             (one.mount->type != "nfs4" && one.mount->source != other.mount->source));
 }
 
-// Where `to` shows what lies at the path on `from`, or the part of it that it has.
-std::optional<std::string> twin_of(std::string_view path, const Export &from, const Export &to) {
+// The path at which `to` shows `path` of `from`, or `to`'s mount point if it shows only a part of that.
+std::optional<std::string> counterpart_of(std::string_view path, const Export &from, const Export &to) {
     const std::string on_server =
         is_within(path, from.mount->point) ? rebased(path, from.mount->point, from.path) : from.path;
     if (is_within(on_server, to.path)) {
@@ -63,20 +63,21 @@ std::vector<std::pair<std::string, T>> declared_on(const PathMap<T> &declared, c
 void join(const Owners &declared, const Export &from, const Export &to, Owners &owners, Joined &joined) {
     bool is_owned = false;
     for (const auto &[path, claim] : declared_on(declared.roots(), from.mount->point)) {
-        const auto twin = twin_of(path, from, to);
-        is_owned |= twin == to.mount->point;
-        if (const auto added =
-                twin ? owners.add_root(claim.project(), {Kind::read_write, *twin, claim.origin()}) : Result<>();
+        const auto counterpart = counterpart_of(path, from, to);
+        is_owned |= counterpart == to.mount->point;
+        if (const auto added = counterpart
+                                   ? owners.add_root(claim.project(), {Kind::read_write, *counterpart, claim.origin()})
+                                   : Result<>();
             !added) {
             joined.notes.push_back(
                 fmt::format("the second mount {} cannot be joined: {}", quote(to.mount->point), added.error().message));
-        } else if (twin) {
-            joined.roots.push_back(*twin);
+        } else if (counterpart) {
+            joined.roots.push_back(*counterpart);
         }
     }
     for (const auto &[path, unused] : declared_on(declared.partitions(), from.mount->point)) {
-        if (const auto twin = twin_of(path, from, to); twin && !is_owned) {
-            owners.add_partition(*twin);
+        if (const auto counterpart = counterpart_of(path, from, to); counterpart && !is_owned) {
+            owners.add_partition(*counterpart);
         }
     }
 }
@@ -89,7 +90,7 @@ bool may_be_one_export(const os::Mount &one, const os::Mount &other) {
     }
     const std::vector<os::Mount> both = {one, other};
     const std::vector<Export> exports = exports_of(both);
-    return exports.size() == 2 && are_apart(exports[0], exports[1]);
+    return exports.size() == 2 && are_separate_mounts(exports[0], exports[1]);
 }
 
 Joined join_second_mounts(const std::vector<os::Mount> &mounts, Owners &owners) {
@@ -101,7 +102,7 @@ Joined join_second_mounts(const std::vector<os::Mount> &mounts, Owners &owners) 
             continue;
         }
         for (const Export &to : exports) {
-            if (!are_apart(from, to)) {
+            if (!are_separate_mounts(from, to)) {
                 continue;
             }
             if (from.server == to.server) {

@@ -9,8 +9,8 @@
 namespace bulkhead::site {
 namespace {
 
-// Works out one project's shares.
-struct Giver {
+// Resolves the shares of one project.
+struct ShareResolver {
     const Project &project;
     const Resolutions &resolutions;
     const Owners &owners;
@@ -19,7 +19,7 @@ struct Giver {
     Entries own = resolve_for_project(project.entries(), resolutions).entries;
     RuleSet own_rules = compile_rules(own);
 
-    // Not so where a mount shows another project's files.
+    // False where a mount shows another project's files.
     [[nodiscard]] bool owns(const std::string &path) const {
         const auto root = Place(mounts.trails_to(path), mounts, owners.snapshot_names()).owner(owners);
         return root && root->project == project.name;
@@ -77,14 +77,13 @@ struct Giver {
                         quote(share.path));
         }
         Entries entries;
-        for (const std::string &part :
-             parts) { // nobody has listed the inner ones, so they yield as a preset's paths do
+        for (const std::string &part : parts) { // inner parts are implied, so they yield like presets
             entries.push_back({Kind::share, part, share.origin, part != place.path});
         }
         const std::string root = outermost_root(place.path);
-        for (auto way = parent_of(place.path); !way.empty() && is_within(way, root); way = parent_of(way)) {
-            if (owns(std::string(way))) {
-                entries.push_back({Kind::ancestor, std::string(way), share.origin});
+        for (auto dir = parent_of(place.path); !dir.empty() && is_within(dir, root); dir = parent_of(dir)) {
+            if (owns(std::string(dir))) {
+                entries.push_back({Kind::ancestor, std::string(dir), share.origin});
             }
         }
         add_own(Kind::deny, place.path, root, entries);
@@ -109,10 +108,10 @@ Shares Shares::resolve(const Config &config, const Resolutions &resolutions, con
         if (project.shares.empty()) {
             continue;
         }
-        const Giver giver{project, resolutions, owners, mounts, homes};
+        const ShareResolver resolver{project, resolutions, owners, mounts, homes};
         std::vector<Given> given;
         for (const Share &share : project.shares) {
-            if (auto entries = giver.entries_of(share)) {
+            if (auto entries = resolver.entries_of(share)) {
                 given.push_back({share.with, std::move(*entries)});
             } else {
                 notes.emplace(name, entries.error().message);
@@ -165,7 +164,7 @@ Entries Shares::with(const std::string &project) const {
             }
         }
     }
-    PathMap<bool> is_shared; // the way to one share may lie in another
+    PathMap<bool> is_shared; // an ancestor of one share may lie in another
     for (const Entry &entry : entries) {
         if (entry.kind != Kind::ancestor) {
             is_shared[entry.path] = entry.kind == Kind::share;

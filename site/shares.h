@@ -22,7 +22,7 @@ class Shares {
     static Shares resolve(const Config &config, const Resolutions &resolutions, const Owners &owners,
                           const std::vector<os::Mount> &table, Notes &notes);
 
-    // Each share with that project, the ways to it, and what its owner denies in it.
+    // The entries for each share with that project, for the share's ancestors, and for what its owner denies in it.
     [[nodiscard]] Entries with(const std::string &project) const;
 
     [[nodiscard]] std::vector<std::string> givers_to(std::string_view reader) const; // which may be every_project
@@ -31,7 +31,7 @@ class Shares {
 
   private:
     std::map<std::string, std::vector<Given>> by_owner_;
-    std::set<std::pair<std::string, std::string>> readers_; // each with an owner
+    std::set<std::pair<std::string, std::string>> readers_; // (reader, owner)
 };
 
 } // namespace bulkhead::site

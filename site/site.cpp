@@ -35,7 +35,7 @@ Result<> check_rules(const Config &config, const Project &project, const Entries
     return {};
 }
 
-// Rule 1 would hide it from every other workload.
+// Reports each root that contains a preset's path, which rule 1 would hide from every other workload.
 void find_roots_over_presets(const Config &config, Site &site) {
     std::map<std::string, std::set<std::string_view>> users = {
         {"system", {every_project}}}; // any sandbox may have that one
@@ -92,11 +92,11 @@ PathMap<Resolved> Site::places_with_links() const {
 
 bool Site::is_current(const std::string &path) const {
     const Resolved now = resolve_for_others(path);
-    const auto doubt = unresolved.find(path);
+    const auto earlier_error = unresolved.find(path);
     if (now.is_unresolved()) {
-        return now.error == ETIMEDOUT || (doubt != unresolved.end() && doubt->second == now.error);
+        return now.error == ETIMEDOUT || (earlier_error != unresolved.end() && earlier_error->second == now.error);
     }
-    return doubt == unresolved.end() && now == resolutions.of(path);
+    return earlier_error == unresolved.end() && now == resolutions.of(path);
 }
 
 Entries Site::entries_of(const Project &project) const {

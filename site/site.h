@@ -1,4 +1,4 @@
-// A configuration as it comes out on this machine, with symlinks followed.
+// A configuration resolved on this machine, with symlinks followed.
 #pragma once
 
 #include "policy/format/config.h"
@@ -14,22 +14,22 @@ struct Site {
     Notes notes;                       // on paths that are missing or not followed
     std::vector<std::string> unjoined; // mounts that may show a root without its owner
     PathMap<int> unresolved;           // the declared paths that could not be followed to their end, and the errno
-    // What an earlier release took, and so still loads, though no `project` command adds it.
+    // Mistakes that still load, since an earlier release accepted them. No `project` command adds one.
     std::vector<std::string> flaws;
     std::vector<std::string> problems; // files that should be hidden, and are not. They make health bad
 
-    // Worked out on demand: most of them are presets, which thousands of projects would each hold.
+    // Computed on demand: most entries come from presets, which thousands of projects would each have to store.
     [[nodiscard]] Entries entries_of(const Project &project) const;
     [[nodiscard]] ProjectTerms terms_of(const Project &project) const;
     [[nodiscard]] PathMap<Resolved> places_with_links() const;
-    // Whether following this declared path again would give what it gave. One on a stalled mount is as it was.
+    // Whether this declared path still resolves as it did. A path on a stalled mount counts as unchanged.
     [[nodiscard]] bool is_current(const std::string &path) const;
 };
 
-// A path that is in doubt keeps the symlinks that it has in `earlier`, which is what places_with_links() gave.
+// A path that cannot be resolved now keeps its symlinks from `earlier`, the previous site's places_with_links().
 Result<Site> resolve_site(const Config &config, const PathMap<Resolved> &earlier = {});
 
-// Where the agent keeps its files. No workload may change them, whatever its rules say.
+// Where the daemon keeps its files. No workload may change them, whatever its rules say.
 struct AgentPaths {
     std::string config_directory, state_directory, socket;
 

@@ -8,18 +8,18 @@
 namespace bulkhead::policy {
 namespace {
 
-// 0 if the text starts with none.
+// The length of the ${VARIABLE} at the start of the text, or 0.
 size_t size_of_variable(std::string_view text) {
     const size_t end = text.starts_with("${") ? text.find('}') : std::string_view::npos;
     return end == std::string_view::npos ? 0 : end + 1;
 }
 
-// Checks every group, and counts the texts without making them.
+// Checks every group, and counts the expansions without building them.
 Result<> check_braces(std::string_view text) {
     struct Group {
         size_t start = 0;
-        size_t earlier = 0; // the texts of its finished alternatives
-        size_t current = 1; // of the one that is being read
+        size_t earlier = 0; // expansions of its finished alternatives
+        size_t current = 1; // expansions of the alternative being read
     };
     const std::string syntax = masked(text);
     constexpr std::string_view as_name = R"(write \{ and \} for braces in a name)";

@@ -6,8 +6,9 @@
 
 namespace bulkhead::policy {
 
-// The same question by the paths that the workload has outside. Where the node shows the file twice, the better path
-// holds. None for a filesystem that the workload has made.
+// Translates a question from a container that the workload made to the paths that the workload has outside, since a
+// file has the same rights in both (as in bpf/bind_mounts.h). If the node shows the file twice, the more permissive
+// path wins. None for a filesystem that the workload has made.
 std::optional<Question> outside_container(const Node &node, const Subject &subject, const Mounts &container,
                                           const Question &question);
 

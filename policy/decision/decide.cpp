@@ -12,24 +12,24 @@ namespace {
 
 constexpr unsigned every_right = read_write_rights | BH_CONNECT;
 
-// What one rule set says of a file.
-struct Say : NearestRule {
-    std::string file; // where a rule could be added
-    bool protects = false;
-    Bearing bearing;
+// The result of looking up a file in one rule set.
+struct SetMatch : NearestRule {
+    std::string file; // the policy file to which a rule could be added
+    bool is_protected = false;
+    PatternContext context;
 };
 
 // All that the rules need to know of one path.
-struct Facts {
+struct PathFacts {
     std::string path;
     Standing standing;
-    std::vector<Say> says; // the project's, and then each sandbox's
+    std::vector<SetMatch> matches; // the project's, and then each sandbox's
     std::optional<AgentFile> agent_file;
-    std::optional<Rule> share; // of a file that is another project's
+    std::optional<Rule> share; // the share that covers it, if it is another project's
     bool is_control = false;   // in a filesystem of cgroups or of BPF objects
     bool is_protected = false;
-    bool is_unknown = false;    // its live path
-    bool has_lost_name = false; // and a rule may have named it
+    bool is_unknown = false;    // its live path cannot be determined
+    bool has_lost_name = false; // silly-renamed, and a rule may have matched its old name
 };
 
 bool moves_names(Action action) {
@@ -51,50 +51,51 @@ std::string_view access_of(unsigned need) {
     return (need & BH_EXECUTE) != 0 ? "execute" : "read";
 }
 
-std::string citation(const Say &say) {
-    return say.path.empty()
-               ? "none in " + say.file
-               : fmt::format("{}: {} {}", say.rule.origin, describe_rights(say.rule.rights), quote(spelled(say.path)));
+std::string citation(const SetMatch &match) {
+    return match.path.empty() ? "none in " + match.file
+                              : fmt::format("{}: {} {}", match.rule.origin, describe_rights(match.rule.rights),
+                                            quote(spelled(match.path)));
 }
 
-Standing standing_of(std::optional<Owners::Root> owner, const std::vector<Say> &says) {
+Standing standing_of(std::optional<Owners::Root> owner, const std::vector<SetMatch> &matches) {
     Standing standing{std::move(owner), every_right};
-    for (const Say &say : says) {
-        standing.rights &= say.rule.rights | BH_OWN_TERMINALS;
-        standing.rights |= say.rule.rights & BH_OWN_TERMINALS;
-        standing.is_denied |= !say.path.empty() && say.rule.rights == 0;
+    for (const SetMatch &match : matches) {
+        standing.rights &= match.rule.rights | BH_OWN_TERMINALS;
+        standing.rights |= match.rule.rights & BH_OWN_TERMINALS;
+        standing.is_denied |= !match.path.empty() && match.rule.rights == 0;
     }
     return standing;
 }
 
-class Judge {
+class Checker {
   public:
-    // Checks the rules that `mode` enforces, as bpf/verdict.h does. A sandbox's own hold in every mode.
-    Judge(const Node &node, const Subject &subject, const Question &question, Mode mode)
+    // Checks the rules that `mode` enforces, as bpf/verdict.h does. A sandbox's rules apply in every mode.
+    Checker(const Node &node, const Subject &subject, const Question &question, Mode mode)
         : node_(node), subject_(subject), question_(question), mode_(mode) {}
 
-    [[nodiscard]] Facts facts_of(const std::string &path) const {
-        const Mounts &seen = subject_.mount_table ? *subject_.mount_table : node_.mounts;
-        const Mounts &named_in = question_.is_nodes_path ? node_.mounts : seen;
-        const std::vector<Trail> trails = named_in.trails_to(path);
+    [[nodiscard]] PathFacts facts_of(const std::string &path) const {
+        const Mounts &own_table = subject_.mount_table ? *subject_.mount_table : node_.mounts;
+        const Mounts &path_mounts = question_.is_nodes_path ? node_.mounts : own_table;
+        const std::vector<Trail> trails = path_mounts.trails_to(path);
         const Place on_node(trails, node_.mounts, node_.owners.snapshot_names());
-        const std::string &type = named_in.type_at(path);
-        Facts facts{.path = path,
-                    .agent_file = on_node.agent_file(node_.agent_files),
-                    .is_control = type == "cgroup" || type == "cgroup2" || type == "bpf",
-                    .is_protected =
-                        mode_ != Mode::audit && moves_names(question_.action) && on_node.is_protected(node_),
-                    .is_unknown = on_node.has_unknown_live_path(node_.owners)};
-        if (const auto say = private_say(path)) {
-            facts.says.push_back(*say);
+        const std::string &type = path_mounts.type_at(path);
+        PathFacts facts{.path = path,
+                        .agent_file = on_node.agent_file(node_.agent_files),
+                        .is_control = type == "cgroup" || type == "cgroup2" || type == "bpf",
+                        .is_protected =
+                            mode_ != Mode::audit && moves_names(question_.action) && on_node.is_protected(node_),
+                        .is_unknown = on_node.has_unknown_live_path(node_.owners)};
+        if (const auto match = private_match(path)) {
+            facts.matches.push_back(*match);
         } else if (subject_.project_rules) {
-            facts.says.push_back(say_of(*subject_.project_rules, on_node, subject_.project_file));
+            facts.matches.push_back(match_in(*subject_.project_rules, on_node, subject_.project_file));
         }
-        const bool has_project_set = !facts.says.empty();
-        const auto in_sandbox =
-            subject_.mount_table ? std::optional(Place(trails, seen, node_.owners.snapshot_names())) : std::nullopt;
+        const bool has_project_set = !facts.matches.empty();
+        const auto in_sandbox = subject_.mount_table
+                                    ? std::optional(Place(trails, own_table, node_.owners.snapshot_names()))
+                                    : std::nullopt;
         for (const RuleSet &rules : subject_.sandboxes) {
-            facts.says.push_back(say_of(rules, in_sandbox ? *in_sandbox : on_node, sandbox_file));
+            facts.matches.push_back(match_in(rules, in_sandbox ? *in_sandbox : on_node, sandbox_file));
         }
         auto owner = mode_ != Mode::audit ? on_node.owner(node_.owners) : std::nullopt;
         if (owner && owner->is_foreign_to(subject_.project) && subject_.project_rules) {
@@ -104,69 +105,74 @@ class Judge {
         const bool checks_project = mode_ == Mode::enforce || facts.share ||
                                     (mode_ == Mode::ownership && question_.type == FileType::block_device);
         if (has_project_set && !checks_project) {
-            facts.says.front() = {{"/", {every_right}, true}};
+            facts.matches.front() = {{"/", {every_right}, true}};
         } else if (facts.share && mode_ != Mode::enforce) {
-            facts.says.front() = say_of(shared_part_of(*subject_.project_rules), on_node, subject_.project_file);
+            facts.matches.front() = match_in(shared_part_of(*subject_.project_rules), on_node, subject_.project_file);
         }
-        facts.has_lost_name = is_silly_renamed(name_of(path)) && question_.action != Action::remove &&
-                              do_names_matter(named_in.trails_to(std::string(parent_of(path))), seen, checks_project);
-        facts.standing = standing_of(std::move(owner), facts.says);
+        facts.has_lost_name =
+            is_silly_renamed(name_of(path)) && question_.action != Action::remove &&
+            may_names_differ(path_mounts.trails_to(std::string(parent_of(path))), own_table, checks_project);
+        facts.standing = standing_of(std::move(owner), facts.matches);
         return facts;
     }
 
     // Rules 1 to 4, and 6.
-    [[nodiscard]] Verdict object(const Facts &facts, unsigned need) const { return object(facts, need, facts.path); }
+    [[nodiscard]] Verdict check_object(const PathFacts &facts, unsigned need) const {
+        return check_object(facts, need, facts.path);
+    }
 
-    // Rule 1: a directory on the way to a share can only be passed through.
-    [[nodiscard]] Verdict way(const Facts &facts) const {
-        return facts.share && (facts.share->rights & BH_READ) == 0 ? foreign(facts) : Verdict();
+    // Rule 1: an ancestor of a share can only be traversed.
+    [[nodiscard]] Verdict check_share_ancestor(const PathFacts &facts) const {
+        return facts.share && (facts.share->rights & BH_READ) == 0 ? cross_project(facts) : Verdict();
     }
 
     // Making or removing a name changes its directory too.
-    [[nodiscard]] Verdict name(const Facts &facts) const {
+    [[nodiscard]] Verdict check_name(const PathFacts &facts) const {
         const std::string directory(facts.path == "/" ? "/" : parent_of(facts.path));
-        Verdict of_name = object(facts, BH_WRITE, directory);
-        const Verdict of_directory = of_name.refuses() ? of_name : object(facts_of(directory), BH_WRITE);
+        Verdict of_name = check_object(facts, BH_WRITE, directory);
+        const Verdict of_directory = of_name.refuses() ? of_name : check_object(facts_of(directory), BH_WRITE);
         return of_directory.refuses() ? of_directory : of_name;
     }
 
     // Rule 5.
-    [[nodiscard]] static Verdict replacement(const Facts &facts) {
-        const bool is_protected = facts.is_protected || std::ranges::any_of(facts.says, &Say::protects);
+    [[nodiscard]] static Verdict check_protected(const PathFacts &facts) {
+        const bool is_protected = facts.is_protected || std::ranges::any_of(facts.matches, &SetMatch::is_protected);
         return is_protected ? refused(BH_PROTECTED, facts) : Verdict();
     }
 
-    // Rule 5. What lies behind such a symlink would seem to be under the pattern.
-    [[nodiscard]] static Verdict new_symlink(const Facts &facts) {
-        const bool starts_match = std::ranges::any_of(facts.says, [](const Say &say) {
-            return std::ranges::any_of(say.bearing.of_patterns,
+    // Rule 5. A symlink named like a pattern's first component would make its target seem covered by the pattern.
+    [[nodiscard]] static Verdict check_symlink(const PathFacts &facts) {
+        const bool starts_match = std::ranges::any_of(facts.matches, [](const SetMatch &match) {
+            return std::ranges::any_of(match.context.of_patterns,
                                        [](const auto &firsts) { return !firsts.second.empty(); });
         });
         return starts_match ? refused(BH_PROTECTED, facts) : Verdict();
     }
 
     // Rule 6, for a socket that the workload has not made.
-    [[nodiscard]] Verdict connection(const Facts &facts) const {
-        Verdict verdict = object(facts, BH_CONNECT);
+    [[nodiscard]] Verdict check_connect(const PathFacts &facts) const {
+        Verdict verdict = check_object(facts, BH_CONNECT);
         if (!verdict.refuses() || verdict.reason == BH_CROSS_PROJECT) {
             return verdict;
         }
         if (mode_ != Mode::enforce && subject_.sandboxes.empty()) { // a socket leads to no other project's files
             return {.standing = facts.standing};
         }
-        const auto lacking =
-            std::ranges::find_if(facts.says, [](const Say &say) { return (say.rule.rights & BH_CONNECT) == 0; });
+        const auto lacking = std::ranges::find_if(
+            facts.matches, [](const SetMatch &match) { return (match.rule.rights & BH_CONNECT) == 0; });
         verdict.reason = BH_ESCAPE;
-        verdict.remedy = remedy("escape", "connect", facts.path, "", lacking != facts.says.end() ? lacking->file : "");
-        return facts.agent_file == AgentFile::read_only ? Verdict{.standing = facts.standing} : verdict; // its socket
+        verdict.remedy =
+            remedy("escape", "connect", facts.path, "", lacking != facts.matches.end() ? lacking->file : "");
+        return facts.agent_file == AgentFile::read_only ? Verdict{.standing = facts.standing}
+                                                        : verdict; // the daemon's socket
     }
 
     // Rule 5.
-    [[nodiscard]] Verdict move(const Facts &from, const Facts &to) const {
+    [[nodiscard]] Verdict check_move(const PathFacts &from, const PathFacts &to) const {
         bool gains = from.share || from.standing.owner.has_value() != to.standing.owner.has_value();
-        for (size_t set = 0; set < std::min(from.says.size(), to.says.size()); set++) {
-            gains |= (to.says[set].rule.rights & ~from.says[set].rule.rights & every_right) != 0;
-            gains |= !question_.moves_plain_files && to.says[set].bearing != from.says[set].bearing;
+        for (size_t set = 0; set < std::min(from.matches.size(), to.matches.size()); set++) {
+            gains |= (to.matches[set].rule.rights & ~from.matches[set].rule.rights & every_right) != 0;
+            gains |= !question_.moves_plain_files && to.matches[set].context != from.matches[set].context;
         }
         return gains ? refused(BH_GAINS_RIGHTS, from) : Verdict();
     }
@@ -184,45 +190,46 @@ class Judge {
     }
 
     // Whether the names in a directory may differ in their owner or their rights.
-    [[nodiscard]] bool do_names_matter(const std::vector<Trail> &directory, const Mounts &seen,
-                                       bool checks_project) const {
+    [[nodiscard]] bool may_names_differ(const std::vector<Trail> &directory, const Mounts &own_table,
+                                        bool checks_project) const {
         const Place on_node(directory, node_.mounts, node_.owners.snapshot_names());
-        const Place in_sandbox(directory, seen, node_.owners.snapshot_names());
-        return on_node.is_fork(node_) ||
-               (checks_project && subject_.project_rules && on_node.is_fork(*subject_.project_rules)) ||
-               std::ranges::any_of(subject_.sandboxes, [&](const RuleSet &rules) { return in_sandbox.is_fork(rules); });
+        const Place in_sandbox(directory, own_table, node_.owners.snapshot_names());
+        return on_node.is_branch_point(node_) ||
+               (checks_project && subject_.project_rules && on_node.is_branch_point(*subject_.project_rules)) ||
+               std::ranges::any_of(subject_.sandboxes,
+                                   [&](const RuleSet &rules) { return in_sandbox.is_branch_point(rules); });
     }
 
-    [[nodiscard]] Say say_of(const RuleSet &rules, const Place &place, const std::string &file) const {
+    [[nodiscard]] SetMatch match_in(const RuleSet &rules, const Place &place, const std::string &file) const {
         const bool moves = moves_names(question_.action);
         return {place.with_patterns(place.nearest_rule(rules), rules), file, moves && place.is_protected(rules),
-                moves ? place.bearing_of(rules) : Bearing()};
+                moves ? place.pattern_context(rules) : PatternContext()};
     }
 
-    // A private directory takes the project's place. What it hides of the node is out of the workload's reach.
-    [[nodiscard]] std::optional<Say> private_say(const std::string &path) const {
+    // In a private directory its rule replaces the project's rules. The node's files that it covers are denied.
+    [[nodiscard]] std::optional<SetMatch> private_match(const std::string &path) const {
         const OwnMounts &own = subject_.mounts;
         const auto *directory = own.private_at(question_.is_nodes_path ? through_views(path, own.views) : path);
         if (directory == nullptr) {
             return std::nullopt;
         }
         const Rule hidden{0, directory->second.origin};
-        return Say{{directory->first, question_.is_nodes_path ? hidden : directory->second}, sandbox_file};
+        return SetMatch{{directory->first, question_.is_nodes_path ? hidden : directory->second}, sandbox_file};
     }
 
     // `to_list` is the path that a rule would have to name.
-    [[nodiscard]] Verdict object(const Facts &facts, unsigned need, const std::string &to_list) const {
-        if (facts.is_unknown || (need != 0 && std::ranges::any_of(facts.says, &Say::is_unknown))) { // rule 8
+    [[nodiscard]] Verdict check_object(const PathFacts &facts, unsigned need, const std::string &to_list) const {
+        if (facts.is_unknown || (need != 0 && std::ranges::any_of(facts.matches, &SetMatch::is_unknown))) { // rule 8
             return refused(BH_UNKNOWN_LOCATION, facts);
         }
         if (const auto &owner = facts.standing.owner; owner && owner->is_foreign_to(subject_.project)) { // rule 1
             if (!facts.share || (need & BH_CONNECT) != 0 || (need != 0 && (facts.share->rights & BH_READ) == 0)) {
-                return foreign(facts);
+                return cross_project(facts);
             }
             if ((need & ~facts.share->rights) != 0) {
                 return {bh_missing_reason(facts.share->rights, need),
                         facts.standing,
-                        {citation(facts.says.front())},
+                        {citation(facts.matches.front())},
                         beyond_share};
             }
         }
@@ -230,43 +237,43 @@ class Judge {
         if (need == 0) {
             return allowed;
         }
-        for (const Say &say : facts.says) { // rule 4
-            const bh_reason reason = say.path.empty() ? BH_UNDECLARED : bh_missing_reason(say.rule.rights, need);
+        for (const SetMatch &match : facts.matches) { // rule 4
+            const bh_reason reason = match.path.empty() ? BH_UNDECLARED : bh_missing_reason(match.rule.rights, need);
             if (reason != BH_ALLOWED) { // rules 2 and 3
-                const bool is_owners_rule = facts.share && &say == facts.says.data();
+                const bool is_owners_rule = facts.share && &match == facts.matches.data();
                 return {reason,
                         facts.standing,
-                        {citation(say)},
+                        {citation(match)},
                         is_owners_rule
-                            ? "remove the rule at " + say.rule.origin
-                            : remedy(reason_name(reason), access_of(need), to_list, say.rule.origin, say.file)};
+                            ? "remove the rule at " + match.rule.origin
+                            : remedy(reason_name(reason), access_of(need), to_list, match.rule.origin, match.file)};
             }
-            allowed.rules.push_back(citation(say));
+            allowed.rules.push_back(citation(match));
         }
-        if (leads_out(facts, need)) { // rule 6
+        if (is_escape(facts, need)) { // rule 6
             return refused(BH_ESCAPE, facts);
         }
         if (question_.type == FileType::others_terminal && (facts.standing.rights & BH_OWN_TERMINALS) != 0) {
             return {BH_UNDECLARED, facts.standing, allowed.rules,
-                    remedy("undeclared", access_of(need), to_list, "", facts.says.back().file)};
+                    remedy("undeclared", access_of(need), to_list, "", facts.matches.back().file)};
         }
         return facts.has_lost_name ? refused(BH_UNKNOWN_LOCATION, facts) : allowed; // rule 8
     }
 
-    [[nodiscard]] bool leads_out(const Facts &facts, unsigned need) const {
+    [[nodiscard]] bool is_escape(const PathFacts &facts, unsigned need) const {
         if ((need & BH_WRITE) != 0 && (facts.is_control || facts.agent_file)) {
             return true;
         }
-        const bool is_listed = std::ranges::all_of(facts.says, &Say::is_exact);
+        const bool is_listed = std::ranges::all_of(facts.matches, &SetMatch::is_exact);
         return facts.agent_file == AgentFile::secret ||
                (is_bound() && question_.type == FileType::block_device && !is_listed);
     }
 
-    [[nodiscard]] static Verdict refused(bh_reason reason, const Facts &facts) {
+    [[nodiscard]] static Verdict refused(bh_reason reason, const PathFacts &facts) {
         return {reason, facts.standing, {}, remedy(reason_name(reason), "", facts.path, "", "")};
     }
 
-    [[nodiscard]] Verdict foreign(const Facts &facts) const {
+    [[nodiscard]] Verdict cross_project(const PathFacts &facts) const {
         const Owners::Root &root = *facts.standing.owner;
         Verdict verdict = refused(BH_CROSS_PROJECT, facts);
         verdict.rules = {fmt::format("{}: {} belongs to {}", root.origin, quote(root.path),
@@ -291,37 +298,38 @@ Verdict first_refusal(std::initializer_list<Verdict> verdicts) {
     return found == verdicts.end() ? *verdicts.begin() : *found;
 }
 
-Verdict answer(const Judge &judge, const Question &question) {
-    const Facts file = judge.facts_of(question.path);
+Verdict check_question(const Checker &checker, const Question &question) {
+    const PathFacts file = checker.facts_of(question.path);
     switch (question.action) {
     case Action::inspect:
-        return judge.object(file, 0);
+        return checker.check_object(file, 0);
     case Action::read:
-        return judge.object(file, BH_READ);
+        return checker.check_object(file, BH_READ);
     case Action::write:
-        return judge.object(file, BH_WRITE);
+        return checker.check_object(file, BH_WRITE);
     case Action::execute:
-        return judge.object(file, BH_READ | BH_EXECUTE);
+        return checker.check_object(file, BH_READ | BH_EXECUTE);
     case Action::connect:
-        return judge.connection(file);
+        return checker.check_connect(file);
     case Action::create:
-        return judge.name(file);
+        return checker.check_name(file);
     case Action::symlink:
-        return first_refusal({judge.name(file), Judge::replacement(file), Judge::new_symlink(file)});
+        return first_refusal({checker.check_name(file), Checker::check_protected(file), Checker::check_symlink(file)});
     case Action::remove:
-        return first_refusal({judge.name(file), Judge::replacement(file)});
+        return first_refusal({checker.check_name(file), Checker::check_protected(file)});
     case Action::link:
     case Action::rename:
     case Action::exchange:
         break;
     }
-    const Facts target = judge.facts_of(question.new_path);
+    const PathFacts target = checker.facts_of(question.new_path);
     const bool is_link = question.action == Action::link;
-    return first_refusal({judge.object(file, 0), judge.object(target, 0), judge.way(file), judge.way(target),
-                          is_link ? judge.object(file, BH_READ) : judge.name(file), judge.name(target),
-                          is_link ? Verdict() : Judge::replacement(file), Judge::replacement(target),
-                          judge.move(file, target),
-                          question.action == Action::exchange ? judge.move(target, file) : Verdict()});
+    return first_refusal({checker.check_object(file, 0), checker.check_object(target, 0),
+                          checker.check_share_ancestor(file), checker.check_share_ancestor(target),
+                          is_link ? checker.check_object(file, BH_READ) : checker.check_name(file),
+                          checker.check_name(target), is_link ? Verdict() : Checker::check_protected(file),
+                          Checker::check_protected(target), checker.check_move(file, target),
+                          question.action == Action::exchange ? checker.check_move(target, file) : Verdict()});
 }
 
 } // namespace
@@ -342,24 +350,24 @@ int Verdict::error() const {
 
 Verdict decide(const Node &node, const Subject &subject, const Question &question) {
     if (subject.mode == Mode::ownership || (subject.mode == Mode::audit && !subject.sandboxes.empty())) {
-        if (Verdict verdict = answer({node, subject, question, subject.mode}, question); verdict.refuses()) {
+        if (Verdict verdict = check_question({node, subject, question, subject.mode}, question); verdict.refuses()) {
             return verdict;
         }
     }
-    Verdict verdict = answer({node, subject, question, Mode::enforce}, question);
+    Verdict verdict = check_question({node, subject, question, Mode::enforce}, question);
     verdict.is_enforced = subject.mode == Mode::enforce;
     return verdict;
 }
 
 bool is_uniform(const Node &node, const Subject &subject, const std::string &directory) {
     if (directory == "/" || subject.mount_table || !subject.mounts.private_directories.empty() ||
-        node.mounts.reach_into(directory)) {
+        node.mounts.has_mount_inside(directory)) {
         return false;
     }
     const Place place(node.mounts.trails_to(directory), node.mounts, node.owners.snapshot_names());
-    const auto forks = [&](const RuleSet &rules) { return place.is_fork(rules); };
-    return !place.is_fork(node) && !(subject.project_rules && forks(*subject.project_rules)) &&
-           std::ranges::none_of(subject.sandboxes, forks);
+    const auto is_branch = [&](const RuleSet &rules) { return place.is_branch_point(rules); };
+    return !place.is_branch_point(node) && !(subject.project_rules && is_branch(*subject.project_rules)) &&
+           std::ranges::none_of(subject.sandboxes, is_branch);
 }
 
 } // namespace bulkhead::policy

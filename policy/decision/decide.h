@@ -1,5 +1,5 @@
-// The one decision, with the rules as docs/policy.md numbers them. bpf/decide.h is the kernel's form of it,
-// and a test holds the two against each other.
+// The access decision, with the rules as docs/policy.md numbers them. bpf/decide.h is the kernel's version, and a
+// differential test compares the two.
 #pragma once
 
 #include "policy/decision/subject.h"
@@ -20,7 +20,7 @@ enum class Action {
     exchange,
 };
 
-// As far as rule 6 tells files apart.
+// The file types that rule 6 distinguishes.
 enum class FileType { ordinary, block_device, others_terminal };
 
 struct Question {
@@ -28,14 +28,14 @@ struct Question {
     std::string path;     // without symlinks, as the workload sees it
     std::string new_path; // for link, rename and exchange
     FileType type = FileType::ordinary;
-    bool is_nodes_path = false;     // instead, for a service that opens the file on the workload's behalf
-    bool moves_plain_files = false; // and no directory or symlink, which would take other names along
+    bool is_nodes_path = false;     // the paths are the node's: a service opens the file for the workload
+    bool moves_plain_files = false; // no directory or symlink, whose move would change other paths too
 };
 
-// What holds at a path, whatever is asked.
+// The owner and the rights of a path, whatever the action.
 struct Standing {
     std::optional<Owners::Root> owner;
-    unsigned rights = 0;    // that every rule set gives, and the restrictions of any
+    unsigned rights = 0;    // the intersection of all rule sets' rights, with any set's restrictions
     bool is_denied = false; // a `deny` holds in some set
 };
 
@@ -44,7 +44,7 @@ struct Verdict {
     Standing standing;              // of the path that is refused, or else of the question's
     std::vector<std::string> rules; // the one that refuses, or else each that allows, with its file and line
     std::string remedy;             // the change that would allow it
-    bool is_enforced = true;        // or else the project's mode lets a refused call through
+    bool is_enforced = true;        // false if the project's mode lets a refused call through
 
     [[nodiscard]] bool refuses() const { return reason != BH_ALLOWED; }
     [[nodiscard]] int error() const;
@@ -53,7 +53,7 @@ struct Verdict {
 // Every mode refuses the same calls. They differ in which refusals are enforced.
 Verdict decide(const Node &node, const Subject &subject, const Question &question);
 
-// Whether each name in a directory, given by the node's path, is sure to be as readable as the directory.
+// Whether every entry of a directory, given by the node's path, is certain to be as readable as the directory.
 bool is_uniform(const Node &node, const Subject &subject, const std::string &directory);
 
 } // namespace bulkhead::policy

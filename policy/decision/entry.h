@@ -32,7 +32,7 @@ inline constexpr std::array<std::string_view, 7> kind_keys = {"read_only", "read
 
 struct Entry {
     Kind kind;
-    std::string path; // or a pattern, as patterns.h spells it
+    std::string path; // or a pattern, in the internal form of patterns.h
     [[no_unique_address]] Origin origin;
     bool from_preset = false;
 

@@ -5,12 +5,12 @@
 
 namespace bulkhead::policy {
 
-// Stands for the file of a sandbox, which flags can add to.
+// Used in place of a file name for a sandbox's policy, which flags can add to.
 inline constexpr const char *sandbox_file = "the sandbox's policy";
 
 std::string_view reason_name(unsigned reason);
 
-// The change that would allow it. `rule` is the origin of the one that refused, and `file` is where one is missing.
+// The change that would allow the access. `rule` is the origin of the refusing rule, and `file` the policy to edit.
 std::string remedy(std::string_view reason, std::string_view access, const std::string &path, const std::string &rule,
                    const std::string &file);
 

@@ -28,7 +28,7 @@ struct Explanation {
 
 Explanation explain(const Node &node, const Subject &subject, const Inquiry &inquiry);
 
-// The same for `authorize`, to which a preset's paths are not the project's.
+// As explain(), for `authorize`, which does not count a preset's paths as the project's.
 Explanation explain_data(const Node &node, const ProjectTerms &project, const Confinement &confinement,
                          const Inquiry &inquiry);
 

@@ -8,11 +8,11 @@
 namespace bulkhead::policy {
 namespace {
 
-constexpr size_t nowhere = std::string_view::npos;
+constexpr size_t npos = std::string_view::npos;
 constexpr std::string_view capitals = "ABCDEFGHIJKLMNOPQRSTUVWXYZ_";
 
 bool has_any(std::string_view text, std::initializer_list<std::string_view> parts) {
-    return std::ranges::any_of(parts, [&](std::string_view part) { return text.find(part) != nowhere; });
+    return std::ranges::any_of(parts, [&](std::string_view part) { return text.find(part) != npos; });
 }
 
 // [id], [...slug] or [[...slug]], as web frameworks name directories.
@@ -27,7 +27,7 @@ bool is_bracketed_word(std::string_view name) {
 
 bool has_wildcard(std::string_view name) {
     const std::string syntax = masked(name);
-    return has_any(syntax, {"*", "?"}) || (syntax.find(']', syntax.find('[')) != nowhere && !is_bracketed_word(syntax));
+    return has_any(syntax, {"*", "?"}) || (syntax.find(']', syntax.find('[')) != npos && !is_bracketed_word(syntax));
 }
 
 Failure as_regular_expression(std::string_view text) {
@@ -37,13 +37,13 @@ Failure as_regular_expression(std::string_view text) {
 }
 
 Result<> check_backslashes(std::string_view text, std::string_view syntax) {
-    for (size_t at = syntax.find('\\'); at != nowhere; at = syntax.find('\\', at + 1)) {
+    for (size_t at = syntax.find('\\'); at != npos; at = syntax.find('\\', at + 1)) {
         const std::string_view rest = syntax.substr(at + 1);
         if (rest.starts_with('.')) {
             return as_regular_expression(text);
         }
-        const bool is_systemds = rest.size() > 2 && rest[0] == 'x' && rest.find_first_not_of("0123456789abcdef", 1) > 2;
-        if (!is_systemds) {
+        const bool is_hex = rest.size() > 2 && rest[0] == 'x' && rest.find_first_not_of("0123456789abcdef", 1) > 2;
+        if (!is_hex) { // systemd writes \xNN in its names
             return fail(R"({} has a backslash that escapes nothing; write / between names, and \\ for a backslash)",
                         quote(text));
         }
@@ -53,7 +53,7 @@ Result<> check_backslashes(std::string_view text, std::string_view syntax) {
 
 // $HOME and $(pwd), but not $id.tsx or Outer$Inner.class.
 Result<> check_dollars(std::string_view text, std::string_view syntax) {
-    for (size_t at = syntax.find('$'); at != nowhere; at = syntax.find('$', at + 1)) {
+    for (size_t at = syntax.find('$'); at != npos; at = syntax.find('$', at + 1)) {
         const std::string_view rest = text.substr(at + 1);
         const std::string_view name = rest.substr(0, rest.find_first_not_of(capitals));
         if (rest.starts_with('(')) {
@@ -71,7 +71,7 @@ Result<> check_dollars(std::string_view text, std::string_view syntax) {
 
 // `members` lies between the brackets.
 Result<> check_class(std::string_view members) {
-    if (members.find("[:") != nowhere || (members.starts_with(':') && members.ends_with(':'))) {
+    if (members.find("[:") != npos || (members.starts_with(':') && members.ends_with(':'))) {
         return fail("classes have no names such as [:digit:]; write ranges, as in [0-9] or [a-zA-Z]");
     }
     if (std::ranges::any_of(members, [](unsigned char byte) { return byte >= 0x80 || byte == '\\'; })) {
@@ -96,9 +96,9 @@ Result<> check_glob(std::string_view glob) {
         return fail("{} would match a name of one letter; write {} for that very name, or alternatives, as in {{a,b}}",
                     quote(glob), quote(escaped(glob)));
     }
-    for (size_t at = syntax.find('['); at != nowhere; at = syntax.find('[', at + 1)) {
+    for (size_t at = syntax.find('['); at != npos; at = syntax.find('[', at + 1)) {
         const size_t end = syntax.find(']', at + (syntax.find_first_of("!^", at) == at + 1 ? 3 : 2));
-        if (end == nowhere) {
+        if (end == npos) {
             return fail(R"({} has a [ with no ]; write classes like [a-z0-9], and \[ for a bracket)", quote(glob));
         }
         TRY(check_class(glob.substr(at + 1, end - at - 1)));
@@ -143,13 +143,13 @@ Result<> check_components(std::string_view text, size_t name, std::string_view w
                         quote(text));
         }
     }
-    if (std::ranges::any_of(split(text.substr(0, name == nowhere ? name : name - 2), '/'), has_wildcard)) {
+    if (std::ranges::any_of(split(text.substr(0, name == npos ? name : name - 2), '/'), has_wildcard)) {
         return fail(
             "{} looks like a glob, and a pattern has the form DIR/**/NAME, where DIR is a plain path; write {}{}",
             quote(written), quote(nearest_spelling(written)),
             has_any(masked(text), {"*"}) ? "" : ", or " + quote(escaped(unescaped(text))) + " for that very name");
     }
-    for (const std::string &glob : split(name == nowhere ? "" : text.substr(name), '/')) {
+    for (const std::string &glob : split(name == npos ? "" : text.substr(name), '/')) {
         TRY(check_glob(glob));
     }
     return {};
@@ -161,7 +161,7 @@ std::string nearest_spelling(std::string_view text) {
     std::vector<std::string> directory(components.begin(), wild);
     std::vector<std::string> globs;
     for (std::string glob : std::vector(wild, components.end())) {
-        for (size_t at = 0; (at = masked(glob).find("**")) != nowhere;) {
+        for (size_t at = 0; (at = masked(glob).find("**")) != npos;) {
             glob.erase(at, 1);
         }
         if (glob != "*" && glob != "." && glob != "..") { // a rule holds at any depth, and for all beneath a match

@@ -17,7 +17,7 @@ std::string private_device(const std::string &point) {
     return "private " + point;
 }
 
-// So that each comes after all that it covers. Of two on one parent, the one with the shorter point came later.
+// Orders each mount after all that it covers. Of two siblings, the one with the shorter mount point came later.
 std::vector<const os::Mount *> in_mounting_order(const std::vector<os::Mount> &table) {
     std::set<std::string_view> ids;
     for (const os::Mount &mount : table) {
@@ -29,17 +29,17 @@ std::vector<const os::Mount *> in_mounting_order(const std::vector<os::Mount> &t
         children[has_parent ? std::string_view(mount.parent) : ""].push_back(&mount);
     }
     std::vector<const os::Mount *> order;
-    std::vector<const os::Mount *> waiting; // the last is next
+    std::vector<const os::Mount *> pending_mounts; // a stack
     for (std::string_view parent;; parent = order.back()->id) {
         if (auto found = children.extract(parent)) {
             std::ranges::stable_sort(found.mapped(), {}, [](const os::Mount *mount) { return mount->point.size(); });
-            std::ranges::copy(found.mapped(), std::back_inserter(waiting));
+            std::ranges::copy(found.mapped(), std::back_inserter(pending_mounts));
         }
-        if (waiting.empty()) {
+        if (pending_mounts.empty()) {
             return order;
         }
-        order.push_back(waiting.back());
-        waiting.pop_back();
+        order.push_back(pending_mounts.back());
+        pending_mounts.pop_back();
     }
 }
 
@@ -130,7 +130,7 @@ std::vector<std::string> Mounts::points_beneath(const Trail &trail) const {
     return points;
 }
 
-bool Mounts::reach_into(std::string_view directory) const {
+bool Mounts::has_mount_inside(std::string_view directory) const {
     const auto is_inside = [](std::string_view path, std::string_view tree) {
         return path != tree && is_within(path, tree);
     };

@@ -20,11 +20,11 @@ struct Trail {
 
 inline constexpr char covered_mark = '\0'; // in an alias, after the name of a private directory that covers it
 
-// A path that spells a trail.
+// An absolute path that reaches a trail through one mount.
 struct Alias {
     std::string path;
-    std::string point;    // of the mount that it goes through. What is declared above that is on another trail
-    bool is_home = false; // the filesystem lives at that mount, and is not merely bound there
+    std::string point;    // that mount's. Rules above it belong to another trail
+    bool is_home = false; // that mount is one of os::home_mounts(), not a bind mount
 };
 
 class Mounts {
@@ -41,8 +41,8 @@ class Mounts {
     // The mount points that show something from beneath the end of the trail.
     [[nodiscard]] std::vector<std::string> points_beneath(const Trail &trail) const;
 
-    // Whether something inside the directory is a mount point, or is what a mount shows.
-    [[nodiscard]] bool reach_into(std::string_view directory) const;
+    // Whether something inside the directory is a mount point, or the source of a bind mount.
+    [[nodiscard]] bool has_mount_inside(std::string_view directory) const;
 
     // The paths that this table has for what `other` shows at `path`, as a container's does.
     [[nodiscard]] std::vector<std::string> paths_of(const Mounts &other, std::string_view path) const;

@@ -11,7 +11,7 @@ namespace bulkhead::policy {
 
 class Owners {
   public:
-    // The roots of one file share all but their lines, since a node may have a million.
+    // A root's project and origin. The roots of one file share all but the line, since a node may have a million.
     class Claim {
       public:
         [[nodiscard]] const std::string &project() const { return source_->project; }
@@ -72,7 +72,7 @@ class Owners {
     SnapshotNames snapshots_ = usual_snapshot_names();
 };
 
-// The error for a rule that points into such a root.
+// The error for a rule that points into a root that is not its project's.
 Failure points_into(const Entry &entry, const Owners::Root &root);
 
 } // namespace bulkhead::policy

@@ -142,7 +142,7 @@ unsigned left_by_patterns(const RuleSet &rules, std::string_view path, size_t di
 
 unsigned rights_with_patterns(const RuleSet &rules, std::string_view path) {
     const auto *rule = nearest(rules, path);
-    return rule != nullptr ? rule->second.rights & left_by_patterns(rules, path, names_between(rule->first, path)) : 0;
+    return rule != nullptr ? rule->second.rights & left_by_patterns(rules, path, depth_below(rule->first, path)) : 0;
 }
 
 } // namespace bulkhead::policy

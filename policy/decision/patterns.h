@@ -31,21 +31,21 @@ struct Pattern {
     static Pattern of(std::string_view path);
 
     [[nodiscard]] std::string path() const;
-    // Whether it holds for the file, which lies in its directory and `distance` names beneath its nearest rule.
-    // No match counts among the file's last `excepted` names.
+    // Whether it applies to the file, which lies in its directory and `distance` components beneath its nearest rule.
+    // Matches in the file's last `excepted` components do not count.
     [[nodiscard]] bool holds_for(std::string_view file, size_t distance, size_t excepted = 0) const;
-    // For an exception: how many of the file's last names lie at or beneath a match.
+    // For an exception: how many of the file's last components lie at or beneath a match.
     [[nodiscard]] size_t excepted_names(std::string_view file) const;
-    // Whether a directory of that name is the first component of matches, as no other would be.
+    // Whether the name matches `first`. A `first` of `*` does not count, since it tells no names apart.
     [[nodiscard]] bool starts_at(std::string_view name) const;
 };
 
-// Who wrote the patterns of a directory, since an exception lifts only its author's: the root of the project that
-// shares the directory, or empty for the rule set's own.
+// Identifies who wrote a directory's patterns, since an exception lifts only patterns of the same author. Returns the
+// root of the project that shares the directory, or empty for the rule set's own project.
 std::string_view author_of(const RuleSet &rules, std::string_view directory);
 
-// For text in which braces and backslashes are ordinary bytes. `plain` makes a normal path of the whole, or of a
-// pattern's directory.
+// Parses text in which braces and backslashes are ordinary bytes. `plain` normalises the whole path, or a pattern's
+// directory.
 Result<std::string> parse_path_or_pattern(std::string_view text, bool refuses_globs,
                                           const std::function<Result<std::string>(std::string_view)> &plain);
 
@@ -59,13 +59,13 @@ std::string written_form(Kind kind, std::string_view path);
 
 // A plain path, or a pattern's directory.
 std::string_view place_of(std::string_view path);
-// For messages and listings.
+// The form for messages and listings, with /**/ in a pattern.
 std::string spelled(std::string_view path);
 
-// Those whose directory lies above the path.
+// The patterns whose directory lies above the path.
 std::vector<const RuleSet::value_type *> patterns_above(const RuleSet &rules, std::string_view path);
 
-// The rights that patterns leave to a path that lies `distance` names beneath its nearest rule.
+// The rights that patterns leave to a path that lies `distance` components beneath its nearest rule.
 unsigned left_by_patterns(const RuleSet &rules, std::string_view path, size_t distance);
 
 // The rights of the nearest rule, less what patterns take away.

@@ -7,7 +7,7 @@
 namespace bulkhead::policy {
 namespace {
 
-// A filesystem that lives in a root is its project's, wherever else it is mounted.
+// A filesystem whose home mount is in a root belongs to that root's project, wherever else it is mounted.
 std::optional<Owners::Root> owner_on(const std::vector<Alias> &aliases, const Owners &owners) {
     for (const Alias &alias : aliases) {
         auto root = owners.root_of(owners.live_path_of(alias.path).value_or(LivePath{alias.path}).path);
@@ -28,7 +28,7 @@ template <typename T> const typename PathMap<T>::value_type *declared_on(const A
 // Where two rules name one file by different paths, it has the rights that both give.
 NearestRule rule_on(const std::vector<Alias> &aliases, const RuleSet &rules, const SnapshotNames &snapshots) {
     NearestRule best;
-    size_t least = SIZE_MAX;
+    size_t min_distance = SIZE_MAX;
     for (const Alias &alias : aliases) {
         const auto live =
             live_path(alias.path, snapshots, [&](std::string_view part) { return leads_into(rules, part); });
@@ -40,19 +40,19 @@ NearestRule rule_on(const std::vector<Alias> &aliases, const RuleSet &rules, con
         if (found == nullptr || !(is_in_snapshot || is_within(found->first, alias.point))) {
             continue;
         }
-        const size_t distance = names_between(found->first, is_in_snapshot ? live->path : alias.path);
+        const size_t distance = depth_below(found->first, is_in_snapshot ? live->path : alias.path);
         const unsigned rights = found->second.rights & (is_in_snapshot ? unsigned{BH_READ | BH_SHARED} : ~0U) &
-                                (distance == least ? best.rule.rights : ~0U);
-        if (distance < least || (distance == least && rights != best.rule.rights)) {
+                                (distance == min_distance ? best.rule.rights : ~0U);
+        if (distance < min_distance || (distance == min_distance && rights != best.rule.rights)) {
             best = {found->first, found->second, distance == 0, false, distance};
             best.rule.rights = rights;
-            least = distance;
+            min_distance = distance;
         }
     }
     return best;
 }
 
-// For each author with an exception that holds: how many of the file's last names it covers.
+// For each author with a matching exception: how many of the file's last components it covers.
 std::map<std::string_view, size_t> excepted_by_author(const PathMap<std::string> &files, const RuleSet &rules) {
     std::map<std::string_view, size_t> excepted;
     for (const auto &[path, file] : files) {
@@ -125,7 +125,7 @@ NearestRule Place::nearest_rule(const RuleSet &rules) const {
     return {};
 }
 
-// For each pattern, the file's path beneath its directory: the shortest, on the first trail that passes through that.
+// For each pattern, the file's shortest path on the first trail that passes through the pattern's directory.
 PathMap<std::string> Place::paths_under_patterns(const RuleSet &rules) const {
     PathMap<std::string> files;
     for (const auto &aliases : aliases_) {
@@ -141,7 +141,7 @@ PathMap<std::string> Place::paths_under_patterns(const RuleSet &rules) const {
                     const std::string &path =
                         is_exception(rule->second) && is_within(alias.path, directory) ? alias.path : live.path;
                     std::string &file = on_trail.try_emplace(rule->first, path).first->second;
-                    file = names_between("/", path) < names_between("/", file) ? path : file;
+                    file = depth_below("/", path) < depth_below("/", file) ? path : file;
                 }
             }
         }
@@ -166,23 +166,23 @@ NearestRule Place::with_patterns(NearestRule nearest, const RuleSet &rules) cons
     return nearest;
 }
 
-Bearing Place::bearing_of(const RuleSet &rules) const {
+PatternContext Place::pattern_context(const RuleSet &rules) const {
     const PathMap<std::string> files = paths_under_patterns(rules);
     if (excepted_by_author(files, rules).contains("")) {
         return {.is_excepted = true};
     }
-    Bearing bearing;
+    PatternContext context;
     for (const auto &[path, file] : files) {
         const Pattern pattern = Pattern::of(path);
-        auto &firsts = (is_exception(rules.at(path)) ? bearing.of_exceptions : bearing.of_patterns)[pattern.directory];
+        auto &firsts = (is_exception(rules.at(path)) ? context.of_exceptions : context.of_patterns)[pattern.directory];
         if (pattern.starts_at(name_of(file))) {
             firsts.insert(pattern.first);
         }
     }
-    return bearing;
+    return context;
 }
 
-// Looks along the trails, up to the first that decides.
+// Tests each trail in turn, up to the first that has an owner or a rule.
 template <typename Find, typename Test> bool Place::protects(Find is_decided, Test is_protected) const {
     for (size_t index = 0; index < trails_.size(); index++) {
         if (std::ranges::any_of(aliases_[index], is_protected, &Alias::path) ||
@@ -216,7 +216,7 @@ template <typename Test> bool Place::has_path(Test test) const {
                                [&](const auto &aliases) { return std::ranges::any_of(aliases, test, &Alias::path); });
 }
 
-bool Place::is_fork(const Node &node) const {
+bool Place::is_branch_point(const Node &node) const {
     return has_path([&](const std::string &path) {
         const std::string inside = child_of(path, "");
         return names_a_snapshot(path, *snapshots_) || leads_into(node.owners.roots(), inside) ||
@@ -224,7 +224,7 @@ bool Place::is_fork(const Node &node) const {
     });
 }
 
-bool Place::is_fork(const RuleSet &rules) const {
+bool Place::is_branch_point(const RuleSet &rules) const {
     return has_path([&](const std::string &path) {
         return leads_into(rules, child_of(path, "")) || !patterns_above(rules, path).empty();
     });

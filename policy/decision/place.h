@@ -12,17 +12,17 @@ struct NearestRule {
     std::string path; // of the rule; empty if the set has none
     Rule rule;
     bool is_exact = false;   // it names the file itself
-    bool is_unknown = false; // the file's live path is
-    size_t distance = 0;     // the names between it and the file
+    bool is_unknown = false; // the file's live path cannot be determined
+    size_t distance = 0;     // the components between the rule's path and the file
 };
 
-// How patterns bear on what lies beneath a name. Two names with equal bearings give their contents the same rights.
-struct Bearing {
-    bool is_excepted = false; // so none does
-    // For each of their directories above the name, the first components that it matches.
+// The patterns that apply beneath a path. Two paths with equal contexts give their contents the same rights.
+struct PatternContext {
+    bool is_excepted = false; // an exception covers the path, so no pattern applies
+    // By each pattern directory above the path: the `first` globs that the path's last component matches.
     PathMap<std::set<std::string>> of_patterns, of_exceptions;
 
-    bool operator==(const Bearing &) const = default;
+    bool operator==(const PatternContext &) const = default;
 };
 
 // A file, by all the paths that one mount table has for it.
@@ -31,22 +31,22 @@ class Place {
     Place(std::vector<Trail> trails, const Mounts &mounts, const SnapshotNames &snapshots);
 
     [[nodiscard]] std::optional<Owners::Root> owner(const Owners &owners) const;
-    // The rule of a project by which the file's owner shares it, or leads through it to a share.
+    // The rule in `rules` by which the file's owner shares the file, or lets it be traversed to reach a share.
     [[nodiscard]] std::optional<Rule> share(const Owners &owners, const RuleSet &rules) const;
     [[nodiscard]] bool has_unknown_live_path(const Owners &owners) const;
     [[nodiscard]] std::optional<AgentFile> agent_file(const PathMap<AgentFile> &files) const;
     [[nodiscard]] NearestRule nearest_rule(const RuleSet &rules) const;
-    // The strictest pattern that holds takes the rule's place, with the rights that all of them leave.
+    // The strictest matching pattern replaces the nearest rule, with the rights that all matching patterns leave.
     [[nodiscard]] NearestRule with_patterns(NearestRule nearest, const RuleSet &rules) const;
-    [[nodiscard]] Bearing bearing_of(const RuleSet &rules) const;
+    [[nodiscard]] PatternContext pattern_context(const RuleSet &rules) const;
 
-    // Rule 5: whether the file is something that must keep its name, or a directory above such.
+    // Rule 5: whether the file must keep its name, or is a directory above one that must.
     [[nodiscard]] bool is_protected(const Node &node) const;
     [[nodiscard]] bool is_protected(const RuleSet &rules) const;
 
-    // Whether something that is declared may tell the names in this directory from it.
-    [[nodiscard]] bool is_fork(const Node &node) const;
-    [[nodiscard]] bool is_fork(const RuleSet &rules) const;
+    // Whether an entry of this directory may have another owner or other rights than the directory.
+    [[nodiscard]] bool is_branch_point(const Node &node) const;
+    [[nodiscard]] bool is_branch_point(const RuleSet &rules) const;
 
   private:
     template <typename Test> bool has_path(Test test) const;

@@ -41,7 +41,7 @@ constexpr std::array rows = {
     Row{"slurm", Kind::read_only, "/run/slurm/conf"},
     Row{"slurm", Kind::socket, "/run/munge/munge.socket.2 /run/slurm/sack.socket /run/slurmctld/sack.socket"},
 
-    // Debuggers write /proc/PID/mem. sandbox/developer.cpp adds what depends on the user and the checkout.
+    // Debuggers write /proc/PID/mem. sandbox/spec/spec.cpp adds what depends on the user and the checkout.
     Row{"developer", Kind::private_tmp, "/tmp /var/tmp /dev/shm"},
     Row{"developer", Kind::read_write, "/proc"},
     Row{"developer", Kind::read_only, system_wide},

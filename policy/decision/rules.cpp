@@ -47,7 +47,7 @@ std::optional<Rule> listed_rule(const Group &group) {
     return rule;
 }
 
-// A preset never takes away what the file grants around it.
+// A preset never takes away what the policy's own rules grant above its path.
 std::optional<Rule> preset_rule(const Group &group, unsigned listed_rights) {
     std::optional<Rule> rule;
     for (const Entry *entry : group) {
@@ -70,7 +70,7 @@ void add_pattern(const Entry &entry, RuleSet &rules) {
     const auto add = [&](const std::string &path, bool is_implied) {
         const Rule fresh{BH_RIGHTS | BH_EXCEPTION, entry.origin.text(), true, is_implied};
         Rule &rule = rules.try_emplace(path, fresh).first->second;
-        if (entry.kind != Kind::except) { // where symlinks bring both to one place, the restriction holds
+        if (entry.kind != Kind::except) { // if symlinks make it coincide with an exception, the restriction wins
             rule = is_exception(rule) ? fresh : rule;
             rule.rights &= rights_left_by(entry.kind);
             rule.rights |= entry.from_preset && rule.rights != 0 ? BH_DESPITE_EXCEPTIONS : 0;
@@ -86,8 +86,8 @@ void add_pattern(const Entry &entry, RuleSet &rules) {
     }
 }
 
-void apply_modifier(const Entry &entry, unsigned around, std::optional<Rule> &rule) {
-    const unsigned rights = rule ? rule->rights : around;
+void apply_modifier(const Entry &entry, unsigned inherited, std::optional<Rule> &rule) {
+    const unsigned rights = rule ? rule->rights : inherited;
     if (entry.kind == Kind::no_execute || entry.kind == Kind::no_write) {
         if (const unsigned left = rights & (rights_left_by(entry.kind) | BH_SHARED); left != rights) {
             rule = Rule{.rights = left, .origin = entry.origin.text(), .from_preset = entry.from_preset};
@@ -119,17 +119,17 @@ RuleSet compile_rules(const Entries &entries) {
             rule = preset_rule(group, nearest_listed != nullptr ? nearest_listed->second.rights : 0);
             if (rule && has_patterns) { // a preset yields to a pattern, as it does to a path
                 rule->rights &= left_by_patterns(
-                    rules, path, nearest_listed != nullptr ? names_between(nearest_listed->first, path) : SIZE_MAX);
+                    rules, path, nearest_listed != nullptr ? depth_below(nearest_listed->first, path) : SIZE_MAX);
             }
         }
-        const unsigned around = has_patterns ? rights_with_patterns(rules, path) : rights_at(rules, path);
+        const unsigned inherited = has_patterns ? rights_with_patterns(rules, path) : rights_at(rules, path);
         for (const Entry *entry : group) {
             if (!entry->from_preset || !is_denied) {
-                apply_modifier(*entry, around, rule);
+                apply_modifier(*entry, inherited, rule);
             }
         }
         if (rule) {
-            rule->is_protected = ((rule->rights ^ around) & (rule->from_preset ? read_write_rights : ~0U)) != 0;
+            rule->is_protected = ((rule->rights ^ inherited) & (rule->from_preset ? read_write_rights : ~0U)) != 0;
             rules.emplace(path, std::move(*rule));
         }
     }

@@ -24,7 +24,7 @@ bool names_a_snapshot(std::string_view path, const SnapshotNames &names) {
     return false;
 }
 
-std::optional<LivePath> live_path(const std::string &path, const SnapshotNames &names, const Leads &leads) {
+std::optional<LivePath> live_path(const std::string &path, const SnapshotNames &names, const IsDeclared &is_declared) {
     if (!names_a_snapshot(path, names)) {
         return LivePath{path};
     }
@@ -33,7 +33,7 @@ std::optional<LivePath> live_path(const std::string &path, const SnapshotNames &
     for (size_t index = 0; index < parts.size();) {
         const auto snapshot = names.find(parts[index]);
         std::string next = child_of(live.path, parts[index]);
-        if (snapshot == names.end() || !leads(child_of(live.path, "")) || leads(next) ||
+        if (snapshot == names.end() || !is_declared(child_of(live.path, "")) || is_declared(next) ||
             (snapshot->second == 0 && index + 1 == parts.size())) {
             live.path = std::move(next);
             index++;

@@ -8,8 +8,8 @@
 
 namespace bulkhead::policy {
 
-// By the name of a snapshot directory: how many names, with that one, a snapshot adds to the live path. 0 where the
-// live path cannot be known.
+// By the name of a snapshot directory: how many components, that one included, a snapshot adds to the live path. 0
+// where the live path cannot be known.
 using SnapshotNames = std::map<std::string, unsigned, std::less<>>;
 
 const SnapshotNames &usual_snapshot_names();
@@ -23,7 +23,7 @@ struct LivePath {
 };
 
 // Whether something is declared at or beneath the path or, if that ends in a slash, beneath it.
-using Leads = std::function<bool(std::string_view)>;
+using IsDeclared = std::function<bool(std::string_view)>;
 
 template <typename T> bool leads_into(const PathMap<T> &declared, std::string_view path) {
     const std::string prefix = path.ends_with('/') ? std::string(path) : child_of(path, "");
@@ -31,8 +31,8 @@ template <typename T> bool leads_into(const PathMap<T> &declared, std::string_vi
     return (next != declared.end() && next->first.starts_with(prefix)) || (path != "/" && declared.contains(path));
 }
 
-// A snapshot directory counts only where something is declared beside it, and nothing in it. Elsewhere the same rule
-// holds for both paths. None if the live path cannot be known.
-std::optional<LivePath> live_path(const std::string &path, const SnapshotNames &names, const Leads &leads);
+// A snapshot directory counts only if something is declared beneath its parent, and nothing inside it. Otherwise both
+// paths have the same rule anyway. None if the live path cannot be known.
+std::optional<LivePath> live_path(const std::string &path, const SnapshotNames &names, const IsDeclared &is_declared);
 
 } // namespace bulkhead::policy

@@ -3,8 +3,8 @@
 namespace bulkhead::policy {
 namespace {
 
-std::string moved(const std::string &path, const std::vector<View> &views, std::string View::*from,
-                  std::string View::*to) {
+std::string map_path(const std::string &path, const std::vector<View> &views, std::string View::*from,
+                     std::string View::*to) {
     const View *found = nullptr;
     for (const View &view : views) {
         if (is_within(path, view.*from) && (found == nullptr || (view.*from).size() > (found->*from).size())) {
@@ -42,11 +42,11 @@ std::string mode_name(Mode mode) {
 }
 
 std::string behind_views(const std::string &path, const std::vector<View> &views) {
-    return moved(path, views, &View::target, &View::source);
+    return map_path(path, views, &View::target, &View::source);
 }
 
 std::string through_views(const std::string &path, const std::vector<View> &views) {
-    return moved(path, views, &View::source, &View::target);
+    return map_path(path, views, &View::source, &View::target);
 }
 
 const RuleSet::value_type *OwnMounts::private_at(std::string_view path) const {

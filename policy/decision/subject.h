@@ -1,4 +1,4 @@
-// A subject is all that decides for one workload. A node is what holds for every workload of a machine.
+// The inputs of the decision: a Subject has one workload's rules and mounts, a Node what all workloads share.
 #pragma once
 
 #include "policy/decision/mounts.h"
@@ -26,7 +26,7 @@ std::string through_views(const std::string &path, const std::vector<View> &view
 struct OwnMounts {
     std::vector<View> views;
     RuleSet private_directories;
-    std::set<std::string> kept; // paths in those that show the node's files again
+    std::set<std::string> kept; // paths in private directories that show the node's files again
 
     // The private directory whose tmpfs holds the path, or null.
     [[nodiscard]] const RuleSet::value_type *private_at(std::string_view path) const;
@@ -41,11 +41,11 @@ struct ProjectTerms {
     std::optional<Entries> entries; // by the node's paths, without symlinks. None where only rule 1 holds
     std::string file;               // for remedies
 
-    // Its data alone, without what any program needs.
+    // Only the project's own paths, without the presets' system paths.
     [[nodiscard]] ProjectTerms without_presets() const;
 };
 
-// What one workload has beside that.
+// What one workload has in addition to its project's terms.
 struct Confinement {
     RuleSet grants; // a job's, by the node's paths
     OwnMounts mounts;
@@ -65,8 +65,8 @@ struct Subject {
 Subject make_subject(const ProjectTerms &project, Confinement confinement, const Mounts &node);
 
 enum class AgentFile {
-    read_only, // its configuration and its socket
-    secret,    // its state, which names every project's paths
+    read_only, // the daemon's configuration and socket
+    secret,    // the daemon's state, which names every project's paths
 };
 
 // NOLINTNEXTLINE(bugprone-forward-declaration-namespace): yaml-cpp declares a Node of its own

@@ -1,4 +1,4 @@
-// Between the text of a rule, as a user writes it, and its entries.
+// Converts between the text of a rule, as a user writes it, and its entries.
 #include "base/text.h"
 #include "policy/decision/braces.h"
 #include "policy/decision/misspellings.h"
@@ -12,7 +12,7 @@ namespace {
 
 using MakePlain = std::function<Result<std::string>(std::string_view)>;
 
-// A grant that is misspelled only grants less, so its text is a plain name. But read_only restricts as well.
+// A misspelled grant only grants less, so a grant's text is taken literally. But read_only can also restrict.
 bool has_syntax(Kind kind, std::string_view text) {
     if (kind == Kind::read_only) {
         return text.find('*') != std::string_view::npos ||
@@ -33,7 +33,7 @@ std::string with_classes_for_escapes(std::string_view name) {
     return glob;
 }
 
-// `text` has no braces left. Advice is about `written`, which may have.
+// `text` is one expansion of the braces in `written`, to which the advice in errors refers.
 Result<std::string> parse_alternative(std::string_view text, std::string_view written, const MakePlain &plain) {
     const std::string syntax = masked(text);
     const size_t stars = fmt::format("/{}/", syntax).find("/**/");

@@ -33,7 +33,7 @@ bool have_a_selector_in_common(const Selectors &one, const Selectors &other) {
            std::ranges::find_first_of(one.slurm_accounts, other.slurm_accounts) != one.slurm_accounts.end();
 }
 
-// A symlink yields to a project with its name or its workloads, or it would make the whole folder invalid.
+// A symlink is skipped if another project has its name or one of its selectors, or the whole folder would be invalid.
 Result<> add_linked_instances(Config &config, const std::string &file, const Document &document) {
     const std::string &directory = config.templates.at(file).directory;
     const Instances &instances = config.discovered.at(directory);
@@ -93,7 +93,7 @@ Result<> check_selectors(const Config &config) {
     return {};
 }
 
-// No error, or a project could not be deleted while another shares with it.
+// Only a warning: otherwise a project could not be deleted while another shares with it.
 void warn_of_unknown_readers(Config &config, const Config &others) {
     for (const auto &[name, project] : config.projects) {
         for (const Share &share : project.shares) {
@@ -137,8 +137,8 @@ Result<> Config::add(Project project) {
     if (projects.size() == BH_MAX_PROJECTS) {
         return fail("{}: there are more than {} projects", project.origin, int{BH_MAX_PROJECTS});
     }
-    if (!project.odd_file.empty() && !is_instance(project)) {
-        odd_files[project.odd_file] = project.name;
+    if (!project.custom_file.empty() && !is_instance(project)) {
+        custom_files[project.custom_file] = project.name;
     }
     for (std::string &key : match_keys_of(project.match)) {
         match_keys.emplace(std::move(key), project.name);
@@ -149,7 +149,7 @@ Result<> Config::add(Project project) {
 
 void Config::remove(const std::string &name) {
     if (const auto project = projects.extract(name)) {
-        odd_files.erase(project.mapped().odd_file);
+        custom_files.erase(project.mapped().custom_file);
         for (const std::string &key : match_keys_of(project.mapped().match)) {
             match_keys.erase({key, name});
         }
@@ -158,14 +158,15 @@ void Config::remove(const std::string &name) {
 
 std::string Config::file_of(const std::string &project) const {
     const auto found = projects.find(project);
-    return found == projects.end() || found->second.odd_file.empty() ? usual_file_of(project) : found->second.odd_file;
+    return found == projects.end() || found->second.custom_file.empty() ? usual_file_of(project)
+                                                                        : found->second.custom_file;
 }
 
 const Project *Config::project_in(const std::string &file) const {
-    const auto odd = odd_files.find(file);
+    const auto odd = custom_files.find(file);
     const std::string_view name = name_of(file);
     const auto found =
-        projects.find(odd != odd_files.end() ? std::string_view(odd->second) : name.substr(0, name.rfind('.')));
+        projects.find(odd != custom_files.end() ? std::string_view(odd->second) : name.substr(0, name.rfind('.')));
     return found != projects.end() && file_of(found->first) == file && !is_instance(found->second) ? &found->second
                                                                                                    : nullptr;
 }
@@ -187,12 +188,12 @@ Result<> add_file(Config &config, const Document &document, const std::string &n
         return {};
     }
     Project project = TRY(parse_project(document));
-    project.odd_file = name == usual_file_of(project.name) ? "" : name;
+    project.custom_file = name == usual_file_of(project.name) ? "" : name;
     project.digest = digest_of_file(name, text);
     return config.add(std::move(project));
 }
 
-// A project with a file of its own overrides it.
+// A project with a file of its own overrides the template's instance.
 Result<> add_instance(Config &config, const Document &document, const std::string &file, const std::string &instance) {
     if (const auto found = config.projects.find(instance);
         found != config.projects.end() && !config.is_instance(found->second)) {
@@ -204,7 +205,7 @@ Result<> add_instance(Config &config, const Document &document, const std::strin
         return {};
     }
     Project project = TRY(parse_project(document, instance));
-    project.odd_file = file;
+    project.custom_file = file;
     return config.add(std::move(project));
 }
 

@@ -15,7 +15,7 @@ struct ConfigFiles {
     std::map<std::string, std::string> texts; // by name: agent.yaml, projects/p.yaml
     std::vector<std::string> warnings;
     bool has_projects_directory = false;
-    std::optional<std::vector<std::string>> only_instances; // that count, where it has only some of the folder's files
+    std::optional<std::vector<std::string>> only_instances; // to include, if `texts` is a subset of the folder
 
     bool operator==(const ConfigFiles &) const = default;
     [[nodiscard]] std::string path_of(const std::string &name) const;
@@ -23,7 +23,7 @@ struct ConfigFiles {
 
 std::string usual_file_of(std::string_view project); // projects/NAME.yaml
 
-// A folder's is the sum of its files', so that a change of one file costs only that file.
+// A folder's digest is the sum of its files' digests, so a change rehashes only the changed file.
 size_t digest_of_file(const std::string &name, const std::string &text);
 
 // What a template's directory holds.
@@ -51,31 +51,31 @@ struct Config {
     std::vector<std::string> flaws; // see Site
     Discovered discovered;
     std::map<std::string, Template> templates; // by the file's name
-    std::map<std::string, HiddenRoots> hidden; // the same
+    std::map<std::string, HiddenRoots> hidden; // by the file's name
     PathMap<bool> links; // the symlinks in the templates' directories, and whether each is trusted
     // These two are indexes, which add() and remove() keep.
-    std::map<std::string, std::string> odd_files;             // to the project, where it has that file to itself
-    std::set<std::pair<std::string, std::string>> match_keys; // with the project; see membership.h
+    std::map<std::string, std::string> custom_files;          // from a custom_file to its project, except for templates
+    std::set<std::pair<std::string, std::string>> match_keys; // each key of membership.h, with its project
 
     Result<const Project *> find(std::string_view name) const;
     Result<> add(Project project);
     void remove(const std::string &name);
 
-    [[nodiscard]] std::string file_of(const std::string &project) const;    // or the one that it would get
+    [[nodiscard]] std::string file_of(const std::string &project) const;    // for a new project, the usual name
     [[nodiscard]] const Project *project_in(const std::string &file) const; // null for a template, or if there is none
-    [[nodiscard]] bool is_instance(const Project &project) const { return templates.contains(project.odd_file); }
+    [[nodiscard]] bool is_instance(const Project &project) const { return templates.contains(project.custom_file); }
     [[nodiscard]] bool has_link_named(const std::string &project) const;
-    [[nodiscard]] std::string hidden_file_at(const Origin &origin) const; // empty if that is in none of `hidden`
+    [[nodiscard]] std::string hidden_file_at(const Origin &origin) const; // empty unless the origin is in `hidden`
 };
 
 using ListInstances = std::function<Instances(const std::string &directory)>;
 
 Result<Config> parse_config(const ConfigFiles &files, const ListInstances &list);
 
-// The steps of that, for change.h. `name` is the file's.
+// The steps of parse_config(), which a delta uses too. `name` is the file's.
 Result<> add_file(Config &config, const Document &document, const std::string &name, const std::string &text);
 Result<> add_instance(Config &config, const Document &document, const std::string &file, const std::string &instance);
-// Against each other. `others` has the projects that are left out of `config`.
+// Checks the projects against each other. `others` has the projects that are left out of `config`.
 Result<> check_projects(Config &config, const Config &others = {});
 
 // Who owns what, by the paths as they are written.

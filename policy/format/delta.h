@@ -8,12 +8,12 @@ namespace bulkhead::policy {
 struct FileDelta {
     ConfigFiles written;
     std::vector<std::string> removed;
-    Discovered listed;    // the directories of templates that have other children now
+    Discovered listed;    // the templates' directories whose children have changed
     bool is_full = false; // `written` is the whole folder
 };
 
 struct ConfigDelta {
-    Config before, after; // the touched projects, each time with the settings and the templates of the whole
+    Config before, after; // the touched projects, with the whole folder's settings and templates
     bool is_full = false; // `after` is the whole configuration, and `before` is empty
 
     static ConfigDelta of_all(Config whole) { return {{}, std::move(whole), true}; }

@@ -13,7 +13,7 @@ namespace bulkhead::policy {
 
 class Field {
   public:
-    // `variables` expand in every text. All three must outlive the field.
+    // `variables` expand in every text. Both arguments must outlive the field.
     Field(const Document &document, const Variables &variables);
 
     // Whether the key is there with a value. An absent map or list reads as an empty one.
@@ -30,7 +30,7 @@ class Field {
     Result<std::string> path() const;
     // Paths or, where the text has /**/, patterns. What a variable stands for is never a pattern or a glob.
     Result<Entries> entries(Kind kind) const;
-    // The same where braces and backslashes are ordinary bytes, and any spelling passes.
+    // As entries(), but braces and backslashes are ordinary bytes, and misspellings are not checked.
     Result<Entry> literal_entry(Kind kind) const;
     Result<std::string> choice(const std::vector<std::string> &choices) const;
     Result<bool> flag(bool fallback) const;

@@ -15,7 +15,7 @@ bool lists_hidden_roots(const Document &document);
 Result<Entries> parse_hidden_roots(const Document &document);
 std::string hidden_roots_text(const std::vector<std::string> &paths);
 
-// Where the commands list the roots that this project has lost.
+// The file in which the `project` commands list the roots that were removed from this project.
 std::string usual_hidden_file_of(std::string_view project);
 
 } // namespace bulkhead::policy

@@ -10,24 +10,24 @@ namespace {
 
 using Type = YamlNode::Type;
 
-// How far the keys lead in a text, and where in it each node lies.
-struct Spot {
+// The deepest node that a list of keys reaches in a YAML text, and the offsets of nodes in that text.
+struct Cursor {
     std::string_view text;
     Document document;
     const YamlNode *key = nullptr;   // the last that was found
     const YamlNode *value = nullptr; // that key's, or the whole document
     size_t found = 0;
 
-    static Result<Spot> find(const std::string &text, const Keys &keys) {
+    static Result<Cursor> find(const std::string &text, const Keys &keys) {
         if (!is_utf8(text) || text.find('\0') != std::string::npos) {
             return fail("it is not saved as UTF-8");
         }
-        Spot spot{text, TRY(parse_yaml(text, "the file"))};
-        spot.value = spot.document.root.get();
-        while (spot.found < keys.size() && spot.enter(keys[spot.found])) {
-            spot.found++;
+        Cursor pos{text, TRY(parse_yaml(text, "the file"))};
+        pos.value = pos.document.root.get();
+        while (pos.found < keys.size() && pos.enter(keys[pos.found])) {
+            pos.found++;
         }
-        return spot;
+        return pos;
     }
 
     bool enter(std::string_view name) {
@@ -86,7 +86,7 @@ struct Spot {
                                     : std::string(text.substr(first, text.substr(first).starts_with("\r\n") ? 2 : 1));
     }
     // What precedes the node on its line.
-    [[nodiscard]] std::string lead(const YamlNode &node) const {
+    [[nodiscard]] std::string prefix(const YamlNode &node) const {
         return std::string(text.substr(line_start(node), start(node) - line_start(node)));
     }
 };
@@ -97,18 +97,18 @@ std::string like_json(std::string_view item) {
 }
 
 // `value` follows the colon.
-std::string with_key(const Spot &spot, std::string_view key, const std::string &value) {
-    std::string text(spot.text);
-    const YamlNode &map = *spot.value;
-    if (spot.is_bracketed(map)) {
-        return text.insert(spot.start(map) + 1, fmt::format("{:?}:{}{}", key, value, map.children.empty() ? "" : ", "));
+std::string with_key(const Cursor &pos, std::string_view key, const std::string &value) {
+    std::string text(pos.text);
+    const YamlNode &map = *pos.value;
+    if (pos.is_bracketed(map)) {
+        return text.insert(pos.start(map) + 1, fmt::format("{:?}:{}{}", key, value, map.children.empty() ? "" : ", "));
     }
-    if (spot.key == nullptr) {
-        return fmt::format("{0}{1}{2}:{3}{4}", text, text.ends_with(spot.newline().back()) ? "" : spot.newline(), key,
-                           value, spot.newline());
+    if (pos.key == nullptr) {
+        return fmt::format("{0}{1}{2}:{3}{4}", text, text.ends_with(pos.newline().back()) ? "" : pos.newline(), key,
+                           value, pos.newline());
     }
-    return text.insert(spot.line_end(spot.end(map)),
-                       fmt::format("{}{}{}:{}", spot.newline(), spot.lead(*map.children.front()), key, value));
+    return text.insert(pos.line_end(pos.end(map)),
+                       fmt::format("{}{}{}:{}", pos.newline(), pos.prefix(*map.children.front()), key, value));
 }
 
 // The list alone, or inside a map for each of the keys from `first` on.
@@ -123,56 +123,56 @@ std::string new_list(const Keys &keys, size_t first, std::string_view item) {
 } // namespace
 
 Result<std::string> with_item(std::string text, const Keys &keys, std::string_view item) {
-    const Spot spot = TRY(Spot::find(text, keys));
-    const YamlNode &value = *spot.value;
+    const Cursor pos = TRY(Cursor::find(text, keys));
+    const YamlNode &value = *pos.value;
     if (value.type == Type::null) {
-        const size_t colon = text.find(':', spot.end(*spot.key)) + 1;
+        const size_t colon = text.find(':', pos.end(*pos.key)) + 1;
         const size_t word = text.find_first_not_of(' ', colon);
         const bool is_written = word < text.size() && text.compare(word, 4, "null") == 0;
-        return text.replace(colon, is_written ? word + 4 - colon : 0, " " + new_list(keys, spot.found, item));
+        return text.replace(colon, is_written ? word + 4 - colon : 0, " " + new_list(keys, pos.found, item));
     }
-    if (value.type != (spot.found < keys.size() ? Type::map : Type::list)) {
+    if (value.type != (pos.found < keys.size() ? Type::map : Type::list)) {
         return fail("{} has the wrong kind of value", keys.back());
     }
-    if (spot.found < keys.size()) {
-        const bool is_block = spot.found == 0 && keys.size() == 1 && !spot.is_bracketed(value);
-        return with_key(spot, keys[spot.found],
+    if (pos.found < keys.size()) {
+        const bool is_block = pos.found == 0 && keys.size() == 1 && !pos.is_bracketed(value);
+        return with_key(pos, keys[pos.found],
                         is_block
-                            ? fmt::format("{}  - {}", spot.newline(), item)
-                            : " " + new_list(keys, spot.found + 1, spot.is_bracketed(value) ? like_json(item) : item));
+                            ? fmt::format("{}  - {}", pos.newline(), item)
+                            : " " + new_list(keys, pos.found + 1, pos.is_bracketed(value) ? like_json(item) : item));
     }
     if (value.children.empty()) {
-        return text.insert(spot.start(value) + 1, spot.text[spot.start(*spot.key)] == '"' ? like_json(item) : item);
+        return text.insert(pos.start(value) + 1, pos.text[pos.start(*pos.key)] == '"' ? like_json(item) : item);
     }
     const YamlNode &last = *value.children.back();
-    if (spot.is_bracketed(value)) {
-        return text.insert(spot.end(last), fmt::format(", {}", text[spot.start(last)] == '"' ? like_json(item) : item));
+    if (pos.is_bracketed(value)) {
+        return text.insert(pos.end(last), fmt::format(", {}", text[pos.start(last)] == '"' ? like_json(item) : item));
     }
-    return text.insert(spot.line_end(spot.end(last)), fmt::format("{}{}{}", spot.newline(), spot.lead(last), item));
+    return text.insert(pos.line_end(pos.end(last)), fmt::format("{}{}{}", pos.newline(), pos.prefix(last), item));
 }
 
 Result<std::string> without_item(std::string text, const Keys &keys, size_t index) {
-    const Spot spot = TRY(Spot::find(text, keys));
-    const auto &items = spot.value->children;
+    const Cursor pos = TRY(Cursor::find(text, keys));
+    const auto &items = pos.value->children;
     const YamlNode &item = *items.at(index);
-    size_t from = spot.line_start(item);
-    size_t to = spot.line_end(spot.end(item)) + spot.newline().size();
-    if (spot.is_bracketed(*spot.value)) {
+    size_t from = pos.line_start(item);
+    size_t to = pos.line_end(pos.end(item)) + pos.newline().size();
+    if (pos.is_bracketed(*pos.value)) {
         const bool is_last = index + 1 == items.size();
-        from = is_last && index > 0 ? spot.end(*items[index - 1]) : spot.start(item);
-        to = is_last ? spot.end(item) : spot.start(*items[index + 1]);
+        from = is_last && index > 0 ? pos.end(*items[index - 1]) : pos.start(item);
+        to = is_last ? pos.end(item) : pos.start(*items[index + 1]);
     }
     return text.erase(from, to - from);
 }
 
 Result<std::string> with_pair(std::string text, std::string_view old_key, std::string_view key,
                               std::string_view value) {
-    const Spot spot = TRY(Spot::find(text, {old_key}));
-    if (spot.key == nullptr) {
-        return with_key(spot, key, fmt::format(" {}", value));
+    const Cursor pos = TRY(Cursor::find(text, {old_key}));
+    if (pos.key == nullptr) {
+        return with_key(pos, key, fmt::format(" {}", value));
     }
-    const size_t from = spot.start(*spot.key);
-    return text.replace(from, spot.end(*spot.value) - from,
+    const size_t from = pos.start(*pos.key);
+    return text.replace(from, pos.end(*pos.value) - from,
                         text[from] == '"' ? fmt::format("{:?}: {}", key, value) : fmt::format("{}: {}", key, value));
 }
 

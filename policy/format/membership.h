@@ -8,7 +8,7 @@
 namespace bulkhead::policy {
 
 struct Matcher {
-    std::string key; // that all selectors have which pass the test
+    std::string key; // its key in Config::match_keys; each selector that passes `test` has it
     std::function<bool(const Selectors &)> test;
 
     bool operator()(const Selectors &selectors) const { return test(selectors); }

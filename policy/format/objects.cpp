@@ -35,11 +35,11 @@ void mark_contested_prefixes(Config &config) {
             claims.emplace(normal_prefix(prefix).value(), &project);
         }
     }
-    // Of the claims around the one at hand, the outermost first. Equal ones are one, so that none is met too often.
-    std::vector<std::pair<std::string_view, Project *>> around;
+    // The claims that enclose the current one, the outermost first. Equal prefixes are kept once, to bound the work.
+    std::vector<std::pair<std::string_view, Project *>> enclosing;
     for (const auto &[prefix, project] : claims) {
-        std::erase_if(around, [&, &prefix = prefix](const auto &outer) { return !prefix.starts_with(outer.first); });
-        for (const auto &[outer, rival] : around) {
+        std::erase_if(enclosing, [&, &prefix = prefix](const auto &outer) { return !prefix.starts_with(outer.first); });
+        for (const auto &[outer, rival] : enclosing) {
             if (rival != project) {
                 project->contested_prefixes.push_back(prefix);
                 rival->contested_prefixes.push_back(prefix);
@@ -48,8 +48,8 @@ void mark_contested_prefixes(Config &config) {
                                 project->origin, quote(prefix), project->name, quote(outer), rival->name));
             }
         }
-        if (around.empty() || around.back().first != prefix) {
-            around.emplace_back(prefix, project);
+        if (enclosing.empty() || enclosing.back().first != prefix) {
+            enclosing.emplace_back(prefix, project);
         }
     }
 }

@@ -7,7 +7,7 @@ namespace bulkhead::policy {
 
 inline constexpr std::string_view object_scheme = "s3://";
 
-// As in s3://bucket/prefix/, with the last slash: p1 must not take in p10.
+// Normalises to s3://bucket/prefix/. The final slash keeps p1 from matching p10.
 Result<std::string> normal_prefix(std::string_view prefix);
 
 // `url` is s3://bucket/key, or the prefix of a listing. A key with a `.` or `..` segment is no

@@ -98,7 +98,7 @@ Result<Share> parse_share(const Field &item, const Project &project) {
     return share;
 }
 
-// They hold only in a job, so none may narrow: the project's other workloads would go without it.
+// Entries with a job's variables apply only in jobs, so none may restrict: other workloads would escape it.
 Result<> take_job_entries(Project &project) {
     const auto is_for_jobs = [](const Entry &entry) {
         return std::ranges::any_of(job_variables, [&](const char *name) {

@@ -31,8 +31,8 @@ struct Share {
 struct Project {
     std::string name;
     std::string origin;
-    std::string odd_file; // of a config folder, unless that is projects/NAME.yaml. An instance has its template's
-    size_t digest = 0;    // of a file that is its own
+    std::string custom_file; // empty for projects/NAME.yaml. An instance has its template's file
+    size_t digest = 0;       // of its file; 0 for an instance
     Entries roots;
     std::vector<std::string> users, groups;
     Selectors match;

@@ -76,11 +76,11 @@ Terms terms_of(const Project &project) {
 }
 
 std::vector<std::string> find_removals(const Config &before, const Config &after) {
-    std::vector<std::string> losses;
+    std::vector<std::string> removals;
     const auto compare = [&](const Terms &had, const Terms &has, const std::string &holder) {
         for (const auto &term : had) {
             if (!has.contains(term)) {
-                losses.push_back(fmt::format("{} {} of {}", term.first, quote(term.second), holder));
+                removals.push_back(fmt::format("{} {} of {}", term.first, quote(term.second), holder));
             }
         }
     };
@@ -90,8 +90,8 @@ std::vector<std::string> find_removals(const Config &before, const Config &after
     }
     compare(hidden_roots_of(before), hidden_roots_of(after), "the hidden ones");
     compare(terms_of(before.settings), terms_of(after.settings), "agent.yaml");
-    std::ranges::stable_partition(losses, [](const std::string &loss) { return loss.starts_with("the root "); });
-    return losses;
+    std::ranges::stable_partition(removals, [](const std::string &text) { return text.starts_with("the root "); });
+    return removals;
 }
 
 } // namespace bulkhead::policy

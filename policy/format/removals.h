@@ -1,4 +1,4 @@
-// What one configuration lacks of another. Half of a file can be valid, and that is how it differs from the whole.
+// Finds what a new configuration removes from the old one. A half-written file can be valid, and shows only by that.
 #pragma once
 
 #include "policy/format/config.h"

@@ -127,17 +127,17 @@ Entries Filesystem::with_presets() const {
         std::ranges::move(preset_entries(name), std::back_inserter(all));
     }
     // A preset's private directory would hide what another rule shows there, or show what it denies.
-    std::set<std::string> spoken_for;
+    std::set<std::string> overridden;
     for (const Entry &own : all) {
         if (own.from_preset && own.kind == Kind::private_tmp && std::ranges::any_of(all, [&](const Entry &other) {
                 return other.kind == Kind::deny ? is_within(own.path, other.path)
                                                 : other.path == own.path && other.kind <= Kind::read_write;
             })) {
-            spoken_for.insert(own.path);
+            overridden.insert(own.path);
         }
     }
     std::erase_if(all, [&](const Entry &entry) {
-        return entry.from_preset && entry.kind == Kind::private_tmp && spoken_for.contains(entry.path);
+        return entry.from_preset && entry.kind == Kind::private_tmp && overridden.contains(entry.path);
     });
     return all;
 }

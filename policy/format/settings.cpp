@@ -46,10 +46,10 @@ Result<uint64_t> parse_percent(std::string_view text) {
 
 // Like ~snapshot, or .snapshots/*/snapshot where more than one name follows.
 Result<> add_snapshot_name(const Field &item, SnapshotNames &names) {
-    constexpr size_t most_names = 8;
+    constexpr size_t max_components = 8;
     const std::string text = TRY(item.text());
     const std::vector<std::string> parts = split(text, '/');
-    if (text.starts_with('/') || parts.size() > most_names || parts[0].size() >= BH_CHUNK ||
+    if (text.starts_with('/') || parts.size() > max_components || parts[0].size() >= BH_CHUNK ||
         parts[0].find('*') != std::string::npos || parts[0].find_first_not_of('.') == std::string::npos) {
         return item.error(fmt::format(
             "{} is not like ~snapshot or .snapshots/*/snapshot: a directory's name of under {} bytes, and then the "

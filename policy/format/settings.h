@@ -12,7 +12,7 @@ struct Retention {
     uint64_t max_size = uint64_t{256} << 20;
 };
 
-// What one user may hold of all that a node shares. docs/agent.md explains each.
+// Per-user limits on the resources of a node. docs/agent.md explains each.
 struct Quotas {
     uint64_t sandboxes = 1024;
     uint64_t components = 65536;

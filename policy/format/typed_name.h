@@ -5,7 +5,7 @@
 
 namespace bulkhead::policy {
 
-// The end of a message, which names the nearest project. So it is only for those who can read the folder.
+// A "did you mean" suffix. It reveals a project's name, so show it only to users who can read the config folder.
 std::string project_hint(const Config &config, std::string_view name);
 
 // As Config::find, with that hint.

@@ -12,7 +12,7 @@ using Variables = std::map<std::string, std::string, std::less<>>;
 
 Result<std::string> expand(std::string_view text, const Variables &variables);
 
-// Every variable standing for itself: expanding with these only checks the names.
+// Maps each variable to itself, so expanding with these only checks the names.
 const Variables &unexpanded_variables();
 
 } // namespace bulkhead::policy

@@ -59,7 +59,7 @@ void check_brackets(std::string_view text) {
     refuse(line, fmt::format("the file has more than {} values", max_values));
 }
 
-// For the same reason. Each of these can begin a token, and no value needs more than a few.
+// Also bounds yaml-cpp's lookahead. Each of these bytes can begin a token, and no value needs more than a few.
 void check_size(std::string_view text) {
     if (text.size() > max_file_size) {
         refuse(1, fmt::format("the file is larger than {} MiB", max_file_size >> 20));
@@ -90,7 +90,7 @@ bool has_bare_pattern(std::string_view line) {
                                [&](const char *part) { return bare.find(part) != std::string_view::npos; });
 }
 
-// yaml-cpp's messages do not name what cannot be seen, or what came along in a paste.
+// yaml-cpp's messages do not mention invisible characters, or Markdown that was pasted along.
 std::string_view likely_cause(std::string_view text, int line) {
     std::istringstream lines{std::string(text)};
     std::string each;
