@@ -55,9 +55,13 @@ Result<Cgroup> MountedCgroups::open_by_id(uint64_t id) const {
                                   O_PATH | O_DIRECTORY | O_CLOEXEC));
     std::error_code gone;
     const std::string path = std::filesystem::read_symlink(fmt::format("/proc/self/fd/{}", fd.get()), gone);
-    auto cgroup =
-        path.starts_with(mount_point_) ? open(path == mount_point_ ? "/" : path.substr(mount_point_.size())) : fail("");
-    return cgroup && cgroup->id == id ? std::move(cgroup) : fail("the cgroup {} has ended", id);
+    if (path.starts_with(mount_point_)) {
+        if (auto cgroup = open(path == mount_point_ ? "/" : path.substr(mount_point_.size()));
+            cgroup && cgroup->id == id) {
+            return cgroup;
+        }
+    }
+    return fail("the cgroup {} has ended", id);
 }
 
 Result<Cgroup> MountedCgroups::make_child(const std::string &parent, const std::string &prefix) {

@@ -70,7 +70,9 @@ Result<> Comparer::compare(const Entry &source, const Entry &copy, int depth) {
         }
     } else {
         TRY(expect(wanted.st_size == found->st_size, "size differs"));
-        TRY(S_ISREG(wanted.st_mode) ? compare_contents(source, copy) : Result<>());
+        if (S_ISREG(wanted.st_mode)) {
+            TRY(compare_contents(source, copy));
+        }
         TRY(expect(!S_ISLNK(wanted.st_mode) || TRY(source.link_target()) == TRY(copy.link_target()), "target differs"));
         TRY(expect(has_same_links(wanted, *found), "hard links differ"));
     }

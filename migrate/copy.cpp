@@ -29,7 +29,9 @@ Result<> copy_contents(const Entry &source, const struct stat &status, const Ent
         }
         at = hole;
     }
-    TRY(errno == ENXIO ? Result<>() : source.expect(-1, "read"));
+    if (errno != ENXIO) {
+        return source.expect(-1, "read");
+    }
     TRY(target.expect(ftruncate(out.get(), status.st_size), "write"));
     TRY(target.expect(fsync(out.get()), "write"));
     const struct stat after = TRY(source.status());
@@ -107,7 +109,9 @@ Result<> Copier::copy(const Entry &source, const Entry &target, int depth) const
     const os::Fd to = TRY(open_writable_directory(target));
     const std::vector<std::string> names = TRY(os::names_in(from.get()));
     for (const std::string &name : TRY(os::names_in(to.get()))) {
-        TRY(std::ranges::binary_search(names, name) ? Result<>() : target.child(to, name).remove_tree());
+        if (!std::ranges::binary_search(names, name)) {
+            TRY(target.child(to, name).remove_tree());
+        }
     }
     for (const std::string &name : names) {
         TRY(copy(source.child(from, name), target.child(to, name), depth + 1));

@@ -93,7 +93,9 @@ Result<> Entry::remove_tree() const {
     if (unlinkat(directory, name.c_str(), 0) == 0 || errno == ENOENT) {
         return {};
     }
-    TRY(errno == EISDIR ? Result<>() : expect(-1, "remove"));
+    if (errno != EISDIR) {
+        return expect(-1, "remove");
+    }
     std::ignore = fchmodat(directory, name.c_str(), 0700, AT_SYMLINK_NOFOLLOW); // what follows reports a failure
     const os::Fd opened = TRY(open(O_DIRECTORY));
     for (const std::string &each : TRY(os::names_in(opened.get()))) {

@@ -134,7 +134,9 @@ Result<> prepare_move(const Session &from, const Session &to, policy::ConfigFile
     TRY(add_projects(to.layout, files));
     const bool is_old_root = std::ranges::count(holder.roots, from.old_path(), &policy::Entry::path) != 0;
     const bool has_old_copy = is_old_root && !is_symlink(from.old_path());
-    TRY(has_old_copy ? config::move_root(files, from.old_path(), to.project()) : Result<>());
+    if (has_old_copy) {
+        TRY(config::move_root(files, from.old_path(), to.project()));
+    }
 
     config::ProjectFile old_owner = TRY(config::ProjectFile::open(files, from.project()));
     config::ProjectFile new_owner = TRY(config::ProjectFile::open(files, to.project()));

@@ -28,8 +28,9 @@ struct SiteSearch {
                                                quote(path), owner));
             }
         } else if (S_ISDIR(status.st_mode)) {
-            TRY(depth <= max_depth ? Result<>()
-                                   : fail("{}...: is too deep to search", quote(entry.full_path.substr(0, 200))));
+            if (depth > max_depth) {
+                return fail("{}...: is too deep to search", quote(entry.full_path.substr(0, 200)));
+            }
             const os::Fd opened = TRY(entry.open(O_DIRECTORY));
             for (const std::string &name : TRY(os::names_in(opened.get()))) {
                 record_error(find_links(entry.child(opened, name), project, depth + 1));

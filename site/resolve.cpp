@@ -101,12 +101,10 @@ Result<bool> check_grant(const Entry &entry, const Resolved &place, bool is_narr
     const bool is_inaccessible =
         place.error == 0 && !is_narrower && entry.kind != Kind::private_tmp && !can_enter(on_disk(place.path));
     if (is_inaccessible || (place.error != 0 && (hard_requirement || !is_missing))) {
-        return fail(
-            "{}; {}",
-            fail_with(is_inaccessible ? EACCES : place.error, "{}: cannot reach {}", entry.origin, quote(entry.path))
-                .value()
-                .message,
-            is_missing ? "make it, or set compatibility: best_effort" : "remove the rule, or choose a --user who can");
+        return fail("{}: cannot reach {}: {}; {}", entry.origin, quote(entry.path),
+                    errno_text(is_inaccessible ? EACCES : place.error),
+                    is_missing ? "make it, or set compatibility: best_effort"
+                               : "remove the rule, or choose a --user who can");
     }
     if (is_missing) {
         notes.push_back(fmt::format("{}: {} does not exist{}", entry.origin, quote(entry.path),
@@ -285,7 +283,7 @@ ResolvedEntries resolve_for_project(const Entries &entries, const Resolutions &r
         } else {
             if (place.error != 0 && (is_grant(entry) || entry.kind == Kind::socket)) {
                 result.notes.push_back(
-                    fail_with(place.error, "{}: {}", entry.origin, quote(entry.path)).value().message);
+                    fmt::format("{}: {}: {}", entry.origin, quote(entry.path), errno_text(place.error)));
             }
             result.entries.push_back(moved[index]);
         }

@@ -18,7 +18,7 @@ Result<> add_instances(Config &config, const std::string &file, const Document &
     const Instances &instances = config.discovered[directory] = list(directory);
     if (instances.error != 0) {
         config.warnings.push_back(
-            fail_with(instances.error, "{}: cannot list {}", quote(document.file), quote(directory)).value().message);
+            fmt::format("{}: cannot list {}: {}", quote(document.file), quote(directory), errno_text(instances.error)));
     }
     for (const std::string &name : instances.names) {
         if (!std::ranges::binary_search(instances.links, name)) {

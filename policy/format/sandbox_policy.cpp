@@ -83,7 +83,9 @@ Result<> check_patterns(const Entries &entries) {
         }
     }
     for (const Entry &entry : entries) {
-        TRY(entry.kind == Kind::except && is_pattern(entry.path) ? check_exception(entry, entries) : Result<>());
+        if (entry.kind == Kind::except && is_pattern(entry.path)) {
+            TRY(check_exception(entry, entries));
+        }
     }
     return {};
 }
