@@ -138,11 +138,8 @@ Result<std::string> read_file(const std::string &path, int directory) {
 }
 
 Result<> write_file(const std::string &path, std::string_view text, int directory) {
-    const Fd fd = TRY(open_file(path, O_WRONLY, directory));
-    if (const auto written = write_all(fd.get(), text); !written) {
-        return fail_with(written.error().code, "cannot write {}", quote(path));
-    }
-    return {};
+    const auto written = write_all(TRY(open_file(path, O_WRONLY, directory)).get(), text);
+    return written ? written : fail_with(written.error().code, "cannot write {}", quote(path));
 }
 
 Result<> replace_file(const std::string &path, std::string_view text, mode_t mode) {

@@ -17,6 +17,11 @@
 namespace bulkhead::os {
 namespace {
 
+// Empty if the process has exited.
+std::string read_proc(pid_t pid, std::string_view file) {
+    return read_file(fmt::format("/proc/{}/{}", pid, file)).value_or("");
+}
+
 std::string target_of(const std::string &link) {
     std::error_code closed;
     return std::filesystem::read_symlink(link, closed);
@@ -48,10 +53,9 @@ void add_open_files(pid_t thread, std::vector<FileInUse> &files) {
 // Following the links in map_files takes privilege, so /proc/PID/root is offered too.
 void add_mapped_files(pid_t thread, std::vector<FileInUse> &files) {
     std::set<std::string> seen;
-    for (const std::string &line : split(read_file(fmt::format("/proc/{}/maps", thread)).value_or(""), '\n')) {
+    for (const std::string &line : split(read_proc(thread, "maps"), '\n')) {
         const size_t slash = line.find('/');
-        const std::vector<std::string> fields =
-            split(line.substr(0, slash), ' '); // range, modes, offset, device, inode
+        const auto fields = split(line.substr(0, slash), ' '); // range, modes, offset, device, inode
         if (slash == std::string::npos || fields.size() != 5) {
             continue;
         }
@@ -68,10 +72,6 @@ void add_mapped_files(pid_t thread, std::vector<FileInUse> &files) {
                 {path, {link, fmt::format("/proc/{}/root{}", thread, path)}, true, is_written, is_executed});
         }
     }
-}
-
-std::string status_of_thread(pid_t thread) {
-    return read_file(fmt::format("/proc/{}/status", thread)).value_or("");
 }
 
 // The numbers on one line of /proc/PID/status.
@@ -96,13 +96,13 @@ std::vector<pid_t> threads_in(const Cgroup &cgroup) {
 }
 
 std::optional<pid_t> process_of_thread(pid_t thread) {
-    const auto ids = ids_in(status_of_thread(thread), "Tgid");
+    const auto ids = ids_in(read_proc(thread, "status"), "Tgid");
     return ids.empty() ? std::nullopt : std::optional(static_cast<pid_t>(ids.front()));
 }
 
 std::optional<Credentials> credentials_of_thread(pid_t thread) {
     constexpr size_t for_files = 3; // after the real, the effective and the saved id
-    const std::string status = status_of_thread(thread);
+    const std::string status = read_proc(thread, "status");
     const auto uids = ids_in(status, "Uid");
     const auto gids = ids_in(status, "Gid");
     if (uids.size() <= for_files || gids.size() <= for_files) {
@@ -121,12 +121,11 @@ bool has_own_descriptors(pid_t first_thread, pid_t thread) {
 }
 
 bool has_own_ids(pid_t pid) {
-    const std::string map = read_file(fmt::format("/proc/{}/uid_map", pid)).value_or("");
-    return split(trimmed(map), ' ') != std::vector<std::string>{"0", "0", "4294967295"};
+    return split(trimmed(read_proc(pid, "uid_map")), ' ') != std::vector<std::string>{"0", "0", "4294967295"};
 }
 
 std::string name_of_process(pid_t pid) {
-    return std::string(trimmed(read_file(fmt::format("/proc/{}/comm", pid)).value_or("")));
+    return std::string(trimmed(read_proc(pid, "comm")));
 }
 
 // Compares only the cgroup's last component, since /proc gives its path in the reader's cgroup namespace.

@@ -1,6 +1,8 @@
 // Quoting, splitting and matching of text from users.
 #pragma once
 
+#include <charconv>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -18,5 +20,12 @@ bool starts_with_any(std::string_view text, std::initializer_list<std::string_vi
 bool is_utf8(std::string_view text);
 std::vector<std::string> split(std::string_view text, char separator); // drops empty pieces
 std::string joined(const std::vector<std::string> &pieces, std::string_view separator);
+
+// None unless the whole text is a number that fits.
+template <typename T> std::optional<T> to_integer(std::string_view text, int base = 10) {
+    T value = 0;
+    const auto parsed = std::from_chars(text.begin(), text.end(), value, base);
+    return parsed.ec == std::errc() && parsed.ptr == text.end() ? std::optional(value) : std::nullopt;
+}
 
 } // namespace bulkhead

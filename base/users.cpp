@@ -7,18 +7,14 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <charconv>
 #include <optional>
 
 namespace bulkhead::os {
 namespace {
 
 std::optional<uint32_t> as_id(const std::string &text) {
-    uint32_t id = 0;
-    const char *end = text.data() + text.size();
-    const auto parsed = std::from_chars(text.data(), end, id);
-    // -1 would tell setresuid() to change nothing.
-    return parsed.ec == std::errc() && parsed.ptr == end && id != UINT32_MAX ? std::optional(id) : std::nullopt;
+    const auto id = to_integer<uint32_t>(text);
+    return id != UINT32_MAX ? id : std::nullopt; // -1 would tell setresuid() to change nothing
 }
 
 // Calls one of the getXXX_r functions, and grows the buffer until the entry fits.

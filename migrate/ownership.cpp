@@ -169,8 +169,7 @@ class TreeSearch {
         if (!is_mount_point && owner_of(top, mounts_, site_.owners).value_or(Owners::Root()).path == root) {
             return true;
         }
-        // In a partitioned directory, a session that holds a root has no owner as a whole, and nor has each other
-        // child.
+        // In a partitioned directory, a session that holds a root has no owner as a whole, nor do its other children.
         const auto *holder = nearest(areas_, root);
         return holder != nullptr && holder->second.project == area.project &&
                (holder->first == root || !site_.owners.roots().contains(root));

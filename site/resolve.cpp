@@ -28,13 +28,6 @@ Result<std::string> read_link(const std::string &path) {
     return std::string(target.data(), std::max<ssize_t>(size, 0));
 }
 
-Entries at_resolved_paths(Entries entries, const std::vector<Resolved> &resolved) {
-    for (size_t index = 0; index < entries.size(); index++) {
-        entries[index].path = resolved[index].path;
-    }
-    return entries;
-}
-
 // Of a pattern, only the directory is followed.
 Resolved resolve_declared(const std::string &path, const OnDisk &on_disk) {
     Resolved place = resolve(place_of(path), on_disk);
@@ -44,13 +37,6 @@ Resolved resolve_declared(const std::string &path, const OnDisk &on_disk) {
         place.path = pattern.path();
     }
     return place;
-}
-
-std::vector<Resolved> resolve_all(const Entries &entries, const OnDisk &on_disk) {
-    std::vector<Resolved> resolved;
-    std::ranges::transform(entries, std::back_inserter(resolved),
-                           [&](const Entry &entry) { return resolve_declared(entry.path, on_disk); });
-    return resolved;
 }
 
 std::string replaceable_link_message(const Entry &entry, const std::string &link) {
@@ -215,8 +201,12 @@ Result<> check_case_sensitive(const Resolved &resolved, const Origin &origin, co
 }
 
 Result<ResolvedEntries> resolve_for_sandbox(const Entries &entries, bool hard_requirement, const OnDisk &on_disk) {
-    const std::vector<Resolved> resolved = resolve_all(entries, on_disk);
-    const Entries moved = at_resolved_paths(entries, resolved);
+    std::vector<Resolved> resolved;
+    resolved.reserve(entries.size());
+    Entries moved = entries;
+    for (Entry &entry : moved) {
+        entry.path = resolved.emplace_back(resolve_declared(entry.path, on_disk)).path;
+    }
     const RuleSet rules = compile_rules(moved);
     ResolvedEntries result;
     for (size_t index = 0; index < entries.size(); index++) {

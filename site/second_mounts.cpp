@@ -64,15 +64,15 @@ void join(const Owners &declared, const Export &from, const Export &to, Owners &
     bool is_owned = false;
     for (const auto &[path, claim] : declared_on(declared.roots(), from.mount->point)) {
         const auto counterpart = counterpart_of(path, from, to);
+        if (!counterpart) {
+            continue;
+        }
         is_owned |= counterpart == to.mount->point;
-        if (const auto added = counterpart
-                                   ? owners.add_root(claim.project(), {Kind::read_write, *counterpart, claim.origin()})
-                                   : Result<>();
-            !added) {
+        if (const auto added = owners.add_root(claim.project(), {Kind::read_write, *counterpart, claim.origin()})) {
+            joined.roots.push_back(*counterpart);
+        } else {
             joined.notes.push_back(
                 fmt::format("the second mount {} cannot be joined: {}", quote(to.mount->point), added.error().message));
-        } else if (counterpart) {
-            joined.roots.push_back(*counterpart);
         }
     }
     for (const auto &[path, unused] : declared_on(declared.partitions(), from.mount->point)) {
@@ -110,8 +110,7 @@ Joined join_second_mounts(const std::vector<os::Mount> &mounts, Owners &owners) 
             } else if (from.mount->type.substr(0, 3) == to.mount->type.substr(0, 3)) {
                 joined.notes.push_back(
                     fmt::format("{} may be a second mount of {}, under another name of its server; if so, "
-                                "no root has an owner there: "
-                                "mount both by one name",
+                                "no root has an owner there: mount both by one name",
                                 quote(to.mount->point), quote(from.mount->point)));
             }
         }

@@ -12,8 +12,6 @@
 namespace bulkhead::site {
 namespace {
 
-using Places = PathMap<Resolved>;
-
 // A new symlink must not make the folder invalid, so a rule that points into its target is only a flaw. Rule 1 wins.
 Result<> check_rules(const Config &config, const Project &project, const Entries &resolved, Site &site) {
     for (const Entry &entry : resolved) {
@@ -84,7 +82,7 @@ void narrow_parts_of_shares(Mode mode, Entries &entries) {
 } // namespace
 
 PathMap<Resolved> Site::places_with_links() const {
-    Places places;
+    PathMap<Resolved> places;
     std::ranges::copy_if(resolutions.places, std::inserter(places, places.end()),
                          [](const auto &place) { return !place.second.links.empty(); });
     return places;
@@ -134,7 +132,7 @@ PathMap<AgentFile> AgentPaths::files() const {
             {real_path(socket), AgentFile::read_only}};
 }
 
-Result<Site> resolve_site(const Config &config, const Places &earlier) {
+Result<Site> resolve_site(const Config &config, const PathMap<Resolved> &earlier) {
     Site site{.mounts = TRY(os::read_mounts()), .flaws = config.flaws};
     site.owners.set_snapshot_names(config.settings.snapshots);
     const Resolver resolver{site, earlier};

@@ -117,8 +117,8 @@ class Checker {
     }
 
     // Rules 1 to 4, and 6.
-    [[nodiscard]] Verdict check_object(const PathFacts &facts, unsigned need) const {
-        return check_object(facts, need, facts.path);
+    [[nodiscard]] Verdict check_file(const PathFacts &facts, unsigned need) const {
+        return check(facts, need, facts.path);
     }
 
     // Rule 1: an ancestor of a share can only be traversed.
@@ -129,8 +129,8 @@ class Checker {
     // Making or removing a name changes its directory too.
     [[nodiscard]] Verdict check_name(const PathFacts &facts) const {
         const std::string directory(facts.path == "/" ? "/" : parent_of(facts.path));
-        Verdict of_name = check_object(facts, BH_WRITE, directory);
-        const Verdict of_directory = of_name.refuses() ? of_name : check_object(facts_of(directory), BH_WRITE);
+        Verdict of_name = check(facts, BH_WRITE, directory);
+        const Verdict of_directory = of_name.refuses() ? of_name : check_file(facts_of(directory), BH_WRITE);
         return of_directory.refuses() ? of_directory : of_name;
     }
 
@@ -151,7 +151,7 @@ class Checker {
 
     // Rule 6, for a socket that the workload has not made.
     [[nodiscard]] Verdict check_connect(const PathFacts &facts) const {
-        Verdict verdict = check_object(facts, BH_CONNECT);
+        Verdict verdict = check_file(facts, BH_CONNECT);
         if (!verdict.refuses() || verdict.reason == BH_CROSS_PROJECT) {
             return verdict;
         }
@@ -218,7 +218,7 @@ class Checker {
     }
 
     // `to_list` is the path that a rule would have to name.
-    [[nodiscard]] Verdict check_object(const PathFacts &facts, unsigned need, const std::string &to_list) const {
+    [[nodiscard]] Verdict check(const PathFacts &facts, unsigned need, const std::string &to_list) const {
         if (facts.is_unknown || (need != 0 && std::ranges::any_of(facts.matches, &SetMatch::is_unknown))) { // rule 8
             return refused(BH_UNKNOWN_LOCATION, facts);
         }
@@ -302,13 +302,13 @@ Verdict check_question(const Checker &checker, const Question &question) {
     const PathFacts file = checker.facts_of(question.path);
     switch (question.action) {
     case Action::inspect:
-        return checker.check_object(file, 0);
+        return checker.check_file(file, 0);
     case Action::read:
-        return checker.check_object(file, BH_READ);
+        return checker.check_file(file, BH_READ);
     case Action::write:
-        return checker.check_object(file, BH_WRITE);
+        return checker.check_file(file, BH_WRITE);
     case Action::execute:
-        return checker.check_object(file, BH_READ | BH_EXECUTE);
+        return checker.check_file(file, BH_READ | BH_EXECUTE);
     case Action::connect:
         return checker.check_connect(file);
     case Action::create:
@@ -324,9 +324,9 @@ Verdict check_question(const Checker &checker, const Question &question) {
     }
     const PathFacts target = checker.facts_of(question.new_path);
     const bool is_link = question.action == Action::link;
-    return first_refusal({checker.check_object(file, 0), checker.check_object(target, 0),
+    return first_refusal({checker.check_file(file, 0), checker.check_file(target, 0),
                           checker.check_share_ancestor(file), checker.check_share_ancestor(target),
-                          is_link ? checker.check_object(file, BH_READ) : checker.check_name(file),
+                          is_link ? checker.check_file(file, BH_READ) : checker.check_name(file),
                           checker.check_name(target), is_link ? Verdict() : Checker::check_protected(file),
                           Checker::check_protected(target), checker.check_move(file, target),
                           question.action == Action::exchange ? checker.check_move(target, file) : Verdict()});

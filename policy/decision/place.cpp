@@ -98,10 +98,13 @@ std::optional<Rule> Place::share(const Owners &owners, const RuleSet &rules) con
     return std::nullopt;
 }
 
+template <typename Test> bool Place::has_path(Test test) const {
+    return std::ranges::any_of(aliases_,
+                               [&](const auto &aliases) { return std::ranges::any_of(aliases, test, &Alias::path); });
+}
+
 bool Place::has_unknown_live_path(const Owners &owners) const {
-    return std::ranges::any_of(aliases_, [&](const std::vector<Alias> &aliases) {
-        return std::ranges::any_of(aliases, [&](const Alias &alias) { return !owners.live_path_of(alias.path); });
-    });
+    return has_path([&](const std::string &path) { return !owners.live_path_of(path); });
 }
 
 std::optional<AgentFile> Place::agent_file(const PathMap<AgentFile> &files) const {
@@ -209,11 +212,6 @@ bool Place::is_protected(const RuleSet &rules) const {
                     [&](const std::string &path) {
                         return any_within(rules, path, [](const Rule &rule) { return rule.is_protected; });
                     });
-}
-
-template <typename Test> bool Place::has_path(Test test) const {
-    return std::ranges::any_of(aliases_,
-                               [&](const auto &aliases) { return std::ranges::any_of(aliases, test, &Alias::path); });
 }
 
 bool Place::is_branch_point(const Node &node) const {

@@ -17,7 +17,7 @@ const SnapshotNames &usual_snapshot_names() {
 
 bool names_a_snapshot(std::string_view path, const SnapshotNames &names) {
     for (; path.size() > 1; path = parent_of(path)) {
-        if (names.contains(path.substr(path.rfind('/') + 1))) {
+        if (names.contains(name_of(path))) {
             return true;
         }
     }

@@ -5,7 +5,6 @@
 #include "policy/decision/presets.h"
 
 #include <algorithm>
-#include <charconv>
 #include <set>
 
 namespace bulkhead::policy {
@@ -26,13 +25,11 @@ Result<std::string> parse_identity(const Field &field) {
 
 Result<mode_t> parse_umask(const Field &field) {
     const std::string text = TRY(field.text());
-    const char *end = text.data() + text.size();
-    mode_t mask = 0;
-    const auto parsed = std::from_chars(text.data() + (text.starts_with("0o") ? 2 : 0), end, mask, 8);
-    if (parsed.ec != std::errc() || parsed.ptr != end || mask > 0777) {
+    const auto mask = to_integer<mode_t>(text.substr(text.starts_with("0o") ? 2 : 0), 8);
+    if (!mask || *mask > 0777) {
         return field.error(fmt::format("{} is not an octal mask from 000 to 777", quote(text)));
     }
-    return mask;
+    return *mask;
 }
 
 Result<> parse_process(const Field &section, SandboxPolicy &policy) {

@@ -4,7 +4,6 @@
 #include "base/units.h"
 
 #include <algorithm>
-#include <charconv>
 
 namespace bulkhead::policy {
 namespace {
@@ -12,10 +11,7 @@ namespace {
 Result<std::string> parse_address(const Field &field) {
     std::string address = TRY(field.text());
     const size_t colon = address.rfind(':');
-    const char *end = address.data() + address.size();
-    uint16_t port = 0;
-    const auto parsed = std::from_chars(address.data() + (colon + 1), end, port);
-    if (colon == std::string::npos || parsed.ec != std::errc() || parsed.ptr != end) {
+    if (colon == std::string::npos || !to_integer<uint16_t>(address.substr(colon + 1))) {
         return field.error(fmt::format("{} is not like 127.0.0.1:9464", quote(address)));
     }
     return colon == 0 ? "0.0.0.0" + address : address;
@@ -31,12 +27,8 @@ template <typename T> Result<> parse_amount(const Field &field, Result<T> (*pars
 }
 
 Result<uint64_t> parse_count(std::string_view text) {
-    uint64_t count = 0;
-    const auto parsed = std::from_chars(text.begin(), text.end(), count);
-    if (parsed.ec != std::errc() || parsed.ptr != text.end()) {
-        return fail("{} is not a whole number, like 1000", quote(text));
-    }
-    return count;
+    const auto count = to_integer<uint64_t>(text);
+    return count ? Result<uint64_t>(*count) : fail("{} is not a whole number, like 1000", quote(text));
 }
 
 Result<uint64_t> parse_percent(std::string_view text) {

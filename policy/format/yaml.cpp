@@ -61,9 +61,6 @@ void check_brackets(std::string_view text) {
 
 // Also bounds yaml-cpp's lookahead. Each of these bytes can begin a token, and no value needs more than a few.
 void check_size(std::string_view text) {
-    if (text.size() > max_file_size) {
-        refuse(1, fmt::format("the file is larger than {} MiB", max_file_size >> 20));
-    }
     const auto is_mark = [](char byte) {
         return std::string_view(",:?[]{}&*!\"'").find(byte) != std::string_view::npos;
     };
