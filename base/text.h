@@ -1,4 +1,4 @@
-// Quoting, splitting and matching of text from users.
+// Quoting, splitting and parsing of text from users.
 #pragma once
 
 #include <charconv>
@@ -27,5 +27,8 @@ template <typename T> std::optional<T> to_integer(std::string_view text, int bas
     const auto parsed = std::from_chars(text.begin(), text.end(), value, base);
     return parsed.ec == std::errc() && parsed.ptr == text.end() ? std::optional(value) : std::nullopt;
 }
+
+// The end of a message, like "; did you mean read_only?". Empty if no known word is near enough to guess.
+std::string spelling_hint(std::string_view typed, const std::vector<std::string> &known);
 
 } // namespace bulkhead

@@ -1,7 +1,7 @@
 // Finds the files of a plan's sessions that have a name in another project too.
 #pragma once
 
-#include "migrate/work.h"
+#include "migrate/migrate.h"
 
 namespace bulkhead::migrate {
 

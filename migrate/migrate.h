@@ -1,9 +1,29 @@
 // Carries out a plan, or checks that it was.
 #pragma once
 
-#include "migrate/work.h"
+#include "migrate/copy.h"
+#include "migrate/plan.h"
+
+#include <functional>
 
 namespace bulkhead::migrate {
+
+struct Progress {
+    std::atomic<uint64_t> sessions = 0, bytes = 0;
+    std::atomic<uint64_t> skipped = 0; // of those sessions, the ones that an earlier run finished
+    Losses losses;
+};
+
+struct Work {
+    const Plan &plan;
+    unsigned threads; // including the caller's
+    Progress &progress;
+};
+
+using Step = std::function<Result<>(const std::string &session, const std::string &project)>;
+
+// Runs the step for each session, on several threads. Returns the errors, sorted. Stops early on a full disk.
+std::vector<std::string> for_each_session(const Work &work, const Step &step);
 
 // Gives each of the plan's projects its directory of sessions.
 Result<> make_directories(const Plan &plan);

@@ -5,8 +5,6 @@
 #include "policy/decision/place.h"
 #include "site/second_mounts.h"
 
-#include <algorithm>
-
 namespace bulkhead::migrate {
 namespace {
 

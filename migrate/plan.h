@@ -1,4 +1,4 @@
-// Where each session goes.
+// Which project each session goes to, and the checks for mistakes in the map.
 #pragma once
 
 #include "migrate/map.h"
@@ -27,5 +27,11 @@ Result<Plan> make_plan(const std::string &from, const std::string &to, const Ses
 
 // One sentence for each session, whole or unfinished, that lies in another project than the plan's.
 Result<std::vector<std::string>> misplaced_sessions(const Plan &plan);
+
+// Refuses a new project whose name differs from another's only in letter case or Unicode form: probably a typo.
+Result<> check_project_names(const Plan &plan, const policy::Config &config);
+
+// One sentence for each row that differs only in that way from a session, while the session goes to another project.
+std::vector<std::string> misspelled_sessions(const Plan &plan, const SessionMap &map);
 
 } // namespace bulkhead::migrate

@@ -4,8 +4,6 @@
 #include "policy/decision/mounts.h"
 #include "site/instances.h"
 
-#include <algorithm>
-
 namespace bulkhead::site {
 namespace {
 

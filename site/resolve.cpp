@@ -5,7 +5,6 @@
 #include "policy/decision/patterns.h"
 
 #include <fcntl.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>

@@ -36,4 +36,8 @@ struct AgentPaths {
     [[nodiscard]] PathMap<AgentFile> files() const; // with symlinks followed
 };
 
+// One job's rules beside its project's: from `job_entries`, and from `own`, the scheduler's files for the step. Only
+// symlinks that root owns are followed: a user could have planted one under the name of a coming job.
+Result<RuleSet> job_rules(const Site &site, const Project &project, const Variables &variables, Entries own);
+
 } // namespace bulkhead::site

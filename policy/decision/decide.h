@@ -56,4 +56,10 @@ Verdict decide(const Node &node, const Subject &subject, const Question &questio
 // Whether every entry of a directory, given by the node's path, is certain to be as readable as the directory.
 bool is_uniform(const Node &node, const Subject &subject, const std::string &directory);
 
+// Translates a question from a container that the workload made to the paths that the workload has outside, since a
+// file has the same rights in both (as in bpf/bind_mounts.h). If the node shows the file twice, the more permissive
+// path wins. None for a filesystem that the workload has made.
+std::optional<Question> outside_container(const Node &node, const Subject &subject, const Mounts &container,
+                                          const Question &question);
+
 } // namespace bulkhead::policy

@@ -75,4 +75,8 @@ class Owners {
 // The error for a rule that points into a root that is not its project's.
 Failure points_into(const Entry &entry, const Owners::Root &root);
 
+// One warning for each rule that spans another project's root outside any partitioned directory. Such a rule also
+// reaches a deleted project's files there and, in a sandbox without the daemon, a root that is added after its start.
+std::vector<std::string> find_spanning_rules(const Owners &owners, std::string_view project, const Entries &entries);
+
 } // namespace bulkhead::policy

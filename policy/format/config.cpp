@@ -4,9 +4,9 @@
 #include "bpf/shared.h"
 #include "policy/format/membership.h"
 #include "policy/format/objects.h"
+#include "policy/format/project.h"
 
 #include <algorithm>
-#include <set>
 
 namespace bulkhead::policy {
 namespace {
@@ -109,6 +109,39 @@ void warn_of_unknown_readers(Config &config, const Config &others) {
 }
 
 } // namespace
+
+bool lists_hidden_roots(const Document &document) {
+    return !is_project(document) && Field(document, unexpanded_variables())["hidden"].is_written();
+}
+
+Result<Entries> parse_hidden_roots(const Document &document) {
+    const Variables none;
+    const Field root(document, none);
+    TRY(root.has_only({"version", "hidden"}));
+    TRY(check_version(root));
+    Entries roots;
+    for (const Field &item : TRY(root["hidden"].items())) {
+        roots.push_back({Kind::read_write, TRY(item.path()), item.origin()});
+        if (roots.back().path == "/") {
+            return item.error("/ cannot be hidden");
+        }
+    }
+    return roots;
+}
+
+std::string hidden_roots_text(const std::vector<std::string> &paths) {
+    std::string text =
+        "# These are hidden from all workloads until a project takes them. The `project` commands rewrite "
+        "this file.\nversion: 1\nhidden:\n";
+    for (const std::string &path : paths) {
+        text += fmt::format("  - {}\n", yaml_scalar(path));
+    }
+    return text;
+}
+
+std::string usual_hidden_file_of(std::string_view project) {
+    return fmt::format("projects/{}.hidden.yaml", project);
+}
 
 std::string ConfigFiles::path_of(const std::string &name) const {
     return directory + (directory.empty() || directory.ends_with('/') ? "" : "/") + name;
@@ -253,6 +286,20 @@ Result<Config> parse_config(const ConfigFiles &files, const ListInstances &list)
         config.warnings.push_back(fmt::format("{} defines no project in projects/", quote(files.directory)));
     }
     return config;
+}
+
+std::string project_hint(const Config &config, std::string_view name) {
+    std::vector<std::string> names;
+    names.reserve(config.projects.size());
+    for (const auto &project : config.projects) {
+        names.push_back(project.first);
+    }
+    return spelling_hint(name, names);
+}
+
+Result<const Project *> project_called(const Config &config, std::string_view name) {
+    auto project = config.find(name);
+    return project ? project : fail("{}{}", project.error().message, project_hint(config, name));
 }
 
 } // namespace bulkhead::policy

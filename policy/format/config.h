@@ -1,13 +1,27 @@
 // A config folder: agent.yaml and projects/, checked against each other.
 #pragma once
 
+#include "policy/decision/entry.h"
 #include "policy/decision/owners.h"
-#include "policy/format/hidden.h"
 #include "policy/format/settings.h"
+#include "policy/format/yaml.h"
 
 #include <set>
 
 namespace bulkhead::policy {
+
+// A file in projects/ that lists hidden roots: those that were removed, and that no project has taken.
+struct HiddenRoots {
+    Entries roots;
+    size_t digest = 0; // of their file
+};
+
+bool lists_hidden_roots(const Document &document);
+Result<Entries> parse_hidden_roots(const Document &document);
+std::string hidden_roots_text(const std::vector<std::string> &paths);
+
+// The file in which the `project` commands list the roots that were removed from this project.
+std::string usual_hidden_file_of(std::string_view project);
 
 // The bytes of a config folder, so that they can be kept, or changed and checked before they are written.
 struct ConfigFiles {
@@ -80,5 +94,11 @@ Result<> check_projects(Config &config, const Config &others = {});
 
 // Who owns what, by the paths as they are written.
 Result<Owners> declared_owners(const Config &config);
+
+// A "did you mean" suffix. It reveals a project's name, so show it only to users who can read the config folder.
+std::string project_hint(const Config &config, std::string_view name);
+
+// As Config::find, with that hint.
+Result<const Project *> project_called(const Config &config, std::string_view name);
 
 } // namespace bulkhead::policy

@@ -2,14 +2,23 @@
 #pragma once
 
 #include "base/path.h"
+#include "base/result.h"
 #include "policy/decision/entry.h"
-#include "policy/format/variables.h"
 #include "policy/format/yaml.h"
 
+#include <map>
 #include <optional>
 #include <string_view>
 
 namespace bulkhead::policy {
+
+// The values of ${USER} and the like. A missing value is an error where it is used.
+using Variables = std::map<std::string, std::string, std::less<>>;
+
+Result<std::string> expand(std::string_view text, const Variables &variables);
+
+// Maps each variable to itself, so expanding with these only checks the names.
+const Variables &unexpanded_variables();
 
 class Field {
   public:
