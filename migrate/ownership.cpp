@@ -5,8 +5,6 @@
 #include "policy/decision/place.h"
 #include "site/second_mounts.h"
 
-#include <algorithm>
-
 namespace bulkhead::migrate {
 namespace {
 
@@ -18,7 +16,7 @@ struct Area {
     bool is_session;
 };
 
-// The mount table does not say which directories these show.
+// Stacked filesystems: the mount table does not say which directories they show.
 bool is_stacked(const std::string &type) {
     return type == "overlay" || type == "ecryptfs" || type == "fuse" || type.starts_with("fuse.");
 }
@@ -169,8 +167,7 @@ class TreeSearch {
         if (!is_mount_point && owner_of(top, mounts_, site_.owners).value_or(Owners::Root()).path == root) {
             return true;
         }
-        // In a partitioned directory, a session that holds a root has no owner as a whole, and nor has each other
-        // child.
+        // In a partitioned directory, a session that holds a root has no owner as a whole, nor do its other children.
         const auto *holder = nearest(areas_, root);
         return holder != nullptr && holder->second.project == area.project &&
                (holder->first == root || !site_.owners.roots().contains(root));

@@ -1,4 +1,4 @@
-// Where each session goes.
+// Which project each session goes to, and the checks for mistakes in the map.
 #pragma once
 
 #include "migrate/map.h"
@@ -7,14 +7,14 @@
 namespace bulkhead::migrate {
 
 inline constexpr const char *orphans = "orphans";
-inline constexpr std::string_view unfinished = ".migrating-"; // begins the name of whatever a run has yet to finish
+inline constexpr std::string_view unfinished = ".migrating-"; // the prefix of temporary names
 
 struct Plan {
     std::string from, to;              // without symlinks
-    SessionMap sessions;               // each that the source has, with its project
+    SessionMap sessions;               // each session in the source, with its project
     std::vector<std::string> missing;  // mapped, and not in the source
     std::vector<std::string> unmapped; // in the source, with neither a row nor an owner
-    std::set<std::string> linked;      // whose place in the source is a symlink to their new one
+    std::set<std::string> linked;      // whose old path is a symlink to the new one
 
     [[nodiscard]] std::map<std::string, size_t> sizes() const; // by project
     [[nodiscard]] std::string root_of(const std::string &project) const { return to + "/" + project; }
@@ -27,5 +27,11 @@ Result<Plan> make_plan(const std::string &from, const std::string &to, const Ses
 
 // One sentence for each session, whole or unfinished, that lies in another project than the plan's.
 Result<std::vector<std::string>> misplaced_sessions(const Plan &plan);
+
+// Refuses a new project whose name differs from another's only in letter case or Unicode form: probably a typo.
+Result<> check_project_names(const Plan &plan, const policy::Config &config);
+
+// One sentence for each row that differs only in that way from a session, while the session goes to another project.
+std::vector<std::string> misspelled_sessions(const Plan &plan, const SessionMap &map);
 
 } // namespace bulkhead::migrate

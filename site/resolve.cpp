@@ -5,7 +5,6 @@
 #include "policy/decision/patterns.h"
 
 #include <fcntl.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -28,13 +27,6 @@ Result<std::string> read_link(const std::string &path) {
     return std::string(target.data(), std::max<ssize_t>(size, 0));
 }
 
-Entries at_resolved_paths(Entries entries, const std::vector<Resolved> &resolved) {
-    for (size_t index = 0; index < entries.size(); index++) {
-        entries[index].path = resolved[index].path;
-    }
-    return entries;
-}
-
 // Of a pattern, only the directory is followed.
 Resolved resolve_declared(const std::string &path, const OnDisk &on_disk) {
     Resolved place = resolve(place_of(path), on_disk);
@@ -46,14 +38,7 @@ Resolved resolve_declared(const std::string &path, const OnDisk &on_disk) {
     return place;
 }
 
-std::vector<Resolved> resolve_all(const Entries &entries, const OnDisk &on_disk) {
-    std::vector<Resolved> resolved;
-    std::ranges::transform(entries, std::back_inserter(resolved),
-                           [&](const Entry &entry) { return resolve_declared(entry.path, on_disk); });
-    return resolved;
-}
-
-std::string link_complaint(const Entry &entry, const std::string &link) {
+std::string replaceable_link_message(const Entry &entry, const std::string &link) {
     return fmt::format("{}: {} leads through the symlink {}, which a workload may replace; list its target instead",
                        entry.origin, quote(spelled(entry.path)), quote(link));
 }
@@ -77,19 +62,19 @@ bool is_grant(const Entry &entry) {
            !is_pattern(entry.path);
 }
 
-// A workload may have made these symlinks, so the rule grants nothing behind them. It only takes away, there and on
-// the links themselves.
+// A workload may have made these symlinks, so the rule grants nothing at their target. It only restricts the target and
+// the symlinks themselves.
 Result<> add_behind_links(const Entry &entry, const Resolved &place, const RuleSet &rules, ResolvedEntries &result) {
     const bool narrows_link = entry.kind == Kind::read_only;
     if (!narrows_link && (is_grant(entry) || entry.kind == Kind::socket || entry.kind == Kind::except)) {
-        return fail("{}", link_complaint(entry, *replaceable_link(place, rules)));
+        return fail("{}", replaceable_link_message(entry, *replaceable_link(place, rules)));
     }
     for (const std::string &link : place.links) {
         result.entries.push_back({Kind::no_write, link, entry.origin, entry.from_preset});
     }
     result.entries.push_back({narrows_link ? Kind::no_write : entry.kind, place.path, entry.origin, entry.from_preset});
     if (is_grant(entry) && (rights_at(rules, parent_of(place.path)) & BH_READ) == 0) {
-        result.notes.push_back(link_complaint(entry, *replaceable_link(place, rules)));
+        result.notes.push_back(replaceable_link_message(entry, *replaceable_link(place, rules)));
     }
     return {};
 }
@@ -98,13 +83,11 @@ Result<> add_behind_links(const Entry &entry, const Resolved &place, const RuleS
 Result<bool> check_grant(const Entry &entry, const Resolved &place, bool is_narrower, bool hard_requirement,
                          const OnDisk &on_disk, std::vector<std::string> &notes) {
     const bool is_missing = place.error == ENOENT || place.error == ENOTDIR;
-    const bool is_shut =
+    const bool is_inaccessible =
         place.error == 0 && !is_narrower && entry.kind != Kind::private_tmp && !can_enter(on_disk(place.path));
-    if (is_shut || (place.error != 0 && (hard_requirement || !is_missing))) {
-        return fail("{}; {}",
-                    fail_with(is_shut ? EACCES : place.error, "{}: cannot reach {}", entry.origin, quote(entry.path))
-                        .value()
-                        .message,
+    if (is_inaccessible || (place.error != 0 && (hard_requirement || !is_missing))) {
+        return fail("{}: cannot reach {}: {}; {}", entry.origin, quote(entry.path),
+                    errno_text(is_inaccessible ? EACCES : place.error),
                     is_missing ? "make it, or set compatibility: best_effort"
                                : "remove the rule, or choose a --user who can");
     }
@@ -188,7 +171,7 @@ Result<struct stat> status_of(const std::string &path) {
     });
 }
 
-bool is_roots_link(const std::string &link) {
+bool is_owned_by_root(const std::string &link) {
     const auto status = status_of(link);
     return status && status->st_uid == 0;
 }
@@ -217,8 +200,12 @@ Result<> check_case_sensitive(const Resolved &resolved, const Origin &origin, co
 }
 
 Result<ResolvedEntries> resolve_for_sandbox(const Entries &entries, bool hard_requirement, const OnDisk &on_disk) {
-    const std::vector<Resolved> resolved = resolve_all(entries, on_disk);
-    const Entries moved = at_resolved_paths(entries, resolved);
+    std::vector<Resolved> resolved;
+    resolved.reserve(entries.size());
+    Entries moved = entries;
+    for (Entry &entry : moved) {
+        entry.path = resolved.emplace_back(resolve_declared(entry.path, on_disk)).path;
+    }
     const RuleSet rules = compile_rules(moved);
     ResolvedEntries result;
     for (size_t index = 0; index < entries.size(); index++) {
@@ -280,12 +267,12 @@ ResolvedEntries resolve_for_project(const Entries &entries, const Resolutions &r
                 result.entries.push_back(moved[index]);
             }
         } else if (link != nullptr) {
-            result.notes.push_back(link_complaint(entry, *link));
+            result.notes.push_back(replaceable_link_message(entry, *link));
             result.entries.push_back({entry.kind, *link, entry.origin});
         } else {
             if (place.error != 0 && (is_grant(entry) || entry.kind == Kind::socket)) {
                 result.notes.push_back(
-                    fail_with(place.error, "{}: {}", entry.origin, quote(entry.path)).value().message);
+                    fmt::format("{}: {}: {}", entry.origin, quote(entry.path), errno_text(place.error)));
             }
             result.entries.push_back(moved[index]);
         }

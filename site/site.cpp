@@ -12,8 +12,6 @@
 namespace bulkhead::site {
 namespace {
 
-using Places = PathMap<Resolved>;
-
 // A new symlink must not make the folder invalid, so a rule that points into its target is only a flaw. Rule 1 wins.
 Result<> check_rules(const Config &config, const Project &project, const Entries &resolved, Site &site) {
     for (const Entry &entry : resolved) {
@@ -35,7 +33,7 @@ Result<> check_rules(const Config &config, const Project &project, const Entries
     return {};
 }
 
-// Rule 1 would hide it from every other workload.
+// Reports each root that contains a preset's path, which rule 1 would hide from every other workload.
 void find_roots_over_presets(const Config &config, Site &site) {
     std::map<std::string, std::set<std::string_view>> users = {
         {"system", {every_project}}}; // any sandbox may have that one
@@ -84,7 +82,7 @@ void narrow_parts_of_shares(Mode mode, Entries &entries) {
 } // namespace
 
 PathMap<Resolved> Site::places_with_links() const {
-    Places places;
+    PathMap<Resolved> places;
     std::ranges::copy_if(resolutions.places, std::inserter(places, places.end()),
                          [](const auto &place) { return !place.second.links.empty(); });
     return places;
@@ -92,11 +90,11 @@ PathMap<Resolved> Site::places_with_links() const {
 
 bool Site::is_current(const std::string &path) const {
     const Resolved now = resolve_for_others(path);
-    const auto doubt = unresolved.find(path);
+    const auto earlier_error = unresolved.find(path);
     if (now.is_unresolved()) {
-        return now.error == ETIMEDOUT || (doubt != unresolved.end() && doubt->second == now.error);
+        return now.error == ETIMEDOUT || (earlier_error != unresolved.end() && earlier_error->second == now.error);
     }
-    return doubt == unresolved.end() && now == resolutions.of(path);
+    return earlier_error == unresolved.end() && now == resolutions.of(path);
 }
 
 Entries Site::entries_of(const Project &project) const {
@@ -134,7 +132,7 @@ PathMap<AgentFile> AgentPaths::files() const {
             {real_path(socket), AgentFile::read_only}};
 }
 
-Result<Site> resolve_site(const Config &config, const Places &earlier) {
+Result<Site> resolve_site(const Config &config, const PathMap<Resolved> &earlier) {
     Site site{.mounts = TRY(os::read_mounts()), .flaws = config.flaws};
     site.owners.set_snapshot_names(config.settings.snapshots);
     const Resolver resolver{site, earlier};
@@ -161,6 +159,36 @@ Result<Site> resolve_site(const Config &config, const Places &earlier) {
     find_open_targets(config, unfollowed, site);
     site.shares = Shares::resolve(config, site.resolutions, site.owners, site.mounts, site.notes);
     return site;
+}
+
+Result<RuleSet> job_rules(const Site &site, const Project &project, const Variables &variables, Entries own) {
+    for (const Entry &entry : project.job_entries) {
+        const auto expanded = expand(entry.path, variables);
+        if (!expanded) {
+            return fail("{}: {}", entry.origin, expanded.error().message);
+        }
+        own.push_back({entry.kind, *expanded, entry.origin});
+    }
+    Resolutions resolutions;
+    for (Entry &entry : own) {
+        entry.path = TRY(normal_path(entry.path));
+        for (const std::string &link :
+             resolutions.places.emplace(entry.path, resolve_for_others(entry.path)).first->second.links) {
+            if (!is_owned_by_root(link)) {
+                resolutions.replaceable.insert(link);
+            }
+        }
+    }
+    Entries entries = resolve_for_project(own, resolutions).entries;
+    TRY(check_for_project(entries));
+    const Entries shared = site.entries_of(project);
+    std::ranges::copy(shared, std::back_inserter(entries));
+    // Compiled together, since the project's `no_execute` may lie in a tree of the job's.
+    RuleSet rules = compile_rules(entries);
+    for (const auto &[path, rule] : compile_rules(shared)) {
+        rules.erase(path);
+    }
+    return rules;
 }
 
 } // namespace bulkhead::site

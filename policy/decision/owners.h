@@ -11,7 +11,7 @@ namespace bulkhead::policy {
 
 class Owners {
   public:
-    // The roots of one file share all but their lines, since a node may have a million.
+    // A root's project and origin. The roots of one file share all but the line, since a node may have a million.
     class Claim {
       public:
         [[nodiscard]] const std::string &project() const { return source_->project; }
@@ -72,7 +72,11 @@ class Owners {
     SnapshotNames snapshots_ = usual_snapshot_names();
 };
 
-// The error for a rule that points into such a root.
+// The error for a rule that points into a root that is not its project's.
 Failure points_into(const Entry &entry, const Owners::Root &root);
+
+// One warning for each rule that spans another project's root outside any partitioned directory. Such a rule also
+// reaches a deleted project's files there and, in a sandbox without the daemon, a root that is added after its start.
+std::vector<std::string> find_spanning_rules(const Owners &owners, std::string_view project, const Entries &entries);
 
 } // namespace bulkhead::policy

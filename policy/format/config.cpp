@@ -4,9 +4,9 @@
 #include "bpf/shared.h"
 #include "policy/format/membership.h"
 #include "policy/format/objects.h"
+#include "policy/format/project.h"
 
 #include <algorithm>
-#include <set>
 
 namespace bulkhead::policy {
 namespace {
@@ -18,7 +18,7 @@ Result<> add_instances(Config &config, const std::string &file, const Document &
     const Instances &instances = config.discovered[directory] = list(directory);
     if (instances.error != 0) {
         config.warnings.push_back(
-            fail_with(instances.error, "{}: cannot list {}", quote(document.file), quote(directory)).value().message);
+            fmt::format("{}: cannot list {}: {}", quote(document.file), quote(directory), errno_text(instances.error)));
     }
     for (const std::string &name : instances.names) {
         if (!std::ranges::binary_search(instances.links, name)) {
@@ -33,7 +33,7 @@ bool have_a_selector_in_common(const Selectors &one, const Selectors &other) {
            std::ranges::find_first_of(one.slurm_accounts, other.slurm_accounts) != one.slurm_accounts.end();
 }
 
-// A symlink yields to a project with its name or its workloads, or it would make the whole folder invalid.
+// A symlink is skipped if another project has its name or one of its selectors, or the whole folder would be invalid.
 Result<> add_linked_instances(Config &config, const std::string &file, const Document &document) {
     const std::string &directory = config.templates.at(file).directory;
     const Instances &instances = config.discovered.at(directory);
@@ -93,7 +93,7 @@ Result<> check_selectors(const Config &config) {
     return {};
 }
 
-// No error, or a project could not be deleted while another shares with it.
+// Only a warning: otherwise a project could not be deleted while another shares with it.
 void warn_of_unknown_readers(Config &config, const Config &others) {
     for (const auto &[name, project] : config.projects) {
         for (const Share &share : project.shares) {
@@ -109,6 +109,39 @@ void warn_of_unknown_readers(Config &config, const Config &others) {
 }
 
 } // namespace
+
+bool lists_hidden_roots(const Document &document) {
+    return !is_project(document) && Field(document, unexpanded_variables())["hidden"].is_written();
+}
+
+Result<Entries> parse_hidden_roots(const Document &document) {
+    const Variables none;
+    const Field root(document, none);
+    TRY(root.has_only({"version", "hidden"}));
+    TRY(check_version(root));
+    Entries roots;
+    for (const Field &item : TRY(root["hidden"].items())) {
+        roots.push_back({Kind::read_write, TRY(item.path()), item.origin()});
+        if (roots.back().path == "/") {
+            return item.error("/ cannot be hidden");
+        }
+    }
+    return roots;
+}
+
+std::string hidden_roots_text(const std::vector<std::string> &paths) {
+    std::string text =
+        "# These are hidden from all workloads until a project takes them. The `project` commands rewrite "
+        "this file.\nversion: 1\nhidden:\n";
+    for (const std::string &path : paths) {
+        text += fmt::format("  - {}\n", yaml_scalar(path));
+    }
+    return text;
+}
+
+std::string usual_hidden_file_of(std::string_view project) {
+    return fmt::format("projects/{}.hidden.yaml", project);
+}
 
 std::string ConfigFiles::path_of(const std::string &name) const {
     return directory + (directory.empty() || directory.ends_with('/') ? "" : "/") + name;
@@ -137,8 +170,8 @@ Result<> Config::add(Project project) {
     if (projects.size() == BH_MAX_PROJECTS) {
         return fail("{}: there are more than {} projects", project.origin, int{BH_MAX_PROJECTS});
     }
-    if (!project.odd_file.empty() && !is_instance(project)) {
-        odd_files[project.odd_file] = project.name;
+    if (!project.custom_file.empty() && !is_instance(project)) {
+        custom_files[project.custom_file] = project.name;
     }
     for (std::string &key : match_keys_of(project.match)) {
         match_keys.emplace(std::move(key), project.name);
@@ -149,7 +182,7 @@ Result<> Config::add(Project project) {
 
 void Config::remove(const std::string &name) {
     if (const auto project = projects.extract(name)) {
-        odd_files.erase(project.mapped().odd_file);
+        custom_files.erase(project.mapped().custom_file);
         for (const std::string &key : match_keys_of(project.mapped().match)) {
             match_keys.erase({key, name});
         }
@@ -158,14 +191,15 @@ void Config::remove(const std::string &name) {
 
 std::string Config::file_of(const std::string &project) const {
     const auto found = projects.find(project);
-    return found == projects.end() || found->second.odd_file.empty() ? usual_file_of(project) : found->second.odd_file;
+    return found == projects.end() || found->second.custom_file.empty() ? usual_file_of(project)
+                                                                        : found->second.custom_file;
 }
 
 const Project *Config::project_in(const std::string &file) const {
-    const auto odd = odd_files.find(file);
+    const auto odd = custom_files.find(file);
     const std::string_view name = name_of(file);
     const auto found =
-        projects.find(odd != odd_files.end() ? std::string_view(odd->second) : name.substr(0, name.rfind('.')));
+        projects.find(odd != custom_files.end() ? std::string_view(odd->second) : name.substr(0, name.rfind('.')));
     return found != projects.end() && file_of(found->first) == file && !is_instance(found->second) ? &found->second
                                                                                                    : nullptr;
 }
@@ -187,12 +221,12 @@ Result<> add_file(Config &config, const Document &document, const std::string &n
         return {};
     }
     Project project = TRY(parse_project(document));
-    project.odd_file = name == usual_file_of(project.name) ? "" : name;
+    project.custom_file = name == usual_file_of(project.name) ? "" : name;
     project.digest = digest_of_file(name, text);
     return config.add(std::move(project));
 }
 
-// A project with a file of its own overrides it.
+// A project with a file of its own overrides the template's instance.
 Result<> add_instance(Config &config, const Document &document, const std::string &file, const std::string &instance) {
     if (const auto found = config.projects.find(instance);
         found != config.projects.end() && !config.is_instance(found->second)) {
@@ -204,7 +238,7 @@ Result<> add_instance(Config &config, const Document &document, const std::strin
         return {};
     }
     Project project = TRY(parse_project(document, instance));
-    project.odd_file = file;
+    project.custom_file = file;
     return config.add(std::move(project));
 }
 
@@ -252,6 +286,20 @@ Result<Config> parse_config(const ConfigFiles &files, const ListInstances &list)
         config.warnings.push_back(fmt::format("{} defines no project in projects/", quote(files.directory)));
     }
     return config;
+}
+
+std::string project_hint(const Config &config, std::string_view name) {
+    std::vector<std::string> names;
+    names.reserve(config.projects.size());
+    for (const auto &project : config.projects) {
+        names.push_back(project.first);
+    }
+    return spelling_hint(name, names);
+}
+
+Result<const Project *> project_called(const Config &config, std::string_view name) {
+    auto project = config.find(name);
+    return project ? project : fail("{}{}", project.error().message, project_hint(config, name));
 }
 
 } // namespace bulkhead::policy

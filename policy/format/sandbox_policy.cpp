@@ -5,7 +5,6 @@
 #include "policy/decision/presets.h"
 
 #include <algorithm>
-#include <charconv>
 #include <set>
 
 namespace bulkhead::policy {
@@ -26,13 +25,11 @@ Result<std::string> parse_identity(const Field &field) {
 
 Result<mode_t> parse_umask(const Field &field) {
     const std::string text = TRY(field.text());
-    const char *end = text.data() + text.size();
-    mode_t mask = 0;
-    const auto parsed = std::from_chars(text.data() + (text.starts_with("0o") ? 2 : 0), end, mask, 8);
-    if (parsed.ec != std::errc() || parsed.ptr != end || mask > 0777) {
+    const auto mask = to_integer<mode_t>(text.substr(text.starts_with("0o") ? 2 : 0), 8);
+    if (!mask || *mask > 0777) {
         return field.error(fmt::format("{} is not an octal mask from 000 to 777", quote(text)));
     }
-    return mask;
+    return *mask;
 }
 
 Result<> parse_process(const Field &section, SandboxPolicy &policy) {
@@ -83,7 +80,9 @@ Result<> check_patterns(const Entries &entries) {
         }
     }
     for (const Entry &entry : entries) {
-        TRY(entry.kind == Kind::except && is_pattern(entry.path) ? check_exception(entry, entries) : Result<>());
+        if (entry.kind == Kind::except && is_pattern(entry.path)) {
+            TRY(check_exception(entry, entries));
+        }
     }
     return {};
 }
@@ -127,17 +126,17 @@ Entries Filesystem::with_presets() const {
         std::ranges::move(preset_entries(name), std::back_inserter(all));
     }
     // A preset's private directory would hide what another rule shows there, or show what it denies.
-    std::set<std::string> spoken_for;
+    std::set<std::string> overridden;
     for (const Entry &own : all) {
         if (own.from_preset && own.kind == Kind::private_tmp && std::ranges::any_of(all, [&](const Entry &other) {
                 return other.kind == Kind::deny ? is_within(own.path, other.path)
                                                 : other.path == own.path && other.kind <= Kind::read_write;
             })) {
-            spoken_for.insert(own.path);
+            overridden.insert(own.path);
         }
     }
     std::erase_if(all, [&](const Entry &entry) {
-        return entry.from_preset && entry.kind == Kind::private_tmp && spoken_for.contains(entry.path);
+        return entry.from_preset && entry.kind == Kind::private_tmp && overridden.contains(entry.path);
     });
     return all;
 }
