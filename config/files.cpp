@@ -7,8 +7,6 @@
 #include "policy/format/yaml.h"
 #include "site/instances.h"
 
-#include <algorithm>
-
 namespace bulkhead::config {
 namespace {
 

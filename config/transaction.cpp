@@ -8,8 +8,6 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
-#include <algorithm>
-
 namespace bulkhead::config {
 namespace {
 

@@ -1,6 +1,5 @@
 #include "denials/denial.h"
 
-#include "base/text.h"
 #include "bpf/shared.h"
 #include "policy/decision/explain.h"
 

@@ -15,7 +15,7 @@ Connection connect_if(bool is_wanted) {
 
 Result<Plan> plan_for(Spec spec, Context context) {
     Layers layers = TRY(find_layers(spec, context));
-    Host host = TRY(survey(spec, std::move(context), std::move(layers)));
+    Host host = TRY(inspect_host(spec, std::move(context), std::move(layers)));
     return make_plan(std::move(spec), std::move(host));
 }
 

@@ -6,8 +6,6 @@
 #include <nlohmann/json.hpp>
 #include <sys/stat.h>
 
-#include <algorithm>
-
 namespace bulkhead::sandbox {
 namespace {
 

@@ -5,8 +5,6 @@
 #include "config/independence.h"
 #include "policy/format/membership.h"
 
-#include <algorithm>
-
 namespace bulkhead::daemon {
 
 constexpr const char *usual_job_scopes = "/*.slice/*slurmstepd.scope";

@@ -15,12 +15,12 @@ constexpr size_t least_token_size = 16;
 
 Result<std::string> read_token(const std::string &file) {
     const std::string text = TRY(os::read_file(file));
-    std::string token(trimmed(std::string_view(text).substr(text.starts_with("\ufeff") ? 3 : 0)));
+    const std::string_view token = trimmed(std::string_view(text).substr(text.starts_with("\ufeff") ? 3 : 0));
     if (token.size() < least_token_size ||
         std::ranges::any_of(token, [](char byte) { return byte <= ' ' || byte > '~'; })) {
         return fail("{} must hold one word of {} or more ASCII characters", quote(file), least_token_size);
     }
-    return token;
+    return std::string(token);
 }
 
 Result<> serve(const GatewayOptions &options) {

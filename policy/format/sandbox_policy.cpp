@@ -4,7 +4,6 @@
 #include "policy/decision/patterns.h"
 #include "policy/decision/presets.h"
 
-#include <algorithm>
 #include <set>
 
 namespace bulkhead::policy {

@@ -145,7 +145,11 @@ Result<std::vector<GitSetting>> parse_git_settings(std::string_view text) {
 }
 
 void GitConfig::read(const std::string &file, const std::string &home) {
-    if (files.size() == max_config_files || std::ranges::count(files, file) != 0) {
+    if (std::ranges::count(files, file) != 0) {
+        return;
+    }
+    if (files.size() == max_config_files) {
+        unknown.push_back(fmt::format("{}: git's settings are in more than {} files", quote(file), max_config_files));
         return;
     }
     files.push_back(file);
@@ -153,7 +157,8 @@ void GitConfig::read(const std::string &file, const std::string &home) {
         unknown.push_back(fmt::format("cannot read {}: {}", quote(file), errno_text(EACCES)));
     }
     const std::string text = read_file_head(file);
-    const auto settings = parse_git_settings(may_name_files(text) ? text : "");
+    const auto settings = text.size() > max_file_size ? fail("it is larger than {} MiB", max_file_size >> 20)
+                                                      : parse_git_settings(may_name_files(text) ? text : "");
     if (!settings) {
         unknown.push_back(fmt::format("{}: {}", quote(file), settings.error().message));
         return;

@@ -257,7 +257,7 @@ Result<> survey_without_agent(const Spec &spec, const site::OnDisk &on_disk, Hos
 
 } // namespace
 
-Result<Host> survey(const Spec &spec, Context context, Layers layers) {
+Result<Host> inspect_host(const Spec &spec, Context context, Layers layers) {
     Host host{.layers = std::move(layers),
               .project = std::move(context.project),
               .owners = std::move(context.owners),

@@ -28,7 +28,7 @@ struct Host {
 };
 
 // Call it as the user that the command will run as.
-Result<Host> survey(const Spec &spec, Context context, Layers layers);
+Result<Host> inspect_host(const Spec &spec, Context context, Layers layers);
 
 mode_t type_on_disk(const std::string &path);
 

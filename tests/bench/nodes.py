@@ -43,8 +43,9 @@ class Node:
         Path(f"{CGROUPS}{cgroup}").mkdir()
         with socket.socket(socket.AF_UNIX) as connection:
             connection.connect("/run/bulkhead/agent.sock")
-            connection.sendall(json.dumps({"type": "bind", "project": project, "cgroup": cgroup}).encode() + b"\n")
-            assert json.loads(connection.makefile().readline()) == {"type": "done"}
+            request = {"type": "bind", "protocol": 2, "project": project, "cgroup": cgroup}
+            connection.sendall(json.dumps(request).encode() + b"\n")
+            assert json.loads(connection.makefile().readline())["type"] == "done"
 
     def memory(self):
         status = read(f"/proc/{self.agent.process.pid}/status")

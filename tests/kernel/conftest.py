@@ -25,6 +25,7 @@ RUNS = [["containers"],
 def guest():
     assert os.path.exists("/run/vm"), "these tests change the machine: run them through scripts/test"
     shutil.copy(harness.BUILD / "bulkhead", harness.BULKHEAD)
+    shutil.copy(harness.BUILD / "bulkheadd", harness.BULKHEADD)
     harness.WORK.mkdir()
     with open("/etc/passwd", "a") as passwd:
         passwd.write("sandbox:x:2000:2000::/home/sandbox:/bin/sh\n")

@@ -18,6 +18,7 @@ from pathlib import Path
 REPOSITORY = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("BULKHEAD_BUILD", REPOSITORY / "build"))
 BULKHEAD = "/usr/local/bin/bulkhead"  # a copy that any user and any sandbox can execute
+BULKHEADD = f"{BULKHEAD}d"
 PINS = "/sys/fs/bpf/bulkhead/2"
 CGROUPS = Path("/sys/fs/cgroup")
 WORK = Path("/run/test")

@@ -19,8 +19,8 @@ CROSS = "cross_project_access_denied_total"
 def reload():
     with socket.socket(socket.AF_UNIX) as connection:
         connection.connect("/run/bulkhead/agent.sock")
-        connection.sendall(b'{"type": "reload", "is_forced": true}\n')
-        assert json.loads(connection.makefile().readline()) == {"type": "done"}
+        connection.sendall(b'{"type": "reload", "protocol": 2, "is_forced": true}\n')
+        assert json.loads(connection.makefile().readline()) == {"type": "done", "protocol": 2}
 
 
 def test_no_wrong_verdict_through_reloads_and_kills(node):

@@ -11,7 +11,7 @@ import time
 
 import pytest
 
-from harness import (BULKHEAD, CGROUPS, LINUX, NEW_MOUNTS, NEW_USER, USER, WORK, attempt, bulkhead, checked, child,
+from harness import (BULKHEADD, CGROUPS, LINUX, NEW_MOUNTS, NEW_USER, USER, WORK, attempt, bulkhead, checked, child,
                      eventually, libc, new_cgroup, outcome, read, sh, start_child, succeeds, syscall, write,
                      write_config)
 from operations import AT_FDCWD
@@ -21,7 +21,7 @@ from test_cache import CLOSED, OPEN, across, uses_of
 
 def altered(old, new):
     """A copy of the program that expects something else of the kernel."""
-    program = open(BULKHEAD, "rb").read()
+    program = open(BULKHEADD, "rb").read()
     assert old in program and len(old) == len(new)
     (WORK / "altered").write_bytes(program.replace(old, new))
     os.chmod(WORK / "altered", 0o755)
@@ -144,7 +144,7 @@ def test_an_unknown_shape_is_refused_in_one_sentence(node, tmp_path, old, new, s
 @pytest.mark.slow
 def test_the_self_test_finds_one_family_of_hooks_amiss(node):
     node.clear()
-    program = open(BULKHEAD, "rb").read()
+    program = open(BULKHEADD, "rb").read()
     swap = {b"lsm/path_chmod\0": b"lsm/move_mount\0", b"lsm/move_mount\0": b"lsm/path_chmod\0"}
     swapped = re.sub(b"|".join(swap), lambda found: swap[found[0]], program)
     assert "a forbidden chmod was not refused" in bulkhead("doctor", program=altered(program, swapped)).stdout

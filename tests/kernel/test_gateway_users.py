@@ -82,7 +82,7 @@ def test_a_user_names_only_projects_of_which_it_is_a_member(served, address):
 def ask_agent_about(cgroup):
     with socket.socket(socket.AF_UNIX) as connection:
         connection.connect("/run/bulkhead/agent.sock")
-        request = {"type": "caller", "cgroup": os.stat(f"{CGROUPS}{cgroup}").st_ino, "socket": -1}
+        request = {"type": "caller", "protocol": 2, "cgroup": os.stat(f"{CGROUPS}{cgroup}").st_ino, "socket": -1}
         connection.sendall(json.dumps(request).encode() + b"\n")
         return json.loads(connection.makefile().readline()).get("project")
 

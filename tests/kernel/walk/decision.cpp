@@ -35,7 +35,7 @@ Result<Confinement> confinement_of(const site::Site &site, const Project &projec
         sandbox::Spec spec = TRY(read_spec(
             {.policy_file = policies.empty() ? "" : policies.front(), .project = project.name, .is_preview = true},
             context));
-        sandbox::Host host = TRY(survey(spec, context, {.bpf = true, .mounts = true}));
+        sandbox::Host host = TRY(inspect_host(spec, context, {.bpf = true, .mounts = true}));
         confinement = make_plan(std::move(spec), std::move(host)).confinement;
     }
     const auto on_disk = [&](const std::string &path) { return confinement.mounts.on_node(path); };
