@@ -34,8 +34,9 @@ foreach(name archive:libarchive libpq:libpq microhttpd:libmicrohttpd nettle:nett
 endforeach()
 precompile_headers()
 
-# docs/development.md draws which may use which, and tests/cli/test_layers.py holds them to it.
-foreach(folder base bpf policy site config compile api http denials sandbox plugins agent gateway migrate cli deploy)
+# docs/development.md draws which may use which, and tests/cli/test_layers.py holds them to it. The build starts
+# them in this order, and cli takes longest.
+foreach(folder cli base bpf policy site config compile api http denials sandbox plugins agent gateway migrate deploy)
     add_subdirectory(${folder})
 endforeach()
 if(BULKHEAD_TESTS)

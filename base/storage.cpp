@@ -229,7 +229,7 @@ void wait_for_mount(std::string_view path) {
 std::vector<std::string> stalled_places() {
     const std::scoped_lock lock(state().mutex);
     // The call may never return after `umount -l`, and must not count against the next mount there.
-    if (const auto mounts = state().stalls.empty() ? fail("") : read_mounts()) {
+    if (const auto mounts = state().stalls.empty() ? std::vector<Mount>() : read_mounts()) {
         std::erase_if(state().stalls,
                       [&](const Stall &stall) { return std::ranges::count(*mounts, stall.mount) == 0; });
     }

@@ -3,8 +3,8 @@
 #include "cli/commands.h"
 #include "cli/offline.h"
 #include "cli/output.h"
+#include "policy/format/config.h"
 #include "policy/format/objects.h"
-#include "policy/format/typed_name.h"
 #include "site/inquiry.h"
 
 #include <nlohmann/json.hpp>
@@ -39,7 +39,7 @@ Result<Authorizer> for_own_workload(const std::string &name) {
 // The caller has no view and no private directory: it will open the path as it is written.
 Result<Authorizer> for_project(const AuthorizeOptions &options, const std::string &name) {
     const auto offline = std::make_shared<const Offline>(TRY(Offline::load(options.folders, false)));
-    const policy::Project &project = *TRY(policy::project_called(offline->config, name));
+    const policy::Project &project = *TRY(policy::find_project_with_hint(offline->config, name));
     return Authorizer{name, project.object_prefixes, project.contested_prefixes,
                       [offline, terms = offline->site.terms_of(project)](
                           const policy::Inquiry &inquiry) -> Result<policy::Explanation> {

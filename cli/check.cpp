@@ -6,7 +6,7 @@
 #include "cli/sandbox_flags.h"
 #include "compile/limits.h"
 #include "config/files.h"
-#include "policy/decision/exposure.h"
+#include "policy/decision/owners.h"
 #include "policy/decision/patterns.h"
 #include "sandbox/launch.h"
 #include "sandbox/plan/supervision.h"
@@ -14,6 +14,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include <CLI/CLI.hpp>
 #include <algorithm>
 #include <filesystem>
 #include <set>
@@ -295,7 +296,7 @@ void add_check(Command &program) {
     auto [command, options] = program.add("check", check, "Validate a file or a config folder, and print its rules");
     command.json(options.json);
     add_gap_flag(command, options.sandbox);
-    command.text("path", options.path, "FILE|DIR", "What to check").required();
+    command.text("path", options.path, "FILE|DIR", "What to check")->required();
 }
 
 } // namespace bulkhead::cli

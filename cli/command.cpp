@@ -1,6 +1,5 @@
 #include "cli/command.h"
 
-#include "base/spelling.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/output.h"
@@ -62,41 +61,14 @@ struct Command::Program {
     std::map<std::string, std::vector<std::string> *> rests; // by the command's name
 };
 
-Option Option::required() {
-    return Option(option_->required());
-}
-
-Option Option::needs(Option other) {
-    return Option(option_->needs(other.option_));
-}
-
-Option Option::excludes(const std::vector<Option> &others) {
-    for (const Option &other : others) {
-        option_->excludes(other.option_);
-    }
-    return *this;
-}
-
-Option Option::one_of(const std::vector<std::string> &choices) {
+CLI::Validator one_of(const std::vector<std::string> &choices) {
     const auto check = [choices](const std::string &value) {
         return std::ranges::count(choices, value) != 0
                    ? ""
                    : fmt::format("unknown value {}; choose from: {}{}", value, joined(choices, ", "),
                                  spelling_hint(value, choices));
     };
-    return Option(option_->check(check, "{" + joined(choices, ",") + "}"));
-}
-
-Option Option::between(int64_t least, int64_t most) {
-    return Option(option_->check(CLI::Range(least, most)));
-}
-
-Option Option::with_commas() {
-    return Option(option_->delimiter(','));
-}
-
-Option Option::with_many_values() {
-    return Option(option_->allow_extra_args());
+    return {check, "{" + joined(choices, ",") + "}"};
 }
 
 Command Command::add(const char *name, std::function<int()> action, const char *help) {
@@ -111,9 +83,9 @@ Command Command::add_group(const char *name, const char *help) {
 
 // An empty value is most often an unset shell variable, and must not read as "no flag".
 Option Command::text(const char *name, std::string &value, const char *type, const char *help) {
-    return Option(app_->add_option(name, value, help)->type_name(type)->check([](const std::string &text) {
+    return app_->add_option(name, value, help)->type_name(type)->check([](const std::string &text) {
         return text.empty() ? "the value is empty" : "";
-    }));
+    });
 }
 
 // The flag may stand without a value.
@@ -122,19 +94,19 @@ Option Command::optional_text(const char *name, std::optional<std::string> &valu
         value = given.empty() ? "" : given.front();
         return true;
     };
-    return Option(app_->add_option(name, take, help)->type_name(type)->expected(0, 1));
+    return app_->add_option(name, take, help)->type_name(type)->expected(0, 1);
 }
 
 Option Command::list(const char *name, std::vector<std::string> &values, const char *type, const char *help) {
-    return Option(app_->add_option(name, values, help)->type_name(type)->allow_extra_args(false));
+    return app_->add_option(name, values, help)->type_name(type)->allow_extra_args(false);
 }
 
 Option Command::number(const char *name, int64_t &value, const char *type, const char *help) {
-    return Option(app_->add_option(name, value, help)->type_name(type));
+    return app_->add_option(name, value, help)->type_name(type);
 }
 
 Option Command::flag(const char *name, bool &value, const char *help) {
-    return Option(app_->add_flag(name, value, help));
+    return app_->add_flag(name, value, help);
 }
 
 void Command::rest(std::vector<std::string> &words) {

@@ -1,4 +1,4 @@
-// How a command declares its options. It hides CLI11, whose header takes longer to compile than any command.
+// How a command declares its options, on top of CLI11.
 #pragma once
 
 #include <functional>
@@ -10,27 +10,16 @@
 namespace CLI {
 class App;
 class Option;
+class Validator;
 } // namespace CLI
 
 namespace bulkhead::cli {
 
 enum Exit { success = 0, failure = 1, bad_input = 2, refused = 125, cannot_execute = 126, not_found = 127 };
 
-class Option {
-  public:
-    explicit Option(CLI::Option *option) : option_(option) {}
+using Option = CLI::Option *;
 
-    Option required();
-    Option needs(Option other);
-    Option excludes(const std::vector<Option> &others);
-    Option one_of(const std::vector<std::string> &choices);
-    Option between(int64_t least, int64_t most);
-    Option with_commas();
-    Option with_many_values(); // after one flag, for a list
-
-  private:
-    CLI::Option *option_;
-};
+CLI::Validator one_of(const std::vector<std::string> &choices);
 
 class Command {
   public:

@@ -3,6 +3,7 @@
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/stale.h"
+#include <CLI/CLI.hpp>
 
 namespace bulkhead::cli {
 namespace {
@@ -32,13 +33,13 @@ int reload(const ReloadOptions &options) {
 
 void add_bind(Command &program) {
     auto [command, request] = program.add("bind", bind, "Tie a cgroup to a project");
-    command.text("--project", request.project, "NAME", "The project").required();
-    command.text("cgroup", request.cgroup, "CGROUP", "As in /proc/PID/cgroup").required();
+    command.text("--project", request.project, "NAME", "The project")->required();
+    command.text("cgroup", request.cgroup, "CGROUP", "As in /proc/PID/cgroup")->required();
 }
 
 void add_unbind(Command &program) {
     auto [command, request] = program.add("unbind", unbind, "Release a cgroup from its project");
-    command.text("cgroup", request.cgroup, "CGROUP", "As in /proc/PID/cgroup").required();
+    command.text("cgroup", request.cgroup, "CGROUP", "As in /proc/PID/cgroup")->required();
 }
 
 void add_reload(Command &program) {

@@ -8,6 +8,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include <CLI/CLI.hpp>
 #include <algorithm>
 #include <thread>
 
@@ -196,7 +197,7 @@ int show_denials(const DenialsOptions &options) {
 void add_denials(Command &program) {
     auto [command, options] = program.add("denials", show_denials, "Show what was denied");
     command.json(options.json);
-    const Option state = options.folders.add_state_option(command);
+    Option state = options.folders.add_state_option(command);
     command.text("--node", options.filter.node, "NAME", "Only this node");
     command.text("--project", options.filter.project, "NAME", "Only this project's workloads");
     command.text("--since", options.since, "TIME", "An age like 1h, or a time");
@@ -207,18 +208,16 @@ void add_denials(Command &program) {
     command.text("--pod", options.filter.pod, "NAME", "Only this pod");
     command.text("--namespace", options.filter.name_space, "NAME", "Only the pods of this namespace");
     command.text("--session", options.filter.session, "NAME", "Only this session");
-    command.number("--uid", options.filter.uid, "N", "Only this user's processes").between(0, UINT32_MAX);
-    const Option by = command.list("--by", options.by, "FIELD", "Count by these fields, with commas between")
-                          .with_commas()
-                          .with_many_values();
-    const Option from =
-        command.list("--from", options.from, "FILE", "Read agents' or gateways' JSON logs, or - for stdin")
-            .with_many_values();
-    const Option last =
-        command.flag("--last", options.last, "Only what your latest sandbox was refused").excludes({from});
-    options.fleet.add_option(command).excludes({from, state, last});
-    const Option fails = command.flag("--fail-if-any", options.fail_if_any, "Exit with 1 if any matches");
-    command.flag("--follow", options.follow, "Go on with new ones as they come").excludes({by, from, fails, last});
+    command.number("--uid", options.filter.uid, "N", "Only this user's processes")->check(CLI::Range(0U, UINT32_MAX));
+    Option by = command.list("--by", options.by, "FIELD", "Count by these fields, with commas between")
+                    ->delimiter(',')
+                    ->allow_extra_args();
+    Option from = command.list("--from", options.from, "FILE", "Read agents' or gateways' JSON logs, or - for stdin")
+                      ->allow_extra_args();
+    Option last = command.flag("--last", options.last, "Only what your latest sandbox was refused")->excludes(from);
+    options.fleet.add_option(command)->excludes(from, state, last);
+    Option fails = command.flag("--fail-if-any", options.fail_if_any, "Exit with 1 if any matches");
+    command.flag("--follow", options.follow, "Go on with new ones as they come")->excludes(by, from, fails, last);
 }
 
 } // namespace bulkhead::cli

@@ -3,9 +3,10 @@
 #include "cli/folders.h"
 #include "cli/output.h"
 #include "config/files.h"
+#include "policy/format/config.h"
 #include "policy/format/objects.h"
-#include "policy/format/typed_name.h"
 
+#include <CLI/CLI.hpp>
 #include <nlohmann/json.hpp>
 
 namespace bulkhead::cli {
@@ -28,7 +29,7 @@ std::string iam_literal(std::string_view text) {
 
 Result<Json> iam_policy(const ExportOptions &options) {
     const policy::Config config = TRY(config::load_config(options.folders.config()));
-    const policy::Project &project = *TRY(policy::project_called(config, options.project));
+    const policy::Project &project = *TRY(policy::find_project_with_hint(config, options.project));
     if (project.object_prefixes.empty()) {
         return fail("project {0} has no object_prefixes; add one with `bulkhead project add-prefix {0} PREFIX`",
                     project.name);
@@ -85,7 +86,7 @@ void add_export(Command &program) {
     auto [command, options] = program.add_group("export", "Print a project's limits for another system")
                                   .add("iam", export_iam, "An AWS IAM policy for its object prefixes");
     options.folders.add_config_option(command);
-    command.text("--project", options.project, "NAME", "The project").required();
+    command.text("--project", options.project, "NAME", "The project")->required();
     command.text("--partition", options.partition, "NAME", "Of the ARNs, such as aws-cn or aws-us-gov [aws]");
 }
 

@@ -2,6 +2,7 @@
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/stale.h"
+#include <CLI/CLI.hpp>
 
 namespace bulkhead::cli {
 namespace {
@@ -40,7 +41,7 @@ int kill_workloads(const KillOptions &options) {
 void add_kill(Command &program) {
     auto [command, options] =
         program.add("kill", kill_workloads, "End a project's workloads on this node, and wait until they are gone");
-    command.text("--project", options.selection.project, "NAME", "The project").required();
+    command.text("--project", options.selection.project, "NAME", "The project")->required();
     command.text("--session", options.selection.session, "NAME", "Only this session");
     command.text("--job", options.selection.job, "ID", "Only this job");
     command.flag("--stale", options.is_stale, "Only the processes that `ps --stale` lists");

@@ -7,10 +7,11 @@
 #include "cli/folders.h"
 #include "cli/output.h"
 #include "config/files.h"
-#include "policy/format/typed_name.h"
+#include "policy/format/config.h"
 #include "sandbox/learn/observer.h"
 #include "sandbox/spec/home.h"
 #include "site/site.h"
+#include <CLI/CLI.hpp>
 
 namespace bulkhead::cli {
 namespace {
@@ -49,7 +50,7 @@ Result<Learned> from_command(const LearnOptions &options) {
 Result<Learned> from_store(const LearnOptions &options) {
     const std::string &name = options.project;
     const policy::Config config = TRY(config::load_config(options.folders.config()));
-    const policy::Project &project = *TRY(policy::project_called(config, name));
+    const policy::Project &project = *TRY(policy::find_project_with_hint(config, name));
     site::Site site = TRY(site::resolve_site(config));
     learn::Usage usage;
     std::map<std::string, int64_t> left_out;
@@ -129,11 +130,10 @@ void add_learn(Command &program) {
     auto [command, options] =
         program.add("learn", write_policy, "Write a policy for what was used: learn -- CMD..., or learn --project P");
     options.folders.add_config_option(command);
-    const Option state = options.folders.add_state_option(command);
+    Option state = options.folders.add_state_option(command);
     command.text("-o,--output", options.output, "FILE", "Where to write it [stdout]");
-    const Option project =
-        command.text("--project", options.project, "NAME", "Learn from this project's stored denials");
-    options.fleet.add_option(command).needs(project).excludes({state});
+    Option project = command.text("--project", options.project, "NAME", "Learn from this project's stored denials");
+    options.fleet.add_option(command)->needs(project)->excludes(state);
     command.rest(options.command);
 }
 

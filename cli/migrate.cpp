@@ -9,12 +9,13 @@
 #include "config/files.h"
 #include "migrate/hard_links.h"
 #include "migrate/ownership.h"
+#include "migrate/plan.h"
 #include "migrate/projects.h"
-#include "migrate/similar_names.h"
 #include "migrate/survey.h"
 
 #include <nlohmann/json.hpp>
 
+#include <CLI/CLI.hpp>
 #include <condition_variable>
 #include <thread>
 
@@ -54,9 +55,9 @@ Result<migrate::SessionMap> read_map(const Migration &migration) {
 
 Option Migration::add_options(Command &command) {
     Option from = command.text("--from", source, "DIR", "The shared volume, which holds sessions/");
-    const Option to = command.text("--to", target, "DIR", "Holds a directory for each project").needs(from);
-    from.needs(command.text("--map", map, "FILE", "A CSV of session_id,project_id").needs(to));
-    command.number("--jobs", threads, "N", "Sessions at a time [8]").between(1, 256);
+    Option to = command.text("--to", target, "DIR", "Holds a directory for each project")->needs(from);
+    from->needs(command.text("--map", map, "FILE", "A CSV of session_id,project_id")->needs(to));
+    command.number("--jobs", threads, "N", "Sessions at a time [8]")->check(CLI::Range(1, 256));
     return from;
 }
 
@@ -260,7 +261,7 @@ void add_migrate(Command &program) {
     options.folders.add_config_option(command);
     command.flag("--dry-run", options.is_dry_run, "Check and print the plan, and change nothing");
     command.flag("--accept-map", options.accepts_map, "Go on with a map that looks damaged");
-    options.add_options(command).required();
+    options.add_options(command)->required();
 }
 
 void add_verify(Command &program) {

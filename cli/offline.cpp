@@ -1,6 +1,6 @@
 #include "cli/offline.h"
 #include "config/files.h"
-#include "policy/format/typed_name.h"
+#include "policy/format/config.h"
 
 namespace bulkhead::cli {
 
@@ -16,7 +16,7 @@ Result<Offline> Offline::load(const Folders &folders, bool may_be_missing) {
 Result<policy::Explanation> Offline::explain(const std::string &project, policy::Confinement confinement,
                                              const policy::Inquiry &inquiry) const {
     const auto terms =
-        project.empty() ? policy::ProjectTerms() : site.terms_of(*TRY(policy::project_called(config, project)));
+        project.empty() ? policy::ProjectTerms() : site.terms_of(*TRY(policy::find_project_with_hint(config, project)));
     return policy::explain(node(), policy::make_subject(terms, std::move(confinement), mounts), inquiry);
 }
 

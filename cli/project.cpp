@@ -9,8 +9,9 @@
 #include "config/hidden_roots.h"
 #include "config/project_edit.h"
 #include "policy/decision/patterns.h"
-#include "policy/format/typed_name.h"
+#include "policy/format/config.h"
 
+#include <CLI/CLI.hpp>
 #include <nlohmann/json.hpp>
 
 namespace bulkhead::cli {
@@ -87,7 +88,7 @@ int project_show(const ProjectOptions &options) {
     if (!config) {
         return report(config.error(), bad_input);
     }
-    const auto found = policy::project_called(*config, options.project);
+    const auto found = policy::find_project_with_hint(*config, options.project);
     if (!found) {
         return report(found.error(), failure);
     }
@@ -229,7 +230,7 @@ void add_listing(Command &group) {
     auto [show, options] = group.add("show", project_show, "Print one project's roots and rules");
     show.json(options.json);
     options.folders.add_config_option(show);
-    show.text("project", options.project, "NAME", "The project").required();
+    show.text("project", options.project, "NAME", "The project")->required();
 }
 
 void add_release_flag(Command &command, ProjectOptions &options) {
@@ -239,7 +240,7 @@ void add_release_flag(Command &command, ProjectOptions &options) {
 void add_apply(Command &group) {
     auto [command, options] = group.add("apply", project_apply, "Add a project, or replace it");
     options.folders.add_config_option(command);
-    command.text("file", options.operand, "FILE", "A project file, or - for stdin").required();
+    command.text("file", options.operand, "FILE", "A project file, or - for stdin")->required();
     command.flag("--new", options.is_new, "Refuse to replace one");
     add_release_flag(command, options);
 }
@@ -248,7 +249,7 @@ std::pair<Command, ProjectOptions &> add_change(Command &group, const char *name
                                                 const char *help) {
     auto [command, options] = group.add(name, action, help);
     options.folders.add_config_option(command);
-    command.text("project", options.project, "NAME", "The project").required();
+    command.text("project", options.project, "NAME", "The project")->required();
     return {command, options};
 }
 
@@ -259,30 +260,30 @@ void add_kill_flag(Command &command, ProjectOptions &options) {
 void add_root_changes(Command &group) {
     const char *help = "The root, as the agent sees it";
     auto [add, add_options] = add_change(group, "add-root", project_add_root, "Give a project another root");
-    add.text("path", add_options.operand, "PATH", help).required();
+    add.text("path", add_options.operand, "PATH", help)->required();
     auto [remove, remove_options] =
         add_change(group, "remove-root", project_remove_root, "Take a root from a project, and hide it");
-    remove.text("path", remove_options.operand, "PATH", help).required();
+    remove.text("path", remove_options.operand, "PATH", help)->required();
     add_kill_flag(remove, remove_options);
     add_release_flag(remove, remove_options);
     auto [release, release_options] = group.add("release", project_release, "Make a hidden root an ordinary path");
     release_options.folders.add_config_option(release);
-    release.text("path", release_options.operand, "PATH", help).required();
+    release.text("path", release_options.operand, "PATH", help)->required();
     auto [move, options] = group.add("move-root", project_move_root, "Give a root, with its rules, to another project");
     options.folders.add_config_option(move);
-    move.text("path", options.operand, "PATH", help).required();
-    move.text("--to", options.project, "NAME", "Its new project").required();
+    move.text("path", options.operand, "PATH", help)->required();
+    move.text("--to", options.project, "NAME", "Its new project")->required();
     add_kill_flag(move, options);
 }
 
 void add_share_changes(Command &group) {
     auto [share, options] = add_change(group, "share", project_share, "Let other projects read a part of a root");
-    share.text("path", options.operand, "PATH", "What to share").required();
+    share.text("path", options.operand, "PATH", "What to share")->required();
     share.list("--with", options.readers, "NAME", "Projects, with commas between, or * for all")
-        .with_commas()
-        .required();
+        ->delimiter(',')
+        ->required();
     auto [unshare, unshare_options] = add_change(group, "unshare", project_unshare, "Withdraw a share");
-    unshare.text("path", unshare_options.operand, "PATH", "What is shared").required();
+    unshare.text("path", unshare_options.operand, "PATH", "What is shared")->required();
     add_kill_flag(unshare, unshare_options);
 }
 
@@ -300,10 +301,10 @@ void add_project(Command &program) {
     add_share_changes(group);
     auto [mode, mode_options] =
         add_change(group, "set-mode", project_set_mode, "Choose what is enforced for a project");
-    mode.text("mode", mode_options.operand, "MODE", "").one_of(policy::mode_names()).required();
+    mode.text("mode", mode_options.operand, "MODE", "")->check(one_of(policy::mode_names()))->required();
     auto [command, options] =
         add_change(group, "add-prefix", project_add_prefix, "Give a project another prefix of object keys");
-    command.text("prefix", options.operand, "PREFIX", "Like s3://bucket/prefix/").required();
+    command.text("prefix", options.operand, "PREFIX", "Like s3://bucket/prefix/")->required();
 }
 
 } // namespace bulkhead::cli

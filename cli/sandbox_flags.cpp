@@ -1,7 +1,8 @@
 #include "cli/sandbox_flags.h"
 
 #include "policy/decision/presets.h"
-#include "policy/format/gap_kinds.h"
+#include "policy/format/sandbox_policy.h"
+#include <CLI/CLI.hpp>
 
 namespace bulkhead::cli {
 
@@ -16,18 +17,18 @@ std::vector<Option> add_sandbox_flags(Command &command, sandbox::Options &option
             command.list("--private", options.private_directories, "PATH", "A directory to replace with an empty one"),
             command.list("--socket", options.sockets, "PATH", "A Unix socket outside to connect to"),
             command.list("--include", options.presets, "PRESET", "A preset to add to system")
-                .with_commas()
-                .one_of(policy::preset_names()),
+                ->delimiter(',')
+                ->check(one_of(policy::preset_names())),
             command.list("--layers", options.layers, "TEXT", "Exactly these layers, with commas between")
-                .with_commas()
-                .one_of({"bpf", "landlock", "mounts"}),
+                ->delimiter(',')
+                ->check(one_of({"bpf", "landlock", "mounts"})),
             add_gap_flag(command, options)};
 }
 
 Option add_gap_flag(Command &command, sandbox::Options &options) {
     return command.list("--accept-gap", options.accepted_gaps, "KIND", "Start although this cannot be enforced")
-        .with_commas()
-        .one_of(policy::gap_kind_names());
+        ->delimiter(',')
+        ->check(one_of(policy::gap_kind_names()));
 }
 
 sandbox::Options with_config_folder(sandbox::Options options, const Folders &folders) {

@@ -14,6 +14,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include <CLI/CLI.hpp>
 #include <charconv>
 
 namespace bulkhead::cli {
@@ -303,12 +304,15 @@ void add_why(Command &program) {
     options.folders.add_config_option(command);
     options.folders.add_state_option(command);
     Option denial = command.text("--denial", options.denial, "[NODE:]ID", "Explain a stored denial instead");
-    options.fleet.add_option(command).needs(denial);
+    options.fleet.add_option(command)->needs(denial);
     std::vector<Option> others = add_sandbox_flags(command, options.sandbox);
-    others.push_back(command.number("--pid", options.pid, "N", "For this running process").between(1, INT32_MAX));
     others.push_back(
-        command.text("access", options.access, "TEXT", "").one_of({"read", "write", "execute", "connect"}));
-    denial.excludes(others);
+        command.number("--pid", options.pid, "N", "For this running process")->check(CLI::Range(1, INT32_MAX)));
+    others.push_back(
+        command.text("access", options.access, "TEXT", "")->check(one_of({"read", "write", "execute", "connect"})));
+    for (Option other : others) {
+        denial->excludes(other);
+    }
     command.text("path", options.path, "PATH", "As the workload sees it");
 }
 

@@ -13,7 +13,7 @@ class TableLocator final : public Locator {
 
     Result<Location> of_path(const std::string &path) override {
         Location location;
-        for (const policy::Trail &trail : mounts_.trails_to(path)) {
+        for (const policy::FsPath &trail : mounts_.fs_paths_to(path)) {
             const uint64_t serial = serials_.emplace(trail.device, serials_.size() + 1).first->second;
             if (location.emplace_back(FsRelativePath{{serial, 0}, split(trail.path, '/')}).names.size() >
                     BH_MAX_DECLARED_DEPTH ||

@@ -102,7 +102,7 @@ struct Others {
 
     // Their shares rest on whose the files are that a mount shows in their roots.
     [[nodiscard]] bool have_mounted(const std::string &root, const Mounts &mounts) const {
-        return std::ranges::any_of(mounts.trails_to(root), [&](const Trail &trail) {
+        return std::ranges::any_of(mounts.fs_paths_to(root), [&](const FsPath &trail) {
             return std::ranges::any_of(mounts.aliases_of(trail), [&](const Alias &alias) { return own(alias.path); }) ||
                    std::ranges::any_of(mounts.points_beneath(trail),
                                        [&](const std::string &point) { return own(point); });
@@ -148,35 +148,28 @@ struct Others {
         return {};
     }
 
-    Result<> check_names() const {
-        for (const auto &[path, count] : after.references.reached) {
-            TRY(own(path) ? needs_full_load("another project's files") : Result<>());
-        }
-        for (const auto &[path, count] : after.references.linked_roots) {
-            TRY(!before.references.linked_roots.contains(path) && overlap(path)
-                    ? needs_full_load("what another project names")
-                    : Result<>());
-        }
-        for (const Snapshot *part : {&before, &after}) {
-            for (const auto &[path, count] : part->references.claims) {
-                if (overlap(path)) {
-                    return needs_full_load("what another project names");
-                }
-            }
-        }
-        for (const auto &[selector, count] : after.references.selectors) {
-            TRY(names(&ReferenceIndex::selectors).has(selector) ? needs_full_load("another project's workloads")
-                                                                : Result<>());
-        }
+    [[nodiscard]] bool shares_a_prefix(const std::string &prefix) const {
         const OthersNames prefixes = names(&ReferenceIndex::prefixes);
-        for (const auto &[prefix, count] : after.references.prefixes) {
-            bool is_contested = prefixes.has_prefixed(prefix);
-            for (size_t end = prefix.find('/'); end != std::string::npos; end = prefix.find('/', end + 1)) {
-                is_contested |= prefixes.has(prefix.substr(0, end + 1));
-            }
-            TRY(is_contested ? needs_full_load("another project's objects") : Result<>());
+        bool is_shared = prefixes.has_prefixed(prefix);
+        for (size_t end = prefix.find('/'); end != std::string::npos; end = prefix.find('/', end + 1)) {
+            is_shared |= prefixes.has(prefix.substr(0, end + 1));
         }
-        return {};
+        return is_shared;
+    }
+
+    [[nodiscard]] bool share_a_name() const {
+        const auto any = [](const ReferenceIndex::Counts &counts, const auto &test) {
+            return std::ranges::any_of(counts, test, &ReferenceIndex::Counts::value_type::first);
+        };
+        const auto overlaps = std::bind_front(&Others::overlap, this);
+        const ReferenceIndex &old = before.references;
+        const ReferenceIndex &now = after.references;
+        return any(now.reached, std::bind_front(&Others::own, this)) ||
+               any(now.linked_roots,
+                   [&](const std::string &root) { return !old.linked_roots.contains(root) && overlap(root); }) ||
+               any(old.claims, overlaps) || any(now.claims, overlaps) ||
+               any(now.selectors, [&](const std::string &key) { return names(&ReferenceIndex::selectors).has(key); }) ||
+               any(now.prefixes, std::bind_front(&Others::shares_a_prefix, this));
     }
 
     // No project follows a symlink that any project may replace.
@@ -222,8 +215,7 @@ Result<> check_independence(const Snapshot &whole, const Update &update) {
     }
     TRY(others.check_places(update.before));
     TRY(others.check_places(update.after));
-    TRY(others.check_names());
-    return others.check_writable();
+    return others.share_a_name() ? needs_full_load("what another project names") : others.check_writable();
 }
 
 bool may_expose_a_root(const Snapshot &whole, const Update &update) {

@@ -288,29 +288,33 @@ Result<> move_root(ConfigFiles &files, const std::string &path, const std::strin
     if (claim == owners.roots().end()) {
         return fail("{} is no project's root; `bulkhead project add-root` makes it one", quote(root));
     }
-    ProjectFile taker = TRY(ProjectFile::open(files, to));
+    ProjectFile new_owner = TRY(ProjectFile::open(files, to));
     if (claim->second.project() == to) {
         return {};
     }
-    ProjectFile giver = TRY(ProjectFile::open(files, claim->second.project()));
+    ProjectFile old_owner = TRY(ProjectFile::open(files, claim->second.project()));
     const auto is_inside = [&](std::string_view place) { return is_within(place, root); };
-    for (const Entry &each : giver.project().roots) {
-        TRY(is_inside(each.path) ? taker.add_root(each.path) : Result<>());
-    }
-    for (const Entry &rule : giver.project().written_filesystem().entries) {
-        if (is_inside(place_of(rule.path))) {
-            TRY(taker.add_rule(rule.kind, rule.path));
-        } else if (is_pattern(rule.path) && is_within(root, place_of(rule.path))) { // it holds in the root, too
-            TRY(taker.add_rule(rule.kind, root + rule.path.substr(rule.path.find("//"))));
+    for (const Entry &each : old_owner.project().roots) {
+        if (is_inside(each.path)) {
+            TRY(new_owner.add_root(each.path));
         }
     }
-    for (const View &view : giver.project().views) {
-        TRY(is_inside(view.source) ? taker.add_view(view) : Result<>());
+    for (const Entry &rule : old_owner.project().written_filesystem().entries) {
+        if (is_inside(place_of(rule.path))) {
+            TRY(new_owner.add_rule(rule.kind, rule.path));
+        } else if (is_pattern(rule.path) && is_within(root, place_of(rule.path))) { // it holds in the root, too
+            TRY(new_owner.add_rule(rule.kind, root + rule.path.substr(rule.path.find("//"))));
+        }
     }
-    TRY(giver.remove_shares(is_inside));
-    TRY(giver.remove_views(is_inside));
-    TRY(giver.remove_rules(is_inside));
-    return giver.remove_roots(is_inside);
+    for (const View &view : old_owner.project().views) {
+        if (is_inside(view.source)) {
+            TRY(new_owner.add_view(view));
+        }
+    }
+    TRY(old_owner.remove_shares(is_inside));
+    TRY(old_owner.remove_views(is_inside));
+    TRY(old_owner.remove_rules(is_inside));
+    return old_owner.remove_roots(is_inside);
 }
 
 Result<ConfigFiles> read_own_file(const std::string &directory, const std::string &project) {

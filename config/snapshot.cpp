@@ -22,13 +22,13 @@ std::vector<std::string> roots_only_of(const Owners &one, const Owners &other) {
 
 // Gives the part what projects outside it share with its own.
 void borrow_shares(const Shares &whole, const Config &before, Snapshot &part) {
-    std::vector<std::string> givers = whole.givers_to(every_project);
+    std::vector<std::string> givers = whole.owners_sharing_with(every_project);
     for (const auto &[name, project] : part.config.projects) {
-        std::ranges::move(whole.givers_to(name), std::back_inserter(givers));
+        std::ranges::move(whole.owners_sharing_with(name), std::back_inserter(givers));
     }
     for (const std::string &giver : std::set(givers.begin(), givers.end())) {
         if (!before.projects.contains(giver)) {
-            part.site.shares.set(giver, whole.given_by(giver));
+            part.site.shares.set(giver, whole.shares_of(giver));
         }
     }
 }
@@ -52,7 +52,7 @@ Result<> copy_project(const Site &whole, const Project &project, Site &site) {
     for (const Entry &root : resolve_for_project(project.roots, whole.resolutions).entries) {
         TRY(site.owners.add_root(project.name, root));
     }
-    site.shares.set(project.name, whole.shares.given_by(project.name));
+    site.shares.set(project.name, whole.shares.shares_of(project.name));
     const bool has_flaws = !project.contested_prefixes.empty() || !project.filesystem.flaws.empty() ||
                            !resolve_for_project(project.filesystem.entries, whole.resolutions).flaws.empty();
     return has_flaws ? needs_full_load("a flaw") : Result<>();
@@ -107,8 +107,8 @@ std::set<std::string> readers_of_changes(const Update &update) {
     for (const auto &[one, other] :
          {std::pair(&update.before, &update.after), std::pair(&update.after, &update.before)}) {
         for (const auto &[name, project] : one->config.projects) {
-            for (const Shares::Given &given : one->site.shares.given_by(name)) {
-                if (std::ranges::count(other->site.shares.given_by(name), given) == 0) {
+            for (const Shares::Given &given : one->site.shares.shares_of(name)) {
+                if (std::ranges::count(other->site.shares.shares_of(name), given) == 0) {
                     readers.insert(given.readers.begin(), given.readers.end());
                 }
             }
@@ -171,7 +171,7 @@ void merge(const Snapshot &before, const Snapshot &after, Snapshot &whole) {
     // Neither can fail, since the update is independent.
     for (const auto &[name, project] : after.config.projects) {
         static_cast<void>(whole.config.add(project));
-        site.shares.set(name, after.site.shares.given_by(name));
+        site.shares.set(name, after.site.shares.shares_of(name));
     }
     for (const auto &[path, claim] : after.site.owners.roots()) {
         static_cast<void>(site.owners.add_root(claim.project(), {Kind::read_write, path, claim.origin()}));

@@ -53,7 +53,7 @@ class Transaction {
     os::Fd lock_;
     Journal last_; // that is committed
     std::optional<Journal> next_, undo_;
-    Version directory_version_; // of projects/, as far as receipts account for it
+    Version directory_version_; // of projects/, as far as commit records account for it
     bool has_resumed_ = false;
 };
 

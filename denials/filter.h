@@ -1,8 +1,10 @@
-// Which denials a query wants.
+// Which denials a query wants, as a test and as SQL for a node's store and the fleet's alike.
 #pragma once
 
 #include "base/result.h"
 #include "denials/denial.h"
+
+#include <variant>
 
 namespace bulkhead::denials {
 
@@ -19,5 +21,17 @@ struct Filter {
 
 // A time, or a length of time before now.
 Result<Time> parse_moment(std::string_view text);
+
+struct Condition {
+    using Value = std::variant<int64_t, std::string, Time>;
+
+    std::string sql = "true";
+    std::vector<Value> values; // for $1, $2 and so on
+
+    // `term` has {} where the value belongs.
+    void add(std::string_view term, Value value);
+};
+
+Condition condition_of(const Filter &filter);
 
 } // namespace bulkhead::denials

@@ -1,7 +1,7 @@
 #include "denials/store.h"
 
 #include "base/text.h"
-#include "denials/condition.h"
+#include "denials/filter.h"
 #include "denials/schema.h"
 
 namespace bulkhead::denials {

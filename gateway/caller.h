@@ -1,10 +1,16 @@
-// Who is at the other end of a connection.
+// Who is at the other end of a connection, and whether it may be a web page.
 #pragma once
 
 #include "api/protocol.h"
-#include "gateway/local_user.h"
+#include "gateway/unix_rights.h"
+#include "http/server.h"
 
 namespace bulkhead::gateway {
+
+// Guards against DNS rebinding: a web page whose name resolves to loopback would be served as its browser's user.
+// Whether Host is localhost, a loopback address, the address that was connected to, or a host in `listen_addresses`.
+// A browser always sends Host and cannot reach a Unix socket, so a request with none, or over one, passes.
+bool has_own_host(const http::Request &request, const std::vector<std::string> &listen_addresses);
 
 struct Caller {
     api::CallerInfo workload;

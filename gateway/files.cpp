@@ -1,9 +1,15 @@
 #include "gateway/files.h"
 
+#include "base/path.h"
+#include "base/text.h"
 #include "gateway/conditions.h"
-#include "gateway/media.h"
+#include "gateway/names_in_text.h"
 
+#include <algorithm>
+#include <array>
+#include <bit>
 #include <nlohmann/json.hpp>
+#include <unistd.h>
 
 namespace bulkhead::gateway {
 namespace {
@@ -37,7 +43,107 @@ http::SizedStream stream_of(Download download, uint64_t size) {
     return {size, std::bind_front(&Download::fill, std::make_shared<Download>(std::move(download)))};
 }
 
+// Not the system's list, which a container lacks.
+constexpr auto media_types = std::to_array<std::pair<std::string_view, const char *>>({
+    {" html htm shtm shtml ", "text/html"},
+    {" xhtml ", "application/xhtml+xml"},
+    {" css ", "text/css"},
+    {" js mjs ", "text/javascript"},
+    {" txt ", "text/plain"},
+    {" csv ", "text/csv"},
+    {" tsv ", "text/tab-separated-values"},
+    {" md ", "text/markdown"},
+    {" xml ", "text/xml"},
+    {" xsl xslt ", "application/xml"},
+    {" json map ipynb ", "application/json"},
+    {" wasm ", "application/wasm"},
+    {" pdf ", "application/pdf"},
+    {" ps eps ", "application/postscript"},
+    {" rtf ", "application/rtf"},
+    {" png ", "image/png"},
+    {" jpg jpeg ", "image/jpeg"},
+    {" gif ", "image/gif"},
+    {" webp ", "image/webp"},
+    {" avif ", "image/avif"},
+    {" svg ", "image/svg+xml"},
+    {" ico ", "image/x-icon"},
+    {" bmp ", "image/bmp"},
+    {" tif tiff ", "image/tiff"},
+    {" mp3 ", "audio/mpeg"},
+    {" wav ", "audio/x-wav"},
+    {" ogg oga ", "audio/ogg"},
+    {" flac ", "audio/flac"},
+    {" m4a ", "audio/mp4"},
+    {" mp4 m4v ", "video/mp4"},
+    {" webm ", "video/webm"},
+    {" mov ", "video/quicktime"},
+    {" mpg mpeg ", "video/mpeg"},
+    {" avi ", "video/x-msvideo"},
+    {" woff ", "font/woff"},
+    {" woff2 ", "font/woff2"},
+    {" ttf ", "font/ttf"},
+    {" otf ", "font/otf"},
+    {" zip ", "application/zip"},
+    {" gz tgz ", "application/gzip"},
+    {" tar ", "application/x-tar"},
+    {" zst ", "application/zstd"},
+    {" doc ", "application/msword"},
+    {" xls ", "application/vnd.ms-excel"},
+    {" parquet ", "application/vnd.apache.parquet"},
+    {" h5 hdf5 ", "application/x-hdf5"},
+    {" bin exe npy npz pt pkl safetensors ", "application/octet-stream"},
+});
+
+bool starts_as_text(int file) {
+    std::array<char, 512> start{};
+    const ssize_t size = pread(file, start.data(), start.size(), 0);
+    return std::ranges::none_of(start.begin(), start.begin() + std::max<ssize_t>(size, 0), [](unsigned char byte) {
+        return byte < ' ' && std::string_view("\t\n\f\r\x1b").find(static_cast<char>(byte)) == std::string_view::npos;
+    });
+}
+
+// UTF-8 text with `_` for each control character, and for those that clients unquote in different ways.
+std::string quotable(std::string_view text) {
+    std::string result;
+    while (!text.empty()) {
+        const auto lead = static_cast<unsigned char>(text[0]);
+        const std::string_view character = text.substr(0, std::max(std::countl_one(lead), 1));
+        const bool is_kept =
+            lead < 0x80 ? std::isprint(lead) != 0 && lead != '"' && lead != '\\' : quote(character) == character;
+        result += is_kept ? character : "_";
+        text.remove_prefix(character.size());
+    }
+    return result;
+}
+
 } // namespace
+
+std::string media_type(std::string_view path, int file) {
+    const std::string_view name = name_of(path);
+    std::string suffix = fmt::format(" {} ", name.substr(std::min(name.rfind('.'), name.size() - 1) + 1));
+    std::ranges::transform(suffix, suffix.begin(), tolower);
+    for (const auto &[suffixes, type] : media_types) {
+        if (suffixes.find(suffix) != std::string_view::npos) {
+            return type;
+        }
+    }
+    return starts_as_text(file) ? "text/plain" : "application/octet-stream";
+}
+
+// curl reads only the plain parameter, and keeps its bytes. Other clients would read those as Latin-1, and some prefer
+// that parameter to the exact one, so they get it only where the two agree.
+std::string filename_parameters(const http::Request &request, std::string_view name) {
+    const std::string text = escaped_name(name);
+    const std::string plain = quotable(text);
+    const bool is_exact = plain == text && std::ranges::all_of(text, isascii);
+    const bool is_curl = http::value_of(request.headers, "user-agent").starts_with("curl/");
+    std::string parameters = (is_exact || is_curl ? "filename=\"" + plain + "\"; " : "") + "filename*=UTF-8''";
+    for (const unsigned char byte : text) {
+        const bool is_plain = std::isalnum(byte) != 0 || byte == '.' || byte == '-' || byte == '_';
+        parameters += is_plain ? std::string(1, static_cast<char>(byte)) : fmt::format("%{:02X}", byte);
+    }
+    return parameters;
+}
 
 Checked<http::Response> answer_file(const http::Request &request, Transfer transfer, Opened file, bool is_raw) {
     const uint64_t size = file.status.stx_size;

@@ -5,7 +5,7 @@
 #include "gateway/caller.h"
 #include "gateway/names_in_text.h"
 #include "gateway/routes.h"
-#include "http/peers.h"
+#include "http/sockets.h"
 
 #include <nlohmann/json.hpp>
 

@@ -1,8 +1,8 @@
 // Opens files without following symlinks, so one that is swapped in after a decision leads nowhere.
 #pragma once
 
-#include "gateway/local_user.h"
 #include "gateway/refusals.h"
+#include "gateway/unix_rights.h"
 #include "policy/decision/mounts.h"
 
 #include <sys/stat.h>

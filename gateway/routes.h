@@ -3,7 +3,7 @@
 
 #include "gateway/access.h"
 #include "gateway/gateway.h"
-#include "http/slots.h"
+#include "http/server.h"
 
 namespace bulkhead::gateway {
 

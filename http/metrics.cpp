@@ -1,7 +1,7 @@
 #include "http/metrics.h"
 
-#include "http/peers.h"
-#include "http/slots.h"
+#include "http/server.h"
+#include "http/sockets.h"
 
 #include <prometheus/text_serializer.h>
 

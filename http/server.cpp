@@ -101,7 +101,7 @@ struct Bodies {
     }
 };
 
-MHD_Result send(MHD_Connection *connection, Response &response) {
+MHD_Result queue_response(MHD_Connection *connection, Response &response) {
     const std::unique_ptr<MHD_Response, void (*)(MHD_Response *)> made(std::visit(Bodies(), response.body),
                                                                        MHD_destroy_response);
     const auto add = [&](const auto &header) {
@@ -113,6 +113,22 @@ MHD_Result send(MHD_Connection *connection, Response &response) {
 }
 
 } // namespace
+
+Slots::Slot Slots::take(const std::string &client_id, size_t quota, size_t room) {
+    const std::scoped_lock lock(mutex_);
+    if (total_ >= room || (held_.contains(client_id) ? held_.at(client_id) : 0) >= quota) {
+        return nullptr;
+    }
+    total_++;
+    held_[client_id]++;
+    return {this, [this, client_id](void * /*slots*/) {
+                const std::scoped_lock again(mutex_);
+                total_--;
+                if (--held_.at(client_id) == 0) {
+                    held_.erase(client_id);
+                }
+            }};
+}
 
 std::string value_of(const Fields &fields, const std::string &name) {
     const auto found = fields.find(name);
@@ -183,7 +199,7 @@ struct Server::Running {
             server.await_head(connection, false);
             Response response = server.options.answer(request);
             progress.lease = std::move(response.lease);
-            return send(connection, response);
+            return queue_response(connection, response);
         } catch (const std::exception &error) {
             server.options.notice(fmt::format("a request failed: {}", quote(error.what())));
             return MHD_NO;

@@ -1,15 +1,31 @@
 // An HTTP server on libmicrohttpd, with a thread for each connection. The process must ignore or block SIGPIPE.
 #pragma once
 
-#include "http/listener.h"
+#include "http/sockets.h"
 
 #include <chrono>
 #include <map>
 #include <memory>
+#include <mutex>
 #include <span>
+#include <string>
 #include <variant>
 
 namespace bulkhead::http {
+
+// Counts what each client holds of something that all use. Safe from any thread.
+class Slots {
+  public:
+    using Slot = std::shared_ptr<void>; // given back with its last copy
+
+    // Null if the party holds `quota` already, or all together hold `room`.
+    Slot take(const std::string &client_id, size_t quota, size_t room = SIZE_MAX);
+
+  private:
+    std::mutex mutex_;
+    std::map<std::string, size_t> held_;
+    size_t total_ = 0;
+};
 
 using Fields = std::multimap<std::string, std::string>;
 

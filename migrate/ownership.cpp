@@ -61,7 +61,7 @@ class TreeSearch {
         // By device, and then by the directory within that filesystem: the paths that show it.
         std::map<std::string, PathMap<std::vector<std::string>>> shown;
         const auto add_mount = [&](const std::string &directory, const std::string &point) {
-            const policy::Trail trail = mounts_.trails_to(directory).front();
+            const policy::FsPath trail = mounts_.fs_paths_to(directory).front();
             shown[trail.device][trail.path].push_back(point);
         };
         add_mount(plan_.source(), plan_.source());
@@ -71,7 +71,7 @@ class TreeSearch {
         }
         std::map<std::pair<std::string, std::string>, bool> trails;
         const auto add_boundary = [&](const std::string &path, bool is_partition) {
-            policy::Trail trail = mounts_.trails_to(path).front();
+            policy::FsPath trail = mounts_.fs_paths_to(path).front();
             trails[{std::move(trail.device), std::move(trail.path)}] |= is_partition;
         };
         for (const std::string &point : mounts_.points()) {
@@ -117,8 +117,8 @@ class TreeSearch {
         if (std::string cause = other_owner(path, top, area); !cause.empty() || !area.is_session) {
             return cause;
         }
-        const policy::Trail volume = mounts_.trails_to(plan_.source()).front();
-        const policy::Trail trail = mounts_.trails_to(path).front();
+        const policy::FsPath volume = mounts_.fs_paths_to(plan_.source()).front();
+        const policy::FsPath trail = mounts_.fs_paths_to(path).front();
         const auto &snapshots = site_.owners.snapshot_names();
         if (policy::names_a_snapshot(trail.path, snapshots) && !policy::names_a_snapshot(volume.path, snapshots)) {
             return "is a mount of a snapshot, which may hold any project's files";
@@ -161,9 +161,9 @@ class TreeSearch {
             return true;
         }
         // The volume may be a second mount of the root's, but the area itself may not be mounted from a hidden place.
-        const policy::Trail above = mounts_.trails_to(parent_of(top)).front();
+        const policy::FsPath above = mounts_.fs_paths_to(parent_of(top)).front();
         const bool is_mount_point =
-            mounts_.trails_to(top).front() != policy::Trail{above.device, child_of(above.path, name_of(top))};
+            mounts_.fs_paths_to(top).front() != policy::FsPath{above.device, child_of(above.path, name_of(top))};
         if (!is_mount_point && owner_of(top, mounts_, site_.owners).value_or(Owners::Root()).path == root) {
             return true;
         }
@@ -183,7 +183,7 @@ class TreeSearch {
 } // namespace
 
 std::optional<Owners::Root> owner_of(const std::string &path, const policy::Mounts &mounts, const Owners &owners) {
-    return policy::Place(mounts.trails_to(path), mounts, owners.snapshot_names()).owner(owners);
+    return policy::Place(mounts.fs_paths_to(path), mounts, owners.snapshot_names()).owner(owners);
 }
 
 Result<std::vector<ForeignTree>> find_foreign_trees(const Plan &plan, const site::Site &site) {

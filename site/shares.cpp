@@ -21,7 +21,7 @@ struct ShareResolver {
 
     // False where a mount shows another project's files.
     [[nodiscard]] bool owns(const std::string &path) const {
-        const auto root = Place(mounts.trails_to(path), mounts, owners.snapshot_names()).owner(owners);
+        const auto root = Place(mounts.fs_paths_to(path), mounts, owners.snapshot_names()).owner(owners);
         return root && root->project == project.name;
     }
 
@@ -122,7 +122,7 @@ Shares Shares::resolve(const Config &config, const Resolutions &resolutions, con
     return shares;
 }
 
-std::vector<std::string> Shares::givers_to(std::string_view reader) const {
+std::vector<std::string> Shares::owners_sharing_with(std::string_view reader) const {
     std::vector<std::string> owners;
     for (auto each = readers_.lower_bound({std::string(reader), ""}); each != readers_.end() && each->first == reader;
          ++each) {
@@ -131,13 +131,13 @@ std::vector<std::string> Shares::givers_to(std::string_view reader) const {
     return owners;
 }
 
-const std::vector<Shares::Given> &Shares::given_by(const std::string &owner) const {
+const std::vector<Shares::Given> &Shares::shares_of(const std::string &owner) const {
     static const std::vector<Given> none;
     return by_owner_.contains(owner) ? by_owner_.at(owner) : none;
 }
 
 void Shares::set(const std::string &owner, std::vector<Given> given) {
-    for (const Given &earlier : given_by(owner)) {
+    for (const Given &earlier : shares_of(owner)) {
         for (const std::string &reader : earlier.readers) {
             readers_.erase({reader, owner});
         }
@@ -156,8 +156,8 @@ void Shares::set(const std::string &owner, std::vector<Given> given) {
 Entries Shares::with(const std::string &project) const {
     Entries entries;
     for (const std::string_view reader : {std::string_view(project), every_project}) {
-        for (const std::string &owner : givers_to(reader)) {
-            for (const Given &given : given_by(owner)) {
+        for (const std::string &owner : owners_sharing_with(reader)) {
+            for (const Given &given : shares_of(owner)) {
                 if (owner != project && std::ranges::count(given.readers, reader) != 0) {
                     std::ranges::copy(given.entries, std::back_inserter(entries));
                 }

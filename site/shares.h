@@ -25,8 +25,9 @@ class Shares {
     // The entries for each share with that project, for the share's ancestors, and for what its owner denies in it.
     [[nodiscard]] Entries with(const std::string &project) const;
 
-    [[nodiscard]] std::vector<std::string> givers_to(std::string_view reader) const; // which may be every_project
-    [[nodiscard]] const std::vector<Given> &given_by(const std::string &owner) const;
+    [[nodiscard]] std::vector<std::string>
+    owners_sharing_with(std::string_view reader) const; // which may be every_project
+    [[nodiscard]] const std::vector<Given> &shares_of(const std::string &owner) const;
     void set(const std::string &owner, std::vector<Given> given);
 
   private:

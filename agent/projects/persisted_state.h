@@ -1,10 +1,28 @@
-// What the agent has learned of the node, and needs again while storage does not answer. The next agent gets it too.
+// What an agent pins for its successor: the ids of projects, and what it needs while storage does not answer.
 #pragma once
 
 #include "agent/maps/maps.h"
+#include "agent/maps/registry.h"
 #include "site/site.h"
 
 namespace bulkhead::daemon {
+
+// The kernel's numbers for projects. A name keeps its id for as long as the kernel's state lasts.
+class ProjectIds {
+  public:
+    ProjectIds(maps::PinnedStore &pinned_store, maps::Registry &registry);
+
+    Result<uint32_t> of(const std::string &name); // a new one if it has none
+    [[nodiscard]] const Shared<compile::ProjectIds> &all() const { return ids_; }
+
+  private:
+    maps::PinnedStore &pinned_store_;
+    maps::Registry &registry_;
+    Shared<compile::ProjectIds> ids_;
+    // A record has the id of its first name, and as many more names as fit in one piece, a line each.
+    uint32_t last_record_id_ = 0;
+    std::string last_record_;
+};
 
 struct PersistedState {
     PathMap<site::Resolved> links; // the declared paths that lead through one

@@ -137,17 +137,15 @@ std::vector<std::string> Projects::problems() const {
                            (open.size() > 1 ? fmt::format("; `bulkhead check` names {} more", open.size() - 1) : ""));
     }
     if (const auto &roots = state_.unfollowed_roots; !roots.empty() && site().unresolved.contains(*roots.begin())) {
-        problems.push_back(fail_with(site().unresolved.at(*roots.begin()),
-                                     "the root {}{} holds only as it is written, since the agent cannot reach it",
-                                     quote(*roots.begin()),
-                                     roots.size() > 1 ? fmt::format(", like {} more,", roots.size() - 1) : "")
-                               .value()
-                               .message);
+        problems.push_back(fmt::format("the root {}{} holds only as it is written, since the agent cannot reach it: {}",
+                                       quote(*roots.begin()),
+                                       roots.size() > 1 ? fmt::format(", like {} more,", roots.size() - 1) : "",
+                                       errno_text(site().unresolved.at(*roots.begin()))));
     }
     for (const auto &[directory, instances] : config().discovered) {
         if (!instances.is_known() || (instances.is_remembered && instances.error != ETIMEDOUT)) {
             problems.push_back(
-                fail_with(instances.error, "the projects in {} cannot be listed", quote(directory)).value().message);
+                fmt::format("the projects in {} cannot be listed: {}", quote(directory), errno_text(instances.error)));
         }
     }
     return problems;

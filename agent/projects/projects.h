@@ -3,7 +3,6 @@
 
 #include "agent/maps/publisher.h"
 #include "agent/projects/persisted_state.h"
-#include "agent/projects/project_ids.h"
 
 namespace bulkhead::daemon {
 

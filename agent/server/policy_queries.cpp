@@ -2,7 +2,7 @@
 
 #include "agent/workloads/record.h"
 #include "base/processes.h"
-#include "policy/decision/containers.h"
+#include "policy/decision/decide.h"
 #include "policy/decision/explain.h"
 
 #include <algorithm>

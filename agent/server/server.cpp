@@ -2,7 +2,7 @@
 
 #include "api/protocol.h"
 #include "base/text.h"
-#include "http/peers.h"
+#include "http/sockets.h"
 
 #include <sys/socket.h>
 #include <sys/stat.h>

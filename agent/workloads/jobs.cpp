@@ -2,7 +2,7 @@
 
 #include "base/storage.h"
 #include "base/text.h"
-#include "site/job_rules.h"
+#include "site/site.h"
 
 #include <algorithm>
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/result.h"
+#include "denials/filter.h"
 
 #include <memory>
 #include <vector>
@@ -10,7 +11,17 @@ struct pg_conn;
 
 namespace bulkhead::fleet {
 
-using Row = std::vector<std::string_view>; // in the form of values.h. NULL is empty
+// PostgreSQL's binary form of values. It passes bytes as they are, so nothing is ever quoted.
+std::string as_bigint(int64_t number);
+std::string as_timestamp(denials::Time time);
+std::string as_boolean(bool value);
+std::string as_parameter(const denials::Condition::Value &value);
+
+// Each gives 0 for NULL.
+int64_t number_in(std::string_view bytes); // a bigint or a boolean
+denials::Time time_in(std::string_view bytes);
+
+using Row = std::vector<std::string_view>; // in that form. NULL is empty
 using Parameters = std::vector<std::string>;
 
 class Connection {

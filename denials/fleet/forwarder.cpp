@@ -1,8 +1,8 @@
 #include "denials/fleet/forwarder.h"
 
 #include "base/text.h"
+#include "denials/fleet/connection.h"
 #include "denials/fleet/schema.h"
-#include "denials/fleet/values.h"
 #include "http/metrics.h"
 
 namespace bulkhead::fleet {
@@ -78,7 +78,9 @@ Result<bool> Forwarder::send_batch() {
 
 Result<> Forwarder::catch_up() {
     auto result = [&]() -> Result<> {
-        TRY(connection_ ? Result<>() : connect());
+        if (!connection_) {
+            TRY(connect());
+        }
         while (!TRY(send_batch())) {
         }
         note_backlog({});

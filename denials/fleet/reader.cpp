@@ -1,9 +1,9 @@
 #include "denials/fleet/reader.h"
 
 #include "base/text.h"
+#include "denials/fleet/connection.h"
 #include "denials/fleet/forwarder.h"
 #include "denials/fleet/schema.h"
-#include "denials/fleet/values.h"
 
 #include <algorithm>
 

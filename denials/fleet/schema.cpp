@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 #include "denials/denial_json.h"
-#include "denials/fleet/values.h"
+#include "denials/fleet/connection.h"
 
 #include <algorithm>
 #include <nlohmann/json.hpp>

@@ -22,7 +22,7 @@ struct SetMatch : NearestRule {
 // All that the rules need to know of one path.
 struct PathFacts {
     std::string path;
-    Standing standing;
+    PathInfo standing;
     std::vector<SetMatch> matches; // the project's, and then each sandbox's
     std::optional<AgentFile> agent_file;
     std::optional<Rule> share; // the share that covers it, if it is another project's
@@ -57,8 +57,8 @@ std::string citation(const SetMatch &match) {
                                             quote(spelled(match.path)));
 }
 
-Standing standing_of(std::optional<Owners::Root> owner, const std::vector<SetMatch> &matches) {
-    Standing standing{std::move(owner), every_right};
+PathInfo standing_of(std::optional<Owners::Root> owner, const std::vector<SetMatch> &matches) {
+    PathInfo standing{std::move(owner), every_right};
     for (const SetMatch &match : matches) {
         standing.rights &= match.rule.rights | BH_OWN_TERMINALS;
         standing.rights |= match.rule.rights & BH_OWN_TERMINALS;
@@ -76,7 +76,7 @@ class Checker {
     [[nodiscard]] PathFacts facts_of(const std::string &path) const {
         const Mounts &own_table = subject_.mount_table ? *subject_.mount_table : node_.mounts;
         const Mounts &path_mounts = question_.is_nodes_path ? node_.mounts : own_table;
-        const std::vector<Trail> trails = path_mounts.trails_to(path);
+        const std::vector<FsPath> trails = path_mounts.fs_paths_to(path);
         const Place on_node(trails, node_.mounts, node_.owners.snapshot_names());
         const std::string &type = path_mounts.type_at(path);
         PathFacts facts{.path = path,
@@ -111,7 +111,7 @@ class Checker {
         }
         facts.has_lost_name =
             is_silly_renamed(name_of(path)) && question_.action != Action::remove &&
-            may_names_differ(path_mounts.trails_to(std::string(parent_of(path))), own_table, checks_project);
+            may_names_differ(path_mounts.fs_paths_to(std::string(parent_of(path))), own_table, checks_project);
         facts.standing = standing_of(std::move(owner), facts.matches);
         return facts;
     }
@@ -190,7 +190,7 @@ class Checker {
     }
 
     // Whether the names in a directory may differ in their owner or their rights.
-    [[nodiscard]] bool may_names_differ(const std::vector<Trail> &directory, const Mounts &own_table,
+    [[nodiscard]] bool may_names_differ(const std::vector<FsPath> &directory, const Mounts &own_table,
                                         bool checks_project) const {
         const Place on_node(directory, node_.mounts, node_.owners.snapshot_names());
         const Place in_sandbox(directory, own_table, node_.owners.snapshot_names());
@@ -364,7 +364,7 @@ bool is_uniform(const Node &node, const Subject &subject, const std::string &dir
         node.mounts.has_mount_inside(directory)) {
         return false;
     }
-    const Place place(node.mounts.trails_to(directory), node.mounts, node.owners.snapshot_names());
+    const Place place(node.mounts.fs_paths_to(directory), node.mounts, node.owners.snapshot_names());
     const auto is_branch = [&](const RuleSet &rules) { return place.is_branch_point(rules); };
     return !place.is_branch_point(node) && !(subject.project_rules && is_branch(*subject.project_rules)) &&
            std::ranges::none_of(subject.sandboxes, is_branch);

@@ -33,7 +33,7 @@ struct Question {
 };
 
 // The owner and the rights of a path, whatever the action.
-struct Standing {
+struct PathInfo {
     std::optional<Owners::Root> owner;
     unsigned rights = 0;    // the intersection of all rule sets' rights, with any set's restrictions
     bool is_denied = false; // a `deny` holds in some set
@@ -41,7 +41,7 @@ struct Standing {
 
 struct Verdict {
     bh_reason reason = BH_ALLOWED;
-    Standing standing;              // of the path that is refused, or else of the question's
+    PathInfo standing;              // of the path that is refused, or else of the question's
     std::vector<std::string> rules; // the one that refuses, or else each that allows, with its file and line
     std::string remedy;             // the change that would allow it
     bool is_enforced = true;        // false if the project's mode lets a refused call through

@@ -71,7 +71,7 @@ void Mounts::mount(const std::string &point, Tree tree) {
 }
 
 void Mounts::bind(const Mounts &from, const std::string &source, const std::string &target) {
-    mount(target, {from.trails_to(source).front(), from.type_at(source)});
+    mount(target, {from.fs_paths_to(source).front(), from.type_at(source)});
     for (auto at = from.stacks_.upper_bound(child_of(source, ""));
          at != from.stacks_.end() && is_within(at->first, source); ++at) {
         stacks_[rebased(at->first, source, target)] = at->second;
@@ -83,8 +83,8 @@ void Mounts::mount_empty(const std::string &point) {
     private_points_.push_back(point);
 }
 
-std::vector<Trail> Mounts::trails_to(std::string_view path) const {
-    std::vector<Trail> trails;
+std::vector<FsPath> Mounts::fs_paths_to(std::string_view path) const {
+    std::vector<FsPath> trails;
     for (const auto *above = nearest(stacks_, path); above != nullptr;
          above = nearest(stacks_, parent_of(above->first))) {
         for (auto tree = above->second.rbegin(); tree != above->second.rend(); ++tree) {
@@ -96,7 +96,7 @@ std::vector<Trail> Mounts::trails_to(std::string_view path) const {
 
 // A rule for a private directory is for its tmpfs, and not for the files that this covers, which another mount may
 // still show. So they lie under a name that no rule can have.
-std::string Mounts::alias_through(const Trail &trail, const std::string &point, const Tree &tree) const {
+std::string Mounts::alias_through(const FsPath &trail, const std::string &point, const Tree &tree) const {
     std::string path = rebased(trail.path, tree.top.path, point);
     for (const std::string &covered : private_points_) {
         if (covered.size() >= point.size() && is_within(path, covered) && tree.top.device != private_device(covered)) {
@@ -106,7 +106,7 @@ std::string Mounts::alias_through(const Trail &trail, const std::string &point, 
     return path;
 }
 
-std::vector<Alias> Mounts::aliases_of(const Trail &trail) const {
+std::vector<Alias> Mounts::aliases_of(const FsPath &trail) const {
     std::vector<Alias> aliases;
     for (const auto &[point, stack] : stacks_) {
         for (const Tree &tree : stack) {
@@ -118,7 +118,7 @@ std::vector<Alias> Mounts::aliases_of(const Trail &trail) const {
     return aliases;
 }
 
-std::vector<std::string> Mounts::points_beneath(const Trail &trail) const {
+std::vector<std::string> Mounts::points_beneath(const FsPath &trail) const {
     std::vector<std::string> points;
     for (const auto &[point, stack] : stacks_) {
         if (std::ranges::any_of(stack, [&](const Tree &tree) {
@@ -134,9 +134,9 @@ bool Mounts::has_mount_inside(std::string_view directory) const {
     const auto is_inside = [](std::string_view path, std::string_view tree) {
         return path != tree && is_within(path, tree);
     };
-    const std::vector<Trail> trails = trails_to(directory);
+    const std::vector<FsPath> trails = fs_paths_to(directory);
     const auto shows_part = [&](const Tree &tree) {
-        return std::ranges::any_of(trails, [&](const Trail &trail) {
+        return std::ranges::any_of(trails, [&](const FsPath &trail) {
             return tree.top.device == trail.device && is_inside(tree.top.path, trail.path);
         });
     };
@@ -146,10 +146,10 @@ bool Mounts::has_mount_inside(std::string_view directory) const {
 }
 
 std::vector<std::string> Mounts::paths_of(const Mounts &other, std::string_view path) const {
-    const Trail trail = other.trails_to(path).front();
+    const FsPath trail = other.fs_paths_to(path).front();
     std::vector<std::string> paths;
     for (Alias &alias : aliases_of(trail)) {
-        if (trails_to(alias.path).front() == trail) { // or another mount covers it
+        if (fs_paths_to(alias.path).front() == trail) { // or another mount covers it
             paths.push_back(std::move(alias.path));
         }
     }

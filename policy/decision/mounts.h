@@ -12,10 +12,10 @@
 
 namespace bulkhead::policy {
 
-struct Trail {
+struct FsPath {
     std::string device, path;
 
-    bool operator==(const Trail &) const = default;
+    bool operator==(const FsPath &) const = default;
 };
 
 inline constexpr char covered_mark = '\0'; // in an alias, after the name of a private directory that covers it
@@ -36,10 +36,10 @@ class Mounts {
     void bind(const Mounts &from, const std::string &source, const std::string &target);
     void mount_empty(const std::string &point);
 
-    [[nodiscard]] std::vector<Trail> trails_to(std::string_view path) const;
-    [[nodiscard]] std::vector<Alias> aliases_of(const Trail &trail) const;
+    [[nodiscard]] std::vector<FsPath> fs_paths_to(std::string_view path) const;
+    [[nodiscard]] std::vector<Alias> aliases_of(const FsPath &trail) const;
     // The mount points that show something from beneath the end of the trail.
-    [[nodiscard]] std::vector<std::string> points_beneath(const Trail &trail) const;
+    [[nodiscard]] std::vector<std::string> points_beneath(const FsPath &trail) const;
 
     // Whether something inside the directory is a mount point, or the source of a bind mount.
     [[nodiscard]] bool has_mount_inside(std::string_view directory) const;
@@ -52,13 +52,13 @@ class Mounts {
 
   private:
     struct Tree {
-        Trail top;
+        FsPath top;
         std::string type;
         bool is_home = false;
     };
 
     void mount(const std::string &point, Tree tree);
-    [[nodiscard]] std::string alias_through(const Trail &trail, const std::string &point, const Tree &tree) const;
+    [[nodiscard]] std::string alias_through(const FsPath &trail, const std::string &point, const Tree &tree) const;
 
     PathMap<std::vector<Tree>> stacks_; // by mount point. The last covers the others, and the mounts that they had
     std::vector<std::string> private_points_;

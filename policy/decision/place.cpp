@@ -66,9 +66,9 @@ std::map<std::string_view, size_t> excepted_by_author(const PathMap<std::string>
 
 } // namespace
 
-Place::Place(std::vector<Trail> trails, const Mounts &mounts, const SnapshotNames &snapshots)
+Place::Place(std::vector<FsPath> trails, const Mounts &mounts, const SnapshotNames &snapshots)
     : mounts_(&mounts), snapshots_(&snapshots), trails_(std::move(trails)) {
-    for (const Trail &trail : trails_) {
+    for (const FsPath &trail : trails_) {
         aliases_.push_back(mounts.aliases_of(trail));
     }
 }

@@ -28,7 +28,7 @@ struct PatternContext {
 // A file, by all the paths that one mount table has for it.
 class Place {
   public:
-    Place(std::vector<Trail> trails, const Mounts &mounts, const SnapshotNames &snapshots);
+    Place(std::vector<FsPath> trails, const Mounts &mounts, const SnapshotNames &snapshots);
 
     [[nodiscard]] std::optional<Owners::Root> owner(const Owners &owners) const;
     // The rule in `rules` by which the file's owner shares the file, or lets it be traversed to reach a share.
@@ -55,7 +55,7 @@ class Place {
 
     const Mounts *mounts_;
     const SnapshotNames *snapshots_;
-    std::vector<Trail> trails_;
+    std::vector<FsPath> trails_;
     std::vector<std::vector<Alias>> aliases_; // of each trail
 };
 

@@ -297,7 +297,7 @@ std::string project_hint(const Config &config, std::string_view name) {
     return spelling_hint(name, names);
 }
 
-Result<const Project *> project_called(const Config &config, std::string_view name) {
+Result<const Project *> find_project_with_hint(const Config &config, std::string_view name) {
     auto project = config.find(name);
     return project ? project : fail("{}{}", project.error().message, project_hint(config, name));
 }

@@ -99,6 +99,6 @@ Result<Owners> declared_owners(const Config &config);
 std::string project_hint(const Config &config, std::string_view name);
 
 // As Config::find, with that hint.
-Result<const Project *> project_called(const Config &config, std::string_view name);
+Result<const Project *> find_project_with_hint(const Config &config, std::string_view name);
 
 } // namespace bulkhead::policy

@@ -215,7 +215,7 @@ Result<SandboxPolicy> parse_sandbox_policy(const Document &document, const Varia
     }
     TRY(parse_process(root["process"], policy));
     for (const Field &item : TRY(root["accept_gaps"].items())) {
-        policy.accepted_gaps.push_back(gap_kind_called(TRY(item.choice(gap_kind_names()))));
+        policy.accepted_gaps.push_back(gap_kind_named(TRY(item.choice(gap_kind_names()))));
     }
     for (const auto *key : {"network_policies", "network_middlewares"}) {
         if (root[key].is_written() && policy.warnings.empty()) {

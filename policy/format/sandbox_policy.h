@@ -35,7 +35,7 @@ inline const std::vector<std::string> &gap_kind_names() { // in that order
     return names;
 }
 
-inline GapKind gap_kind_called(const std::string &name) { // which is one of those
+inline GapKind gap_kind_named(const std::string &name) { // which is one of those
     return static_cast<GapKind>(std::ranges::find(gap_kind_names(), name) - gap_kind_names().begin());
 }
 

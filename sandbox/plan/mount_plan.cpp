@@ -31,7 +31,7 @@ struct Planner {
         return decide(inputs.node, inputs.subject, {policy::Action::inspect, path});
     }
 
-    [[nodiscard]] bool is_foreign(const policy::Standing &standing) const {
+    [[nodiscard]] bool is_foreign(const policy::PathInfo &standing) const {
         return standing.owner && standing.owner->is_foreign_to(inputs.subject.project);
     }
 
@@ -47,13 +47,13 @@ struct Planner {
     }
 
     // A rule for a socket grants nothing else, but Landlock adds the rights of the tree around it.
-    [[nodiscard]] bool must_mask(const std::string &path, const policy::Standing &standing) const {
+    [[nodiscard]] bool must_mask(const std::string &path, const policy::PathInfo &standing) const {
         return standing.is_denied ||
                ((standing.rights & BH_READ) == 0 && landlock_shows(inputs.landlock, path) && type_of(path) != S_IFSOCK);
     }
 
     // The mount that the path needs, or none if `above` already gives it the right view.
-    [[nodiscard]] std::optional<PlannedMount> wanted(const std::string &path, const policy::Standing &standing,
+    [[nodiscard]] std::optional<PlannedMount> wanted(const std::string &path, const policy::PathInfo &standing,
                                                      const PlannedMount &above) const {
         if (const auto found = inputs.private_directories.find(path); found != inputs.private_directories.end()) {
             return with_rights(MountKind::tmpfs, found->second.rights);
@@ -96,7 +96,7 @@ struct Planner {
         return differs ? std::optional(mount) : std::nullopt;
     }
 
-    [[nodiscard]] unsigned enforced_rights(const policy::Standing &standing) const {
+    [[nodiscard]] unsigned enforced_rights(const policy::PathInfo &standing) const {
         return inputs.enforces || is_foreign(standing) ? standing.rights & every_right : every_right;
     }
 
@@ -162,7 +162,7 @@ const policy::Mounts &seen_mounts(const MountInputs &inputs) {
 // Every path at which the workload sees the file that has this path in `named_in`.
 std::vector<std::string> paths_to(const MountInputs &inputs, const std::string &path, const policy::Mounts &named_in) {
     std::vector<std::string> paths = {path};
-    for (policy::Alias &alias : seen_mounts(inputs).aliases_of(named_in.trails_to(path).front())) {
+    for (policy::Alias &alias : seen_mounts(inputs).aliases_of(named_in.fs_paths_to(path).front())) {
         if (alias.path.find(policy::covered_mark) == std::string::npos) {
             paths.push_back(std::move(alias.path));
         }
@@ -205,7 +205,7 @@ void narrow_by_patterns(const policy::RuleSet &rules, const policy::Mounts &name
         }
         const std::string directory(policy::place_of(pattern));
         std::vector<std::string> trees = paths_to(planner.inputs, directory, named_in);
-        std::ranges::move(seen_mounts(planner.inputs).points_beneath(named_in.trails_to(directory).front()),
+        std::ranges::move(seen_mounts(planner.inputs).points_beneath(named_in.fs_paths_to(directory).front()),
                           std::back_inserter(trees));
         // An exception takes no right, but no directory may move across its edge.
         const unsigned kept = is_exception(rule) ? ~unsigned{BH_WRITE} : rule.rights;
@@ -246,7 +246,7 @@ MountPlan plan_mounts(const MountInputs &inputs, const TypeOf &type_of) {
             planner.to_mask.emplace(std::move(alias), right);
         }
     }
-    const policy::Standing top = planner.inspect("/").standing;
+    const policy::PathInfo top = planner.inspect("/").standing;
     planner.plan.mounts["/"] = inputs.enforces ? with_rights(MountKind::bind, top.rights) : PlannedMount();
     planner.plan.rights["/"] = planner.enforced_rights(top);
     for (const std::string &path : boundary_paths(inputs)) { // a directory sorts before what it holds

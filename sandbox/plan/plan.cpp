@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 #include "policy/decision/decide.h"
-#include "policy/decision/exposure.h"
+#include "policy/decision/owners.h"
 #include "policy/decision/patterns.h"
 #include "sandbox/host/snapshots.h"
 #include "sandbox/plan/rules.h"

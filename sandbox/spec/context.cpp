@@ -5,7 +5,7 @@
 #include "base/users.h"
 #include "config/files.h"
 #include "policy/decision/presets.h"
-#include "policy/format/typed_name.h"
+#include "policy/format/config.h"
 
 #include <sys/prctl.h>
 

@@ -99,7 +99,7 @@ Result<> add_flags(Spec &spec) {
         }
     }
     std::ranges::transform(options.accepted_gaps, std::back_inserter(spec.policy.accepted_gaps),
-                           policy::gap_kind_called);
+                           policy::gap_kind_named);
     std::ranges::copy_if(options.presets, std::back_inserter(filesystem.presets),
                          [&](const std::string &name) { return !filesystem.includes(name); });
     return policy::check_entries(filesystem.entries);

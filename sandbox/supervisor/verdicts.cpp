@@ -38,7 +38,7 @@ void VerdictCache::gather_names() {
          {&plan_.host.mounts, subject.mount_table ? &*subject.mount_table : &plan_.host.mounts}) {
         for (const std::string &point : mounts->points()) {
             add_names_of(point);
-            for (const policy::Trail &trail : mounts->trails_to(point)) {
+            for (const policy::FsPath &trail : mounts->fs_paths_to(point)) {
                 add_names_of(trail.path);
             }
         }

@@ -15,7 +15,7 @@ void try_mountinfo(const std::string &input) {
     site::join_second_mounts(table, owners);
     for (const os::Mount &mount : table) {
         require(os::mount_at(table, mount.point).point == mount.point);
-        for (const policy::Trail &trail : mounts.trails_to(child_of(mount.point, "file"))) {
+        for (const policy::FsPath &trail : mounts.fs_paths_to(child_of(mount.point, "file"))) {
             static_cast<void>(mounts.aliases_of(trail));
             static_cast<void>(mounts.points_beneath(trail));
         }

@@ -75,7 +75,8 @@ def test_a_descriptor_sent_over_a_socket_needs_the_rights_of_its_file(agent, p, 
 def ask(request):
     with socket.socket(socket.AF_UNIX) as connection:
         connection.connect("/run/bulkhead/agent.sock")
-        connection.sendall(json.dumps(request).encode() + b"\n")
+        message = {"protocol": 2, **request} if isinstance(request, dict) else request
+        connection.sendall(json.dumps(message).encode() + b"\n")
         return json.loads(connection.makefile().readline())
 
 
@@ -83,7 +84,8 @@ def ask(request):
 def test_a_workload_cannot_administer_whatever_its_uid(agent, p, user):
     requests = [{"type": "unbind", "cgroup": p}, {"type": "bind", "project": "Q", "cgroup": new_cgroup()},
                 {"type": "detach"}, {"type": "status"}, {"type": "project", "project": "Q"},
-                {"type": "confine", "project": "Q", "session": "", "has_rules": False, "rules": []}]
+                {"type": "confine", "project": "Q", "session": "", "has_rules": False, "rules": [],
+                 "mounts": {"views": [], "private_directories": [], "kept": []}, "has_containers": False}]
     replies = child(lambda: [ask(request) for request in requests], p, user)
     assert [reply["type"] for reply in replies] == ["error"] * 6
     assert all("a confined process" in reply["message"] for reply in replies)
@@ -111,10 +113,10 @@ def test_a_connection_made_before_the_binding_carries_no_authority(agent, p):
         with socket.socket(socket.AF_UNIX) as connection:
             connection.connect("/run/bulkhead/agent.sock")
             become(p, 0)
-            connection.sendall(json.dumps({"type": "unbind", "cgroup": p}).encode() + b"\n")
-            return json.loads(connection.makefile().readline())["type"]
+            connection.sendall(json.dumps({"type": "unbind", "protocol": 2, "cgroup": p}).encode() + b"\n")
+            return json.loads(connection.makefile().readline())["message"]
 
-    assert child(act, user=None) == "error"
+    assert "a confined process" in child(act, user=None)
 
 
 def test_nonsense_on_the_socket_gets_an_error(agent):

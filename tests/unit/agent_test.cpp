@@ -13,6 +13,16 @@ namespace {
 
 using namespace std::string_literals;
 
+TEST(Protocol, RefusesAnotherReleaseButForTheStableRequests) {
+    EXPECT_THAT(error_of(api::decode_request(R"({"type":"project","project":"p"})")), HasSubstr("different releases"));
+    EXPECT_THAT(error_of(api::decode_reply(R"({"type":"project","protocol":3})")), HasSubstr("different releases"));
+    for (const char *line : {R"({"type":"status"})", R"({"type":"detach"})",
+                             R"({"type":"job","job":"1","uid":1,"has_account":false,"account":"","has_tasks":false,)"
+                             R"("is_extern":true,"read_only":[],"read_write":[]})"}) {
+        EXPECT_EQ(error_of(api::decode_request(line)), "no error");
+    }
+}
+
 TEST(Protocol, CarriesAnyBytesOfAName) {
     std::mt19937 random(3);
     for (int round = 0; round < 200; round++) {
@@ -25,8 +35,8 @@ TEST(Protocol, CarriesAnyBytesOfAName) {
 }
 
 TEST(Protocol, RefusesWhatIsNoRequest) {
-    for (const std::string &line : {""s, "{}"s, R"({"type":"bind"})"s, R"({"type":7})"s,
-                                    R"({"type":"denials","after":1e40})"s, std::string(100000, '[')}) {
+    for (const std::string &line : {""s, "{}"s, R"({"type":"bind","protocol":2})"s, R"({"type":7})"s,
+                                    R"({"type":"denials","protocol":2,"after":1e40})"s, std::string(100000, '[')}) {
         EXPECT_THAT(error_of(api::decode_request(line)), HasSubstr("bad message"));
     }
 }

@@ -1,8 +1,8 @@
 // The fleet's client. tests/cli/test_fleet.py runs these, each on an empty database that BULKHEAD_FLEET names.
+#include "denials/fleet/connection.h"
 #include "denials/fleet/forwarder.h"
 #include "denials/fleet/reader.h"
 #include "denials/fleet/schema.h"
-#include "denials/fleet/values.h"
 #include "tests/unit/helpers.h"
 
 namespace bulkhead::fleet {

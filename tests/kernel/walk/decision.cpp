@@ -1,9 +1,9 @@
 #include "decision.h"
 
 #include "config/files.h"
-#include "policy/decision/containers.h"
+#include "policy/decision/decide.h"
 #include "sandbox/plan/plan.h"
-#include "site/job_rules.h"
+#include "site/site.h"
 
 #include <nlohmann/json.hpp>
 

@@ -1,11 +1,23 @@
-// What the kernel knows of the other end of a connection.
+// Listening sockets, and what the kernel knows of the other end of a connection.
 #pragma once
 
+#include "base/fd.h"
 #include "base/users.h"
 
 #include <sys/socket.h>
 
 namespace bulkhead::http {
+
+struct Listener {
+    os::Fd socket;
+    std::string address; // with port 0 filled in
+    bool is_local = false;
+
+    // HOST:PORT, or a Unix socket's path with or without `unix:` before it.
+    static Result<Listener> open(const std::string &address);
+};
+
+bool is_loopback(const sockaddr_storage &address);
 
 struct Ends {
     sockaddr_storage own, peer;

@@ -1,2 +1,0 @@
-#pragma once
-#include "migrate/plan.h"

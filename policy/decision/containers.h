@@ -1,2 +1,0 @@
-#pragma once
-#include "policy/decision/decide.h"

@@ -1,2 +1,0 @@
-#pragma once
-#include "policy/decision/owners.h"

@@ -1,2 +1,0 @@
-#pragma once
-#include "policy/format/sandbox_policy.h"

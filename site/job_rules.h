@@ -1,2 +1,0 @@
-#pragma once
-#include "site/site.h"
