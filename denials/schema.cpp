@@ -10,11 +10,11 @@ constexpr std::array migrations = {
            path TEXT, layer TEXT, rule TEXT, comm TEXT, exe TEXT, job TEXT, pod TEXT, session TEXT);
        CREATE INDEX by_time ON denials (time);
        CREATE INDEX by_project ON denials (project, time))",
-    R"(CREATE TABLE agent (id INTEGER PRIMARY KEY, time INTEGER, enforcing INTEGER, projects INTEGER, node TEXT,
-           version TEXT, configuration TEXT, problems TEXT);
-       ALTER TABLE denials ADD COLUMN namespace TEXT DEFAULT '';
-       ALTER TABLE denials ADD COLUMN container TEXT DEFAULT '';
-       ALTER TABLE denials ADD COLUMN node_path TEXT DEFAULT '')"};
+    R"(ALTER TABLE denials ADD COLUMN namespace TEXT DEFAULT '';
+       ALTER TABLE denials ADD COLUMN container TEXT DEFAULT '')",
+    R"(ALTER TABLE denials ADD COLUMN node_path TEXT DEFAULT '';
+       CREATE TABLE agent (id INTEGER PRIMARY KEY, time INTEGER, enforcing INTEGER, projects INTEGER, node TEXT,
+           version TEXT, configuration TEXT, problems TEXT))"};
 constexpr auto schema_version = static_cast<int64_t>(migrations.size());
 
 Denial denial_of(const Statement &row) {
@@ -40,8 +40,9 @@ Result<int64_t> version_of(const Database &database) {
     if (version > schema_version) {
         return fail("a later version of bulkhead wrote it, with schema {}", version);
     }
-    // Release ab90df4 wrote version 2 under the number 1.
-    return version == 1 ? 1 + TRY(database.number("SELECT count(*) FROM sqlite_master WHERE name = 'agent'")) : version;
+    // Releases 45c024d and ab90df4 wrote versions 2 and 3 under the number 1.
+    const char *added = "SELECT count(*) FROM pragma_table_info('denials') WHERE name IN ('container', 'node_path')";
+    return version == 1 ? 1 + TRY(database.number(added)) : version;
 }
 
 Result<> migrate(const Database &database) {

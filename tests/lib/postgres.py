@@ -71,7 +71,7 @@ class Postgres:
 
 
 class Store:
-    """A node's store, as the first release writes it."""
+    """A node's store, in the first version of its schema."""
 
     NUMBERS = {"time": 0, "last_time": 0, "count": 1, "pid": 7, "uid": 1000, "cgroup": 9, "partial": 0, "enforced": 1}
     TEXTS = {"node": "", "project": "p", "owner_project": "", "reason": "undeclared", "operation": "open",

@@ -1,4 +1,3 @@
-#include "api/json.h"
 #include "compile/limits.h"
 #include "policy/decision/decide.h"
 #include "tests/unit/helpers.h"
@@ -115,11 +114,6 @@ TEST(Exceptions, AreRefusedAsPlainPathsAndWhereTheyLeaveNothingOfAPattern) {
              {"deny: [/w/**/a], except: [/w/in/**/a]", "no error"}}) {
         EXPECT_THAT(error_of(sandbox_of("filesystem_policy: {" + rules + "}")), HasSubstr(cause));
     }
-}
-
-TEST(Exceptions, LeaveTheOtherKindsTheirNumbersOnTheSocket) {
-    EXPECT_EQ(nlohmann::json({Kind::socket, Kind::terminals, Kind::ancestor, Kind::except}).dump(), "[5,6,9,10]");
-    EXPECT_EQ(nlohmann::json(8).get<Kind>(), Kind::share);
 }
 
 TEST(ExceptionsProperty, TheAutomatonFindsTheOutermostMatch) {

@@ -34,12 +34,12 @@ TEST_P(Released, StoreIsReadWholeBeforeAndAfterItsMigration) {
     EXPECT_EQ(must(os::read_file(path)), bytes);
 
     StoreWriter writer = must(StoreWriter::open(path));
-    Denial next{.time = now(), .last_time = now(), .reason = "undeclared", .container = "added by version 2"};
+    Denial next{.time = now(), .last_time = now(), .reason = "undeclared", .node_path = "/added/by/version/3"};
     must(writer.add({&next, 1}));
     must(writer.report({}));
     printed.push_back(json_line(next));
     EXPECT_EQ(stored(), printed);
-    EXPECT_EQ(must(must(Database::open(path, false)).number("PRAGMA user_version")), 2);
+    EXPECT_EQ(must(must(Database::open(path, false)).number("PRAGMA user_version")), 3);
 }
 
 TEST_P(Released, LastGoodConfigurationLoads) {

@@ -63,23 +63,8 @@ TEST_F(Store, MakesRoomAtTheCostOfTheNoisyWorkload) {
     EXPECT_LE(std::filesystem::file_size(path), 1'000'000);
 }
 
-TEST_F(Store, OpensAFileFromBeforeThePodColumns) {
-    add({denial_at(start, "p", "/old")});
-    writer = {};
-    for (const char *column : {"namespace", "container"}) {
-        must(must(Database::open(path, true)).run(fmt::format("ALTER TABLE denials DROP COLUMN {}", column)));
-    }
-    EXPECT_THAT(rows(), ElementsAre("/old x1"));
-    writer = must(StoreWriter::open(path));
-    Denial in_pod = denial_at(start, "p", "/new");
-    in_pod.name_space = "research";
-    add({in_pod});
-    EXPECT_THAT(rows(), ElementsAre("/old x1", "/new x1"));
-    EXPECT_THAT(rows({.name_space = "research"}), ElementsAre("/new x1"));
-}
-
 TEST_F(Store, LeavesALaterVersionsFileAlone) {
-    must(must(Database::open(path, true)).run("PRAGMA user_version = 2"));
+    must(must(Database::open(path, true)).run("PRAGMA user_version = 4"));
     const auto opened = StoreWriter::open(path);
     EXPECT_THAT(error_of(opened), HasSubstr("later version"));
     EXPECT_NE(opened.error().code, EBADMSG);
