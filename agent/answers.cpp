@@ -1,5 +1,5 @@
 #include "agent/agent.h"
-#include "agent/server/edits.h"
+#include "agent/server/policy_queries.h"
 #include "plugins/kubernetes/gate.h"
 
 namespace bulkhead::daemon {

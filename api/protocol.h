@@ -4,9 +4,24 @@
 #include "base/result.h"
 #include "policy/decision/inquiry.h"
 #include "policy/decision/snapshots.h"
+#include <map>
+#include <string>
 #include <variant>
+#include <vector>
 
 namespace bulkhead::api {
+
+// What the running kernel offers the BPF programs.
+struct KernelFeatures {
+    std::map<std::string, bool> fast_paths; // whether each is on. Verdicts are the same without them
+    std::vector<std::string> absent_hooks;  // which this kernel lacks, and does not need
+    std::vector<std::string> unknown_hooks; // on files; it is newer than any that was tested
+
+    [[nodiscard]] std::vector<std::string> notes() const;
+};
+
+// Adds the likely cause and its cure to a failure to load, attach or self-test.
+Error with_advice(Error error);
 
 // Raise it with any change to a message. `status`, `detach` and `job` pass between any two releases, so their keys
 // stay: an upgrade needs the first two, and slurmstepd outlives it by days.

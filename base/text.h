@@ -1,13 +1,18 @@
-// Quoting, splitting and parsing of text from users.
+// Text from users: made safe to show, taken apart, and read as lengths of time and sizes.
 #pragma once
 
+#include "base/result.h"
 #include <charconv>
+#include <chrono>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace bulkhead {
+
+Result<std::chrono::seconds> parse_duration(std::string_view text); // 90s, 15m, 1.5h, 30d, 2w
+Result<uint64_t> parse_size(std::string_view text);                 // 256MiB, 1 GB
 
 // The text itself if it is plain, else in quotes with control characters and bad bytes escaped.
 std::string quote(std::string_view text);

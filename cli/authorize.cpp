@@ -1,7 +1,7 @@
 #include "api/client.h"
 #include "base/text.h"
 #include "cli/commands.h"
-#include "cli/offline.h"
+#include "cli/folders.h"
 #include "cli/output.h"
 #include "policy/format/config.h"
 #include "policy/format/objects.h"

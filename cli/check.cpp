@@ -10,7 +10,7 @@
 #include "policy/decision/patterns.h"
 #include "sandbox/launch.h"
 #include "sandbox/plan/supervision.h"
-#include "site/links.h"
+#include "site/instances.h"
 
 #include <nlohmann/json.hpp>
 

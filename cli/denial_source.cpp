@@ -3,7 +3,7 @@
 #include "api/client.h"
 #include "base/text.h"
 #include "cli/output.h"
-#include "denials/denial_json.h"
+#include "denials/denial.h"
 #include "denials/store.h"
 #include "sandbox/record.h"
 

@@ -3,8 +3,8 @@
 #include "cli/denial_source.h"
 #include "cli/fleet_address.h"
 #include "cli/output.h"
-#include "denials/denial_json.h"
-#include "policy/decision/explain.h"
+#include "denials/denial.h"
+#include "policy/decision/inquiry.h"
 
 #include <nlohmann/json.hpp>
 

@@ -7,7 +7,7 @@
 #include "plugins/slurm/setup.h"
 #include "sandbox/apply/landlock.h"
 #include "sandbox/apply/namespace.h"
-#include "sandbox/supervisor/support.h"
+#include "sandbox/supervisor/supervisor.h"
 
 #include <nlohmann/json.hpp>
 

@@ -7,11 +7,11 @@
 #include "cli/folders.h"
 #include "cli/output.h"
 #include "config/files.h"
+#include "migrate/compare.h"
 #include "migrate/hard_links.h"
 #include "migrate/ownership.h"
 #include "migrate/plan.h"
 #include "migrate/projects.h"
-#include "migrate/survey.h"
 
 #include <nlohmann/json.hpp>
 

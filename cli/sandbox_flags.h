@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/folders.h"
-#include "sandbox/spec/options.h"
+#include "sandbox/spec/context.h"
 
 namespace bulkhead::cli {
 

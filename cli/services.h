@@ -2,7 +2,7 @@
 // function executes bulkheadd with the same arguments, so a command must have changed nothing before it calls one.
 #pragma once
 
-#include "api/kernel_features.h"
+#include "api/protocol.h"
 #include "cli/fleet_address.h"
 #include "cli/folders.h"
 

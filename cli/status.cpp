@@ -3,7 +3,7 @@
 #include "cli/commands.h"
 #include "cli/fleet_address.h"
 #include "cli/output.h"
-#include "denials/denial_json.h"
+#include "denials/denial.h"
 
 #include <nlohmann/json.hpp>
 

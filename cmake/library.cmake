@@ -3,7 +3,9 @@ if(BULKHEAD_TESTS)
     list(APPEND variants _asan _tsan)
 endif()
 set(flags_plain "")
-set(flags_asan -O0 -fsanitize=address,undefined -fno-sanitize-recover=all)
+# UBSan's checks of every pointer would double the time to compile. ASan finds most such faults, and scripts/fuzz has all.
+set(flags_asan -O0 -fsanitize=address,undefined -fno-sanitize=null,alignment,vptr,pointer-overflow -fno-sanitize-recover=all
+    --param=asan-instrumentation-with-call-threshold=0)
 set(flags_tsan -O0 -fsanitize=thread)
 
 # Lets a target, and those that link to it, include the current folder's headers by their path in the repository.

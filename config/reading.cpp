@@ -2,7 +2,6 @@
 
 #include "base/mounts.h"
 #include "base/text.h"
-#include "config/commit_records.h"
 #include "config/journal.h"
 #include "policy/format/delta.h"
 #include "site/resolve.h"

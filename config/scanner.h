@@ -7,7 +7,7 @@
 
 #include "base/fd.h"
 #include "base/shared.h"
-#include "config/commit_records.h"
+#include "config/journal.h"
 #include "config/reading.h"
 
 namespace bulkhead::config {

@@ -2,10 +2,31 @@
 #pragma once
 
 #include "base/shared.h"
-#include "config/references.h"
+#include "config/version.h"
 #include "policy/format/delta.h"
+#include "site/site.h"
 
 namespace bulkhead::config {
+
+// What projects name beside their plain roots. It tells whether a change to some of them affects the others.
+struct ReferenceIndex {
+    using Counts = PathMap<size_t>; // how often each is named
+
+    Counts places;       // as they are in Resolutions
+    Counts reached;      // each rule, share and view as it is written, the symlinks on its way, and where it leads
+    Counts links;        // those symlinks
+    Counts writable;     // of those rules, as written and where they lead
+    Counts linked_roots; // as they are written
+    Counts claims;       // hidden roots and the symlinks of templates, which may hold once a root has gone
+    Counts selectors;    // cgroups and accounts
+    Counts prefixes;     // of objects
+
+    static ReferenceIndex of(const Config &config, const Resolutions &resolutions);
+    // Adds what is no one project's: the partitioned directories and all presets.
+    void add_common(const Settings &settings, const Resolutions &resolutions);
+
+    void replace(const ReferenceIndex &before, const ReferenceIndex &after);
+};
 
 // Projects as they come out on this machine. The agent and the gateway each hold all of them, as a Shared<Snapshot>.
 struct Snapshot {

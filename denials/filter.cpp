@@ -2,8 +2,7 @@
 
 #include "base/path.h"
 #include "base/text.h"
-#include "base/units.h"
-#include "denials/denial_json.h"
+#include "denials/denial.h"
 
 namespace bulkhead::denials {
 

@@ -2,7 +2,7 @@
 
 #include "base/mounts.h"
 #include "base/text.h"
-#include "policy/decision/explain.h"
+#include "policy/decision/inquiry.h"
 #include "policy/decision/patterns.h"
 #include "policy/format/objects.h"
 

@@ -1,6 +1,6 @@
 #include "gateway/refusals.h"
 
-#include "denials/denial_json.h"
+#include "denials/denial.h"
 #include "gateway/names_in_text.h"
 #include "http/metrics.h"
 

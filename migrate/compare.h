@@ -2,11 +2,16 @@
 #pragma once
 
 #include "migrate/entry.h"
+#include "site/site.h"
 
 #include <atomic>
 #include <mutex>
 
 namespace bulkhead::migrate {
+
+// One sentence for each hard link between projects, each session that no project owns, each part of a
+// root that is also mounted as an export of its own, and each place that could not be searched.
+std::vector<std::string> survey_site(const site::Site &site);
 
 // For the sessions of one project, from any thread.
 class Comparer {

@@ -1,6 +1,6 @@
 #include "site/roots.h"
 
-#include "site/links.h"
+#include "site/instances.h"
 
 #include <algorithm>
 

@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "policy/decision/patterns.h"
 #include "policy/decision/presets.h"
-#include "site/links.h"
+#include "site/instances.h"
 #include "site/roots.h"
 #include "site/second_mounts.h"
 

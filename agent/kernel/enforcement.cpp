@@ -1,7 +1,5 @@
 #include "agent/kernel/enforcement.h"
 
-#include "agent/kernel/support.h"
-
 namespace bulkhead::kernel {
 namespace {
 

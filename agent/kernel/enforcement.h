@@ -5,8 +5,13 @@
 
 #include "agent/kernel/maps.h"
 #include "agent/kernel/pins.h"
+#include "api/protocol.h"
+#include "base/result.h"
 
 namespace bulkhead::kernel {
+
+// Loads, attaches and self-tests a private copy of the programs. A running agent is not affected.
+Result<api::KernelFeatures> try_enforcing();
 
 class Enforcement {
   public:

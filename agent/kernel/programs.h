@@ -1,7 +1,7 @@
 // The loaded BPF object: its programs, and the maps that the rest of this folder fills.
 #pragma once
 
-#include "api/kernel_features.h"
+#include "api/protocol.h"
 #include "base/fd.h"
 #include "bpf/shared.h"
 

@@ -1,7 +1,7 @@
 #include "agent/kernel/enforcement.h"
 
 #include "agent/kernel/skeleton.h"
-#include "compile/generation.h"
+#include "compile/compile.h"
 
 #include <sys/stat.h>
 #include <sys/wait.h>

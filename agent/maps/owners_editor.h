@@ -2,7 +2,7 @@
 #pragma once
 
 #include "agent/maps/maps.h"
-#include "compile/generation.h"
+#include "compile/compile.h"
 
 #include <unordered_map>
 

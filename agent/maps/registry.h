@@ -1,7 +1,7 @@
 // What the kernel's numbers stand for: projects, rules and workloads. The agent's main thread writes; any thread reads.
 #pragma once
 
-#include "compile/generation.h"
+#include "compile/compile.h"
 #include "policy/decision/subject.h"
 
 #include <memory>

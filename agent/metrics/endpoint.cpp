@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "denials/denial.h"
 #include "http/metrics.h"
-#include "policy/decision/explain.h"
+#include "policy/decision/inquiry.h"
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "agent/projects/configuration.h"
 
-#include "agent/projects/last_good.h"
+#include "agent/projects/persisted_state.h"
 #include "base/storage.h"
 #include "base/text.h"
 #include "config/files.h"

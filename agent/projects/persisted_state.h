@@ -1,11 +1,19 @@
-// What an agent pins for its successor: the ids of projects, and what it needs while storage does not answer.
+// What an agent leaves for its successor: the ids of projects, what it needs while storage does not answer, and the
+// last good configuration, for a start that finds the folder bad.
 #pragma once
 
 #include "agent/maps/maps.h"
 #include "agent/maps/registry.h"
+#include "policy/format/delta.h"
 #include "site/site.h"
 
 namespace bulkhead::daemon {
+
+// A delta is appended, so it costs what it changes, but for a rewrite each time that the file has doubled.
+Result<> save_last_good(const std::string &state_directory, const policy::FileDelta &files);
+
+// An error unless it is a copy of that folder.
+Result<policy::ConfigFiles> load_last_good(const std::string &state_directory, const std::string &config_directory);
 
 // The kernel's numbers for projects. A name keeps its id for as long as the kernel's state lasts.
 class ProjectIds {

@@ -68,21 +68,11 @@ std::vector<std::string> Projects::job_patterns(const policy::Config &config) co
 
 Result<config::Update> Projects::resolve(policy::ConfigDelta delta) const {
     config::Update update = TRY(config::resolve_update(snapshot_, std::move(delta), agent_));
-    if (update.is_full) {
-        return update;
-    }
     const size_t before = policy::count_accounts(update.before.config);
     const size_t others = policy::count_accounts(config(), before + 1) - before;
-    if (others == 0 && (before == 0) != (policy::count_accounts(update.after.config) == 0)) { // see job_patterns()
+    if (!update.is_full && others == 0 &&
+        (before == 0) != (policy::count_accounts(update.after.config) == 0)) { // see job_patterns()
         return config::needs_full_load("the jobs of no project");
-    }
-    // A root on storage that hangs would be located on only some of its filesystems.
-    for (const std::string &place : os::stalled_places()) {
-        for (const config::Snapshot *part : {&update.before, &update.after}) {
-            if (any_within(part->site.owners.roots(), place, [](const auto & /*claim*/) { return true; })) {
-                return config::needs_full_load("a root on stalled storage");
-            }
-        }
     }
     return update;
 }
@@ -91,11 +81,16 @@ Result<> Projects::write_maps(const Shared<config::Update> &update) {
     for (const auto &[name, project] : update->after.config.projects) {
         TRY(id_of(name));
     }
-    const size_t stalls = os::stalled_places().size();
     compile::MapDelta compiled = TRY(os::with_io_timeout(compile::compile_update, update, &locator_, ids_.all(),
                                                          job_patterns(update->after.config)));
-    if (!update->is_full && os::stalled_places().size() > stalls) {
-        return config::needs_full_load("a root on stalled storage");
+    // A root on storage that hangs has been located on only some of its filesystems, which a delta cannot undo.
+    for (const std::string &place : os::stalled_places()) {
+        for (const config::Snapshot *part : {&update->before, &update->after}) {
+            if (!update->is_full &&
+                any_within(part->site.owners.roots(), place, [](const auto & /*claim*/) { return true; })) {
+                return config::needs_full_load("a root on stalled storage");
+            }
+        }
     }
     registry_.add_rules(compiled.changed.rule_origins, false); // before an event can name one
     TRY(update->is_full ? publisher_.publish(compiled.changed) : publisher_.amend(compiled));

@@ -3,7 +3,7 @@
 #include "agent/workloads/record.h"
 #include "base/processes.h"
 #include "policy/decision/decide.h"
-#include "policy/decision/explain.h"
+#include "policy/decision/inquiry.h"
 
 #include <algorithm>
 
@@ -54,6 +54,40 @@ Result<std::optional<policy::Inquiry>> as_outside(const policy::Node &node, cons
 }
 
 } // namespace
+
+Result<api::FileList> files_for(const api::FilesRequest &request, const Projects &projects,
+                                Configuration &configuration) {
+    if (const auto looked = configuration.reload(config::Trigger::request); !looked) {
+        return fail("{}", looked.error().message); // not pending, since the command can do without
+    }
+    const policy::Config &config = projects.config();
+    api::FileList list{{"agent.yaml"}};
+    for (const auto &[file, each] : config.templates) {
+        list.files.push_back(file);
+    }
+    if (const auto &roots = projects.site().owners.roots(); roots.contains(request.root)) {
+        list.owner = roots.at(request.root).project();
+        if (list.owner.empty()) {
+            list.files.push_back(config.hidden_file_at(roots.at(request.root).origin()));
+            std::erase(list.files, "");
+        }
+    }
+    for (const std::string &project : std::set{request.project, list.owner}) {
+        if (policy::is_valid_name(project)) {
+            list.files.insert(list.files.end(), {config.file_of(project), policy::usual_file_of(project),
+                                                 policy::usual_hidden_file_of(project)});
+            list.instances.push_back(project);
+        }
+    }
+    return list;
+}
+
+Result<> validate_edit(const api::ValidateRequest &request, const Projects &projects,
+                       const Configuration &configuration) {
+    const policy::ConfigFiles written{projects.agent().config_directory,
+                                      {request.written.begin(), request.written.end()}};
+    return configuration.validate_edit({request.read.begin(), request.read.end()}, {written, request.removed});
+}
 
 // The cgroup must still exist afterwards: one that has ended has lost its binding, and would pass for unconfined.
 Result<PolicyQueries::Confined> PolicyQueries::inspect_cgroup(uint64_t id) const {

@@ -1,9 +1,16 @@
 // Answers `why`, `authorize` and the gateway, from what is in force.
 #pragma once
 
+#include "agent/projects/configuration.h"
 #include "agent/server/permissions.h"
+#include "api/protocol.h"
 
 namespace bulkhead::daemon {
+
+Result<api::FileList> files_for(const api::FilesRequest &request, const Projects &projects,
+                                Configuration &configuration);
+Result<> validate_edit(const api::ValidateRequest &request, const Projects &projects,
+                       const Configuration &configuration);
 
 class PolicyQueries {
   public:

@@ -2,9 +2,9 @@
 
 #include "base/processes.h"
 #include "base/text.h"
-#include "denials/denial_json.h"
+#include "denials/denial.h"
 #include "denials/store.h"
-#include "policy/decision/explain.h"
+#include "policy/decision/inquiry.h"
 
 #include <algorithm>
 

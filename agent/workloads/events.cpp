@@ -1,7 +1,7 @@
 #include "agent/workloads/events.h"
 
 #include "base/text.h"
-#include "policy/decision/explain.h"
+#include "policy/decision/inquiry.h"
 
 #include <algorithm>
 #include <cstring>

@@ -1,6 +1,6 @@
 #include "agent/daemon.h"
+#include "agent/kernel/enforcement.h"
 #include "agent/kernel/programs.h"
-#include "agent/kernel/support.h"
 #include "api/protocol.h"
 #include "base/fd.h"
 #include "base/text.h"
@@ -8,7 +8,6 @@
 #include "cli/output.h"
 #include "cli/services.h"
 #include "denials/denial.h"
-#include "denials/denial_json.h"
 
 #include <algorithm>
 #include <malloc.h>

@@ -1,7 +1,7 @@
 #include "denials/fleet/schema.h"
 
 #include "base/text.h"
-#include "denials/denial_json.h"
+#include "denials/denial.h"
 #include "denials/fleet/connection.h"
 
 #include <algorithm>

@@ -1,7 +1,7 @@
 #include "policy/decision/decide.h"
 
 #include "base/text.h"
-#include "policy/decision/explain.h"
+#include "policy/decision/inquiry.h"
 #include "policy/decision/patterns.h"
 #include "policy/decision/place.h"
 

@@ -1,9 +1,24 @@
-// A question as a user asks it, and its verdict in words.
+// A question as a user asks it, and a verdict or a stored denial in words.
 #pragma once
 
 #include "policy/decision/decide.h"
+#include <string>
 
 namespace bulkhead::policy {
+
+// Used in place of a file name for a sandbox's policy, which flags can add to.
+inline constexpr const char *sandbox_file = "the sandbox's policy";
+
+std::string_view reason_name(unsigned reason);
+
+// The change that would allow the access. `rule` is the origin of the refusing rule, and `file` the policy to edit.
+std::string remedy(std::string_view reason, std::string_view access, const std::string &path, const std::string &rule,
+                   const std::string &file);
+
+// For a cross-project refusal whose owner may be named.
+std::string remedy_by_share(const std::string &owner, const std::string &path, const std::string &project);
+
+inline constexpr const char *beyond_share = "a share is read-only; copy the file into a root of this project";
 
 // What the disk says about the path. The rest of the question needs no system call.
 struct Inquiry {

@@ -1,7 +1,6 @@
 #include "policy/format/settings.h"
 
 #include "base/text.h"
-#include "base/units.h"
 
 #include <algorithm>
 

@@ -6,7 +6,6 @@
 #include "sandbox/apply/inheritance.h"
 #include "sandbox/apply/landlock.h"
 #include "sandbox/apply/mounts.h"
-#include "sandbox/apply/terminals.h"
 #include "sandbox/supervisor/supervisor.h"
 
 #include <sys/resource.h>

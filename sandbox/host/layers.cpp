@@ -4,7 +4,7 @@
 #include "policy/decision/presets.h"
 #include "sandbox/apply/landlock.h"
 #include "sandbox/apply/namespace.h"
-#include "sandbox/supervisor/support.h"
+#include "sandbox/supervisor/supervisor.h"
 
 #include <algorithm>
 

@@ -1,7 +1,7 @@
 #include "sandbox/supervisor/call.h"
 
 #include "base/text.h"
-#include "policy/decision/explain.h"
+#include "policy/decision/inquiry.h"
 #include "sandbox/supervisor/lookup.h"
 #include "sandbox/supervisor/state.h"
 

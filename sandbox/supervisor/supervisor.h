@@ -7,10 +7,17 @@
 // die, those calls fail with ENOSYS.
 #pragma once
 
+#include "base/result.h"
 #include "sandbox/plan/plan.h"
 #include "sandbox/record.h"
 
 namespace bulkhead::sandbox {
+
+// `has_namespace` says that the sandbox gets the mounts layer, and with it the privileges that come with that.
+Result<> try_supervising(bool has_namespace);
+
+// Whether Yama keeps a process from reading the memory of one that it has not started.
+bool needs_ptrace_privilege();
 
 // Returns a socket to the supervisor, which is no child of the caller and ends with the workload's last process.
 Result<os::Fd> start_supervisor(const Plan &plan, Record record);

@@ -47,8 +47,9 @@ class LargeNode(Node):
         sh(f"mkdir {root}")
         new.write_text(f"name: new\nroots: [{root}]\n")
         for words in (["add-root", "p1", root], ["share", "p1", root, "--with", "p2"],
-                      ["move-root", root, "--to", "p3"], ["remove-root", "p3", root],
-                      ["set-mode", "p4", ["audit", "enforce"][turn % 2]], ["apply", new], ["delete", "new"]):
+                      ["move-root", root, "--to", "p3"], ["remove-root", "p3", root, "--release"],
+                      ["set-mode", "p4", ["audit", "enforce"][turn % 2]], ["apply", new],
+                      ["delete", "new", "--release"]):
             yield f"`project {words[0]}`, M", self.cost("project", *words)
         with open(self.config / "projects/p5.yaml", "a") as file:
             file.write(f"  - {root}\n")

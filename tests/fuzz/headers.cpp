@@ -1,7 +1,6 @@
 // The short texts: the gateway's conditions, ranges and names, and lengths of time and sizes.
 #include "base/text.h"
-#include "base/units.h"
-#include "gateway/conditions.h"
+#include "gateway/files.h"
 #include "gateway/names_in_text.h"
 #include "tests/fuzz/targets.h"
 

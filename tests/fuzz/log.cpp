@@ -1,5 +1,5 @@
 // A line for `denials --from`. What is read from it must survive being written and read again.
-#include "denials/denial_json.h"
+#include "denials/denial.h"
 #include "tests/fuzz/targets.h"
 
 namespace bulkhead::fuzz {

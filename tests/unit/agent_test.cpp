@@ -3,7 +3,7 @@
 #include "api/protocol.h"
 #include "base/cgroups.h"
 #include "compile/tree.h"
-#include "denials/denial_json.h"
+#include "denials/denial.h"
 #include "tests/unit/helpers.h"
 
 #include <random>

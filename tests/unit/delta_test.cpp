@@ -1,6 +1,6 @@
 // A change to a few projects must give just what a load of the whole folder gives.
-#include "agent/projects/last_good.h"
-#include "agent/server/edits.h"
+#include "agent/projects/persisted_state.h"
+#include "agent/server/policy_queries.h"
 #include "config/journal.h"
 #include "tests/unit/fake_node.h"
 #include "tests/unit/in_force.h"

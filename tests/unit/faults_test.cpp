@@ -1,5 +1,5 @@
 // Each change of the kernel's state, and each write of a file, fails in turn. What is left is the old state or the new.
-#include "agent/projects/last_good.h"
+#include "agent/projects/persisted_state.h"
 #include "tests/unit/fake_node.h"
 #include "tests/unit/in_force.h"
 

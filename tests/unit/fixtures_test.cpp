@@ -1,8 +1,8 @@
 // What the releases stored opens whole. tests/fixtures/README.md says how each file was made.
-#include "agent/projects/last_good.h"
+#include "agent/projects/persisted_state.h"
 #include "base/fd.h"
 #include "base/text.h"
-#include "denials/denial_json.h"
+#include "denials/denial.h"
 #include "denials/schema.h"
 #include "denials/store.h"
 #include "tests/unit/helpers.h"

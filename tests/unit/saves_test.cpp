@@ -1,5 +1,5 @@
 // The config folder is read while files are being saved.
-#include "config/commit_records.h"
+#include "config/journal.h"
 #include "tests/unit/fake_node.h"
 
 #include <random>

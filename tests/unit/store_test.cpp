@@ -1,5 +1,5 @@
 #include "base/fd.h"
-#include "denials/denial_json.h"
+#include "denials/denial.h"
 #include "denials/store.h"
 #include "tests/unit/helpers.h"
 

@@ -2,7 +2,6 @@
 // that worked. Only the task fails: an error in slurmstepd itself would drain the node.
 #include "base/cgroups.h"
 #include "base/text.h"
-#include "base/units.h"
 #include "sandbox/launch.h"
 
 #include <slurm/slurm.h>
