@@ -7,7 +7,6 @@ option(BULKHEAD_STATIC "Link in the libraries that Debian has as archives, so th
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
-set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_options(-fPIC) # for the Slurm plugin, and everywhere, so that one precompiled header fits all
 add_compile_options(-Wall -Wextra -Werror -Wno-missing-field-initializers -fstack-protector-strong)
 add_compile_definitions(_GLIBCXX_ASSERTIONS BULKHEAD_VERSION="${PROJECT_VERSION}")

@@ -196,12 +196,15 @@ size_t digest_of(const std::string &directory, const Instances &instances) {
         fmt::format("{} {} {}", directory, instances.error, instances.error == 0 ? children : ""));
 }
 
-Result<size_t> digest_of_names(const std::string &directory, const std::vector<std::string> &discovered) {
-    size_t digest = digest_of("", TRY(version_of(directory + "/projects"))) +
-                    digest_of("", TRY(version_of(commit_records_path(directory)))) +
-                    digest_of("", TRY(version_of(intent_path(directory))));
+Result<size_t> digest_of_names(const std::string &directory, const std::vector<std::string> &discovered,
+                               bool is_local) {
+    const auto version = is_local ? local_version_of : version_of;
+    size_t digest = 0;
+    for (const std::string &path : {directory + "/projects", commit_records_path(directory), intent_path(directory)}) {
+        digest += digest_of("", TRY(version(path)));
+    }
     for (const std::string &parent : discovered) {
-        digest += digest_of(parent, version_of(parent).value_or(Version()));
+        digest += digest_of(parent, version(parent).value_or(Version()));
     }
     return digest;
 }

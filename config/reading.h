@@ -42,7 +42,7 @@ size_t digest_of(const std::string &name, const Version &version);
 size_t digest_of(const std::string &directory, const Instances &instances);
 
 // The same for what a `project` command or a template's new directory changes. Its cost does not grow with the folder.
-Result<size_t> digest_of_names(const std::string &directory, const std::vector<std::string> &discovered);
+Result<size_t> digest_of_names(const std::string &directory, const std::vector<std::string> &discovered, bool is_local);
 
 // Whether that touches no mount that a server answers for.
 bool are_names_local(const std::string &directory, const std::vector<std::string> &discovered);

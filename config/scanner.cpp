@@ -66,7 +66,8 @@ ScanState::Listing list_again(const std::string &directory, const ScanState &ear
 Result<std::optional<std::pair<ScanState, Scan>>> scan_folder(const std::string &directory, ScanState state,
                                                               ScanRequest request, Events events, bool is_full) {
     Scan scan{.is_full = is_full, .are_names_local = are_names_local(directory, request.templates)};
-    scan.names = TRY(digest_of_names(directory, request.templates)); // first, so that a change made meanwhile is seen
+    scan.names =
+        TRY(digest_of_names(directory, request.templates, false)); // first, so that a change made meanwhile is seen
     scan.intent = TRY(digest_of_intent(directory));
     if (request.size > files_per_tick && !TRY(explain_changes(directory, events, state, request)) && !is_full) {
         return std::nullopt;

@@ -83,6 +83,11 @@ Result<Version> version_of(const std::string &path) {
     });
 }
 
+Result<Version> local_version_of(const std::string &path) {
+    struct stat status{};
+    return lstat(path.c_str(), &status) == 0 && S_ISLNK(status.st_mode) ? version_of(path) : version_from(status);
+}
+
 std::chrono::nanoseconds age_of(const std::string &path, const Version &version) {
     const auto is_local = os::blocking_call(path, os::Touch::contents, [](const std::string &own) -> Result<bool> {
         return is_on_local_disk(open_to_look(own).get());

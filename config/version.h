@@ -22,6 +22,7 @@ struct Version {
 
 // An error only if the storage is stalled.
 Result<Version> version_of(const std::string &path);
+Result<Version> local_version_of(const std::string &path); // the same in one call, where no server answers for it
 
 // How long ago the version was made. Zero where another machine's clock dated it.
 std::chrono::nanoseconds age_of(const std::string &path, const Version &version);

@@ -27,8 +27,8 @@ void Overrides::add_to(Settings &settings) const {
 }
 
 bool NamesProbe::has_changed() const {
-    const auto now =
-        is_local ? digest_of_names(directory, templates) : os::with_io_timeout(digest_of_names, directory, templates);
+    const auto now = is_local ? digest_of_names(directory, templates, true)
+                              : os::with_io_timeout(digest_of_names, directory, templates, false);
     return now && *now != digest;
 }
 
@@ -141,7 +141,7 @@ Result<Change> Watcher::read(const Shared<Snapshot> &active) {
     std::optional<Selection> selection;
     if (needs_full_ || differing_.size() > max_delta_files) {
         // First, so that a change made during the reading is seen afterwards.
-        probe_.digest = TRY(os::with_io_timeout(digest_of_names, probe_.directory, probe_.templates));
+        probe_.digest = TRY(os::with_io_timeout(digest_of_names, probe_.directory, probe_.templates, false));
     } else {
         selection = {.serial = active_.serial};
         for (const auto &[name, digest] : differing_) {

@@ -1,4 +1,4 @@
-// Finds how a copy differs from its source.
+// What `verify` looks for: faults in the site, and how a copy differs from its source.
 #pragma once
 
 #include "migrate/entry.h"

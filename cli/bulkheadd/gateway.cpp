@@ -7,6 +7,7 @@
 #include "cli/services.h"
 
 #include <algorithm>
+#include <malloc.h>
 
 namespace bulkhead::cli {
 namespace {
@@ -34,6 +35,9 @@ Result<> serve(const GatewayOptions &options) {
 } // namespace
 
 int run_gateway(const GatewayOptions &options) {
+    // libarchive allocates a compressor for each entry, whose pages would otherwise go back to the kernel each time.
+    mallopt(M_MMAP_THRESHOLD, 1 << 20);
+    mallopt(M_TRIM_THRESHOLD, 1 << 20);
     const Error error = serve(options).error();
     return report(error, error.code == 0 || error.code == ENOENT ? bad_input : failure);
 }

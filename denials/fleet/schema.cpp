@@ -5,6 +5,7 @@
 #include "denials/fleet/connection.h"
 
 #include <algorithm>
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 namespace bulkhead::fleet {

@@ -59,7 +59,7 @@ Result<std::pair<const char *, Change>> change_of(const Call &call) {
     switch (call.operation) {
     case Operation::truncate:
         return named("truncate", [length = static_cast<off_t>(given[3] | given[4] << 32)](const Lookup &lookup) {
-            return truncate(path_to(lookup.file).c_str(), length);
+            return ::truncate(path_to(lookup.file).c_str(), length);
         });
     case Operation::chmod:
         return named("chmod", [mode = static_cast<mode_t>(given[3])](const Lookup &lookup) {
