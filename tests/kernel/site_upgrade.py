@@ -142,8 +142,9 @@ def test_workloads_see_no_wrong_verdict_and_nothing_is_lost(step, released, sand
     # The old programs would go on refusing this.
     succeeds(bulkhead("project", "add-root", "P", UNDECLARED))
     assert attempt(bound, read, UNDECLARED / "file") == "ok"
-    assert succeeds(old("run", "--project", "P", "--ro", P1, "--", "cat", P1 / "file")) == "data"
-    assert old("why", "--project", "P", "read", SECRET).returncode == 1
+    refused = old("run", "--project", "P", "--ro", P1, "--", "cat", P1 / "file")
+    assert (refused.returncode, refused.stdout) == (125, "") and "different releases" in refused.stderr
+    succeeds(old("status"))
 
 
 def test_an_upgrade_that_fails_changes_nothing_and_one_that_ends_can_be_undone(released, sandbox):
