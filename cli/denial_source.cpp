@@ -85,7 +85,7 @@ Result<> last_denials(const Folders &folders, const denials::Filter &filter, con
         return {};
     }
     if (!last.has_records) {
-        notice("that sandbox left its files to Landlock and mounts, whose refusals only the agent can record");
+        notice("that sandbox left its files to Landlock and mounts, whose refusals only bulkhead's agent can record");
     }
     std::vector<denials::Denial> folded;
     std::map<std::array<std::string, 4>, size_t> places;

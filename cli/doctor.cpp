@@ -43,7 +43,7 @@ Result<std::string> try_mounts() {
 
 Result<std::string> try_supervisor(bool has_mounts) {
     TRY(sandbox::try_supervising(has_mounts));
-    return "narrower rules and patterns hold without the agent";
+    return "narrower rules and patterns hold without bulkhead's agent";
 }
 
 Result<std::string> try_cgroups() {

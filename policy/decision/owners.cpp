@@ -107,7 +107,7 @@ std::vector<std::string> find_spanning_rules(const Owners &owners, std::string_v
                 ++root;
             } else {
                 warnings.push_back(fmt::format("{}: {} spans other projects' roots in {}, and so reaches one that is "
-                                               "removed by hand or, without the agent, added later; list that "
+                                               "removed by hand or, without bulkhead's agent, added later; list that "
                                                "directory under `partitioned` in agent.yaml",
                                                entry.origin, quote(entry.path), quote(parent_of(root->first))));
                 break;

@@ -57,7 +57,8 @@ Result<> add_own_filesystems(const Plan &plan, std::vector<std::string> &notes) 
         };
         if (std::ranges::any_of(plan.host.own.value_or(policy::Entries()), lists_terminal) ||
             std::ranges::any_of(plan.host.project.entries, lists_terminal)) {
-            notes.emplace_back("without the agent, a rule that lists a terminal opens all of the user's terminals");
+            notes.emplace_back(
+                "without bulkhead's agent, a rule that lists a terminal opens all of the user's terminals");
         } else {
             TRY(mount_own_terminals());
         }

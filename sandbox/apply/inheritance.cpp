@@ -146,7 +146,8 @@ Result<> block_tty_injection() {
     program.push_back(BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW));
     const sock_fprog filter{static_cast<unsigned short>(program.size()), program.data()};
     if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_SPEC_ALLOW, &filter) != 0) {
-        return fail_errno("without the agent, a workload here can type into its terminal, as seccomp cannot stop it");
+        return fail_errno(
+            "without bulkhead's agent, a workload here can type into its terminal, as seccomp cannot stop it");
     }
     return {};
 }

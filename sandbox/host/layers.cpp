@@ -36,13 +36,13 @@ Result<> get_mounts(const Spec &spec, const Context &context) {
 std::string why_no_container(const Options &options, const Context &context) {
     const api::ProjectInfo &project = context.project;
     if (!context.has_agent) {
-        return "it needs the agent";
+        return "it needs bulkhead's agent";
     }
     if (!project.name.empty() && project.is_enforced() && !project.has_containers) {
         return fmt::format("project {} does not include it", project.name);
     }
     if (!project.caller_may_mount) {
-        return "the workload around this one lacks it or is in a container, or the agent is of an earlier release";
+        return "the workload around this one lacks it or is in a container";
     }
     return std::ranges::count(options.layers, "landlock") != 0 ? "Landlock forbids mounts; change --layers" : "";
 }

@@ -103,3 +103,12 @@ def test_a_named_setting_or_hook_stays_writable(checkout):
 def test_why_knows_the_repositories_in_the_checkout(checkout):
     for path, status in ("a/inner/.git/config", 1), ("a/inner/.git/hooks/x", 1), ("a/config", 0):
         assert checkout.why("write", path).returncode == status, path
+
+
+@pytest.mark.parametrize("hide, cause", [
+    ("yes '# padding' | head -c 1100000 >> .git/config", "larger than 1 MiB"),
+    ("for n in $(seq 64); do git config --add include.path part$n; done", "more than 64 files")])
+def test_settings_that_are_too_much_to_read_are_a_gap(checkout, hide, cause):
+    checkout.sh(f"{hide}; printf '[include]\\npath = ../late\\n' >> .git/config")
+    result = checkout.run("sh", "-c", f"printf '{FSMONITOR}' > late")
+    assert result.returncode == 125 and cause in result.stderr and not (checkout.work / "late").exists()
