@@ -228,10 +228,12 @@ void wait_for_mount(std::string_view path) {
 
 std::vector<std::string> stalled_places() {
     const std::scoped_lock lock(state().mutex);
-    // The call may never return after `umount -l`, and must not count against the next mount there.
+    // The call may never return after `umount -l`, and must not count against the next mount there. A probe's stall
+    // stays: its command soon ends, and may have entered a namespace in which every mount has a new id.
     if (const auto mounts = state().stalls.empty() ? std::vector<Mount>() : read_mounts()) {
-        std::erase_if(state().stalls,
-                      [&](const Stall &stall) { return std::ranges::count(*mounts, stall.mount) == 0; });
+        std::erase_if(state().stalls, [&](const Stall &stall) {
+            return stall.worker != nullptr && std::ranges::count(*mounts, stall.mount) == 0;
+        });
     }
     std::set<std::string> places;
     for (const Stall &stall : state().stalls) {

@@ -105,8 +105,9 @@ Result<Plugin> Plugin::over(os::Fd socket, const char *name, const char *index) 
 
 // Each is small and answers a request, so the socket is full only if the runtime is stuck.
 Result<> Plugin::send(uint32_t channel, uint32_t stream, char type, const std::string &message) const {
-    const std::string frame = big_endian(channel) + big_endian(message_header + message.size()) +
-                              big_endian(message.size()) + big_endian(stream) + type + '\0' + message;
+    const std::string frame =
+        fmt::format("{}{}{}{}{}{}{}", big_endian(channel), big_endian(message_header + message.size()),
+                    big_endian(message.size()), big_endian(stream), type, '\0', message);
     if (::send(socket_.get(), frame.data(), frame.size(), MSG_NOSIGNAL) != static_cast<ssize_t>(frame.size())) {
         return fail_errno("cannot write to the runtime");
     }

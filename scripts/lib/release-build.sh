@@ -19,7 +19,7 @@ build_release() {
         -DCMAKE_INSTALL_PREFIX=/usr -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DCMAKE_CXX_FLAGS="$flags -g1" \
         -DCMAKE_{EXE,MODULE}_LINKER_FLAGS="$(dpkg-buildflags --get LDFLAGS)" \
         ${SLURM_INCLUDE_DIR:+"-DSLURM_INCLUDE_DIR=$SLURM_INCLUDE_DIR"} >&2
-    cmake --build "$release" --parallel "$(nproc)" --target "$@" >&2
+    cmake --build "$release" --parallel "$(nproc)" --target "$@" -- -k 0 >&2
 }
 
 # Of the libraries whose code is in every build, and of those that a static one adds.
