@@ -43,7 +43,7 @@ MAP(filesystems, HASH, __u32, __u64, BH_MAX_FILESYSTEMS, 0);
 // Device and inode number of a pseudo-terminal, to its creator's subject.
 MAP(terminals, LRU_HASH, __u64, struct bh_subject, BH_MAX_TERMINALS, 0);
 MAP(counters, HASH, struct bh_counter_key, __u64, BH_MAX_COUNTERS, BPF_F_NO_PREALLOC);
-MAP(pinned_store, HASH, struct bh_piece_key, struct bh_piece, BH_MAX_PIECES, BPF_F_NO_PREALLOC);
+MAP(handover, HASH, struct bh_piece_key, struct bh_piece, BH_MAX_PIECES, BPF_F_NO_PREALLOC);
 
 struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);

@@ -60,7 +60,7 @@ std::vector<MapUse> map_use(const Programs &programs, size_t projects, size_t ed
             use_of<bh_glob_key, bh_glob>(maps.patterns),
             use_of<uint32_t, uint64_t>(maps.filesystems),
             use_of<bh_counter_key, uint64_t>(maps.counters),
-            {"notes", entries_of<bh_piece_key, bh_piece>(maps.pinned_store).size(), BH_MAX_PIECES},
+            {"notes", entries_of<bh_piece_key, bh_piece>(maps.handover).size(), BH_MAX_PIECES},
             {"edges", edges, BH_MAX_EDGES}};
 }
 

@@ -51,7 +51,7 @@ class KernelPinnedStore final : public maps::PinnedStore {
 } // namespace
 
 std::unique_ptr<maps::PinnedStore> open_pinned_store(const Programs &programs) {
-    return std::make_unique<KernelPinnedStore>(programs.skeleton().maps.pinned_store);
+    return std::make_unique<KernelPinnedStore>(programs.skeleton().maps.handover);
 }
 
 } // namespace bulkhead::kernel

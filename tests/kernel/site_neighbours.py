@@ -33,14 +33,15 @@ def agent(node):
 def call(**request):
     with socket.socket(socket.AF_UNIX) as connection:
         connection.connect("/run/bulkhead/agent.sock")
-        connection.sendall(json.dumps(request).encode() + b"\n")
+        connection.sendall(json.dumps({"protocol": 2, **request}).encode() + b"\n")
         return json.loads(connection.makefile().readline())
 
 
 def confine(rules):
-    return call(type="confine", project="", session="", has_rules=True, rules=[
-        {"fd": 0, "beneath": [], "rights": 1, "pinned": False, "origin": "o", "is_private": False, "path": "/", **each}
-        for each in rules])
+    usual = {"fd": 0, "beneath": [], "rights": 1, "is_protected": False, "origin": "o", "is_private": False,
+             "path": "/", "from_preset": False}
+    return call(type="confine", project="", session="", has_rules=True, rules=[{**usual, **each} for each in rules],
+                mounts={"views": [], "private_directories": [], "kept": []}, has_containers=False)
 
 
 def start_without_end(rules_of):

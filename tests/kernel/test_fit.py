@@ -11,8 +11,8 @@ import time
 
 import pytest
 
-from harness import (BULKHEADD, CGROUPS, LINUX, NEW_MOUNTS, NEW_USER, USER, WORK, attempt, bulkhead, checked, child,
-                     eventually, libc, new_cgroup, outcome, read, sh, start_child, succeeds, syscall, write,
+from harness import (BULKHEADD, CGROUPS, LINUX, NEW_MOUNTS, NEW_USER, PINS, USER, WORK, attempt, bulkhead, checked,
+                     child, eventually, libc, new_cgroup, outcome, read, sh, start_child, succeeds, syscall, write,
                      write_config)
 from operations import AT_FDCWD
 from site_layout import P1, PROJECTS, SCRATCH, SETTINGS, TOOLS, UNDECLARED
@@ -35,6 +35,13 @@ def test_every_hook_on_files_is_known_and_every_fast_path_is_on_that_can_be(agen
         "cache": True, "direct_reads": LINUX >= (6, 2), "inline_names": True}
     assert ("inode_file_setattr" in found["absent_hooks"]) == (LINUX < (6, 17))
     assert agent.metrics()["bulkhead_fast_path", "cache"] == 1
+
+
+@pytest.mark.core
+def test_the_pins_keep_the_names_of_their_layout(agent):
+    """An agent that missed one would start with an empty map beside its predecessor's workloads."""
+    assert {name for name in os.listdir(PINS) if not name.startswith("links-")} == {
+        "bindings", "counters", "edges", "events", "filesystems", "globals", "handover", "patterns", "terminals"}
 
 
 def set_flags(path):
