@@ -14,7 +14,7 @@ def test_the_archive_runs_for_a_user_with_no_root():
     sh(f"useradd -m alice; install -m 644 {PACKAGES}/bulkhead-*.tar.gz /home/alice")
     script = """tar -xf *.tar.gz; rm *.tar.gz; cd bulkhead-*/; cat ../.profile > /dev/null
         ./bulkhead run -- sh -c 'cat ../.profile; echo $?' 2>&1; ls notices"""
-    assert re.search(r"Permission denied\n1\n.*nettle-dev", sh(as_alice(script)), re.S)
+    assert re.search(r"Permission denied\n1\n.*libsqlite3-dev", sh(as_alice(script)), re.S)
     sh("rm -r /home/alice/bulkhead-*")
 
 
