@@ -78,4 +78,20 @@ std::optional<std::string> PathWatcher::changed_path(const Shared<Snapshot> &act
     return found ? found->second : std::nullopt;
 }
 
+std::optional<ConfigDelta> delta_for_path(const Snapshot &active, const std::string &path) {
+    const Config &config = active.config;
+    const auto *root = nearest(active.site.owners.roots(), active.site.resolutions.of(path).path);
+    ConfigDelta delta = ConfigDelta::of_nothing(config);
+    if (root != nullptr && (delta.include(config, root->second.project()) ||
+                            delta.include_hidden(config, config.hidden_file_at(root->second.origin())))) {
+        return delta;
+    }
+    return std::nullopt;
+}
+
+bool is_path_current(const Shared<Snapshot> &active, const std::string &path) {
+    const auto check = [](const Snapshot &snapshot, const std::string &own) { return snapshot.site.is_current(own); };
+    return os::with_io_timeout(check, active, path);
+}
+
 } // namespace bulkhead::config

@@ -24,4 +24,9 @@ class PathWatcher {
     std::array<std::string, 3> cursors_; // the last checked of the unresolved paths, the places and the roots
 };
 
+// A path in a root that appears or goes usually concerns only that root's project. None if the path is in no root.
+std::optional<ConfigDelta> delta_for_path(const Snapshot &active, const std::string &path);
+// As Site::is_current(), on a worker. It tells whether that delta was enough.
+bool is_path_current(const Shared<Snapshot> &active, const std::string &path);
+
 } // namespace bulkhead::config

@@ -59,9 +59,11 @@ Result<> ConfigCache::apply(policy::ConfigDelta delta) {
 void ConfigCache::resolve_again() {
     const auto applied = apply(policy::ConfigDelta::of_all(active_->config));
     const std::string error = applied ? "" : "cannot follow a changed path or mount: " + applied.error().message;
-    if (std::exchange(resolve_error_, error) != error && !applied) {
+    if (error != resolve_error_ && !applied) {
         notice_(error);
     }
+    const std::scoped_lock lock(mutex_);
+    resolve_error_ = error;
 }
 
 Result<> ConfigCache::follow_mounts() {
@@ -84,8 +86,14 @@ Result<> ConfigCache::follow_mounts() {
 void ConfigCache::on_tick() {
     const std::scoped_lock lock(reload_mutex_);
     static_cast<void>(reload(config::Trigger::tick)); // the watcher reports an error
-    if (!resolve_error_.empty() || path_watcher_.changed_path(active_)) {
+    if (!resolve_error_.empty()) {
         resolve_again();
+    } else if (const auto path = path_watcher_.changed_path(active_)) {
+        // A workload can make and remove such a path at will, so it must not cost a look at every project's.
+        auto delta = config::delta_for_path(active_, *path);
+        if (!delta || !apply(std::move(*delta)) || !config::is_path_current(active_, *path)) {
+            resolve_again();
+        }
     }
 }
 
@@ -98,13 +106,18 @@ Result<LoadedConfig> ConfigCache::current() {
     lock.unlock();
     if (const bool have_names_changed = probe->has_changed(); have_names_changed || have_mounts_changed) {
         const std::scoped_lock reloading(reload_mutex_);
-        if (have_names_changed) {
+        if (have_names_changed && watcher_.probe().has_changed()) { // or another request has reloaded meanwhile
             static_cast<void>(reload(config::Trigger::request));
         }
         TRY(follow_mounts());
     }
     lock.lock();
     return loaded_;
+}
+
+Result<> ConfigCache::check_resolved() {
+    const std::scoped_lock lock(mutex_);
+    return resolve_error_.empty() ? Result<>() : fail("a changed path or mount is not followed; see the gateway's log");
 }
 
 policy::Quotas ConfigCache::quotas() {

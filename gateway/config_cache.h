@@ -37,6 +37,7 @@ class ConfigCache {
     // It has what a `project` command, a new directory of a template or a mount has just changed.
     Result<LoadedConfig> current();
     void on_tick();
+    Result<> check_resolved(); // its error names no path, since anyone may ask for the health
     [[nodiscard]] policy::Quotas quotas();
 
   private:
@@ -54,10 +55,10 @@ class ConfigCache {
     config::Watcher watcher_;
     config::PathWatcher path_watcher_;
     Shared<config::Snapshot> active_;
-    std::string resolve_error_;
 
     std::mutex mutex_; // for what requests read, so that they do not wait for a tick's scan
     LoadedConfig loaded_;
+    std::string resolve_error_; // written under both locks
     Shared<config::NamesProbe> probe_;
     uint64_t mount_events_ = 0, followed_mount_events_ = 0;
 };

@@ -200,6 +200,7 @@ struct Exchange {
 // Storage that hangs costs only its own projects, so it is no reason to send the others away.
 Result<> check_health(Gateway &gateway) {
     TRY(gateway.configs.current());
+    TRY(gateway.configs.check_resolved());
     const auto root = check_root(gateway.options.root);
     return root || root.error().code == ETIMEDOUT ? check_agent() : root;
 }

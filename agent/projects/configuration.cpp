@@ -230,18 +230,10 @@ void Configuration::on_mounts() {
     }
 }
 
-// A path in a root that appears or goes usually concerns only that project. Returns whether a delta was enough.
+// Returns whether a delta was enough.
 bool Configuration::follow_path(const std::string &path) {
-    const policy::Config &config = projects_.config();
-    const auto *root = nearest(projects_.site().owners.roots(), projects_.site().resolutions.of(path).path);
-    policy::ConfigDelta delta = policy::ConfigDelta::of_nothing(config);
-    const auto is_current = [](const config::Snapshot &now, const std::string &own) {
-        return now.site.is_current(own);
-    };
-    return root != nullptr &&
-           (delta.include(config, root->second.project()) ||
-            delta.include_hidden(config, config.hidden_file_at(root->second.origin()))) &&
-           publish(std::move(delta)) && os::with_io_timeout(is_current, projects_.snapshot(), path);
+    auto delta = config::delta_for_path(projects_.snapshot(), path);
+    return delta && publish(std::move(*delta)) && config::is_path_current(projects_.snapshot(), path);
 }
 
 void Configuration::on_tick() {

@@ -116,6 +116,20 @@ TEST_F(Served, ByASymlinkAsItLeadsNow) {
     EXPECT_THAT(get("/files/read?project_id=s&path=/r/file"), HasSubstr(" 403 "));
 }
 
+TEST_F(Served, BadHealthWhileASymlinkLeadsIntoAnotherProject) {
+    std::filesystem::create_directory_symlink("r", folder / "data/link");
+    add_project("s", "link");
+    EXPECT_THAT(get("/healthz"), EndsWith("serving\n"));
+    std::filesystem::remove(folder / "data/link");
+    std::filesystem::create_directory_symlink("q", folder / "data/link");
+    gateway.configs.on_tick();
+    EXPECT_THAT(get("/healthz"), HasSubstr(" 503 "));
+    EXPECT_THAT(get("/files/read?project_id=s&path=/link/file"), HasSubstr(" 403 "));
+    std::filesystem::remove(folder / "data/link");
+    gateway.configs.on_tick();
+    EXPECT_THAT(get("/healthz"), EndsWith("serving\n"));
+}
+
 TEST_F(Served, RightAnswersWhileTheFolderChanges) {
     const auto ask_until = [&](const std::stop_token &stop) {
         while (!stop.stop_requested()) {
