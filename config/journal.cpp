@@ -5,7 +5,6 @@
 #include "config/files.h"
 
 #include <algorithm>
-#include <charconv>
 #include <sys/stat.h>
 
 namespace bulkhead::config {
@@ -25,12 +24,8 @@ std::string percent_encoded(std::string_view name) {
 }
 
 Result<uint64_t> parse_number(std::string_view text, int base = 10) {
-    uint64_t number = 0;
-    const auto [end, error] = std::from_chars(text.begin(), text.end(), number, base);
-    if (error != std::errc() || end != text.end()) {
-        return fail("{} is not a number", quote(text));
-    }
-    return number;
+    const auto number = to_integer<uint64_t>(text, base);
+    return number ? Result<uint64_t>(*number) : fail("{} is not a number", quote(text));
 }
 
 // Whoever may write projects/ must not reach another file through the journal.

@@ -112,3 +112,5 @@ def test_settings_that_are_too_much_to_read_are_a_gap(checkout, hide, cause):
     checkout.sh(f"{hide}; printf '[include]\\npath = ../late\\n' >> .git/config")
     result = checkout.run("sh", "-c", f"printf '{FSMONITOR}' > late")
     assert result.returncode == 125 and cause in result.stderr and not (checkout.work / "late").exists()
+    checkout.sh(f"printf '{FSMONITOR}' > late")
+    assert checkout.sh("git config core.fsmonitor") == "touch ran\n"
