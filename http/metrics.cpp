@@ -1,6 +1,5 @@
 #include "http/metrics.h"
 
-#include "http/server.h"
 #include "http/sockets.h"
 
 #include <prometheus/text_serializer.h>

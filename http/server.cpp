@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <condition_variable>
-#include <mutex>
 #include <thread>
 
 namespace bulkhead::http {
@@ -15,8 +14,8 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 constexpr size_t sized_piece_size = 128 << 10;
-// The library maps and clears all of it for each connection.
-constexpr size_t connection_memory = max_head_size + (8 << 10);
+// Above 32 KiB the library maps and unmaps this for each connection, which costs a third of a short one's time.
+constexpr size_t connection_memory = max_head_size + (4 << 10);
 constexpr size_t thread_stack_size = 1 << 20; // glibc reuses only 40 MiB of stacks
 
 // One request, from its first line until its answer is sent.
@@ -114,7 +113,7 @@ MHD_Result queue_response(MHD_Connection *connection, Response &response) {
 
 } // namespace
 
-Slots::Slot Slots::take(const std::string &client_id, size_t quota, size_t room) {
+Lease Slots::take(const std::string &client_id, size_t quota, size_t room) {
     const std::scoped_lock lock(mutex_);
     if (total_ >= room || (held_.contains(client_id) ? held_.at(client_id) : 0) >= quota) {
         return nullptr;

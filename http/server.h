@@ -13,13 +13,13 @@
 
 namespace bulkhead::http {
 
+using Lease = std::shared_ptr<void>; // given back with its last copy
+
 // Counts what each client holds of something that all use. Safe from any thread.
 class Slots {
   public:
-    using Slot = std::shared_ptr<void>; // given back with its last copy
-
-    // Null if the party holds `quota` already, or all together hold `room`.
-    Slot take(const std::string &client_id, size_t quota, size_t room = SIZE_MAX);
+    // Null if the client holds `quota` already, or all together hold `room`.
+    Lease take(const std::string &client_id, size_t quota, size_t room = SIZE_MAX);
 
   private:
     std::mutex mutex_;
@@ -32,7 +32,7 @@ using Fields = std::multimap<std::string, std::string>;
 std::string value_of(const Fields &fields, const std::string &name); // empty if there is none
 std::string percent_decoded(std::string text, bool is_form = false);
 
-inline constexpr size_t max_head_size = 32 << 10;
+inline constexpr size_t max_head_size = 28 << 10;
 inline constexpr size_t piece_size = 32 << 10; // of a Stream, as it is sent
 
 struct Request {
@@ -54,8 +54,6 @@ struct SizedStream {
     uint64_t size = 0;
     std::function<Result<>(uint64_t offset, std::span<char> piece)> fill;
 };
-
-using Lease = std::shared_ptr<void>;
 
 struct Response {
     unsigned status = 200;

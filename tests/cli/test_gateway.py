@@ -211,7 +211,7 @@ def test_a_token_a_header_and_a_unix_socket(start_gateway, bulkhead, top, volume
 @pytest.mark.parametrize("request_bytes, status", [
     (b"GET / nonsense\r\n\r\n", 400), (b"POST /files/read HTTP/1.0\r\n\r\n", 405),
     (b"GET /healthz HTTP/1.1\r\nHost: a\r\nContent-Length: 5\r\n\r\nGET /", 400),
-    (b"GET /" + b"a" * 32_768 + b" HTTP/1.1\r\nHost: a\r\n\r\n", 431), (b"GET /" + b"a" * 65_536, 414)],
+    (b"GET /" + b"a" * (28 << 10) + b" HTTP/1.1\r\nHost: a\r\n\r\n", 431), (b"GET /" + b"a" * 65_536, 414)],
     ids=["bad version", "post", "body", "large head", "endless line"])
 def test_bad_requests(gateway, request_bytes, status):
     host, port = gateway.address.split(":")
@@ -222,7 +222,7 @@ def test_bad_requests(gateway, request_bytes, status):
 
 
 def test_the_largest_head_leaves_room_for_a_streamed_answer(gateway):
-    headers = {f"X-{number}": "v" * 490 for number in range(64)}
+    headers = {f"X-{number}": "v" * 430 for number in range(64)}
     answer = gateway.get("/files/tree?path=/sessions", **headers)
     assert (answer.status, answer.body) == (200, gateway.get("/files/tree?path=/sessions").body)
 
