@@ -4,8 +4,6 @@ add_library(bulkhead_commit STATIC ${CMAKE_CURRENT_BINARY_DIR}/commit.cpp)
 bulkhead_library(cli PARTS compile denials migrate sandbox slurm EXTERNAL bulkhead_commit)
 
 bulkhead_program(bulkhead PARTS cli)
-bulkhead_program(bulkheadd PARTS agent cli fleet gateway EXTERNAL PkgConfig::systemd)
+bulkhead_program(bulkheadd PARTS agent cli fleet gateway EXTERNAL PkgConfig::libsystemd)
 add_dependencies(bulkhead bulkheadd) # which it executes
-if(BULKHEAD_STATIC) # bulkheadd has the shared ones anyway, through prometheus-cpp
-    target_link_options(bulkhead PRIVATE -static-libstdc++ -static-libgcc)
-endif()
+target_link_options(bulkhead PRIVATE "$<${in_launcher}:-static-libstdc++;-static-libgcc>")

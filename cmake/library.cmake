@@ -73,17 +73,10 @@ function(bulkhead_program name)
     set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 endfunction()
 
-# Adds external::NAME, for a package of pkg-config that BULKHEAD_STATIC applies to. The other arguments are
-# the shared libraries that its archive needs.
-function(external_library name)
-    pkg_check_modules(${name} REQUIRED ${name})
-    set(libraries ${${name}_LIBRARIES})
-    if(BULKHEAD_STATIC)
-        list(TRANSFORM libraries REPLACE ".+" "-l:lib\\0.a")
-        list(APPEND libraries ${ARGN})
-    endif()
+# Adds external::NAME, which links a library's archive in where the expression `is_static` holds. The other arguments
+# are the shared libraries that the archive needs.
+function(external_library name is_static)
     add_library(external::${name} INTERFACE IMPORTED)
-    target_include_directories(external::${name} INTERFACE ${${name}_INCLUDE_DIRS})
-    target_link_directories(external::${name} INTERFACE ${${name}_LIBRARY_DIRS})
-    target_link_libraries(external::${name} INTERFACE ${libraries})
+    string(REPLACE ";" "$<SEMICOLON>" archive "-l:lib${name}.a;${ARGN}")
+    target_link_libraries(external::${name} INTERFACE "$<IF:${is_static},${archive},-l${name}>")
 endfunction()

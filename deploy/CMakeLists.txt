@@ -36,7 +36,7 @@ list(POP_FRONT last_commit CPACK_PACKAGE_CONTACT changed)
 configure_file(package/changelog.in changelog @ONLY)
 install(FILES package/copyright ${CMAKE_CURRENT_BINARY_DIR}/changelog DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(CODE "execute_process(COMMAND gzip -9nf \$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/${CMAKE_INSTALL_DOCDIR}/changelog)")
-foreach(package libcli11-dev libexpected-dev libfmt-dev nlohmann-json3-dev) # whose headers are compiled in
+foreach(package libcli11-dev libcsv-dev libexpected-dev libfmt-dev libstdc++6 libutf8proc-dev libyaml-cpp-dev nlohmann-json3-dev)
     file(REAL_PATH /usr/share/doc/${package}/copyright notice)
     install(FILES ${notice} DESTINATION ${CMAKE_INSTALL_DOCDIR}/notices RENAME ${package} OPTIONAL)
 endforeach()

@@ -1,1 +1,1 @@
-bulkhead_library(gateway PARTS api config denials http EXTERNAL PkgConfig::nettle PkgConfig::archive)
+bulkhead_library(gateway PARTS api config denials http EXTERNAL PkgConfig::nettle PkgConfig::libarchive)

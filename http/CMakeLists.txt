@@ -1,1 +1,1 @@
-bulkhead_library(http PARTS base EXTERNAL PkgConfig::microhttpd PkgConfig::prometheus)
+bulkhead_library(http PARTS base EXTERNAL PkgConfig::libmicrohttpd PkgConfig::prometheus-cpp-core)

@@ -1,1 +1,1 @@
-bulkhead_library(migrate PARTS config EXTERNAL ${libcsv} external::libutf8proc)
+bulkhead_library(migrate PARTS config EXTERNAL external::csv external::utf8proc)

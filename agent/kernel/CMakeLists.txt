@@ -1,1 +1,1 @@
-bulkhead_library(kernel PARTS api maps EXTERNAL bulkhead_skeleton external::libbpf elf)
+bulkhead_library(kernel PARTS api maps EXTERNAL bulkhead_skeleton external::bpf elf)

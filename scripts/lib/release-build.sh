@@ -16,7 +16,8 @@ build_release() {
     aarch64) flags+=" -mbranch-protection=standard" ;;
     esac
     cmake -S "$root" -B "$release" -G Ninja --log-level=WARNING -DBULKHEAD_TESTS=OFF -DBULKHEAD_STATIC=$is_static \
-        -DCMAKE_INSTALL_PREFIX=/usr -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DCMAKE_CXX_FLAGS="$flags -g1" \
+        -DBULKHEAD_STATIC_LAUNCHER=ON -DCMAKE_INSTALL_PREFIX=/usr \
+        -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DCMAKE_CXX_FLAGS="$flags -g1" \
         -DCMAKE_{EXE,MODULE}_LINKER_FLAGS="$(dpkg-buildflags --get LDFLAGS)" \
         ${SLURM_INCLUDE_DIR:+"-DSLURM_INCLUDE_DIR=$SLURM_INCLUDE_DIR"} >&2
     cmake --build "$release" --parallel "$(nproc)" --target "$@" -- -k 0 >&2

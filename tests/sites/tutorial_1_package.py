@@ -27,7 +27,7 @@ def test_the_tutorial_gives_the_output_that_it_shows():
 def test_the_program_names_its_commit_and_uses_the_systems_libraries():
     assert re.fullmatch(r"bulkhead [\d.]+\+[0-9a-f]{12}(-dirty)?\n", sh("bulkhead --version"))
     small, large = (set(re.findall(r"lib\w+", sh(f"ldd /usr/bin/{name}"))) for name in ("bulkhead", "bulkheadd"))
-    assert {"libcsv", "libsqlite3"} <= small and {"libbpf", "libnettle", "libpq"} <= large - small
+    assert "libsqlite3" in small and {"libbpf", "libnettle", "libpq", "libstdc", "libyaml"} <= large - small
     assert re.search(r"/usr/lib/debug/.*\.debug", sh(f"dpkg --contents {PACKAGES}/bulkhead-dbgsym_*.ddeb"))
 
 
