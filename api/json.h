@@ -5,8 +5,6 @@
 
 #include <nlohmann/json.hpp>
 
-#include <algorithm>
-
 namespace bulkhead::policy {
 
 inline void to_json(nlohmann::json &value, const Origin &origin) {

@@ -3,7 +3,6 @@
 #include "api/json.h"
 #include "base/fd.h"
 #include "base/text.h"
-#include "policy/decision/inquiry.h"
 #include "policy/decision/patterns.h"
 #include "policy/format/project.h"
 

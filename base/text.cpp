@@ -4,11 +4,9 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <charconv>
 #include <locale>
 #include <map>
 #include <numeric>
-#include <optional>
 
 namespace bulkhead {
 namespace {
@@ -121,6 +119,12 @@ std::vector<std::string> split(std::string_view text, char separator) {
         text.remove_prefix(std::min(end + 1, text.size()));
     }
     return pieces;
+}
+
+std::vector<char *> argv_of(std::vector<std::string> &words) {
+    std::vector<char *> pointers(words.size() + 1);
+    std::ranges::transform(words, pointers.begin(), [](std::string &word) { return word.data(); });
+    return pointers;
 }
 
 std::string joined(const std::vector<std::string> &pieces, std::string_view separator) {

@@ -25,6 +25,7 @@ bool starts_with_any(std::string_view text, std::initializer_list<std::string_vi
 bool is_utf8(std::string_view text);
 std::vector<std::string> split(std::string_view text, char separator); // drops empty pieces
 std::string joined(const std::vector<std::string> &pieces, std::string_view separator);
+std::vector<char *> argv_of(std::vector<std::string> &words); // ends with a null pointer
 
 // None unless the whole text is a number that fits.
 template <typename T> std::optional<T> to_integer(std::string_view text, int base = 10) {

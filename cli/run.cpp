@@ -6,8 +6,6 @@
 #include "sandbox/advice.h"
 #include "sandbox/launch.h"
 
-#include <algorithm>
-
 namespace bulkhead::cli {
 namespace {
 
@@ -26,9 +24,7 @@ int run(const RunOptions &options) {
     if (!plan) {
         return report(plan.error(), refused);
     }
-    std::vector<char *> words(command.size() + 1);
-    std::ranges::transform(command, words.begin(), [](std::string &word) { return word.data(); });
-    execvp(words[0], words.data());
+    execvp(command[0].c_str(), argv_of(command).data());
     const int code = errno;
     const std::string advice = code == EACCES ? sandbox::advice_to_execute(*plan, command[0]) : "";
     return report({fmt::format("cannot execute {}: {}{}", quote(command[0]), errno_text(code),

@@ -4,8 +4,6 @@
 #include "config/version.h"
 #include "policy/format/config.h"
 
-#include <filesystem>
-
 namespace bulkhead::config {
 
 Result<std::string> read_text(const std::string &file); // "-" is stdin. Stops soon after max_file_size

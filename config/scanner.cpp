@@ -1,7 +1,6 @@
 #include "config/scanner.h"
 
 #include "base/storage.h"
-#include "config/journal.h"
 #include "site/instances.h"
 
 #include <sys/inotify.h>

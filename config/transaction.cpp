@@ -1,7 +1,6 @@
 #include "config/transaction.h"
 
 #include "base/text.h"
-#include "config/journal.h"
 #include "config/project_edit.h"
 #include "site/resolve.h"
 

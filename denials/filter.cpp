@@ -2,7 +2,6 @@
 
 #include "base/path.h"
 #include "base/text.h"
-#include "denials/denial.h"
 
 namespace bulkhead::denials {
 

@@ -1,7 +1,6 @@
 #include "denials/store.h"
 
 #include "base/text.h"
-#include "denials/filter.h"
 #include "denials/schema.h"
 
 namespace bulkhead::denials {

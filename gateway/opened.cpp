@@ -1,7 +1,6 @@
 #include "gateway/opened.h"
 
 #include "base/storage.h"
-#include "gateway/unix_rights.h"
 
 #include <linux/openat2.h>
 #include <sys/syscall.h>

@@ -2,7 +2,6 @@
 
 #include "base/mounts.h"
 #include "base/text.h"
-#include "migrate/entry.h"
 
 #include <algorithm>
 

@@ -18,10 +18,7 @@ Error execute_bulkheadd() {
     std::error_code reported_by_exec;
     const std::string path =
         std::filesystem::read_symlink("/proc/self/exe", reported_by_exec).replace_filename("bulkheadd");
-    std::vector<char *> words;
-    std::ranges::transform(arguments, std::back_inserter(words), [](std::string &word) { return word.data(); });
-    words.push_back(nullptr);
-    execv(path.c_str(), words.data());
+    execv(path.c_str(), argv_of(arguments).data());
     return fail_errno("this needs the program bulkheadd beside bulkhead, and cannot execute {}", quote(path)).value();
 }
 

@@ -1,7 +1,6 @@
 #include "denials/fleet/forwarder.h"
 
 #include "base/text.h"
-#include "denials/fleet/connection.h"
 #include "denials/fleet/schema.h"
 #include "http/metrics.h"
 

@@ -1,8 +1,6 @@
 #include "denials/fleet/schema.h"
 
 #include "base/text.h"
-#include "denials/denial.h"
-#include "denials/fleet/connection.h"
 
 #include <algorithm>
 #include <fmt/format.h>

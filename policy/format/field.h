@@ -7,7 +7,6 @@
 #include "policy/format/yaml.h"
 
 #include <map>
-#include <optional>
 #include <string_view>
 
 namespace bulkhead::policy {

@@ -86,8 +86,7 @@ void redirect_caches(const Plan &plan) {
 // git must compare only those two.
 void relax_git_stat_check(const MountPlan &mounts) {
     if (std::ranges::none_of(mounts.mounts, [](const auto &each) {
-            return each.second.kind == PlannedMount::Kind::inaccessible && !each.second.is_directory &&
-                   !each.second.may_vanish;
+            return each.second.kind == MountKind::inaccessible && !each.second.is_directory && !each.second.may_vanish;
         })) {
         return;
     }

@@ -12,8 +12,6 @@
 namespace bulkhead::sandbox {
 namespace {
 
-using MountKind = PlannedMount::Kind;
-
 uint64_t attributes_of(const PlannedMount &mount) {
     return (mount.is_read_only ? MOUNT_ATTR_RDONLY : 0) | (mount.is_no_execute ? MOUNT_ATTR_NOEXEC : 0);
 }

@@ -13,8 +13,6 @@
 namespace bulkhead::sandbox {
 namespace {
 
-using policy::Kind;
-
 constexpr int max_submodule_depth = 16; // in names beneath .git/modules
 
 bool exists(const std::string &path) {

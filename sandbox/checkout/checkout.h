@@ -1,7 +1,7 @@
 // The part of `developer` that concerns git: a workload may commit, but leaves nothing that git outside would run.
 #pragma once
 
-#include "policy/decision/rules.h"
+#include "policy/decision/decide.h"
 #include "sandbox/checkout/git.h"
 
 #include <sys/types.h>
@@ -9,6 +9,8 @@
 #include <set>
 
 namespace bulkhead::sandbox {
+
+using policy::Action, policy::Entries, policy::Entry, policy::Kind;
 
 inline constexpr const char *developer_origin = "preset developer";
 

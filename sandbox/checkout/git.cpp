@@ -32,12 +32,6 @@ const char *find_git() {
     return found != places.end() ? *found : nullptr;
 }
 
-std::vector<char *> as_array(std::vector<std::string> &words) {
-    std::vector<char *> pointers(words.size() + 1);
-    std::ranges::transform(words, pointers.begin(), [](std::string &word) { return word.data(); });
-    return pointers;
-}
-
 Result<pid_t> spawn(std::vector<std::string> words, std::vector<std::string> variables, int input, int output) {
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
@@ -47,7 +41,7 @@ Result<pid_t> spawn(std::vector<std::string> words, std::vector<std::string> var
     posix_spawn_file_actions_addchdir_np(&actions, "/");
     pid_t child = 0;
     const int code =
-        posix_spawn(&child, words[0].c_str(), &actions, nullptr, as_array(words).data(), as_array(variables).data());
+        posix_spawn(&child, words[0].c_str(), &actions, nullptr, argv_of(words).data(), argv_of(variables).data());
     posix_spawn_file_actions_destroy(&actions);
     return code == 0 ? Result<pid_t>(child) : fail_with(code, "cannot run git");
 }

@@ -14,8 +14,6 @@
 namespace bulkhead::sandbox {
 namespace {
 
-using policy::Action;
-
 constexpr const char *runs_outside = "git would run or obey it outside the sandbox";
 
 // In any letter case, which some filesystems ignore.

@@ -5,7 +5,6 @@
 // a directory is inspected before it becomes one.
 #pragma once
 
-#include "policy/decision/decide.h"
 #include "sandbox/checkout/checkout.h"
 #include "sandbox/checkout/git_settings.h"
 

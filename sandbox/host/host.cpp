@@ -15,10 +15,6 @@
 namespace bulkhead::sandbox {
 namespace {
 
-using policy::Entries;
-using policy::Entry;
-using policy::Kind;
-
 void append(auto &list, const auto &more) {
     list.insert(list.end(), more.begin(), more.end());
 }

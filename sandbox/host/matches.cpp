@@ -12,10 +12,6 @@
 namespace bulkhead::sandbox {
 namespace {
 
-using policy::Entries;
-using policy::Entry;
-using policy::Kind;
-
 // Calls visit(name, d_type) for each entry. Returns 0 or an errno.
 template <typename Visit> int list(const std::string &directory, const Visit &visit) {
     const std::unique_ptr<DIR, int (*)(DIR *)> stream(

@@ -183,8 +183,7 @@ void serve_one(int listener, const Report &report) {
 }
 
 Result<int> spawn_and_wait(std::vector<std::string> &command, int output) {
-    std::vector<char *> arguments(command.size() + 1);
-    std::ranges::transform(command, arguments.begin(), [](std::string &word) { return word.data(); });
+    std::vector<char *> arguments = argv_of(command);
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);

@@ -11,8 +11,6 @@
 namespace bulkhead::sandbox {
 namespace {
 
-using MountKind = PlannedMount::Kind;
-
 constexpr unsigned every_right = policy::read_write_rights | BH_CONNECT;
 
 PlannedMount with_rights(MountKind kind, unsigned rights) {

@@ -10,14 +10,15 @@
 
 namespace bulkhead::sandbox {
 
+enum class MountKind {
+    bind,         // a bind mount of the real files
+    tmpfs,        // for `private`
+    empty,        // an empty directory, so that what was beneath gives ENOENT
+    inaccessible, // the same with no permissions, which gives EACCES
+};
+
 struct PlannedMount {
-    enum class Kind {
-        bind,         // a bind mount of the real files
-        tmpfs,        // for `private`
-        empty,        // an empty directory, so that what was beneath gives ENOENT
-        inaccessible, // the same with no permissions, which gives EACCES
-    };
-    Kind kind = Kind::bind;
+    MountKind kind = MountKind::bind;
     bool is_read_only = false, is_no_execute = false;
     bool is_directory = true;
     bool may_vanish = false; // it masks a file that other processes create and remove

@@ -13,7 +13,6 @@
 namespace bulkhead::sandbox {
 namespace {
 
-using policy::Entries;
 using policy::RuleSet;
 
 void add_new(auto &list, const auto &more) {

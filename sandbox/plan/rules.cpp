@@ -118,9 +118,9 @@ policy::Confinement SandboxRules::confinement(const MountPlan &mounts) const {
     const policy::RuleSet declared = mounts.mounts.empty() ? policy::RuleSet() : private_directories();
     for (const auto &[path, mount] : mounts.mounts) {
         const auto *above = nearest(mounts.mounts, parent_of(path));
-        if (mount.kind == PlannedMount::Kind::tmpfs) {
+        if (mount.kind == MountKind::tmpfs) {
             confinement.mounts.private_directories.insert(*declared.find(path));
-        } else if (above != nullptr && above->second.kind == PlannedMount::Kind::tmpfs) {
+        } else if (above != nullptr && above->second.kind == MountKind::tmpfs) {
             confinement.mounts.kept.insert(path);
         }
     }

@@ -13,10 +13,6 @@
 namespace bulkhead::sandbox {
 namespace {
 
-using policy::Entries;
-using policy::Entry;
-using policy::Kind;
-
 std::string home_of(const Spec &spec) {
     return spec.identity.is_switch ? spec.identity.user.home : own_home();
 }

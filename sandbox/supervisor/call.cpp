@@ -11,8 +11,6 @@
 namespace bulkhead::sandbox::supervisor {
 namespace {
 
-using policy::Action;
-
 const char *access_of(Action action) {
     switch (action) {
     case Action::read:

@@ -11,8 +11,6 @@
 namespace bulkhead::sandbox::supervisor {
 namespace {
 
-using policy::Action;
-
 // The supervisor leads a session, and must not get a terminal.
 constexpr int own_flags = O_CLOEXEC | O_NOCTTY;
 

@@ -15,7 +15,6 @@
 namespace bulkhead::sandbox::supervisor {
 namespace {
 
-using policy::Action;
 using Change = std::function<long(const Lookup &)>;
 
 template <typename T, size_t Count> Result<std::array<T, Count>> numbers_at(const Task &task, uint64_t address) {

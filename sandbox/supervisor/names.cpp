@@ -8,8 +8,6 @@
 namespace bulkhead::sandbox::supervisor {
 namespace {
 
-using policy::Action;
-
 struct Name {
     Lookup lookup;
     std::string path; // empty for `.`, `..` and `/`, on which the kernel refuses every such call
