@@ -121,6 +121,28 @@ std::vector<std::string> split(std::string_view text, char separator) {
     return pieces;
 }
 
+std::string in_lower_case(std::string_view text) {
+    std::string lower(text);
+    std::ranges::transform(lower, lower.begin(),
+                           [](char byte) { return byte >= 'A' && byte <= 'Z' ? byte + 32 : byte; });
+    return lower;
+}
+
+std::string in_upper_case(std::string_view text) {
+    std::string upper(text);
+    std::ranges::transform(upper, upper.begin(),
+                           [](char byte) { return byte >= 'a' && byte <= 'z' ? byte - 32 : byte; });
+    return upper;
+}
+
+std::string replaced(std::string_view text, std::string_view from, std::string_view to) {
+    std::string result;
+    for (size_t at = 0; (at = text.find(from)) != std::string_view::npos; text.remove_prefix(at + from.size())) {
+        result.append(text.substr(0, at)).append(to);
+    }
+    return result.append(text);
+}
+
 std::vector<char *> argv_of(std::vector<std::string> &words) {
     std::vector<char *> pointers(words.size() + 1);
     std::ranges::transform(words, pointers.begin(), [](std::string &word) { return word.data(); });

@@ -22,6 +22,9 @@ std::string yaml_scalar(std::string_view text);
 
 std::string_view trimmed(std::string_view text);
 bool starts_with_any(std::string_view text, std::initializer_list<std::string_view> prefixes);
+std::string in_lower_case(std::string_view text); // of ASCII
+std::string in_upper_case(std::string_view text);
+std::string replaced(std::string_view text, std::string_view from, std::string_view to); // each time
 bool is_utf8(std::string_view text);
 std::vector<std::string> split(std::string_view text, char separator); // drops empty pieces
 std::string joined(const std::vector<std::string> &pieces, std::string_view separator);
