@@ -4,7 +4,7 @@ project(bulkhead VERSION 0.2.0 LANGUAGES C CXX)
 option(BULKHEAD_TESTS "Build the tests" ON)
 option(BULKHEAD_FUZZ "Build the fuzzer, as scripts/fuzz does" OFF)
 option(BULKHEAD_STATIC "Link in the libraries that Debian has as archives, so that `run` starts sooner" ON)
-option(BULKHEAD_STATIC_LAUNCHER "The same for `bulkhead` alone, but for SQLite" ${BULKHEAD_STATIC})
+option(BULKHEAD_STATIC_LAUNCHER "The same for `bulkhead` and its relay alone, but for SQLite" ${BULKHEAD_STATIC})
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -20,16 +20,17 @@ find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 # The packages' `bulkhead` has no privileges, and would start slower than bubblewrap if it loaded all that it needs.
 set(static $<BOOL:${BULKHEAD_STATIC}>)
-set(in_launcher $<AND:$<STREQUAL:$<TARGET_PROPERTY:NAME>,bulkhead>,$<BOOL:${BULKHEAD_STATIC_LAUNCHER}>>)
+set(in_launcher $<AND:$<IN_LIST:$<TARGET_PROPERTY:NAME>,bulkhead$<SEMICOLON>bulkhead-relay>,$<BOOL:${BULKHEAD_STATIC_LAUNCHER}>>)
 set(in_programs $<OR:${in_launcher},$<AND:${static},$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>>>) # and no plugin
 include(cmake/fmt.cmake)
 external_library(yaml-cpp ${in_programs})
+external_library(http_parser ${in_programs})
 external_library(csv ${in_programs})
 external_library(utf8proc ${in_programs})
 external_library(bpf ${static} elf z) # Debian 13's archive of libelf is incomplete
 external_library(protobuf-lite ${static})
 external_library(sqlite3 ${static})
-foreach(name libarchive libpq libmicrohttpd nettle prometheus-cpp-core libsystemd) # only bulkheadd links these
+foreach(name libarchive libpq libmicrohttpd nettle prometheus-cpp-core libsystemd openssl) # bulkhead links none of these
     pkg_check_modules(${name} REQUIRED IMPORTED_TARGET ${name})
 endforeach()
 precompile_headers()

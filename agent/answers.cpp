@@ -104,6 +104,11 @@ struct Agent::Answers {
         return TRY(agent.policy_queries_.describe_caller(requester, request));
     }
 
+    Result<Reply> operator()(const RefusalsRequest &request) const {
+        agent.recorder_.add(TRY(agent.workload_queries_.denials_of_relay(requester, request)));
+        return Done();
+    }
+
     Result<Reply> operator()(const DenialsRequest &request) const {
         agent.recorder_.catch_up(std::chrono::milliseconds(requester.is_administrator() ? 2000 : 20));
         return TRY(agent.workload_queries_.own_denials(requester, request.after,

@@ -37,6 +37,25 @@ void Recorder::set_report(denials::AgentReport report) {
     report_ = std::move(report);
 }
 
+void Recorder::add(std::vector<denials::Denial> denials) {
+    constexpr size_t max_added = 16 * batch_size;
+    const std::scoped_lock lock(mutex_);
+    for (denials::Denial &denial : denials) {
+        health_.count_relayed(denial.enforced, {denial.project, denial.reason, denial.operation}, denial.count);
+        if (added_.size() < max_added) {
+            added_.push_back(std::move(denial));
+        } else {
+            health_.unstored++;
+        }
+    }
+    reader_->wake();
+}
+
+bool Recorder::has_added() const {
+    const std::scoped_lock lock(mutex_);
+    return !added_.empty();
+}
+
 // A failed write needs no handling: readers see that the last report is out of date.
 void Recorder::write_report() {
     std::unique_lock lock(mutex_);
@@ -56,7 +75,8 @@ std::string Recorder::store_error() const {
 }
 
 void Recorder::catch_up(std::chrono::milliseconds timeout) const {
-    for (const auto end = steady_clock::now() + timeout; (reader_->wait(0) || is_busy_) && steady_clock::now() < end;) {
+    for (const auto end = steady_clock::now() + timeout;
+         (reader_->wait(0) || has_added() || is_busy_) && steady_clock::now() < end;) {
         std::this_thread::sleep_for(std::chrono::milliseconds(2));
     }
 }
@@ -69,14 +89,14 @@ void Recorder::work(const std::stop_token &stop) {
             check_store();
             next_whole_check = steady_clock::now() + whole_check;
         }
-        if (reader_->wait(200) || steady_clock::now() >= next_check) {
+        if (reader_->wait(200) || has_added() || steady_clock::now() >= next_check) {
             record();
             next_check = steady_clock::now() + idle_check;
         }
         write_report();
     }
     write_report();
-    for (size_t round = 0; round < rounds_to_drain && reader_->wait(0); round++) {
+    for (size_t round = 0; round < rounds_to_drain && (reader_->wait(0) || has_added()); round++) {
         record();
     }
 }
@@ -84,6 +104,9 @@ void Recorder::work(const std::stop_token &stop) {
 // The store comes first, so that the log has its ids.
 void Recorder::record() {
     is_busy_ = true;
+    if (const std::scoped_lock lock(mutex_); !added_.empty()) {
+        batch_ = std::exchange(added_, {});
+    }
     reader_->consume(batch_size);
     Result<> stored = store_batch();
     if (!stored && stored.error().code == EBADMSG) {

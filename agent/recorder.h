@@ -22,6 +22,8 @@ class Recorder {
     void set_retention(const policy::Retention &retention);
     void set_report(denials::AgentReport report);
 
+    void add(std::vector<denials::Denial> denials); // of a relay, which the kernel neither sees nor counts
+
     // Waits, for no longer than this, until every event so far is recorded.
     void catch_up(std::chrono::milliseconds timeout) const;
 
@@ -29,6 +31,7 @@ class Recorder {
 
   private:
     void work(const std::stop_token &stop);
+    [[nodiscard]] bool has_added() const;
     void record();
     Result<> open_store();
     Result<> store_batch();
@@ -44,7 +47,8 @@ class Recorder {
     denials::Log log_;
     Notice notice_;
 
-    mutable std::mutex mutex_; // for the next three
+    mutable std::mutex mutex_; // for the next four
+    std::vector<denials::Denial> added_;
     policy::Retention retention_;
     denials::AgentReport report_;
     std::string store_error_;

@@ -3,6 +3,7 @@
 #include "api/json.h"
 #include "base/fd.h"
 #include "base/text.h"
+#include "policy/decision/network.h"
 #include "policy/decision/patterns.h"
 #include "policy/format/project.h"
 
@@ -52,15 +53,17 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(UnbindRequest, cgroup)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProjectRequest, project)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(NoteRequest, lines)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(ReloadRequest, is_forced, only_changes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RelayRefusal, reason, operation, access, path, rule, comm, exe, pid, enforced, count)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RefusalsRequest, cgroup, refusals)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DenialsRequest, after)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DenialPage, lines, reached, is_last)
 
 namespace {
 
 // In the variants' order.
-constexpr std::array request_types = {"status", "detach",    "bind",      "unbind",   "project", "confine",
-                                      "note",   "reload",    "denials",   "why",      "files",   "job",
-                                      "caller", "authorize", "workloads", "verdicts", "freeze",  "validate"};
+constexpr std::array request_types = {"status",    "detach",   "bind",   "unbind",   "project", "confine", "note",
+                                      "reload",    "denials",  "why",    "files",    "job",     "caller",  "authorize",
+                                      "workloads", "verdicts", "freeze", "validate", "refusals"};
 constexpr std::array reply_types = {"done", "status", "project",   "denials",  "why",
                                     "job",  "caller", "workloads", "verdicts", "files"};
 
@@ -197,6 +200,20 @@ Result<> check(const ConfineRequest &request) {
     return {};
 }
 
+// The reason and the operation become labels of a metric.
+Result<> check(const RefusalsRequest &request) {
+    const auto is_sound = [](const RelayRefusal &each) {
+        return !each.reason.empty() && std::ranges::count(policy::network_reason_names(), each.reason) != 0 &&
+               (each.operation == "connect" || each.operation == "request") && each.count != 0 &&
+               !each.path.starts_with('/') &&
+               std::max({each.access.size(), each.path.size(), each.rule.size(), each.comm.size(), each.exe.size()}) <=
+                   max_refusal_text;
+    };
+    return request.refusals.size() <= max_batch && std::ranges::all_of(request.refusals, is_sound)
+               ? Result<>()
+               : fail("bad message: no relay reports such refusals");
+}
+
 } // namespace
 
 std::string socket_path() {
@@ -217,6 +234,9 @@ Result<Request> decode_request(std::string_view line) {
     Request request = TRY(decode_variant<Request>(line, request_types));
     if (const auto *confine = std::get_if<ConfineRequest>(&request)) {
         TRY(check(*confine));
+    }
+    if (const auto *refusals = std::get_if<RefusalsRequest>(&request)) {
+        TRY(check(*refusals));
     }
     if (auto *why = std::get_if<WhyRequest>(&request)) {
         why->inquiry.path = TRY(normal_path(why->inquiry.path));

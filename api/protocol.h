@@ -25,10 +25,11 @@ Error with_advice(Error error);
 
 // Raise it with any change to a message. `status`, `detach` and `job` pass between any two releases, so their keys
 // stay: an upgrade needs the first two, and slurmstepd outlives it by days.
-inline constexpr int protocol_version = 2;
+inline constexpr int protocol_version = 3;
 inline constexpr size_t max_request_size = size_t{2} << 20;
 inline constexpr size_t max_sandbox_rules = 4096;
-inline constexpr size_t max_batch = 256; // cgroups or files in one request
+inline constexpr size_t max_batch = 256; // cgroups, files or refusals in one request
+inline constexpr size_t max_refusal_text = 400;
 
 std::string socket_path(); // BULKHEAD_SOCKET, or the default
 
@@ -250,10 +251,25 @@ struct FreezeRequest {
     bool is_frozen = true;
 };
 
+struct RelayRefusal {
+    std::string reason, operation, access, path, rule, comm, exe; // as in a denial
+    pid_t pid = 0;
+    bool enforced = true;
+    uint32_t count = 1;
+};
+
+// From a sandbox's relay, which runs as its user in the cgroup above it. An empty one, sent while the sandbox lives,
+// lets the relay report for a moment after its end.
+struct RefusalsRequest {
+    using Reply = Done;
+    uint64_t cgroup = 0;
+    std::vector<RelayRefusal> refusals;
+};
+
 using Request =
     std::variant<StatusRequest, DetachRequest, BindRequest, UnbindRequest, ProjectRequest, ConfineRequest, NoteRequest,
                  ReloadRequest, DenialsRequest, WhyRequest, FilesRequest, JobRequest, CallerRequest, AuthorizeRequest,
-                 WorkloadsRequest, VerdictsRequest, FreezeRequest, ValidateRequest>;
+                 WorkloadsRequest, VerdictsRequest, FreezeRequest, ValidateRequest, RefusalsRequest>;
 using Reply = std::variant<Done, Status, ProjectInfo, DenialPage, policy::Explanation, JobInfo, CallerInfo,
                            WorkloadList, Verdicts, FileList>;
 

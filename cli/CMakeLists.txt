@@ -5,5 +5,5 @@ bulkhead_library(cli PARTS compile denials migrate sandbox slurm EXTERNAL bulkhe
 
 bulkhead_program(bulkhead PARTS cli)
 bulkhead_program(bulkheadd PARTS agent cli fleet gateway EXTERNAL PkgConfig::libsystemd)
-add_dependencies(bulkhead bulkheadd) # which it executes
+add_dependencies(bulkhead bulkheadd bulkhead-relay) # which it executes
 target_link_options(bulkhead PRIVATE "$<${in_launcher}:-static-libstdc++;-static-libgcc>")

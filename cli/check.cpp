@@ -4,6 +4,7 @@
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/sandbox_flags.h"
+#include "cli/why_network.h"
 #include "compile/limits.h"
 #include "config/files.h"
 #include "policy/decision/owners.h"
@@ -36,7 +37,7 @@ struct Section {
     Properties properties;
     policy::Entries entries;
     std::vector<policy::View> views;
-    std::vector<std::array<std::string, 3>> other_rows; // shares and hidden roots, as rules_of() has them
+    std::vector<std::array<std::string, 3>> other_rows; // shares, hidden roots and hosts, as rules_of() has them
 };
 
 struct CheckResult {
@@ -51,8 +52,11 @@ Section describe(const policy::SandboxPolicy &sandbox, const std::string &file) 
              {"compatibility", sandbox.hard_requirement ? "hard_requirement" : "best_effort"},
              {"run_as_user", sandbox.user},
              {"run_as_group", sandbox.group},
-             {"umask", sandbox.umask ? fmt::format("{:03o}", *sandbox.umask) : ""}},
-            sandbox.filesystem.with_presets()};
+             {"umask", sandbox.umask ? fmt::format("{:03o}", *sandbox.umask) : ""},
+             {"network", sandbox.network.is_restricted ? "restricted" : "open"}},
+            sandbox.filesystem.with_presets(),
+            {},
+            describe_network(sandbox.network)};
 }
 
 Section describe(const policy::Project &project) {

@@ -88,11 +88,12 @@ Result<> last_denials(const Folders &folders, const denials::Filter &filter, con
         notice("that sandbox left its files to Landlock and mounts, whose refusals only bulkhead's agent can record");
     }
     std::vector<denials::Denial> folded;
-    std::map<std::array<std::string, 4>, size_t> places;
+    std::map<std::array<std::string, 6>, size_t> places;
     for (const std::string &line : last.lines) {
         if (auto denial = denials::parse_json_line(line); denial && filter.matches(*denial)) {
-            const auto [place, is_new] =
-                places.try_emplace({denial->operation, denial->path, denial->rule, denial->exe}, folded.size());
+            const auto [place, is_new] = places.try_emplace(
+                {denial->operation, denial->access, denial->reason, denial->path, denial->rule, denial->exe},
+                folded.size());
             if (is_new) {
                 folded.push_back(std::move(*denial));
             } else {

@@ -5,6 +5,7 @@
 #include "cli/output.h"
 #include "denials/denial.h"
 #include "policy/decision/inquiry.h"
+#include "policy/decision/network.h"
 
 #include <nlohmann/json.hpp>
 
@@ -53,6 +54,7 @@ Result<denials::Filter> filter_of(const DenialsOptions &options) {
     for (unsigned reason = BH_ALLOWED + 1; reason < BH_REASONS; reason++) {
         reasons.emplace_back(policy::reason_name(reason));
     }
+    reasons.insert(reasons.end(), policy::network_reason_names().begin() + 1, policy::network_reason_names().end());
     // A typo must not read as "there were none".
     if (!filter.reason.empty() && std::ranges::count(reasons, filter.reason) == 0) {
         return fail("{} is no reason; choose from: {}", quote(filter.reason), joined(reasons, ", "));

@@ -8,6 +8,7 @@
 #include "cli/output.h"
 #include "config/files.h"
 #include "policy/format/config.h"
+#include "sandbox/learn/hosts.h"
 #include "sandbox/learn/observer.h"
 #include "sandbox/spec/home.h"
 #include "site/site.h"
@@ -21,6 +22,7 @@ struct LearnOptions {
     FleetAddress fleet;
     std::string output, project;
     std::vector<std::string> command;
+    bool open_network = false;
 };
 
 struct Learned {
@@ -29,6 +31,13 @@ struct Learned {
 };
 
 Result<Learned> from_command(const LearnOptions &options) {
+    const Result<learn::HostWatch> hosts = options.open_network ? fail("") : learn::HostWatch::start();
+    if (!hosts && !options.open_network) {
+        if (hosts.error().code == ENETDOWN) {
+            return fail("{}; add --open-network to learn only the files", hosts.error().message);
+        }
+        notice("the policy leaves the network open, since its use cannot be watched: " + hosts.error().message);
+    }
     learn::Observer observer;
     const int status = TRY(learn::trace(options.command, options.output.empty() ? STDERR_FILENO : STDOUT_FILENO,
                                         [&](learn::Use use, const std::string &path) { observer.see(use, path); }));
@@ -44,7 +53,7 @@ Result<Learned> from_command(const LearnOptions &options) {
     learning.start_up_files = sandbox::start_up_files_in_home(learning.home);
     learning.exists = [](const std::string &path) { return access(path.c_str(), F_OK) == 0; };
     learning.warn = notice;
-    return Learned{learned_policy(observer.usage(learning.home), learning), status};
+    return Learned{learned_policy(observer.usage(learning.home), learning) + (hosts ? hosts->sections() : ""), status};
 }
 
 Result<Learned> from_store(const LearnOptions &options) {
@@ -134,6 +143,8 @@ void add_learn(Command &program) {
     command.text("-o,--output", options.output, "FILE", "Where to write it [stdout]");
     Option project = command.text("--project", options.project, "NAME", "Learn from this project's stored denials");
     options.fleet.add_option(command)->needs(project)->excludes(state);
+    command.flag("--open-network", options.open_network, "Neither watch the command's hosts nor restrict them")
+        ->excludes(project);
     command.rest(options.command);
 }
 

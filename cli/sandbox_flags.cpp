@@ -8,6 +8,12 @@ namespace bulkhead::cli {
 
 std::vector<Option> add_sandbox_flags(Command &command, sandbox::Options &options) {
     command.text("--session", options.session, "NAME", "The value of ${SESSION}, and a label on denials");
+    Option hosts = command
+                       .list("--allow-host", options.allowed_hosts, "HOST[:PORT]",
+                             "A host to reach, on port 443 unless stated. No other is")
+                       ->delimiter(',');
+    Option closed =
+        command.flag("--no-network", options.no_network, "Reach no host, whatever the policy allows")->excludes(hosts);
     return {command.text("--policy", options.policy_file, "FILE", "A sandbox policy"),
             command.text("--project", options.project, "NAME", "The project to run in"),
             command.text("--user", options.user, "NAME|self", "Who to run as, whatever the policy says"),
@@ -22,6 +28,15 @@ std::vector<Option> add_sandbox_flags(Command &command, sandbox::Options &option
             command.list("--layers", options.layers, "TEXT", "Exactly these layers, with commas between")
                 ->delimiter(',')
                 ->check(one_of({"bpf", "landlock", "mounts"})),
+            hosts,
+            closed,
+            command.flag("--open-network", options.open_network, "Ignore the policy's network rules")
+                ->excludes(hosts)
+                ->excludes(closed),
+            command.list("--connect", options.connect_ports, "PORT", "A port of this machine's loopback to reach")
+                ->delimiter(','),
+            command.list("--listen", options.listen_ports, "PORT", "A port inside to offer on this machine's loopback")
+                ->delimiter(','),
             add_gap_flag(command, options)};
 }
 

@@ -5,6 +5,7 @@
 #include "cli/folders.h"
 #include "cli/output.h"
 #include "cli/sandbox_flags.h"
+#include "cli/why_network.h"
 #include "cli/workloads.h"
 #include "denials/denial.h"
 #include "policy/decision/inquiry.h"
@@ -24,7 +25,7 @@ struct WhyOptions {
     Folders folders;
     sandbox::Options sandbox;
     FleetAddress fleet;
-    std::string access, path, denial;
+    std::string access, path, denial, program, request;
     int64_t pid = 0;
     bool json = false;
 };
@@ -37,6 +38,9 @@ struct Answer {
 
 // The kernel's verdicts come without a remedy.
 std::string remedy_for(const policy::Explanation &verdict, const std::string &access, const std::string &path) {
+    if (std::ranges::count(policy::network_reason_names(), verdict.reason) != 0 && !verdict.reason.empty()) {
+        return policy::network_remedy(verdict.reason, path, verdict.rules.empty() ? "" : verdict.rules.front());
+    }
     const bool is_foreign = !verdict.owner_project.empty() && verdict.owner_project != verdict.project;
     if (is_foreign && !verdict.project.empty() && verdict.reason != "lookup" && verdict.reason != "gains_rights") {
         if (verdict.reason == "cross_project") {
@@ -169,9 +173,32 @@ std::string advice_for(const WhyOptions &options, const policy::Inquiry &inquiry
     return is_ruled || verdict.rules.empty() ? removal : "change the rule at " + verdict.rules.front();
 }
 
+void add_gaps(const sandbox::Plan &plan, Answer &answer) {
+    for (const sandbox::Gap &gap : plan.gaps) {
+        if (gap.opens_files()) {
+            answer.gaps.push_back(gap.text());
+        }
+    }
+    answer.would_start = refuse_gaps(plan.gaps, plan.spec.policy).has_value();
+}
+
+Result<Answer> about_host(const WhyOptions &options) {
+    if (options.pid != 0) {
+        return fail("only its relay knows the network rules of a running sandbox; see `bulkhead denials`");
+    }
+    const sandbox::Plan plan = TRY(sandbox::preview(with_config_folder(options.sandbox, options.folders),
+                                                    agent_follows(options.folders.config())));
+    Answer found{TRY(explain_connection(plan, {options.path, options.program, options.request})), plan.layer_names()};
+    add_gaps(plan, found);
+    return found;
+}
+
 Result<Answer> answer(const WhyOptions &options) {
     if (options.path.empty()) {
         return fail("why needs read, write, execute or connect, and then a path; or --denial");
+    }
+    if (options.access == "connect" && names_host(options.path)) {
+        return about_host(options);
     }
     if (options.pid != 0) {
         return Answer{TRY(about_process(options))};
@@ -179,12 +206,7 @@ Result<Answer> answer(const WhyOptions &options) {
     const auto [plan, inquiry] = TRY(plan_and_inquiry(options, options.sandbox));
     Answer found{TRY(verdict_of(options, plan, inquiry)), plan.layer_names()};
     found.verdict.remedy = advice_for(options, inquiry, found.verdict);
-    for (const sandbox::Gap &gap : plan.gaps) {
-        if (gap.opens_files()) {
-            found.gaps.push_back(gap.text());
-        }
-    }
-    found.would_start = refuse_gaps(plan.gaps, plan.spec.policy).has_value();
+    add_gaps(plan, found);
     return found;
 }
 
@@ -247,17 +269,18 @@ int print(const Answer &answer, const denials::Denial *denial, bool json) {
                     {"gaps", answer.gaps},
                     {"denial", denial != nullptr ? Json::parse(denials::json_line(*denial)) : Json()}});
     } else {
-        Rows rows = {
-            {"verdict", explanation.allowed
-                            ? "allowed"
-                            : fmt::format("denied: {}{}", explanation.reason,
-                                          explanation.enforced ? "" : ", but let through in this project's mode")}};
+        const bool is_network = names_host(explanation.path.substr(0, explanation.path.find('/')));
+        const char *why_let_through =
+            is_network ? ", but let through by enforcement: audit" : ", but let through in this project's mode";
+        Rows rows = {{"verdict", explanation.allowed ? "allowed"
+                                                     : fmt::format("denied: {}{}", explanation.reason,
+                                                                   explanation.enforced ? "" : why_let_through)}};
         if (denial != nullptr) {
             rows.push_back({"what", fmt::format("{} by {} (pid {}, user {}) at {}, count {}", denial->operation,
                                                 quote(denial->exe.empty() ? denial->comm : denial->exe), denial->pid,
                                                 denial->uid, denials::format_time(denial->time), denial->count)});
         }
-        for (const auto &[label, text] : {std::pair{"path", explanation.path},
+        for (const auto &[label, text] : {std::pair{is_network ? "host" : "path", explanation.path},
                                           {"on the node", explanation.node_path},
                                           {"project", explanation.project},
                                           {"owner", explanation.owner_project}}) {
@@ -298,8 +321,8 @@ int why(const WhyOptions &options) {
 } // namespace
 
 void add_why(Command &program) {
-    auto [command, options] =
-        program.add("why", why, "Explain a verdict: why [OPTIONS] read|write|execute|connect PATH");
+    auto [command, options] = program.add(
+        "why", why, "Explain a verdict: why [OPTIONS] read|write|execute|connect PATH, or connect HOST:PORT");
     command.json(options.json);
     options.folders.add_config_option(command);
     options.folders.add_state_option(command);
@@ -310,6 +333,9 @@ void add_why(Command &program) {
         command.number("--pid", options.pid, "N", "For this running process")->check(CLI::Range(1, INT32_MAX)));
     others.push_back(
         command.text("access", options.access, "TEXT", "")->check(one_of({"read", "write", "execute", "connect"})));
+    others.push_back(
+        command.text("--program", options.program, "PATH", "Which connects to the host [any that a rule names]"));
+    others.push_back(command.text("--request", options.request, "TEXT", "What it then sends, like 'GET /index.html'"));
     for (Option other : others) {
         denial->excludes(other);
     }

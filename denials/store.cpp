@@ -78,7 +78,7 @@ Result<StoreWriter> StoreWriter::open(const std::string &path) {
     store.insert_ =
         TRY(database.prepare(fmt::format("INSERT INTO denials ({}) VALUES ({})", columns, joined(marks, ","))));
     store.fold_ =
-        TRY(database.prepare("UPDATE denials SET count = count + 1, last_time = max(last_time, ?) WHERE id = ?"));
+        TRY(database.prepare("UPDATE denials SET count = count + ?, last_time = max(last_time, ?) WHERE id = ?"));
     return store;
 }
 
@@ -91,7 +91,7 @@ Result<> StoreWriter::add_one(Denial &denial) {
     if (const auto found = recent_.find(key);
         found != recent_.end() && abs(denial.time - found->second.second) < fold_window) {
         denial.id = found->second.first;
-        TRY(fold_.run({number_of(denial.time), denial.id}));
+        TRY(fold_.run({denial.count, number_of(denial.time), denial.id}));
         if (database_.changes() == 1) { // or the row was evicted
             return {};
         }

@@ -28,6 +28,15 @@ Result<Plan> launch(const Options &options, Connection &agent, std::vector<std::
         record.create();
     }
     TRY(assume_identity(spec.identity));
+    // It starts while the plan is made, and ends by itself if that is refused.
+    std::optional<RelayProcess> relay;
+    if (spec.policy.network.is_restricted) {
+        relay = TRY(RelayProcess::start(spec.policy.network));
+    }
+    if (relay && !relay->certificates().empty()) {
+        spec.policy.filesystem.entries.push_back(
+            {Kind::read_only, relay->certificates(), "the relay's authority", true});
+    }
     Plan plan = TRY(plan_for(std::move(spec), std::move(context)));
     TRY(check_start(plan));
 
@@ -38,7 +47,8 @@ Result<Plan> launch(const Options &options, Connection &agent, std::vector<std::
         }
     }
     record.create();
-    TRY(apply(plan, plan.host.layers.bpf ? &**agent : nullptr, std::move(record), notes));
+    TRY(apply(plan, plan.host.layers.bpf ? &**agent : nullptr, plan.host.layers.network ? &*relay : nullptr,
+              std::move(record), notes));
     return plan;
 }
 

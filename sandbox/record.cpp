@@ -76,12 +76,19 @@ void Record::create() {
     }
 }
 
-void Record::begin(bool has_agent, bool has_records) {
+Record Record::continue_in(os::Fd file) {
+    Record record;
+    record.file_ = std::move(file);
+    return record;
+}
+
+uint64_t Record::begin(bool has_agent, bool has_records) {
+    const uint64_t cgroup = has_agent ? cgroup_in(cgroup_) : 0;
     if (file_) {
-        const Json head = {
-            {"start", time(nullptr)}, {"cgroup", has_agent ? cgroup_in(cgroup_) : 0}, {"has_records", has_records}};
+        const Json head = {{"start", time(nullptr)}, {"cgroup", cgroup}, {"has_records", has_records}};
         static_cast<void>(os::write_all(file_.get(), head.dump() + '\n'));
     }
+    return cgroup;
 }
 
 bool Record::is_full() const {
@@ -103,7 +110,8 @@ void Record::add(const Refusal &refusal) {
                        {"operation", refusal.operation},
                        {"access", refusal.access},
                        {"path", refusal.path},
-                       {"layer", "supervisor"},
+                       {"layer", refusal.layer},
+                       {"enforced", refusal.enforced},
                        {"rule", refusal.rule},
                        {"comm", refusal.comm},
                        {"exe", refusal.exe},

@@ -1,7 +1,8 @@
 // What a user's latest sandbox was refused, for `bulkhead denials --last`.
 //
 // It is a file of JSON lines in $XDG_RUNTIME_DIR/bulkhead, or else in /tmp/bulkhead-UID: a home may be on storage that
-// hangs. The first line describes the sandbox, and the supervisor adds the others, in the form of the agent's log.
+// hangs. The first line describes the sandbox, and the supervisor and the relay add the others, in the form of
+// the agent's log.
 #pragma once
 
 #include "base/fd.h"
@@ -13,6 +14,8 @@ namespace bulkhead::sandbox {
 struct Refusal {
     std::string project, owner_project, session, reason, operation, access, path, rule, comm, exe;
     pid_t pid = 0;
+    std::string layer = "supervisor";
+    bool enforced = true;
 };
 
 class Record {
@@ -22,8 +25,10 @@ class Record {
     // Replaces the previous record. If that fails, the sandbox still starts and records nothing.
     void create();
 
-    // Call it in the sandbox's cgroup.
-    void begin(bool has_agent, bool has_records);
+    static Record continue_in(os::Fd file); // for another process, with a copy of descriptor()
+
+    // Call it in the sandbox's cgroup. With the agent, it returns that cgroup's id.
+    uint64_t begin(bool has_agent, bool has_records);
     // Past one limit it drops repeats. Past a second it writes a line that marks the cut, and stops.
     void add(const Refusal &refusal);
     [[nodiscard]] bool is_full() const;

@@ -24,8 +24,8 @@ function(unit_test name variant objects)
 endfunction()
 unit_objects(unit_objects _plain unit/*.cpp unit/threads/*.cpp fuzz/*.cpp)
 unit_objects(thread_objects _tsan unit/threads/*.cpp)
-unit_test(unit _plain unit_objects cli fleet gateway server)
-unit_test(unit_asan _asan unit_objects cli fleet gateway server)
+unit_test(unit _plain unit_objects cli fleet gateway relay server)
+unit_test(unit_asan _asan unit_objects cli fleet gateway relay server)
 unit_test(unit_tsan _tsan thread_objects gateway migrate server)
 
 file(GLOB walk_sources CONFIGURE_DEPENDS kernel/walk/*.cpp)
@@ -37,7 +37,8 @@ target_link_libraries(walk PRIVATE bulkhead_sandbox)
 
 set(pytest env BULKHEAD_BUILD=${PROJECT_BINARY_DIR} ${PYTHON} -B -m pytest -q)
 add_test(NAME cli COMMAND ${pytest} tests/cli WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
-set_tests_properties(cli PROPERTIES LABELS cli)
+add_test(NAME network COMMAND ${pytest} -m "not slow" tests/network WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+set_tests_properties(cli network PROPERTIES LABELS cli)
 
 # `guest` is a series of Linux, or arm64.
 function(guest_test name labels guest kernel_arguments)
@@ -71,6 +72,8 @@ endforeach()
 # `cli` runs these on this machine's own kernel.
 foreach(guest 6.1 newest)
     guest_test(checkout kernels ${guest} quiet tests/cli/test_checkout.py tests/cli/test_git.py tests/cli/test_supervisor.py)
+    guest_test(network kernels ${guest} quiet -m "not slow" tests/network)
+    guest_test(clients sites ${guest} quiet tests/network/site_clients.py)
 endforeach()
 # Before Linux 7.1 the supervisor makes every connection.
 guest_test(sockets kernel 6.1 quiet tests/cli/test_checkout.py tests/cli/test_developer.py -k socket)
@@ -110,6 +113,9 @@ guest_test(without-landlock kernel 6.1 lsm=bpf tests/kernel/boot_without_landloc
 
 add_test(NAME release COMMAND ${pytest} tests/cli/site_release.py WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 set_tests_properties(release PROPERTIES LABELS upgrade)
+
+add_test(NAME network-load COMMAND ${pytest} -s -m slow tests/network WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+set_tests_properties(network-load PROPERTIES LABELS sites)
 
 add_test(NAME launcher-model COMMAND ${pytest} -s tests/cli/site_launcher_model.py WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 set_tests_properties(launcher-model PROPERTIES LABELS sites)

@@ -3,6 +3,7 @@
 #include "agent/kernel/skeleton.h"
 
 #include <poll.h>
+#include <sys/eventfd.h>
 
 namespace bulkhead::kernel {
 namespace {
@@ -35,6 +36,7 @@ Result<std::unique_ptr<EventReader>> EventReader::open(const Programs &programs,
         return --reader.left_ > 0 ? 0 : -EAGAIN; // an error ends the round, with this event consumed
     };
     reader->map_ = bpf_map__fd(programs.skeleton().maps.events);
+    reader->waker_ = os::Fd(eventfd(0, EFD_CLOEXEC));
     reader->ring_ = {ring_buffer__new(reader->map_, on_event, reader.get(), nullptr), ring_buffer__free};
     if (!reader->ring_) {
         return fail_errno("cannot open the ring buffer");
@@ -43,8 +45,15 @@ Result<std::unique_ptr<EventReader>> EventReader::open(const Programs &programs,
 }
 
 bool EventReader::wait(int milliseconds) const {
-    pollfd ring{map_, POLLIN};
-    return poll(&ring, 1, milliseconds) > 0;
+    std::array<pollfd, 2> ready = {{{map_, POLLIN}, {milliseconds > 0 ? waker_.get() : -1, POLLIN}}};
+    if (eventfd_t count = 0; poll(ready.data(), ready.size(), milliseconds) > 0 && ready[1].revents != 0) {
+        eventfd_read(waker_.get(), &count);
+    }
+    return ready[0].revents != 0;
+}
+
+void EventReader::wake() const {
+    eventfd_write(waker_.get(), 1);
 }
 
 void EventReader::consume(size_t at_most) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "agent/kernel/programs.h"
+#include "base/fd.h"
 
 #include <array>
 #include <functional>
@@ -27,12 +28,14 @@ class EventReader {
 
     // Safe from any thread. Returns whether an event is there, after waiting this long for one.
     [[nodiscard]] bool wait(int milliseconds) const;
+    void wake() const; // ends the current wait, or the next
     void consume(size_t at_most);
 
   private:
     Handler handler_;
     size_t left_ = 0;
     int map_ = -1;
+    os::Fd waker_;
     std::unique_ptr<ring_buffer, void (*)(ring_buffer *)> ring_ = {nullptr, nullptr};
 };
 

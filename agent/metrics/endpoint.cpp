@@ -13,7 +13,7 @@ namespace {
 
 void add_by_project(http::Metrics &page, const Sources &sources, const kernel::Counts &counts, bool are_audited) {
     // Guarded cgroups and those that two projects match both have no name, and a series may appear only once.
-    std::map<std::array<std::string, 3>, uint64_t> series;
+    Series series = sources.health.relayed(!are_audited);
     for (const auto &[key, count] : counts.denials) {
         if ((key.audited != 0) == are_audited) {
             series[{sources.registry.project(key.project), std::string(policy::reason_name(key.reason)),

@@ -1,13 +1,17 @@
 // What the agent's threads tell the metrics endpoint.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <chrono>
+#include <map>
 #include <mutex>
 #include <string>
 #include <vector>
 
 namespace bulkhead::metrics {
+
+using Series = std::map<std::array<std::string, 3>, uint64_t>; // by project, reason and operation
 
 struct Health {
     std::atomic<bool> is_attached = false; // and past the self-test
@@ -33,6 +37,15 @@ struct Health {
         return stalled_;
     }
 
+    void count_relayed(bool is_enforced, const Series::key_type &labels, uint64_t count) {
+        const std::scoped_lock lock(mutex_);
+        (is_enforced ? relay_denials_ : relay_audits_)[labels] += count;
+    }
+    [[nodiscard]] Series relayed(bool are_enforced) const {
+        const std::scoped_lock lock(mutex_);
+        return are_enforced ? relay_denials_ : relay_audits_;
+    }
+
   private:
     static constexpr auto timeout = std::chrono::minutes(2);
 
@@ -42,6 +55,7 @@ struct Health {
 
     mutable std::mutex mutex_;
     std::vector<std::string> stalled_;
+    Series relay_denials_, relay_audits_;
 };
 
 } // namespace bulkhead::metrics

@@ -12,6 +12,7 @@ struct WhoMayAsk {
     Who operator()(const ProjectRequest & /*request*/) const { return Who::anyone; }
     Who operator()(const ConfineRequest & /*request*/) const { return Who::anyone; }
     Who operator()(const NoteRequest & /*request*/) const { return Who::anyone; }
+    Who operator()(const RefusalsRequest & /*request*/) const { return Who::anyone; }
     Who operator()(const DenialsRequest & /*request*/) const { return Who::anyone; }
     Who operator()(const AuthorizeRequest & /*request*/) const { return Who::anyone; }
 

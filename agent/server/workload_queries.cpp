@@ -119,6 +119,51 @@ Result<> WorkloadQueries::freeze(const Requester &requester, const api::FreezeRe
     return os::write_file("cgroup.freeze", request.is_frozen ? "1" : "0", bound.cgroup.fd.get());
 }
 
+Result<std::vector<denials::Denial>> WorkloadQueries::denials_of_relay(const Requester &requester,
+                                                                       const api::RefusalsRequest &request) {
+    const uid_t user = requester.caller.credentials.uid;
+    if (const std::string path = sandboxes_.path_of(request.cgroup, requester.peer.cgroup);
+        !path.empty() && !relays_.contains(request.cgroup)) {
+        std::erase_if(relays_, [&](const auto &relay) { return !registry_.has_workload(relay.first); });
+        if (const Bound bound = TRY(open_bound(path)); may_inspect(requester, bound.cgroup)) {
+            relays_[request.cgroup] = {user, requester.peer.cgroup, registry_.project(bound.subject.project)};
+        }
+    }
+    const auto relay = relays_.find(request.cgroup);
+    if (relay == relays_.end() || relay->second.user != user || relay->second.cgroup != requester.peer.cgroup) {
+        return fail("only a sandbox's own relay reports for it");
+    }
+    const auto workload = registry_.workload(request.cgroup);
+    const denials::Time time = denials::now();
+    std::vector<denials::Denial> found;
+    found.reserve(request.refusals.size());
+    for (const api::RelayRefusal &refusal : request.refusals) {
+        found.push_back({.time = time,
+                         .last_time = time,
+                         .node = denials::node_name(),
+                         .project = relay->second.project,
+                         .reason = refusal.reason,
+                         .operation = refusal.operation,
+                         .access = refusal.access,
+                         .path = refusal.path,
+                         .layer = "relay",
+                         .rule = refusal.rule,
+                         .comm = refusal.comm,
+                         .exe = refusal.exe,
+                         .job = workload->job,
+                         .pod = workload->pod,
+                         .session = workload->session,
+                         .name_space = workload->name_space,
+                         .container = workload->container,
+                         .enforced = refusal.enforced,
+                         .pid = static_cast<uint32_t>(refusal.pid),
+                         .uid = user,
+                         .count = refusal.count,
+                         .cgroup = request.cgroup});
+    }
+    return found;
+}
+
 Result<api::DenialPage> WorkloadQueries::own_denials(const Requester &requester, int64_t after,
                                                      const std::string &store) const {
     constexpr int64_t rows_per_page = 2000; // rows searched, so that no caller blocks the loop for long

@@ -1,8 +1,10 @@
-// Answers `ps`, `kill` and `denials`. The commands find the processes themselves, which would block the agent's loop.
+// Answers `ps`, `kill`, `denials` and relays. The commands find the processes themselves, which would block the agent's
+// loop.
 #pragma once
 
 #include "agent/server/permissions.h"
 #include "agent/workloads/sandboxes.h"
+#include "denials/denial.h"
 
 namespace bulkhead::daemon {
 
@@ -17,8 +19,17 @@ class WorkloadQueries {
     Result<> freeze(const Requester &requester, const api::FreezeRequest &request) const;
     // For a caller who cannot read the store: one page with ids above `after`, of a workload's cgroup or a user's uid.
     Result<api::DenialPage> own_denials(const Requester &requester, int64_t after, const std::string &store) const;
+    // The relay says what was refused. Whose sandbox it is comes from the agent's own records.
+    Result<std::vector<denials::Denial>> denials_of_relay(const Requester &requester,
+                                                          const api::RefusalsRequest &request);
 
   private:
+    struct Relay {
+        uid_t user;
+        uint64_t cgroup;
+        std::string project;
+    };
+
     struct Bound {
         os::Cgroup cgroup;
         bh_subject subject;
@@ -34,6 +45,7 @@ class WorkloadQueries {
     const maps::Registry &registry_;
     const Projects &projects_;
     const Sandboxes &sandboxes_;
+    std::map<uint64_t, Relay> relays_; // by their sandboxes' cgroups
 };
 
 } // namespace bulkhead::daemon

@@ -91,6 +91,10 @@ std::optional<uid_t> Sandboxes::quota_uid_in(uint64_t cgroup, std::optional<uid_
     return contains(cgroup) && running_.at(cgroup).charge ? running_.at(cgroup).charge->user : caller;
 }
 
+std::string Sandboxes::path_of(uint64_t cgroup, uint64_t parent) const {
+    return contains(cgroup) && running_.at(cgroup).parent == parent ? running_.at(cgroup).path : "";
+}
+
 Result<> Sandboxes::for_other_cgroups(const std::function<Result<>(const os::Cgroup &)> &visit) const {
     for (const std::string &path : cgroups_.descendants("/")) {
         const auto cgroup = cgroups_.open(path);

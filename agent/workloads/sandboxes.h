@@ -40,6 +40,8 @@ class Sandboxes {
     [[nodiscard]] QuotaTracker &quotas() { return quotas_; }
 
     [[nodiscard]] bool contains(uint64_t cgroup) const { return running_.contains(cgroup); }
+    // Empty unless it is a sandbox that was started in `parent`.
+    [[nodiscard]] std::string path_of(uint64_t cgroup, uint64_t parent) const;
     [[nodiscard]] int events_fd() const { return inotify_.get(); }
     void on_events();
     void on_tick();

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "policy/decision/patterns.h"
 #include "policy/decision/presets.h"
+#include "policy/format/network.h"
 
 #include <set>
 
@@ -203,7 +204,7 @@ Result<std::vector<Entries>> entries_by_item(const Field &section, Kind kind) {
 Result<SandboxPolicy> parse_sandbox_policy(const Document &document, const Variables &variables) {
     const Field root(document, variables);
     TRY(root.has_only({"version", "filesystem_policy", "landlock", "process", "accept_gaps", "network_policies",
-                       "network_middlewares"}));
+                       "network_middlewares", "loopback", "credentials"}));
     TRY(check_version(root));
 
     SandboxPolicy policy;
@@ -217,12 +218,7 @@ Result<SandboxPolicy> parse_sandbox_policy(const Document &document, const Varia
     for (const Field &item : TRY(root["accept_gaps"].items())) {
         policy.accepted_gaps.push_back(gap_kind_named(TRY(item.choice(gap_kind_names()))));
     }
-    for (const auto *key : {"network_policies", "network_middlewares"}) {
-        if (root[key].is_written() && policy.warnings.empty()) {
-            policy.warnings.push_back(root[key].origin().text() +
-                                      ": bulkhead does not enforce network_policies or network_middlewares");
-        }
-    }
+    policy.network = TRY(parse_network(root, policy.warnings));
     return policy;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "policy/decision/entry.h"
+#include "policy/decision/network.h"
 #include "policy/format/field.h"
 
 #include <sys/types.h>
@@ -14,13 +15,14 @@ namespace bulkhead::policy {
 
 // A gap is a restriction that a machine cannot enforce. docs/run.md describes each kind.
 enum class GapKind {
-    // A file could be read or changed against the rules.
+    // A file could be read or changed against the rules, or a host reached.
     landlock,
     mounts,
     supervisor,
     roots,
     unreachable,
     descriptor,
+    network,
     // The sandbox is not what its rules describe, and yet no wider.
     mode,
     unavailable,
@@ -30,8 +32,9 @@ enum class GapKind {
 };
 
 inline const std::vector<std::string> &gap_kind_names() { // in that order
-    static const std::vector<std::string> names = {"landlock",   "mounts", "supervisor",  "roots",   "unreachable",
-                                                   "descriptor", "mode",   "unavailable", "signals", "datagrams"};
+    static const std::vector<std::string> names = {"landlock",    "mounts",     "supervisor", "roots",
+                                                   "unreachable", "descriptor", "network",    "mode",
+                                                   "unavailable", "signals",    "datagrams"};
     return names;
 }
 
@@ -57,6 +60,7 @@ struct SandboxPolicy {
     std::vector<std::string> warnings;
     std::string user_origin;
     std::vector<GapKind> accepted_gaps;
+    Network network;
 };
 
 // How the items of the lists are read.

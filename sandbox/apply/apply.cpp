@@ -6,6 +6,7 @@
 #include "sandbox/apply/inheritance.h"
 #include "sandbox/apply/landlock.h"
 #include "sandbox/apply/mounts.h"
+#include "sandbox/network/families.h"
 #include "sandbox/supervisor/supervisor.h"
 
 #include <sys/resource.h>
@@ -129,7 +130,11 @@ Result<std::vector<os::Fd>> rulesets_of(const Plan &plan, const std::vector<poli
     return rulesets;
 }
 
-Result<> confine(const Plan &plan, api::Client *agent, Record record, std::vector<std::string> &notes) {
+Result<> confine(const Plan &plan, api::Client *agent, const RelayProcess *relay, Record record,
+                 std::vector<std::string> &notes) {
+    if (relay != nullptr) {
+        TRY(relay->isolate(plan.spec.policy.network));
+    }
     TRY(prepare_files(plan));
     if (plan.host.layers.mounts) {
         TRY(mount_all(plan, notes));
@@ -143,7 +148,12 @@ Result<> confine(const Plan &plan, api::Client *agent, Record record, std::vecto
     if (agent != nullptr) {
         TRY(bind_through_agent(plan, *agent));
     }
-    record.begin(agent != nullptr, plan.supervision.has_files());
+    const uint64_t cgroup = record.begin(agent != nullptr, plan.supervision.has_files());
+    if (relay != nullptr) {
+        TRY(block_other_families());
+        TRY(relay->hand(Handing::record, record.descriptor()));
+        TRY(relay->begin({plan.host.project.name, plan.spec.options.session, cgroup}));
+    }
     TRY(landlock_restrict(shared));
     if (agent == nullptr && plan.enforces) {
         TRY(block_tty_injection());
@@ -151,7 +161,7 @@ Result<> confine(const Plan &plan, api::Client *agent, Record record, std::vecto
     if (!is_supervised) {
         return {};
     }
-    const os::Fd channel = TRY(start_supervisor(plan, std::move(record)));
+    const os::Channel channel = TRY(start_supervisor(plan, std::move(record)));
     TRY(drop_privileges());
     TRY(landlock_restrict(workload_only));
     return hand_over_calls(plan.supervision, channel);
@@ -159,12 +169,13 @@ Result<> confine(const Plan &plan, api::Client *agent, Record record, std::vecto
 
 } // namespace
 
-Result<> apply(const Plan &plan, api::Client *agent, Record record, std::vector<std::string> &notes) {
+Result<> apply(const Plan &plan, api::Client *agent, const RelayProcess *relay, Record record,
+               std::vector<std::string> &notes) {
     // Each rule holds a descriptor for a moment, but the command gets the limit it was given.
     rlimit limit{};
     getrlimit(RLIMIT_NOFILE, &limit);
     os::allow_many_descriptors();
-    TRY(confine(plan, agent, std::move(record), notes));
+    TRY(confine(plan, agent, relay, std::move(record), notes));
     setrlimit(RLIMIT_NOFILE, &limit);
     if (plan.spec.policy.umask) {
         umask(*plan.spec.policy.umask);

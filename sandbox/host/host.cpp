@@ -7,7 +7,9 @@
 #include "sandbox/host/snapshots.h"
 #include "sandbox/plan/rules.h"
 #include "sandbox/spec/home.h"
+#include "sandbox/spec/network.h"
 
+#include <sys/socket.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -156,6 +158,9 @@ void report_unreachable_rules(const Entries &entries, const site::OnDisk &on_dis
 
 Result<> resolve_own_rules(const Spec &spec, const site::OnDisk &on_disk, Host &host) {
     Entries entries = spec.policy.filesystem.with_presets();
+    if (host.layers.network) {
+        remove_ways_around_network(entries);
+    }
     if (spec.git) {
         append(entries, host.layers.supervisor ? Entries() : spec.git->unsupervised);
         for (const std::string &cause : spec.git->files.unknown) {
@@ -213,6 +218,13 @@ std::vector<std::string> named_sockets(bool only_datagram) {
         }
     }
     return sockets;
+}
+
+// It stays in the network in which it was made, and even a connected one can be connected again.
+bool is_network_socket(int fd) {
+    int family = 0;
+    socklen_t size = sizeof(family);
+    return getsockopt(fd, SOL_SOCKET, SO_DOMAIN, &family, &size) == 0 && family != AF_UNIX;
 }
 
 // Gathers what the agent would otherwise track itself.
@@ -284,6 +296,8 @@ Result<Host> inspect_host(const Spec &spec, Context context, Layers layers) {
     if (!host.layers.bpf) {
         TRY(survey_without_agent(spec, on_disk, host));
     }
+    host.inherits_network_socket =
+        host.layers.network && std::ranges::any_of(os::inherited_descriptors(), is_network_socket);
     host.type_of = [on_disk, to_make = host.to_make](const std::string &path) -> mode_t {
         if (const auto *made = first_within(to_make, path, [](bool /*is_directory*/) { return true; })) {
             return made->first != path || made->second ? S_IFDIR : S_IFREG;

@@ -18,7 +18,7 @@ struct Host {
     // Where no supervisor can run: `project.entries` and `own`, with a rule for each match in place of the patterns.
     std::optional<policy::Entries> project_matches, own_matches;
     PathMap<bh_right> to_mask; // as in MountInputs
-    bool inherits_directory = false;
+    bool inherits_directory = false, inherits_network_socket = false;
     TypeOf type_of;
     Gaps gaps;
     std::vector<std::string> notes;

@@ -4,6 +4,7 @@
 #include "policy/decision/presets.h"
 #include "sandbox/apply/landlock.h"
 #include "sandbox/apply/namespace.h"
+#include "sandbox/network/relay_process.h"
 #include "sandbox/supervisor/supervisor.h"
 
 #include <algorithm>
@@ -20,7 +21,7 @@ bool needs_mounts(const Spec &spec, const Context &context) {
     const api::ProjectInfo &project = context.project;
     const bool has_projects_mounts =
         !project.caller_is_nested && (!project.views.empty() || has_private(project.entries));
-    return !spec.options.layers.empty() ||
+    return !spec.options.layers.empty() || spec.policy.network.is_restricted ||
            (!context.has_agent && (spec.has_rules || project.mode != policy::Mode::audit)) || has_projects_mounts ||
            (spec.has_rules && has_private(spec.policy.filesystem.with_presets()));
 }
@@ -61,6 +62,7 @@ Result<Layers> find_layers(const Spec &spec, const Context &context) {
             causes.push_back(layers.no_landlock = abi.error().message);
         }
     }
+    const Result<> may_isolate = spec.policy.network.is_restricted ? check_network_namespaces() : Result<>();
     if (wants_layer(options, "mounts") && needs_mounts(spec, context)) {
         const auto got = get_mounts(spec, context);
         layers.mounts = got.has_value();
@@ -68,6 +70,9 @@ Result<Layers> find_layers(const Spec &spec, const Context &context) {
             causes.push_back(layers.no_mounts = got.error().message);
         }
     }
+    // The privilege that comes with a mount namespace makes a network namespace too.
+    layers.network = spec.policy.network.is_restricted && layers.mounts && may_isolate;
+    layers.no_network = may_isolate ? "it needs the mounts layer: " + layers.no_mounts : may_isolate.error().message;
     if (!options.layers.empty() && !causes.empty()) {
         return fail("a chosen layer is missing: {}; change --layers, or leave it out", joined(causes, "; "));
     }

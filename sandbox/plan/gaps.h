@@ -12,7 +12,7 @@ struct Gap {
     std::string effect;
     std::string remedy; // may be empty
 
-    // Whether a file could be read or changed against the rules.
+    // Whether a file could be read or changed against the rules, or a host reached.
     [[nodiscard]] bool opens_files() const { return kind < GapKind::mode; }
     // Whether every sandbox on this kernel has it, and it leads to no file. Only `check` names those.
     [[nodiscard]] bool is_kernel_limit() const { return kind >= GapKind::signals; }

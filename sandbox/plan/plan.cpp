@@ -110,6 +110,13 @@ Gaps gaps_of(const Plan &plan, const Supervision &wanted) {
         gaps.push_back({GapKind::descriptor, "an inherited descriptor of a directory leads around the mounts",
                         "close it before the start"});
     }
+    if (plan.spec.policy.network.is_restricted && !layers.network) {
+        gaps.push_back({GapKind::network, "every host can be reached", layers.no_network});
+    }
+    if (host.inherits_network_socket) {
+        gaps.push_back(
+            {GapKind::descriptor, "an inherited socket leads around the relay", "close it before the start"});
+    }
     add_new(gaps, host.gaps);
     add_new(gaps, gaps_without_mounts(layers, host.project.entries, host.project.views));
     add_new(gaps, gaps_without_mounts(layers, host.own.value_or(Entries()), {}));
@@ -207,7 +214,8 @@ std::vector<std::string> Plan::layer_names() const {
     for (const auto &[name, is_used] : {std::pair{"bpf", host.layers.bpf},
                                         {"landlock", !landlock.empty()},
                                         {"mounts", host.layers.mounts},
-                                        {"supervisor", supervision.is_needed()}}) {
+                                        {"supervisor", supervision.is_needed()},
+                                        {"relay", host.layers.network}}) {
         if (is_used) {
             names.emplace_back(name);
         }
@@ -250,6 +258,11 @@ Plan make_plan(Spec spec, Host host) {
 Result<> check_start(const Plan &plan) {
     TRY(refuse_foreign_rules(plan));
     TRY(refuse_gaps(plan.gaps, plan.spec.policy));
+    if (const auto &credentials = plan.spec.policy.network.credentials;
+        !credentials.empty() && !plan.host.layers.network) {
+        return fail("{}: a credential needs the relay, and {}", credentials.front().origin,
+                    plan.host.layers.no_network);
+    }
     return refuse_directory(plan);
 }
 

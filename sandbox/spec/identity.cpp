@@ -13,6 +13,8 @@
 namespace bulkhead::sandbox {
 namespace {
 
+constexpr uint32_t network_capabilities = CAP_TO_MASK(CAP_NET_ADMIN) | CAP_TO_MASK(CAP_NET_BIND_SERVICE);
+
 // This takes CAP_SETPCAP. Without it, no_new_privs keeps the set from mattering.
 void drop_bounding_set() {
     for (int capability = 0; prctl(PR_CAPBSET_DROP, capability) == 0; capability++) {
@@ -68,7 +70,8 @@ Result<Identity> identity_of(const policy::SandboxPolicy &policy) {
 }
 
 Result<> keep_launcher_capabilities() {
-    return keep_capabilities(CAP_TO_MASK(CAP_SYS_ADMIN) | CAP_TO_MASK(CAP_SYS_PTRACE));
+    return keep_capabilities(CAP_TO_MASK(CAP_SYS_ADMIN) | CAP_TO_MASK(CAP_SYS_PTRACE) | CAP_TO_MASK(CAP_NET_RAW) |
+                             network_capabilities);
 }
 
 bool has_ptrace_privilege() {
@@ -77,6 +80,10 @@ bool has_ptrace_privilege() {
 
 Result<> keep_only_ptrace_privilege() {
     return keep_capabilities(CAP_TO_MASK(CAP_SYS_PTRACE));
+}
+
+Result<> keep_only_network_privileges() {
+    return keep_capabilities(network_capabilities);
 }
 
 Result<> forbid_new_privileges() {

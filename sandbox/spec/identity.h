@@ -17,12 +17,13 @@ Result<Identity> choose_identity(const std::string &user, const std::string &gro
 // The identity that a policy asks for. An error names the policy's line.
 Result<Identity> identity_of(const policy::SandboxPolicy &policy);
 
-// Of the capabilities only CAP_SYS_ADMIN and CAP_SYS_PTRACE stay, for the mounts and the supervisor. So paths are
-// reached as the command will reach them.
+// Only the capabilities for the mounts, the network and the supervisor stay. So paths are reached as the command will
+// reach them.
 Result<> assume_identity(const Identity &identity);
 Result<> keep_launcher_capabilities();
 bool has_ptrace_privilege();
 Result<> keep_only_ptrace_privilege();
+Result<> keep_only_network_privileges();
 
 Result<> forbid_new_privileges();
 Result<> drop_privileges(); // all of them, for good

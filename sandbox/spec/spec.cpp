@@ -6,6 +6,7 @@
 #include "policy/decision/patterns.h"
 #include "policy/decision/presets.h"
 #include "sandbox/spec/home.h"
+#include "sandbox/spec/network.h"
 
 #include <algorithm>
 #include <filesystem>
@@ -98,6 +99,7 @@ Result<> add_flags(Spec &spec) {
                            policy::gap_kind_named);
     std::ranges::copy_if(options.presets, std::back_inserter(filesystem.presets),
                          [&](const std::string &name) { return !filesystem.includes(name); });
+    TRY(add_network_flags(options, spec.policy.network));
     return policy::check_entries(filesystem.entries);
 }
 
@@ -218,7 +220,8 @@ bool grants_paths(const Options &options) {
 
 bool narrows_project(const Options &options) {
     return grants_paths(options) || !options.read_only.empty() || !options.deny.empty() ||
-           !options.private_directories.empty() || !options.sockets.empty() || !options.presets.empty();
+           !options.private_directories.empty() || !options.sockets.empty() || !options.presets.empty() ||
+           !options.allowed_hosts.empty() || options.no_network;
 }
 
 Result<Spec> read_spec(const Options &options, const Context &context) {

@@ -7,7 +7,7 @@
 // die, those calls fail with ENOSYS.
 #pragma once
 
-#include "base/result.h"
+#include "base/channel.h"
 #include "sandbox/plan/plan.h"
 #include "sandbox/record.h"
 
@@ -19,10 +19,10 @@ Result<> try_supervising(bool has_namespace);
 // Whether Yama keeps a process from reading the memory of one that it has not started.
 bool needs_ptrace_privilege();
 
-// Returns a socket to the supervisor, which is no child of the caller and ends with the workload's last process.
-Result<os::Fd> start_supervisor(const Plan &plan, Record record);
+// Returns a channel to the supervisor, which is no child of the caller and ends with the workload's last process.
+Result<os::Channel> start_supervisor(const Plan &plan, Record record);
 
 // Installs the filter in this process, and sends its listener to the supervisor. Needs no_new_privs.
-Result<> hand_over_calls(const Supervision &supervision, const os::Fd &channel);
+Result<> hand_over_calls(const Supervision &supervision, const os::Channel &channel);
 
 } // namespace bulkhead::sandbox

@@ -25,7 +25,7 @@ build_release() {
 
 # Of the libraries whose code is in every build, and of those that a static one adds.
 header_packages=(libcli11-dev libexpected-dev libfmt-dev nlohmann-json3-dev)
-archive_packages=(libbpf-dev libcsv-dev libprotobuf-dev libsqlite3-dev libstdc++6 libutf8proc-dev libyaml-cpp-dev)
+archive_packages=(libbpf-dev libcsv-dev libhttp-parser-dev libprotobuf-dev libsqlite3-dev libstdc++6 libutf8proc-dev libyaml-cpp-dev)
 
 # Usage: copy_notices DIRECTORY PACKAGE...   With the licences that those refer to.
 copy_notices() {

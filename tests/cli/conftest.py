@@ -21,7 +21,8 @@ IDENTITY = {"user": 65534, "group": 65534, "extra_groups": []} if os.geteuid() =
 def binary():
     with tempfile.TemporaryDirectory() as directory:
         os.chmod(directory, 0o755)
-        shutil.copy(BUILD / "bulkheadd", directory)
+        for name in "bulkheadd", "bulkhead-relay":
+            shutil.copy(BUILD / name, directory)
         yield shutil.copy(BUILD / "bulkhead", directory)
 
 

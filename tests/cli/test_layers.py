@@ -13,7 +13,7 @@ USES = {
     "base": [], "bpf": [], "policy/decision": ["base", "bpf"], "policy/format": ["policy/decision"],
     "site": ["policy/format"], "config": ["site"], "compile": ["config"], "api": ["policy/format"], "http": ["base"],
     "denials": ["policy/format"], "denials/fleet": ["denials", "http"], "sandbox": ["api", "config"],
-    "gateway": ["api", "config", "denials", "http"], "migrate": ["config"],
+    "sandbox/relay": ["sandbox"], "gateway": ["api", "config", "denials", "http"], "migrate": ["config"],
     "plugins/kubernetes": ["policy/format"], "plugins/slurm": ["base"], "plugins/slurm/spank": ["sandbox"],
     "agent/maps": ["compile"], "agent/kernel": ["agent/maps", "api"], "agent/projects": ["agent/maps"],
     "agent/metrics": ["agent/kernel", "denials", "http"],
@@ -59,7 +59,7 @@ def test_no_library_is_loaded_by_hand():
 
 def test_bulkhead_alone_runs_sandboxes_and_names_what_a_service_lacks(execute, top):
     alone = shutil.copy(BUILD / "bulkhead", top)
-    assert not re.search("archive|bpf|microhttpd|libpq|prometheus|systemd", execute("ldd", alone).stdout)
+    assert not re.search("archive|bpf|microhttpd|libpq|prometheus|ssl|systemd", execute("ldd", alone).stdout)
     for words in ["run", "--", "true"], ["doctor"], ["gateway", "--help"]:
         assert execute(alone, *words).returncode == 0
     for words in ["gateway", "--root", "."], ["denials", "--fleet", "dbname=none"]:

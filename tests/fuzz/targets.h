@@ -15,17 +15,20 @@ inline void require(bool holds) {
 
 void try_git(const std::string &input);
 void try_headers(const std::string &input);
+void try_http(const std::string &input);
 void try_log(const std::string &input);
 void try_map(const std::string &input);
 void try_mountinfo(const std::string &input);
 void try_nri(const std::string &input);
+void try_opening(const std::string &input);
+void try_packets(const std::string &input);
 void try_patterns(const std::string &input);
 void try_policy(const std::string &input);
 void try_protocol(const std::string &input);
 
 inline const std::map<std::string, void (*)(const std::string &)> targets = {
-    {"git", try_git},           {"headers", try_headers},     {"log", try_log},
-    {"map", try_map},           {"mountinfo", try_mountinfo}, {"nri", try_nri},
-    {"patterns", try_patterns}, {"policy", try_policy},       {"protocol", try_protocol}};
+    {"git", try_git},         {"headers", try_headers},     {"http", try_http},     {"log", try_log},
+    {"map", try_map},         {"mountinfo", try_mountinfo}, {"nri", try_nri},       {"opening", try_opening},
+    {"packets", try_packets}, {"patterns", try_patterns},   {"policy", try_policy}, {"protocol", try_protocol}};
 
 } // namespace bulkhead::fuzz

@@ -26,6 +26,7 @@ def guest():
     assert os.path.exists("/run/vm"), "these tests change the machine: run them through scripts/test"
     shutil.copy(harness.BUILD / "bulkhead", harness.BULKHEAD)
     shutil.copy(harness.BUILD / "bulkheadd", harness.BULKHEADD)
+    shutil.copy(harness.BUILD / "bulkhead-relay", f"{harness.BULKHEAD}-relay")
     harness.WORK.mkdir()
     with open("/etc/passwd", "a") as passwd:
         passwd.write("sandbox:x:2000:2000::/home/sandbox:/bin/sh\n")

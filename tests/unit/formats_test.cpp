@@ -15,7 +15,7 @@ filesystem_policy:
   read_write: ["/w/${USER}"]
 landlock: {compatibility: hard_requirement}
 process: {run_as_user: sandbox, run_as_group: 7, umask: 027}
-network_policies: {any: thing}
+network_policies: {any: {endpoints: [{host: a.org, port: 1}]}}
 network_middlewares: {}
 )",
                                         {{"USER", "ann"}}));

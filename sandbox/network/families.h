@@ -1,0 +1,12 @@
+// A seccomp filter for what a network namespace does not hold.
+#pragma once
+
+#include "base/result.h"
+
+namespace bulkhead::sandbox {
+
+// Keeps the workload from the families of sockets that ignore the namespace, such as vsock, and from io_uring, which
+// could make one. Needs no_new_privs.
+Result<> block_other_families();
+
+} // namespace bulkhead::sandbox

@@ -1,0 +1,87 @@
+#include "sandbox/relay/bundles.h"
+
+#include "sandbox/network/setup.h"
+#include "sandbox/relay/stream.h"
+
+#include <openssl/err.h>
+#include <openssl/pem.h>
+
+#include <filesystem>
+#include <set>
+
+namespace bulkhead::relay {
+namespace {
+
+std::string big_endian(uint64_t number, size_t size) {
+    std::string bytes;
+    while (size-- > 0) {
+        bytes += static_cast<char>(number >> (8 * size));
+    }
+    return bytes;
+}
+
+std::string as_pem(const std::vector<std::string> &authorities) {
+    const Owned<BIO> text(BIO_new(BIO_s_mem()), BIO_free_all);
+    for (const std::string &der : authorities) {
+        PEM_write_bio(text.get(), PEM_STRING_X509, "", reinterpret_cast<const unsigned char *>(der.data()),
+                      static_cast<long>(der.size()));
+    }
+    char *start = nullptr;
+    const long size = BIO_get_mem_data(text.get(), &start);
+    return {start, static_cast<size_t>(size)};
+}
+
+// Java's own format. It checks the digest only if a program gives a password, and the usual one is "changeit".
+std::string as_java_key_store(const std::vector<std::string> &authorities) {
+    constexpr uint64_t magic_and_version = 0xfeedfeed00000002;
+    constexpr uint32_t trusted_certificate = 2;
+    const auto text = [](const std::string &ascii) { return big_endian(ascii.size(), 2) + ascii; };
+    std::string store = big_endian(magic_and_version, 8) + big_endian(authorities.size(), 4);
+    for (const std::string &der : authorities) {
+        store += big_endian(trusted_certificate, 4) + text(std::to_string(&der - authorities.data())) +
+                 big_endian(0, 8) + text("X.509") + big_endian(der.size(), 4) + der;
+    }
+    std::string hashed;
+    for (const char letter : std::string_view("changeit")) {
+        hashed += big_endian(letter, 2);
+    }
+    hashed += "Mighty Aphrodite" + store;
+    std::array<unsigned char, SHA_DIGEST_LENGTH> digest{};
+    EVP_Digest(hashed.data(), hashed.size(), digest.data(), nullptr, EVP_sha1(), nullptr);
+    return store.append(digest.begin(), digest.end());
+}
+
+Result<> create_file(const std::string &path, const std::string &bytes) {
+    return os::write_all(TRY(os::open_file(path, O_WRONLY | O_CREAT | O_EXCL)).get(), bytes);
+}
+
+} // namespace
+
+std::vector<std::string> trusted_authorities() {
+    std::error_code missing;
+    std::set<std::string> files = {std::filesystem::canonical(X509_get_default_cert_file(), missing)};
+    for (const char *variable : sandbox::authority_variables) {
+        if (const char *path = getenv(variable)) {
+            files.insert(std::filesystem::canonical(path, missing));
+        }
+    }
+    std::set<std::string> found;
+    for (const std::string &path : files) {
+        const Owned<BIO> file(BIO_new_file(path.c_str(), "r"), BIO_free_all);
+        unsigned char *der = nullptr;
+        for (long size = 0;
+             file && PEM_bytes_read_bio(&der, &size, nullptr, PEM_STRING_X509, file.get(), nullptr, nullptr) == 1;) {
+            found.emplace(der, der + size);
+            OPENSSL_free(der);
+        }
+    }
+    ERR_clear_error();
+    return {found.begin(), found.end()};
+}
+
+Result<> write_bundles(const std::string &directory, const std::vector<std::string> &authorities) {
+    TRY(create_file(directory + sandbox::pem_bundle, as_pem(authorities)));
+    return create_file(directory + sandbox::java_bundle, as_java_key_store(authorities));
+}
+
+} // namespace bulkhead::relay

@@ -1,0 +1,144 @@
+"""These tests take their process into a network of its own, so they have a run of their own."""
+
+import json
+import os
+import shutil
+import subprocess
+import tempfile
+import textwrap
+from pathlib import Path
+
+import pytest
+
+import internet as fake
+
+BUILD = Path(os.environ.get("BULKHEAD_BUILD", Path(__file__).resolve().parents[2] / "build"))
+IDENTITY = {"user": 65534, "group": 65534, "extra_groups": []} if os.geteuid() == 0 else {}
+PRELUDE = """
+import errno, json, os, socket, ssl, sys
+def outcome(action, *arguments):
+    try:
+        action(*arguments)
+        return "ok"
+    except OSError as error:
+        return errno.errorcode.get(error.errno, type(error).__name__)
+def connect(host, port):
+    return socket.create_connection((host, port))
+def secure(host, port=443, name=None):
+    return ssl.create_default_context().wrap_socket(connect(host, port), server_hostname=name or host)
+def exchange(channel, request):
+    channel.sendall(request)
+    return b"".join(iter(lambda: channel.recv(65536), b"")).decode("latin-1")
+def result(value):
+    print(json.dumps(value))
+"""
+
+
+def rules(*endpoints, binaries=("/**",), **sections):
+    return {"network_policies": {"rule": {"endpoints": endpoints, "binaries": [{"path": each} for each in binaries]}},
+            **sections}
+
+
+def rest(host="api.example.test", **keys):
+    return {"host": host, "port": 443, "protocol": "rest", "enforcement": "enforce", **keys}
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """It holds the programs and the servers' files."""
+    fake.enter_namespaces()
+    with tempfile.TemporaryDirectory() as directory:
+        os.chmod(directory, 0o755)
+        for name in "bulkhead", "bulkhead-relay":
+            shutil.copy(BUILD / name, directory)
+        yield fake.Internet(Path(directory))
+
+
+@pytest.fixture
+def internet(shared):
+    shared.reset()
+    return shared
+
+
+class User:
+    """A *sandbox* is a list of flags, a policy as a dict, or None for no confinement."""
+
+    def __init__(self, internet, home):
+        self.internet, self.home, self.binary = internet, home, internet.top / "bulkhead"
+        self.environment = {"PATH": "/usr/bin:/bin", "HOME": str(home), "XDG_RUNTIME_DIR": str(home / "run"),
+                            "SSL_CERT_FILE": str(internet.authority), "BULKHEAD_SOCKET": f"{home}/no-agent.sock"}
+        self.execute("mkdir", "-m700", "run", "work", cwd=home)
+        self.work = home / "work"
+
+    def flags(self, sandbox):
+        if not isinstance(sandbox, dict):
+            return list(sandbox)
+        (self.home / "policy.yaml").write_text(json.dumps(sandbox))
+        return ["--policy", self.home / "policy.yaml"]
+
+    def start(self, sandbox, *words, env={}, **options):
+        if sandbox is not None:
+            words = [self.binary, "run", *self.flags(sandbox), "--ro", self.internet.authority, "--rw", ".", "--",
+                     *words]
+        options = {"cwd": self.home / "work", "stdin": subprocess.PIPE, "stdout": subprocess.PIPE,
+                   "stderr": subprocess.PIPE, "text": True, **IDENTITY, **options}
+        return subprocess.Popen(list(map(str, words)), env={**self.environment, **env}, **options)
+
+    def run(self, sandbox, *words, **options):
+        with self.start(sandbox, *words, **options) as process:
+            try:
+                output = process.communicate(timeout=600)
+            finally:
+                process.kill()
+        return subprocess.CompletedProcess(words, process.returncode, *output)
+
+    def execute(self, *words, **options):
+        return self.run(None, *words, **options)
+
+    def output(self, sandbox, *words, **options):
+        result = self.run(sandbox, *words, **options)
+        assert result.returncode == 0, result.stdout + result.stderr
+        return result.stdout
+
+    def bulkhead(self, *words, **options):
+        return self.execute(self.binary, *words, **options)
+
+    def start_python(self, sandbox, script, **options):
+        return self.start(sandbox, "python3", "-uSc", PRELUDE + textwrap.dedent(script), **options)
+
+    def python(self, sandbox, script, **options):
+        """What the script gives to result()."""
+        return json.loads(self.output(sandbox, "python3", "-Sc", PRELUDE + textwrap.dedent(script), **options))
+
+    def status(self, sandbox, *words, **options):
+        """Of curl's response, or 0 if there is none."""
+        result = self.run(sandbox, "curl", "-so/dev/null", "-w%{http_code}", "--path-as-is", *words, **options)
+        assert result.returncode < 125, result.stderr
+        return int(result.stdout)
+
+    def denials(self):
+        result = self.bulkhead("denials", "--last", "--json")
+        assert result.returncode == 0, result.stderr
+        return [json.loads(line) for line in result.stdout.splitlines()]
+
+    def refusals(self):
+        return [(denial["reason"], denial["path"]) for denial in self.denials() if denial["layer"] == "relay"]
+
+    def processes(self, name):
+        """This user's, by their name."""
+        found = []
+        for process in Path("/proc").glob("[0-9]*"):
+            try:
+                if (process / "comm").read_text() == name + "\n" and (
+                        bytes(self.home) in (process / "environ").read_bytes()):
+                    found.append(int(process.name))
+            except OSError:
+                pass
+        return found
+
+
+@pytest.fixture
+def user(internet):
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as directory:
+        os.chown(directory, IDENTITY.get("user", -1), IDENTITY.get("group", -1))
+        yield User(internet, Path(directory))
