@@ -25,7 +25,7 @@ Error with_advice(Error error);
 
 // Raise it with any change to a message. `status`, `detach` and `job` pass between any two releases, so their keys
 // stay: an upgrade needs the first two, and slurmstepd outlives it by days.
-inline constexpr int protocol_version = 3;
+inline constexpr int protocol_version = 2;
 inline constexpr size_t max_request_size = size_t{2} << 20;
 inline constexpr size_t max_sandbox_rules = 4096;
 inline constexpr size_t max_batch = 256; // cgroups, files or refusals in one request

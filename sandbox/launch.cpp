@@ -32,10 +32,7 @@ Result<Plan> launch(const Options &options, Connection &agent, std::vector<std::
     std::optional<RelayProcess> relay;
     if (spec.policy.network.is_restricted) {
         relay = TRY(RelayProcess::start(spec.policy.network));
-    }
-    if (relay && !relay->certificates().empty()) {
-        spec.policy.filesystem.entries.push_back(
-            {Kind::read_only, relay->certificates(), "the relay's authority", true});
+        spec.certificates = relay->certificates();
     }
     Plan plan = TRY(plan_for(std::move(spec), std::move(context)));
     TRY(check_start(plan));

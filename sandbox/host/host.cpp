@@ -175,6 +175,9 @@ Result<> resolve_own_rules(const Spec &spec, const site::OnDisk &on_disk, Host &
         TRY(site::resolve_for_sandbox(entries, spec.policy.hard_requirement && !spec.options.is_preview, on_disk));
     append(host.notes, resolved.notes);
     append(resolved.entries, missing);
+    if (!spec.certificates.empty()) { // not resolved, since another sandbox could put a symlink in its place
+        resolved.entries.push_back({Kind::read_only, spec.certificates, "the relay's authority", true});
+    }
     host.own = std::move(resolved.entries);
     report_unreachable_rules(entries, on_disk, host);
     return {};

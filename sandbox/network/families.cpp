@@ -25,9 +25,13 @@ Result<> block_other_families() {
         socket_calls.push_back(call);
     }
     std::vector<Refused> rows = {{AUDIT_ARCH_I386, 102, socket_calls, ENOSYS}};
-    for (const auto &[architecture, socket_call] : std::to_array<std::pair<uint32_t, uint32_t>>(
-             {{AUDIT_ARCH_X86_64, 41}, {AUDIT_ARCH_I386, 359}, {AUDIT_ARCH_AARCH64, 198}, {AUDIT_ARCH_ARM, 281}})) {
+    for (const auto &[architecture, socket_call, request_key] :
+         std::to_array<std::array<uint32_t, 3>>({{AUDIT_ARCH_X86_64, 41, 249},
+                                                 {AUDIT_ARCH_I386, 359, 287},
+                                                 {AUDIT_ARCH_AARCH64, 198, 218},
+                                                 {AUDIT_ARCH_ARM, 281, 310}})) {
         rows.push_back({architecture, socket_call, families, EAFNOSUPPORT});
+        rows.push_back({architecture, request_key, {}, ENOSYS});
         rows.push_back({architecture, SYS_io_uring_setup, {}, ENOSYS});
     }
     std::vector<sock_filter> program;

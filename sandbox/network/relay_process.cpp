@@ -5,6 +5,7 @@
 #include "sandbox/network/namespace.h"
 #include "sandbox/network/variables.h"
 #include "sandbox/spec/identity.h"
+#include "site/resolve.h"
 
 #include <netinet/in.h>
 #include <sys/mman.h>
@@ -30,7 +31,8 @@ void execute_relay(const std::string &program, const os::Channel &channel) {
 Result<std::string> make_certificate_directory() {
     const char *runtime = getenv("XDG_RUNTIME_DIR");
     for (const char *parent : {runtime != nullptr && *runtime == '/' ? runtime : "/tmp", "/tmp", "/dev/shm"}) {
-        if (std::string path = fmt::format("{}/bulkhead-authorities-XXXXXX", parent); mkdtemp(path.data()) != nullptr) {
+        if (std::string path = child_of(site::resolve(parent).path, "bulkhead-authorities-XXXXXX");
+            mkdtemp(path.data()) != nullptr) {
             return path;
         }
     }

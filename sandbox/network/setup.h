@@ -25,8 +25,8 @@ enum class Handing : char {
 inline constexpr std::string_view relay_is_ready = "ready";
 
 // In the directory of certificates.
-inline constexpr const char *pem_bundle = "/authorities.pem";
-inline constexpr const char *java_bundle = "/authorities.jks";
+inline constexpr const char *pem_bundle = "authorities.pem";
+inline constexpr const char *java_bundle = "authorities.jks";
 
 // Each names a file of the authorities that some programs trust.
 inline constexpr std::array authority_variables = {"SSL_CERT_FILE",

@@ -47,10 +47,10 @@ void set_network_variables(const policy::Network &network, const std::string &ce
         return;
     }
     for (const char *name : authority_variables) {
-        setenv(name, (certificates + pem_bundle).c_str(), 1);
+        setenv(name, (certificates + '/' + pem_bundle).c_str(), 1);
     }
     const char *java = getenv("JAVA_TOOL_OPTIONS");
-    const std::string trust = fmt::format("-Djavax.net.ssl.trustStore={}{}", certificates, java_bundle);
+    const std::string trust = fmt::format("-Djavax.net.ssl.trustStore={}/{}", certificates, java_bundle);
     setenv("JAVA_TOOL_OPTIONS", (java != nullptr ? fmt::format("{} {}", java, trust) : trust).c_str(), 1);
 }
 

@@ -51,8 +51,8 @@ std::string as_java_key_store(const std::vector<std::string> &authorities) {
     return store.append(digest.begin(), digest.end());
 }
 
-Result<> create_file(const std::string &path, const std::string &bytes) {
-    return os::write_all(TRY(os::open_file(path, O_WRONLY | O_CREAT | O_EXCL)).get(), bytes);
+Result<> create_file(const os::Fd &directory, const char *name, const std::string &bytes) {
+    return os::write_all(TRY(os::open_file(name, O_WRONLY | O_CREAT | O_EXCL, directory.get())).get(), bytes);
 }
 
 } // namespace
@@ -80,8 +80,17 @@ std::vector<std::string> trusted_authorities() {
 }
 
 Result<> write_bundles(const std::string &directory, const std::vector<std::string> &authorities) {
-    TRY(create_file(directory + sandbox::pem_bundle, as_pem(authorities)));
-    return create_file(directory + sandbox::java_bundle, as_java_key_store(authorities));
+    const os::Fd opened = TRY(os::open_resolved(directory));
+    TRY(create_file(opened, sandbox::pem_bundle, as_pem(authorities)));
+    return create_file(opened, sandbox::java_bundle, as_java_key_store(authorities));
+}
+
+void remove_bundles(const std::string &directory) {
+    if (const auto opened = os::open_resolved(directory)) {
+        unlinkat(opened->get(), sandbox::pem_bundle, 0);
+        unlinkat(opened->get(), sandbox::java_bundle, 0);
+        rmdir(directory.c_str());
+    }
 }
 
 } // namespace bulkhead::relay

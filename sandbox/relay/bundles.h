@@ -11,5 +11,6 @@ namespace bulkhead::relay {
 std::vector<std::string> trusted_authorities();
 
 Result<> write_bundles(const std::string &directory, const std::vector<std::string> &authorities);
+void remove_bundles(const std::string &directory); // and the directory
 
 } // namespace bulkhead::relay

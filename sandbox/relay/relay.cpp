@@ -1,6 +1,7 @@
 #include "sandbox/relay/relay.h"
 
 #include "base/text.h"
+#include "sandbox/relay/bundles.h"
 #include "sandbox/relay/connection.h"
 #include "sandbox/relay/packets.h"
 
@@ -152,9 +153,7 @@ Result<> serve(const os::Channel &launcher) {
     const std::string certificates = settings.certificates;
     auto served = serve_with(launcher, std::move(settings));
     if (!certificates.empty()) {
-        unlink((certificates + sandbox::pem_bundle).c_str());
-        unlink((certificates + sandbox::java_bundle).c_str());
-        rmdir(certificates.c_str());
+        remove_bundles(certificates);
     }
     return served;
 }

@@ -17,6 +17,7 @@ struct Spec {
     std::string directory;       // the working one; empty if it is gone
     std::optional<GitRules> git; // under `developer`
     std::vector<std::string> notes;
+    std::string certificates; // the relay's directory of them, or empty
 };
 
 Result<Spec> read_spec(const Options &options, const Context &context);

@@ -82,7 +82,8 @@ def main(top, peer):
         finally:
             nginx.terminate()
             fake.libc.umount2(bytes(top / "peer"), 2)
-    print("| | HTTP, MB/s | HTTPS, MB/s | HTTP first byte, ms | HTTPS first byte, ms | Start, ms |\n" + "|---" * 6 + "|")
+    print("| | HTTP, MB/s | HTTPS, MB/s | HTTP first byte, ms | HTTPS first byte, ms | Start, ms |")
+    print("|---" * 6 + "|")
     for name in prefixes:
         figures = [statistics.median(column) for column in zip(*(each[name] for each in rounds))]
         print("| {} | {:,.0f} | {:,.0f} | {:.1f} | {:.1f} | {:.1f} |".format(name, *figures))

@@ -36,7 +36,7 @@ def test_nobody_else_reports_for_a_sandbox(agent):
                    "rule": "", "comm": "", "exe": "", "pid": 1, "enforced": True, "count": 1}
         with socket.socket(socket.AF_UNIX) as channel:
             channel.connect("/run/bulkhead/agent.sock")
-            channel.sendall(json.dumps({"type": "refusals", "protocol": 3, "cgroup": os.stat(cgroup).st_ino,
+            channel.sendall(json.dumps({"type": "refusals", "protocol": 2, "cgroup": os.stat(cgroup).st_ino,
                                         "refusals": [refusal]}).encode() + b"\n")
             return json.loads(channel.makefile().readline()).get("message")
 

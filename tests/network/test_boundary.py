@@ -15,6 +15,7 @@ from conftest import rest, rules
 from internet import OTHER, PRIVATE, PUBLIC, PUBLIC_6
 
 ONE_HOST = ["--allow-host", "api.example.test"]
+REQUEST_KEY = {"x86_64": 249, "aarch64": 218}[os.uname().machine]
 
 
 def eventually(condition):
@@ -83,14 +84,17 @@ def test_other_kinds_of_socket_lead_nowhere(user, internet):
         def ring():
             if libc.syscall(425, 1, ctypes.create_string_buffer(120)) < 0:
                 raise OSError(ctypes.get_errno(), "")
+        def key():  # with no text for a helper, it only searches
+            if libc.syscall({REQUEST_KEY}, b"user", b"none", None, 0) < 0:
+                raise OSError(ctypes.get_errno(), "")
         def multipath():
             socket.socket(proto=262).connect(("{PUBLIC}", 7))
         def fast_open():
             socket.socket().sendto(b"data", socket.MSG_FASTOPEN, ("{PUBLIC}", 7))
-        result([outcome(each) for each in (multipath, fast_open, ring, lambda: socket.socket(socket.AF_VSOCK))])"""
-    assert user.python(ONE_HOST, script) == ["ECONNREFUSED", "ECONNREFUSED", "ENOSYS", "EAFNOSUPPORT"]
+        result([outcome(each) for each in (multipath, fast_open, ring, key, lambda: socket.socket(socket.AF_VSOCK))])"""
+    assert user.python(ONE_HOST, script) == ["ECONNREFUSED", "ECONNREFUSED", "ENOSYS", "ENOSYS", "EAFNOSUPPORT"]
     assert internet.connections == []
-    assert user.python(None, script) == ["ok"] * 4
+    assert user.python(None, script) == ["ok", "ok", "ok", "ENOKEY", "ok"]
 
 
 def test_even_root_gets_no_raw_socket_and_changes_no_route(user):

@@ -37,7 +37,7 @@ TEST_F(Requests, AreOpenOnlyToThoseWhoMayMakeThem) {
         {ReloadRequest{true}, "+---"}, {WhyRequest{.pid = 1}, "+---"}, {BindRequest(), "+---"},
         {UnbindRequest(), "+---"},     {FilesRequest(), "+---"},       {ValidateRequest(), "+---"},
         {DetachRequest(), "+---"},     {JobRequest(), "+---"},         {WorkloadsRequest(), "++--"},
-        {VerdictsRequest(), "++--"},   {FreezeRequest(), "++--"}};
+        {VerdictsRequest(), "++--"},   {FreezeRequest(), "++--"},      {RefusalsRequest(), "++++"}};
     std::set<size_t> types;
     for (const auto &[request, expected] : table) {
         std::string permitted;
