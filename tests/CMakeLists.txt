@@ -75,6 +75,10 @@ foreach(guest 6.1 newest)
     guest_test(network kernels ${guest} quiet -m "not slow" tests/network)
     guest_test(clients sites ${guest} quiet tests/network/site_clients.py)
 endforeach()
+block()
+    list(INSERT pytest 1 WITH_AGENT=1)
+    guest_test(network-with-agent kernels 6.12 quiet -m "not slow" tests/network)
+endblock()
 # Before Linux 7.1 the supervisor makes every connection.
 guest_test(sockets kernel 6.1 quiet tests/cli/test_checkout.py tests/cli/test_developer.py -k socket)
 # About their seconds. The longest start first, so that both cores are busy to the end.

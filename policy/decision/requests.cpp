@@ -15,24 +15,6 @@ struct Target {
     std::string path_flaw, query_flaw; // why servers differ on it
 };
 
-// None if an escape is malformed.
-std::optional<std::string> percent_decoded(std::string_view text, bool is_path) {
-    std::string plain;
-    for (size_t at = 0; at < text.size(); at++) {
-        if (text[at] != '%') {
-            plain += text[at] == '+' && !is_path ? ' ' : text[at];
-            continue;
-        }
-        const auto byte = to_integer<uint8_t>(text.substr(at + 1, 2), 16);
-        if (!byte || at + 2 >= text.size()) {
-            return std::nullopt;
-        }
-        plain += *byte == '/' && is_path ? "%2F" : std::string(1, static_cast<char>(*byte));
-        at += 2;
-    }
-    return plain;
-}
-
 std::string flaw_of_path(std::string_view written, std::string_view path) {
     if (!path.starts_with('/') || !is_utf8(path) || std::ranges::any_of(path, [](unsigned char byte) {
             return byte < ' ' || byte == 0x7f || byte == '\\' || byte == ';' || byte == '?' || byte == '#';
@@ -54,14 +36,14 @@ std::string flaw_of_path(std::string_view written, std::string_view path) {
 Target read_target(std::string_view text) {
     const std::string_view written = text.substr(0, text.find('?'));
     const std::string_view query = text.substr(std::min(written.size() + 1, text.size()));
-    const auto path = percent_decoded(written, true);
+    const auto path = percent_decoded(written, UrlPart::path);
     Target target{path.value_or(std::string(written))};
     target.has_encoded_slash = in_lower_case(written).find("%2f") != std::string::npos;
     target.path_flaw = path ? flaw_of_path(written, *path) : "its path has a bad escape";
     for (const std::string &pair : split(query, '&')) {
         const size_t sign = std::min(pair.find('='), pair.size());
-        const auto name = percent_decoded(pair.substr(0, sign), false);
-        const auto value = percent_decoded(pair.substr(std::min(sign + 1, pair.size())), false);
+        const auto name = percent_decoded(pair.substr(0, sign), UrlPart::query);
+        const auto value = percent_decoded(pair.substr(std::min(sign + 1, pair.size())), UrlPart::query);
         if (name && value && pair.find_first_of(";#") == std::string::npos) {
             target.query.emplace(*name, *value);
         } else {
@@ -90,7 +72,7 @@ bool takes_query(const RequestRule &rule, const Target &target, bool denies) {
 // What refuses is read widely: `*` crosses a slash, and case, a last slash and an encoded one make no difference.
 bool may_mean(std::string_view pattern, const Target &target) {
     const std::string glob = in_lower_case(pattern);
-    const std::string path = in_lower_case(percent_decoded(target.path, false).value_or(target.path));
+    const std::string path = in_lower_case(percent_decoded(target.path, UrlPart::other).value_or(target.path));
     const std::string other = path.ends_with('/') ? path.substr(0, path.size() - 1) : path + '/';
     return std::ranges::any_of(std::array{path, other, in_lower_case(target.path)}, [&](const std::string &text) {
         return matches_wildcards(glob, text, 0) || matches_wildcards(glob, text, '/');
@@ -176,6 +158,23 @@ NetworkVerdict by_allow_rules(const Route &route, std::string_view method, const
 }
 
 } // namespace
+
+std::optional<std::string> percent_decoded(std::string_view text, UrlPart part) {
+    std::string plain;
+    for (size_t at = 0; at < text.size(); at++) {
+        if (text[at] != '%') {
+            plain += text[at] == '+' && part == UrlPart::query ? ' ' : text[at];
+            continue;
+        }
+        const auto byte = to_integer<uint8_t>(text.substr(at + 1, 2), 16);
+        if (!byte || at + 2 >= text.size()) {
+            return std::nullopt;
+        }
+        plain += *byte == '/' && part == UrlPart::path ? "%2F" : std::string(1, static_cast<char>(*byte));
+        at += 2;
+    }
+    return plain;
+}
 
 NetworkVerdict decide_request(const Route &route, std::string_view method, std::string_view target) {
     if (!route.inspects_requests()) {

@@ -9,4 +9,9 @@ namespace bulkhead::policy {
 // read it as another that the rules refuse.
 NetworkVerdict decide_request(const Route &route, std::string_view method, std::string_view target);
 
+enum class UrlPart { path, query, other };
+
+// None if an escape is malformed. A path keeps %2F, and in a query `+` is a space.
+std::optional<std::string> percent_decoded(std::string_view text, UrlPart part);
+
 } // namespace bulkhead::policy

@@ -1,6 +1,7 @@
 #include "sandbox/relay/dialer.h"
 
 #include "base/text.h"
+#include "policy/decision/requests.h"
 #include "sandbox/relay/credentials.h"
 #include "sandbox/relay/stream.h"
 
@@ -116,16 +117,6 @@ Result<std::optional<Proxy>> proxy_named_by(const char *variable) {
     return proxy ? Result<std::optional<Proxy>>(*proxy) : Failure(with_context(name, proxy.error()));
 }
 
-std::string percent_decoded(std::string_view text) {
-    std::string plain;
-    for (size_t at = 0; at < text.size(); at++) {
-        const auto byte = text[at] == '%' ? to_integer<uint8_t>(text.substr(at + 1, 2), 16) : std::nullopt;
-        plain += byte ? static_cast<char>(*byte) : text[at];
-        at += byte ? 2 : 0;
-    }
-    return plain;
-}
-
 } // namespace
 
 // No message repeats the URL, which may hold a password.
@@ -133,13 +124,15 @@ Result<Proxy> Proxy::parse(std::string_view url) {
     constexpr std::string_view scheme = "http://";
     url.remove_prefix(in_lower_case(url).starts_with(scheme) ? scheme.size() : 0);
     const size_t sign = url.rfind('@');
+    const std::string user(url.substr(0, sign));
     const std::string_view authority = url.substr(sign + 1);
     const auto place = policy::Destination::parse(authority.substr(0, authority.find('/')), http_port);
     if (!place || url.find("://") != std::string_view::npos) {
         return fail("the relay takes only a proxy like http://[USER:PASSWORD@]HOST:PORT");
     }
-    return Proxy{*place,
-                 sign == std::string_view::npos ? "" : "Basic " + to_base64(percent_decoded(url.substr(0, sign)))};
+    return Proxy{*place, sign == std::string_view::npos
+                             ? ""
+                             : "Basic " + to_base64(percent_decoded(user, policy::UrlPart::other).value_or(user))};
 }
 
 bool is_excepted(std::string_view exceptions, const policy::Destination &destination) {

@@ -1,4 +1,7 @@
-"""These tests take their process into a network of its own, so they have a run of their own."""
+"""These tests take their process into a network of its own, so they have a run of their own.
+
+With WITH_AGENT=1, in a guest, they run beside the agent.
+"""
 
 import json
 import os
@@ -6,6 +9,7 @@ import shutil
 import subprocess
 import tempfile
 import textwrap
+import threading
 from pathlib import Path
 
 import pytest
@@ -14,6 +18,7 @@ import internet as fake
 
 BUILD = Path(os.environ.get("BULKHEAD_BUILD", Path(__file__).resolve().parents[2] / "build"))
 IDENTITY = {"user": 65534, "group": 65534, "extra_groups": []} if os.geteuid() == 0 else {}
+WITH_AGENT = bool(os.environ.get("WITH_AGENT"))
 PRELUDE = """
 import errno, json, os, socket, ssl, sys
 def outcome(action, *arguments):
@@ -44,7 +49,22 @@ def rest(host="api.example.test", **keys):
 
 
 @pytest.fixture(scope="session")
-def shared():
+def agent():
+    if not WITH_AGENT:
+        yield
+        return
+    assert os.path.exists("/run/vm"), "the agent changes the machine: run this through scripts/vm"
+    os.makedirs("/etc/bulkhead/projects", exist_ok=True)
+    with subprocess.Popen([BUILD / "bulkhead", "agent"], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE,
+                          text=True) as process:
+        assert any("bulkhead: enforcing" in line for line in process.stderr)
+        threading.Thread(target=process.stderr.read, daemon=True).start()
+        yield
+        process.kill()
+
+
+@pytest.fixture(scope="session")
+def shared(agent):
     """It holds the programs and the servers' files."""
     fake.enter_namespaces()
     with tempfile.TemporaryDirectory() as directory:
@@ -66,7 +86,8 @@ class User:
     def __init__(self, internet, home):
         self.internet, self.home, self.binary = internet, home, internet.top / "bulkhead"
         self.environment = {"PATH": "/usr/bin:/bin", "HOME": str(home), "XDG_RUNTIME_DIR": str(home / "run"),
-                            "SSL_CERT_FILE": str(internet.authority), "BULKHEAD_SOCKET": f"{home}/no-agent.sock"}
+                            "SSL_CERT_FILE": str(internet.authority),
+                            "BULKHEAD_SOCKET": "" if WITH_AGENT else f"{home}/no-agent.sock"}
         self.execute("mkdir", "-m700", "run", "work", cwd=home)
         self.work = home / "work"
 
@@ -117,12 +138,13 @@ class User:
         return int(result.stdout)
 
     def denials(self):
+        """The relay's, for the latest sandbox."""
         result = self.bulkhead("denials", "--last", "--json")
         assert result.returncode == 0, result.stderr
-        return [json.loads(line) for line in result.stdout.splitlines()]
+        return [denial for denial in map(json.loads, result.stdout.splitlines()) if denial["layer"] == "relay"]
 
     def refusals(self):
-        return [(denial["reason"], denial["path"]) for denial in self.denials() if denial["layer"] == "relay"]
+        return [(denial["reason"], denial["path"]) for denial in self.denials()]
 
     def processes(self, name):
         """This user's, by their name."""

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import internet as fake
-from conftest import rest, rules
+from conftest import WITH_AGENT, rest, rules
 from internet import OTHER, PRIVATE, PUBLIC, PUBLIC_6
 
 ONE_HOST = ["--allow-host", "api.example.test"]
@@ -108,7 +108,8 @@ def test_even_root_gets_no_raw_socket_and_changes_no_route(user):
 
 @pytest.mark.parametrize("path", ["/run/nscd/socket", "/run/systemd/resolve/io.systemd.Resolve"])
 def test_the_name_services_sockets_are_closed(user, path):
-    fake.checked(fake.libc.mount(b"run", b"/run", b"tmpfs", 0, b"mode=755"))
+    if not WITH_AGENT:  # whose socket is there, in a guest that may be changed
+        fake.checked(fake.libc.mount(b"run", b"/run", b"tmpfs", 0, b"mode=755"))
     try:
         Path(path).parent.mkdir(parents=True)
         with socket.create_server(path, family=socket.AF_UNIX):
@@ -116,7 +117,7 @@ def test_the_name_services_sockets_are_closed(user, path):
             script = f"result(outcome(socket.socket(socket.AF_UNIX).connect, '{path}'))"
             assert (user.python(ONE_HOST, script), user.python([], script)) == ("EACCES", "ok")
     finally:
-        fake.checked(fake.libc.umount2(b"/run", 2))
+        os.unlink(path) if WITH_AGENT else fake.checked(fake.libc.umount2(b"/run", 2))
 
 
 @pytest.mark.parametrize("answer", [["127.0.0.1"], ["0.0.0.0"], ["::1"], ["::ffff:127.0.0.1"], [PUBLIC, "127.0.0.1"]])
