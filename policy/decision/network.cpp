@@ -67,7 +67,8 @@ Result<> check_wildcards(const std::vector<std::string> &labels) {
 bool is_machine_local(const IpAddress &address) {
     return is_in_ranges(without_tunnel(address),
                         {"0.0.0.0/8", "127.0.0.0/8", "169.254.0.0/16", "224.0.0.0/4", "255.255.255.255",
-                         "100.100.100.200", "168.63.129.16", "fe80::/10", "ff00::/8", "fd00:ec2::/64", "fd20:ce::254"});
+                         "100.100.100.200", "168.63.129.16", "fe80::/10", "ff00::/8", "192.0.0.192", "fd00:ec2::/32",
+                         "fd00:c1::a9fe:a9fe", "fd00:42::42", "fd20:ce::254"});
 }
 
 bool is_private(const IpAddress &address) {
@@ -81,7 +82,7 @@ Result<std::string> normal_host(std::string_view text, bool takes_wildcards) {
     if (const auto address = IpAddress::parse(has_brackets ? text.substr(1, text.size() - 2) : text)) {
         return address->text();
     }
-    const std::string host = in_lower_case(text.substr(0, text.size() - (text.ends_with('.') ? 1 : 0)));
+    std::string host = in_lower_case(text.substr(0, text.size() - (text.ends_with('.') ? 1 : 0)));
     const std::vector<std::string> labels = split(host, '.');
     const auto is_plain = [&](char byte) {
         return (byte >= 'a' && byte <= 'z') || (byte >= '0' && byte <= '9') || byte == '-' || byte == '_' ||

@@ -118,7 +118,7 @@ Result<uint16_t> parse_port(const Field &field) {
 
 // Taken literally, braces or a backslash would leave a deny rule that matches nothing.
 Result<std::string> parse_glob(const Field &field) {
-    const std::string glob(trimmed(TRY(field.text())));
+    std::string glob(trimmed(TRY(field.text())));
     std::string unvaried = glob; // without the names of variables, which `check` leaves in
     for (size_t at = 0; (at = unvaried.find("${")) != std::string::npos;) {
         unvaried.erase(at, unvaried.find('}', at) - at + 1);

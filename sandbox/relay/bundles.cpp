@@ -6,6 +6,7 @@
 #include <openssl/err.h>
 #include <openssl/pem.h>
 
+#include <csignal>
 #include <filesystem>
 #include <set>
 
@@ -51,10 +52,6 @@ std::string as_java_key_store(const std::vector<std::string> &authorities) {
     return store.append(digest.begin(), digest.end());
 }
 
-Result<> create_file(const os::Fd &directory, const char *name, const std::string &bytes) {
-    return os::write_all(TRY(os::open_file(name, O_WRONLY | O_CREAT | O_EXCL, directory.get())).get(), bytes);
-}
-
 } // namespace
 
 std::vector<std::string> trusted_authorities() {
@@ -79,10 +76,21 @@ std::vector<std::string> trusted_authorities() {
     return {found.begin(), found.end()};
 }
 
-Result<> write_bundles(const std::string &directory, const std::vector<std::string> &authorities) {
+Result<Bundles> Bundles::create(const std::string &directory) {
     const os::Fd opened = TRY(os::open_resolved(directory));
-    TRY(create_file(opened, sandbox::pem_bundle, as_pem(authorities)));
-    return create_file(opened, sandbox::java_bundle, as_java_key_store(authorities));
+    Bundles bundles;
+    bundles.pem_ = TRY(os::open_file(sandbox::pem_bundle, O_WRONLY | O_CREAT | O_EXCL, opened.get()));
+    bundles.java_ = TRY(os::open_file(sandbox::java_bundle, O_WRONLY | O_CREAT | O_EXCL, opened.get()));
+    signal(SIGIO, SIG_IGN); // which says that someone waits
+    bundles.are_leased_ =
+        fcntl(bundles.pem_.get(), F_SETLEASE, F_WRLCK) == 0 && fcntl(bundles.java_.get(), F_SETLEASE, F_WRLCK) == 0;
+    return bundles;
+}
+
+// Closing a file ends its lease.
+Result<> Bundles::write(const std::vector<std::string> &authorities) {
+    TRY(os::write_all(std::exchange(pem_, {}).get(), as_pem(authorities)));
+    return os::write_all(std::exchange(java_, {}).get(), as_java_key_store(authorities));
 }
 
 void remove_bundles(const std::string &directory) {

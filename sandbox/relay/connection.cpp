@@ -159,7 +159,7 @@ Result<> Connection::carry(Stream &client, Stream &server) {
 // The client's handshake goes on even if the server's has failed, so that it can be told why.
 Result<> Connection::shake_hands(Stream &client, Stream &server, const std::string &hello) {
     const std::string &host = route_.destination.host;
-    const Result<> verified = server.start_tls(TRY(context_.tls->towards_server(host)));
+    Result<> verified = server.start_tls(TRY(context_.tls->towards_server(host)));
     if (!verified && verified.error().code == EACCES) {
         std::ignore = refuse({NetworkReason::unverified_server, route_.verdict.rule});
     }

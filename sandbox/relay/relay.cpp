@@ -115,8 +115,11 @@ void wait_for_sandbox(const Processes &processes, pid_t first) {
 Result<> serve_with(const os::Channel &launcher, sandbox::RelaySettings settings) {
     Dialer dialer = TRY(Dialer::from_environment());
     Credentials credentials = TRY(Credentials::from_environment(settings.network.credentials));
-    std::unique_ptr<Tls> tls = settings.certificates.empty() ? nullptr : TRY(Tls::create(settings.certificates));
-    TRY(launcher.send(sandbox::relay_is_ready));
+    Bundles bundles = settings.certificates.empty() ? Bundles() : TRY(Bundles::create(settings.certificates));
+    const bool is_ready_early = bundles.are_leased(); // making an authority takes twice as long as all else
+    TRY(is_ready_early ? launcher.send(sandbox::relay_is_ready) : Result<>());
+    std::unique_ptr<Tls> tls = settings.certificates.empty() ? nullptr : TRY(Tls::create(std::move(bundles)));
+    TRY(is_ready_early ? Result<>() : launcher.send(sandbox::relay_is_ready));
     os::close_all_but({launcher.descriptor()});
     std::ignore = chdir("/");
 

@@ -132,7 +132,8 @@ Result<bool> Stream::write(std::string &text) {
             TRY(wait_for_tls(0));
             break;
         }
-        if (!tls_ && (size = send(socket_.get(), &text[sent], text.size() - sent, MSG_NOSIGNAL)) == SIZE_MAX) {
+        size = tls_ ? size : send(socket_.get(), &text[sent], text.size() - sent, MSG_NOSIGNAL);
+        if (size == SIZE_MAX) {
             if (errno != EAGAIN) {
                 return fail_errno("cannot write");
             }

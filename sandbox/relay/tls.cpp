@@ -1,8 +1,6 @@
 #include "sandbox/relay/tls.h"
 
 #include "base/address.h"
-#include "sandbox/network/setup.h"
-#include "sandbox/relay/bundles.h"
 
 #include <openssl/err.h>
 #include <openssl/rand.h>
@@ -82,7 +80,7 @@ Owned<SSL_CTX> new_context(const SSL_METHOD *method) {
 
 } // namespace
 
-Result<std::unique_ptr<Tls>> Tls::create(const std::string &directory) {
+Result<std::unique_ptr<Tls>> Tls::create(Bundles bundles) {
     auto tls = std::make_unique<Tls>();
     tls->authority_key_ = new_key();
     tls->authority_ =
@@ -92,7 +90,7 @@ Result<std::unique_ptr<Tls>> Tls::create(const std::string &directory) {
     tls->trusted_ = trusted_authorities();
     std::vector<std::string> all = tls->trusted_;
     all.push_back(der_of(tls->authority_.get()));
-    TRY(write_bundles(directory, all));
+    TRY(bundles.write(all));
     return tls;
 }
 

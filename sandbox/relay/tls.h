@@ -2,6 +2,7 @@
 // that the relay ends.
 #pragma once
 
+#include "sandbox/relay/bundles.h"
 #include "sandbox/relay/stream.h"
 
 #include <map>
@@ -13,8 +14,8 @@ namespace bulkhead::relay {
 // Safe from any thread.
 class Tls {
   public:
-    // Writes into the directory the authorities that the user trusts, with the new one.
-    static Result<std::unique_ptr<Tls>> create(const std::string &directory);
+    // Writes the authorities that the user trusts, with the new one.
+    static Result<std::unique_ptr<Tls>> create(Bundles bundles);
 
     Result<Owned<SSL>> towards_client(const std::string &host);
     Result<Owned<SSL>> towards_server(const std::string &host); // which it verifies

@@ -30,7 +30,7 @@ def sandboxes(top, peer):
     (top / "peer").mkdir()  # its own folder may be one that the user cannot enter
     fake.checked(fake.libc.mount(bytes(peer), bytes(top / "peer"), None, 0x1000, None))
     (top / "srt.json").write_text(json.dumps({
-        "network": {"allowedDomains": [HOST], "deniedDomains": []},
+        "network": {"allowedDomains": [HOST, fake.PUBLIC], "deniedDomains": []},  # an own address must be listed
         "filesystem": {"denyRead": [], "allowWrite": ["."], "denyWrite": []}}))
     (top / "rest.yaml").write_text(json.dumps({"network_policies": {"rule": {
         "endpoints": [{"host": HOST, "ports": [8080, 8443], "protocol": "rest", "enforcement": "enforce",
@@ -73,6 +73,7 @@ def main(top, peer):
     (top / "work").mkdir()
     (top / "work").chmod(0o777)
     options = {"cwd": top / "work", **IDENTITY, "env": {"PATH": "/usr/bin:/bin", "HOME": str(top / "work"),
+                                                        "OPENSSL_CONF": "/etc/ssl/openssl.cnf",  # or node looks in its own
                                                         "SSL_CERT_FILE": str(internet.authority)}}
     prefixes = sandboxes(top, peer)
     with subprocess.Popen(["/usr/sbin/nginx", "-p", top, "-c", "nginx.conf", "-e", "stderr"], **IDENTITY) as nginx:

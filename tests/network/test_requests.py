@@ -110,6 +110,13 @@ def test_the_real_server_is_verified_and_each_sandbox_has_its_own_authority(user
     assert user.status(FULL, "--cacert", "first.pem", URL) == 0 and user.status(FULL, URL) == 200
 
 
+@pytest.mark.parametrize("flags", [[], ["--deny", "**/.env"]], ids=["alone", "supervised"])
+def test_the_authorities_are_whole_from_the_first_instruction(user, flags):
+    for _ in range(10):
+        assert user.output([*user.flags(FULL), *flags], "sh", "-c", "read line < $SSL_CERT_FILE; echo $line") == (
+            "-----BEGIN CERTIFICATE-----\n")
+
+
 def with_credential(**keys):
     return rules({"host": "*.example.test", "ports": [80, 443]},
                  credentials=[{"variable": "TOKEN", "hosts": ["api.example.test"], **keys}])
