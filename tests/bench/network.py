@@ -73,7 +73,7 @@ def main(top, peer):
     (top / "work").mkdir()
     (top / "work").chmod(0o777)
     options = {"cwd": top / "work", **IDENTITY, "env": {"PATH": "/usr/bin:/bin", "HOME": str(top / "work"),
-                                                        "OPENSSL_CONF": "/etc/ssl/openssl.cnf",  # or node looks in its own
+                                                        "OPENSSL_CONF": "/etc/ssl/openssl.cnf",  # for node
                                                         "SSL_CERT_FILE": str(internet.authority)}}
     prefixes = sandboxes(top, peer)
     with subprocess.Popen(["/usr/sbin/nginx", "-p", top, "-c", "nginx.conf", "-e", "stderr"], **IDENTITY) as nginx:
