@@ -4,6 +4,7 @@
 #include "config/project_edit.h"
 
 #include <algorithm>
+#include <filesystem>
 
 namespace bulkhead::config {
 namespace {

@@ -8,6 +8,7 @@
 #include "policy/format/removals.h"
 
 #include <algorithm>
+#include <filesystem>
 
 namespace bulkhead::config {
 namespace {

@@ -7,6 +7,7 @@
 #include "site/resolve.h"
 
 #include <algorithm>
+#include <filesystem>
 
 namespace bulkhead::config {
 namespace {

@@ -4,6 +4,8 @@
 #include "config/project_edit.h"
 #include "site/resolve.h"
 
+#include <filesystem>
+
 #include <sys/file.h>
 #include <sys/stat.h>
 

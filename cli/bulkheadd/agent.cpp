@@ -10,6 +10,7 @@
 #include "denials/denial.h"
 
 #include <algorithm>
+#include <filesystem>
 #include <malloc.h>
 #include <span>
 #include <sys/stat.h>

@@ -96,31 +96,32 @@ TEST(Network, DecidesRequests) {
         rest + "access: full, allow_encoded_slash: true, deny_rules: [{method: GET, path: '/r/*/key'}, "
                "{method: '*', path: '**', query: {force: 't*'}}]}";
     const std::string audited = "{host: a.org, port: 443, protocol: rest, path: '/beta/**', access: read-only}";
-    for (const auto &[endpoints, request, reason] : std::vector<std::array<std::string, 3>>{
-             {ruled, "HEAD /pub/a%20b", ""},
-             {ruled, "GET /public", "forbidden_request"},
-             {ruled, "GET /pub/../x", "ambiguous_request"},
-             {ruled, "GET /pub/%2e%2E/x", "ambiguous_request"},
-             {ruled, "GET /pub/..;/x", "ambiguous_request"},
-             {ruled, "GET /pub/..%5cx", "ambiguous_request"},
-             {ruled, "GET /pub/%252e%252e/x", "ambiguous_request"},
-             {ruled, "GET /pub/a%2Fb", "ambiguous_request"},
-             {ruled, "GET /pub/%c0%ae", "ambiguous_request"},
-             {ruled, "GET /pub/%2", "ambiguous_request"},
-             {rest + "access: read-only}", "GET /a//b;c", ""},
-             {denying, "GET /r/a%2fb", ""},
-             {denying, "HEAD /r/a/b/KEY/", "forbidden_request"},
-             {denying, "GET /r/a%2fkey", "forbidden_request"},
-             {denying, "GET //r/a/key", "ambiguous_request"},
-             {denying, "PUT /?force=no&%66orce=true", "forbidden_request"},
-             {denying, "PUT /?a=b;force=true", "ambiguous_request"},
-             {denying + "," + rest + "access: full}", "GET /r/a/key", "forbidden_request"},
-             {ruled + ",{host: a.org, port: 443}", "PUT /x", "forbidden_request"},
-             {ruled + "," + audited, "PUT /beta/x", "forbidden_request?"},
-             {ruled + "," + audited, "PUT /x", "forbidden_request"},
-             {ruled + "," + audited, "GET /beta/../x", "ambiguous_request"},
-             {audited, "GET /x", "forbidden_request"},
-             {rest + "access: full, tls: skip}", "GET /", "closed_endpoint"}}) {
+    const std::vector<std::array<std::string, 3>> cases = {
+        {ruled, "HEAD /pub/a%20b", ""},
+        {ruled, "GET /public", "forbidden_request"},
+        {ruled, "GET /pub/../x", "ambiguous_request"},
+        {ruled, "GET /pub/%2e%2E/x", "ambiguous_request"},
+        {ruled, "GET /pub/..;/x", "ambiguous_request"},
+        {ruled, "GET /pub/..%5cx", "ambiguous_request"},
+        {ruled, "GET /pub/%252e%252e/x", "ambiguous_request"},
+        {ruled, "GET /pub/a%2Fb", "ambiguous_request"},
+        {ruled, "GET /pub/%c0%ae", "ambiguous_request"},
+        {ruled, "GET /pub/%2", "ambiguous_request"},
+        {rest + "access: read-only}", "GET /a//b;c", ""},
+        {denying, "GET /r/a%2fb", ""},
+        {denying, "HEAD /r/a/b/KEY/", "forbidden_request"},
+        {denying, "GET /r/a%2fkey", "forbidden_request"},
+        {denying, "GET //r/a/key", "ambiguous_request"},
+        {denying, "PUT /?force=no&%66orce=true", "forbidden_request"},
+        {denying, "PUT /?a=b;force=true", "ambiguous_request"},
+        {denying + "," + rest + "access: full}", "GET /r/a/key", "forbidden_request"},
+        {ruled + ",{host: a.org, port: 443}", "PUT /x", "forbidden_request"},
+        {ruled + "," + audited, "PUT /beta/x", "forbidden_request?"},
+        {ruled + "," + audited, "PUT /x", "forbidden_request"},
+        {ruled + "," + audited, "GET /beta/../x", "ambiguous_request"},
+        {audited, "GET /x", "forbidden_request"},
+        {rest + "access: full, tls: skip}", "GET /", "closed_endpoint"}};
+    for (const auto &[endpoints, request, reason] : cases) {
         EXPECT_EQ(reason_for(endpoints, "a.org", "192.0.2.1", request), reason) << endpoints << " " << request;
     }
 }
