@@ -11,6 +11,8 @@ import os
 import urllib.parse
 import zipfile
 
+import pytest
+
 from gateway_client import Gateway, fetch
 from harness import BULKHEAD, WORK, bulkhead, child, new_cgroup, outcome, seed_of_decisions
 from site_layout import MOUNTS
@@ -178,6 +180,7 @@ def check_world(agent, address, world, project):
     return outside + inside
 
 
+@pytest.mark.slow
 def test_all_give_the_same_answers(node):
     features = [[], *FEATURES, ["shares"]]
     print(f"to repeat this run: AGREEMENT={RUN}")
