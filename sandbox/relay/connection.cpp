@@ -5,6 +5,7 @@
 #include "sandbox/relay/http.h"
 #include "sandbox/relay/opening.h"
 
+#include <algorithm>
 #include <future>
 
 namespace bulkhead::relay {

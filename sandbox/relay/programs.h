@@ -3,6 +3,7 @@
 
 #include "sandbox/network/connector.h"
 
+#include <atomic>
 #include <vector>
 
 namespace bulkhead::relay {
