@@ -61,6 +61,9 @@ Result<> apply_middleware(const Field &field, Network &network, std::vector<std:
                                      .closed_because = "bulkhead runs no middleware, and this one fails closed",
                                      .is_enforced = true});
     }
+    if (closing.endpoints.empty()) {
+        return field.error("a middleware needs endpoints.include, with the hosts that it is for");
+    }
     network.rules.push_back(std::move(closing));
     return {};
 }

@@ -214,7 +214,7 @@ Result<> Connection::admit(Request &request) {
         request.target =
             fmt::format("http://{}{}", route_.destination.text(), request.target == "*" ? "" : request.target);
         request.remove("proxy-authorization");
-        if (!forwarder_->authorization.empty()) {
+        if (!forwarder_->authorization.empty() && request.method != "TRACE") { // whose answer is the request
             request.headers.emplace_back("Proxy-Authorization", forwarder_->authorization);
         }
     }

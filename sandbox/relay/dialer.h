@@ -4,6 +4,8 @@
 #include "base/fd.h"
 #include "policy/decision/network.h"
 
+#include <chrono>
+
 namespace bulkhead::relay {
 
 struct Proxy {

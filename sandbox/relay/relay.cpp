@@ -43,9 +43,9 @@ Result<Handed> receive_rest(const os::Channel &launcher) {
 }
 
 // False if there is no room for it.
-bool start_thread(std::function<void()> work) try {
+bool start_thread(size_t room, std::function<void()> work) try {
     const std::shared_ptr<void> slot(nullptr, [](void * /*none*/) { running_threads--; });
-    if (running_threads++ >= max_connections) {
+    if (running_threads++ >= room) {
         return false;
     }
     std::thread([slot, work = std::move(work)] { work(); }).detach();
@@ -70,19 +70,20 @@ void watch_packets(Context &context, const os::Fd &tap) {
             const std::scoped_lock lock(mutex);
             pending.erase(*flow);
         });
-        if (!start_thread([&context, flow, claim] { serve_flow(context, *flow); }) && flow->is_tcp) {
+        if (!start_thread(max_connections, [&context, flow, claim] { serve_flow(context, *flow); }) && flow->is_tcp) {
             context.connector->refuse(*flow);
         }
     }
 }
 
 void watch_listener(Context &context, int listener, bool is_inward) {
+    const size_t room = is_inward ? max_connections / 2 : max_connections; // any user of the machine can connect
     while (true) {
         const int client = accept4(listener, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC);
         if (client < 0) {
             std::this_thread::sleep_for(std::chrono::milliseconds(10)); // descriptors may be short
         } else if (!start_thread(
-                       [&context, client, is_inward] { serve_loopback(context, os::Fd(client), is_inward); })) {
+                       room, [&context, client, is_inward] { serve_loopback(context, os::Fd(client), is_inward); })) {
             close(client);
         }
     }

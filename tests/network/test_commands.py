@@ -65,3 +65,9 @@ loopback: {connect: [80]}
     assert len(internet.requests) == 6 and user.status(learned, "https://other.example.test") == 0
     assert "network_policies: {}" in user.bulkhead("learn", "--", "true").stdout
     assert "network" not in user.bulkhead("learn", "--open-network", "--", *command).stdout
+
+
+def test_a_middleware_that_names_no_host_is_an_error(user):
+    misspelled = {"guard": {"middleware": "guard", "endpoints": {"includes": ["api.example.test"]}}}
+    result = user.run(rules(rest(access="full"), network_middlewares=misspelled), "true")
+    assert result.returncode == 125 and "endpoints.include" in result.stderr

@@ -161,3 +161,27 @@ def test_a_thousand_connections_and_a_client_that_never_reads_take_little_memory
         print(f"the relay's peak: {peak} MiB")
         workload.communicate("\n")
     assert peak < 100
+
+
+def test_a_trace_cannot_bring_back_the_proxys_password(user):
+    proxy = fake.serve(fake.Server(("::1", 3129), Proxy))
+    proxy.seen = []
+    for method in "GET", "TRACE":
+        assert user.status(["--allow-host=api.example.test:80"], "-X", method, "http://api.example.test/",
+                           env={"http_proxy": "http://me:p%40ss@localhost:3129"}) == 204
+    assert [(method, has_password) for method, _, has_password in proxy.seen] == [("GET", True), ("TRACE", False)]
+    proxy.shutdown()
+    proxy.server_close()
+
+
+@pytest.mark.slow
+def test_another_user_cannot_take_all_connections_through_a_listed_port(user):
+    resource.setrlimit(resource.RLIMIT_NOFILE, [resource.getrlimit(resource.RLIMIT_NOFILE)[1]] * 2)
+    with user.start_python([*ECHO, "--listen", "3000"], """
+            server = socket.create_server(("127.0.0.1", 3000), backlog=4096)
+            print("listening"), input()
+            result(outcome(connect, "api.example.test", 7))""") as workload:
+        assert workload.stdout.readline() == "listening\n"
+        idle = [socket.create_connection(("127.0.0.1", 3000)) for _ in range(2100)]
+        assert idle[-1].recv(1) == b""  # turned away, so the relay has seen them all
+        assert workload.communicate("\n")[0] == '"ok"\n'
