@@ -24,5 +24,5 @@ def test_five_commands_lead_to_the_first_query():
     assert "denied" in attempt("runuser -u bulkhead-forward cat /var/lib/bulkhead/last-good-config.cbor").stderr
     assert "denied" in attempt("runuser -u nobody cat /var/lib/bulkhead/denials.db").stderr
     assert "bulkhead_forward_up 1" in sh("curl -s 127.0.0.1:9466/metrics")
-    assert "secret" not in sh("ps -ww -o args -C bulkhead; journalctl -u 'bulkhead*'")
+    assert "secret" not in sh("ps -ww -o args -C bulkheadd; journalctl -u 'bulkhead*'")
     sh("apt-get remove -y bulkhead; ! systemctl is-active bulkhead-forward")
