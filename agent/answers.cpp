@@ -111,7 +111,7 @@ struct Agent::Answers {
 
     Result<Reply> operator()(const DenialsRequest &request) const {
         agent.recorder_.catch_up(std::chrono::milliseconds(requester.is_administrator() ? 2000 : 20));
-        return TRY(agent.workload_queries_.own_denials(requester, request.after,
+        return TRY(agent.workload_queries_.own_denials(requester, request,
                                                        denials::store_path(agent.options_.paths.state_directory)));
     }
 };

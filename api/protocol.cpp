@@ -55,7 +55,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(NoteRequest, lines)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(ReloadRequest, is_forced, only_changes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RelayRefusal, reason, operation, access, path, rule, comm, exe, pid, enforced, count)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RefusalsRequest, cgroup, refusals)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DenialsRequest, after)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DenialsRequest, after, since)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DenialPage, lines, reached, is_last)
 
 namespace {

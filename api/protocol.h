@@ -186,6 +186,7 @@ struct ValidateRequest {
 struct DenialsRequest {
     using Reply = DenialPage;
     int64_t after = 0;
+    int64_t since = 0; // in microseconds since 1970. The first page may skip what began earlier
 };
 
 // About a running process, or else about a workload of the project with these mounts. The sandboxes narrow either.

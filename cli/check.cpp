@@ -46,6 +46,13 @@ struct CheckResult {
 };
 
 Section describe(const policy::SandboxPolicy &sandbox, const std::string &file) {
+    std::vector<std::array<std::string, 3>> rows = describe_network(sandbox.network);
+    for (const auto &[glob, origin] : sandbox.environment.keep) {
+        rows.push_back({glob, "keeps variable", origin.text()});
+    }
+    for (const auto &[name, value] : sandbox.environment.set) {
+        rows.push_back({name, "sets variable", value.origin.text()});
+    }
     return {"policy",
             file,
             {{"include_workdir", sandbox.filesystem.include_workdir ? "true" : "false"},
@@ -56,7 +63,7 @@ Section describe(const policy::SandboxPolicy &sandbox, const std::string &file) 
              {"network", sandbox.network.is_restricted ? "restricted" : "open"}},
             sandbox.filesystem.with_presets(),
             {},
-            describe_network(sandbox.network)};
+            std::move(rows)};
 }
 
 Section describe(const policy::Project &project) {
@@ -167,11 +174,19 @@ Result<CheckResult> check_path(const std::string &path) {
     return result;
 }
 
+// A profile's rules depend on the user and the checkout, so it is shown as it would be here.
+Result<CheckResult> check_profile(const CheckOptions &options) {
+    sandbox::Options flags = with_config_folder(options.sandbox, {});
+    flags.policy_file = options.path;
+    const sandbox::Plan plan = TRY(sandbox::preview(flags));
+    return CheckResult{{describe(plan.spec.policy, flags.profile)}, plan.notes};
+}
+
 // Each rule's path, rights and origin. Patterns that other rules imply are left out.
 std::vector<std::array<std::string, 3>> rules_of(const Section &section) {
     std::vector<std::array<std::string, 3>> rules;
     for (const auto &[path, rule] : policy::compile_rules(section.entries)) {
-        if (!policy::is_pattern(path) || !rule.from_preset) {
+        if (!policy::is_pattern(path) || !rule.from_preset || rule.rights != 0) {
             rules.push_back({policy::spelled(path), describe_rule(path, rule), rule.origin});
         }
     }
@@ -256,7 +271,10 @@ Enforcement enforcement_of(const CheckOptions &options, const CheckResult &resul
 }
 
 int check(const CheckOptions &options) {
-    const auto result = check_path(options.path);
+    if (options.path.empty() && options.sandbox.profile.empty()) {
+        return report({"check needs a file, a config folder or --profile"}, bad_input);
+    }
+    const auto result = options.sandbox.profile.empty() ? check_path(options.path) : check_profile(options);
     if (!result) {
         return report(result.error(), bad_input);
     }
@@ -299,8 +317,10 @@ int check(const CheckOptions &options) {
 void add_check(Command &program) {
     auto [command, options] = program.add("check", check, "Validate a file or a config folder, and print its rules");
     command.json(options.json);
+    add_profile_flag(command, options.sandbox);
+    add_variable_flag(command, options.sandbox);
     add_gap_flag(command, options.sandbox);
-    command.text("path", options.path, "FILE|DIR", "What to check")->required();
+    command.text("path", options.path, "FILE|DIR", "What to check");
 }
 
 } // namespace bulkhead::cli

@@ -54,11 +54,20 @@ std::string explain(const CLI::App &app, const CLI::ParseError &error) {
     return quote(message) + (message.ends_with('?') ? "" : "; see --help");
 }
 
+std::vector<std::string>::iterator end_of_flags(const CLI::App &command, std::vector<std::string> &words) {
+    auto word = words.begin() + 1;
+    for (; word != words.end() && word->starts_with('-') && *word != "--"; ++word) {
+        const CLI::Option *flag = command.get_option_no_throw(*word);
+        word += flag != nullptr && flag->get_items_expected_min() > 0 && word + 1 != words.end() ? 1 : 0;
+    }
+    return word;
+}
+
 } // namespace
 
 struct Command::Program {
     std::function<int()> action;
-    std::map<std::string, std::vector<std::string> *> rests; // by the command's name
+    std::map<std::string, std::pair<std::vector<std::string> *, bool>> rests; // by the command's name
 };
 
 CLI::Validator one_of(const std::vector<std::string> &choices) {
@@ -109,8 +118,8 @@ Option Command::flag(const char *name, bool &value, const char *help) {
     return app_->add_flag(name, value, help);
 }
 
-void Command::rest(std::vector<std::string> &words) {
-    program_->rests[app_->get_name()] = &words;
+void Command::rest(std::vector<std::string> &words, bool needs_dashes) {
+    program_->rests[app_->get_name()] = {&words, needs_dashes};
 }
 
 const char *commit(); // from cmake/commit.cmake
@@ -125,10 +134,12 @@ int Command::dispatch(std::vector<std::string> words, const std::function<void(C
     add_help(app, "");
 
     // The parser would take "[a,b]" for a list.
-    if (const auto dashes = std::ranges::find(words, "--");
-        dashes != words.end() && program.rests.contains(words.front())) {
-        program.rests[words.front()]->assign(dashes + 1, words.end());
-        words.erase(dashes, words.end());
+    if (const auto rest = program.rests.find(words.empty() ? "" : words.front()); rest != program.rests.end()) {
+        const auto [taken, needs_dashes] = rest->second;
+        const auto end =
+            needs_dashes ? std::ranges::find(words, "--") : end_of_flags(*app.get_subcommand(words.front()), words);
+        taken->assign(end + (end != words.end() && *end == "--" ? 1 : 0), words.end());
+        words.erase(end, words.end());
     }
     try {
         app.parse(std::vector(words.rbegin(), words.rend()));

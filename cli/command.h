@@ -38,8 +38,8 @@ class Command {
     Option number(const char *name, int64_t &value, const char *type, const char *help);
     Option flag(const char *name, bool &value, const char *help);
     void json(bool &value) { flag("--json", value, "Print JSON"); }
-    // Receives the words after `--`, unparsed.
-    void rest(std::vector<std::string> &words);
+    // Receives the words after `--`, unparsed. Without `needs_dashes`, they also begin at the first that is no flag.
+    void rest(std::vector<std::string> &words, bool needs_dashes = true);
 
     // Returns the exit status of the command that the words name, among those that `declare` adds.
     static int dispatch(std::vector<std::string> words, const std::function<void(Command &)> &declare);

@@ -10,13 +10,12 @@ namespace bulkhead::cli {
 namespace {
 
 constexpr auto commands = std::to_array<std::pair<std::string_view, void (*)(Command &)>>(
-    {{"run", add_run},         {"why", add_why},         {"learn", add_learn},
-     {"check", add_check},     {"doctor", add_doctor},   {"agent", add_agent},
-     {"status", add_status},   {"reload", add_reload},   {"detach", add_detach},
-     {"bind", add_bind},       {"unbind", add_unbind},   {"project", add_project},
-     {"denials", add_denials}, {"ps", add_ps},           {"kill", add_kill},
-     {"forward", add_forward}, {"gateway", add_gateway}, {"authorize", add_authorize},
-     {"export", add_export},   {"migrate", add_migrate}, {"verify", add_verify}});
+    {{"code", add_code},     {"run", add_run},         {"cache", add_cache},     {"why", add_why},
+     {"learn", add_learn},   {"check", add_check},     {"doctor", add_doctor},   {"agent", add_agent},
+     {"status", add_status}, {"reload", add_reload},   {"detach", add_detach},   {"bind", add_bind},
+     {"unbind", add_unbind}, {"project", add_project}, {"denials", add_denials}, {"ps", add_ps},
+     {"kill", add_kill},     {"forward", add_forward}, {"gateway", add_gateway}, {"authorize", add_authorize},
+     {"export", add_export}, {"migrate", add_migrate}, {"verify", add_verify}});
 
 // Declaring every command takes longer than most commands run, so only the named one is declared.
 void declare(Command &program, std::string_view named) {
@@ -35,6 +34,10 @@ constexpr std::string_view for_projects = "Subcommands for the projects' operato
 constexpr std::string_view for_platforms = "Subcommands for a platform's backend";
 
 constexpr auto help_entries = std::to_array<Help>({
+    {"code", "--allow-host docs.example.org claude", for_users},
+    {"cache", "list", for_users},
+    {"cache list", "--json"},
+    {"cache remove", "~/my-checkout"},
     {"run", "--policy ~/coding-agent.yaml -- my-agent", for_users},
     {"check", "~/coding-agent.yaml", for_users},
     {"doctor", "--json", for_users},

@@ -9,7 +9,9 @@ namespace bulkhead::cli {
 
 int run_command_line(int count, char **words); // returns the exit status
 
+void add_code(Command &program);
 void add_run(Command &program);
+void add_cache(Command &program);
 void add_check(Command &program);
 void add_doctor(Command &program);
 void add_learn(Command &program);

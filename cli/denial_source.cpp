@@ -5,7 +5,6 @@
 #include "cli/output.h"
 #include "denials/denial.h"
 #include "denials/store.h"
-#include "sandbox/record.h"
 
 #include <algorithm>
 #include <fstream>
@@ -59,8 +58,10 @@ Result<int64_t> stored_denials(const Folders &folders, const denials::Filter &fi
         static_cast<void>(ask(api::DenialsRequest{INT64_MAX})); // the store can be read without an agent
         return denials::read_store(denials::store_path(folders.state()), filter, {after}, visit);
     }
+    // A row that began earlier may have been repeated since.
+    const int64_t starts_at = std::max<int64_t>((filter.since - denials::fold_window).time_since_epoch().count(), 0);
     for (api::DenialPage page{.reached = after, .is_last = false};;) {
-        page = TRY(ask(api::DenialsRequest{page.reached}));
+        page = TRY(ask(api::DenialsRequest{page.reached, starts_at}));
         for (const std::string &line : page.lines) {
             if (auto denial = denials::parse_json_line(line); denial && filter.matches(*denial)) {
                 visit(std::move(*denial));
@@ -74,6 +75,14 @@ Result<int64_t> stored_denials(const Folders &folders, const denials::Filter &fi
 
 Result<> last_denials(const Folders &folders, const denials::Filter &filter, const Visit &visit) {
     const sandbox::LastSandbox last = TRY(sandbox::read_last_sandbox());
+    if (last.cgroup == 0 && !last.has_records) {
+        notice("that sandbox left its files to Landlock and mounts, whose refusals only bulkhead's agent can record");
+    }
+    return denials_of_sandbox(folders, last, filter, visit);
+}
+
+Result<> denials_of_sandbox(const Folders &folders, const sandbox::LastSandbox &last, const denials::Filter &filter,
+                            const Visit &visit) {
     if (last.cgroup != 0) {
         denials::Filter recent = filter;
         recent.since = std::max(filter.since, denials::Time(std::chrono::seconds(last.start)));
@@ -83,9 +92,6 @@ Result<> last_denials(const Folders &folders, const denials::Filter &filter, con
             }
         }));
         return {};
-    }
-    if (!last.has_records) {
-        notice("that sandbox left its files to Landlock and mounts, whose refusals only bulkhead's agent can record");
     }
     std::vector<denials::Denial> folded;
     std::map<std::array<std::string, 6>, size_t> places;

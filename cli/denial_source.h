@@ -3,6 +3,7 @@
 
 #include "cli/folders.h"
 #include "denials/filter.h"
+#include "sandbox/record.h"
 
 #include <functional>
 
@@ -16,6 +17,8 @@ Result<int64_t> stored_denials(const Folders &folders, const denials::Filter &fi
 
 // The denials of the caller's latest sandbox, from its supervisor's record or from the agent.
 Result<> last_denials(const Folders &folders, const denials::Filter &filter, const Visit &visit);
+Result<> denials_of_sandbox(const Folders &folders, const sandbox::LastSandbox &last, const denials::Filter &filter,
+                            const Visit &visit);
 
 // The denials in the JSON logs of bulkhead's agents or gateways, by time.
 Result<> logged_denials(const std::vector<std::string> &files, const denials::Filter &filter, const Visit &visit);

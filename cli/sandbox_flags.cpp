@@ -1,7 +1,9 @@
 #include "cli/sandbox_flags.h"
 
+#include "base/text.h"
 #include "policy/decision/presets.h"
 #include "policy/format/sandbox_policy.h"
+#include "sandbox/spec/profile.h"
 #include <CLI/CLI.hpp>
 
 namespace bulkhead::cli {
@@ -15,6 +17,9 @@ std::vector<Option> add_sandbox_flags(Command &command, sandbox::Options &option
     Option closed =
         command.flag("--no-network", options.no_network, "Reach no host, whatever the policy allows")->excludes(hosts);
     return {command.text("--policy", options.policy_file, "FILE", "A sandbox policy"),
+            add_profile_flag(command, options),
+            add_variable_flag(command, options),
+            command.flag("--ssh-agent", options.ssh_agent, "Sign commits and push with the keys in your ssh agent"),
             command.text("--project", options.project, "NAME", "The project to run in"),
             command.text("--user", options.user, "NAME|self", "Who to run as, whatever the policy says"),
             command.list("--ro", options.read_only, "PATH", "A path to read and execute"),
@@ -38,6 +43,16 @@ std::vector<Option> add_sandbox_flags(Command &command, sandbox::Options &option
             command.list("--listen", options.listen_ports, "PORT", "A port inside to offer on this machine's loopback")
                 ->delimiter(','),
             add_gap_flag(command, options)};
+}
+
+Option add_profile_flag(Command &command, sandbox::Options &options) {
+    // The completion reads the names from this. The home is not looked at, since its storage may hang.
+    const std::string help = "A coding agent's policy: one of yours, or " + joined(sandbox::profile_names(""), ",");
+    return command.text("--profile", options.profile, "NAME", help.c_str());
+}
+
+Option add_variable_flag(Command &command, sandbox::Options &options) {
+    return command.list("--env", options.variables, "NAME[=VALUE]", "A variable to pass on, or to set");
 }
 
 Option add_gap_flag(Command &command, sandbox::Options &options) {

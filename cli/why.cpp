@@ -10,6 +10,7 @@
 #include "denials/denial.h"
 #include "policy/decision/inquiry.h"
 #include "sandbox/advice.h"
+#include "sandbox/apply/environment.h"
 #include "sandbox/checkout/git_guard.h"
 #include "sandbox/launch.h"
 
@@ -34,6 +35,7 @@ struct Answer {
     policy::Explanation verdict;
     std::vector<std::string> layers, gaps; // of the sandbox that `run` would start
     bool would_start = true;
+    const char *subject = "path";
 };
 
 // The kernel's verdicts come without a remedy.
@@ -193,9 +195,47 @@ Result<Answer> about_host(const WhyOptions &options) {
     return found;
 }
 
+// The value is never shown.
+Result<Answer> about_variable(const WhyOptions &options) {
+    if (options.pid != 0) {
+        return fail("a running process has its variables already; leave out --pid");
+    }
+    const sandbox::Plan plan = TRY(sandbox::preview(with_config_folder(options.sandbox, options.folders),
+                                                    agent_follows(options.folders.config())));
+    const std::string name(trimmed(options.path));
+    const policy::VariableVerdict verdict = decide_variable(plan.spec.policy.environment, name);
+    policy::Explanation explanation{.path = name, .rules = {verdict.rule}};
+    const auto &credentials = plan.spec.policy.network.credentials;
+    if (verdict.fate == policy::VariableFate::set) {
+        explanation.rules = {verdict.rule + ": it is set"};
+    } else if (const auto found = std::ranges::find(credentials, name, &policy::Credential::variable);
+               found != credentials.end()) {
+        explanation.rules = {fmt::format("{}: it holds a placeholder, and only {} gets the value", found->origin,
+                                         joined(found->hosts, ", "))};
+    } else if (const auto own = sandbox::directory_variables(plan); own.contains(name)) {
+        explanation.rules = {"the sandbox has a directory of its own for it"};
+    } else if (verdict.fate == policy::VariableFate::dropped && plan.spec.settings.variables.contains(name)) {
+        explanation.rules = {"preset developer: a package manager's setting, without its token"};
+    } else if (verdict.fate == policy::VariableFate::dropped) {
+        explanation.allowed = false;
+        explanation.reason = "unlisted_variable";
+        explanation.remedy = name == "SSH_AUTH_SOCK" ? "add --ssh-agent"
+                                                     : fmt::format("add --env {}, or list it under {}", quote(name),
+                                                                   policy::is_secret_name(name)
+                                                                       ? "credentials, which keeps its value outside"
+                                                                       : "environment.keep");
+    }
+    Answer found{std::move(explanation), plan.layer_names()};
+    found.subject = "variable";
+    return found;
+}
+
 Result<Answer> answer(const WhyOptions &options) {
     if (options.path.empty()) {
-        return fail("why needs read, write, execute or connect, and then a path; or --denial");
+        return fail("why needs read, write, execute or connect, and then a path; env and a name; or --denial");
+    }
+    if (options.access == "env") {
+        return about_variable(options);
     }
     if (options.access == "connect" && names_host(options.path)) {
         return about_host(options);
@@ -280,7 +320,7 @@ int print(const Answer &answer, const denials::Denial *denial, bool json) {
                                                 quote(denial->exe.empty() ? denial->comm : denial->exe), denial->pid,
                                                 denial->uid, denials::format_time(denial->time), denial->count)});
         }
-        for (const auto &[label, text] : {std::pair{is_network ? "host" : "path", explanation.path},
+        for (const auto &[label, text] : {std::pair{is_network ? "host" : answer.subject, explanation.path},
                                           {"on the node", explanation.node_path},
                                           {"project", explanation.project},
                                           {"owner", explanation.owner_project}}) {
@@ -322,7 +362,7 @@ int why(const WhyOptions &options) {
 
 void add_why(Command &program) {
     auto [command, options] = program.add(
-        "why", why, "Explain a verdict: why [OPTIONS] read|write|execute|connect PATH, or connect HOST:PORT");
+        "why", why, "Explain a verdict: why [OPTIONS] read|write|execute|connect PATH, connect HOST:PORT, or env NAME");
     command.json(options.json);
     options.folders.add_config_option(command);
     options.folders.add_state_option(command);
@@ -331,8 +371,8 @@ void add_why(Command &program) {
     std::vector<Option> others = add_sandbox_flags(command, options.sandbox);
     others.push_back(
         command.number("--pid", options.pid, "N", "For this running process")->check(CLI::Range(1, INT32_MAX)));
-    others.push_back(
-        command.text("access", options.access, "TEXT", "")->check(one_of({"read", "write", "execute", "connect"})));
+    others.push_back(command.text("access", options.access, "TEXT", "")
+                         ->check(one_of({"read", "write", "execute", "connect", "env"})));
     others.push_back(
         command.text("--program", options.program, "PATH", "Which connects to the host [any that a rule names]"));
     others.push_back(command.text("--request", options.request, "TEXT", "What it then sends, like 'GET /index.html'"));

@@ -165,8 +165,13 @@ Result<> StoreWriter::check() const {
     return findings.text(0) == "ok" ? Result<>() : fail_as(EBADMSG, "it is damaged: {}", quote(findings.text(0)));
 }
 
-Result<int64_t> first_stored_id(const std::string &path) {
-    return TRY(open_to_read(path)).number("SELECT min(id) FROM denials");
+Result<int64_t> first_stored_id(const std::string &path, Time since) {
+    const Database database = TRY(open_to_read(path));
+    return since == Time()
+               ? database.number("SELECT min(id) FROM denials")
+               : database.number(
+                     "SELECT coalesce(min(+id), (SELECT max(id) + 1 FROM denials)) FROM denials WHERE time >= ?",
+                     {number_of(since)});
 }
 
 Result<int64_t> read_store(const std::string &path, const Filter &filter, IdRange range,

@@ -53,7 +53,8 @@ struct IdRange {
     int64_t after = 0, last = INT64_MAX;
 };
 
-Result<int64_t> first_stored_id(const std::string &path);
+// Of the rows that began at that time or later. With none, it is the next id.
+Result<int64_t> first_stored_id(const std::string &path, Time since);
 
 // Visits the matches in the order that they were stored. Returns the id that the search reached.
 Result<int64_t> read_store(const std::string &path, const Filter &filter, IdRange range,

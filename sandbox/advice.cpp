@@ -1,43 +1,35 @@
 #include "sandbox/advice.h"
 
 #include "base/text.h"
-#include "sandbox/checkout/git.h"
+#include "sandbox/developer/program.h"
 #include "sandbox/spec/home.h"
 
-#include <sys/stat.h>
-
 #include <algorithm>
+#include <cstring>
 
 namespace bulkhead::sandbox {
 namespace {
 
 Result<> refuse_sensitive(const std::string &path, bool writes) {
     const std::string home = own_home().empty() ? "" : site::resolve(own_home()).path;
-    const auto touches = [&](const std::string &file) {
-        const std::string real = site::resolve(file).path;
-        return is_within(path, file) || is_within(file, path) || is_within(path, real) || is_within(real, path);
-    };
-    if (std::ranges::any_of(keys_in_home(home), touches)) {
+    if (holds_keys(path, home)) {
         return fail("none is advised: a rule for {} would open keys", quote(path));
     }
-    if (writes && std::ranges::any_of(start_up_files_in_home(home), touches)) {
+    if (writes && holds_start_up_files(path, home)) {
         return fail("none is advised: programs outside would run what is written to {}", quote(path));
     }
     return {};
 }
 
-std::string find_program(const std::string &command) {
-    const char *path = getenv("PATH");
-    if (command.find('/') != std::string::npos) {
-        return command;
+// A workload chooses the names in its refusals, and the user pastes the advice into a shell.
+std::string shell_word(const std::string &text) {
+    const auto is_plain = [](unsigned char byte) {
+        return isalnum(byte) != 0 || byte >= 0x80 || strchr("/._-+@%,:=", byte) != nullptr;
+    };
+    if (const std::string escaped = quote(text); escaped != text) { // `$'...'` reads the same escapes
+        return "$'" + replaced(escaped.substr(1, escaped.size() - 2), "'", "\\'") + "'";
     }
-    for (const std::string &directory : split(path != nullptr ? path : "/usr/bin:/bin", ':')) {
-        std::string file = fmt::format("{}/{}", directory, command);
-        if (struct stat status{}; stat(file.c_str(), &status) == 0 && S_ISREG(status.st_mode)) {
-            return file;
-        }
-    }
-    return "";
+    return std::ranges::all_of(text, is_plain) ? text : "'" + replaced(text, "'", "'\\''") + "'";
 }
 
 } // namespace
@@ -52,8 +44,8 @@ Options Grant::added_to(Options options) const {
 }
 
 std::string Grant::advice() const {
-    return fmt::format("{}add {} {}", to_touch.empty() ? "" : fmt::format("run touch {}, and ", quote(to_touch)), flag,
-                       quote(path));
+    return fmt::format("{}add {} {}", to_touch.empty() ? "" : fmt::format("run touch {}, and ", shell_word(to_touch)),
+                       flag, shell_word(path));
 }
 
 Result<Grant> narrowest_grant(const policy::Inquiry &inquiry) {
@@ -87,9 +79,8 @@ std::string advice_to_execute(const Plan &plan, const std::string &command) {
         if (verdict.refuses() && !verdict.rules.empty()) {
             return "the rule is " + verdict.rules.front();
         }
-        const std::string text = read_file_head(inquiry.path);
-        const auto words = split(text.starts_with("#!") ? text.substr(2, text.find('\n') - 2) : "", ' ');
-        program = words.empty() ? "" : words.front();
+        const std::string interpreter = interpreter_of(inquiry.path);
+        program = interpreter.empty() ? "" : find_program(interpreter);
     }
     return "";
 }

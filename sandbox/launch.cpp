@@ -1,7 +1,5 @@
 #include "sandbox/launch.h"
 
-#include "sandbox/apply/apply.h"
-
 #include <algorithm>
 
 namespace bulkhead::sandbox {
@@ -19,7 +17,7 @@ Result<Plan> plan_for(Spec spec, Context context) {
     return make_plan(std::move(spec), std::move(host));
 }
 
-Result<Plan> launch(const Options &options, Connection &agent, std::vector<std::string> &notes) {
+Result<Plan> launch(const Options &options, Connection &agent, const AtExit &at_exit, std::vector<std::string> &notes) {
     Context context = TRY(find_context(options, agent ? &*agent : nullptr));
     Spec spec = TRY(read_spec(options, context));
     // A confined caller may not write the record's directory, and the attempt would be a denial.
@@ -44,17 +42,17 @@ Result<Plan> launch(const Options &options, Connection &agent, std::vector<std::
         }
     }
     record.create();
-    TRY(apply(plan, plan.host.layers.bpf ? &**agent : nullptr, plan.host.layers.network ? &*relay : nullptr,
+    TRY(apply(plan, {plan.host.layers.bpf ? &**agent : nullptr, plan.host.layers.network ? &*relay : nullptr, at_exit},
               std::move(record), notes));
     return plan;
 }
 
 } // namespace
 
-Result<Plan> confine_self(const Options &options, const Notice &notice) {
+Result<Plan> confine_self(const Options &options, const Notice &notice, const AtExit &at_exit) {
     Connection agent = connect_if(wants_layer(options, "bpf"));
     std::vector<std::string> notes;
-    auto plan = launch(options, agent, notes);
+    auto plan = launch(options, agent, at_exit, notes);
     std::ranges::for_each(notes, notice);
     if (!plan) {
         notes.push_back("refused: " + plan.error().message);

@@ -45,11 +45,27 @@ uint64_t cgroup_in(const os::Fd &file) {
     return 0;
 }
 
+Result<LastSandbox> read_record(const os::Fd &file) {
+    LastSandbox last{.lines = split(file ? TRY(os::read_all(file.get(), size_t{256} << 20)) : "", '\n')};
+    try {
+        const Json head = Json::parse(last.lines.at(0));
+        last.start = head.at("start").get<int64_t>();
+        last.has_records = head.at("has_records").get<bool>();
+        last.cgroup = head.at("cgroup").get<uint64_t>();
+    } catch (const std::exception &) {
+        return fail("no sandbox of yours is on record; `bulkhead run` keeps its record in {}",
+                    quote(record_directories().front()));
+    }
+    last.lines.erase(last.lines.begin());
+    last.is_cut = std::erase(last.lines, cut_line) != 0;
+    return last;
+}
+
 } // namespace
 
 Record Record::locate() {
     Record record;
-    record.cgroup_ = os::open_file("/proc/self/cgroup", O_RDONLY).value_or(os::Fd());
+    record.follow_this_process();
     for (const std::string &path : record_directories()) {
         const size_t slash = path.rfind('/');
         auto parent = os::open_file(path.substr(0, slash), O_PATH | O_DIRECTORY);
@@ -62,13 +78,17 @@ Record Record::locate() {
     return record;
 }
 
+void Record::follow_this_process() {
+    cgroup_ = os::open_file("/proc/self/cgroup", O_RDONLY).value_or(os::Fd());
+}
+
 void Record::create() {
     for (const auto &[parent, name] : std::exchange(places_, {})) {
         mkdirat(parent.get(), name.c_str(), 0700);
         if (const os::Fd directory = open_own_directory(name, parent.get())) {
             unlinkat(directory.get(), record_name, 0); // an earlier sandbox that still runs keeps its own file
             file_ =
-                os::open_file(record_name, O_WRONLY | O_CREAT | O_EXCL | O_APPEND, directory.get()).value_or(os::Fd());
+                os::open_file(record_name, O_RDWR | O_CREAT | O_EXCL | O_APPEND, directory.get()).value_or(os::Fd());
             lock_ =
                 os::open_file("lock", O_RDONLY | O_CREAT | O_NOFOLLOW | O_NONBLOCK, directory.get()).value_or(os::Fd());
             return;
@@ -122,6 +142,11 @@ void Record::add(const Refusal &refusal) {
     static_cast<void>(os::write_all(file_.get(), text + '\n')); // the call is refused all the same
 }
 
+Result<LastSandbox> Record::read() const {
+    lseek(file_.get(), 0, SEEK_SET);
+    return read_record(file_);
+}
+
 Result<LastSandbox> read_last_sandbox() {
     os::Fd newest;
     std::pair<int64_t, uint32_t> made;
@@ -134,19 +159,7 @@ Result<LastSandbox> read_last_sandbox() {
             newest = std::move(*file);
         }
     }
-    LastSandbox last{.lines = split(newest ? TRY(os::read_all(newest.get(), size_t{256} << 20)) : "", '\n')};
-    try {
-        const Json head = Json::parse(last.lines.at(0));
-        last.start = head.at("start").get<int64_t>();
-        last.has_records = head.at("has_records").get<bool>();
-        last.cgroup = head.at("cgroup").get<uint64_t>();
-    } catch (const std::exception &) {
-        return fail("no sandbox of yours is on record; `bulkhead run` keeps its record in {}",
-                    quote(record_directories().front()));
-    }
-    last.lines.erase(last.lines.begin());
-    last.is_cut = std::erase(last.lines, cut_line) != 0;
-    return last;
+    return read_record(newest);
 }
 
 } // namespace bulkhead::sandbox

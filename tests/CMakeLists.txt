@@ -78,6 +78,7 @@ endforeach()
 block()
     list(INSERT pytest 1 WITH_AGENT=1)
     guest_test(network-with-agent kernels 6.12 quiet -m "not slow" tests/network)
+    guest_test(coding-agents sites 6.12 quiet tests/network/site_agents.py)
 endblock()
 # Before Linux 7.1 the supervisor makes every connection.
 guest_test(sockets kernel 6.1 quiet tests/cli/test_checkout.py tests/cli/test_developer.py -k socket)
@@ -120,6 +121,9 @@ set_tests_properties(release PROPERTIES LABELS upgrade)
 
 add_test(NAME network-load COMMAND ${pytest} -s -m slow tests/network WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 set_tests_properties(network-load PROPERTIES LABELS sites)
+
+add_test(NAME coding-agents COMMAND ${pytest} tests/network/site_agents.py WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+set_tests_properties(coding-agents PROPERTIES LABELS sites)
 
 add_test(NAME launcher-model COMMAND ${pytest} -s tests/cli/site_launcher_model.py WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 set_tests_properties(launcher-model PROPERTIES LABELS sites)

@@ -164,10 +164,11 @@ Result<std::vector<denials::Denial>> WorkloadQueries::denials_of_relay(const Req
     return found;
 }
 
-Result<api::DenialPage> WorkloadQueries::own_denials(const Requester &requester, int64_t after,
+Result<api::DenialPage> WorkloadQueries::own_denials(const Requester &requester, const api::DenialsRequest &request,
                                                      const std::string &store) const {
     constexpr int64_t rows_per_page = 2000; // rows searched, so that no caller blocks the loop for long
     const maps::Peer &peer = requester.peer;
+    int64_t after = request.after;
     api::DenialPage page{.reached = after};
     if (after < 0 || after > INT64_MAX - rows_per_page) {
         return page;
@@ -185,7 +186,8 @@ Result<api::DenialPage> WorkloadQueries::own_denials(const Requester &requester,
             page.lines.push_back(denials::json_line(denial).insert(1, fmt::format(R"("cgroup":{},)", denial.cgroup)));
         }
     };
-    after = std::max(after, TRY(denials::first_stored_id(store)) - 1);
+    const denials::Time since(std::chrono::microseconds(after == 0 ? request.since : 0));
+    after = std::max(after, TRY(denials::first_stored_id(store, since)) - 1);
     page.reached = TRY(denials::read_store(store, filter, {after, after + rows_per_page}, add));
     page.is_last = page.reached < after + rows_per_page;
     return page;

@@ -18,7 +18,8 @@ class WorkloadQueries {
     Result<api::Verdicts> check_files(const Requester &requester, const api::VerdictsRequest &request) const;
     Result<> freeze(const Requester &requester, const api::FreezeRequest &request) const;
     // For a caller who cannot read the store: one page with ids above `after`, of a workload's cgroup or a user's uid.
-    Result<api::DenialPage> own_denials(const Requester &requester, int64_t after, const std::string &store) const;
+    Result<api::DenialPage> own_denials(const Requester &requester, const api::DenialsRequest &request,
+                                        const std::string &store) const;
     // The relay says what was refused. Whose sandbox it is comes from the agent's own records.
     Result<std::vector<denials::Denial>> denials_of_relay(const Requester &requester,
                                                           const api::RefusalsRequest &request);

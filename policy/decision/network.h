@@ -53,6 +53,9 @@ struct Credential {
     std::vector<std::string> hosts;
     std::string header; // in lower case: one more that may carry it
     Origin origin;
+    std::string url_variable;          // if that is set, its URL's host is allowed, and is one of `hosts`
+    std::vector<uint16_t> plain_ports; // where the user's own URL says http://, and so it goes without TLS
+    std::string value; // a token from the user's settings, which only downloads get. Empty: the variable's
 
     [[nodiscard]] std::string placeholder() const { return "bulkhead-placeholder-" + variable + "-0"; }
     [[nodiscard]] bool is_for(std::string_view host) const;
@@ -64,6 +67,7 @@ struct Network {
     std::vector<NetworkRule> rules;
     std::vector<uint16_t> connect, listen; // ports of the machine's loopback
     std::vector<Credential> credentials;
+    std::vector<std::string> authorities; // files of certificates that the user's settings trust
 
     [[nodiscard]] bool lists_host(std::string_view host) const;
     [[nodiscard]] bool ends_tls() const; // for some endpoint

@@ -73,7 +73,8 @@ void add_pattern(const Entry &entry, RuleSet &rules) {
         if (entry.kind != Kind::except) { // if symlinks make it coincide with an exception, the restriction wins
             rule = is_exception(rule) ? fresh : rule;
             rule.rights &= rights_left_by(entry.kind);
-            rule.rights |= entry.from_preset && rule.rights != 0 ? BH_DESPITE_EXCEPTIONS : 0;
+            rule.rights |=
+                entry.from_preset && entry.kind == Kind::read_only && rule.rights != 0 ? BH_DESPITE_EXCEPTIONS : 0;
         }
     };
     add(entry.path, false);

@@ -6,4 +6,4 @@ filesystem_policy:
   include: [system, developer]    # which keeps git's hooks and settings from the workload
   read_write: ["${CHECKOUT}"]
   deny: ["${CHECKOUT}/**/.env*"]
-  except: ["${CHECKOUT}/**/.env.{example,sample,template}", "${CHECKOUT}/**/node_modules"]
+  except: ["${CHECKOUT}/**/.env.{example,sample,template}", "${CHECKOUT}/**/{node_modules,site-packages}"]

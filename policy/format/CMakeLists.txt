@@ -1,1 +1,12 @@
-bulkhead_library(format PARTS decision EXTERNAL external::yaml-cpp)
+file(GLOB profiles CONFIGURE_DEPENDS ../profiles/*.yaml)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${profiles})
+foreach(profile ${profiles})
+    cmake_path(GET profile STEM name)
+    file(READ ${profile} text)
+    string(APPEND pairs "        {\"${name}\", R\"yaml(${text})yaml\"},\n")
+endforeach()
+configure_file(profiles.cpp.in profiles.cpp @ONLY)
+add_library(bulkhead_profiles STATIC ${CMAKE_CURRENT_BINARY_DIR}/profiles.cpp)
+expose_headers(bulkhead_profiles PRIVATE)
+
+bulkhead_library(format PARTS decision EXTERNAL bulkhead_profiles external::yaml-cpp)

@@ -27,6 +27,9 @@ class Field {
     // Whether the key is there with a value. An absent map or list reads as an empty one.
     explicit operator bool() const { return node_ != nullptr && node_->type != YamlNode::Type::null; }
     [[nodiscard]] bool is_written() const { return node_ != nullptr; }
+    [[nodiscard]] bool is_empty_text() const {
+        return *this && node_->type == YamlNode::Type::scalar && node_->text.empty();
+    }
 
     Field operator[](std::string_view key) const;
     Result<> has_only(const std::vector<std::string> &keys) const;

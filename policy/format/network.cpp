@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "policy/format/endpoint.h"
+#include "policy/format/environment.h"
 
 #include <algorithm>
 
@@ -77,12 +78,10 @@ Result<std::vector<uint16_t>> parse_loopback_ports(const Field &list) {
 }
 
 Result<Credential> parse_credential(const Field &item) {
-    TRY(item.has_only({"variable", "hosts", "header"}));
-    Credential credential{.variable = TRY(item["variable"].text()), .origin = item.origin()};
-    if (!std::ranges::all_of(credential.variable,
-                             [](unsigned char byte) { return isalnum(byte) != 0 || byte == '_'; })) {
-        return item["variable"].error("expected the name of a variable, such as GITHUB_TOKEN, and not its value");
-    }
+    TRY(item.has_only({"variable", "hosts", "header", "url_variable"}));
+    Credential credential{.origin = item.origin()};
+    credential.variable = TRY(parse_variable_name(item["variable"]));
+    credential.url_variable = item["url_variable"].is_written() ? TRY(parse_variable_name(item["url_variable"])) : "";
     for (const Field &host : TRY(item["hosts"].items())) {
         credential.hosts.push_back(TRY(parse_host(host)));
     }

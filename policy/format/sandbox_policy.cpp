@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "policy/decision/patterns.h"
 #include "policy/decision/presets.h"
+#include "policy/format/environment.h"
 #include "policy/format/network.h"
 
 #include <set>
@@ -33,12 +34,27 @@ Result<mode_t> parse_umask(const Field &field) {
 }
 
 Result<> parse_process(const Field &section, SandboxPolicy &policy) {
-    TRY(section.has_only({"run_as_user", "run_as_group", "umask"}));
+    TRY(section.has_only({"run_as_user", "run_as_group", "umask", "pid_namespace", "arguments"}));
+    policy.has_pid_namespace = TRY(section["pid_namespace"].flag(false));
+    policy.arguments = TRY(section["arguments"].texts());
     policy.user = TRY(parse_identity(section["run_as_user"]));
     policy.user_origin = section[policy.user.empty() ? "run_as_group" : "run_as_user"].origin().text();
     policy.group = TRY(parse_identity(section["run_as_group"]));
     if (section["umask"].is_written()) {
         policy.umask = TRY(parse_umask(section["umask"]));
+    }
+    return {};
+}
+
+Result<> parse_home(const Field &section, SandboxPolicy &policy) {
+    TRY(section.has_only({"files"}));
+    policy.has_own_home = section.is_written();
+    for (const auto &[name, field] : TRY(section["files"].pairs())) {
+        const auto path = normal_path("/" + name);
+        if (!path || *path == "/" || starts_with_any(name, {"/", "~", "$"})) {
+            return field.error(fmt::format("{} is not a path within the home, such as .tool/config", quote(name)));
+        }
+        policy.home_files[path->substr(1)] = TRY(field.text());
     }
     return {};
 }
@@ -141,6 +157,39 @@ Entries Filesystem::with_presets() const {
     return all;
 }
 
+void SandboxPolicy::add(SandboxPolicy later) {
+    const auto append = [](auto &list, auto &more) { std::ranges::move(more, std::back_inserter(list)); };
+    std::set<std::string_view> replaced_paths;
+    for (const Entry &entry : later.filesystem.entries) {
+        if (entry.kind != Kind::no_execute && entry.kind != Kind::socket) {
+            replaced_paths.insert(entry.path);
+        }
+    }
+    std::erase_if(filesystem.entries, [&](const Entry &entry) {
+        return entry.kind != Kind::no_execute && entry.kind != Kind::socket && replaced_paths.contains(entry.path);
+    });
+    append(filesystem.entries, later.filesystem.entries);
+    std::erase_if(later.filesystem.presets, [&](const std::string &name) { return filesystem.includes(name); });
+    append(filesystem.presets, later.filesystem.presets);
+    hard_requirement |= later.hard_requirement;
+    if (!later.user.empty() || !later.group.empty()) {
+        std::tie(user, group, user_origin) = std::tie(later.user, later.group, later.user_origin);
+    }
+    umask = later.umask ? later.umask : umask;
+    append(warnings, later.warnings);
+    append(accepted_gaps, later.accepted_gaps);
+    append(network.rules, later.network.rules);
+    append(network.connect, later.network.connect);
+    append(network.listen, later.network.listen);
+    append(network.credentials, later.network.credentials);
+    append(environment.keep, later.environment.keep);
+    later.environment.set.merge(environment.set);
+    environment.set = std::move(later.environment.set);
+    append(arguments, later.arguments);
+    later.home_files.merge(home_files);
+    home_files = std::move(later.home_files);
+}
+
 Result<> check_entries(const Entries &entries) {
     TRY(check_patterns(entries));
     std::map<std::string_view, const Entry *> seen;
@@ -204,7 +253,7 @@ Result<std::vector<Entries>> entries_by_item(const Field &section, Kind kind) {
 Result<SandboxPolicy> parse_sandbox_policy(const Document &document, const Variables &variables) {
     const Field root(document, variables);
     TRY(root.has_only({"version", "filesystem_policy", "landlock", "process", "accept_gaps", "network_policies",
-                       "network_middlewares", "loopback", "credentials"}));
+                       "network_middlewares", "loopback", "credentials", "environment", "home"}));
     TRY(check_version(root));
 
     SandboxPolicy policy;
@@ -218,6 +267,8 @@ Result<SandboxPolicy> parse_sandbox_policy(const Document &document, const Varia
     for (const Field &item : TRY(root["accept_gaps"].items())) {
         policy.accepted_gaps.push_back(gap_kind_named(TRY(item.choice(gap_kind_names()))));
     }
+    policy.environment = TRY(parse_environment(root["environment"]));
+    TRY(parse_home(root["home"], policy));
     policy.network = TRY(parse_network(root, policy.warnings));
     return policy;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "policy/decision/entry.h"
+#include "policy/decision/environment.h"
 #include "policy/decision/network.h"
 #include "policy/format/field.h"
 
@@ -23,6 +24,7 @@ enum class GapKind {
     unreachable,
     descriptor,
     network,
+    processes, // or other processes' command lines read
     // The sandbox is not what its rules describe, and yet no wider.
     mode,
     unavailable,
@@ -32,9 +34,9 @@ enum class GapKind {
 };
 
 inline const std::vector<std::string> &gap_kind_names() { // in that order
-    static const std::vector<std::string> names = {"landlock",    "mounts",     "supervisor", "roots",
-                                                   "unreachable", "descriptor", "network",    "mode",
-                                                   "unavailable", "signals",    "datagrams"};
+    static const std::vector<std::string> names = {"landlock",    "mounts",      "supervisor", "roots",
+                                                   "unreachable", "descriptor",  "network",    "processes",
+                                                   "mode",        "unavailable", "signals",    "datagrams"};
     return names;
 }
 
@@ -61,6 +63,14 @@ struct SandboxPolicy {
     std::string user_origin;
     std::vector<GapKind> accepted_gaps;
     Network network;
+    Environment environment;
+    bool has_pid_namespace = false;
+    std::vector<std::string> arguments; // for a profile's own command, before the user's
+    bool has_own_home = false;
+    std::map<std::string, std::string> home_files; // the first contents of files in that home, by relative path
+
+    // Takes in a later file of a profile. Its rule for a path replaces an earlier one, and all else adds up.
+    void add(SandboxPolicy later);
 };
 
 // How the items of the lists are read.

@@ -3,9 +3,12 @@
 #include "base/text.h"
 #include "policy/decision/patterns.h"
 #include "policy/decision/presets.h"
+#include "sandbox/apply/environment.h"
 #include "sandbox/apply/inheritance.h"
 #include "sandbox/apply/landlock.h"
 #include "sandbox/apply/mounts.h"
+#include "sandbox/apply/processes.h"
+#include "sandbox/developer/history.h"
 #include "sandbox/network/families.h"
 #include "sandbox/supervisor/supervisor.h"
 
@@ -32,14 +35,23 @@ Result<> make_missing(const std::string &path, bool is_directory) {
 }
 
 // The only changes that outlast the sandbox.
-Result<> prepare_files(const Plan &plan) {
+Result<> prepare_files(const Plan &plan, std::vector<std::string> &notes) {
     for (const auto &[path, is_directory] : plan.host.to_make) {
         TRY(make_missing(behind_views(path, plan.host.views), is_directory));
+    }
+    const std::optional<CheckoutState> &state = plan.spec.state;
+    if (state && access(state->folder.c_str(), F_OK) == 0) {
+        TRY(state->label());
     }
     if (!plan.spec.git || plan.spec.git->checkout.top.empty()) {
         return {};
     }
     const Checkout &checkout = plan.spec.git->checkout;
+    if ((plan.rights_at(checkout.common_dir + "/objects") & BH_READ) != 0) {
+        std::ranges::move(denied_files_in_history(checkout, plan.confinement.sandboxes.back(),
+                                                  state ? state->folder + "/history" : ""),
+                          std::back_inserter(notes));
+    }
     if (plan.can_write(checkout.git_dir + "/index")) {
         remove_old_placeholder(checkout);
         if (const policy::RuleSet &rules = plan.confinement.sandboxes.back();
@@ -108,7 +120,8 @@ Result<> bind_through_agent(const Plan &plan, api::Client &agent) {
     std::vector<api::FdRule> rules;
     for (const auto &[path, rule] : spec.has_rules ? plan.confinement.sandboxes.back() : private_directories) {
         const std::string place(policy::place_of(path));
-        const MountRoot &root = *TRY(root_of_mount(place, roots));
+        const bool is_covered = spec.git && spec.git->censored.contains(path); // the rule is for the file beneath
+        const MountRoot &root = *TRY(root_of_mount(is_covered ? std::string(parent_of(place)) : place, roots));
         if (!is_within(place, root.path)) {
             return fail("the mount of {} has moved; try again", quote(place));
         }
@@ -130,15 +143,32 @@ Result<std::vector<os::Fd>> rulesets_of(const Plan &plan, const std::vector<poli
     return rulesets;
 }
 
-Result<> confine(const Plan &plan, api::Client *agent, const RelayProcess *relay, Record record,
-                 std::vector<std::string> &notes) {
+// The agent binds the process that has connected.
+Result<> move_into_pid_namespace(const Plan &plan, api::Client *agent, Record &record, const AtExit &at_exit) {
+    timespec start{};
+    clock_gettime(CLOCK_REALTIME_COARSE, &start); // the clock of files' times
+    TRY(enter_pid_namespace(record.descriptor(), [&] { at_exit({plan, record, start}); }));
+    record.follow_this_process();
+    if (agent != nullptr) {
+        *agent = TRY(api::Client::connect());
+    }
+    return {};
+}
+
+Result<> confine(const Plan &plan, const Helpers &helpers, Record record, std::vector<std::string> &notes) {
+    const auto &[agent, relay, at_exit] = helpers;
+    filter_variables(plan.spec);
     if (relay != nullptr) {
         TRY(relay->isolate(plan.spec.policy.network));
     }
-    TRY(prepare_files(plan));
+    TRY(prepare_files(plan, notes));
+    if (plan.host.layers.pids) {
+        TRY(move_into_pid_namespace(plan, agent, record, at_exit));
+    }
     if (plan.host.layers.mounts) {
         TRY(mount_all(plan, notes));
     }
+    TRY(cover_git_settings(plan, notes));
     set_variables(plan, notes);
     const bool is_supervised = plan.supervision.is_needed();
     TRY(is_supervised ? forbid_new_privileges() : drop_privileges());
@@ -169,13 +199,13 @@ Result<> confine(const Plan &plan, api::Client *agent, const RelayProcess *relay
 
 } // namespace
 
-Result<> apply(const Plan &plan, api::Client *agent, const RelayProcess *relay, Record record,
-               std::vector<std::string> &notes) {
+Result<> apply(const Plan &plan, const Helpers &helpers, Record record, std::vector<std::string> &notes) {
     // Each rule holds a descriptor for a moment, but the command gets the limit it was given.
     rlimit limit{};
     getrlimit(RLIMIT_NOFILE, &limit);
     os::allow_many_descriptors();
-    TRY(confine(plan, agent, relay, std::move(record), notes));
+    TRY(confine(plan, helpers, std::move(record), notes));
+    furnish(plan, notes);
     setrlimit(RLIMIT_NOFILE, &limit);
     if (plan.spec.policy.umask) {
         umask(*plan.spec.policy.umask);

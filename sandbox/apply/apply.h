@@ -7,9 +7,22 @@
 
 namespace bulkhead::sandbox {
 
-// `agent` is null without the bpf layer, and `relay` without a network of its own. After an error the process may be
-// confined in part, and must not run the command.
-Result<> apply(const Plan &plan, api::Client *agent, const RelayProcess *relay, Record record,
-               std::vector<std::string> &notes);
+// A sandbox with a PID namespace, once all of its processes have ended.
+struct Ending {
+    const Plan &plan;
+    const Record &record;
+    timespec start;
+};
+
+using AtExit = std::function<void(const Ending &)>;
+
+struct Helpers {
+    api::Client *agent;        // null without the bpf layer
+    const RelayProcess *relay; // null without a network of its own
+    const AtExit &at_exit;     // called outside the sandbox
+};
+
+// After an error the process may be confined in part, and must not run the command.
+Result<> apply(const Plan &plan, const Helpers &helpers, Record record, std::vector<std::string> &notes);
 
 } // namespace bulkhead::sandbox

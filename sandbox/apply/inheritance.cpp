@@ -4,7 +4,6 @@
 #include "sandbox/apply/namespace.h"
 #include "sandbox/checkout/git.h"
 #include "sandbox/host/host.h"
-#include "sandbox/spec/home.h"
 #include "site/resolve.h"
 
 #include <sys/mount.h>
@@ -55,29 +54,6 @@ void fix_directory_variables(const Plan &plan, std::vector<std::string> &notes) 
         } else {
             notes.push_back(
                 fmt::format("{0} is {1}, which the command cannot write; add --private {1}", variable, quote(path)));
-        }
-    }
-}
-
-// For `developer`: moves each cache that the command cannot write into its private /var/tmp.
-void redirect_caches(const Plan &plan) {
-    if (plan.subject.mounts.private_at("/var/tmp") == nullptr) {
-        return;
-    }
-    const std::string home = own_home();
-    for (const auto &[variable, name] : {std::pair{"XDG_CACHE_HOME", ".cache"},
-                                         {"npm_config_cache", ".npm"},
-                                         {"CARGO_HOME", ".cargo"},
-                                         {"GOPATH", "go"},
-                                         {"XDG_RUNTIME_DIR", ".run"}}) {
-        std::string usual = directory_in(variable);
-        if (usual.empty() && !home.empty() && std::string_view(name) != ".run") {
-            usual = site::resolve(child_of(home, name)).path;
-        }
-        if (usual.empty() || !plan.can_write(usual)) {
-            const std::string own = child_of("/var/tmp", name);
-            mkdir(own.c_str(), 0700);
-            setenv(variable, own.c_str(), 1);
         }
     }
 }
@@ -172,9 +148,6 @@ void set_variables(const Plan &plan, std::vector<std::string> &notes) {
         return;
     }
     fix_directory_variables(plan, notes);
-    if (plan.spec.git) {
-        redirect_caches(plan);
-    }
     relax_git_stat_check(plan.mounts);
 }
 

@@ -124,23 +124,34 @@ Result<> enter_mount_namespace() {
     return entered ? entered : namespace_failure(entered.error().code);
 }
 
-// A child tries, since a process cannot leave a user namespace. The child shares this memory, which is cheaper than a
-// copy, and sends no SIGCHLD, which a caller may have left ignored.
-Result<> try_mount_namespace() {
-    const auto attempt = [](void *answer) {
-        const auto entered = unshare_mounts();
-        const auto made = entered ? new_tmpfs("0", 0) : Failure(entered.error());
-        *static_cast<int *>(answer) = made ? 0 : made.error().code;
+// The child shares this memory, which is cheaper than a copy, and sends no SIGCHLD, which a caller may have left
+// ignored.
+int errno_in_child(int flags, int (*attempt)()) {
+    struct Trial {
+        int (*attempt)();
+        int code = EPERM; // if a seccomp filter kills the child
+    } trial{attempt};
+    const auto run = [](void *given) {
+        auto *own = static_cast<Trial *>(given);
+        own->code = own->attempt();
         return 0;
     };
     alignas(std::max_align_t) static std::array<char, 1 << 18> stack;
-    int code = EPERM; // if a seccomp filter kills the child
-    const pid_t child = clone(attempt, stack.data() + stack.size(), CLONE_VM | CLONE_VFORK, &code);
+    const pid_t child = clone(run, stack.data() + stack.size(), flags | CLONE_VM | CLONE_VFORK, &trial);
     if (child < 0) {
-        code = errno;
-    } else {
-        TEMP_FAILURE_RETRY(waitpid(child, nullptr, __WALL));
+        return errno;
     }
+    TEMP_FAILURE_RETRY(waitpid(child, nullptr, __WALL));
+    return trial.code;
+}
+
+// A child tries, since a process cannot leave a user namespace.
+Result<> try_mount_namespace() {
+    const int code = errno_in_child(0, [] {
+        const auto entered = unshare_mounts();
+        const auto made = entered ? new_tmpfs("0", 0) : Failure(entered.error());
+        return made ? 0 : made.error().code;
+    });
     return code != 0 ? namespace_failure(code) : Result<>();
 }
 
@@ -156,6 +167,10 @@ Result<os::Fd> clone_tree(const os::Fd &place, uint64_t attributes) {
 
 Result<os::Fd> new_devpts() {
     return new_filesystem("devpts", "ptmxmode", "666", MOUNT_ATTR_NOEXEC);
+}
+
+Result<os::Fd> new_proc() {
+    return new_filesystem("proc", "source", "proc", MOUNT_ATTR_NOEXEC | MOUNT_ATTR_NODEV);
 }
 
 Result<os::Fd> new_tmpfs(const char *mode, uint64_t attributes) {

@@ -3,6 +3,7 @@
 #include "base/fd.h"
 #include "base/text.h"
 #include "policy/decision/patterns.h"
+#include "sandbox/developer/secrets.h"
 #include "site/resolve.h"
 
 #include <sys/stat.h>
@@ -49,6 +50,8 @@ class GitFileFinder {
                 config.read(directory + "/config.worktree", checkout_.home);
                 add_submodules(directory + "/modules", 0);
             }
+            files_.settings.insert(config.files.begin() + std::ssize(checkout_.global.files), config.files.end());
+            files_.paths.insert(checkout_.common_dir + "/info/exclude"); // it would hide files from `git status`
             add_hooks(checkout_.common_dir + "/hooks");
             add_worktrees(tops);
         }
@@ -132,6 +135,7 @@ class GitFileFinder {
                 continue;
             }
             add_linked_hooks(path + "/hooks");
+            files_.settings.insert(path + "/config");
             if (const std::string text = read_file_head(path + "/config"); // each has a core.worktree
                 strcasestr(text.c_str(), "hookspath") != nullptr || strcasestr(text.c_str(), "include") != nullptr) {
                 GitConfig config;
@@ -188,9 +192,18 @@ void add_unsupervised(const std::string &tree, GitRules &git) {
     };
     if (is_writable(git.listed, tree)) {
         git.unsupervised.push_back({Kind::read_only, policy::Pattern{tree, "", ".git"}.path(), developer_origin, true});
+        // Git takes a directory of any name for a repository, if it has a HEAD. That includes the checkout itself.
+        git.unsupervised.push_back({Kind::no_write, policy::Pattern{tree, "", "HEAD"}.path(), developer_origin, true});
+        if (!checkout.top.empty() && is_within(checkout.common_dir, tree)) {
+            git.unsupervised.push_back(
+                {Kind::except, policy::Pattern{checkout.common_dir, "", "HEAD"}.path(), developer_origin, true});
+        }
     }
     if (checkout.top.empty()) {
         return;
+    }
+    for (const auto &[file, unused] : git.censored) { // a copy is mounted on it, which a save from outside detaches
+        git.unsupervised.push_back({Kind::deny, file, "preset developer, since it holds a token"});
     }
     if (checkout.git_dir == child_of(tree, ".git") && is_writable(git.listed, checkout.git_dir)) {
         git.unsupervised.push_back({Kind::read_write, checkout.git_dir, developer_origin});
@@ -257,8 +270,18 @@ GitRules git_rules_for(const std::string &directory, Checkout checkout, const po
             git.entries.push_back({Kind::no_write, path, developer_origin, true});
         }
     }
+    for (const std::string &file : git.files.settings) {
+        const std::string text = read_file_head(file);
+        if (std::string harmless = without_secrets(text);
+            harmless != text && !git.exempt.contains(file) && (policy::rights_at(git.listed, file) & BH_READ) != 0) {
+            git.entries.push_back({Kind::no_write, file, developer_origin, true}); // so that it keeps its path
+            git.censored[site::resolve(file).path] = std::move(harmless);
+        }
+    }
     if (!directory.empty()) {
-        add_unsupervised(is_writable(git.listed, git.checkout.top) ? git.checkout.top : directory, git);
+        const std::string &tree = is_writable(git.listed, git.checkout.top) ? git.checkout.top : directory;
+        git.tree = is_writable(git.listed, tree) ? tree : "";
+        add_unsupervised(tree, git);
     }
     return git;
 }

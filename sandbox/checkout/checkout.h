@@ -29,6 +29,7 @@ struct Checkout {
 struct GitFiles {
     std::set<std::string> paths;
     std::set<std::string> relative_hooks; // values of core.hooksPath, which hold for each worktree
+    std::set<std::string> settings;       // the repository's and its submodules', which may hold tokens
     std::vector<std::string> unknown;     // why `paths` may be incomplete
 };
 
@@ -37,9 +38,11 @@ GitFiles git_files_of(const Checkout &checkout, const policy::RuleSet &rules);
 
 struct GitRules {
     Checkout checkout;
+    std::string tree; // its top, or else the working directory. Empty if the workload may write neither
     GitFiles files;
-    policy::RuleSet listed;       // the sandbox's rules without those below
-    std::set<std::string> exempt; // what read_write names by itself stays writable
+    PathMap<std::string> censored; // the settings files that hold secrets, each with its text without them
+    policy::RuleSet listed;        // the sandbox's rules without those below
+    std::set<std::string> exempt;  // what read_write names by itself stays writable
     policy::Entries entries;
     policy::Entries unsupervised; // added where no supervisor runs the GitGuard
     std::vector<std::string> notes;

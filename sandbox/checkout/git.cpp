@@ -3,16 +3,12 @@
 #include "base/fd.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "sandbox/checkout/output.h"
 
-#include <spawn.h>
-#include <sys/mman.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 
 #include <algorithm>
 #include <array>
-#include <csignal>
 #include <cstring>
 #include <filesystem>
 
@@ -32,53 +28,26 @@ const char *find_git() {
     return found != places.end() ? *found : nullptr;
 }
 
-Result<pid_t> spawn(std::vector<std::string> words, std::vector<std::string> variables, int input, int output) {
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
-    posix_spawn_file_actions_addclose(&actions, STDERR_FILENO);
-    posix_spawn_file_actions_addchdir_np(&actions, "/");
-    pid_t child = 0;
-    const int code =
-        posix_spawn(&child, words[0].c_str(), &actions, nullptr, argv_of(words).data(), argv_of(variables).data());
-    posix_spawn_file_actions_destroy(&actions);
-    return code == 0 ? Result<pid_t>(child) : fail_with(code, "cannot run git");
-}
-
-// Runs the system's git in /, with no config and only these variables, so that it runs no program of a checkout's.
-// Returns its output, or ENOENT if there is no git. Its stdin is a sealed memfd and its stdout a socket, since a
-// workload could reopen a pipe or an unsealed file through /proc.
-Result<std::string> run_git(const std::vector<std::string> &arguments, std::string_view input,
-                            const std::vector<std::string> &variables = {}) {
+// With no settings and only these variables, so that it runs no program of a checkout's. ENOENT if there is no git.
+Result<std::string> run_git(std::vector<std::string> words, std::string_view input,
+                            std::vector<std::string> variables = {}) {
     const char *program = find_git();
     if (program == nullptr) {
         return fail_as(ENOENT, "there is no git in /usr/bin or /usr/local/bin");
     }
-    const os::Fd given(memfd_create("git", MFD_CLOEXEC | MFD_ALLOW_SEALING));
-    std::array<int, 2> ends{};
-    if (!given || !os::write_all(given.get(), input) || lseek(given.get(), 0, SEEK_SET) != 0 ||
-        fcntl(given.get(), F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK) != 0 ||
-        socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
-        return fail_errno("cannot run git");
+    words.insert(words.begin(), program);
+    variables.insert(variables.end(), {"GIT_CONFIG_NOSYSTEM=1", "LC_ALL=C"});
+    return output_of(std::move(words), input, std::move(variables));
+}
+
+// A key with no value is true.
+std::vector<GitSetting> settings_in(const std::string &listing) {
+    std::vector<GitSetting> settings;
+    for (const std::string &item : split(listing, '\0')) {
+        const size_t end = item.find('\n');
+        settings.push_back({item.substr(0, end), end == std::string::npos ? "true" : item.substr(end + 1)});
     }
-    const os::Fd ours(ends[0]);
-    os::Fd theirs(ends[1]);
-    if (os::read_all(given.get()).value_or("") != input || lseek(given.get(), 0, SEEK_SET) != 0) {
-        return fail_as(EIO, "git's input has changed");
-    }
-    std::vector<std::string> words = {program};
-    std::ranges::copy(arguments, std::back_inserter(words));
-    std::vector<std::string> environment = {"GIT_CONFIG_NOSYSTEM=1", "LC_ALL=C"};
-    std::ranges::copy(variables, std::back_inserter(environment));
-    const auto handler = signal(SIGCHLD, SIG_DFL); // a caller may have left it ignored, which loses the status
-    const auto child = spawn(std::move(words), std::move(environment), given.get(), theirs.get());
-    theirs = os::Fd();
-    auto output = child ? os::read_all(ours.get()) : Failure(child.error());
-    int status = 0;
-    const bool has_failed = child && (TEMP_FAILURE_RETRY(waitpid(*child, &status, 0)) < 0 || status != 0);
-    signal(SIGCHLD, handler);
-    return has_failed ? fail_as(EINVAL, "git cannot read it") : std::move(output);
+    return settings;
 }
 
 // Saves running git for most config files. A key cannot be quoted or continued on another line, as a value can.
@@ -128,14 +97,47 @@ std::string read_file_head(const std::string &path) {
 }
 
 Result<std::vector<GitSetting>> parse_git_settings(std::string_view text) {
-    std::vector<GitSetting> settings;
-    const std::string listing =
-        text.empty() ? "" : TRY(run_git({"config", "--file", "-", "--no-includes", "--null", "--list"}, text));
-    for (const std::string &item : split(listing, '\0')) {
-        const size_t end = std::min(item.find('\n'), item.size());
-        settings.push_back({item.substr(0, end), item.substr(std::min(end + 1, item.size()))});
+    return settings_in(
+        text.empty() ? "" : TRY(run_git({"config", "--file", "-", "--no-includes", "--null", "--list"}, text)));
+}
+
+Result<std::vector<GitSetting>> settings_with_includes(std::string_view text, const std::string &home,
+                                                       const std::string &git_dir) {
+    const std::vector<std::string> words = {"config", "--file", "-", "--includes", "--null", "--list"};
+    auto listing =
+        git_dir.empty() ? fail("there is no repository") : run_git(words, text, {"HOME=" + home, "GIT_DIR=" + git_dir});
+    return settings_in(listing ? *listing : TRY(run_git(words, text, {"HOME=" + home})));
+}
+
+// With no protocol, a partial clone cannot fetch what it lacks.
+std::string read_repository(const std::string &git_dir, const std::vector<std::string> &words, std::string_view input) {
+    std::vector<std::string> all = {"-c", "core.fsmonitor=false", "-c", "log.showSignature=false"};
+    std::ranges::copy(words, std::back_inserter(all));
+    return run_git(all, input, {"GIT_DIR=" + git_dir, "GIT_ALLOW_PROTOCOL=", "GIT_NO_LAZY_FETCH=1"}).value_or("");
+}
+
+std::vector<std::string> remote_addresses(const std::string &git_dir, const std::string &home) {
+    std::vector<std::string> addresses;
+    for (const std::string &line : split(
+             git_dir.empty() ? "" : run_git({"remote", "-v"}, "", {"GIT_DIR=" + git_dir, "HOME=" + home}).value_or(""),
+             '\n')) {
+        const size_t start = line.find('\t') + 1;
+        addresses.push_back(line.substr(start, line.find(' ', start) - start));
     }
-    return settings;
+    return addresses;
+}
+
+std::vector<std::string> ignored_names(const std::string &top, const std::string &git_dir,
+                                       const std::vector<std::string> &excludes) {
+    std::vector<std::string> words = {"--work-tree=" + top, "-C",          top,
+                                      "ls-files",           "-z",          "--others",
+                                      "--ignored",          "--directory", "--exclude-per-directory=.gitignore"};
+    for (const std::string &file : excludes) {
+        if (!read_file_head(file).empty()) {
+            words.push_back("--exclude-from=" + file);
+        }
+    }
+    return split(read_repository(git_dir, words), '\0');
 }
 
 void GitConfig::read(const std::string &file, const std::string &home) {
@@ -170,7 +172,9 @@ void GitConfig::read(const std::string &file, const std::string &home) {
             hooks.push_back(value);
         } else if (key == "core.worktree") {
             worktree = value;
-        } else if (key == "core.excludesfile" || key == "core.attributesfile" || key == "commit.template") {
+        } else if (key == "core.excludesfile") {
+            excludes.push_back(value);
+        } else if (key == "core.attributesfile" || key == "commit.template") {
             mentioned.push_back(value);
         }
     }

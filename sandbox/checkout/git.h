@@ -19,9 +19,22 @@ struct GitSetting {
 // The settings in one config file's text, without those of the files that it includes.
 Result<std::vector<GitSetting>> parse_git_settings(std::string_view text);
 
+// With the files that it includes for that repository, which may be empty.
+Result<std::vector<GitSetting>> settings_with_includes(std::string_view text, const std::string &home,
+                                                       const std::string &git_dir);
+
+// The output of a plumbing command that runs no hook and no filter. Empty if it fails.
+std::string read_repository(const std::string &git_dir, const std::vector<std::string> &words,
+                            std::string_view input = "");
+std::vector<std::string> remote_addresses(const std::string &git_dir, const std::string &home);
+// Relative to `top`, and sorted. A directory ends with a slash. `excludes` are files like .gitignore.
+std::vector<std::string> ignored_names(const std::string &top, const std::string &git_dir,
+                                       const std::vector<std::string> &excludes);
+
 struct GitConfig {
     std::vector<std::string> files;     // config files, with their includes on any condition
-    std::vector<std::string> mentioned; // lists of ignored names, attributes and templates
+    std::vector<std::string> excludes;  // lists of ignored names
+    std::vector<std::string> mentioned; // attributes and templates
     std::vector<std::string> hooks;     // the values of core.hooksPath, which may be relative
     std::string worktree;               // the value of core.worktree
     std::vector<std::string> unknown;   // why a file could not be read

@@ -49,6 +49,11 @@ bool GitGuard::is_git_directory(const std::string &path) const {
            looks_like_git_directory([&](const char *name) { return has_entry(path, name); });
 }
 
+bool GitGuard::may_hold_secrets(const std::string &path) const {
+    const GitFile kind = kind_of(path);
+    return kind == GitFile::settings || kind == GitFile::lock || rules_.censored.contains(path);
+}
+
 bool GitGuard::is_only_guarded(const std::string &path) const {
     return (rights_with_patterns(rules_.listed, path) & BH_WRITE) != 0;
 }

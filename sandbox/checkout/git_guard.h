@@ -25,6 +25,7 @@ class GitGuard {
 
     [[nodiscard]] GitFile kind_of(const std::string &path) const;
     [[nodiscard]] bool is_git_directory(const std::string &path) const;
+    [[nodiscard]] bool may_hold_secrets(const std::string &path) const;
     // Whether the user's rules let the workload write the file, and only this guard does not.
     [[nodiscard]] bool is_only_guarded(const std::string &path) const;
 

@@ -125,7 +125,7 @@ Entries extract_missing(const Spec &spec, const site::OnDisk &on_disk, Entries &
             return false;
         }
         host.to_make[place.path] = wanted->second;
-        missing.push_back({entry.kind, place.path, entry.origin});
+        missing.push_back({entry.kind, place.path, entry.origin, entry.from_preset});
         return true;
     });
     return missing;
@@ -168,7 +168,7 @@ Result<> resolve_own_rules(const Spec &spec, const site::OnDisk &on_disk, Host &
         }
     }
     if (!host.project.caller_is_bound) { // or else each directory that is refused would be a denial
-        append(entries, targets_of_denied_links(entries, spec.directory, on_disk));
+        append(entries, targets_of_matching_links(entries, spec.directory, on_disk));
     }
     const Entries missing = extract_missing(spec, on_disk, entries, host);
     auto resolved =

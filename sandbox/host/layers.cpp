@@ -4,6 +4,7 @@
 #include "policy/decision/presets.h"
 #include "sandbox/apply/landlock.h"
 #include "sandbox/apply/namespace.h"
+#include "sandbox/apply/processes.h"
 #include "sandbox/network/relay_process.h"
 #include "sandbox/supervisor/supervisor.h"
 
@@ -21,7 +22,7 @@ bool needs_mounts(const Spec &spec, const Context &context) {
     const api::ProjectInfo &project = context.project;
     const bool has_projects_mounts =
         !project.caller_is_nested && (!project.views.empty() || has_private(project.entries));
-    return !spec.options.layers.empty() || spec.policy.network.is_restricted ||
+    return !spec.options.layers.empty() || spec.policy.network.is_restricted || spec.policy.has_pid_namespace ||
            (!context.has_agent && (spec.has_rules || project.mode != policy::Mode::audit)) || has_projects_mounts ||
            (spec.has_rules && has_private(spec.policy.filesystem.with_presets()));
 }
@@ -73,6 +74,12 @@ Result<Layers> find_layers(const Spec &spec, const Context &context) {
     // The privilege that comes with a mount namespace makes a network namespace too.
     layers.network = spec.policy.network.is_restricted && layers.mounts && may_isolate;
     layers.no_network = may_isolate ? "it needs the mounts layer: " + layers.no_mounts : may_isolate.error().message;
+    if (spec.policy.has_pid_namespace) {
+        const auto tried =
+            layers.mounts ? try_pid_namespace() : fail("it needs the mounts layer: {}", layers.no_mounts);
+        layers.pids = tried.has_value();
+        layers.no_pids = tried ? "" : tried.error().message;
+    }
     if (!options.layers.empty() && !causes.empty()) {
         return fail("a chosen layer is missing: {}; change --layers, or leave it out", joined(causes, "; "));
     }

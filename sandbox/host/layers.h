@@ -13,9 +13,10 @@ struct Layers {
     bool has_scopes = false; // Landlock's
     bool mounts = false;
     bool network = false;    // the sandbox wants one of its own, and can have it
+    bool pids = false;       // likewise a PID namespace
     bool supervisor = false; // it can run; the plan says whether it must
     // For each missing layer: the cause and the remedy.
-    std::string no_landlock, no_mounts, no_network, no_supervisor, no_containers;
+    std::string no_landlock, no_mounts, no_network, no_pids, no_supervisor, no_containers;
 };
 
 // Only trying tells whether the process can have a mount namespace. `run` keeps the one that it gets, which changes

@@ -35,8 +35,8 @@ bool is_mount_point(const std::string &path) {
 }
 
 bool is_restricting_pattern(const Entry &entry) {
-    return policy::is_pattern(entry.path) &&
-           (entry.kind == Kind::deny || entry.kind == Kind::read_only || entry.kind == Kind::no_execute);
+    return policy::is_pattern(entry.path) && (entry.kind == Kind::deny || entry.kind == Kind::read_only ||
+                                              entry.kind == Kind::no_execute || entry.kind == Kind::no_write);
 }
 
 // The first pattern of that kind that matches the path or a directory above it, for the rule's origin.
@@ -151,10 +151,10 @@ Entries with_matches(Entries entries, const policy::Owners &owners, std::string_
     return entries;
 }
 
-Entries targets_of_denied_links(const Entries &entries, const std::string &directory, const site::OnDisk &on_disk) {
+Entries targets_of_matching_links(const Entries &entries, const std::string &directory, const site::OnDisk &on_disk) {
     std::set<std::string> queued;
     for (const Entry &entry : entries) {
-        if (entry.kind == Kind::deny && policy::is_pattern(entry.path)) {
+        if ((entry.kind == Kind::deny || entry.kind == Kind::no_write) && policy::is_pattern(entry.path)) {
             const std::string_view top = policy::place_of(entry.path);
             queued.emplace(top);
             for (std::string_view ancestor = directory; !ancestor.empty() && is_within(ancestor, top);
@@ -182,12 +182,17 @@ Entries targets_of_denied_links(const Entries &entries, const std::string &direc
                 name != "node_modules" && queued.insert(path).second) {
                 queue.push_back(path);
             }
-            const Entry *pattern =
-                type == DT_LNK || type == DT_UNKNOWN ? pattern_for(entries, Kind::deny, path) : nullptr;
-            if (pattern != nullptr && rights_with_patterns(rules, path) == 0 &&
-                lstat(on_disk(path).c_str(), &own) == 0 && S_ISLNK(own.st_mode) &&
-                (stat(on_disk(path).c_str(), &own) != 0 || S_ISREG(own.st_mode))) {
-                found.push_back({Kind::deny, path, pattern->origin});
+            if ((type != DT_LNK && type != DT_UNKNOWN) || lstat(on_disk(path).c_str(), &own) != 0 ||
+                !S_ISLNK(own.st_mode)) {
+                return;
+            }
+            const unsigned rights = rights_with_patterns(rules, path);
+            if (const Entry *denying = pattern_for(entries, Kind::deny, path);
+                denying != nullptr && rights == 0 && (stat(on_disk(path).c_str(), &own) != 0 || S_ISREG(own.st_mode))) {
+                found.push_back({Kind::deny, path, denying->origin});
+            } else if (const Entry *keeping = pattern_for(entries, Kind::no_write, path);
+                       keeping != nullptr && (rights & BH_WRITE) == 0) {
+                found.push_back({Kind::no_write, path, keeping->origin, true});
             }
         });
     }

@@ -3,35 +3,16 @@
 #include "base/text.h"
 #include "sandbox/apply/namespace.h"
 #include "sandbox/network/relay_process.h"
+#include "sandbox/spec/network.h"
 
 #include <fmt/ranges.h>
 #include <sys/mman.h>
 
 namespace bulkhead::learn {
-namespace {
-
-// The ports on which this machine's loopback answers now.
-std::vector<uint16_t> listening_ports() {
-    constexpr size_t max_ports = 256;
-    std::set<uint16_t> ports;
-    for (const char *table : {"/proc/net/tcp", "/proc/net/tcp6"}) {
-        for (const std::string &line : split(os::read_file(table).value_or(""), '\n')) {
-            if (const std::vector<std::string> fields = split(line, ' ');
-                fields.size() > 3 && fields[3] == "0A" && ports.size() < max_ports) {
-                ports.insert(to_integer<uint16_t>(fields[1].substr(fields[1].find(':') + 1), 16).value_or(0));
-            }
-        }
-    }
-    return {ports.begin(), ports.end()};
-}
-
-} // namespace
 
 Result<HostWatch> HostWatch::start() {
-    const policy::Network network{.is_restricted = true,
-                                  .origin = "learn",
-                                  .rules = {{{{.host = policy::any_host, .origin = "learn"}}, {policy::any_program}}},
-                                  .connect = listening_ports()};
+    policy::Network network;
+    sandbox::allow_everything(network, "learn");
     TRY(sandbox::check_network_namespaces());
     HostWatch watch;
     watch.uses_ = os::Fd(memfd_create("uses", MFD_CLOEXEC));

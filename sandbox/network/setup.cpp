@@ -12,8 +12,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RequestRule, method, path, query, origin)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Endpoint, host, ports, allowed_ips, origin, protocol, closed_because, is_from_flag,
                                    path, is_enforced, allows_encoded_slash, allow, deny)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(NetworkRule, endpoints, programs)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Credential, variable, hosts, header, origin)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Network, origin, rules, credentials)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Credential, variable, hosts, header, origin, plain_ports, value)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Network, origin, rules, credentials, authorities)
 } // namespace bulkhead::policy
 
 namespace bulkhead::sandbox {

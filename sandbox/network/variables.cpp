@@ -16,7 +16,7 @@ constexpr size_t least_size_to_seek = 8;
 // The old text is wiped, since /proc/PID/environ would show it for the processes that are forked from this one.
 void hide_credential(const policy::Credential &credential) {
     const char *given = getenv(credential.variable.c_str());
-    const std::string secret(trimmed(given != nullptr ? given : ""));
+    const std::string secret(trimmed(given != nullptr ? given : credential.value.c_str()));
     std::vector<char *> holders;
     for (char **each = environ; !secret.empty() && *each != nullptr; each++) {
         const char *value = strchr(*each, '=');

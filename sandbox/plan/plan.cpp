@@ -113,6 +113,11 @@ Gaps gaps_of(const Plan &plan, const Supervision &wanted) {
     if (plan.spec.policy.network.is_restricted && !layers.network) {
         gaps.push_back({GapKind::network, "every host can be reached", layers.no_network});
     }
+    if (plan.spec.policy.has_pid_namespace && !layers.pids) {
+        gaps.push_back({GapKind::processes,
+                        "other processes' command lines can be read, and what the command leaves running goes on",
+                        layers.no_pids});
+    }
     if (host.inherits_network_socket) {
         gaps.push_back(
             {GapKind::descriptor, "an inherited socket leads around the relay", "close it before the start"});
@@ -215,7 +220,8 @@ std::vector<std::string> Plan::layer_names() const {
                                         {"landlock", !landlock.empty()},
                                         {"mounts", host.layers.mounts},
                                         {"supervisor", supervision.is_needed()},
-                                        {"relay", host.layers.network}}) {
+                                        {"relay", host.layers.network},
+                                        {"pid_namespace", host.layers.pids}}) {
         if (is_used) {
             names.emplace_back(name);
         }
@@ -258,10 +264,11 @@ Plan make_plan(Spec spec, Host host) {
 Result<> check_start(const Plan &plan) {
     TRY(refuse_foreign_rules(plan));
     TRY(refuse_gaps(plan.gaps, plan.spec.policy));
-    if (const auto &credentials = plan.spec.policy.network.credentials;
-        !credentials.empty() && !plan.host.layers.network) {
-        return fail("{}: a credential needs the relay, and {}", credentials.front().origin,
-                    plan.host.layers.no_network);
+    // A token from the user's settings is not in the sandbox either way.
+    const auto &credentials = plan.spec.policy.network.credentials;
+    if (const auto found = std::ranges::find(credentials, "", &policy::Credential::value);
+        found != credentials.end() && !plan.host.layers.network) {
+        return fail("{}: a credential needs the relay, and {}", found->origin, plan.host.layers.no_network);
     }
     return refuse_directory(plan);
 }

@@ -14,7 +14,8 @@ Supervision supervision_wanted(const Plan &plan, const PathMap<unsigned> &narrow
     if (layers.bpf) {
         return {};
     }
-    Supervision wanted{.writes = plan.spec.git.has_value(),
+    Supervision wanted{.reads = plan.spec.git && !plan.spec.git->censored.empty(),
+                       .writes = plan.spec.git.has_value(),
                        .connections =
                            plan.enforces && layers.landlock_abi != 0 && layers.landlock_abi < abi_with_sockets};
     for (const auto &[directory, lost] : narrowed) {

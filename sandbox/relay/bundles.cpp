@@ -54,9 +54,10 @@ std::string as_java_key_store(const std::vector<std::string> &authorities) {
 
 } // namespace
 
-std::vector<std::string> trusted_authorities() {
+std::vector<std::string> trusted_authorities(const std::vector<std::string> &from_settings) {
     std::error_code missing;
     std::set<std::string> files = {std::filesystem::canonical(X509_get_default_cert_file(), missing)};
+    files.insert(from_settings.begin(), from_settings.end());
     for (const char *variable : sandbox::authority_variables) {
         if (const char *path = getenv(variable)) {
             files.insert(std::filesystem::canonical(path, missing));

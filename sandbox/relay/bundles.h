@@ -7,8 +7,8 @@
 
 namespace bulkhead::relay {
 
-// The system's, and those in each file that the user's variables name. A key in such a file is left out.
-std::vector<std::string> trusted_authorities();
+// The system's, and those in each file that the user's variables or settings name. A key in such a file is left out.
+std::vector<std::string> trusted_authorities(const std::vector<std::string> &from_settings);
 
 // The two files for a workload. While they are empty they have a lease, which makes open(2) wait. So the command can
 // start before they are written.

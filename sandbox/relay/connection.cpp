@@ -15,7 +15,14 @@ using policy::NetworkReason;
 using policy::NetworkVerdict;
 
 constexpr auto local_timeout = std::chrono::seconds(10);
-constexpr std::array method_headers = {"x-http-method-override", "x-http-method", "x-method-override"};
+
+Result<> carry_http(Stream &client, Stream &server, HttpFilter &filter) {
+    TRY(pump(client, server, filter));
+    if (!filter.farewell.empty()) {
+        client.end_with(filter.farewell);
+    }
+    return {};
+}
 
 class Connection {
   public:
@@ -133,7 +140,7 @@ Result<> Connection::carry(Stream &client, Stream &server) {
         }
     }
     if (opening.speech == Speech::http) {
-        return carry_requests(client, server, opening.held, Credentials({})); // no credential travels in the clear
+        return carry_requests(client, server, opening.held, context_.credentials.without_tls(route_.destination));
     }
     if (opening.speech == Speech::tls && !is_named_so(opening.server_name)) {
         return refuse({NetworkReason::wrong_host, route_.verdict.rule});
@@ -183,11 +190,7 @@ Result<> Connection::carry_requests(Stream &client, Stream &server, const std::s
                        },
                        [&](std::string &piece) { credentials.mask(piece); }});
     filter.from_client(first);
-    TRY(pump(client, server, filter));
-    if (!filter.farewell.empty()) {
-        client.end_with(filter.farewell);
-    }
-    return {};
+    return carry_http(client, server, filter);
 }
 
 Result<> Connection::admit(Request &request) {
@@ -231,6 +234,19 @@ Result<os::Fd> connect_to_loopback(Context &context, int family, uint16_t port, 
     return server;
 }
 
+Result<> carry_on_loopback(Stream &client, Stream &server, Credentials credentials) {
+    if (Filter unchanged; credentials.empty()) {
+        return pump(client, server, unchanged);
+    }
+    HttpFilter filter({[&](Request &request) -> Result<> {
+                           credentials.fill_in(request);
+                           return {};
+                       },
+                       [](const Request & /*request*/, const std::string & /*cause*/) {},
+                       [&](std::string &piece) { credentials.mask(piece); }});
+    return carry_http(client, server, filter);
+}
+
 } // namespace
 
 void serve_flow(Context &context, const sandbox::Flow &flow) {
@@ -248,8 +264,9 @@ void serve_loopback(Context &context, os::Fd accepted, bool is_inward) {
         if (auto connected = connect_to_loopback(context, family, own.port, is_inward)) {
             context.reporter.note_use({"localhost", own.port});
             Stream server(std::move(*connected));
-            Filter unchanged;
-            static_cast<void>(pump(client, server, unchanged));
+            static_cast<void>(carry_on_loopback(client, server,
+                                                is_inward ? Credentials({})
+                                                          : context.credentials.without_tls({"localhost", own.port})));
             return;
         }
     }

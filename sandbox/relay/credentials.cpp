@@ -25,6 +25,15 @@ std::string from_base64(std::string_view text) {
     return bytes;
 }
 
+// Git fetches by POST. A header may stand in for the method.
+bool is_download(const Request &request) {
+    const bool overrides =
+        std::ranges::any_of(method_headers, [&](const char *name) { return !request.values_of(name).empty(); });
+    const bool fetches = request.method == "POST" && request.target.ends_with("/git-upload-pack") &&
+                         request.target.find_first_of("?#;") == std::string::npos;
+    return !overrides && (request.method == "GET" || request.method == "HEAD" || fetches);
+}
+
 } // namespace
 
 std::string to_base64(std::string_view bytes) {
@@ -37,7 +46,7 @@ std::string to_base64(std::string_view bytes) {
 Result<Credentials> Credentials::from_environment(const std::vector<policy::Credential> &credentials) {
     std::vector<Secret> secrets;
     for (const policy::Credential &credential : credentials) {
-        const char *given = getenv(credential.variable.c_str());
+        const char *given = credential.value.empty() ? getenv(credential.variable.c_str()) : credential.value.c_str();
         const std::string_view value = trimmed(given != nullptr ? given : "");
         if (std::ranges::any_of(value, [](unsigned char byte) { return iscntrl(byte) != 0; })) {
             return fail("{}: {} has several lines or a control character, and so cannot go into a header",
@@ -56,6 +65,14 @@ Credentials Credentials::only_for(std::string_view host) const {
     return Credentials(std::move(own));
 }
 
+Credentials Credentials::without_tls(const policy::Destination &destination) const {
+    Credentials own = only_for(destination.host);
+    std::erase_if(own.secrets_, [&](const Secret &secret) {
+        return std::ranges::count(secret.credential.plain_ports, destination.port) == 0;
+    });
+    return own;
+}
+
 void Credentials::fill_in(Request &request) {
     if (request.method == "TRACE") { // whose answer is the request
         return;
@@ -69,6 +86,9 @@ void Credentials::fill_in(Request &request) {
         const std::string lower_name = in_lower_case(name);
         for (const auto &[credential, real] : secrets_) {
             if (lower_name != credential.header && std::ranges::count(authenticating_headers, lower_name) == 0) {
+                continue;
+            }
+            if (!credential.value.empty() && !is_download(request)) {
                 continue;
             }
             const bool is_basic = in_lower_case(value).starts_with(basic_scheme);

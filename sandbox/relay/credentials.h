@@ -18,6 +18,8 @@ class Credentials {
     static Result<Credentials> from_environment(const std::vector<policy::Credential> &credentials);
 
     [[nodiscard]] Credentials only_for(std::string_view host) const;
+    // Only those for which the user has named a server that has no TLS.
+    [[nodiscard]] Credentials without_tls(const policy::Destination &destination) const;
     [[nodiscard]] bool empty() const { return secrets_.empty(); }
 
     // Replaces placeholders, but only in headers that authenticate: a server may store or repeat any other part.

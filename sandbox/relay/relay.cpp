@@ -119,7 +119,8 @@ Result<> serve_with(const os::Channel &launcher, sandbox::RelaySettings settings
     Bundles bundles = settings.certificates.empty() ? Bundles() : TRY(Bundles::create(settings.certificates));
     const bool is_ready_early = bundles.are_leased(); // making an authority takes twice as long as all else
     TRY(is_ready_early ? launcher.send(sandbox::relay_is_ready) : Result<>());
-    std::unique_ptr<Tls> tls = settings.certificates.empty() ? nullptr : TRY(Tls::create(std::move(bundles)));
+    std::unique_ptr<Tls> tls =
+        settings.certificates.empty() ? nullptr : TRY(Tls::create(std::move(bundles), settings.network.authorities));
     TRY(is_ready_early ? Result<>() : launcher.send(sandbox::relay_is_ready));
     os::close_all_but({launcher.descriptor()});
     std::ignore = chdir("/");

@@ -7,6 +7,9 @@
 
 namespace bulkhead::relay {
 
+// A server may take the method from one of these.
+inline constexpr std::array method_headers = {"x-http-method-override", "x-http-method", "x-method-override"};
+
 struct Request {
     std::string method, target;
     bool is_http_1_0 = false;

@@ -80,14 +80,14 @@ Owned<SSL_CTX> new_context(const SSL_METHOD *method) {
 
 } // namespace
 
-Result<std::unique_ptr<Tls>> Tls::create(Bundles bundles) {
+Result<std::unique_ptr<Tls>> Tls::create(Bundles bundles, const std::vector<std::string> &authority_files) {
     auto tls = std::make_unique<Tls>();
     tls->authority_key_ = new_key();
     tls->authority_ =
         TRY(issue(tls->authority_key_.get(), "authority",
                   {{NID_basic_constraints, "critical,CA:TRUE,pathlen:0"}, {NID_key_usage, "critical,keyCertSign"}},
                   nullptr, tls->authority_key_.get()));
-    tls->trusted_ = trusted_authorities();
+    tls->trusted_ = trusted_authorities(authority_files);
     std::vector<std::string> all = tls->trusted_;
     all.push_back(der_of(tls->authority_.get()));
     TRY(bundles.write(all));

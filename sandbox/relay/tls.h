@@ -15,7 +15,7 @@ namespace bulkhead::relay {
 class Tls {
   public:
     // Writes the authorities that the user trusts, with the new one.
-    static Result<std::unique_ptr<Tls>> create(Bundles bundles);
+    static Result<std::unique_ptr<Tls>> create(Bundles bundles, const std::vector<std::string> &authority_files);
 
     Result<Owned<SSL>> towards_client(const std::string &host);
     Result<Owned<SSL>> towards_server(const std::string &host); // which it verifies

@@ -10,9 +10,11 @@ namespace bulkhead::sandbox {
 
 struct Options {
     std::string policy_file, project, session, user;
+    std::string profile, command;       // the latter is a profile's to find
+    std::vector<std::string> variables; // NAME, or NAME=VALUE
     std::vector<std::string> read_only, read_write, deny, private_directories, sockets, presets, accepted_gaps;
     std::vector<std::string> allowed_hosts, connect_ports, listen_ports;
-    bool no_network = false, open_network = false;
+    bool no_network = false, open_network = false, ssh_agent = false;
     std::vector<std::string> layers; // empty: whichever are there
     std::string config_directory;    // read only if there is no agent
     bool is_config_named = false;    // so it must be there

@@ -74,6 +74,10 @@ Result<> keep_launcher_capabilities() {
                              network_capabilities);
 }
 
+bool has_mount_privilege() {
+    return (permitted_capabilities() & CAP_TO_MASK(CAP_SYS_ADMIN)) != 0;
+}
+
 bool has_ptrace_privilege() {
     return (permitted_capabilities() & CAP_TO_MASK(CAP_SYS_PTRACE)) != 0;
 }

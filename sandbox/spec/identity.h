@@ -21,6 +21,7 @@ Result<Identity> identity_of(const policy::SandboxPolicy &policy);
 // reach them.
 Result<> assume_identity(const Identity &identity);
 Result<> keep_launcher_capabilities();
+bool has_mount_privilege();
 bool has_ptrace_privilege();
 Result<> keep_only_ptrace_privilege();
 Result<> keep_only_network_privileges();

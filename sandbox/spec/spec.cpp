@@ -5,8 +5,13 @@
 #include "config/files.h"
 #include "policy/decision/patterns.h"
 #include "policy/decision/presets.h"
+#include "policy/format/environment.h"
+#include "sandbox/developer/developer.h"
+#include "sandbox/developer/program.h"
+#include "sandbox/developer/ssh.h"
 #include "sandbox/spec/home.h"
 #include "sandbox/spec/network.h"
+#include "sandbox/spec/profile.h"
 
 #include <algorithm>
 #include <filesystem>
@@ -14,14 +19,10 @@
 namespace bulkhead::sandbox {
 namespace {
 
-std::string home_of(const Spec &spec) {
-    return spec.identity.is_switch ? spec.identity.user.home : own_home();
-}
-
 // Without its .git, the next run would take the checkout around this one for ${CHECKOUT}.
 void keep_checkout_apart(const std::string &top, Spec &spec) {
     if (!top.empty() &&
-        !top_of_checkout(std::string(parent_of(top)), home_of(spec), spec.identity.user.credentials.uid).empty()) {
+        !top_of_checkout(std::string(parent_of(top)), spec.home, spec.identity.user.credentials.uid).empty()) {
         const std::string link = child_of(top, ".git");
         std::error_code missing;
         spec.policy.filesystem.entries.push_back(
@@ -30,37 +31,71 @@ void keep_checkout_apart(const std::string &top, Spec &spec) {
     }
 }
 
-Result<> read_policy(const api::ProjectInfo &project, Spec &spec) {
-    const Options &options = spec.options;
-    if (options.policy_file.empty() && options.user.empty()) {
-        return {}; // nothing needs the name service, which may be far away
+Result<policy::SandboxPolicy> policy_of(const std::vector<policy::Document> &documents,
+                                        const policy::Variables &variables) {
+    policy::SandboxPolicy whole;
+    for (const policy::Document &document : documents) {
+        policy::SandboxPolicy part = TRY(policy::parse_sandbox_policy(document, variables));
+        for (Entry &entry : part.filesystem.entries) { // a profile names what only some users have
+            entry.from_preset = entry.kind == Kind::read_only && document.file.empty();
+        }
+        &document == documents.data() ? void(whole = std::move(part)) : whole.add(std::move(part));
     }
-    std::optional<policy::Document> document;
-    if (!options.policy_file.empty()) {
-        document = TRY(config::read_yaml(options.policy_file));
-        spec.policy = TRY(policy::parse_sandbox_policy(*document, policy::unexpanded_variables()));
-    }
-    const bool is_self = options.user == "self" || (options.user.empty() && options.is_preview && geteuid() != 0);
-    spec.identity = TRY(options.user.empty() && !is_self ? identity_of(spec.policy)
-                                                         : choose_identity(is_self ? "" : options.user, ""));
-    if (document) { // again, now that it is known whose ${HOME} is meant
-        // A confined caller's look at the directories above could be a denial.
-        const bool wants_top = std::ranges::any_of(spec.policy.filesystem.entries, [](const Entry &entry) {
-            return entry.path.find("${CHECKOUT}") != std::string::npos;
-        });
-        const std::string top =
-            wants_top ? top_of_checkout(spec.directory, home_of(spec), spec.identity.user.credentials.uid) : "";
-        const policy::Variables variables = {
-            {"USER", spec.identity.user.name},
-            {"HOME", spec.identity.user.home},
+    return whole;
+}
+
+policy::Variables variables_for(const api::ProjectInfo &project, const std::string &top, const Spec &spec) {
+    // A profile is for the home that its programs find, and must hold for a user who has none.
+    const std::string profiles_home = spec.home.empty() ? "/nonexistent" : spec.home;
+    return {{"USER", spec.identity.user.name},
+            {"HOME", spec.options.profile.empty() ? spec.identity.user.home : profiles_home},
             {"WORKDIR", spec.directory},
             {"CHECKOUT", top.empty() ? spec.directory : top},
             {"PROJECT", project.name},
-            {"SESSION", options.session},
+            {"SESSION", spec.options.session},
             {"JOB_ID",
              !project.job.empty() ? project.job : os::job_of_cgroup(os::cgroup_of_process(getpid()).value_or(""))}};
-        spec.policy = TRY(policy::parse_sandbox_policy(*document, variables));
-        keep_checkout_apart(top, spec);
+}
+
+Result<> read_policy(const api::ProjectInfo &project, Spec &spec) {
+    const Options &options = spec.options;
+    std::vector<policy::Document> documents;
+    if (!options.profile.empty()) {
+        documents = TRY(profile_documents(options.profile, spec.home));
+    }
+    if (!options.policy_file.empty()) {
+        documents.push_back(TRY(config::read_yaml(options.policy_file)));
+    }
+    if (documents.empty() && options.user.empty()) {
+        return {}; // nothing needs the name service, which may be far away
+    }
+    spec.policy = TRY(policy_of(documents, policy::unexpanded_variables()));
+    const bool is_self = options.user == "self" || (options.user.empty() && options.is_preview && geteuid() != 0);
+    spec.identity = TRY(options.user.empty() && !is_self ? identity_of(spec.policy)
+                                                         : choose_identity(is_self ? "" : options.user, ""));
+    spec.home = spec.identity.is_switch ? spec.identity.user.home : spec.home;
+    // A confined caller's look at the directories above could be a denial.
+    const bool wants_top = std::ranges::any_of(spec.policy.filesystem.entries, [](const Entry &entry) {
+        return entry.path.find("${CHECKOUT}") != std::string::npos;
+    });
+    const std::string top = wants_top ? spec.top() : "";
+    spec.policy =
+        TRY(policy_of(documents, variables_for(project, top, spec))); // now that it is known whose ${HOME} is meant
+    keep_checkout_apart(top, spec);
+    return {};
+}
+
+Result<> add_variable_flags(const Options &options, policy::Environment &environment) {
+    for (const std::string &text : options.variables) {
+        const std::string name = text.substr(0, text.find('='));
+        if (!policy::is_variable_name(name, name == text)) {
+            return fail("--env takes NAME or NAME=VALUE, for one variable");
+        }
+        if (name == text) {
+            environment.keep.push_back({name, "--env " + name});
+        } else {
+            environment.set[name] = {text.substr(name.size() + 1), "--env " + name};
+        }
     }
     return {};
 }
@@ -99,7 +134,8 @@ Result<> add_flags(Spec &spec) {
                            policy::gap_kind_named);
     std::ranges::copy_if(options.presets, std::back_inserter(filesystem.presets),
                          [&](const std::string &name) { return !filesystem.includes(name); });
-    TRY(add_network_flags(options, spec.policy.network));
+    TRY(add_variable_flags(options, spec.policy.environment));
+    TRY(add_network_flags(options, spec.policy.network, spec.policy.environment));
     return policy::check_entries(filesystem.entries);
 }
 
@@ -190,38 +226,22 @@ void protect_own_files(const api::ProjectInfo &project, bool has_agent, Spec &sp
     }
 }
 
-Result<> add_developer_rules(Spec &spec) {
-    Entries &entries = spec.policy.filesystem.entries;
-    const std::string home = home_of(spec);
-    for (const Entry &entry : entries) {
-        if (entry.kind == Kind::read_write && entry.path == spec.directory && !home.empty() &&
-            is_within(site::resolve(home).path, entry.path) && !spec.to_make.contains(entry.path)) {
-            return fail("{}: {} holds your home directory, with its keys and start-up files; start in a checkout, or "
-                        "name it with --rw",
-                        entry.origin, quote(entry.path));
-        }
-    }
-    const GitConfig global = global_git_config(home);
-    std::ranges::move(tools_in_home(home, global), std::back_inserter(entries));
-    const uid_t user = spec.identity.is_switch ? spec.identity.user.credentials.uid : geteuid();
-    spec.git = git_rules_for(spec.directory, {top_of_checkout(spec.directory, home, user), home, global}, entries);
-    std::ranges::copy(spec.git->entries, std::back_inserter(entries));
-    std::ranges::copy(spec.git->notes, std::back_inserter(spec.notes));
-    return {};
-}
-
 bool grants_paths(const Options &options) {
-    return !options.policy_file.empty() || !options.read_write.empty() ||
+    return !options.policy_file.empty() || !options.profile.empty() || !options.read_write.empty() ||
            std::ranges::any_of(options.read_only,
                                [](const std::string &text) { return ("/" + text).find("/**/") == std::string::npos; });
 }
 
 } // namespace
 
+std::string Spec::top() const {
+    return top_of_checkout(directory, home, identity.is_switch ? identity.user.credentials.uid : geteuid());
+}
+
 bool narrows_project(const Options &options) {
     return grants_paths(options) || !options.read_only.empty() || !options.deny.empty() ||
            !options.private_directories.empty() || !options.sockets.empty() || !options.presets.empty() ||
-           !options.allowed_hosts.empty() || options.no_network;
+           !options.allowed_hosts.empty() || options.no_network || options.ssh_agent;
 }
 
 Result<Spec> read_spec(const Options &options, const Context &context) {
@@ -229,7 +249,8 @@ Result<Spec> read_spec(const Options &options, const Context &context) {
     std::error_code deleted;
     Spec spec{.options = options,
               .has_rules = options.project.empty() || narrows_project(options),
-              .directory = std::filesystem::current_path(deleted)};
+              .directory = std::filesystem::current_path(deleted),
+              .home = own_home()};
     TRY(read_policy(project, spec));
     TRY(add_flags(spec));
     policy::Filesystem &filesystem = spec.policy.filesystem;
@@ -238,9 +259,25 @@ Result<Spec> read_spec(const Options &options, const Context &context) {
     } else if (spec.has_rules && !grants_paths(options)) {
         add_project_rules(project, spec);
     }
+    if (const policy::SandboxPolicy &own = spec.policy;
+        options.is_job_step && (own.environment.is_filtered || own.has_pid_namespace || own.has_own_home)) {
+        return fail("Slurm starts a step itself, so its policy cannot have environment, home or pid_namespace; put "
+                    "`bulkhead run --policy FILE --` before the step's command");
+    }
     if (filesystem.includes("developer")) {
         TRY(add_developer_rules(spec));
     }
+    if (spec.git || spec.policy.has_own_home) {
+        add_state(spec);
+    }
+    if (options.ssh_agent) {
+        TRY(add_ssh_agent(spec));
+    }
+    if (!options.profile.empty() && !options.command.empty()) {
+        std::ranges::move(installation_of(options.command, resolved_rules(filesystem.with_presets()), spec.home),
+                          std::back_inserter(filesystem.entries));
+    }
+    TRY(policy::check_network(spec.policy.network));
     protect_own_files(project, context.has_agent, spec);
     if (options.is_job_step || filesystem.includes("slurm")) {
         std::ranges::copy(project.job_entries, std::back_inserter(filesystem.entries));

@@ -2,6 +2,8 @@
 #pragma once
 
 #include "sandbox/checkout/checkout.h"
+#include "sandbox/developer/settings.h"
+#include "sandbox/developer/state.h"
 #include "sandbox/spec/context.h"
 #include "sandbox/spec/identity.h"
 
@@ -15,9 +17,14 @@ struct Spec {
     PathMap<bool> to_make;             // the paths of --rw, should they be missing. True for a directory
     Identity identity;
     std::string directory;       // the working one; empty if it is gone
+    std::string home;            // as programs find it; empty if there is none
     std::optional<GitRules> git; // under `developer`
+    UserSettings settings;       // likewise
+    std::optional<CheckoutState> state;
     std::vector<std::string> notes;
     std::string certificates; // the relay's directory of them, or empty
+
+    [[nodiscard]] std::string top() const; // of the checkout around the working directory, or empty
 };
 
 Result<Spec> read_spec(const Options &options, const Context &context);

@@ -121,6 +121,24 @@ Last last_for(int flags) {
     return (flags & O_DIRECTORY) != 0 ? Last::follow_directory : Last::follow;
 }
 
+// The name is tested first, since the guard is behind the lock that every change takes.
+Result<std::optional<os::Fd>> censor_git_settings(Call &call, const Lookup &lookup,
+                                                  const std::vector<std::string> &paths) {
+    const std::optional<GitRules> &rules = call.state.plan.spec.git;
+    if (!rules || paths.empty()) {
+        return std::nullopt;
+    }
+    const std::string &path = paths.back();
+    const std::string_view name = bulkhead::name_of(path);
+    const bool may_be_settings = name == "config" || name == "config.lock" || name.starts_with("config.worktree");
+    if ((!may_be_settings && !rules->censored.contains(path)) ||
+        call.state.plan.subject.mounts.private_at(path) != nullptr) {
+        return std::nullopt;
+    }
+    call.begin_change();
+    return call.state.git->censor(lookup, path);
+}
+
 Result<> refuse_if_no_execute(const Call &call, const std::string &path) {
     const policy::Question question{Action::execute, path};
     const policy::Verdict verdict = call.ask(question);
@@ -159,6 +177,9 @@ Result<Response> open_file(Call &call) {
                 TRY(call.check("open", {.action = action, .path = each, .type = lookup.type()}));
             }
         }
+    }
+    if (auto censored = TRY(censor_git_settings(call, lookup, paths))) {
+        return respond_with_fd(std::move(*censored), flags);
     }
     call.end_change();
     return may_proceed(call, paths, flags) ? proceed() : reopen(call, std::move(lookup), paths, flags, mode);

@@ -1,5 +1,6 @@
 #include "sandbox/supervisor/git_writes.h"
 
+#include "sandbox/developer/secrets.h"
 #include "sandbox/supervisor/lookup.h"
 
 #include <sys/mman.h>
@@ -58,6 +59,22 @@ Result<std::optional<os::Fd>> GitWrites::create(Call &call, const Lookup &lookup
     return std::optional(std::move(memfd));
 }
 
+Result<std::optional<os::Fd>> GitWrites::censor(const Lookup &lookup, const std::string &path) const {
+    if (!S_ISREG(lookup.status.st_mode) || !guard.may_hold_secrets(path)) {
+        return std::nullopt;
+    }
+    const std::string text =
+        TRY(os::read_all(TRY(os::open_file(path_to(lookup.file), O_RDONLY)).get(), max_settings_size));
+    const std::string harmless = without_secrets(text);
+    if (harmless == text && !path.ends_with(lock_suffix)) { // git outside may be about to fill a lock file
+        return std::nullopt;
+    }
+    const os::Fd memfd = TRY(owned(memfd_create("git", MFD_CLOEXEC)));
+    TRY(os::write_all(memfd.get(), harmless));
+    TRY(checked(fchmod(memfd.get(), lookup.status.st_mode & 0666))); // git gives the new file this mode
+    return std::optional(TRY(os::open_file(path_to(memfd), O_RDONLY)));
+}
+
 bool GitWrites::is_own_lock(const Lookup &lookup, const std::string &path) const {
     const auto found = locks_.find(path);
     struct stat status{};
@@ -68,7 +85,8 @@ bool GitWrites::is_own_lock(const Lookup &lookup, const std::string &path) const
 Result<> GitWrites::commit(Call &call, const std::string &lock, const std::string &file) {
     const Lock &own = locks_.at(lock);
     const std::string text =
-        TRY(os::read_all(TRY(os::open_file(path_to(own.memfd), O_RDONLY)).get(), max_settings_size));
+        with_secrets_of(read_file_head(file),
+                        TRY(os::read_all(TRY(os::open_file(path_to(own.memfd), O_RDONLY)).get(), max_settings_size)));
     auto allowed = guard.check_settings(file, text);
     if (text.size() > max_settings_size || lock != file + std::string(lock_suffix)) {
         allowed = fail("git replaces its settings only by their lock file, of at most 1 MiB");

@@ -19,6 +19,9 @@ class GitWrites {
     // Creates the missing file, and returns its memfd. None for an ordinary file, or one that the guard will refuse.
     Result<std::optional<os::Fd>> create(Call &call, const Lookup &lookup, const std::string &path, mode_t mode);
 
+    // A memfd with the text of the settings but for their secrets. None for another file, or one that has no secret.
+    [[nodiscard]] Result<std::optional<os::Fd>> censor(const Lookup &lookup, const std::string &path) const;
+
     [[nodiscard]] bool is_own_lock(const Lookup &lookup, const std::string &path) const;
     // Writes the settings into the lock file, if they may replace the file's.
     Result<> commit(Call &call, const std::string &lock, const std::string &file);

@@ -18,6 +18,7 @@ WITHOUT_NAMESPACES = ["unshare", "-Ur", "sh", "-ec", """echo 0 > /proc/sys/user/
 def test_the_example_starts_quietly_under_hard_requirement_and_leaves_nothing(checkout):
     checkout.policy.write_text(checkout.policy.read_text() + "landlock: {compatibility: hard_requirement}\n")
     before = checkout.sh(TREE)
+    assert checkout.run("true").stderr.startswith("bulkhead: git's history")  # which has the .env files
     result = checkout.run("true")
     assert (result.returncode, result.stdout, result.stderr) == (0, "", "")
     assert checkout.sh(TREE) == before
@@ -240,7 +241,7 @@ def test_81_a_missing_directory_is_made_but_only_if_the_command_starts(checkout)
     assert checkout.why(*flags, "write", "../.my-agent/state").returncode == 0
     assert not (checkout.home / ".my-agent").exists()
     result = checkout.run("touch", "../.my-agent/state", flags=flags)
-    assert (result.returncode, result.stderr) == (0, "") and (checkout.home / ".my-agent/state").exists()
+    assert result.returncode == 0 and "my-agent" not in result.stderr and (checkout.home / ".my-agent/state").exists()
 
 
 @pytest.mark.parametrize("flags", [[], ["--layers", "landlock", "--accept-gap", "mounts,supervisor"],
@@ -264,7 +265,8 @@ def test_82_why_says_what_run_does(checkout, flags, source):
 def test_111_thirty_runs_start_at_once_in_a_new_checkout(checkout):
     command = [checkout.program, "run", "--policy", checkout.policy, "--", "sh", "-c", "echo ../x > .git/commondir"]
     runs = [subprocess.Popen(command, cwd=checkout.work, stderr=subprocess.PIPE, **checkout.options) for _ in range(30)]
-    assert {run.communicate()[1] for run in runs} == {"sh: 1: cannot create .git/commondir: Permission denied\n"}
+    lines = [line for run in runs for line in run.communicate()[1].splitlines() if "git's history" not in line]
+    assert lines == ["sh: 1: cannot create .git/commondir: Permission denied"] * 30
     assert not (checkout.work / ".git/commondir").exists()
 
 
@@ -283,8 +285,9 @@ def test_113_check_refuses_a_pattern_that_is_too_intricate_for_the_agent(checkou
 
 def test_check_prints_the_plan_that_run_would_make(checkout):
     plan = json.loads(checkout.execute(checkout.program, "check", "--json", checkout.policy).stdout)
+    cache = checkout.works("dirname $XDG_CACHE_HOME").strip()
     assert (plan["layers"], plan["supervised"], plan["refusal"]) == (
-        ["landlock", "mounts", "supervisor"], [str(checkout.work)], None)
+        ["landlock", "mounts", "supervisor"], [cache, str(checkout.work)], None)
     assert json.loads(checkout.why("--json", "read", "file").stdout)["layers"] == plan["layers"]
 
 

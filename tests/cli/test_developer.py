@@ -55,9 +55,10 @@ def test_a_link_that_the_workload_could_have_forged_grants_nothing(checkout):
     assert result.stdout == "" and f"add --rw {checkout.work}/.git" in result.stderr
 
 
-def test_tools_in_the_home_run_and_caches_are_the_sandboxs_own(checkout):
+def test_tools_in_the_home_run_and_caches_are_the_checkouts_own(checkout):
     assert checkout.works("tool; touch {$XDG_CACHE_HOME,$CARGO_HOME,/dev/shm}/x; echo n > /proc/self/comm") == "tool\n"
-    assert checkout.works("ls $XDG_CACHE_HOME /dev/shm | grep -c x || true") == "0\n"
+    look = "for each in $XDG_CACHE_HOME $CARGO_HOME /dev/shm; do ls $each; done"
+    assert (checkout.works(look), checkout.works(look, cwd=checkout.home / "linked")) == ("x\nx\n", "")
 
 
 def test_the_home_is_no_checkout(checkout):

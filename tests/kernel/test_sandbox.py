@@ -59,7 +59,8 @@ def test_no_repository_can_be_planted_in_the_checkout(agent):
     checkout = checkout_of(has_agent=True)
     checkout.sh("mkdir evil node_modules")
     codes = ["open('a/.git', 'x')", "os.mkdir('node_modules/.git')", "os.mkdir('.git/modules')",
-             "os.mkdir('a/b/.git')", "os.rename('evil', 'scripts/.git')", "open('HEAD', 'x')"]
+             "os.mkdir('a/b/.git')", "os.rename('evil', 'scripts/.git')", "open('HEAD', 'x')",
+             "open('a/HEAD', 'x')"]
     assert set(checkout.calls(codes).values()) == {"EACCES"}
     assert set(checkout.calls(codes, confined=False).values()) == {"ok"}
 

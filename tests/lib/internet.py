@@ -78,7 +78,10 @@ class Names(socketserver.BaseRequestHandler):
 
 
 class Web(http.server.BaseHTTPRequestHandler):
-    """Answers with the request as JSON, but for the paths in `Internet.routes` and the files beneath /files."""
+    """Answers with the request as JSON, but for the paths and hosts in `Internet.routes`, and the files beneath /files.
+
+    With `Internet.tokens`, a file needs one of those as the request's Authorization.
+    """
 
     protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
 
@@ -123,8 +126,12 @@ class Web(http.server.BaseHTTPRequestHandler):
         request = {"address": self.address, "method": self.command, "path": self.path, "headers": dict(self.headers),
                    "body": self.body().decode("latin-1")}
         self.internet.requests.append(request)
-        if path in self.internet.routes:
-            self.internet.routes[path](self)
+        if route := self.internet.routes.get(path) or self.internet.routes.get(self.headers["Host"]):
+            self.request_body = request["body"].encode("latin-1")
+            route(self)
+        elif self.internet.tokens and path.startswith("/files/") and (
+                self.headers["Authorization"] not in self.internet.tokens):
+            self.send(b"", 401, **{"WWW-Authenticate": "Basic"})
         elif path.startswith("/files/"):
             file = self.internet.top / path[1:]
             file = file / "index.html" if file.is_dir() else file
@@ -155,7 +162,7 @@ class Internet:
 
     def __init__(self, top):
         self.top = top
-        self.zone, self.routes = {}, {}
+        self.zone, self.routes, self.tokens = {}, {}, []
         self.lookups, self.connections, self.requests, self.datagrams = [], [], [], []
         (top / "files").mkdir()
         cover("/etc/resolv.conf", top / "resolv.conf", f"nameserver {NAME_SERVER}\n")
@@ -184,7 +191,8 @@ class Internet:
         self.tls.load_cert_chain(self.top / "server.pem", self.top / "server.key")
 
     def reset(self):
-        for each in self.zone, self.routes, self.lookups, self.connections, self.requests, self.datagrams:
+        for each in (self.zone, self.routes, self.tokens, self.lookups, self.connections, self.requests,
+                     self.datagrams):
             each.clear()
 
     def seen(self):

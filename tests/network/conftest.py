@@ -164,3 +164,41 @@ def user(internet):
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as directory:
         os.chown(directory, IDENTITY.get("user", -1), IDENTITY.get("group", -1))
         yield User(internet, Path(directory))
+
+
+class Developer(User):
+    """Has a checkout, and made-up secrets in the places where people keep them. Each has the word SECRET."""
+
+    def __init__(self, internet, home):
+        super().__init__(internet, home)
+        self.environment |= {"PATH": f"{home}/.local/bin:/usr/bin:/bin", "DEPLOY_TOKEN": "SECRET-in-environment"}
+        self.sh(r"""
+            mkdir -p ../.ssh ../.local/bin; echo SECRET-in-home | tee ../.ssh/id ../notes > /dev/null
+            printf '[user]\nname=Name\nemail=name@example.test\n' > ../.gitconfig
+            git init -q; printf '.env\n.venv\nnode_modules\n' > .gitignore; echo 1 > file; git add .; git commit -qm first
+            echo SECRET-in-dotenv > .env""")
+
+    def sh(self, script, **options):
+        """Unconfined."""
+        return self.output(None, "sh", "-ec", script, **options)
+
+    def put(self, name, text):
+        """A file in the home."""
+        self.output(None, "install", "-Dm644", "/dev/null", self.home / name)
+        (self.home / name).write_bytes(text.encode())
+
+    def code(self, script, *flags, **options):
+        return self.bulkhead("code", *flags, "sh", "-ec", script, **options)
+
+    def works(self, script, *flags, **options):
+        result = self.code(script, *flags, **options)
+        assert result.returncode == 0, result.stdout + result.stderr
+        return result.stdout
+
+
+@pytest.fixture
+def developer(internet):
+    # Not in /tmp, which a profile hides whole.
+    with tempfile.TemporaryDirectory(dir="/home" if IDENTITY else Path.home(), ignore_cleanup_errors=True) as directory:
+        os.chown(directory, IDENTITY.get("user", -1), IDENTITY.get("group", -1))
+        yield Developer(internet, Path(directory))

@@ -1,21 +1,19 @@
 """Real clients, with no settings of their own, reach an allowed name and no other. Slow."""
 
-import hashlib
-import io
+import base64
 import json
 import os
 import pwd
 import shutil
 import socket
 import subprocess
-import tarfile
-import zipfile
 from pathlib import Path
 
 import pytest
 
 import internet as fake
 from conftest import IDENTITY, rest, rules
+from packages import publish
 from postgres import Postgres, program
 from test_boundary import eventually
 
@@ -45,41 +43,10 @@ WEB_CLIENTS = {
 }
 
 
-def tarball(files):
-    buffer = io.BytesIO()
-    with tarfile.open(fileobj=buffer, mode="w:gz") as archive:
-        for name, text in files.items():
-            member = tarfile.TarInfo(name)
-            member.size = len(text)
-            archive.addfile(member, io.BytesIO(text.encode()))
-    return buffer.getvalue()
-
-
 @pytest.fixture(scope="module")
 def mirror(shared):
     """A file, a repository and a package of each kind. The machine trusts the servers' authority."""
-    def put(path, content):
-        (shared.top / "files" / path).parent.mkdir(parents=True, exist_ok=True)
-        (shared.top / "files" / path).write_bytes(content if isinstance(content, bytes) else content.encode())
-
-    base = FILES.format(host="api.example.test")
-    put("text", "arrived\n")
-    put("simple/small/index.html", '<a href="small-1-py3-none-any.whl">small-1-py3-none-any.whl</a>')
-    with zipfile.ZipFile(shared.top / "files/simple/small/small-1-py3-none-any.whl", "w") as wheel:
-        for name, text in {"small.py": "# arrived", "small-1.dist-info/RECORD": "",
-                           "small-1.dist-info/METADATA": "Metadata-Version: 2.1\nName: small\nVersion: 1\n",
-                           "small-1.dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n"}.items():
-            wheel.writestr(name, text)
-    package = {"name": "small", "version": "1.0.0"}
-    put("npm/small.tgz", tarball({"package/package.json": json.dumps(package), "package/index.js": "// arrived"}))
-    put("npm/small", json.dumps({"name": "small", "dist-tags": {"latest": "1.0.0"},
-                                 "versions": {"1.0.0": {**package, "dist": {"tarball": f"{base}/npm/small.tgz"}}}}))
-    crate = tarball({"small-1.0.0/Cargo.toml": '[package]\nname="small"\nversion="1.0.0"',
-                     "small-1.0.0/src/lib.rs": "// arrived"})
-    put("cargo/small/1.0.0/download", crate)
-    put("cargo/config.json", json.dumps({"dl": f"{base}/cargo"}))
-    put("cargo/sm/al/small", json.dumps({"name": "small", "vers": "1.0.0", "deps": [], "features": {}, "yanked": False,
-                                         "cksum": hashlib.sha256(crate).hexdigest()}))
+    publish(shared.top / "files", FILES.format(host="api.example.test"))
     (shared.top / "Fetch.java").write_text(JAVA)
     subprocess.run(["sh", "-ec", f"""cd {shared.top}; git init -q source; cp files/text source; git -C source add text
         git -C source -c user.name=a -c user.email=a@example.test commit -qm first
@@ -144,3 +111,31 @@ def test_psql(user):
             assert "Connection refused" in select(["--allow-host=db.example.test:5432"], host).stderr
     finally:
         database.remove()
+
+
+@pytest.mark.parametrize("client", ["npm", "npm-basic", "pip", "cargo", "git"])
+def test_case_84_a_client_uses_the_users_mirror_and_never_has_its_token(developer, internet, mirror, client):
+    base, pair = "api.example.test/files", base64.b64encode(b"me:SECRET-token").decode()
+    internet.tokens.extend(["Bearer SECRET-token", "SECRET-token", f"Basic {pair}"])
+    npm = "npm install --silent --no-audit small && cat node_modules/small/index.js"
+    files, script = {
+        "npm": ({".npmrc": f"registry=https://{base}/npm/\n//{base}/npm/:_authToken=SECRET-token\n"}, npm),
+        "npm-basic": ({".npmrc": f"registry=https://{base}/npm/\n//{base}/npm/:username=me\n"
+                                 f"//{base}/npm/:_password=\"{base64.b64encode(b'SECRET-token').decode()}\"\n"}, npm),
+        "pip": ({".config/pip/pip.conf": f"[global]\nindex-url = https://me:SECRET-token@{base}/simple\n"},
+                "python3 -m pip install -q --target site small && cat site/small.py"),
+        "cargo": ({".cargo/config.toml": f'[source.crates-io]\nreplace-with = "own"\n[source.own]\n'
+                                         f'registry = "sparse+https://me:SECRET-token@{base}/cargo/"\n'},
+                  "cargo init -q --vcs none --name a; echo 'small = \"1\"' >> Cargo.toml;"
+                  "RUSTC_BOOTSTRAP=1 cargo -Zsparse-registry fetch -q; cat $CARGO_HOME/registry/src/*/small-*/src/lib.rs"),
+        "git": ({".gitconfig": f'[url "https://me:SECRET-token@{base}/"]\ninsteadOf = https://github.com/\n'},
+                "git clone -q https://github.com/repository.git /tmp/clone; cat /tmp/clone/text"),
+    }[client]
+    for name, text in files.items():
+        developer.put(name, text)
+    if client == "cargo":  # Debian 12's sends no token with a download
+        internet.routes["/files/cargo/small/1.0.0/download"] = lambda web: web.send(
+            (mirror / "files/cargo/small/1.0.0/download").read_bytes())
+    output = developer.works(f"{script}; grep -rl 'SECRE[T]-token' /var/tmp ~/ $XDG_CACHE_HOME/.. || true",
+                             env={"PATH": f"/usr/bin:{Path(NODE).parent}"})
+    assert output.strip().endswith("arrived") and developer.refusals() == []
