@@ -1,8 +1,10 @@
 set(shared ${CMAKE_INSTALL_DATADIR}/bulkhead)
 install(TARGETS bulkhead bulkheadd bulkhead-relay)
 install(DIRECTORY DESTINATION ${CMAKE_INSTALL_FULL_SYSCONFDIR}/bulkhead/projects)
-install(FILES completion.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions RENAME bulkhead)
-install(DIRECTORY ../docs ../policy/examples DESTINATION ${CMAKE_INSTALL_DOCDIR})
+install(FILES completion/bulkhead.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions RENAME bulkhead)
+install(FILES completion/bulkhead.zsh DESTINATION ${CMAKE_INSTALL_DATADIR}/zsh/vendor-completions RENAME _bulkhead)
+install(FILES completion/bulkhead.fish DESTINATION ${CMAKE_INSTALL_DATADIR}/fish/vendor_completions.d)
+install(DIRECTORY ../docs ../policy/examples ../policy/profiles DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(FILES ../README.md ../CHANGELOG.md ../SECURITY.md DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(FILES prometheus/alerts.yml prometheus/dashboard.json slurm/template.yaml DESTINATION ${shared})
 configure_file(package/apparmor.in apparmor @ONLY)
@@ -56,6 +58,7 @@ set(CPACK_RPM_PACKAGE_DESCRIPTION ${CPACK_PACKAGE_DESCRIPTION})
 set(CPACK_RPM_POST_INSTALL_SCRIPT_FILE ${scripts}/rpm/post.sh)
 set(CPACK_RPM_PRE_UNINSTALL_SCRIPT_FILE ${scripts}/rpm/preun.sh)
 set(CPACK_RPM_EXCLUDE_FROM_AUTO_FILELIST_ADDITION /usr/lib/systemd /usr/lib/systemd/system /usr/lib/sysusers.d
-    /usr/share/bash-completion /usr/share/bash-completion/completions /usr/share/man /usr/share/man/man1 /usr/share/man/man5
+    /usr/share/bash-completion /usr/share/bash-completion/completions /usr/share/zsh /usr/share/fish /usr/share/fish/vendor_completions.d
+    /usr/share/man /usr/share/man/man1 /usr/share/man/man5
     /usr/share/man/man7 /usr/share/man/man8 /usr/${CMAKE_INSTALL_LIBDIR})
 include(CPack)
