@@ -7,6 +7,8 @@
 #include <algorithm>
 #include <array>
 
+#include <fnmatch.h>
+
 namespace bulkhead::policy {
 namespace {
 
@@ -53,6 +55,16 @@ Result<bh_glob> compile_glob(std::string_view glob) {
         }
     }
     return pattern;
+}
+
+// Most names differ from a glob in its first byte, or in its last.
+bool glob_matches(const std::string &glob, std::string_view name) {
+    const auto may_match = [](char wanted, char given) {
+        return wanted == given || wanted == '*' || wanted == '?' || wanted == '[' || wanted == ']';
+    };
+    return (glob.empty() || name.empty() ||
+            (may_match(glob.front(), name.front()) && may_match(glob.back(), name.back()))) &&
+           fnmatch(glob.c_str(), std::string(name).c_str(), FNM_NOESCAPE) == 0;
 }
 
 } // namespace bulkhead::policy

@@ -10,4 +10,6 @@ namespace bulkhead::policy {
 
 Result<bh_glob> compile_glob(std::string_view glob);
 
+bool glob_matches(const std::string &glob, std::string_view name);
+
 } // namespace bulkhead::policy

@@ -4,14 +4,8 @@
 #include "policy/decision/glob.h"
 #include "policy/decision/snapshots.h"
 
-#include <fnmatch.h>
-
 namespace bulkhead::policy {
 namespace {
-
-bool matches(const std::string &glob, std::string_view name) {
-    return fnmatch(glob.c_str(), std::string(name).c_str(), FNM_NOESCAPE) == 0;
-}
 
 Result<Pattern> parse_pattern(std::string directory, std::string_view name) {
     const std::vector<std::string> globs = split(name, '/');
@@ -44,8 +38,8 @@ std::string Pattern::path() const {
 bool Pattern::holds_for(std::string_view file, size_t distance, size_t excepted) const {
     for (size_t passed = 0; passed < distance && file.size() > directory.size(); passed++, file = parent_of(file)) {
         const std::string_view above = parent_of(file);
-        if (passed >= excepted && matches(last, name_of(file)) &&
-            (first.empty() || (above.size() > directory.size() && matches(first, name_of(above))))) {
+        if (passed >= excepted && glob_matches(last, name_of(file)) &&
+            (first.empty() || (above.size() > directory.size() && glob_matches(first, name_of(above))))) {
             return true;
         }
     }
@@ -60,9 +54,9 @@ size_t Pattern::excepted_names(std::string_view file) const {
         const std::string_view name = name_of(file);
         if (usual_snapshot_names().contains(name)) {
             excepted = 0;
-        } else if (first.empty() && matches(last, name)) {
+        } else if (first.empty() && glob_matches(last, name)) {
             excepted = count;
-        } else if (!first.empty() && count > 1 && matches(first, name) && matches(last, beneath)) {
+        } else if (!first.empty() && count > 1 && glob_matches(first, name) && glob_matches(last, beneath)) {
             excepted = count - 1;
         }
         beneath = name;
@@ -71,7 +65,7 @@ size_t Pattern::excepted_names(std::string_view file) const {
 }
 
 bool Pattern::starts_at(std::string_view name) const {
-    return !first.empty() && first != "*" && matches(first, name);
+    return !first.empty() && first != "*" && glob_matches(first, name);
 }
 
 // Each directory from the owner's root down to a share has a rule with BH_SHARED.

@@ -1,9 +1,8 @@
 #include "sandbox/supervisor/verdicts.h"
 
 #include "base/text.h"
+#include "policy/decision/glob.h"
 #include "policy/decision/patterns.h"
-
-#include <fnmatch.h>
 
 #include <algorithm>
 
@@ -47,10 +46,8 @@ void VerdictCache::gather_names() {
 
 // decide() itself treats some names with a leading dot specially: those of snapshots, and of deleted files on NFS.
 bool VerdictCache::is_plain(std::string_view name) const {
-    const std::string text(name);
     return !name.empty() && !name.starts_with('.') && !names_.contains(name) &&
-           std::ranges::none_of(
-               globs_, [&](const std::string &glob) { return fnmatch(glob.c_str(), text.c_str(), FNM_NOESCAPE) == 0; });
+           std::ranges::none_of(globs_, [&](const std::string &glob) { return policy::glob_matches(glob, name); });
 }
 
 policy::Verdict VerdictCache::ask(const policy::Question &question) {
