@@ -113,7 +113,7 @@ Result<const MountRoot *> root_of_mount(const std::string &path, MountRoots &roo
 }
 
 // The agent takes each rule as a descriptor of its mount's root, and the names beneath that root.
-Result<> bind_through_agent(const Plan &plan, api::Client &agent) {
+Result<> bind_through_agent(const Plan &plan, api::Client &agent, const os::Fd &copies) {
     const Spec &spec = plan.spec;
     const policy::RuleSet &private_directories = plan.confinement.mounts.private_directories;
     MountRoots roots;
@@ -127,6 +127,9 @@ Result<> bind_through_agent(const Plan &plan, api::Client &agent) {
         }
         rules.push_back({root.fd.get(), split(std::string_view(place).substr(root.path.size()), '/'), rule.rights,
                          rule.is_protected, rule.origin, private_directories.contains(path), path, rule.from_preset});
+    }
+    if (copies) {
+        rules.push_back({copies.get(), {}, BH_READ, false, developer_origin, false, git_settings_copies, true});
     }
     TRY(agent.call(api::ConfineRequest{spec.options.project, spec.options.session, spec.has_rules, std::move(rules),
                                        plan.confinement.mounts,
@@ -168,7 +171,7 @@ Result<> confine(const Plan &plan, const Helpers &helpers, Record record, std::v
     if (plan.host.layers.mounts) {
         TRY(mount_all(plan, notes));
     }
-    TRY(cover_git_settings(plan, notes));
+    const os::Fd copies = TRY(cover_git_settings(plan, notes));
     set_variables(plan, notes);
     const bool is_supervised = plan.supervision.is_needed();
     TRY(is_supervised ? forbid_new_privileges() : drop_privileges());
@@ -176,7 +179,7 @@ Result<> confine(const Plan &plan, const Helpers &helpers, Record record, std::v
     const std::vector<os::Fd> shared = TRY(rulesets_of(plan, plan.landlock));
     const std::vector<os::Fd> workload_only = TRY(rulesets_of(plan, plan.workload_landlock));
     if (agent != nullptr) {
-        TRY(bind_through_agent(plan, *agent));
+        TRY(bind_through_agent(plan, *agent, copies));
     }
     const uint64_t cgroup = record.begin(agent != nullptr, plan.supervision.has_files());
     if (relay != nullptr) {

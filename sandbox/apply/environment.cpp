@@ -233,20 +233,25 @@ void furnish(const Plan &plan, std::vector<std::string> &notes) {
     }
 }
 
-Result<> cover_git_settings(const Plan &plan, std::vector<std::string> &notes) {
-    for (size_t count = 0; const auto &[file, text] : plan.spec.git && !plan.host.layers.supervisor
-                                                          ? plan.spec.git->censored
-                                                          : PathMap<std::string>()) {
-        if (!has_scratch(plan)) {
-            notes.push_back(
-                fmt::format("{} holds a token, so git cannot read it; use a credential helper", quote(file)));
-            continue;
-        }
-        const std::string copy = fmt::format("{}/.settings/repository-{}", scratch, count++);
+// On a tmpfs of their own, since the agent takes none with a second mount for a private directory.
+Result<os::Fd> cover_git_settings(const Plan &plan, std::vector<std::string> &notes) {
+    if (!plan.spec.git || plan.spec.git->censored.empty() || plan.host.layers.supervisor) {
+        return os::Fd();
+    }
+    const PathMap<std::string> &files = plan.spec.git->censored;
+    if (!has_scratch(plan)) {
+        notes.push_back(fmt::format("{} holds a token, so git cannot read it; use a credential helper",
+                                    quote(files.begin()->first)));
+        return os::Fd();
+    }
+    mkdir(git_settings_copies, 0700);
+    TRY(attach(TRY(new_tmpfs("700", MOUNT_ATTR_NOEXEC)), git_settings_copies));
+    for (size_t count = 0; const auto &[file, text] : files) {
+        const std::string copy = child_of(git_settings_copies, std::to_string(count++));
         TRY(put_file(copy, text));
         TRY(attach(TRY(clone_tree(TRY(os::open_resolved(copy)), MOUNT_ATTR_RDONLY)), file));
     }
-    return {};
+    return os::open_resolved(git_settings_copies);
 }
 
 } // namespace bulkhead::sandbox

@@ -17,7 +17,9 @@ void furnish(const Plan &plan, std::vector<std::string> &notes);
 // The variables that furnish() sets, with their values.
 std::map<std::string, std::string> directory_variables(const Plan &plan);
 
-// Where no supervisor can hide the tokens in a repository's settings, this mounts a copy on each such file.
-Result<> cover_git_settings(const Plan &plan, std::vector<std::string> &notes);
+// Where no supervisor can hide the tokens in a repository's settings, this mounts a copy on each such file. It returns
+// the directory of the copies, if there are any.
+inline constexpr const char *git_settings_copies = "/var/tmp/.repository";
+Result<os::Fd> cover_git_settings(const Plan &plan, std::vector<std::string> &notes);
 
 } // namespace bulkhead::sandbox

@@ -122,17 +122,23 @@ std::string without_secrets(std::string_view text) {
 }
 
 std::string with_secrets_of(std::string_view original, std::string_view edited) {
-    std::map<std::string, std::deque<std::string>> originals;
-    for (size_t index = 0; const SettingLine &line : setting_lines(original)) {
-        originals[hidden_form(line, index++)].push_back(line.text);
+    const std::vector<SettingLine> originals = setting_lines(original);
+    std::map<std::string, std::deque<size_t>> places;
+    for (size_t index = 0; index < originals.size(); index++) {
+        places[hidden_form(originals[index], index)].push_back(index);
     }
     std::vector<std::string> lines = lines_of(edited);
-    // After a backslash, the secret would become part of a value that the workload has begun.
-    for (bool is_continued = false; std::string & line : lines) {
-        if (const auto found = originals.find(line);
-            !is_continued && found != originals.end() && !found->second.empty()) {
-            line = std::move(found->second.front());
-            found->second.pop_front();
+    bool is_continued = false;
+    size_t successor = SIZE_MAX; // of the line before, if that is an original one
+    for (std::string &line : lines) {
+        std::deque<size_t> &own = places[line];
+        // After a backslash of the workload's, the secret would become part of a value that it has begun.
+        if (!own.empty() && (!is_continued || successor == own.front())) {
+            line = originals[own.front()].text;
+            successor = own.front() + 1;
+            own.pop_front();
+        } else {
+            successor = SIZE_MAX;
         }
         is_continued = trimmed(line).ends_with('\\');
     }

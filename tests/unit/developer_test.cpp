@@ -27,18 +27,20 @@ TEST(Secrets, AUrlLosesOnlyItsSecret) {
 }
 
 TEST(Secrets, ARepositorysSettingsLoseTheirsAndGetThemBack) {
-    const std::string original = "[user]\r\n\tsigningKey = k\r\n[http] extraHeader = SECRET \\\n SECRET\n"
-                                 "[credential]\n\thelper = \"!echo password=SECRET\"\n# token = SECRET\n"
-                                 "[remote \"a\"]\n\turl = https://h.test/r\n[remote \"b\"]\n\turl = https://SECRET@h.test/r\n";
+    const std::string original =
+        "[user]\r\n\tsigningKey = k\r\n[http] extraHeader = SECRET \\\n SECRET\n"
+        "[credential]\n\thelper = \"!echo password=SECRET\"\n# token = SECRET\n"
+        "[remote \"a\"]\n\turl = https://h.test/r\n[remote \"b\"]\n\turl = https://SECRET@h.test/r\n";
     const std::string seen = without_secrets(original);
     EXPECT_THAT(seen, testing::AllOf(testing::Not(testing::HasSubstr("SECRET")), testing::HasSubstr("signingKey = k")));
     EXPECT_EQ(with_secrets_of(original, seen + "[pull]\n"), original + "[pull]\n");
-    EXPECT_EQ(with_secrets_of("token = SECRET", "name = \\\r\n# bulkhead hides line 1"), "name = \\\r\n# bulkhead hides line 1");
+    EXPECT_EQ(with_secrets_of("token = SECRET", "name = \\\r\n# bulkhead hides line 1"),
+              "name = \\\r\n# bulkhead hides line 1");
 }
 
 TEST(Secrets, AnyTextIsRestoredWhole) {
-    const std::vector<std::string> pieces = {"\n", "\n", " = ", "token", "https://", "a:b@", "h.test", "/", "[", "]",
-                                             "#", "\"", "@", ": ", "\r", "://", "="};
+    const std::vector<std::string> pieces = {"\n", "\n", " = ", "token", "https://", "a:b@", "h.test", "/", "[",
+                                             "]",  "#",  "\"",  "@",     ": ",       "\r",   "://",    "="};
     std::mt19937 random(33); // NOLINT(cert-msc32-c,cert-msc51-cpp)
     for (int round = 0; round < 500; round++) {
         std::string text;
@@ -62,9 +64,10 @@ TEST(Environment, OnlyHarmlessKeptAndSetVariablesPass) {
                                                                         {"DATABASE_URL", VariableFate::dropped}}) {
         EXPECT_EQ(decide_variable(parsed->environment, name).fate, fate) << name;
     }
-    EXPECT_EQ(decide_variable({}, "DATABASE_URL").fate, VariableFate::kept);
-    for (const char *bad : {"environment: {keep: [A=b]}", "environment: {keep: ['A, B']}", "environment: {set: {A*: b}}",
-                            "environment: {set: {A: }}", "home: {files: {../a: b}}", "home: {files: {~/a: b}}"}) {
+    EXPECT_EQ(policy::decide_variable({}, "DATABASE_URL").fate, VariableFate::kept);
+    for (const char *bad :
+         {"environment: {keep: [A=b]}", "environment: {keep: ['A, B']}", "environment: {set: {A*: b}}",
+          "environment: {set: {A: }}", "home: {files: {../a: b}}", "home: {files: {~/a: b}}"}) {
         EXPECT_FALSE(sandbox_policy_in(bad)) << bad;
     }
 }
@@ -76,7 +79,8 @@ TEST(Profiles, EachShippedOneIsValidAndAddsToGeneric) {
         const auto own = sandbox_policy_in(text);
         ASSERT_TRUE(whole && own) << name;
         whole->add(*own);
-        EXPECT_TRUE(whole->warnings.empty() && whole->has_pid_namespace && policy::check_entries(whole->filesystem.entries));
+        EXPECT_TRUE(whole->warnings.empty() && whole->has_pid_namespace &&
+                    policy::check_entries(whole->filesystem.entries));
         for (const policy::Credential &credential : whole->network.credentials) {
             EXPECT_TRUE(whole->network.lists_host(credential.hosts.front())) << credential.variable;
         }
