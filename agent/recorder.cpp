@@ -149,6 +149,8 @@ Result<> Recorder::trim() {
     const policy::Retention retention = retention_;
     lock.unlock();
     health_.evicted += TRY(store_->trim(retention));
+    health_.store_bytes = TRY(store_->size());
+    health_.store_capacity = retention.max_size;
     return {};
 }
 

@@ -159,6 +159,11 @@ Result<int64_t> StoreWriter::trim(const policy::Retention &retention) {
     return lost;
 }
 
+Result<int64_t> StoreWriter::size() const {
+    return database_.number("SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, "
+                            "pragma_freelist_count, pragma_page_size");
+}
+
 Result<> StoreWriter::check() const {
     Statement findings = TRY(database_.prepare("PRAGMA integrity_check(1)"));
     TRY(findings.step());

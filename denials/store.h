@@ -35,6 +35,7 @@ class StoreWriter {
 
     // Returns how many denials went to make room, before their time.
     Result<int64_t> trim(const policy::Retention &retention);
+    Result<int64_t> size() const; // in bytes, without the pages that are free
 
     // Reads every page. Damage is an error with the code EBADMSG.
     Result<> check() const;

@@ -63,6 +63,9 @@ void add_state(http::Metrics &page, const Sources &sources) {
     page.gauge("bulkhead_config_last_reload_successful", "Whether the config folder is what is in force.")
         .add(health.is_config_current ? 1 : 0);
     page.gauge("bulkhead_store_up", "Whether the denial store took its last write.").add(health.is_store_up ? 1 : 0);
+    page.gauge("bulkhead_store_bytes", "The size of the stored denials.").add(health.store_bytes.load());
+    page.gauge("bulkhead_store_capacity_bytes", "The size past which denials are removed before their age.")
+        .add(health.store_capacity.load());
 
     page.gauge("bulkhead_storage_stalled", "Whether a call of the agent hangs on this mount.");
     for (const std::string &place : health.stalled()) {

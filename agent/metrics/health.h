@@ -23,6 +23,7 @@ struct Health {
     std::atomic<uint64_t> hooks, projects, edges;
     std::atomic<uint64_t> reloads, failed_reloads;
     std::atomic<uint64_t> unlogged, unstored, evicted;
+    std::atomic<uint64_t> store_bytes, store_capacity;
 
     // A long reload is no reason for a restart, so is_alive() has the longer timeout.
     [[nodiscard]] bool is_alive() const { return is_within(heartbeat, timeout) || is_within(progress, timeout); }

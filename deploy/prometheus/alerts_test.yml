@@ -2,8 +2,28 @@ rule_files: [alerts.yml]
 tests:
   - interval: 1m
     input_series:
-      - {series: 'cross_project_access_denied_total{instance="a",route="open",reason="cross_project"}', values: 0 0 0 1 1 1}
-      - {series: 'cross_project_access_denied_total{instance="quiet",route="open",reason="cross_project"}', values: 7x5}
+      - {series: 'bulkhead_enforcing{instance="a",job="bulkhead"}', values: 1x5}
+      - {series: 'bulkhead_denials_total{instance="a",job="bulkhead",project="again",reason="cross_project"}', values: 3 3 3 4 4 4}
+      - {series: 'bulkhead_denials_total{instance="a",job="bulkhead",project="first",reason="cross_project"}', values: _ _ _ 1 1 1}
+      - {series: 'bulkhead_denials_total{instance="a",job="bulkhead",project="quiet",reason="cross_project"}', values: 7x5}
+      - {series: 'bulkhead_denials_total{instance="a",job="bulkhead",project="quiet",reason="undeclared"}', values: 0+9x5}
+      - {series: 'bulkhead_audited_total{instance="a",job="bulkhead",project="open",reason="cross_project"}', values: _ _ _ 1 1 1}
+      - {series: 'bulkhead_audited_total{instance="a",job="bulkhead",project="quiet",reason="undeclared"}', values: 0+9x5}
+      - {series: 'bulkhead_enforcing{instance="newly-scraped",job="bulkhead"}', values: _ _ _ 1 1 1}
+      - {series: 'bulkhead_denials_total{instance="newly-scraped",job="bulkhead",project="quiet",reason="cross_project"}', values: _ _ _ 7 7 7}
+      - {series: 'cross_project_access_denied_total{instance="front",reason="project_mismatch"}', values: 0 0 0 1 1 1}
+      - {series: 'bulkhead_map_entries{instance="a",map="edges"}', values: 45x5}
+      - {series: 'bulkhead_map_capacity{instance="a",map="edges"}', values: 100x5}
+      - {series: 'bulkhead_map_entries{instance="a",map="bindings"}', values: 85x5}
+      - {series: 'bulkhead_map_capacity{instance="a",map="bindings"}', values: 100x5}
+      - {series: 'bulkhead_map_entries{instance="quiet",map="bindings"}', values: 45x5}
+      - {series: 'bulkhead_map_capacity{instance="quiet",map="bindings"}', values: 100x5}
+      - {series: 'bulkhead_store_bytes{instance="a"}', values: 85x5}
+      - {series: 'bulkhead_store_capacity_bytes{instance="a"}', values: 100x5}
+      - {series: 'bulkhead_store_bytes{instance="quiet"}', values: 75x5}
+      - {series: 'bulkhead_store_capacity_bytes{instance="quiet"}', values: 100x5}
+      - {series: 'bulkhead_store_up{instance="a"}', values: 1 0 0 0 0 0}
+      - {series: 'bulkhead_store_up{instance="quiet"}', values: 1 1 1 1 0 1}
       - {series: 'up{instance="b",job="bulkhead"}', values: 1 0 0 0 0 0}
       - {series: 'up{instance="c",job="bulkhead"}', values: 1x5}
       - {series: 'bulkhead_enforcing{instance="c",job="bulkhead"}', values: 1 0 0 0 0 0}
@@ -24,10 +44,53 @@ tests:
       - eval_time: 5m
         alertname: BulkheadCrossProjectDenial
         exp_alerts:
-          - exp_labels: {instance: a, severity: critical}
+          - exp_labels: {instance: a, project: again, severity: info}
             exp_annotations:
-              summary: A workload on a tried another project's files
-              command: bulkhead denials --reason cross_project --since 15m
+              summary: Project again was refused another project's files on a
+              command: bulkhead denials --reason cross_project --since 15m --by project,user,owner_project
+          - exp_labels: {instance: a, project: first, severity: info}
+            exp_annotations:
+              summary: Project first was refused another project's files on a
+              command: bulkhead denials --reason cross_project --since 15m --by project,user,owner_project
+      - eval_time: 5m
+        alertname: BulkheadCrossProjectAccess
+        exp_alerts:
+          - exp_labels: {instance: a, project: open, severity: warning}
+            exp_annotations:
+              summary: Project open is in audit mode, and used another project's files on a
+              command: bulkhead denials --reason cross_project --since 15m --by project,user,owner_project,enforced
+      - eval_time: 5m
+        alertname: BulkheadGatewayDenial
+        exp_alerts:
+          - exp_labels: {instance: front, severity: info}
+            exp_annotations:
+              summary: The gateway on front refused a request for another project's files
+              command: journalctl -u bulkhead-gateway -n 20
+      - eval_time: 5m
+        alertname: BulkheadMapNearlyFull
+        exp_alerts:
+          - exp_labels: {instance: a, map: bindings, severity: warning}
+            exp_annotations:
+              summary: The map bindings on a is nearly full
+              command: bulkhead status
+          - exp_labels: {instance: a, map: edges, severity: warning}
+            exp_annotations:
+              summary: The map edges on a is nearly full
+              command: bulkhead status
+      - eval_time: 5m
+        alertname: BulkheadStoreNearlyFull
+        exp_alerts:
+          - exp_labels: {instance: a, severity: warning}
+            exp_annotations:
+              summary: The store on a is nearly full, and will remove denials before their age
+              command: bulkhead denials --by project,comm
+      - eval_time: 5m
+        alertname: BulkheadStoreDown
+        exp_alerts:
+          - exp_labels: {instance: a, severity: warning}
+            exp_annotations:
+              summary: The agent on a cannot store denials
+              command: bulkhead status
       - eval_time: 5m
         alertname: BulkheadNotEnforcing
         exp_alerts:

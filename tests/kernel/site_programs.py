@@ -51,24 +51,31 @@ def test_prometheus_scrapes_the_agent_and_raises_the_alert(agent, p):
     (WORK / "prometheus.yml").write_text(json.dumps({
         "global": {"scrape_interval": "2s", "evaluation_interval": "2s"},
         "rule_files": [f"{REPOSITORY}/deploy/prometheus/alerts.yml"],
-        "scrape_configs": [{"job_name": "bulkhead", "static_configs": [{"targets": ["127.0.0.1:9464"]}]}]}))
+        "scrape_configs": [{"job_name": "bulkhead", "static_configs": [
+            {"targets": ["127.0.0.1:9464", "127.0.0.1:9465"]}]}]}))  # nothing listens at the second
 
     def query(expression):
-        status, body = get(f"/api/v1/query?query={expression}", 9090)
+        status, body = get(f"/api/v1/query?query={quote(expression)}", 9090)
         return json.loads(body)["data"]["result"] if status == 200 else []
 
     with subprocess.Popen(["prometheus", f"--config.file={WORK}/prometheus.yml", f"--storage.tsdb.path={WORK}/tsdb",
                            "--web.listen-address=127.0.0.1:9090"], stderr=subprocess.DEVNULL) as server:
         try:
             eventually(lambda: outcome(query, "up") == "ok" and query("bulkhead_enforcing"))
-            assert query("ALERTS") == []
+            firing = 'ALERTS{alertstate="firing"}'
+            assert query(firing) == []
             assert attempt(p, read, SECRET) == "ENOENT"
-            assert [each["metric"]["alertname"] for each in eventually(lambda: query("ALERTS"))] == [
-                "BulkheadCrossProjectDenial"]
-            dashboard = json.loads(read(REPOSITORY / "deploy/prometheus/dashboard.json"))
-            for target in (target for panel in dashboard["panels"] for target in panel["targets"]):
-                expression = target["expr"].replace("$__rate_interval", "5m").replace("$node", ".*")
-                assert get(f"/api/v1/query?query={quote(expression)}", 9090)[0] == 200, expression
+            assert [[each["metric"][key] for key in ("alertname", "project", "severity")]
+                    for each in eventually(lambda: query(firing))] == [["BulkheadCrossProjectDenial", "P", "info"]]
+            assert 0 < float(query("bulkhead_store_bytes / bulkhead_store_capacity_bytes")[0]["value"][1]) < 0.1
+            shown = {}
+            for panel in json.loads(read(REPOSITORY / "deploy/prometheus/dashboard.json"))["panels"]:
+                for target in panel["targets"]:
+                    expression = target["expr"].replace("$__rate_interval", "5m").replace("$node", ".*")
+                    assert get(f"/api/v1/query?query={quote(expression)}", 9090)[0] == 200, expression
+                    shown[panel["title"]] = expression
+            assert query(shown["Nodes that are down or not enforcing"])[0]["value"][1] == "1"
+            assert query(shown["Mounts that are stalled"])[0]["value"][1] == "0"
         finally:
             server.kill()
     agent.denials()
