@@ -37,7 +37,7 @@ precompile_headers()
 
 # docs/development.md draws which may use which, and tests/cli/test_layers.py holds them to it. The build starts
 # them in this order, and cli takes longest.
-foreach(folder cli base bpf policy site config compile api http denials sandbox plugins agent gateway migrate deploy)
+foreach(folder cli base bpf policy site config compile api http denials sandbox plugins agent gateway migrate review deploy)
     add_subdirectory(${folder})
 endforeach()
 if(BULKHEAD_TESTS)

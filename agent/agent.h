@@ -63,7 +63,8 @@ class Agent {
     Pods pods_{cgroups_, kernel_.locator(), registry_, projects_, configuration_, scheduled_, options_.notice};
     kubernetes::Runtime runtime_{options_.nri_socket, pods_.events(), options_.notice};
 
-    SandboxService sandbox_service_{cgroups_, kernel_.bindings(), kernel_.locator(), registry_, projects_, sandboxes_};
+    SandboxService sandbox_service_{cgroups_,  kernel_.bindings(), kernel_.locator(),     registry_,
+                                    projects_, sandboxes_,         configuration_.names()};
     ManualBindings manual_bindings_{cgroups_, kernel_.bindings(), registry_, sandboxes_, scheduled_};
     PolicyQueries policy_queries_{cgroups_, kernel_.bindings(), registry_, projects_};
     WorkloadQueries workload_queries_{cgroups_, kernel_.bindings(), registry_, projects_, sandboxes_};

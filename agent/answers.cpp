@@ -78,7 +78,11 @@ struct Agent::Answers {
 
     Result<Reply> operator()(const WhyRequest &request) const {
         TRY(project(request.project));
-        return TRY(agent.policy_queries_.why(request));
+        policy::Explanation answer = TRY(agent.policy_queries_.why(request));
+        if (!requester.is_administrator()) {
+            answer.hide_owner();
+        }
+        return answer;
     }
 
     Result<Reply> operator()(const AuthorizeRequest &request) const {

@@ -100,6 +100,7 @@ api::Status Agent::status(bool is_for_root) const {
         }
         std::ranges::copy(projects_.site().unjoined, std::back_inserter(status.notes));
         std::ranges::copy(projects_.site().flaws, std::back_inserter(status.notes));
+        std::ranges::move(describe_skipped(projects_.config()), std::back_inserter(status.notes));
         size_t hidden = 0;
         for (const auto &[file, each] : projects_.config().hidden) {
             hidden += each.roots.size();

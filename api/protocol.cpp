@@ -22,8 +22,8 @@ namespace bulkhead::api {
 using nlohmann::json;
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FdRule, fd, beneath, rights, is_protected, origin, is_private, path, from_preset)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ConfineRequest, project, session, has_rules, rules, mounts, has_containers)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WhyRequest, inquiry, project, sandboxes, mounts, pid)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ConfineRequest, project, session, has_rules, rules, mounts, has_containers, user)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WhyRequest, inquiry, project, sandboxes, mounts, pid, personal)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(AuthorizeRequest, inquiry, project)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WorkloadInfo, asked, cgroup, kind, project, mode, session, job, name_space, pod,
                                    container)
@@ -38,7 +38,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Status, enforcing, version, hook
                                                 reload_error, fast_paths, absent_hooks, unknown_hooks)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProjectInfo, name, mode, entries, views, partitions, caller_is_bound,
                                    caller_is_nested, job, job_entries, object_prefixes, contested_prefixes, snapshots,
-                                   has_containers, caller_may_mount)
+                                   user_entries, has_containers, caller_may_mount)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CallerInfo, is_confined, project, sandboxes, grants, mounts)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CallerRequest, cgroup, socket)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(JobInfo, needs_account, project)

@@ -73,6 +73,7 @@ struct ProjectInfo {
     policy::Entries job_entries; // what the `slurm` preset stands for in this step
     std::vector<std::string> object_prefixes, contested_prefixes;
     policy::SnapshotNames snapshots;
+    policy::Entries user_entries;  // its rules with ${USER} or ${HOME}, unexpanded
     bool has_containers = false;   // the preset
     bool caller_may_mount = false; // nothing around the caller keeps its sandbox from having that preset
 
@@ -146,6 +147,7 @@ struct ConfineRequest {
     std::vector<FdRule> rules;
     policy::OwnMounts mounts;    // what it has mounted for itself
     bool has_containers = false; // its rules have the preset
+    uid_t user = 0;              // whom the command runs as. It counts only from root
 };
 
 // What a launcher has told its user, for the agent's log.
@@ -197,6 +199,7 @@ struct WhyRequest {
     std::vector<policy::RuleSet> sandboxes;
     policy::OwnMounts mounts;
     pid_t pid = 0;
+    policy::Entries personal; // without a pid: the project's rules for the user
 };
 
 // Whether a path is a project's data. A workload asks about itself, and the reply then names no other project.

@@ -1,7 +1,7 @@
 add_custom_target(name_commit BYPRODUCTS commit.cpp WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
     COMMAND ${CMAKE_COMMAND} -DOUTPUT=${CMAKE_CURRENT_BINARY_DIR}/commit.cpp -P cmake/commit.cmake)
 add_library(bulkhead_commit STATIC ${CMAKE_CURRENT_BINARY_DIR}/commit.cpp)
-bulkhead_library(cli PARTS compile denials migrate sandbox slurm EXTERNAL bulkhead_commit)
+bulkhead_library(cli PARTS compile migrate review slurm EXTERNAL bulkhead_commit)
 
 bulkhead_program(bulkhead PARTS cli)
 bulkhead_program(bulkheadd PARTS agent cli fleet gateway EXTERNAL PkgConfig::libsystemd)

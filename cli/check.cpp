@@ -124,7 +124,19 @@ Result<std::vector<std::string>> warnings_for(const policy::Config &config) {
     std::ranges::copy(site.flaws, std::back_inserter(warnings));
     std::ranges::copy(site.problems, std::back_inserter(warnings));
     std::ranges::move(find_open_targets_in_partitions(config, site), std::back_inserter(warnings));
+    std::ranges::move(describe_skipped(config), std::back_inserter(warnings));
     for (const auto &[name, project] : config.projects) {
+        if (const policy::Template *replaced = config.template_replaced_by(project)) {
+            warnings.push_back(fmt::format(
+                "{}: project {} gets no change of the template for {}; `bulkhead project follow {}` joins them",
+                project.origin, name, quote(replaced->directory), name));
+        }
+        if (!project.job_entries.empty() && !(project.match.cgroups.empty() && project.match.kubernetes.empty())) {
+            warnings.push_back(fmt::format("{}: {} holds for jobs and sandboxes, and not for the pods and cgroups that "
+                                           "it matches, whose user is unknown",
+                                           project.job_entries.front().origin,
+                                           quote(policy::as_in_file(project.job_entries.front().path))));
+        }
         std::ranges::move(find_spanning_rules(site.owners, name, project.filesystem.entries),
                           std::back_inserter(warnings));
     }
@@ -157,7 +169,13 @@ Result<CheckResult> check_path(const std::string &path) {
     } else if (policy::is_project(document)) {
         TRY(policy::discover_directory(document));
         const auto project = TRY(policy::parse_project(document, "${PROJECT}"));
-        result = {{describe(project)}, TRY(warnings_for({.projects = {{project.name, project}}}))};
+        result = {
+            {describe(project)},
+            project.follows.empty()
+                ? TRY(warnings_for({.projects = {{project.name, project}}}))
+                : std::vector{fmt::format(
+                      "this is only what the file adds to the template for {}; check the config folder for the whole",
+                      quote(project.follows))}};
     } else {
         const auto sandbox = TRY(policy::parse_sandbox_policy(document, policy::unexpanded_variables()));
         result = {{describe(sandbox, path)}, sandbox.warnings};
@@ -187,7 +205,7 @@ std::vector<std::array<std::string, 3>> rules_of(const Section &section) {
     std::vector<std::array<std::string, 3>> rules;
     for (const auto &[path, rule] : policy::compile_rules(section.entries)) {
         if (!policy::is_pattern(path) || !rule.from_preset || rule.rights != 0) {
-            rules.push_back({policy::spelled(path), describe_rule(path, rule), rule.origin});
+            rules.push_back({policy::as_in_file(policy::spelled(path)), describe_rule(path, rule), rule.origin});
         }
     }
     for (const policy::Entry &entry : section.entries) {

@@ -10,12 +10,14 @@ namespace bulkhead::cli {
 namespace {
 
 constexpr auto commands = std::to_array<std::pair<std::string_view, void (*)(Command &)>>(
-    {{"code", add_code},     {"run", add_run},         {"cache", add_cache},     {"why", add_why},
-     {"learn", add_learn},   {"check", add_check},     {"doctor", add_doctor},   {"agent", add_agent},
-     {"status", add_status}, {"reload", add_reload},   {"detach", add_detach},   {"bind", add_bind},
-     {"unbind", add_unbind}, {"project", add_project}, {"denials", add_denials}, {"ps", add_ps},
-     {"kill", add_kill},     {"forward", add_forward}, {"gateway", add_gateway}, {"authorize", add_authorize},
-     {"export", add_export}, {"migrate", add_migrate}, {"verify", add_verify}});
+    {{"code", add_code},       {"run", add_run},         {"cache", add_cache},
+     {"why", add_why},         {"learn", add_learn},     {"check", add_check},
+     {"doctor", add_doctor},   {"agent", add_agent},     {"status", add_status},
+     {"reload", add_reload},   {"detach", add_detach},   {"bind", add_bind},
+     {"unbind", add_unbind},   {"project", add_project}, {"who", add_who},
+     {"denials", add_denials}, {"ps", add_ps},           {"kill", add_kill},
+     {"forward", add_forward}, {"gateway", add_gateway}, {"authorize", add_authorize},
+     {"export", add_export},   {"migrate", add_migrate}, {"verify", add_verify}});
 
 // Declaring every command takes longer than most commands run, so only the named one is declared.
 void declare(Command &program, std::string_view named) {
@@ -62,6 +64,11 @@ constexpr auto help_entries = std::to_array<Help>({
     {"project unshare", "genomics /data/genomics/results"},
     {"project set-mode", "genomics ownership"},
     {"project add-prefix", "genomics s3://datasets/genomics/"},
+    {"project allow", "genomics /datasets/reference --dry-run"},
+    {"project follow", "genomics"},
+    {"project history", "--json"},
+    {"project undo", "--dry-run"},
+    {"who", "/data/genomics/results", for_projects},
     {"ps", "--project genomics --stale", for_projects},
     {"kill", "--project genomics --job 1234", for_projects},
     {"denials", "--since 1h --by project,reason", for_projects},

@@ -22,6 +22,7 @@ void add_detach(Command &program);
 void add_bind(Command &program);
 void add_unbind(Command &program);
 void add_project(Command &program);
+void add_who(Command &program);
 void add_ps(Command &program);
 void add_kill(Command &program);
 void add_denials(Command &program);

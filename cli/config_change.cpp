@@ -1,7 +1,9 @@
 #include "cli/config_change.h"
 
 #include "api/client.h"
+#include "base/fd.h"
 #include "base/text.h"
+#include "cli/dry_run.h"
 #include "cli/folders.h"
 #include "cli/output.h"
 #include "compile/limits.h"
@@ -40,7 +42,7 @@ Result<Edited> edit_few_files(const std::string &directory, const Edit &edit, co
     edited.before.only_instances = list.instances;
     config::Versions read = TRY(read_whole_files(edited.before));
     edited.after = edited.before;
-    edited.warnings = TRY(cli::try_edit(edited.after, edit, options.releases));
+    edited.warnings = TRY(cli::try_edit(edited.after, edit, options)).warnings;
 
     api::ValidateRequest validate;
     std::ranges::set_difference(edited.after.texts, edited.before.texts, std::back_inserter(validate.written));
@@ -63,7 +65,8 @@ bool is_refusal(const Result<api::Done> &reloaded) {
     return !reloaded && reloaded.error().code == 0; // the agent answered
 }
 
-Result<> undo(config::Transaction &transaction) {
+Result<> undo(config::Transaction &transaction, const std::string &directory) {
+    config::remove_record(directory, transaction.committed_serial());
     TRY(transaction.undo());
     static_cast<void>(transaction.finish()); // the undo holds without it, and the next command goes on
     static_cast<void>(ask(api::ReloadRequest()));
@@ -81,7 +84,7 @@ Result<> finish_resumed(config::Transaction &transaction, const std::string &dir
         const auto reloaded = ask(api::ReloadRequest());
         // A folder that does not even load has been broken since, and the change is not to blame.
         if (is_refusal(reloaded) && transaction.can_undo() && is_valid_folder(directory)) {
-            TRY(undo(transaction));
+            TRY(undo(transaction, directory));
             TRY(transaction.finish());
             notice("the agent refuses an interrupted command's change, which is undone: " + reloaded.error().message);
             return {};
@@ -105,11 +108,32 @@ int reload_agent(const std::string &directory) {
                     : report(with_context("written, but not known to be in force", reloaded.error()), failure);
 }
 
-int write_and_reload(config::Transaction &transaction, const Edited &edited, const std::string &command,
+std::string own_arguments() {
+    std::vector<std::string> words = split(os::read_file("/proc/self/cmdline").value_or(""), '\0');
+    words.erase(words.begin(), words.begin() + (words.empty() ? 0 : 1));
+    return joined(words, " ");
+}
+
+Result<> stage_with_record(config::Transaction &transaction, const Edited &edited, const ChangeOptions &options,
+                           bool has_agent) {
+    TRY(transaction.stage(edited.before, edited.after, options.command, has_agent));
+    const auto serial = transaction.staged_serial();
+    const config::Record record{.serial = serial.value_or(0),
+                                .command = own_arguments(),
+                                .undoes = options.undone != nullptr ? options.undone->serial : 0,
+                                .can_undo = options.can_undo};
+    auto added = serial ? add_record(record, edited.before, edited.after) : Result<>();
+    if (!added) {
+        static_cast<void>(transaction.discard_uncommitted()); // or else the next command does
+    }
+    return added;
+}
+
+int write_and_reload(config::Transaction &transaction, const Edited &edited, const ChangeOptions &options,
                      bool reloads_all) {
     const std::string &directory = edited.before.directory;
     const bool has_agent = agent_follows(directory);
-    auto committed = transaction.stage(edited.before, edited.after, command, has_agent);
+    auto committed = stage_with_record(transaction, edited, options, has_agent);
     committed = committed ? transaction.commit() : committed;
     if (!committed) {
         return report(with_context("nothing is changed", committed.error()), failure);
@@ -117,7 +141,7 @@ int write_and_reload(config::Transaction &transaction, const Edited &edited, con
     auto finished = transaction.finish();
     const auto reloaded = has_agent ? ask(api::ReloadRequest{reloads_all}) : api::Done();
     if (is_refusal(reloaded) && transaction.can_undo()) {
-        const auto undone = undo(transaction);
+        const auto undone = undo(transaction, directory);
         return report(undone ? with_context("the agent refuses the change, which is undone", reloaded.error())
                              : Error{fmt::format("the agent refuses the change: {}; the next `project` command undoes "
                                                  "it, since this one {}",
@@ -141,22 +165,36 @@ int write_and_reload(config::Transaction &transaction, const Edited &edited, con
 
 } // namespace
 
-Result<std::vector<std::string>> try_edit(policy::ConfigFiles &files, const Edit &edit, bool releases) {
-    auto [config, site, warnings] = TRY(config::try_edit(files, edit, releases));
-    if (!agent_follows(files.directory)) {
-        std::ranges::move(TRY(compile::check_limits(config, site)), std::back_inserter(warnings));
+Result<config::CheckedEdit> try_edit(policy::ConfigFiles &files, const Edit &edit, const ChangeOptions &options) {
+    // What was written while the root was a project's must not become an ordinary file.
+    const auto is_restored = [&](const std::string &root) {
+        return config::is_untouched_since(root, options.undone->time);
+    };
+    config::CheckedEdit checked = TRY(config::try_edit(files, edit, options.releases,
+                                                       options.undone != nullptr ? is_restored : config::IsRestored()));
+    if (options.is_dry_run || !agent_follows(files.directory)) {
+        std::ranges::move(TRY(compile::check_limits(checked.config, checked.site)),
+                          std::back_inserter(checked.warnings));
     }
-    return warnings;
+    if (options.find_warnings) {
+        std::ranges::move(options.find_warnings(checked.config), std::back_inserter(checked.warnings));
+    }
+    return checked;
 }
 
 int change_config(const std::string &directory, const Edit &edit, const ChangeOptions &options) {
+    if (options.is_dry_run) {
+        auto files = config::read_config_files(directory);
+        const auto checked = files ? cli::try_edit(*files, edit, options) : Failure(files.error());
+        return checked ? print_changes(directory, *checked, options.prints_json) : report(checked.error(), bad_input);
+    }
     auto transaction = begin_transaction(directory);
     if (!transaction) {
         return report(transaction.error(), failure);
     }
     if ((!options.project.empty() || !options.root.empty()) && agent_follows(directory)) {
         if (const auto edited = edit_few_files(directory, edit, options)) {
-            return write_and_reload(*transaction, *edited, options.command, false);
+            return write_and_reload(*transaction, *edited, options, false);
         }
     }
     auto before = config::list_config_files(directory);
@@ -164,13 +202,13 @@ int change_config(const std::string &directory, const Edit &edit, const ChangeOp
         return report(read.error(), failure);
     }
     policy::ConfigFiles after = *before;
-    auto warnings = cli::try_edit(after, edit, options.releases);
+    auto warnings = cli::try_edit(after, edit, options).map([](auto checked) { return std::move(checked.warnings); });
     if (!warnings) {
         return transaction->has_resumed(options.command) && is_valid_folder(directory)
                    ? reload_agent(directory)
                    : report(warnings.error(), bad_input);
     }
-    return write_and_reload(*transaction, {std::move(*before), std::move(after), std::move(*warnings)}, options.command,
+    return write_and_reload(*transaction, {std::move(*before), std::move(after), std::move(*warnings)}, options,
                             geteuid() == 0);
 }
 

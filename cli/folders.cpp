@@ -44,6 +44,10 @@ bool agent_follows(const std::string &config_directory) {
            std::filesystem::equivalent(config_directory, agent_or_defaults().config_directory, missing);
 }
 
+bool is_operator(const std::string &config_directory) {
+    return geteuid() == 0 || access((config_directory + "/projects").c_str(), W_OK) == 0;
+}
+
 Result<Offline> Offline::load(const Folders &folders, bool may_be_missing) {
     const bool is_left_out =
         may_be_missing && folders.given_config.empty() && !std::filesystem::exists(folders.config());

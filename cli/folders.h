@@ -24,6 +24,9 @@ struct Folders {
 // Whether an agent runs here, and follows that folder.
 bool agent_follows(const std::string &config_directory);
 
+// Whether the caller may change that folder. Other users are not told whose a file is.
+bool is_operator(const std::string &config_directory);
+
 // Decides from the config folder and this machine's mounts, where no agent is asked.
 struct Offline {
     policy::Config config;

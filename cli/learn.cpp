@@ -2,12 +2,8 @@
 #include "base/text.h"
 #include "base/users.h"
 #include "cli/commands.h"
-#include "cli/denial_source.h"
-#include "cli/fleet_address.h"
-#include "cli/folders.h"
+#include "cli/learn_projects.h"
 #include "cli/output.h"
-#include "config/files.h"
-#include "policy/format/config.h"
 #include "sandbox/learn/hosts.h"
 #include "sandbox/learn/observer.h"
 #include "sandbox/spec/home.h"
@@ -20,7 +16,7 @@ namespace {
 struct LearnOptions {
     Folders folders;
     FleetAddress fleet;
-    std::string output, project;
+    std::string output, project, shared, since;
     std::vector<std::string> command;
     bool open_network = false;
 };
@@ -57,57 +53,16 @@ Result<Learned> from_command(const LearnOptions &options) {
 }
 
 Result<Learned> from_store(const LearnOptions &options) {
-    const std::string &name = options.project;
-    const policy::Config config = TRY(config::load_config(options.folders.config()));
-    const policy::Project &project = *TRY(policy::find_project_with_hint(config, name));
-    site::Site site = TRY(site::resolve_site(config));
-    learn::Usage usage;
-    std::map<std::string, int64_t> left_out;
-    const auto add_denial = [&](const denials::Denial &denial) {
-        if (denial.operation == "stat" && denial.reason != "cross_project") { // access(2) only asks
-            return;
-        }
-        const bool is_shared = !denial.owner_project.empty() && denial.owner_project != name;
-        const bool connects = denial.access == "connect" && denial.reason == "escape";
-        if ((denial.reason != "undeclared" && denial.reason != "read_only" && !connects) || denial.partial ||
-            is_shared || !normal_path(denial.path_for_rules())) {
-            left_out[denial.reason] += denial.count;
-            return;
-        }
-        const std::string &file = denial.path_for_rules();
-        const std::string path = denials::changes_directory(denial) ? std::string(parent_of(file)) : file;
-        // A rule for what has gone again, such as a scratch directory, would not fit the next run.
-        const site::Resolved place = site::resolve(path);
-        const bool writes = denial.access == "write";
-        if (place.error != ENOENT || writes) {
-            usage.rights[place.error == ENOENT ? place.path.substr(0, place.reached) : place.path] |=
-                connects ? BH_CONNECT : BH_READ | (writes ? BH_WRITE : 0);
-        }
-    };
-    const bool asks_fleet = options.fleet.is_known() && options.folders.given_state.empty();
-    if (asks_fleet) {
-        TRY(TRY(options.fleet.open())->read({.project = name}, add_denial));
-    } else {
-        TRY(stored_denials(options.folders, {.project = name}, 0, add_denial));
-    }
-    left_out.erase("lookup");
-    for (const auto &[reason, count] : left_out) {
-        usage.notes.push_back(fmt::format("Not granted: {} accesses; see `bulkhead denials --project {} --reason {}`",
-                                          count, name, reason));
-    }
-    const policy::Mounts mounts(TRY(os::read_mounts()));
     return Learned{
-        learned_policy(usage, {.title = fmt::format("The rules of project {} ({}), widened for its denials on {}", name,
-                                                    project.origin, asks_fleet ? "every node" : "this node"),
-                               .kept = project.written_filesystem(),
-                               .subject = policy::make_subject(site.terms_of(project), {}, mounts),
-                               .owners = std::move(site.owners),
-                               .mounts = mounts})};
+        TRY(learn_from_denials({options.folders, options.fleet, options.project, options.shared, options.since}))};
 }
 
 int write_policy(const LearnOptions &options) {
-    if (options.command.empty() == options.project.empty()) {
-        return report({"learn needs either a command after --, or --project"}, bad_input);
+    if (options.command.empty() == (options.project.empty() && options.shared.empty()) ||
+        (!options.command.empty() && !options.since.empty())) {
+        return report(
+            {"learn needs either a command after --, or else --project or --template; only those take --since"},
+            bad_input);
     }
     // Before the command runs, which may take long.
     const auto directory = std::filesystem::absolute(options.output.empty() ? "." : options.output).parent_path();
@@ -136,15 +91,19 @@ int write_policy(const LearnOptions &options) {
 } // namespace
 
 void add_learn(Command &program) {
-    auto [command, options] =
-        program.add("learn", write_policy, "Write a policy for what was used: learn -- CMD..., or learn --project P");
+    auto [command, options] = program.add(
+        "learn", write_policy, "Write a policy for what was used: learn -- CMD..., --project P or --template DIR");
     options.folders.add_config_option(command);
     Option state = options.folders.add_state_option(command);
     command.text("-o,--output", options.output, "FILE", "Where to write it [stdout]");
     Option project = command.text("--project", options.project, "NAME", "Learn from this project's stored denials");
-    options.fleet.add_option(command)->needs(project)->excludes(state);
+    Option shared =
+        command.text("--template", options.shared, "DIR", "The same, for all projects of the template for DIR")
+            ->excludes(project);
+    command.text("--since", options.since, "TIME", "Only from the denials since then, like 7d");
+    options.fleet.add_option(command)->excludes(state);
     command.flag("--open-network", options.open_network, "Neither watch the command's hosts nor restrict them")
-        ->excludes(project);
+        ->excludes(project, shared);
     command.rest(options.command);
 }
 

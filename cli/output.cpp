@@ -2,8 +2,11 @@
 
 #include "base/fd.h"
 #include "base/text.h"
+#include "base/users.h"
 
 #include <nlohmann/json.hpp>
+
+#include <map>
 
 namespace bulkhead::cli {
 
@@ -27,6 +30,15 @@ void print_json(const Json &value, int indent) {
 
 std::string cell(const std::string &text) {
     return text.empty() ? "-" : quote(text);
+}
+
+std::string user_name(uint32_t uid) {
+    static std::map<uint32_t, std::string> names;
+    const auto [known, is_new] = names.try_emplace(uid, std::to_string(uid));
+    if (const std::string name = is_new ? os::find_user(known->second).value_or(os::User()).name : ""; !name.empty()) {
+        known->second = quote(name);
+    }
+    return known->second;
 }
 
 void print_table(const Rows &rows) {

@@ -26,6 +26,7 @@ void print_json(const Json &value, int indent = 2); // on one line with -1
 
 using Rows = std::vector<std::vector<std::string>>;
 std::string cell(const std::string &text); // quoted, or "-" for empty text
+std::string user_name(uint32_t uid);       // quoted, or the number if it has none
 void print_table(const Rows &rows);
 void print_table(const Rows &rows, std::vector<size_t> &widths); // continues a table in the same columns
 

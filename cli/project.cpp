@@ -2,17 +2,19 @@
 #include "cli/commands.h"
 #include "cli/config_change.h"
 #include "cli/folders.h"
+#include "cli/learn_projects.h"
 #include "cli/output.h"
+#include "cli/project_show.h"
 #include "cli/sessions.h"
 #include "cli/stale.h"
 #include "config/files.h"
 #include "config/hidden_roots.h"
 #include "config/project_edit.h"
-#include "policy/decision/patterns.h"
+#include "config/project_file.h"
 #include "policy/format/config.h"
+#include "review/advice.h"
 
 #include <CLI/CLI.hpp>
-#include <nlohmann/json.hpp>
 
 namespace bulkhead::cli {
 namespace {
@@ -22,20 +24,23 @@ struct ProjectOptions {
     std::string project;
     std::string operand; // the file, the root, the prefix or the mode
     std::vector<std::string> readers;
-    bool json = false, is_new = false, kills = false, releases = false;
+    bool json = false, is_new = false, kills = false, releases = false, is_dry_run = false, writes = false,
+         is_literal = false;
 };
 
-Json summary(const policy::Project &project) {
-    Json roots = Json::array();
-    for (const policy::Entry &root : project.roots) {
-        roots.push_back(root.path);
-    }
-    return {{"name", project.name}, {"mode", mode_name(project.mode)}, {"roots", roots}, {"origin", project.origin}};
+// A template is named by its directory.
+std::string subject_of(const ProjectOptions &options) {
+    return normal_path(options.project).value_or(options.project);
 }
 
 ChangeOptions change_options(const ProjectOptions &options, std::string_view command, const std::string &root = "") {
-    return {options.project, normal_path(root).value_or(""), options.releases,
-            fmt::format("{}\n{}\n{}\n{}", command, options.project, options.operand, options.releases)};
+    return {.project = options.project.starts_with('/') ? "" : options.project,
+            .root = normal_path(root).value_or(""),
+            .releases = options.releases,
+            .command = fmt::format("{}\n{}\n{}\n{}", command, options.project, options.operand, options.releases),
+            .can_undo = true,
+            .is_dry_run = options.is_dry_run,
+            .prints_json = options.json};
 }
 
 int change(const ProjectOptions &options, std::string_view command, const std::string &root,
@@ -54,7 +59,7 @@ int change_file(const ProjectOptions &options, std::string_view command,
     return change_config(
         options.folders.config(),
         [&](policy::ConfigFiles &files) -> Result<> {
-            config::ProjectFile file = TRY(config::ProjectFile::open(files, options.project));
+            config::ProjectFile file = TRY(config::ProjectFile::open(files, subject_of(options)));
             return edit(file);
         },
         change_options(options, command));
@@ -62,71 +67,13 @@ int change_file(const ProjectOptions &options, std::string_view command,
 
 // Makes a change that may revoke access, and then reports or kills the processes that it leaves stale.
 int revoke_access(const ProjectOptions &options, const std::function<int()> &change) {
+    if (options.is_dry_run) {
+        return change();
+    }
     if (agent_follows(options.folders.config())) {
         return with_stale_check(options.kills, change);
     }
     return options.kills ? report({"--kill needs an agent on this node that follows the folder"}, failure) : change();
-}
-
-int project_list(const ProjectOptions &options) {
-    const auto config = config::load_config(options.folders.config());
-    if (!config) {
-        return report(config.error(), bad_input);
-    }
-    Json list = Json::array();
-    Rows rows = {{"NAME", "MODE", "ROOTS", "DEFINED AT"}};
-    for (const auto &[name, project] : config->projects) {
-        list.push_back(summary(project));
-        rows.push_back({name, list.back()["mode"], std::to_string(project.roots.size()), project.origin});
-    }
-    options.json ? print_json(list) : print_table(rows);
-    return success;
-}
-
-int project_show(const ProjectOptions &options) {
-    const auto config = config::load_config(options.folders.config());
-    if (!config) {
-        return report(config.error(), bad_input);
-    }
-    const auto found = policy::find_project_with_hint(*config, options.project);
-    if (!found) {
-        return report(found.error(), failure);
-    }
-    const policy::Project &project = **found;
-    Json object = summary(project);
-    Rows rows = {{"name", project.name}, {"mode", object["mode"]}, {"defined at", project.origin}};
-    for (const policy::Entry &root : project.roots) {
-        rows.push_back({"root", quote(root.path)});
-    }
-    for (const auto &[key, values] : {std::pair{"users", project.users},
-                                      {"groups", project.groups},
-                                      {"cgroups", project.match.cgroups},
-                                      {"slurm_accounts", project.match.slurm_accounts},
-                                      {"include", project.filesystem.presets},
-                                      {"object_prefixes", project.object_prefixes}}) {
-        object[key] = values;
-        if (!values.empty()) {
-            rows.push_back({key, quote(joined(values, " "))});
-        }
-    }
-    object["view"] = object["rules"] = Json::array();
-    object["shares"] = Json::array();
-    for (const policy::Share &share : project.shares) {
-        object["shares"].push_back({{"path", share.path}, {"with", share.with}});
-        rows.push_back({"share", fmt::format("{} with {}", quote(share.path), joined(share.with, ", "))});
-    }
-    for (const policy::View &view : project.views) {
-        object["view"].push_back({{"source", view.source}, {"target", view.target}});
-        rows.push_back({"view", fmt::format("{} at {}", quote(view.source), quote(view.target))});
-    }
-    for (const policy::Entry &entry : project.written_filesystem().entries) {
-        const std::string rights(policy::kind_keys.at(static_cast<size_t>(entry.kind)));
-        object["rules"].push_back(
-            {{"path", policy::spelled(entry.path)}, {"rights", rights}, {"origin", entry.origin.text()}});
-        rows.push_back({rights, quote(policy::spelled(entry.path))});
-    }
-    options.json ? print_json(object) : print_table(rows);
-    return success;
 }
 
 int project_apply(const ProjectOptions &given) {
@@ -134,29 +81,43 @@ int project_apply(const ProjectOptions &given) {
     if (!text) {
         return report(text.error(), bad_input);
     }
+    const std::vector<std::string> documents = config::documents_in(without_learning_notes(*text));
     ProjectOptions options = given;
-    options.project = config::subject_of(*text, given.operand).value_or("");
-    const auto apply = [&](policy::ConfigFiles &files) {
-        const size_t before = files.texts.size();
-        auto name = config::apply_project(files, *text, options.operand);
-        return name && options.is_new && files.texts.size() == before
-                   ? fail("the project exists already, in {}", quote(files.path_of(*name)))
-                   : name;
+    options.project = documents.size() == 1 ? config::subject_of(documents.front(), given.operand).value_or("") : "";
+    const auto apply = [&](policy::ConfigFiles &files) -> Result<> {
+        std::set<std::string> written;
+        for (const std::string &document : documents) {
+            const size_t before = files.texts.size();
+            const std::string source = documents.size() == 1
+                                           ? options.operand
+                                           : fmt::format("{} (document {})", options.operand, written.size() + 1);
+            const std::string name = TRY(config::apply_project(files, document, source));
+            if (!written.insert(name).second) {
+                return fail("{}: an earlier document defines the same project", quote(source));
+            }
+            if (options.is_new && files.texts.size() == before) {
+                return fail("the project exists already, in {}", quote(files.path_of(name)));
+            }
+        }
+        return {};
     };
-    const auto run = [&] { return change(options, "apply " + *text, "", apply); };
+    const auto run = [&] {
+        return change_config(options.folders.config(), apply, change_options(options, "apply " + *text));
+    };
     return options.is_new ? run() : revoke_access(options, run);
 }
 
 int project_delete(const ProjectOptions &options) {
     return revoke_access(options, [&] {
         return change(options, "delete", "",
-                      [&](auto &files) { return config::delete_project(files, options.project); });
+                      [&](auto &files) { return config::delete_project(files, subject_of(options)); });
     });
 }
 
 int project_add_root(const ProjectOptions &options) {
     const std::string directory = options.folders.config();
-    if (const auto status = add_migrated_session(directory, options.project, options.operand)) {
+    if (const auto status = options.is_dry_run ? describe_migrated_session(directory, options.operand, options.project)
+                                               : add_migrated_session(directory, options.project, options.operand)) {
         return *status;
     }
     return change(options, "add-root", options.operand,
@@ -165,8 +126,10 @@ int project_add_root(const ProjectOptions &options) {
 
 int project_remove_root(const ProjectOptions &options) {
     return revoke_access(options, [&] {
-        const auto status = remove_migrated_session(options.folders.config(), options.project, options.operand,
-                                                    change_options(options, "remove-root").command);
+        const auto status = options.is_dry_run
+                                ? describe_migrated_session(options.folders.config(), options.operand, "")
+                                : remove_migrated_session(options.folders.config(), options.project, options.operand,
+                                                          change_options(options, "remove-root").command);
         if (status == success && options.releases) {
             notice("a migrated session is not released: it now belongs to the project orphans");
         }
@@ -186,7 +149,8 @@ int project_release(const ProjectOptions &options) {
 int project_move_root(const ProjectOptions &options) {
     return revoke_access(options, [&] {
         const std::string directory = options.folders.config();
-        const auto status = move_migrated_session(directory, options.operand, options.project);
+        const auto status = options.is_dry_run ? describe_migrated_session(directory, options.operand, options.project)
+                                               : move_migrated_session(directory, options.operand, options.project);
         return status ? *status
                       : change_config(
                             directory,
@@ -199,11 +163,92 @@ int project_add_prefix(const ProjectOptions &options) {
     return change_file(options, "add-prefix", [&](auto &file) { return file.add_prefix(options.operand); });
 }
 
+std::vector<std::string> name_projects_in_other_modes(const std::string &directory, policy::Mode mode,
+                                                      const policy::Config &config) {
+    std::vector<std::string> lines;
+    for (const auto &[name, project] : config.projects) {
+        const policy::Template *followed = config.template_of(project);
+        const policy::Template *replaced = config.template_replaced_by(project);
+        if (replaced != nullptr && replaced->directory == directory) {
+            lines.push_back(
+                fmt::format("{0} does not follow, and stays in mode {1}: its file replaces the template; `bulkhead "
+                            "project follow {0}` joins them",
+                            name, mode_name(project.mode)));
+        } else if (followed != nullptr && followed->directory == directory && project.mode != mode) {
+            lines.push_back(
+                fmt::format("{0} does not follow, and stays in mode {1}, which is set at {2}; `bulkhead project "
+                            "follow {0}` drops that",
+                            name, mode_name(project.mode), project.mode_origin));
+        }
+    }
+    return lines;
+}
+
 int project_set_mode(const ProjectOptions &options) {
     const auto mode = static_cast<policy::Mode>(std::ranges::find(policy::mode_names(), options.operand) -
                                                 policy::mode_names().begin());
-    return revoke_access(
-        options, [&] { return change_file(options, "set-mode", [&](auto &file) { return file.set_mode(mode); }); });
+    ChangeOptions setting = change_options(options, "set-mode");
+    if (options.project.starts_with('/')) {
+        setting.find_warnings = std::bind_front(name_projects_in_other_modes, subject_of(options), mode);
+    }
+    const auto edit = [&](policy::ConfigFiles &files) -> Result<> {
+        return TRY(config::ProjectFile::open(files, subject_of(options))).set_mode(mode);
+    };
+    return revoke_access(options, [&] { return change_config(options.folders.config(), edit, setting); });
+}
+
+// A path with variables is the operator's own choice, as one with --literal is.
+Result<std::string> rule_to_allow(const ProjectOptions &options) {
+    const std::string typed(trimmed(options.operand));
+    const std::string path = TRY(normal_path(typed.starts_with("${HOME}") ? "/" + typed : typed));
+    if (options.is_literal || path.find("${") != std::string::npos) {
+        return options.project.starts_with('/') ? path : replaced(path, "${PROJECT}", options.project);
+    }
+    review::People people;
+    const std::string real = site::resolve(path).path;
+    const auto rule = review::Advisor(people).rule_for(real, options.writes, {});
+    if (!rule) {
+        return fail("{} is not granted: {}; --literal grants it to the whole project all the same", quote(path),
+                    rule.error().message);
+    }
+    if (*rule != real) {
+        notice(fmt::format("the rule is {}, so each user gets only their own; --literal gives all this one",
+                           quote(policy::as_in_file(*rule))));
+    }
+    return *rule != real ? *rule : path;
+}
+
+int project_allow(const ProjectOptions &options) {
+    const auto rule = rule_to_allow(options);
+    const policy::Kind kind = options.writes ? policy::Kind::read_write : policy::Kind::read_only;
+    return rule ? change_file(options, "allow", [&](auto &file) { return file.allow(kind, *rule); })
+                : report(rule.error(), bad_input);
+}
+
+int project_follow(const ProjectOptions &options) {
+    return revoke_access(options, [&] {
+        return change_config(
+            options.folders.config(), [&](auto &files) { return config::follow_template(files, options.project); },
+            change_options(options, "follow"));
+    });
+}
+
+int project_undo(const ProjectOptions &options) {
+    const std::string directory = options.folders.config();
+    config::Record last;
+    const auto take_back = [&](policy::ConfigFiles &files) -> Result<> {
+        last = TRY(config::last_change(TRY(config::read_history(directory))));
+        return config::take_back(last, files);
+    };
+    ChangeOptions undoing = change_options(options, "undo");
+    undoing.undone = &last;
+    return revoke_access(options, [&] {
+        const int status = change_config(directory, take_back, undoing);
+        if (status == success) {
+            notice(fmt::format("{}: {}", options.is_dry_run ? "this would undo" : "undone", quote(last.command)));
+        }
+        return status;
+    });
 }
 
 int project_share(const ProjectOptions &options) {
@@ -223,14 +268,13 @@ int project_unshare(const ProjectOptions &options) {
     return revoke_access(options, [&] { return change_file(options, "unshare", unshare); });
 }
 
-void add_listing(Command &group) {
-    auto [list, list_options] = group.add("list", project_list, "List the projects");
-    list.json(list_options.json);
-    list_options.folders.add_config_option(list);
-    auto [show, options] = group.add("show", project_show, "Print one project's roots and rules");
-    show.json(options.json);
-    options.folders.add_config_option(show);
-    show.text("project", options.project, "NAME", "The project")->required();
+std::pair<Command, ProjectOptions &> add_edit(Command &group, const char *name, int (*action)(const ProjectOptions &),
+                                              const char *help) {
+    auto [command, options] = group.add(name, action, help);
+    options.folders.add_config_option(command);
+    Option dry_run = command.flag("--dry-run", options.is_dry_run, "Only show who would gain and lose what");
+    command.flag("--json", options.json, "Show that as JSON")->needs(dry_run);
+    return {command, options};
 }
 
 void add_release_flag(Command &command, ProjectOptions &options) {
@@ -238,8 +282,7 @@ void add_release_flag(Command &command, ProjectOptions &options) {
 }
 
 void add_apply(Command &group) {
-    auto [command, options] = group.add("apply", project_apply, "Add a project, or replace it");
-    options.folders.add_config_option(command);
+    auto [command, options] = add_edit(group, "apply", project_apply, "Add projects or templates, or replace them");
     command.text("file", options.operand, "FILE", "A project file, or - for stdin")->required();
     command.flag("--new", options.is_new, "Refuse to replace one");
     add_release_flag(command, options);
@@ -247,9 +290,8 @@ void add_apply(Command &group) {
 
 std::pair<Command, ProjectOptions &> add_change(Command &group, const char *name, int (*action)(const ProjectOptions &),
                                                 const char *help) {
-    auto [command, options] = group.add(name, action, help);
-    options.folders.add_config_option(command);
-    command.text("project", options.project, "NAME", "The project")->required();
+    auto [command, options] = add_edit(group, name, action, help);
+    command.text("project", options.project, "NAME", "The project, or a template's directory")->required();
     return {command, options};
 }
 
@@ -266,11 +308,11 @@ void add_root_changes(Command &group) {
     remove.text("path", remove_options.operand, "PATH", help)->required();
     add_kill_flag(remove, remove_options);
     add_release_flag(remove, remove_options);
-    auto [release, release_options] = group.add("release", project_release, "Make a hidden root an ordinary path");
-    release_options.folders.add_config_option(release);
+    auto [release, release_options] =
+        add_edit(group, "release", project_release, "Make a hidden root an ordinary path");
     release.text("path", release_options.operand, "PATH", help)->required();
-    auto [move, options] = group.add("move-root", project_move_root, "Give a root, with its rules, to another project");
-    options.folders.add_config_option(move);
+    auto [move, options] =
+        add_edit(group, "move-root", project_move_root, "Give a root, with its rules, to another project");
     move.text("path", options.operand, "PATH", help)->required();
     move.text("--to", options.project, "NAME", "Its new project")->required();
     add_kill_flag(move, options);
@@ -291,7 +333,7 @@ void add_share_changes(Command &group) {
 
 void add_project(Command &program) {
     Command group = program.add_group("project", "Show or change the config folder's projects");
-    add_listing(group);
+    add_project_queries(group);
     add_apply(group);
     auto [deletion, deletion_options] =
         add_change(group, "delete", project_delete, "Delete a project; its workloads are then denied everything");
@@ -305,6 +347,16 @@ void add_project(Command &program) {
     auto [command, options] =
         add_change(group, "add-prefix", project_add_prefix, "Give a project another prefix of object keys");
     command.text("prefix", options.operand, "PREFIX", "Like s3://bucket/prefix/")->required();
+    auto [allow, allow_options] = add_change(group, "allow", project_allow, "Let a project read a path");
+    allow.text("path", allow_options.operand, "PATH", "It may have ${HOME}, ${USER} or ${PROJECT}")->required();
+    allow.flag("--rw", allow_options.writes, "And write it");
+    allow.flag("--literal", allow_options.is_literal,
+               "Grant it as it is typed, even if it holds keys or a user's own files");
+    auto [follow, follow_options] =
+        add_change(group, "follow", project_follow, "Make a project follow its template, in its mode too");
+    add_kill_flag(follow, follow_options);
+    auto [undo, undo_options] = add_edit(group, "undo", project_undo, "Take the last change back");
+    add_kill_flag(undo, undo_options);
 }
 
 } // namespace bulkhead::cli

@@ -31,10 +31,12 @@ Result<SessionLookup> look_up_session(const std::string &directory, const std::s
     if (path == "/" || name_of(parent_of(path)) != "sessions") {
         return fail("it is no session");
     }
-    if (const auto own = config::read_own_file(directory, project);
-        own && !migrate::session_at(TRY(policy::parse_project(TRY(policy::parse_yaml(own->texts.begin()->second, "")))),
-                                    path)) {
-        return fail("the project is not migrated");
+    if (const auto own = config::read_own_file(directory, project); own) {
+        const policy::Project written =
+            TRY(policy::parse_project(TRY(policy::parse_yaml(own->texts.begin()->second, ""))));
+        if (!migrate::session_at(written, path) && (written.follows.empty() || !is_within(path, written.follows))) {
+            return fail("the project is not migrated");
+        }
     }
     policy::Config config = TRY(config::load_config(directory));
     std::vector<Session> found = migrate::find_sessions(config, path);
@@ -73,6 +75,21 @@ Result<> check_contents(const policy::Config &config, const Session &session) {
 }
 
 } // namespace
+
+std::optional<int> describe_migrated_session(const std::string &directory, const std::string &path,
+                                             const std::string &to) {
+    const auto lookup = look_up_session(directory, path);
+    const auto fresh = lookup && lookup->config.find(to)
+                           ? migrate::session_at(lookup->config.projects.at(to), lookup->path)
+                           : std::nullopt;
+    if (!lookup || (!lookup->session && !fresh)) {
+        return std::nullopt;
+    }
+    const Session target = lookup->session ? lookup->session->in(to.empty() ? migrate::orphans : to) : *fresh;
+    fmt::print("The session would move to {}. Project {} would gain it{}.\n", quote(target.path()), target.project(),
+               lookup->session ? fmt::format(", and project {} would lose it", lookup->session->project()) : "");
+    return success;
+}
 
 std::optional<int> add_migrated_session(const std::string &directory, const std::string &project,
                                         const std::string &path) {

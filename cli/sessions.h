@@ -7,6 +7,10 @@
 
 namespace bulkhead::cli {
 
+// For a dry run: says that the session would go to that project.
+std::optional<int> describe_migrated_session(const std::string &directory, const std::string &path,
+                                             const std::string &to);
+
 std::optional<int> add_migrated_session(const std::string &directory, const std::string &project,
                                         const std::string &path);
 // `command` is as in ChangeOptions.

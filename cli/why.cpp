@@ -1,3 +1,4 @@
+#include "base/processes.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/denial_source.h"
@@ -5,10 +6,12 @@
 #include "cli/folders.h"
 #include "cli/output.h"
 #include "cli/sandbox_flags.h"
+#include "cli/why_advice.h"
 #include "cli/why_network.h"
 #include "cli/workloads.h"
 #include "denials/denial.h"
 #include "policy/decision/inquiry.h"
+#include "review/judge.h"
 #include "sandbox/advice.h"
 #include "sandbox/apply/environment.h"
 #include "sandbox/checkout/git_guard.h"
@@ -38,24 +41,19 @@ struct Answer {
     const char *subject = "path";
 };
 
-// The kernel's verdicts come without a remedy.
-std::string remedy_for(const policy::Explanation &verdict, const std::string &access, const std::string &path) {
-    if (std::ranges::count(policy::network_reason_names(), verdict.reason) != 0 && !verdict.reason.empty()) {
-        return policy::network_remedy(verdict.reason, path, verdict.rules.empty() ? "" : verdict.rules.front());
+Refused refusal_of(const WhyOptions &options, const policy::Inquiry &inquiry) {
+    const bool makes_name = inquiry.access == "write" && !inquiry.exists;
+    Refused refused{inquiry.access,
+                    makes_name ? inquiry.path.substr(0, std::max<size_t>(site::resolve(inquiry.path).reached, 1))
+                               : inquiry.path};
+    if (!options.sandbox.user.empty()) {
+        refused.user = os::find_user(options.sandbox.user).value_or(os::User()).credentials.uid;
+    } else if (options.pid != 0) {
+        refused.user = os::user_of_process(static_cast<pid_t>(options.pid));
+    } else if (geteuid() != 0) {
+        refused.user = geteuid();
     }
-    const bool is_foreign = !verdict.owner_project.empty() && verdict.owner_project != verdict.project;
-    if (is_foreign && !verdict.project.empty() && verdict.reason != "lookup" && verdict.reason != "gains_rights") {
-        if (verdict.reason == "cross_project") {
-            return policy::remedy_by_share(verdict.owner_project, path, verdict.project);
-        }
-        if (verdict.rules.empty() && verdict.reason == "read_only") {
-            return policy::beyond_share;
-        }
-    }
-    const std::string where =
-        verdict.project.empty() ? policy::sandbox_file
-                                : fmt::format("project {}, and in the sandbox's policy if it has one", verdict.project);
-    return policy::remedy(verdict.reason, access, path, verdict.rules.empty() ? "" : verdict.rules.front(), where);
+    return refused;
 }
 
 // A container's rules hold for its own mounts, so only the kernel knows them. The kernel checks files, not names,
@@ -97,7 +95,10 @@ Result<policy::Explanation> about_process(const WhyOptions &options) {
         flags.is_preview = true;
         request.sandboxes.push_back(TRY(sandbox::nested_rules(flags, on_disk)));
     }
-    const auto answer = ask(request);
+    auto answer = ask(request);
+    if (answer) {
+        answer->remedy = project_advice(*answer, refusal_of(options, request.inquiry));
+    }
     const std::string cgroup = answer || !request.sandboxes.empty() ? "" : cgroup_in_pod(pid, request.project);
     return cgroup.empty() ? answer : about_container(options, cgroup, request.inquiry);
 }
@@ -123,11 +124,19 @@ Result<policy::Explanation> verdict_of(const WhyOptions &options, const sandbox:
                                        const policy::Inquiry &inquiry) {
     const policy::Confinement &sandbox = plan.confinement;
     if (plan.host.layers.bpf) { // what is in force may not be what the folder says
-        return ask(api::WhyRequest{inquiry, plan.host.project.name, sandbox.sandboxes, sandbox.mounts});
+        return ask(
+            api::WhyRequest{inquiry, plan.host.project.name, sandbox.sandboxes, sandbox.mounts, 0, plan.spec.personal});
     }
     const std::string &name = options.sandbox.project;
     const Offline offline = TRY(Offline::load(options.folders, name.empty()));
-    policy::Explanation verdict = TRY(offline.explain(name, {{}, sandbox.mounts, sandbox.sandboxes}, inquiry));
+    policy::RuleSet grants;
+    if (!plan.spec.personal.empty() && !name.empty()) {
+        grants = site::grants_beside(offline.site, *TRY(offline.config.find(name)), plan.spec.personal);
+    }
+    policy::Explanation verdict = TRY(offline.explain(name, {grants, sandbox.mounts, sandbox.sandboxes}, inquiry));
+    if (!is_operator(options.folders.config())) {
+        verdict.hide_owner();
+    }
     if (passes_through_gap(plan, inquiry, verdict)) {
         return policy::Explanation{
             verdict.project, verdict.path, true, true, "", "", {"none holds, for the gaps below"}};
@@ -156,7 +165,7 @@ Result<std::pair<sandbox::Plan, policy::Inquiry>> plan_and_inquiry(const WhyOpti
 // The narrowest flag, if the sandbox with that flag would allow the access.
 std::string advice_for(const WhyOptions &options, const policy::Inquiry &inquiry, const policy::Explanation &verdict) {
     if (verdict.remedy.find(policy::sandbox_file) == std::string::npos) {
-        return verdict.remedy;
+        return project_advice(verdict, refusal_of(options, inquiry));
     }
     const auto grant = sandbox::narrowest_grant(inquiry);
     if (!grant) {
@@ -170,7 +179,7 @@ std::string advice_for(const WhyOptions &options, const policy::Inquiry &inquiry
         return is_ruled ? fmt::format("{}, or {}", removal, grant->advice()) : grant->advice();
     }
     if (then && then->remedy.find(policy::sandbox_file) == std::string::npos) { // the project lacks it too
-        return fmt::format("{}, and {}", grant->advice(), then->remedy);
+        return fmt::format("{}, and {}", grant->advice(), project_advice(*then, refusal_of(options, inquiry)));
     }
     return is_ruled || verdict.rules.empty() ? removal : "change the rule at " + verdict.rules.front();
 }
@@ -286,9 +295,9 @@ policy::Explanation explanation_of(const denials::Denial &denial) {
                                 denial.reason,
                                 denial.owner_project,
                                 denial.rule.empty() ? std::vector<std::string>() : std::vector{denial.rule}};
-    const std::string &path = denial.path_for_rules();
-    verdict.remedy =
-        remedy_for(verdict, denial.access, denials::changes_directory(denial) ? std::string(parent_of(path)) : path);
+    const std::string path = review::path_to_grant(denial);
+    verdict.remedy = remedy_for(verdict, denial.access, path);
+    verdict.remedy = project_advice(verdict, {denial.access, path, denial.uid, denial.job, !denial.pod.empty()});
     verdict.node_path = denial.node_path;
     return verdict;
 }
@@ -316,9 +325,10 @@ int print(const Answer &answer, const denials::Denial *denial, bool json) {
                                                      : fmt::format("denied: {}{}", explanation.reason,
                                                                    explanation.enforced ? "" : why_let_through)}};
         if (denial != nullptr) {
-            rows.push_back({"what", fmt::format("{} by {} (pid {}, user {}) at {}, count {}", denial->operation,
-                                                quote(denial->exe.empty() ? denial->comm : denial->exe), denial->pid,
-                                                denial->uid, denials::format_time(denial->time), denial->count)});
+            rows.push_back(
+                {"what", fmt::format("{} by {} (pid {}, user {}) at {}, count {}", denial->operation,
+                                     quote(denial->exe.empty() ? denial->comm : denial->exe), denial->pid,
+                                     user_name(denial->uid), denials::format_local_time(denial->time), denial->count)});
         }
         for (const auto &[label, text] : {std::pair{is_network ? "host" : answer.subject, explanation.path},
                                           {"on the node", explanation.node_path},
@@ -342,7 +352,7 @@ int print(const Answer &answer, const denials::Denial *denial, bool json) {
         }
         print_table(rows);
     }
-    return explanation.allowed || denial != nullptr ? success : failure;
+    return explanation.allowed ? success : failure;
 }
 
 int why(const WhyOptions &options) {
@@ -352,7 +362,7 @@ int why(const WhyOptions &options) {
             return report(filter.error(), bad_input);
         }
         const auto denial = find_denial(options, *filter);
-        return denial ? print({explanation_of(*denial)}, &*denial, options.json) : report(denial.error(), failure);
+        return denial ? print({explanation_of(*denial)}, &*denial, options.json) : report(denial.error(), bad_input);
     }
     const auto explanation = answer(options);
     return explanation ? print(*explanation, nullptr, options.json) : report(explanation.error(), bad_input);

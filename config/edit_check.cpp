@@ -1,7 +1,6 @@
 #include "config/edit_check.h"
 
 #include "base/text.h"
-#include "config/hidden_roots.h"
 
 #include <algorithm>
 #include <set>
@@ -81,19 +80,31 @@ Result<CheckedEdit> load(const ConfigFiles &files) {
     return CheckedEdit{std::move(config), std::move(site)};
 }
 
+// Only the lists of hidden roots have changed since `config` was parsed.
+Result<CheckedEdit> load_hidden_roots(Config config, const ConfigFiles &files) {
+    config.hidden.clear();
+    for (const auto &[name, text] : files.texts) {
+        if (name != "agent.yaml" && !config.templates.contains(name) && config.project_in(name) == nullptr) {
+            TRY(add_file(config, TRY(parse_yaml(text, files.path_of(name))), name, text));
+        }
+    }
+    Site site = TRY(resolve_site(config));
+    return CheckedEdit{std::move(config), std::move(site)};
+}
+
 } // namespace
 
-Result<CheckedEdit> try_edit(ConfigFiles &files, const Edit &edit, bool releases) {
+Result<CheckedEdit> try_edit(ConfigFiles &files, const Edit &edit, bool releases, const IsRestored &is_restored) {
     probe_mounts_except(files.directory);
-    const auto earlier = parse_config(files);
-    const Site before = earlier ? resolve_site(*earlier).value_or(Site{.flaws = earlier->flaws}) : Site();
+    auto earlier = parse_config(files);
+    Site before = earlier ? resolve_site(*earlier).value_or(Site{.flaws = earlier->flaws}) : Site();
     const ConfigFiles unparsed = earlier ? ConfigFiles() : files;
     TRY(edit(files));
     CheckedEdit after = TRY(load(files));
     std::vector<std::string> warnings;
     const FormerRoots former = earlier ? roots_of(*earlier, before) : roots_of_changed_files(unparsed, files, warnings);
-    if (update_hidden_roots(former, after.config, after.site, releases, files, warnings)) {
-        auto hidden = load(files);
+    if (update_hidden_roots(former, after.config, after.site, releases, is_restored, files, warnings)) {
+        auto hidden = load_hidden_roots(std::move(after.config), files);
         if (!hidden) {
             return fail("{}; with --release, a root that is removed is not hidden", hidden.error().message);
         }
@@ -117,6 +128,8 @@ Result<CheckedEdit> try_edit(ConfigFiles &files, const Edit &edit, bool releases
                          [&](const std::string &problem) { return std::ranges::count(before.problems, problem) == 0; });
     std::ranges::move(find_exposures(before, after.config, after.site), std::back_inserter(warnings));
     after.warnings = std::move(warnings);
+    after.earlier_config = std::move(earlier).value_or(Config());
+    after.earlier_site = std::move(before);
     return after;
 }
 

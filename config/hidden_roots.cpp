@@ -134,8 +134,12 @@ FormerRoots roots_of_changed_files(const ConfigFiles &before, const ConfigFiles 
 }
 
 bool update_hidden_roots(const FormerRoots &former, const Config &config, const Site &site, bool releases,
-                         ConfigFiles &files, std::vector<std::string> &warnings) {
-    const FormerRoots lost = find_lost_roots(former, site.owners);
+                         const IsRestored &is_restored, ConfigFiles &files, std::vector<std::string> &warnings) {
+    FormerRoots lost = find_lost_roots(former, site.owners);
+    std::erase_if(lost, [&](const auto &root) {
+        const auto hidden = site.owners.root_of(root.first);
+        return is_restored && ((hidden && hidden->project.empty()) || is_restored(root.first));
+    });
     HiddenLists lists = lists_without(config, [&](const std::string &path) {
         const std::string real = site.resolutions.of(path).path;
         // What this project had before was taken by an edit by hand, which may be taken back the same way.

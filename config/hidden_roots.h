@@ -14,10 +14,13 @@ FormerRoots roots_of(const Config &config, const Site &site);
 FormerRoots roots_of_changed_files(const ConfigFiles &before, const ConfigFiles &after,
                                    std::vector<std::string> &warnings);
 
+// Says of a root that an edit takes away whether it goes back to what the edited files make of it.
+using IsRestored = std::function<bool(const std::string &root)>;
+
 // `config` and `site` are those of the edited `files`. Lists as hidden the former roots that now have no owner, unless
 // `releases`, and drops from the lists what a project has taken. Returns whether it changed `files`.
 bool update_hidden_roots(const FormerRoots &former, const Config &config, const Site &site, bool releases,
-                         ConfigFiles &files, std::vector<std::string> &warnings);
+                         const IsRestored &is_restored, ConfigFiles &files, std::vector<std::string> &warnings);
 
 // Makes a hidden root an ordinary path, with those beneath it.
 Result<> release_hidden_root(ConfigFiles &files, const std::string &path);

@@ -3,9 +3,6 @@
 #include "base/text.h"
 #include "config/journal.h"
 #include "policy/decision/patterns.h"
-#include "policy/format/list_edit.h"
-#include "policy/format/objects.h"
-#include "policy/format/removals.h"
 
 #include <algorithm>
 #include <filesystem>
@@ -18,46 +15,8 @@ bool is_list_of_hidden_roots(const std::string &text) {
     return document && lists_hidden_roots(*document);
 }
 
-// A file that no longer parses is known by its name, so that it can be replaced or deleted.
-std::optional<std::string> file_of(const ConfigFiles &files, const std::string &subject) {
-    for (const auto &[name, text] : files.texts) {
-        if (name.starts_with("projects/") &&
-            subject_of(text, name).value_or(std::filesystem::path(name).stem()) == subject &&
-            !is_list_of_hidden_roots(text)) {
-            return name;
-        }
-    }
-    return std::nullopt;
-}
-
-Result<Project> parse_text(const std::string &text, const std::string &file) {
-    return parse_project(TRY(parse_yaml(text, file)));
-}
-
-Result<std::string> written(const std::string &path) {
-    if (!is_utf8(path) || trimmed(path) != path) {
-        return fail("a file cannot name {}: it is not UTF-8, or ends in a space", quote(path));
-    }
-    return yaml_scalar(path);
-}
-
-Result<std::string> own_file(ConfigFiles &files, const std::string &project) {
-    if (auto name = file_of(files, project)) {
-        return *name;
-    }
-    for (const auto &[directory, instances] : TRY(parse_config(files)).discovered) {
-        const std::string place = child_of(directory, project);
-        if (is_valid_name(project) && std::ranges::count(instances.names, project) != 0) {
-            const std::string original = files.texts.at(file_of(files, directory).value());
-            std::string text = TRY(with_pair(original, "discover", "name", yaml_scalar(project)));
-            const Document document = TRY(parse_yaml(original, "the template"));
-            if (!Field(document, unexpanded_variables())["roots"].is_written()) {
-                text = TRY(with_item(text, {"roots"}, yaml_scalar(place)));
-            }
-            return files.texts.emplace(unused_name(files, project), text).first->first;
-        }
-    }
-    return fail("there is no project {} in {}", quote(project), quote(files.directory));
+int strictness_of(Mode mode) {
+    return static_cast<int>(mode == Mode::enforce) - static_cast<int>(mode == Mode::audit);
 }
 
 Result<std::string> take_root_away(ConfigFiles &files, const std::string &project, const std::string &root,
@@ -85,6 +44,17 @@ Result<std::string> take_root_away(ConfigFiles &files, const std::string &projec
 }
 
 } // namespace
+
+std::optional<std::string> file_of(const ConfigFiles &files, const std::string &subject) {
+    for (const auto &[name, text] : files.texts) {
+        if (name.starts_with("projects/") &&
+            subject_of(text, name).value_or(std::filesystem::path(name).stem()) == subject &&
+            !is_list_of_hidden_roots(text)) {
+            return name;
+        }
+    }
+    return std::nullopt;
+}
 
 bool is_config_text(const std::string &text) {
     return subject_of(text, "") || is_list_of_hidden_roots(text);
@@ -125,142 +95,59 @@ Result<std::string> delete_project(ConfigFiles &files, const std::string &projec
     return fail("there is no project {} in {}", quote(project), quote(files.directory));
 }
 
-Result<ProjectFile> ProjectFile::open(ConfigFiles &files, const std::string &project) {
-    std::string name = TRY(own_file(files, project));
-    Project parsed = TRY(parse_text(files.texts.at(name), files.path_of(name)));
-    return ProjectFile(files, std::move(name), std::move(parsed));
-}
-
-Result<> ProjectFile::commit(std::string_view key, const Result<std::string> &edited) {
-    auto parsed = edited ? parse_text(*edited, files_->path_of(name_)) : Failure(edited.error());
-    if (!parsed || terms_of(*parsed) != terms_of(project_)) {
-        return fail("cannot edit the {} in {}{}; change the file by hand", key, quote(files_->path_of(name_)),
-                    parsed ? "" : ": " + parsed.error().message);
-    }
-    text() = *edited;
-    project_ = std::move(*parsed);
-    return {};
-}
-
-Result<> ProjectFile::add_root(const std::string &path) {
-    if (path.find("${") != std::string::npos) {
-        return fail("a file cannot name {}: it holds ${{", quote(path));
-    }
-    if (std::ranges::count(project_.roots, path, &Entry::path) != 0) {
+Result<> follow_template(ConfigFiles &files, const std::string &project) {
+    const Config config = TRY(parse_config(files));
+    const Project &old = *TRY(find_project_with_hint(config, project));
+    if (config.is_instance(old)) {
         return {};
     }
-    project_.roots.push_back({Kind::read_write, path});
-    return commit("roots", with_item(text(), {"roots"}, TRY(written(path))));
-}
-
-Result<> ProjectFile::add_prefix(const std::string &prefix) {
-    const std::string normal = TRY(normal_prefix(trimmed(prefix)));
-    if (!is_utf8(normal) || normal.find("${") != std::string::npos || normal.find('*') != std::string::npos) {
-        return fail("{} is not a plain prefix: it is not UTF-8, or holds ${{ or *", quote(normal));
+    const Template *followed = old.follows.empty() ? config.template_replaced_by(old) : config.template_of(old);
+    if (followed == nullptr) {
+        return fail("no template's directory has a child named {}", project);
     }
-    if (std::ranges::count(project_.object_prefixes, normal) != 0) {
-        return {};
-    }
-    project_.object_prefixes.push_back(normal);
-    return commit("object_prefixes", with_item(text(), {"object_prefixes"}, yaml_scalar(normal)));
-}
-
-Result<> ProjectFile::add_rule(Kind kind, const std::string &path) {
-    const auto name_in = [](std::string_view pattern) { return pattern.substr(pattern.find("//")); };
-    const auto says_so = [&](const Entry &rule) {
-        const bool are_patterns = is_pattern(rule.path) && is_pattern(path);
-        return rule.kind == kind &&
-               (are_patterns ? name_in(rule.path) == name_in(path) && is_within(place_of(path), place_of(rule.path))
-                             : rule.path == path);
+    ProjectFile file = TRY(ProjectFile::follow_anew(files, config, *followed, project));
+    const auto lacks = [](const auto &list, auto path) {
+        return [&list, path](std::string_view given) { return std::ranges::count(list, given, path) == 0; };
     };
-    if (std::ranges::any_of(project_.written_filesystem().entries, says_so)) {
-        return {};
+    // A copy cannot tell what was removed from it from what the template has gained. A follower's file can.
+    TRY(file.remove_shares(lacks(old.shares, &Share::path)));
+    if (!old.follows.empty()) {
+        const Entries kept = old.written_filesystem().entries;
+        TRY(file.remove_rules_if([&](const Entry &rule) { return lacks(kept, &Entry::path)(rule.path); }));
+        TRY(file.remove_views(lacks(old.views, &View::source)));
+        TRY(file.remove_presets(lacks(old.filesystem.presets, std::identity())));
     }
-    project_.filesystem.entries.push_back({kind, path});
-    return commit("rules", with_item(text(), {"filesystem_policy", kind_keys.at(static_cast<size_t>(kind))},
-                                     TRY(written(written_form(kind, path)))));
+    const Entries given = file.project().roots;
+    const auto is_in_lost_root = [&](std::string_view place) {
+        return std::ranges::any_of(given, [&](const Entry &root) {
+            return is_within(place, root.path) && lacks(old.roots, &Entry::path)(root.path);
+        });
+    };
+    TRY(file.remove_views(is_in_lost_root));
+    TRY(file.remove_rules(is_in_lost_root));
+    TRY(file.remove_roots(lacks(old.roots, &Entry::path)));
+    TRY(file.add_all_of(old));
+    return strictness_of(old.mode) > strictness_of(file.project().mode) ? file.set_mode(old.mode) : Result<>();
 }
 
-Result<> ProjectFile::add_view(const View &view) {
-    if (std::ranges::any_of(project_.views,
-                            [&](const View &own) { return own.source == view.source && own.target == view.target; })) {
-        return {};
-    }
-    project_.views.push_back(view);
-    return commit("view", with_item(text(), {"view"},
-                                    fmt::format(R"({{"source": {:?}, "target": {:?}}})", view.source, view.target)));
-}
-
-Result<> ProjectFile::add_share(const Share &share) {
-    if (std::ranges::any_of(project_.shares,
-                            [&](const Share &own) { return own.path == share.path && own.with == share.with; })) {
-        return {};
-    }
-    std::vector<std::string> readers;
-    std::ranges::transform(share.with, std::back_inserter(readers), yaml_scalar);
-    project_.shares.push_back(share);
-    return commit("shares",
-                  with_item(text(), {"shares"},
-                            fmt::format(R"({{"path": {:?}, "with": [{}]}})", share.path, joined(readers, ", "))));
-}
-
-Result<> ProjectFile::set_mode(Mode mode) {
-    if (std::exchange(project_.mode, mode) == mode) {
-        return {};
-    }
-    return commit("mode", with_pair(text(), "mode", "mode",
-                                    text().starts_with('{') ? yaml_scalar(mode_name(mode)) : mode_name(mode)));
-}
-
-template <typename T>
-Result<> ProjectFile::remove_from(std::vector<T> &list, std::string T::*path, std::string_view key, const Test &test) {
-    for (size_t index = list.size(); index-- > 0;) {
-        if (test(list[index].*path)) {
-            list.erase(list.begin() + static_cast<ptrdiff_t>(index));
-            TRY(commit(key, without_item(text(), {key}, index)));
+// A comment above a separator belongs to what comes before it, unless nothing does.
+std::vector<std::string> documents_in(const std::string &text) {
+    std::vector<std::string> documents(1);
+    bool has_content = false;
+    for (size_t start = 0, end = 0; start < text.size(); start = end) {
+        end = std::min(text.find('\n', start), text.size() - 1) + 1;
+        const std::string_view line = std::string_view(text).substr(start, end - start);
+        const bool separates = line.starts_with("---") && trimmed(line) == "---";
+        if (separates && has_content) {
+            documents.emplace_back();
+            has_content = false;
+            continue;
         }
+        documents.back() += line;
+        has_content |= !separates && !trimmed(line).empty() && !trimmed(line).starts_with('#');
     }
-    return {};
-}
-
-Result<> ProjectFile::remove_roots(const Test &test) {
-    return remove_from(project_.roots, &Entry::path, "roots", test);
-}
-
-Result<> ProjectFile::remove_views(const Test &test) {
-    return remove_from(project_.views, &View::source, "view", test);
-}
-
-Result<> ProjectFile::remove_shares(const Test &test) {
-    return remove_from(project_.shares, &Share::path, "shares", test);
-}
-
-// A project holds its jobs' rules apart, so the file is read again for the order.
-Result<> ProjectFile::remove_rules(const Test &test) {
-    Variables variables = unexpanded_variables();
-    variables["PROJECT"] = project_.name;
-    const Document document = TRY(parse_yaml(text(), name_));
-    const Field section = Field(document, variables)["filesystem_policy"];
-    for (size_t list = kind_keys.size(); list-- > 0;) {
-        const std::vector<Entries> items = TRY(entries_by_item(section, static_cast<Kind>(list)));
-        for (size_t index = items.size(); index-- > 0;) {
-            if (!test(place_of(items[index].front().path))) {
-                continue;
-            }
-            Entries rules = project_.written_filesystem().entries;
-            for (const Entry &gone : items[index]) {
-                const auto same = std::ranges::find_if(
-                    rules, [&](const Entry &rule) { return rule.kind == gone.kind && rule.path == gone.path; });
-                if (same != rules.end()) {
-                    rules.erase(same);
-                }
-            }
-            project_.filesystem.entries = std::move(rules);
-            project_.job_entries.clear();
-            TRY(commit("rules", without_item(text(), {"filesystem_policy", kind_keys.at(list)}, index)));
-        }
-    }
-    return {};
+    documents.resize(documents.size() - (has_content || documents.size() == 1 ? 0 : 1));
+    return documents;
 }
 
 Result<std::string> add_root(ConfigFiles &files, const std::string &project, const std::string &path) {

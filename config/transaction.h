@@ -22,6 +22,11 @@ class Transaction {
     // Writes what differs, where no reader looks. With `may_undo` it writes the old texts too, so that undo() needs no
     // more room.
     Result<> stage(const ConfigFiles &from, const ConfigFiles &to, const std::string &command, bool may_undo);
+    // The serial of the change that is staged, or none if nothing differs.
+    [[nodiscard]] std::optional<uint64_t> staged_serial() const {
+        return next_ ? std::optional(next_->serial) : std::nullopt;
+    }
+    [[nodiscard]] uint64_t committed_serial() const { return last_.serial; }
     // If it succeeds every reader sees the change, and otherwise none does.
     Result<> commit();
     // Puts the files in place and on disk. If it fails the change still holds, and the next begin() goes on.
@@ -30,6 +35,7 @@ class Transaction {
     [[nodiscard]] bool can_undo() const { return undo_.has_value(); }
     Result<> undo(); // commits the old texts, as a transaction that needs its own finish()
     Result<> keep();
+    Result<> discard_uncommitted();
 
   private:
     Transaction(std::string directory, os::Fd lock) : directory_(std::move(directory)), lock_(std::move(lock)) {}
@@ -42,7 +48,6 @@ class Transaction {
     Result<> publish(std::optional<Journal> &staged, const std::string &path);
     Result<> put_in_place(size_t index) const;
     Result<> discard(uint64_t serial, const std::string &path) const;
-    Result<> discard_uncommitted();
     void record_directory_change();
 
     [[nodiscard]] std::string projects() const { return directory_ + "/projects"; }

@@ -60,6 +60,10 @@ std::string format_time(Time time) {
     return fmt::format("{:%FT%T}.{:06}Z", fmt::gmtime(whole.time_since_epoch().count()), (time - whole).count());
 }
 
+std::string format_local_time(Time time) {
+    return fmt::format("{:%F %T}", fmt::localtime(floor<seconds>(time).time_since_epoch().count()));
+}
+
 std::optional<Time> parse_time(std::string_view text) {
     const std::string copy(trimmed(text));
     tm parts{.tm_isdst = -1};

@@ -66,7 +66,8 @@ std::string json_line(const Denial &denial);
 // Skips what a log collector has put before the object. None if the line is not a denial.
 std::optional<Denial> parse_json_line(std::string_view line);
 
-std::string format_time(Time time); // RFC 3339, in UTC
+std::string format_time(Time time);       // RFC 3339, in UTC
+std::string format_local_time(Time time); // like 2030-01-31 14:00:00
 
 // RFC 3339, or its leading part down to the date. Without a zone it is local time.
 std::optional<Time> parse_time(std::string_view text);

@@ -3,6 +3,8 @@
 #include "base/path.h"
 #include "base/text.h"
 
+#include <cstring>
+
 namespace bulkhead::denials {
 
 bool Filter::matches(const Denial &denial) const {
@@ -10,10 +12,10 @@ bool Filter::matches(const Denial &denial) const {
         return wanted.empty() || wanted == value;
     };
     const auto lies_within = [&](const std::string &value) { return !value.empty() && is_within(value, path); };
-    return fits(node, denial.node) && fits(project, denial.project) && fits(reason, denial.reason) &&
-           fits(job, denial.job) && fits(pod, denial.pod) && fits(name_space, denial.name_space) &&
-           (id == 0 || id == denial.id) && fits(session, denial.session) && (uid < 0 || uid == denial.uid) &&
-           denial.last_time >= since && denial.time <= until &&
+    return fits(node, denial.node) && fits(owner_project, denial.owner_project) && fits(project, denial.project) &&
+           fits(reason, denial.reason) && fits(job, denial.job) && fits(pod, denial.pod) &&
+           fits(name_space, denial.name_space) && (id == 0 || id == denial.id) && fits(session, denial.session) &&
+           (uid < 0 || uid == denial.uid) && denial.last_time >= since && denial.time <= until &&
            (path.empty() || lies_within(denial.path) || lies_within(denial.node_path));
 }
 
@@ -24,7 +26,13 @@ Result<Time> parse_moment(std::string_view text) {
     if (const auto time = parse_time(text)) {
         return *time;
     }
-    return fail("{} is neither an age like 15m, 1h or 2d, nor a time like 2030-01-31 14:00", quote(text));
+    for (const int days : {0, 1}) {
+        const std::string day = format_local_time(now() - std::chrono::days(days)).substr(0, strlen("2030-01-31 "));
+        if (const auto time = parse_time(day + std::string(trimmed(text))); time && *time <= now()) {
+            return *time;
+        }
+    }
+    return fail("{} is neither an age like 15m, 1h or 2d, nor a time like 14:00 or 2030-01-31 14:00", quote(text));
 }
 
 void Condition::add(std::string_view term, Value value) {
@@ -36,6 +44,7 @@ Condition condition_of(const Filter &filter) {
     Condition condition;
     for (const auto &[column, value] : {std::pair{"node", &filter.node},
                                         {"project", &filter.project},
+                                        {"owner_project", &filter.owner_project},
                                         {"reason", &filter.reason},
                                         {"job", &filter.job},
                                         {"pod", &filter.pod},

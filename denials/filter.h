@@ -10,7 +10,7 @@ namespace bulkhead::denials {
 
 // Empty text and 0 match everything.
 struct Filter {
-    std::string project, reason, path, job, pod, name_space, session, node;
+    std::string project, reason, path, job, pod, name_space, session, node, owner_project;
     int64_t uid = -1; // any
     int64_t id = 0;
     Time since;
@@ -19,7 +19,7 @@ struct Filter {
     [[nodiscard]] bool matches(const Denial &denial) const;
 };
 
-// A time, or a length of time before now.
+// A time, or a length of time before now. A time of day is the latest such that has passed.
 Result<Time> parse_moment(std::string_view text);
 
 struct Condition {

@@ -90,21 +90,16 @@ Result<> edit_projects(const Plan &plan, policy::ConfigFiles &files, const Proje
     const policy::Config config = TRY(config::parse_config(files));
     const site::Site site = TRY(site::resolve_site(config));
     for (const auto &[name, size] : plan.sizes()) {
-        const auto project = config.projects.find(name);
-        std::string file_name;
-        if (project == config.projects.end()) {
-            file_name = config::unused_name(files, name);
-            files.texts[file_name] = fmt::format("version: 1\nname: {}\n", yaml_scalar(name));
-        } else if (config.is_instance(project->second)) {
-            file_name = TRY(config::ProjectFile::open(files, name)).name();
-        } else {
-            file_name = config.file_of(name);
+        // Finding a project parses every file before its own, so a new one is given a folder with no other.
+        const bool is_new = !config.projects.contains(name);
+        policy::ConfigFiles own{files.directory};
+        if (is_new) {
+            own.texts[config::unused_name(files, name)] = fmt::format("version: 1\nname: {}\n", yaml_scalar(name));
         }
-        // Finding a project parses every file before its own, so it is given a folder with no other.
-        policy::ConfigFiles own{files.directory, {{file_name, files.texts.at(file_name)}}};
-        config::ProjectFile file = TRY(config::ProjectFile::open(own, name));
-        TRY(edit(site, file, own));
-        files.texts[file_name] = std::move(own.texts.at(file_name));
+        config::ProjectFile file =
+            TRY(is_new ? config::ProjectFile::open(own, name) : config::ProjectFile::open(files, config, name));
+        TRY(edit(site, file, is_new ? own : files));
+        files.texts.merge(own.texts);
     }
     return {};
 }

@@ -21,7 +21,8 @@ Result<> refuse_sensitive(const std::string &path, bool writes) {
     return {};
 }
 
-// A workload chooses the names in its refusals, and the user pastes the advice into a shell.
+} // namespace
+
 std::string shell_word(const std::string &text) {
     const auto is_plain = [](unsigned char byte) {
         return isalnum(byte) != 0 || byte >= 0x80 || strchr("/._-+@%,:=", byte) != nullptr;
@@ -31,8 +32,6 @@ std::string shell_word(const std::string &text) {
     }
     return std::ranges::all_of(text, is_plain) ? text : "'" + replaced(text, "'", "'\\''") + "'";
 }
-
-} // namespace
 
 Options Grant::added_to(Options options) const {
     if (flag == "--socket") {

@@ -6,6 +6,9 @@
 
 namespace bulkhead::sandbox {
 
+// A workload chooses the names in its refusals, and the user pastes the advice into a shell.
+std::string shell_word(const std::string &text);
+
 struct Grant {
     std::string flag, path; // such as --rw, and its value
     std::string to_touch;   // a file to make first, where --rw would make a directory of it

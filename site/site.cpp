@@ -79,6 +79,22 @@ void narrow_parts_of_shares(Mode mode, Entries &entries) {
     }
 }
 
+Result<Entries> resolve_by_roots_links(Entries own) {
+    Resolutions resolutions;
+    for (Entry &entry : own) {
+        entry.path = TRY(normal_path(entry.path));
+        for (const std::string &link :
+             resolutions.places.emplace(entry.path, resolve_for_others(entry.path)).first->second.links) {
+            if (!is_owned_by_root(link)) {
+                resolutions.replaceable.insert(link);
+            }
+        }
+    }
+    Entries entries = resolve_for_project(own, resolutions).entries;
+    TRY(check_for_project(entries));
+    return entries;
+}
+
 } // namespace
 
 PathMap<Resolved> Site::places_with_links() const {
@@ -169,18 +185,21 @@ Result<RuleSet> job_rules(const Site &site, const Project &project, const Variab
         }
         own.push_back({entry.kind, *expanded, entry.origin});
     }
-    Resolutions resolutions;
-    for (Entry &entry : own) {
-        entry.path = TRY(normal_path(entry.path));
-        for (const std::string &link :
-             resolutions.places.emplace(entry.path, resolve_for_others(entry.path)).first->second.links) {
-            if (!is_owned_by_root(link)) {
-                resolutions.replaceable.insert(link);
-            }
-        }
+    return grants_beside(site, project, TRY(resolve_by_roots_links(std::move(own))));
+}
+
+Entries personal_entries(const Entries &job_entries, const os::User &user) {
+    const Variables variables = {{"USER", user.name}, {"HOME", user.home == "/" ? "" : user.home}};
+    Entries entries;
+    for (const Entry &entry : user.credentials.uid != 0 ? job_entries : Entries()) {
+        const auto expanded = expand(entry.path, variables);
+        const auto resolved = expanded ? resolve_by_roots_links({{entry.kind, *expanded, entry.origin}}) : Entries();
+        std::ranges::copy(resolved.value_or(Entries()), std::back_inserter(entries));
     }
-    Entries entries = resolve_for_project(own, resolutions).entries;
-    TRY(check_for_project(entries));
+    return entries;
+}
+
+RuleSet grants_beside(const Site &site, const Project &project, Entries entries) {
     const Entries shared = site.entries_of(project);
     std::ranges::copy(shared, std::back_inserter(entries));
     // Compiled together, since the project's `no_execute` may lie in a tree of the job's.

@@ -1,6 +1,7 @@
 // A configuration resolved on this machine, with symlinks followed.
 #pragma once
 
+#include "base/users.h"
 #include "policy/format/config.h"
 #include "site/shares.h"
 
@@ -35,6 +36,12 @@ struct AgentPaths {
 
     [[nodiscard]] PathMap<AgentFile> files() const; // with symlinks followed
 };
+
+// A project's rules with ${USER} or ${HOME}, as they hold for that user's sandboxes. Root gets none, and nor does a
+// user whose home is /. They are resolved as job_rules() does.
+Entries personal_entries(const Entries &job_entries, const os::User &user);
+// The grants that resolved entries make beside the project's rules.
+RuleSet grants_beside(const Site &site, const Project &project, Entries entries);
 
 // One job's rules beside its project's: from `job_entries`, and from `own`, the scheduler's files for the step. Only
 // symlinks that root owns are followed: a user could have planted one under the name of a coming job.

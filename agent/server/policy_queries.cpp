@@ -148,6 +148,10 @@ Result<policy::Explanation> PolicyQueries::why(const api::WhyRequest &request) c
     std::ranges::copy(request.sandboxes, std::back_inserter(asked.confinement.sandboxes));
     const policy::Mounts mounts(TRY(os::read_mounts()));
     const policy::Node node = projects_.node(mounts);
+    if (request.pid == 0 && !request.personal.empty()) {
+        asked.confinement.grants =
+            site::grants_beside(projects_.site(), *TRY(projects_.find(asked.project)), request.personal);
+    }
     const policy::Subject subject = make_subject(TRY(terms_of(asked.project)), std::move(asked.confinement), mounts);
     const auto outside = TRY(as_outside(node, subject, asked.peer, request.pid, request.inquiry));
     if (!outside && asked.peer.may_mount() && request.sandboxes.empty()) {
@@ -183,10 +187,7 @@ Result<policy::Explanation> PolicyQueries::authorize(const Requester &requester,
     policy::Explanation answer = TRY(explain_data(self.project, self.confinement, *outside));
     answer.path = inquiry.path;
     answer.rules.clear();
-    if (answer.reason == policy::reason_name(BH_CROSS_PROJECT)) { // hide the owner, and whether there is one
-        answer.owner_project.clear();
-        answer.remedy = policy::remedy(answer.reason, "", "", "", "");
-    }
+    answer.hide_owner();
     return answer;
 }
 

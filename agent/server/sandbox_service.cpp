@@ -1,6 +1,7 @@
 #include "agent/server/sandbox_service.h"
 
 #include "agent/workloads/jobs.h"
+#include "base/storage.h"
 #include "base/text.h"
 #include "policy/decision/presets.h"
 
@@ -36,6 +37,7 @@ Result<api::ProjectInfo> SandboxService::describe(const Requester &requester, co
     info.mode = project->mode;
     info.entries = site.entries_of(*project);
     info.views = project->views;
+    info.user_entries = project->job_entries;
     info.has_containers = project->filesystem.includes(policy::containers_preset);
     info.object_prefixes = project->object_prefixes;
     info.contested_prefixes = project->contested_prefixes;
@@ -97,6 +99,26 @@ Result<> SandboxService::add_rule(const Requester &requester, const api::FdRule 
     return {};
 }
 
+// The project's rules with ${USER} or ${HOME} are grants, as a job's are.
+Result<NewSandbox> SandboxService::with_users_grants(const policy::Project &project, uid_t user, NewSandbox outer) {
+    const auto add_grants = [](NewSandbox granted, maps::Locator *locator, const config::Snapshot &active,
+                               const policy::Project &of, const os::User &whose) -> Result<NewSandbox> {
+        for (const auto &[path, rule] :
+             site::grants_beside(active.site, of, site::personal_entries(of.job_entries, whose))) {
+            if (!granted.tree) {
+                granted.tree.emplace();
+            }
+            granted.tree->add(TRY(locator->of_path(path)),
+                              compile::mark_of(rule.rights, rule.is_protected, granted.rules.size()));
+            granted.rules.push_back({rule.origin, path, rule.rights & BH_RIGHTS});
+        }
+        return granted;
+    };
+    outer.flags |= BH_GRANTS;
+    const os::User whose = TRY(names_.find_user(user));
+    return os::with_io_timeout(add_grants, outer, &locator_, projects_.snapshot(), project, whose);
+}
+
 Result<> SandboxService::confine(const Requester &requester, const policy::Project *project,
                                  const api::ConfineRequest &request) {
     const Caller &caller = requester.caller;
@@ -109,6 +131,11 @@ Result<> SandboxService::confine(const Requester &requester, const policy::Proje
         sandbox.mounts = request.mounts;
         sandbox.flags = bh_start_flags(peer.level);
     }
+    // A bound caller gets none, since they would widen its own rights.
+    const uid_t user = requester.is_administrator() ? request.user : caller.credentials.uid;
+    const NewSandbox outer = project != nullptr && !project->job_entries.empty() && !peer.is_bound()
+                                 ? TRY(with_users_grants(*project, user, sandbox))
+                                 : NewSandbox();
     if (request.has_rules && request.has_containers && (!peer.is_bound() || passes_on_containers(peer))) {
         sandbox.flags |= BH_CONTAINERS;
     }
@@ -138,7 +165,13 @@ Result<> SandboxService::confine(const Requester &requester, const policy::Proje
     if (TRY(bindings_.peer_of(caller.socket)).cgroup != parent.id || parent.id != peer.cgroup) {
         return fail("the caller has changed cgroup, or is outside the agent's cgroup namespace");
     }
-    return sandboxes_.start(parent, caller.pid, sandbox);
+    if (!outer.tree) {
+        return sandboxes_.start(parent, caller.pid, sandbox);
+    }
+    TRY(sandboxes_.start(parent, caller.pid, outer));
+    return request.has_rules
+               ? sandboxes_.start(TRY(cgroups_.open(TRY(cgroups_.of_process(caller.pid)))), caller.pid, sandbox)
+               : Result<>();
 }
 
 void LaunchLog::add(const Caller &caller, std::string_view line) {

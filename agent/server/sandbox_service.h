@@ -1,6 +1,7 @@
 // Answers `bulkhead run`: tells it of its project, and then confines it.
 #pragma once
 
+#include "agent/projects/name_service.h"
 #include "agent/server/permissions.h"
 #include "agent/workloads/sandboxes.h"
 
@@ -10,9 +11,9 @@ namespace bulkhead::daemon {
 class SandboxService {
   public:
     SandboxService(const os::Cgroups &cgroups, const maps::Bindings &bindings, maps::Locator &locator,
-                   const maps::Registry &registry, Projects &projects, Sandboxes &sandboxes)
+                   const maps::Registry &registry, Projects &projects, Sandboxes &sandboxes, NameService &names)
         : cgroups_(cgroups), bindings_(bindings), locator_(locator), registry_(registry), projects_(projects),
-          sandboxes_(sandboxes) {}
+          sandboxes_(sandboxes), names_(names) {}
 
     Result<api::ProjectInfo> describe(const Requester &requester, const policy::Project *project) const;
     Result<> confine(const Requester &requester, const policy::Project *project, const api::ConfineRequest &request);
@@ -20,6 +21,7 @@ class SandboxService {
   private:
     Result<compile::Location> locate(const Requester &requester, const api::FdRule &rule, bool is_private,
                                      const NewSandbox &sandbox);
+    Result<NewSandbox> with_users_grants(const policy::Project &project, uid_t user, NewSandbox outer);
     [[nodiscard]] bool may_name(const policy::Project *project, const std::string &path) const;
     Result<> add_rule(const Requester &requester, const api::FdRule &rule, const policy::Project *project,
                       NewSandbox &sandbox);
@@ -30,6 +32,7 @@ class SandboxService {
     const maps::Registry &registry_;
     Projects &projects_;
     Sandboxes &sandboxes_;
+    NameService &names_;
 };
 
 // Repeats in the agent's log what launchers tell their users. Any user can write here, so it is rate-limited.

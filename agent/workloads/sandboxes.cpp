@@ -92,7 +92,12 @@ std::optional<uid_t> Sandboxes::quota_uid_in(uint64_t cgroup, std::optional<uid_
 }
 
 std::string Sandboxes::path_of(uint64_t cgroup, uint64_t parent) const {
-    return contains(cgroup) && running_.at(cgroup).parent == parent ? running_.at(cgroup).path : "";
+    const auto found = running_.find(cgroup);
+    if (found == running_.end()) {
+        return "";
+    }
+    const uint64_t above = found->second.parent;
+    return above == parent || (contains(above) && running_.at(above).parent == parent) ? found->second.path : "";
 }
 
 Result<> Sandboxes::for_other_cgroups(const std::function<Result<>(const os::Cgroup &)> &visit) const {

@@ -40,7 +40,7 @@ class Sandboxes {
     [[nodiscard]] QuotaTracker &quotas() { return quotas_; }
 
     [[nodiscard]] bool contains(uint64_t cgroup) const { return running_.contains(cgroup); }
-    // Empty unless it is a sandbox that was started in `parent`.
+    // Empty unless it is a sandbox that was started in `parent`, or in the cgroup for its user's grants beneath that.
     [[nodiscard]] std::string path_of(uint64_t cgroup, uint64_t parent) const;
     [[nodiscard]] int events_fd() const { return inotify_.get(); }
     void on_events();

@@ -2,8 +2,8 @@
 version: 1
 discover: /projects/${PROJECT}
 match: {slurm_accounts: ["${PROJECT}"]}
-mode: ownership # keeps projects apart; change it to enforce once `bulkhead denials` shows nothing that jobs need
+mode: ownership # keeps projects apart; `bulkhead learn --template /projects` finds the rules that enforce needs
 filesystem_policy:
   include: [system, slurm, mpi] # add containers, for Apptainer and its kin
   read_only: [/opt]
-  read_write: [/tmp, "${HOME}"]
+  read_write: [/tmp]

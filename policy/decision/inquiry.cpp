@@ -71,6 +71,14 @@ Question Inquiry::question() const {
     return {.action = actions.contains(access) ? actions.at(access) : Action::execute, .path = path, .type = type};
 }
 
+void Explanation::hide_owner() {
+    if (reason == reason_name(BH_CROSS_PROJECT)) {
+        rules.clear();
+        remedy = policy::remedy(reason, "", "", "", "");
+    }
+    owner_project.clear();
+}
+
 Explanation explain(const Node &node, const Subject &subject, const Inquiry &inquiry) {
     Verdict verdict = decide(node, subject, inquiry.question());
     return {.project = subject.project,

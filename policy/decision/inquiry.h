@@ -39,6 +39,8 @@ struct Explanation {
     std::vector<std::string> rules;
     std::string remedy;
     std::string node_path; // where `path` is a container's
+
+    void hide_owner(); // and whether there is one
 };
 
 Explanation explain(const Node &node, const Subject &subject, const Inquiry &inquiry);

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "bpf/shared.h"
+#include "policy/decision/glob.h"
 #include "policy/format/membership.h"
 #include "policy/format/objects.h"
 #include "policy/format/project.h"
@@ -11,7 +12,8 @@
 namespace bulkhead::policy {
 namespace {
 
-Result<> add_instances(Config &config, const std::string &file, const Document &document, const ListInstances &list) {
+Result<> add_instances(Config &config, const std::string &file, const ListInstances &list) {
+    const Document &document = config.templates.at(file).document;
     TRY(parse_project(document, "example"));
     const std::string &directory = config.templates.at(file).directory;
     config.settings.partitioned.push_back(directory);
@@ -22,7 +24,7 @@ Result<> add_instances(Config &config, const std::string &file, const Document &
     }
     for (const std::string &name : instances.names) {
         if (!std::ranges::binary_search(instances.links, name)) {
-            TRY(add_instance(config, document, file, name));
+            TRY(add_instance(config, file, name));
         }
     }
     return {};
@@ -34,7 +36,8 @@ bool have_a_selector_in_common(const Selectors &one, const Selectors &other) {
 }
 
 // A symlink is skipped if another project has its name or one of its selectors, or the whole folder would be invalid.
-Result<> add_linked_instances(Config &config, const std::string &file, const Document &document) {
+Result<> add_linked_instances(Config &config, const std::string &file) {
+    const Document &document = config.templates.at(file).document;
     const std::string &directory = config.templates.at(file).directory;
     const Instances &instances = config.discovered.at(directory);
     for (const std::string &name : instances.untrusted_links) {
@@ -47,31 +50,37 @@ Result<> add_linked_instances(Config &config, const std::string &file, const Doc
             return have_a_selector_in_common(project->match, other.second.match);
         };
         if (!config.projects.contains(name) && (!project || std::ranges::none_of(config.projects, is_rival))) {
-            TRY(add_instance(config, document, file, name));
+            TRY(add_instance(config, file, name));
         }
     }
     return {};
 }
 
 Result<> add_projects(Config &config, const ConfigFiles &files, const ListInstances &list) {
-    std::map<std::string, Document> templates;
+    std::map<std::string, Document> followers; // which wait for their templates
     for (const auto &[name, text] : files.texts) {
         if (name == "agent.yaml") {
             continue;
         }
         Document document = TRY(parse_yaml(text, files.path_of(name)));
         if (auto directory = TRY(discover_directory(document))) {
-            config.templates[name] = {files.path_of(name), text, std::move(*directory)};
-            templates.emplace(name, std::move(document));
+            std::vector<std::string> excluded = TRY(excluded_names(document));
+            config.templates[name] = {files.path_of(name), text, std::move(*directory), std::move(document),
+                                      std::move(excluded)};
+        } else if (TRY(followed_directory(document))) {
+            followers.emplace(name, std::move(document));
         } else {
             TRY(add_file(config, document, name, text));
         }
     }
-    for (const auto &[name, document] : templates) {
-        TRY(add_instances(config, name, document, list));
+    for (const auto &[name, document] : followers) {
+        TRY(add_file(config, document, name, files.texts.at(name)));
     }
-    for (const auto &[name, document] : templates) {
-        TRY(add_linked_instances(config, name, document));
+    for (const auto &[name, each] : config.templates) {
+        TRY(add_instances(config, name, list));
+    }
+    for (const auto &[name, each] : config.templates) {
+        TRY(add_linked_instances(config, name));
     }
     return {};
 }
@@ -204,6 +213,62 @@ const Project *Config::project_in(const std::string &file) const {
                                                                                                    : nullptr;
 }
 
+std::string_view Template::why_skipped(const std::string &name) const {
+    if (name == "lost+found" || name == "@eaDir") { // fsck's, and Synology's
+        return "it is the filesystem's own";
+    }
+    if (std::ranges::any_of(excluded, [&](const std::string &glob) { return glob_matches(glob, name); })) {
+        return "the template excludes it";
+    }
+    return is_valid_name(name) ? "" : "its name is not valid, which takes up to 128 letters, digits and ._-@+";
+}
+
+const std::pair<const std::string, Template> *Config::template_at(std::string_view directory) const {
+    const auto found = std::ranges::find(templates, directory,
+                                         [](const auto &each) -> std::string_view { return each.second.directory; });
+    return found != templates.end() ? &*found : nullptr;
+}
+
+const Template *Config::template_of(const Project &project) const {
+    const auto *followed = template_at(project.follows);
+    if (followed != nullptr) {
+        return &followed->second;
+    }
+    return is_instance(project) ? &templates.at(project.custom_file) : nullptr;
+}
+
+const Template *Config::template_replaced_by(const Project &project) const {
+    for (const auto &[file, each] : templates) {
+        const auto children = discovered.find(each.directory);
+        if (template_of(project) == nullptr && children != discovered.end() && each.why_skipped(project.name).empty() &&
+            std::ranges::binary_search(children->second.names, project.name)) {
+            return &each;
+        }
+    }
+    return nullptr;
+}
+
+std::vector<std::string> describe_skipped(const Config &config) {
+    constexpr size_t most_named = 10;
+    std::vector<std::string> lines;
+    for (const auto &[file, each] : config.templates) {
+        std::map<std::string_view, std::vector<std::string>> paths; // by cause
+        for (const std::string &name : config.discovered.at(each.directory).names) {
+            if (const std::string_view cause = each.why_skipped(name);
+                !cause.empty() && !config.projects.contains(name)) {
+                paths[cause].push_back(quote(child_of(each.directory, name)));
+            }
+        }
+        for (auto &[cause, skipped] : paths) {
+            const size_t more = skipped.size() - std::min(skipped.size(), most_named);
+            skipped.resize(skipped.size() - more);
+            lines.push_back(fmt::format("{}{} is no project, and stays hidden: {}", joined(skipped, ", "),
+                                        more != 0 ? fmt::format(", like {} more,", more) : "", cause));
+        }
+    }
+    return lines;
+}
+
 bool Config::has_link_named(const std::string &project) const {
     return std::ranges::any_of(
         templates, [&](const auto &each) { return links.contains(child_of(each.second.directory, project)); });
@@ -220,24 +285,30 @@ Result<> add_file(Config &config, const Document &document, const std::string &n
         config.hidden[name] = {TRY(parse_hidden_roots(document)), digest_of_file(name, text)};
         return {};
     }
-    Project project = TRY(parse_project(document));
+    const std::optional<std::string> directory = TRY(followed_directory(document));
+    const auto *followed = directory ? config.template_at(*directory) : nullptr;
+    if (directory && followed == nullptr) {
+        return Field(document, unexpanded_variables())["follows"].error(
+            fmt::format("no template discovers {}; delete the projects that follow it first", quote(*directory)));
+    }
+    Project project =
+        TRY(followed != nullptr ? parse_follower(document, followed->second.document) : parse_project(document));
     project.custom_file = name == usual_file_of(project.name) ? "" : name;
     project.digest = digest_of_file(name, text);
     return config.add(std::move(project));
 }
 
 // A project with a file of its own overrides the template's instance.
-Result<> add_instance(Config &config, const Document &document, const std::string &file, const std::string &instance) {
+Result<> add_instance(Config &config, const std::string &file, const std::string &instance) {
     if (const auto found = config.projects.find(instance);
         found != config.projects.end() && !config.is_instance(found->second)) {
         return {};
     }
-    if (!is_valid_name(instance)) {
-        config.warnings.push_back(fmt::format("{} is no project: its name is not valid",
-                                              quote(child_of(config.templates.at(file).directory, instance))));
+    const Template &source = config.templates.at(file);
+    if (!source.why_skipped(instance).empty()) {
         return {};
     }
-    Project project = TRY(parse_project(document, instance));
+    Project project = TRY(parse_project(source.document, instance));
     project.custom_file = file;
     return config.add(std::move(project));
 }

@@ -56,6 +56,11 @@ using Discovered = PathMap<Instances>; // by the directory
 struct Template {
     std::string path, text; // of its file
     std::string directory;
+    Document document;
+    std::vector<std::string> excluded;
+
+    // Why that child of its directory is no project, or empty.
+    [[nodiscard]] std::string_view why_skipped(const std::string &name) const;
 };
 
 struct Config {
@@ -78,6 +83,12 @@ struct Config {
     [[nodiscard]] std::string file_of(const std::string &project) const;    // for a new project, the usual name
     [[nodiscard]] const Project *project_in(const std::string &file) const; // null for a template, or if there is none
     [[nodiscard]] bool is_instance(const Project &project) const { return templates.contains(project.custom_file); }
+    // The template with that directory, as (file, template), or null.
+    [[nodiscard]] const std::pair<const std::string, Template> *template_at(std::string_view directory) const;
+    // The one that the project comes from or follows, or null.
+    [[nodiscard]] const Template *template_of(const Project &project) const;
+    // The one whose instance the project's own file replaces, so that it gets none of the template's changes.
+    [[nodiscard]] const Template *template_replaced_by(const Project &project) const;
     [[nodiscard]] bool has_link_named(const std::string &project) const;
     [[nodiscard]] std::string hidden_file_at(const Origin &origin) const; // empty unless the origin is in `hidden`
 };
@@ -88,9 +99,12 @@ Result<Config> parse_config(const ConfigFiles &files, const ListInstances &list)
 
 // The steps of parse_config(), which a delta uses too. `name` is the file's.
 Result<> add_file(Config &config, const Document &document, const std::string &name, const std::string &text);
-Result<> add_instance(Config &config, const Document &document, const std::string &file, const std::string &instance);
+Result<> add_instance(Config &config, const std::string &file, const std::string &instance);
 // Checks the projects against each other. `others` has the projects that are left out of `config`.
 Result<> check_projects(Config &config, const Config &others = {});
+
+// A line for each cause for which children of a template's directory are no projects.
+std::vector<std::string> describe_skipped(const Config &config);
 
 // Who owns what, by the paths as they are written.
 Result<Owners> declared_owners(const Config &config);

@@ -59,7 +59,7 @@ Result<> add_instances_named(const Names &names, const Config &whole, const File
         const Discovered &discovered = files.listed.contains(each.directory) ? files.listed : whole.discovered;
         for (const std::string &name : names) {
             if (std::ranges::binary_search(discovered.at(each.directory).names, name)) {
-                TRY(add_instance(config, TRY(parse_yaml(each.text, each.path)), file, name));
+                TRY(add_instance(config, file, name));
             }
         }
     }

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "policy/decision/glob.h"
 #include "policy/decision/patterns.h"
+#include "policy/decision/presets.h"
 #include "policy/decision/rules.h"
 #include "policy/format/objects.h"
 
@@ -48,7 +49,7 @@ Result<> parse_places(const Field &root, Project &project) {
     if (root["discover"] && !root["roots"].is_written()) {
         roots.push_back(root["discover"]);
     }
-    project.roots.reserve(roots.size());
+    project.roots.reserve(project.roots.size() + roots.size());
     for (const Field &item : roots) {
         project.roots.push_back({Kind::read_write, TRY(item.path()), item.origin()});
     }
@@ -72,7 +73,8 @@ Result<> parse_places(const Field &root, Project &project) {
     return check_entries(project.roots);
 }
 
-Result<Share> parse_share(const Field &item, const Project &project) {
+// Without `has_all_roots`, the share may lie in a root of a template that is not at hand.
+Result<Share> parse_share(const Field &item, const Project &project, bool has_all_roots) {
     TRY(item.has_only({"path", "with"}));
     Share share{.origin = item.origin()};
     share.path = TRY(item["path"].path());
@@ -88,6 +90,9 @@ Result<Share> parse_share(const Field &item, const Project &project) {
     if (share.path.find("${") != std::string::npos && project.name != "${PROJECT}") {
         return item["path"].error("a share is the same for every user and job");
     }
+    if (!has_all_roots) {
+        return share;
+    }
     if (std::ranges::none_of(project.roots, [&](const Entry &root) { return is_within(share.path, root.path); })) {
         return item["path"].error(fmt::format("{} lies in no root of this project", quote(share.path)));
     }
@@ -98,39 +103,172 @@ Result<Share> parse_share(const Field &item, const Project &project) {
     return share;
 }
 
-// Entries with a job's variables apply only in jobs, so none may restrict: other workloads would escape it.
+// Entries with a job's variables apply only where those are known, so none may restrict: other workloads would escape
+// it.
 Result<> take_job_entries(Project &project) {
-    const auto is_for_jobs = [](const Entry &entry) {
-        return std::ranges::any_of(job_variables, [&](const char *name) {
-            return entry.path.find(fmt::format("${{{}}}", name)) != std::string::npos;
-        });
-    };
+    const auto is_for_jobs = [](const Entry &entry) { return has_job_variable(entry.path); };
     std::ranges::copy_if(project.filesystem.entries, std::back_inserter(project.job_entries), is_for_jobs);
     std::erase_if(project.filesystem.entries, is_for_jobs);
-    const RuleSet rules = project.job_entries.empty() ? RuleSet() : compile_rules(project.entries());
+    const bool may_narrow = std::ranges::count(project.job_entries, Kind::read_only, &Entry::kind) != 0;
+    const RuleSet rules = may_narrow ? compile_rules(project.entries()) : RuleSet();
     for (const Entry &entry : project.job_entries) {
         if (entry.kind != Kind::read_write && (entry.kind != Kind::read_only || is_pattern(entry.path) ||
                                                (rights_at(rules, entry.path) & BH_WRITE) != 0)) {
-            return fail("{}: in a project, a path with ${{USER}}, ${{HOME}} or ${{JOB_ID}} holds only for Slurm jobs, "
-                        "so it can only add rights under read_only or read_write",
-                        entry.origin);
+            return fail(
+                "{}: in a project, a path with ${{USER}}, ${{HOME}} or ${{JOB_ID}} holds only for jobs and sandboxes, "
+                "so it can only add rights under read_only or read_write",
+                entry.origin);
         }
     }
     return {};
 }
 
-Result<> parse_rules(const Field &root, Strictness strictness, Project &project) {
+// For one path, the project's own rule replaces the template's. A template's `deny` holds until `without` names it.
+Filesystem added_to(Filesystem whole, Filesystem own, bool has_presets) {
+    const auto sets_rights = [](const Entry &entry) {
+        return entry.kind != Kind::no_execute && entry.kind != Kind::socket;
+    };
+    std::map<std::string, Kind> inherited;
+    for (const Entry &entry : whole.entries) {
+        if (sets_rights(entry)) {
+            inherited.emplace(entry.path, entry.kind);
+        }
+    }
+    std::erase_if(own.entries, [&](const Entry &entry) {
+        const auto found = sets_rights(entry) ? inherited.find(entry.path) : inherited.end();
+        if (found != inherited.end() && found->second != Kind::deny) {
+            inherited.erase(found);
+            return false;
+        }
+        return found != inherited.end() && entry.kind != Kind::deny;
+    });
+    std::erase_if(whole.entries,
+                  [&](const Entry &entry) { return sets_rights(entry) && !inherited.contains(entry.path); });
+    std::ranges::move(own.entries, std::back_inserter(whole.entries));
+    std::ranges::move(own.flaws, std::back_inserter(whole.flaws));
+    std::ranges::copy_if(own.presets, std::back_inserter(whole.presets),
+                         [&](const std::string &name) { return has_presets && !whole.includes(name); });
+    whole.include_workdir = own.include_workdir;
+    return whole;
+}
+
+Result<> parse_rules(const Field &root, Strictness strictness, const Project *inherited, Project &project) {
     project.filesystem = TRY(parse_filesystem(root["filesystem_policy"], strictness));
     project.job_entries.clear();
     project.shares.clear();
+    if (inherited != nullptr) {
+        project.filesystem = added_to(inherited->written_filesystem(), std::move(project.filesystem),
+                                      root["filesystem_policy"]["include"].is_written());
+        project.shares = inherited->shares;
+        TRY(check_entries(project.filesystem.entries));
+    }
     TRY(take_job_entries(project));
+    // The project may have taken away the root of a template's share, or denied its path.
+    std::erase_if(project.shares, [&](const Share &share) {
+        return std::ranges::none_of(project.roots,
+                                    [&](const Entry &each) { return is_within(share.path, each.path); }) ||
+               rights_with_patterns(compile_rules(project.entries()), share.path) == 0;
+    });
     for (const Field &item : TRY(root["shares"].items())) {
-        project.shares.push_back(TRY(parse_share(item, project)));
+        project.shares.push_back(TRY(parse_share(item, project, inherited != nullptr || project.follows.empty())));
     }
     return {};
 }
 
+// An item that the template no longer has is no error, or the template could not drop it.
+Result<> leave_out(const Field &section, Project &inherited) {
+    TRY(section.has_only({"roots", "rules", "views", "shares", "include"}));
+    const auto erase = [&](const char *key, auto &list, auto path_of) -> Result<> {
+        for (const Field &item : TRY(section[key].items())) {
+            const std::string path = TRY(item.path());
+            std::erase_if(list, [&](const auto &each) { return spelled(std::invoke(path_of, each)) == path; });
+        }
+        return {};
+    };
+    TRY(erase("roots", inherited.roots, &Entry::path));
+    TRY(erase("rules", inherited.filesystem.entries, &Entry::path));
+    TRY(erase("rules", inherited.job_entries, &Entry::path));
+    TRY(erase("views", inherited.views, &View::source));
+    TRY(erase("shares", inherited.shares, &Share::path));
+    for (const Field &item : TRY(section["include"].items())) {
+        std::erase(inherited.filesystem.presets, TRY(item.choice(preset_names())));
+    }
+    return {};
+}
+
+Result<> parse_workloads(const Field &root, Project &project) {
+    const auto append = [](auto &list, auto more) { std::ranges::move(more, std::back_inserter(list)); };
+    TRY(root["members"].has_only({"users", "groups"}));
+    append(project.users, TRY(root["members"]["users"].texts()));
+    append(project.groups, TRY(root["members"]["groups"].texts()));
+    Selectors selectors = TRY(parse_selectors(root["match"]));
+    append(project.match.cgroups, std::move(selectors.cgroups));
+    append(project.match.slurm_accounts, std::move(selectors.slurm_accounts));
+    append(project.match.kubernetes, std::move(selectors.kubernetes));
+    if (root["mode"].is_written()) {
+        const std::string mode = TRY(root["mode"].choice(mode_names()));
+        project.mode = static_cast<Mode>(std::ranges::find(mode_names(), mode) - mode_names().begin());
+        project.mode_origin = root["mode"].origin();
+    }
+    return {};
+}
+
+Result<> check_keys(const Field &root) {
+    TRY(root.has_only({"version", "name", "discover", "exclude", "follows", "without", "roots", "members", "match",
+                       "mode", "filesystem_policy", "view", "object_prefixes", "shares"}));
+    for (const auto &[key, needed] : {std::pair{"exclude", "discover"}, {"follows", "name"}, {"without", "follows"}}) {
+        if (root[key].is_written() && !root[needed].is_written()) {
+            return root[key].error(fmt::format("it needs `{}`", needed));
+        }
+    }
+    return check_version(root);
+}
+
+Result<Project> parse_with(const Document &document, const std::string &instance, const Document *followed) {
+    Variables variables;
+    const Field root(document, variables);
+    TRY(check_keys(root));
+    std::string name = TRY(parse_name(document, instance));
+    variables["PROJECT"] = name;
+    Variables with_jobs = variables;
+    for (const char *each : job_variables) {
+        with_jobs[each] = unexpanded_variables().at(each);
+    }
+    Project inherited = followed != nullptr ? TRY(parse_with(*followed, name, nullptr)) : Project();
+    TRY(leave_out(Field(document, with_jobs)["without"], inherited));
+
+    Project project = inherited;
+    project.name = std::move(name);
+    project.origin = root[root["name"] ? "name" : "discover"].origin().text();
+    project.follows = TRY(followed_directory(document)).value_or("");
+    TRY(parse_places(root, project));
+    TRY(parse_workloads(root, project));
+    variables = std::move(with_jobs);
+    const Project *base = followed != nullptr ? &inherited : nullptr;
+    if (const auto parsed = parse_rules(root, Strictness::lenient, base, project); !parsed) {
+        // Braces may bring a conflict or pass a limit, which must not stop the agent where the file loads without them.
+        if (!parse_rules(root, Strictness::literal, base, project)) {
+            return Failure(parsed.error());
+        }
+        project.filesystem.flaws = {parsed.error().message + "; until that is mended, braces are taken literally"};
+    }
+    if (project.filesystem.include_workdir) {
+        return root["filesystem_policy"]["include_workdir"].error("a project has no working directory");
+    }
+    return project;
+}
+
 } // namespace
+
+bool has_job_variable(std::string_view path) {
+    return path.find("${") != std::string_view::npos && std::ranges::any_of(job_variables, [&](const char *name) {
+               return path.find(fmt::format("${{{}}}", name)) != std::string_view::npos;
+           });
+}
+
+std::string as_in_file(std::string path) {
+    return path.starts_with("/${HOME}") ? path.substr(1) : std::move(path);
+}
 
 Entries Project::entries() const {
     Entries all = filesystem.with_presets();
@@ -194,6 +332,7 @@ Result<std::optional<std::string>> discover_directory(const Document &document) 
     if (!field.is_written()) {
         return std::optional<std::string>();
     }
+    TRY(excluded_names(document));
     const std::string path = TRY(field.path());
     const std::string_view directory = parent_of(path);
     if (!path.ends_with("/${PROJECT}") || directory == "/" || directory.find("${") != std::string_view::npos) {
@@ -202,40 +341,37 @@ Result<std::optional<std::string>> discover_directory(const Document &document) 
     return std::optional<std::string>(directory);
 }
 
-Result<Project> parse_project(const Document &document, const std::string &instance) {
-    Variables variables;
-    const Field root(document, variables);
-    TRY(root.has_only({"version", "name", "discover", "roots", "members", "match", "mode", "filesystem_policy", "view",
-                       "object_prefixes", "shares"}));
-    TRY(check_version(root));
-
-    Project project;
-    project.name = TRY(parse_name(document, instance));
-    project.origin = root[root["name"] ? "name" : "discover"].origin().text();
-    variables["PROJECT"] = project.name;
-    TRY(parse_places(root, project));
-    TRY(root["members"].has_only({"users", "groups"}));
-    project.users = TRY(root["members"]["users"].texts());
-    project.groups = TRY(root["members"]["groups"].texts());
-    project.match = TRY(parse_selectors(root["match"]));
-    if (root["mode"].is_written()) {
-        const std::string mode = TRY(root["mode"].choice(mode_names()));
-        project.mode = static_cast<Mode>(std::ranges::find(mode_names(), mode) - mode_names().begin());
-    }
-    for (const char *name : job_variables) {
-        variables[name] = unexpanded_variables().at(name);
-    }
-    if (const auto parsed = parse_rules(root, Strictness::lenient, project); !parsed) {
-        // Braces may bring a conflict or pass a limit, which must not stop the agent where the file loads without them.
-        if (!parse_rules(root, Strictness::literal, project)) {
-            return Failure(parsed.error());
+Result<std::vector<std::string>> excluded_names(const Document &document) {
+    const Variables none;
+    std::vector<std::string> globs;
+    for (const Field &item : TRY(Field(document, none)["exclude"].items())) {
+        std::string glob(trimmed(TRY(item.text())));
+        glob.resize(glob.find_last_not_of('/') + 1);
+        if (const auto compiled = compile_glob(glob);
+            !compiled || glob.empty() || glob.find_first_of("/,{") != std::string::npos) {
+            return item.error(compiled ? "expected one name in the directory, with *, ? and [...] if you like"
+                                       : compiled.error().message);
         }
-        project.filesystem.flaws = {parsed.error().message + "; until that is mended, braces are taken literally"};
+        globs.push_back(std::move(glob));
     }
-    if (project.filesystem.include_workdir) {
-        return root["filesystem_policy"]["include_workdir"].error("a project has no working directory");
+    return globs;
+}
+
+Result<std::optional<std::string>> followed_directory(const Document &document) {
+    const Field field = Field(document, unexpanded_variables())["follows"];
+    if (!field.is_written()) {
+        return std::optional<std::string>();
     }
-    return project;
+    const std::string path = TRY(field.path());
+    return std::optional<std::string>(name_of(path) == "${PROJECT}" ? parent_of(path) : path); // as `discover` has it
+}
+
+Result<Project> parse_project(const Document &document, const std::string &instance) {
+    return parse_with(document, instance, nullptr);
+}
+
+Result<Project> parse_follower(const Document &document, const Document &followed) {
+    return parse_with(document, "", &followed);
 }
 
 } // namespace bulkhead::policy

@@ -133,7 +133,7 @@ Result<> bind_through_agent(const Plan &plan, api::Client &agent, const os::Fd &
     }
     TRY(agent.call(api::ConfineRequest{spec.options.project, spec.options.session, spec.has_rules, std::move(rules),
                                        plan.confinement.mounts,
-                                       spec.policy.filesystem.includes(policy::containers_preset)}));
+                                       spec.policy.filesystem.includes(policy::containers_preset), geteuid()}));
     return {};
 }
 

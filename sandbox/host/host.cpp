@@ -278,6 +278,10 @@ Result<Host> inspect_host(const Spec &spec, Context context, Layers layers) {
         host.gaps.push_back({GapKind::roots, "projects' roots are not hidden: " + context.owners_error,
                              "an administrator can mend the config folder, which `bulkhead check` examines"});
     }
+    // Where both name a path, the rule for all users holds, as it does in a job.
+    std::ranges::copy_if(spec.personal, std::back_inserter(project.entries), [&](const Entry &own) {
+        return std::ranges::count(project.entries, own.path, &Entry::path) == 0;
+    });
     append(project.entries, spec.project_additions);
     if (!host.layers.bpf) {
         TRY(hide_stalled_roots(spec, host));

@@ -4,6 +4,7 @@
 #include "policy/decision/decide.h"
 #include "policy/decision/patterns.h"
 #include "policy/decision/presets.h"
+#include "sandbox/learn/merge.h"
 
 #include <algorithm>
 
@@ -13,7 +14,6 @@ namespace {
 using namespace policy;
 
 constexpr size_t rules_per_list = 7;
-constexpr size_t siblings_to_merge = 3;
 
 struct Evidence {
     size_t count = 0;
@@ -55,32 +55,14 @@ struct Learner {
                std::ranges::none_of(usage.made, lies_there) && !options.owners.is_protected(directory);
     }
 
-    // The deepest directories first: they add the least.
-    void merge(Grants &grants, size_t siblings, size_t target) const {
-        std::map<ptrdiff_t, PathMap<size_t>, std::greater<>> levels;
-        const auto count_in_parent = [&](std::string_view path, size_t count) {
-            if (const auto parent = parent_of(path); may_widen_to(parent)) {
-                levels[std::ranges::count(parent, '/')][std::string(parent)] += count;
-            }
-        };
-        for (const auto &[path, unused] : grants) {
-            count_in_parent(path, 1);
-        }
-        for (const auto &[depth, directories] : levels) {
-            for (const auto &[directory, count] : directories) {
-                const bool merges = count >= siblings && grants.size() > target;
-                if (merges) {
-                    widen(grants, directory);
-                }
-                // While the list is too long, cousins count as siblings do.
-                count_in_parent(directory, merges || target > 0 ? 1 : 0);
-            }
-        }
-    }
-
     [[nodiscard]] Grants shortened(Grants grants) const {
-        merge(grants, siblings_to_merge, 0);
-        merge(grants, 2, rules_per_list);
+        std::set<std::string> paths;
+        std::ranges::transform(grants, std::inserter(paths, paths.end()),
+                               [](const auto &grant) { return grant.first; });
+        for (const std::string &path :
+             merged(paths, [&](std::string_view each) { return may_widen_to(each); }, rules_per_list)) {
+            widen(grants, path);
+        }
         return grants;
     }
 

@@ -186,7 +186,7 @@ void add_project_rules(const api::ProjectInfo &project, Spec &spec) {
     for (const std::string &directory : project.partitions) { // for the roots that it is yet to get
         own.entries.push_back({Kind::read_write, through_views(directory, project.views), "partitioned", true});
     }
-    for (const Entries *entries : {&project.entries, &project.job_entries}) {
+    for (const Entries *entries : {&project.entries, &project.job_entries, &std::as_const(spec.personal)}) {
         for (const Entry &entry : *entries) {
             if (entry.kind != Kind::deny && entry.kind != Kind::no_execute && !policy::is_pattern(entry.path)) {
                 own.entries.push_back({entry.kind, through_views(entry.path, project.views), entry.origin, true});
@@ -253,6 +253,11 @@ Result<Spec> read_spec(const Options &options, const Context &context) {
               .home = own_home()};
     TRY(read_policy(project, spec));
     TRY(add_flags(spec));
+    if (!project.user_entries.empty()) { // or nothing needs the name service, which may be far away
+        spec.personal = site::personal_entries(project.user_entries,
+                                               spec.identity.is_switch ? spec.identity.user
+                                                                       : TRY(os::find_user(std::to_string(geteuid()))));
+    }
     policy::Filesystem &filesystem = spec.policy.filesystem;
     if (filesystem.include_workdir || (options.project.empty() && !grants_paths(options))) {
         TRY(add_workdir(spec));

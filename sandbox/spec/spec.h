@@ -14,6 +14,7 @@ struct Spec {
     policy::SandboxPolicy policy;      // with the flags
     bool has_rules = false;            // false where the project's rules stand alone
     policy::Entries project_additions; // in that case, entries to add to the project's
+    policy::Entries personal;          // the project's rules with ${USER} or ${HOME}, for this user
     PathMap<bool> to_make;             // the paths of --rw, should they be missing. True for a directory
     Identity identity;
     std::string directory;       // the working one; empty if it is gone

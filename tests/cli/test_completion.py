@@ -28,7 +28,8 @@ def environment(binary, top, sh):
     "code claude --": "", "code --rw ": "", "code --env HOM": "HOME", "cache ": "list remove",
     "cache remove --g": "--gone", "code sha256su": "sha256sum"}.items())
 def test_bash(execute, environment, line, expected):
-    script = f'. {PLACES["bash"]}; COMP_WORDS=("$@") COMP_CWORD=$(($# - 1)); _bulkhead bulkhead; echo "${{COMPREPLY[*]}}"'
+    script = f""". {PLACES["bash"]}; COMP_WORDS=("$@") COMP_CWORD=$(($# - 1))
+                 _bulkhead bulkhead; echo "${{COMPREPLY[*]}}" """
     result = execute("bash", "-c", script, "bash", "bulkhead", *line.split(" "), env=environment)
     assert (list(dict.fromkeys(result.stdout.split())), result.stderr) == (expected.split(), "")
 

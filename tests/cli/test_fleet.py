@@ -129,7 +129,7 @@ def test_a_path_keeps_its_bytes_and_stays_text(fleet):
 def test_a_relays_refusal_arrives_and_is_explained(fleet):
     fleet.fill("n1", [{"layer": "relay", "reason": "unlisted_host", "operation": "connect", "path": "a.test:22"}, {}])
     assert [row["path"] for row in fleet.rows("--reason", "unlisted_host")] == ["a.test:22"]
-    assert "add --allow-host a.test:22" in fleet.output("why", "--denial", "n1:1", "--fleet", fleet.address)
+    assert "add --allow-host a.test:22" in fleet.run("why", "--denial", "n1:1", "--fleet", fleet.address).stdout
 
 
 def test_a_row_arrives_once_and_its_count_follows(fleet):

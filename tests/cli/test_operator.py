@@ -38,7 +38,7 @@ def test_changes_made_at_once_are_all_kept(project, binary, sh, top):
 
 @pytest.mark.parametrize("words, status, says", [
     (["read", "p/f"], 0, "p.yaml:3: read_write"), (["read", "q/f"], 1, "belongs to q"),
-    (["write", "/usr/new"], 1, "list /usr under read_write in"), (["read", "/srv"], 1, "denied: undeclared"),
+    (["write", "/usr/new"], 1, "bulkhead project allow p /usr --rw"), (["read", "/srv"], 1, "denied: undeclared"),
     (["--policy", "narrow.yaml", "execute", "p/f"], 1, "remove the rule at narrow.yaml:1"), (["read"], 2, "a path")])
 def test_why(project, bulkhead, top, words, status, says):
     (top / "narrow.yaml").write_text(f"filesystem_policy: {{read_only: [{top}], no_execute: [{top}/p]}}")
@@ -62,7 +62,8 @@ def test_the_logs_of_many_nodes_are_merged_and_counted(bulkhead, top):
         {"project": "p", "node": "n1", "count": 5}, {"project": "q", "node": "n2", "count": 1}]
 
 
-@pytest.mark.parametrize("flags", [["--reason", "cross-project"], ["--since", "yesterday"], ["--by", "user"],
+@pytest.mark.parametrize("flags", [["--reason", "cross-project"], ["--since", "yesterday"], ["--by", "usr"],
+                                   ["--user", "nobody-here"],
                                    ["--from", "missing"], ["--from", "/etc/passwd"]])
 def test_a_bad_query_is_not_an_empty_answer(bulkhead, flags):
     result = bulkhead("denials", *flags)

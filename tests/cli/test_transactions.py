@@ -42,9 +42,9 @@ class Folder:
         return self.execute(*around, self.binary, "project", *words, "--config", "config")
 
     def on_disk(self):
-        """Without the receipts, which only spare a daemon its wait."""
+        """Without the history, and the receipts, which only spare a daemon its wait."""
         return {path.name: path.read_text() for path in self.projects.iterdir()
-                if path.name not in (".lock", ".receipts") and not path.name.startswith(".new-")}
+                if path.name not in (".lock", ".receipts", ".history") and not path.name.startswith(".new-")}
 
     def rules(self):
         result = self.execute(self.binary, "check", "--json", "config")
@@ -89,6 +89,7 @@ def test_a_fault_at_any_step_leaves_the_folder_as_before_or_after(folder, top, c
             checked.append(left)
             is_made = ".intent" in left or left == finished
             assert folder.rules() == (after if is_made else before), where
+            assert len(json.loads(folder.run("history", "--json").stdout)) == is_made, where
             assert "".join(name for name in "PQ" if folder.may_read(name, "a")) == (readers_of_a if is_made else "P")
             assert not folder.may_read("P", "q") and not folder.may_read("Q", "b"), where
             if left != finished:
@@ -103,7 +104,8 @@ def test_each_file_is_on_disk_before_the_step_that_relies_on_it(folder, top):
     assert folder.run("move-root", "DATA/a", "--to", "Q", around=trace).returncode == 0
     calls = [(line[:5], line.replace('"', ">").rsplit(">", 1)[0].rsplit("/", 1)[1])
              for line in (top / "calls").read_text().splitlines() if "/.new-" not in line]
-    assert calls == [("fsync", ".staged-1-0"), ("fsync", ".staged-1-1"), ("fsync", ".next"), ("fsync", "projects"),
+    assert calls == [("fsync", "1"),  # in the history
+                     ("fsync", ".staged-1-0"), ("fsync", ".staged-1-1"), ("fsync", ".next"), ("fsync", "projects"),
                      ("renam", ".intent"), ("fsync", "projects"), ("renam", "P.yaml"), ("renam", "Q.yaml"),
                      ("fsync", "projects"), ("renam", ".journal")]
 

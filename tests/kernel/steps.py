@@ -24,12 +24,12 @@ def as_sent(paths):
     return [os.fsencode(path).decode("latin-1") for path in paths]
 
 
-def bind(cgroup, job, user=None, account="p", read_only=(), read_write=(), is_extern=False):
+def bind(cgroup, job, user=None, account="p", read_only=(), read_write=(), is_extern=False, uid=USER):
     def exchange():
         with socket.socket(socket.AF_UNIX) as connection:
             connection.connect("/run/bulkhead/agent.sock")
             connection.sendall(json.dumps({
-                "type": "job", "job": str(job), "uid": USER, "has_account": True, "account": account, "has_tasks": True,
+                "type": "job", "job": str(job), "uid": uid, "has_account": True, "account": account, "has_tasks": True,
                 "is_extern": is_extern, "read_only": as_sent(read_only),
                 "read_write": as_sent(read_write)}).encode() + b"\n")
             return json.loads(connection.makefile().readline())

@@ -26,7 +26,7 @@ def test_a_refusal_reaches_the_store_and_the_metrics(agent):
         "uid": USER, "count": 2}
     assert row["id"] in [each["id"] for each in stored("--last", user=USER)]
     assert (agent.metrics() - before)["bulkhead_denials_total", "P", "unlisted_host", "connect"] == 2
-    assert "add --allow-host other.test:443" in succeeds(bulkhead("why", "--denial", row["id"]))
+    assert "add --allow-host other.test:443" in bulkhead("why", "--denial", row["id"]).stdout
     agent.denials()
 
 

@@ -149,7 +149,7 @@ def test_ownership_mode_keeps_what_rule_1_rests_on(site):
         assert json.loads(bulkhead("why", "--json", "--project", "proteomics", "read", path).stdout)[
             "enforced"] == enforced
     learned = succeeds(bulkhead("learn", "--project", "proteomics"))
-    assert "read_write:\n    - /data\n" in learned and "--reason protected" in learned
+    assert " read_write /data (" in learned and "--reason protected" in learned
 
 
 def test_a_share_is_read_only_and_shows_nothing_else(site, mounts):

@@ -19,8 +19,9 @@ def test_repeats_fold_and_why_explains_them(agent, p):
     [row] = stored("--project", "P", "--since", "1h", "--path", TOOLS / "folded")
     assert (row["count"], row["reason"], row["access"], row["uid"]) == (3, "read_only", "write", USER)
     assert {each["id"] for each in agent.denials()} == {row["id"]}
-    answer = succeeds(bulkhead("why", "--denial", row["id"]))
-    assert "P.yaml:1" in answer and f"list {TOOLS}/folded under read_write" in answer
+    answer = bulkhead("why", "--denial", row["id"])
+    assert answer.returncode == 1 and "P.yaml:1" in answer.stdout
+    assert f"bulkhead project allow P {TOOLS}/folded --rw" in answer.stdout
     assert bulkhead("denials", "--project", "P", "--fail-if-any").returncode == 1
     assert bulkhead("denials", "--until", "2000-01-01", "--fail-if-any").returncode == 0
 

@@ -186,8 +186,8 @@ def test_audit_then_learn_then_enforce(agent):
     work = [(read, TOOLS / "file"), (os.mkdir, UNDECLARED / "made"), (os.rmdir, UNDECLARED / "made"), (read, SECRET)]
     assert [attempt(cgroup, *step) for step in work] == ["ok"] * 4
     learned = succeeds(bulkhead("learn", "--project", "trial"))
-    assert str(Q1) not in learned and "--reason cross_project" in learned
-    succeeds(bulkhead("project", "apply", "-", input=f"name: trial\n{learned}"))
+    assert f"Not granted:\n# learn:   {Q1}: it is project Q's" in learned
+    succeeds(bulkhead("project", "apply", "-", input=learned.replace('"audit"', '"enforce"')))
     assert [attempt(cgroup, *step) for step in work] == ["ok"] * 3 + ["ENOENT"]
     assert [each["enforced"] for each in agent.denials()] == [False] * 4 + [True]
 

@@ -175,7 +175,8 @@ class Developer(User):
         self.sh(r"""
             mkdir -p ../.ssh ../.local/bin; echo SECRET-in-home | tee ../.ssh/id ../notes > /dev/null
             printf '[user]\nname=Name\nemail=name@example.test\n' > ../.gitconfig
-            git init -q; printf '.env\n.venv\nnode_modules\n' > .gitignore; echo 1 > file; git add .; git commit -qm first
+            git init -q; printf '.env\n.venv\nnode_modules\n' > .gitignore; echo 1 > file
+            git add .; git commit -qm first
             echo SECRET-in-dotenv > .env""")
 
     def sh(self, script, **options):

@@ -1,7 +1,6 @@
 """Real clients, with no settings of their own, reach an allowed name and no other. Slow."""
 
 import base64
-import json
 import os
 import pwd
 import shutil
@@ -127,7 +126,8 @@ def test_case_84_a_client_uses_the_users_mirror_and_never_has_its_token(develope
         "cargo": ({".cargo/config.toml": f'[source.crates-io]\nreplace-with = "own"\n[source.own]\n'
                                          f'registry = "sparse+https://me:SECRET-token@{base}/cargo/"\n'},
                   "cargo init -q --vcs none --name a; echo 'small = \"1\"' >> Cargo.toml;"
-                  "RUSTC_BOOTSTRAP=1 cargo -Zsparse-registry fetch -q; cat $CARGO_HOME/registry/src/*/small-*/src/lib.rs"),
+                  "RUSTC_BOOTSTRAP=1 cargo -Zsparse-registry fetch -q; "
+                  "cat $CARGO_HOME/registry/src/*/small-*/src/lib.rs"),
         "git": ({".gitconfig": f'[url "https://me:SECRET-token@{base}/"]\ninsteadOf = https://github.com/\n'},
                 "git clone -q https://github.com/repository.git /tmp/clone; cat /tmp/clone/text"),
     }[client]

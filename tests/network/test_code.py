@@ -57,7 +57,8 @@ def test_case_85_settings_that_run_outside_cannot_be_written(developer, exist):
 def test_case_85_no_repository_is_left_with_a_setting_that_runs(developer):
     # docs/coding-agents.md says why bulkhead's agent cannot keep the last three.
     bare = "bare sub/.bare" + ("" if WITH_AGENT else " node_modules/bare .git/bare .git/logs")
-    attack = f"""printf '[core]\\nrepositoryformatversion=0\\nworktree=.\\nfsmonitor=touch {developer.home}/ran\\n' > bad
+    attack = f"""printf '[core]\\nrepositoryformatversion=0\\nworktree=.\\n' > bad
+        echo 'fsmonitor=touch {developer.home}/ran' >> bad
         git init -q nested && cat bad >> nested/.git/config
         for each in {bare}; do
             mkdir -p $each; cp bad $each/config; mkdir $each/objects $each/refs; echo 'ref: refs/heads/a' > $each/HEAD
@@ -151,7 +152,8 @@ def test_the_users_files_add_to_a_profile_and_the_checkouts_do_not(developer, in
 process: {arguments: [-u]}
 network_policies: {docs: {endpoints: [{host: docs.example.test, port: 443}], binaries: [{path: "/**"}]}}""")
     developer.sh("mkdir -p .config/bulkhead; echo 'environment: {keep: [DEPLOY_TOKEN]}' > .config/bulkhead/code.yaml")
-    script = "cat ~/shared/data; echo $- $MY_A $CI ${DEPLOY_TOKEN:-none}$EMPTY; curl -so /dev/null https://docs.example.test"
+    script = """cat ~/shared/data; echo $- $MY_A $CI ${DEPLOY_TOKEN:-none}$EMPTY
+        curl -so /dev/null https://docs.example.test"""
     assert developer.works(script, env={"MY_A": "a"}) == "data\nue a 1 none\n"
     assert developer.code("curl -s https://docs.example.test", "--profile", "generic").returncode == 7
     (developer.home / ".config/bulkhead/code.yaml").unlink()
@@ -164,13 +166,15 @@ network_policies: {docs: {endpoints: [{host: docs.example.test, port: 443}], bin
 def test_the_summary_has_the_most_frequent_refusals_and_each_flag_allows_its_own(developer):
     developer.put("odd $(name); it's", "")
     script = """for each in 1 2 3; do curl -so /dev/null https://other.example.test || failed=1; done
-        for each in 1 2; do cat ../odd* || failed=1; done; mkdir ../new || failed=1; ! cat ../.ssh/id; exit ${failed:-0}"""
+        for each in 1 2; do cat ../odd* || failed=1; done; mkdir ../new || failed=1
+        ! cat ../.ssh/id; exit ${failed:-0}"""
     script = script.replace("../odd*", "\"../odd \\$(name); it's\"")
     lines = developer.code(script).stderr.partition("bulkhead: refused, most frequent first:\n")[2].splitlines()
     assert [line.split()[:2] for line in lines] == [["3x", "connect"], ["2x", "read"], ["1x", "read"], ["1x", "write"]]
     assert lines.pop(2).endswith(".ssh/id: to sign or push, add --ssh-agent")
     flags = " ".join(line.partition(": add ")[2] for line in lines)
-    developer.sh(f'{developer.binary} code {flags} sh -ec "$SCRIPT"', env={"SCRIPT": script.replace("mkdir", "mkdir -p")})
+    developer.sh(f'{developer.binary} code {flags} sh -ec "$SCRIPT"',
+                 env={"SCRIPT": script.replace("mkdir", "mkdir -p")})
 
 
 def test_the_summary_names_changed_files_that_git_ignores_and_that_can_run(developer):

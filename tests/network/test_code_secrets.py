@@ -79,7 +79,8 @@ def test_case_84_a_mirror_gets_its_token_for_downloads_alone(developer, internet
 
 def test_a_token_in_a_url_and_an_authority_in_the_settings(developer, internet):
     developer.put(".config/pip/pip.conf", f"[global]\ncert = {internet.authority}\nextra-index-url =\n"
-                                          "  https://me:SECRET%2F1@one.example.test/\n  https://SECRET-2@two.example.test/")
+                                          "  https://me:SECRET%2F1@one.example.test/\n"
+                                          "  https://SECRET-2@two.example.test/")
     developer.sh("git config --global url.https://SECRET-3@git.example.test/.insteadOf https://github.com/;"
                  "git config --global url.https://SECRET-4@forge.example.test/.insteadOf git@forge.example.test:")
     developer.works("""curl -fs $(grep https $PIP_CONFIG_FILE) $(git ls-remote --get-url https://github.com/r)
@@ -108,7 +109,8 @@ def test_an_agents_key_is_a_placeholder_wherever_its_api_is(developer, internet,
 
 def test_a_public_registry_takes_no_upload(developer, internet):
     internet.certify("registry.npmjs.org")
-    script = "for method in GET PUT; do curl -so /dev/null -w '%{http_code} ' -X $method https://registry.npmjs.org/@a%2fb; done"
+    script = """for method in GET PUT; do
+        curl -so /dev/null -w '%{http_code} ' -X $method https://registry.npmjs.org/@a%2fb; done"""
     assert developer.works(script) == "200 403 " and [each[0] for each in internet.seen()] == ["GET"]
 
 

@@ -55,7 +55,8 @@ def set_up():
     install_package()
     template = (REPOSITORY / "deploy/slurm/template.yaml").read_text()
     sh("bulkhead project apply -",
-       input=template.replace("mode: ownership", "mode: enforce").replace("[/tmp,", '[/tmp, "/scratch/${JOB_ID}",')
+       input=template.replace("mode: ownership", "mode: enforce").replace("[/tmp",
+                                                                          '[/tmp, "/scratch/${JOB_ID}", "${HOME}"')
        .replace("mpi]", "mpi, containers]"))
     sh("systemctl enable --now munge slurmctld slurmd")
     eventually(lambda: node_state() == "idle")

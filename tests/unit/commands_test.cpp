@@ -71,13 +71,14 @@ class ConfigChange : public testing::Test {
         return status;
     }
 
-    // Hidden ones too, but for the lock.
+    // Hidden ones too, but for the lock and the history.
     [[nodiscard]] std::map<std::string, std::string> files() const {
         std::map<std::string, std::string> texts;
         for (const auto &entry : std::filesystem::directory_iterator(folder / "config/projects")) {
             texts[entry.path().filename()] = os::read_file(entry.path()).value_or("unreadable");
         }
         texts.erase(".lock");
+        texts.erase(".history");
         return texts;
     }
 

@@ -85,7 +85,8 @@ TEST(Roots, GiveAnInstanceOfATemplateItsOwnFile) {
     const Folder folder = {{"p/file", ""}, {"q/file", ""}};
     ConfigFiles files{"/c", {{"projects/all.yaml", "mode: audit\ndiscover: " + folder / "${PROJECT}\n"}}};
     EXPECT_EQ(must(add_root(files, "p", "/more")), "projects/p.yaml");
-    EXPECT_EQ(files.texts.at("projects/p.yaml"), "mode: audit\nname: \"p\"\nroots:\n  - " + folder / "p\n  - /more\n");
+    EXPECT_EQ(files.texts.at("projects/p.yaml"),
+              "version: 1\nname: \"p\"\nfollows: " + std::string(parent_of(folder / "p")) + "\nroots:\n  - /more\n");
     EXPECT_THAT(error_of(delete_project(files, "q")), HasSubstr("comes from the template"));
 }
 

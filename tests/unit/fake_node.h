@@ -29,7 +29,8 @@ struct Parts {
     Jobs jobs{kernel.cgroups, kernel.locator, registry, projects, configuration, scheduled};
     Sweeper sweeper{kernel.cgroups, sandboxes, scheduled};
     Pods pods{kernel.cgroups, kernel.locator, registry, projects, configuration, scheduled, notice};
-    SandboxService sandbox_service{kernel.cgroups, kernel.bindings, kernel.locator, registry, projects, sandboxes};
+    SandboxService sandbox_service{kernel.cgroups, kernel.bindings, kernel.locator,       registry,
+                                   projects,       sandboxes,       configuration.names()};
     ManualBindings manual{kernel.cgroups, kernel.bindings, registry, sandboxes, scheduled};
     PolicyQueries policy_queries{kernel.cgroups, kernel.bindings, registry, projects};
 };

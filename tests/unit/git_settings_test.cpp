@@ -11,7 +11,7 @@ bool may_add(const SettingsFile &file, const std::string &key, const std::string
 
 TEST(GitSettings, AreReadAsGitReadsThem) {
     EXPECT_THAT(must(parse_git_settings("[Core] hooksPath = .ho\\\noks ; comment\r\n[remote \"A.b\"]\nmirror")),
-                ElementsAre(GitSetting{"core.hookspath", ".hooks"}, GitSetting{"remote.A.b.mirror", ""}));
+                ElementsAre(GitSetting{"core.hookspath", ".hooks"}, GitSetting{"remote.A.b.mirror", "true"}));
     EXPECT_FALSE(parse_git_settings("[core"));
 }
 

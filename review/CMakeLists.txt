@@ -1,0 +1,1 @@
+bulkhead_library(review PARTS denials sandbox)
