@@ -36,6 +36,7 @@ Rows rows_of(const review::Changes &changes) {
         if (change.of == Change::Of::path && (change.what == "/" || !change.preset.empty())) {
             what = change.preset.empty() ? "(every other path)" : "paths of " + change.preset;
         }
+        what += change.user.empty() ? "" : ", for " + quote(change.user);
         std::vector<std::string> &row = projects[{change.of, what, change.before, change.after}];
         if (change.before != change.after && row != names) {
             std::set<std::string> both(row.begin(), row.end());
@@ -74,6 +75,7 @@ Json json_of(const review::Changes &changes, const ChangedDenials *denials) {
             {{"projects", projects},
              {"kind", std::array{"path", "other_roots", "term"}.at(static_cast<size_t>(change.of))},
              {"what", change.what},
+             {"user", or_null(change.user)},
              {"before", change.before},
              {"after", change.after}});
     }

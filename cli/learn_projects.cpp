@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "cli/denial_source.h"
+#include "config/project_edit.h"
 #include "config/project_file.h"
 #include "review/learning.h"
 
@@ -110,13 +111,12 @@ Result<std::string> learn_from_denials(const Lesson &lesson) {
 }
 
 std::string without_learning_notes(const std::string &text) {
-    size_t start = text.starts_with(byte_order_mark) && text.find(note_mark) == byte_order_mark.size()
-                       ? byte_order_mark.size()
-                       : 0;
-    while (std::string_view(text).substr(start).starts_with(note_mark)) {
-        start = std::min(text.find('\n', start), text.size() - 1) + 1;
+    std::string kept;
+    for (const std::string_view line : config::lines_with_ends(text)) {
+        const std::string_view bare = line.starts_with(byte_order_mark) ? line.substr(byte_order_mark.size()) : line;
+        kept += bare.starts_with(note_mark) ? "" : line;
     }
-    return text.substr(start);
+    return kept;
 }
 
 } // namespace bulkhead::cli

@@ -7,6 +7,8 @@
 #include <CLI/CLI.hpp>
 #include <nlohmann/json.hpp>
 
+#include <grp.h>
+
 namespace bulkhead::cli {
 namespace {
 
@@ -46,10 +48,13 @@ Json json_of(const std::vector<Reach> &reaches) {
 
 std::string modes_text(const review::UnixRights &modes) {
     const struct stat *status = modes.status();
-    return status == nullptr
-               ? "it does not exist, so to write is to make it"
-               : fmt::format("mode {:04o}{}, user {}, group {}", status->st_mode & 07777,
-                             modes.has_acl() ? " with an ACL" : "", user_name(status->st_uid), status->st_gid);
+    if (status == nullptr) {
+        return "it does not exist, so to write is to make it";
+    }
+    const group *owners = getgrgid(status->st_gid);
+    return fmt::format("mode {:04o}{}, user {}, group {}", status->st_mode & 07777,
+                       modes.has_acl() ? " with an ACL" : "", user_name(status->st_uid),
+                       owners != nullptr ? quote(owners->gr_name) : std::to_string(status->st_gid));
 }
 
 // The people whom Unix modes let in, by their rights.
@@ -116,7 +121,8 @@ Result<> who_at_path(const WhoOptions &options, const review::Judge &judge, revi
     }
     Rows head = {{"path", quote(path)}, {"unix", modes_text(modes)}};
     if (sees_all) {
-        head.push_back({"owner", root ? (owner.empty() ? "none yet: it is hidden from all" : owner) : "none"});
+        const char *nobody = root ? "none yet: it is hidden from all" : "none";
+        head.push_back({"owner", owner.empty() ? nobody : owner});
     }
     for (const std::string &rule : for_jobs) {
         head.push_back({"one job", "may get it by its id, through " + rule});

@@ -155,13 +155,11 @@ Result<std::vector<Record>> read_history(const std::string &directory) {
 
 Result<Record> last_change(const std::vector<Record> &history) {
     std::set<uint64_t> undone;
-    for (auto record = history.rbegin(); record != history.rend(); ++record) {
-        if (record->undoes == 0 && !undone.contains(record->serial)) {
-            return *record;
-        }
-        undone.insert(record->undoes);
-    }
-    return fail("there is no change to undo");
+    std::ranges::transform(history, std::inserter(undone, undone.end()), &Record::undoes);
+    const auto last = std::find_if(history.rbegin(), history.rend(), [&](const Record &record) {
+        return record.undoes == 0 && !undone.contains(record.serial);
+    });
+    return last != history.rend() ? Result<Record>(*last) : fail("there is no change to undo");
 }
 
 Result<> take_back(const Record &record, ConfigFiles &files) {

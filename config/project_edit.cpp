@@ -130,13 +130,21 @@ Result<> follow_template(ConfigFiles &files, const std::string &project) {
     return strictness_of(old.mode) > strictness_of(file.project().mode) ? file.set_mode(old.mode) : Result<>();
 }
 
+std::vector<std::string_view> lines_with_ends(std::string_view text) {
+    std::vector<std::string_view> lines;
+    while (!text.empty()) {
+        const size_t end = std::min(text.find_first_of("\r\n"), text.size() - 1);
+        lines.push_back(text.substr(0, end + (text.substr(end).starts_with("\r\n") ? 2 : 1)));
+        text.remove_prefix(lines.back().size());
+    }
+    return lines;
+}
+
 // A comment above a separator belongs to what comes before it, unless nothing does.
 std::vector<std::string> documents_in(const std::string &text) {
     std::vector<std::string> documents(1);
     bool has_content = false;
-    for (size_t start = 0, end = 0; start < text.size(); start = end) {
-        end = std::min(text.find('\n', start), text.size() - 1) + 1;
-        const std::string_view line = std::string_view(text).substr(start, end - start);
+    for (const std::string_view line : lines_with_ends(text)) {
         const bool separates = line.starts_with("---") && trimmed(line) == "---";
         if (separates && has_content) {
             documents.emplace_back();

@@ -29,6 +29,7 @@ Result<> follow_template(ConfigFiles &files, const std::string &project);
 
 // The documents of a YAML text that has several, or else the text.
 std::vector<std::string> documents_in(const std::string &text);
+std::vector<std::string_view> lines_with_ends(std::string_view text); // which are LF, CRLF or CR
 
 // The file with that subject. One that no longer parses is known by its name, so that it can be replaced or deleted.
 std::optional<std::string> file_of(const ConfigFiles &files, const std::string &subject);

@@ -212,6 +212,7 @@ Result<> ProjectFile::add_workloads_of(const Project &other) {
                 return own.name_space == pods.name_space && own.labels == pods.labels;
             })) {
             std::vector<std::string> labels;
+            labels.reserve(pods.labels.size());
             for (const auto &[key, value] : pods.labels) {
                 labels.push_back(fmt::format("{:?}: {:?}", key, value));
             }

@@ -8,6 +8,8 @@
 namespace bulkhead::review {
 namespace {
 
+constexpr size_t most_names_looked_up = 100;
+
 const Project *project_named(const Judge &judge, const std::string &name) {
     const auto found = judge.config.projects.find(name);
     return found != judge.config.projects.end() ? &found->second : nullptr;
@@ -79,18 +81,18 @@ std::string access_text(const Judge &judge, const std::optional<Subject> &subjec
 }
 
 // The roots and partitioned directories that come, go or change their project.
-std::set<std::string> find_changed_owners(const Owners &before, const Owners &after) {
-    std::set<std::string> paths;
+PathMap<bool> find_changed_owners(const Owners &before, const Owners &after) {
+    PathMap<bool> paths;
     for (const auto &[one, other] : {std::pair{&before, &after}, {&after, &before}}) {
         for (const auto &[path, claim] : one->roots()) {
             const auto same = other->roots().find(path);
             if (same == other->roots().end() || same->second.project() != claim.project()) {
-                paths.insert(path);
+                paths[path] = true;
             }
         }
         for (const auto &[path, unused] : one->partitions()) {
             if (!other->partitions().contains(path)) {
-                paths.insert(child_of(path, "*")); // stands for each child that no project owns
+                paths[child_of(path, "*")] = true; // stands for each child that no project owns
             }
         }
     }
@@ -130,6 +132,7 @@ class Comparison {
             places = places_to_ask(sides);
         }
         std::ranges::move(changed_paths(sides, places), std::back_inserter(found));
+        add_users_paths(sides, found);
         for (Change &change : found) {
             changes_[std::move(change)].push_back(name);
         }
@@ -149,6 +152,7 @@ class Comparison {
         std::vector<Change> changes;
         std::vector<std::string> projects;
     };
+    using UsersPath = std::pair<People::Person, std::string>;
     using PresetsAndMode = std::optional<std::pair<std::vector<std::string>, Mode>>;
 
     [[nodiscard]] bool has_same_terms(const Sides &sides) const {
@@ -191,6 +195,61 @@ class Comparison {
         group->second.projects.push_back(name);
     }
 
+    // Where the rule, as it holds for some user, meets a change of owner.
+    const std::vector<UsersPath> &users_paths_of(const Entry &rule) {
+        const auto [paths, is_new] = users_paths_.try_emplace(rule.path);
+        if (!is_new || changed_owners_.empty()) {
+            return paths->second;
+        }
+        std::set<People::Person> users(people_.listed().begin(), people_.listed().end());
+        for (const auto &[path, unused] :
+             changed_owners_.size() <= most_names_looked_up ? changed_owners_ : PathMap<bool>()) {
+            for (const std::string &name : split(path, '/')) { // which finds users that no name service lists
+                users.insert(people_.named(name));
+            }
+        }
+        users.erase(nullptr);
+        for (const People::Person user : users) {
+            for (const Entry &own : site::personal_entries({rule}, *user)) {
+                const bool is_covered = nearest(changed_owners_, own.path) != nullptr ||
+                                        changed_owners_.contains(child_of(parent_of(own.path), "*"));
+                const auto *inside = first_within(changed_owners_, own.path, std::identity());
+                if (is_covered || inside != nullptr) {
+                    paths->second.emplace_back(user, is_covered ? own.path : inside->first);
+                }
+            }
+        }
+        return paths->second;
+    }
+
+    void add_users_paths(const Sides &sides, std::vector<Change> &found) {
+        const auto text_for = [](const Judge &judge, const Project &project, const UsersPath &own) {
+            const Entries rules = site::personal_entries(project.job_entries, *own.first);
+            return access_text(judge, judge.subject_of(project, site::grants_beside(judge.site, project, rules)),
+                               own.second);
+        };
+        if (sides.was == nullptr || sides.now == nullptr) {
+            return;
+        }
+        for (const Entry &rule : sides.was->job_entries) {
+            for (const UsersPath &own : users_paths_of(rule)) {
+                if (!people_.works_in(*own.first, *sides.was) &&
+                    (sides.was->match.slurm_accounts.empty() || people_.knows_accounts())) {
+                    continue;
+                }
+                Change change{Change::Of::path,
+                              own.second,
+                              text_for(before_, *sides.was, own),
+                              text_for(after_, *sides.now, own),
+                              "",
+                              own.first->name};
+                if (std::ranges::count(found, change) == 0) {
+                    found.push_back(std::move(change));
+                }
+            }
+        }
+    }
+
     [[nodiscard]] std::vector<Change> changed_terms(const Sides &sides) const {
         std::vector<Change> found;
         if (has_same_terms(sides)) {
@@ -221,7 +280,7 @@ class Comparison {
         const RuleSet &first = sides.first ? *sides.first->project_rules : none;
         const RuleSet &second = sides.second ? *sides.second->project_rules : none;
         PathMap<std::string> places;
-        for (const std::string &path : changed_owners_) {
+        for (const auto &[path, unused] : changed_owners_) {
             places.try_emplace(path);
         }
         if (!sides.has_one_mode()) {
@@ -267,7 +326,9 @@ class Comparison {
     }
 
     const Judge &before_, &after_;
-    std::set<std::string> changed_owners_;
+    PathMap<bool> changed_owners_;
+    People people_;
+    std::map<std::string, std::vector<UsersPath>> users_paths_; // by the rule
     Changes changes_;
     std::map<std::pair<PresetsAndMode, PresetsAndMode>, Group> by_presets_;
 };

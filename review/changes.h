@@ -14,6 +14,7 @@ struct Change {
     std::string before,
         after;          // like "read, write". They are equal for a path that stays as it is, beneath one that changes
     std::string preset; // whose path it is, if any
+    std::string user;   // set where it concerns only that user, through a rule with ${USER} or ${HOME}
 
     auto operator<=>(const Change &) const = default;
 };

@@ -77,8 +77,8 @@ unsigned UnixRights::of(const os::Credentials &who) const {
     }
     const Inode &last = chain_.back();
     const mode_t mode = last.status.st_mode;
-    const bool writes =
-        last.permits(who, S_ISDIR(mode) ? W_OK | X_OK : W_OK) && !(is_read_only_ && (S_ISREG(mode) || S_ISDIR(mode)));
+    const bool is_frozen = is_read_only_ && (S_ISREG(mode) || S_ISDIR(mode));
+    const bool writes = last.permits(who, S_ISDIR(mode) ? W_OK | X_OK : W_OK) && !is_frozen;
     return (exists_ && last.permits(who, R_OK) ? BH_READ : 0) | (writes ? BH_WRITE : 0);
 }
 

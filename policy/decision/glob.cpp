@@ -7,8 +7,6 @@
 #include <algorithm>
 #include <array>
 
-#include <fnmatch.h>
-
 namespace bulkhead::policy {
 namespace {
 

@@ -60,7 +60,7 @@ void forward(int number, pid_t command) {
 // So that `pkill -f` sends it no signal, which would pass for the group's.
 void rename_as_init() {
     constexpr std::string_view name = "init";
-    prctl(PR_SET_NAME, name.data());
+    prctl(PR_SET_NAME, std::string(name).c_str());
     if (const size_t size = os::read_file("/proc/self/cmdline").value_or("").size(); size > name.size()) {
         std::memset(program_invocation_name, 0, size);
         name.copy(program_invocation_name, name.size());

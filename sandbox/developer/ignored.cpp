@@ -67,7 +67,10 @@ class ChangeSearch {
         const std::string whole = child_of(top_, path);
         struct stat status{};
         if (lstat(whole.c_str(), &status) != 0) {
-            return errno == ENOENT ? void() : add(Runs::by_itself, path); // it may hide anything
+            if (errno != ENOENT) { // it may hide anything
+                add(Runs::by_itself, path);
+            }
+            return;
         }
         const bool has_changed =
             std::pair(status.st_ctim.tv_sec, status.st_ctim.tv_nsec) >= std::pair(since_.tv_sec, since_.tv_nsec);

@@ -198,7 +198,7 @@ class SettingsReader {
                 return found->second;
             }
         }
-        const Url url = urls_in("https:" + address).front();
+        Url url = urls_in("https:" + address).front();
         add_mirror(url, origin);
         return url;
     }

@@ -3,7 +3,9 @@
 import json
 import os
 import re
+import shutil
 import time
+from pathlib import Path
 
 import pytest
 
@@ -114,7 +116,10 @@ def test_case_100_a_template_learns_and_the_result_applies(labs, top):
         labs.deny(lab, user, "data/long-ago", age=8 * 86400)
     labs.deny("b", "ben", "data/other", "data/by-lab/a")
     labs("learn", "--template", top / "labs", "--since", "7d", "-o", "learned.yaml")
-    labs("project", "apply", "learned.yaml")
+    text = (top / "learned.yaml").read_text()
+    for end in "\r", "\r\n", "\n":
+        (top / "learned.yaml").write_bytes(f"\ufeff# reviewed\n{text}".replace("\n", end).encode())
+        labs("project", "apply", "learned.yaml")
     common = {("read_only", "/data/atlas"), ("read_only", "${HOME}/code")}
     assert labs.rules("a") == common | {("read_only", "/data/by-lab/a")}
     assert labs.rules("b") == common | {("read_only", "/data/by-lab/b"), ("read_only", "/data/other")}
@@ -238,3 +243,13 @@ def test_undo_loses_no_edit_and_opens_nothing_that_was_written(labs, sh, top):
     sh("echo '# by hand' >> config/projects/a.yaml")
     before = labs.files()
     assert "has been edited since" in labs.run("project", "undo").stderr and labs.files() == before
+
+
+def test_a_stored_history_is_read_and_undone(labs, sh):
+    shutil.copytree(Path(__file__).parent / "with-history", labs.top / "stored")
+    sh("rm -r config/projects; cp -r stored config/projects; chmod -R u+w config")
+    assert [each["command"] for each in json.loads(labs("project", "history", "--json"))] == [
+        "project set-mode P ownership", "project allow P /srv/data"]
+    labs("project", "undo")
+    labs("project", "undo")
+    assert labs.files()["P.yaml"] == b"name: P\nfollows: /srv/labs\n# kept\nmode: audit\n"

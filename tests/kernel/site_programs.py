@@ -1,7 +1,9 @@
 """Real programs in a sandbox on NFS, and beside the agent. Slow, so `scripts/test sites` runs it."""
 
+import http.server
 import json
 import subprocess
+import threading
 from urllib.parse import quote
 
 import pytest
@@ -52,7 +54,18 @@ def test_prometheus_scrapes_the_agent_and_raises_the_alert(agent, p):
         "global": {"scrape_interval": "2s", "evaluation_interval": "2s"},
         "rule_files": [f"{REPOSITORY}/deploy/prometheus/alerts.yml"],
         "scrape_configs": [{"job_name": "bulkhead", "static_configs": [
-            {"targets": ["127.0.0.1:9464", "127.0.0.1:9465"]}]}]}))  # nothing listens at the second
+            {"targets": ["127.0.0.1:9464", "127.0.0.1:9465", "127.0.0.1:9466"]}]}]}))
+
+    class StalledNode(http.server.BaseHTTPRequestHandler):
+        """At the third address. The second stands for a dead agent."""
+
+        def do_GET(self):
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(b'bulkhead_enforcing 1\nbulkhead_storage_stalled{mount="/data"} 1\n')
+
+    stalled = http.server.HTTPServer(("127.0.0.1", 9466), StalledNode)
+    threading.Thread(target=stalled.serve_forever, daemon=True).start()
 
     def query(expression):
         status, body = get(f"/api/v1/query?query={quote(expression)}", 9090)
@@ -61,7 +74,7 @@ def test_prometheus_scrapes_the_agent_and_raises_the_alert(agent, p):
     with subprocess.Popen(["prometheus", f"--config.file={WORK}/prometheus.yml", f"--storage.tsdb.path={WORK}/tsdb",
                            "--web.listen-address=127.0.0.1:9090"], stderr=subprocess.DEVNULL) as server:
         try:
-            eventually(lambda: outcome(query, "up") == "ok" and query("bulkhead_enforcing"))
+            eventually(lambda: outcome(query, "up") == "ok" and len(query("up")) == 3)
             firing = 'ALERTS{alertstate="firing"}'
             assert query(firing) == []
             assert attempt(p, read, SECRET) == "ENOENT"
@@ -75,7 +88,8 @@ def test_prometheus_scrapes_the_agent_and_raises_the_alert(agent, p):
                     assert get(f"/api/v1/query?query={quote(expression)}", 9090)[0] == 200, expression
                     shown[panel["title"]] = expression
             assert query(shown["Nodes that are down or not enforcing"])[0]["value"][1] == "1"
-            assert query(shown["Mounts that are stalled"])[0]["value"][1] == "0"
+            assert query(shown["Mounts that are stalled"])[0]["value"][1] == "1"
         finally:
             server.kill()
+            stalled.shutdown()
     agent.denials()

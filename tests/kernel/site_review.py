@@ -97,11 +97,12 @@ class Site:
             assert {key: told.get(key, (False, False)) for key in real} == real, (file, answer)
 
     def predict(self, changes, key, before, by_modes):
-        """None for a path of one user, if the change names such a rule or may cover one."""
+        """None for a path of one user, if a term changes, such as the mode or a rule with ${USER}."""
         name, user, file = key
         own = [each for each in changes if name in each["projects"]]
-        rows = {Path(each["what"]): each["after"] for each in own if each["kind"] == "path"}
-        if file.parent == self.top / "scratch" / user and file.parent not in rows and own:
+        rows = {Path(each["what"]): each["after"] for each in sorted(own, key=lambda each: each["user"] == user)
+                if each["kind"] == "path" and each["user"] in (None, user)}
+        if file.parent == self.top / "scratch" / user and any(each["kind"] == "term" for each in own):
             return None
         for path in file.parents:
             if path in rows:

@@ -58,7 +58,6 @@ def play(block):
     results = [subprocess.run(line, shell=True, capture_output=True, text=True, cwd=WORK)
                for line in block.splitlines()]
     assert [(each.args, each.stderr) for each in results if each.returncode != 0] == []
-    print(*(f"# {each.args}\n{each.stdout}{each.stderr}" for each in results), sep="")
     return [each.stdout for each in results]
 
 
@@ -86,7 +85,7 @@ def test_the_page_ends_with_every_lab_enforcing_and_working(node):
     assert "lab-30" in play(audit)[0]
     learned = play(learn)[1]
     for line in re.findall("^# learn:.*", PAGE, re.M):
-        assert re.sub(r"\(\d+ denials?", "", line) in re.sub(r"\(\d+ denials?", "", learned)
+        assert line in learned
     assert not any("learn:" in file.read_text() for file in (agent.config / "projects").glob("*.yaml"))
 
     preview = play(enforce)[1]

@@ -1,0 +1,2 @@
+discover: /srv/labs/${PROJECT}
+exclude: [_*]
