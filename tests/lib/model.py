@@ -68,6 +68,8 @@ class Model:
 
     def answer(self, web):
         path = web.path.partition("?")[0]
+        if web.headers["Host"] == "models.opencode.ai":  # OpenCode then keeps its built-in list
+            return web.send(b"", 404)
         if web.command != "POST":  # such as a WebSocket, which the agent then does without
             return web.send(b"{}", 426 if "Upgrade" in web.headers else 200)
         self.keys.add(web.headers["X-Api-Key"] or web.headers["X-Goog-Api-Key"] or web.headers["Authorization"])
