@@ -175,10 +175,9 @@ std::vector<std::string> name_projects_in_other_modes(const std::string &directo
                             "project follow {0}` joins them",
                             name, mode_name(project.mode)));
         } else if (followed != nullptr && followed->directory == directory && project.mode != mode) {
-            lines.push_back(
-                fmt::format("{0} does not follow, and stays in mode {1}, which is set at {2}; `bulkhead project "
-                            "follow {0}` drops that",
-                            name, mode_name(project.mode), project.mode_origin));
+            lines.push_back(fmt::format(
+                "{0} does not follow, and stays in mode {1}, which is set at {2}; remove that line for it to follow",
+                name, mode_name(project.mode), project.mode_origin));
         }
     }
     return lines;
@@ -353,7 +352,7 @@ void add_project(Command &program) {
     allow.flag("--literal", allow_options.is_literal,
                "Grant it as it is typed, even if it holds keys or a user's own files");
     auto [follow, follow_options] =
-        add_change(group, "follow", project_follow, "Make a project follow its template, in its mode too");
+        add_change(group, "follow", project_follow, "Make a project follow its template again");
     add_kill_flag(follow, follow_options);
     auto [undo, undo_options] = add_edit(group, "undo", project_undo, "Take the last change back");
     add_kill_flag(undo, undo_options);

@@ -33,7 +33,7 @@ def commands(top, has_template):
     changes = {"allow": ["p1", top / "spare"], "share": ["p1", top / "labs/p1", "--with", "*"],
                "add-root": ["p1", top / "spare"], "remove-root": ["p1", top / "labs/p1"]}
     for name, words in changes.items():
-        yield f"`project {name} --dry-run`", ["project", name, *words, "--dry-run"]
+        yield f"`project {name} --dry-run`" + ", with `*`" * (name == "share"), ["project", name, *words, "--dry-run"]
     if has_template:
         yield "`project set-mode --dry-run`, of the template", ["project", "set-mode", top / "labs", "audit",
                                                                 "--dry-run"]
