@@ -200,6 +200,21 @@ Result<> check(const ConfineRequest &request) {
     return {};
 }
 
+Result<> check(const WhyRequest &request) {
+    TRY(check(request.mounts));
+    if (request.sandboxes.size() > 1) {
+        return fail("bad message: more than one policy");
+    }
+    const auto is_grant = [](const policy::Entry &entry) {
+        return (entry.kind == policy::Kind::read_only || entry.kind == policy::Kind::read_write ||
+                entry.kind == policy::Kind::no_write) &&
+               normal_path(entry.path).value_or("/") == entry.path;
+    };
+    return request.personal.size() <= max_sandbox_rules && std::ranges::all_of(request.personal, is_grant)
+               ? Result<>()
+               : fail("bad message: a user's rules are too many, or are not plain grants");
+}
+
 // The reason and the operation become labels of a metric.
 Result<> check(const RefusalsRequest &request) {
     const auto is_sound = [](const RelayRefusal &each) {
@@ -240,10 +255,7 @@ Result<Request> decode_request(std::string_view line) {
     }
     if (auto *why = std::get_if<WhyRequest>(&request)) {
         why->inquiry.path = TRY(normal_path(why->inquiry.path));
-        TRY(check(why->mounts));
-        if (why->sandboxes.size() > 1) {
-            return fail("bad message: more than one policy");
-        }
+        TRY(check(*why));
     }
     if (auto *authorize = std::get_if<AuthorizeRequest>(&request)) {
         authorize->inquiry.path = TRY(normal_path(authorize->inquiry.path));

@@ -85,7 +85,8 @@ def test_a_workload_cannot_administer_whatever_its_uid(agent, p, user):
     requests = [{"type": "unbind", "cgroup": p}, {"type": "bind", "project": "Q", "cgroup": new_cgroup()},
                 {"type": "detach"}, {"type": "status"}, {"type": "project", "project": "Q"},
                 {"type": "confine", "project": "Q", "session": "", "has_rules": False, "rules": [],
-                 "mounts": {"views": [], "private_directories": [], "kept": []}, "has_containers": False}]
+                 "mounts": {"views": [], "private_directories": [], "kept": []}, "has_containers": False,
+                 "user": 0}]
     replies = child(lambda: [ask(request) for request in requests], p, user)
     assert [reply["type"] for reply in replies] == ["error"] * 6
     assert all("a confined process" in reply["message"] for reply in replies)

@@ -109,5 +109,16 @@ TEST_F(Requests, WithAMountAtAPathThatIsNotPlainAreRefused) {
     }
 }
 
+TEST_F(Requests, WithAUsersRuleThatIsNoPlainGrantAreRefused) {
+    const auto decoded = [](const policy::Entry &rule) {
+        return decode_request(encode(Request(WhyRequest{.inquiry = {"read", "/a"}, .personal = {rule}})));
+    };
+    EXPECT_TRUE(decoded({policy::Kind::read_write, "/a"}));
+    for (const policy::Entry &rule : policy::Entries{
+             {policy::Kind::read_only, "relative"}, {policy::Kind::read_only, "/a//b"}, {policy::Kind::share, "/a"}}) {
+        EXPECT_THAT(error_of(decoded(rule)), HasSubstr("not plain")) << rule.path;
+    }
+}
+
 } // namespace
 } // namespace bulkhead::daemon
