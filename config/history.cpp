@@ -15,12 +15,8 @@ namespace {
 
 constexpr size_t most_files_checked = 100'000;
 
-std::string history_path(const std::string &directory) {
-    return directory + "/projects/.history";
-}
-
 std::string record_path(const std::string &directory, uint64_t serial) {
-    return fmt::format("{}/{}", history_path(directory), serial);
+    return fmt::format("{}/projects/.history-{}", directory, serial);
 }
 
 // JSON's strings hold only UTF-8.
@@ -71,9 +67,12 @@ std::string acting_user() {
 
 Result<Record> read_record(const std::string &directory, uint64_t serial) {
     const std::string path = record_path(directory, serial);
-    const std::string text = TRY(os::read_file(path));
+    const auto text = os::read_file(path);
+    if (!text && text.error().code != EACCES) {
+        return Failure(text.error());
+    }
     try {
-        const auto stored = nlohmann::json::parse(text);
+        const auto stored = nlohmann::json::parse(text.value_or(""));
         Record record{serial,
                       stored.at("time"),
                       from_stored_form(stored.at("user")),
@@ -87,7 +86,7 @@ Result<Record> read_record(const std::string &directory, uint64_t serial) {
         return record;
     } catch (const nlohmann::json::exception &) {
         return Record{
-            .serial = serial, .command = fmt::format("unknown: {} is damaged", quote(path)), .can_undo = false};
+            .serial = serial, .command = fmt::format("unknown: {} cannot be read", quote(path)), .can_undo = false};
     }
 }
 
@@ -95,9 +94,13 @@ Result<Record> read_record(const std::string &directory, uint64_t serial) {
 
 Result<> add_record(const Record &record, const ConfigFiles &before, const ConfigFiles &after) {
     nlohmann::json files = nlohmann::json::array();
+    mode_t mode = 0644; // it holds the files' old texts, so it is no more readable than they are
     for (const auto &[name, text] : before.texts) {
         if (text_named(after, name) != text) {
             files.push_back(difference_of(name, text, text_named(after, name)));
+            mode &= status_of(real_path(before.path_of(name)))
+                        .map([](const auto &status) { return status.st_mode; })
+                        .value_or(0600);
         }
     }
     for (const auto &[name, text] : after.texts) {
@@ -114,23 +117,13 @@ Result<> add_record(const Record &record, const ConfigFiles &before, const Confi
                                    {"undoes", record.undoes},
                                    {"can_undo", record.can_undo},
                                    {"files", std::move(files)}};
-    // It holds the files' old texts, so it is for those who may change them.
-    const std::string folder = history_path(before.directory);
-    if (struct stat projects{};
-        stat(std::string(parent_of(folder)).c_str(), &projects) == 0 && mkdir(folder.c_str(), 0700) == 0) {
-        std::ignore = chown(folder.c_str(), projects.st_uid, projects.st_gid); // as far as this user may
-        chmod(folder.c_str(), (projects.st_mode & S_IWGRP) != 0 ? 02770 : 0700);
-    }
-    if (std::error_code missing; std::filesystem::is_symlink(folder, missing)) {
-        return fail("{} is a symlink", quote(folder));
-    }
     // One with this serial was never committed. A change that the agent refused takes two serials.
     for (const uint64_t age : {uint64_t{0}, kept_records, kept_records + 1}) {
         remove_record(before.directory, record.serial - std::min(record.serial, age));
     }
     const std::string path = record_path(before.directory, record.serial);
     const os::Fd file(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
-    if (!file || fchmod(file.get(), 0644) != 0 || !os::write_all(file.get(), stored.dump() + '\n') ||
+    if (!file || fchmod(file.get(), mode) != 0 || !os::write_all(file.get(), stored.dump() + '\n') ||
         fsync(file.get()) != 0) {
         return fail_errno("cannot write {}", quote(path));
     }
@@ -164,7 +157,7 @@ Result<Record> last_change(const std::vector<Record> &history) {
 
 Result<> take_back(const Record &record, ConfigFiles &files) {
     if (!record.can_undo) {
-        return fail("the last change cannot be undone, since it moved files too, or its record is damaged: {}",
+        return fail("the last change cannot be undone, since it moved files too, or its record cannot be read: {}",
                     quote(record.command));
     }
     for (const Record::File &file : record.files) {

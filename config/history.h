@@ -1,4 +1,4 @@
-// The changes that commands have made to a config folder, one file for each in projects/.history.
+// The changes that commands have made to a config folder, each in a file projects/.history-SERIAL.
 //
 // A record is named by its transaction's serial, and is written before the commit. So it counts only once the journal
 // has reached that serial, and the next transaction replaces one that was never committed.

@@ -253,3 +253,9 @@ def test_a_stored_history_is_read_and_undone(labs, sh):
     labs("project", "undo")
     labs("project", "undo")
     assert labs.files()["P.yaml"] == b"name: P\nfollows: /srv/labs\n# kept\nmode: audit\n"
+
+
+def test_the_history_is_no_more_readable_than_the_files(labs, sh, top):
+    sh("chmod 640 config/projects/labs.yaml")
+    labs("project", "set-mode", top / "labs", "enforce")
+    assert sh("stat -c %a config/projects/.history-1") == "640\n"

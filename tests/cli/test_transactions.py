@@ -44,7 +44,7 @@ class Folder:
     def on_disk(self):
         """Without the history, and the receipts, which only spare a daemon its wait."""
         return {path.name: path.read_text() for path in self.projects.iterdir()
-                if path.name not in (".lock", ".receipts", ".history") and not path.name.startswith(".new-")}
+                if path.name not in (".lock", ".receipts") and not path.name.startswith((".new-", ".history-"))}
 
     def rules(self):
         result = self.execute(self.binary, "check", "--json", "config")
@@ -104,7 +104,7 @@ def test_each_file_is_on_disk_before_the_step_that_relies_on_it(folder, top):
     assert folder.run("move-root", "DATA/a", "--to", "Q", around=trace).returncode == 0
     calls = [(line[:5], line.replace('"', ">").rsplit(">", 1)[0].rsplit("/", 1)[1])
              for line in (top / "calls").read_text().splitlines() if "/.new-" not in line]
-    assert calls == [("fsync", "1"),  # in the history
+    assert calls == [("fsync", ".history-1"),
                      ("fsync", ".staged-1-0"), ("fsync", ".staged-1-1"), ("fsync", ".next"), ("fsync", "projects"),
                      ("renam", ".intent"), ("fsync", "projects"), ("renam", "P.yaml"), ("renam", "Q.yaml"),
                      ("fsync", "projects"), ("renam", ".journal")]

@@ -67,7 +67,7 @@ class Node:
     def reload(self, projects, settings):
         self.key = None  # in case it fails
         for file in (self.agent.config / "projects").iterdir():
-            shutil.rmtree(file) if file.name == ".history" else file.unlink()
+            file.unlink()
         harness.write_config(self.agent.config, projects, settings)
         harness.succeeds(harness.bulkhead("reload"))
 

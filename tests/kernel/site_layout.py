@@ -51,7 +51,7 @@ SETTINGS = {"partitioned": [PARTITIONED], "guard": ["/pods"], "exempt": {"cgroup
 
 def make_volume():
     sh(f"""
-        mkdir -p {VOLUME} {MOUNTS}; mount -t tmpfs data {VOLUME}; cd {VOLUME}
+        mkdir -p {VOLUME} {MOUNTS}; mount -t tmpfs -o mode=777 data {VOLUME}; cd {VOLUME}
         mkdir -p {P1}/src {P2} {Q1}/sub {TOOLS} {UNDECLARED} {DEEP_RULE} {SCRATCH}/golden {SCRATCH}/uploads
         mkdir -p {PARTITIONED}/p {PARTITIONED}/q {PARTITIONED}/new {VIEWED}/sessions/v1 {VIEWED}/sessions/v2
         for directory in {P1} {P2} {Q1}/sub {TOOLS} {UNDECLARED} {DEEP_RULE} {SCRATCH}/golden {PARTITIONED}/*; do

@@ -166,6 +166,7 @@ def test_plain_rules_also_through_a_bind_mount(node, mounts):
     assert {"EXDEV", "only_by_unix"} <= set(walk_all(agent, worlds))
 
 
+@pytest.mark.slow
 def test_views_grants_and_private_directories(node):
     worlds = draw_worlds("more", FEATURES)
     walk_all(put_in_force(node, worlds), worlds)
@@ -181,6 +182,7 @@ def test_shares_and_modes(node):
     assert "audited" in walk_all(put_in_force(node, worlds), worlds)
 
 
+@pytest.mark.slow
 def test_inside_containers(node):
     worlds = draw_worlds("container", IN_CONTAINERS)
     walk_all(put_in_force(node, worlds), worlds)

@@ -62,6 +62,7 @@ def test_a_sandbox_keeps_its_own_rules(served):
     served.denials()
 
 
+@pytest.mark.slow
 def test_no_local_caller_is_served_while_the_agent_is_down(served, p):
     served.process.terminate()
     served.process.wait()

@@ -77,6 +77,7 @@ def test_operations(agent, p, mounts, kind, place):
 
 @pytest.mark.unshared
 @pytest.mark.parametrize("kind", site_layout.FILESYSTEMS)
+@pytest.mark.slow
 def test_foreign_files_are_as_safe_unconcealed(node, kind):
     agent = node.use(site_layout.PROJECTS, {**site_layout.SETTINGS, "conceal": False})
     directory = filesystems.mounted(kind) / "foreign/unconcealed"

@@ -42,6 +42,7 @@ def test_a_matched_cgroup_without_room_is_refused_until_there_is_some(agent, ext
     agent.denials()
 
 
+@pytest.mark.slow
 def test_a_cgroup_that_cannot_even_be_recorded_is_refused(agent):
     before, late, after = "/jobs/before.scope", "/jobs/p-405.scope", "/jobs/after.scope"
     with bpf.filled(f"{PINS}/bindings"), bpf.filled(bpf.newest_map("overflowed")):
@@ -106,6 +107,7 @@ def test_a_root_or_a_template_that_cannot_be_reached_is_bad_health(agent, extra)
     eventually(lambda: not problems())
 
 
+@pytest.mark.slow
 def test_a_job_that_no_agent_binds_is_guarded_once_slurm_is_known(agent):
     def new_step():
         return steps.new_step(parent="/system.slice")

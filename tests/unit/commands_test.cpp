@@ -78,7 +78,7 @@ class ConfigChange : public testing::Test {
             texts[entry.path().filename()] = os::read_file(entry.path()).value_or("unreadable");
         }
         texts.erase(".lock");
-        texts.erase(".history");
+        std::erase_if(texts, [](const auto &file) { return file.first.starts_with(".history-"); });
         return texts;
     }
 
