@@ -102,6 +102,7 @@ Result<> Agent::start() {
                                               {kernel_.programs(), kernel_.bindings(), registry_, health_}));
     exempt_own_pod();
     TRY(configuration_.start());
+    machine_.refresh();
     TRY(kernel_.attach(cgroups_));
     TRY(sandboxes_.match_other_cgroups());
     TRY(kernel_.take_over());
@@ -116,6 +117,7 @@ Result<> Agent::start() {
                                                  kubernetes::gate_name),
                                      options_.gate_directory, options_.early_namespaces));
     }
+    machine_.set_logins_guarded(projects_.config().settings.guards_logins);
     publish_health();
     TRY(recorder_.start(kernel_.programs()));
     server_ = TRY(Server::listen(options_.paths.socket));
@@ -139,6 +141,7 @@ void Agent::on_tick() {
     sweeper_.on_tick();
     scheduled_.on_tick();
     configuration_.on_tick();
+    machine_.on_tick();
     pods_.on_tick();
     runtime_.on_tick();
     options_.tell_supervisor(problems().empty() ? "WATCHDOG=1\nSTATUS=enforcing"
@@ -149,6 +152,7 @@ Result<> Agent::serve(const os::Fd &signals) {
     enum { signal_slot, mounts_slot, sandboxes_slot, runtime_slot, slots };
     const auto settle = [this] {
         pods_.follow_configuration();
+        machine_.set_logins_guarded(projects_.config().settings.guards_logins);
         log_stall_changes();
         publish_health();
     };
@@ -177,6 +181,7 @@ Result<> Agent::serve(const os::Fd &signals) {
                 options_.notice("stopping; enforcement goes on until `bulkhead detach`");
                 return {}; // the socket stays, and tells the gateway and `run` that the programs still enforce
             }
+            machine_.refresh();
             static_cast<void>(configuration_.reload()); // it reports for itself
         }
         if (fds[sandboxes_slot].revents != 0) {

@@ -4,15 +4,18 @@
 
 #include "agent/daemon.h"
 #include "agent/kernel/enforcement.h"
+#include "agent/machine_watcher.h"
 #include "agent/metrics/endpoint.h"
 #include "agent/recorder.h"
 #include "agent/server/manual_bindings.h"
+#include "agent/server/neighbour_queries.h"
 #include "agent/server/permissions.h"
 #include "agent/server/policy_queries.h"
 #include "agent/server/sandbox_service.h"
 #include "agent/server/workload_queries.h"
 #include "agent/workloads/jobs.h"
 #include "agent/workloads/pods.h"
+#include "agent/workloads/sweeper.h"
 
 namespace bulkhead::daemon {
 
@@ -58,7 +61,9 @@ class Agent {
     Configuration configuration_{projects_, cgroups_, options_.overrides(),
                                  [this] { return sandboxes_.match_other_cgroups(); }, options_.notice};
 
-    Jobs jobs_{cgroups_, kernel_.locator(), registry_, projects_, configuration_, scheduled_};
+    Tickets tickets_;
+    MachineWatcher machine_{kernel_.machine(), tickets_, options_.paths.state_directory};
+    Jobs jobs_{cgroups_, kernel_.locator(), registry_, projects_, configuration_, scheduled_, tickets_};
     Sweeper sweeper_{cgroups_, sandboxes_, scheduled_};
     Pods pods_{cgroups_, kernel_.locator(), registry_, projects_, configuration_, scheduled_, options_.notice};
     kubernetes::Runtime runtime_{options_.nri_socket, pods_.events(), options_.notice};
@@ -67,6 +72,8 @@ class Agent {
                                     projects_, sandboxes_,         configuration_.names()};
     ManualBindings manual_bindings_{cgroups_, kernel_.bindings(), registry_, sandboxes_, scheduled_};
     PolicyQueries policy_queries_{cgroups_, kernel_.bindings(), registry_, projects_};
+    NeighbourQueries neighbour_queries_{cgroups_,          kernel_.bindings(), kernel_.edges(),
+                                        kernel_.machine(), registry_,          projects_};
     WorkloadQueries workload_queries_{cgroups_, kernel_.bindings(), registry_, projects_, sandboxes_};
     LaunchLog launch_log_{options_.notice};
     RateLimiter rate_limiter_;

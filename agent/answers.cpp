@@ -35,6 +35,9 @@ struct Agent::Answers {
     Result<Reply> operator()(const ReloadRequest &wanted) const {
         using enum config::Trigger;
         const config::Trigger forced = wanted.only_changes ? reload_changes : reload_all;
+        if (wanted.is_forced && !wanted.only_changes) {
+            agent.machine_.refresh();
+        }
         return done(agent.configuration_.reload(wanted.is_forced ? forced : request));
     }
 
@@ -60,6 +63,10 @@ struct Agent::Answers {
         return TRY(agent.sandbox_service_.describe(requester, TRY(project(request.project))));
     }
 
+    Result<Reply> operator()(const LauncherRequest &request) const {
+        return done(agent.sandbox_service_.start_launcher(requester, TRY(project(request.project)), request.has_relay));
+    }
+
     Result<Reply> operator()(const ConfineRequest &request) const {
         return done(agent.sandbox_service_.confine(requester, TRY(project(request.project)), request));
     }
@@ -76,17 +83,34 @@ struct Agent::Answers {
                                     requester.peer.level));
     }
 
-    Result<Reply> operator()(const WhyRequest &request) const {
-        TRY(project(request.project));
-        policy::Explanation answer = TRY(agent.policy_queries_.why(request));
+    Result<Reply> operator()(const TicketRequest & /*request*/) const {
+        const maps::Peer &peer = requester.peer;
+        const uint64_t own =
+            workload_cgroup_of(agent.registry_, agent.cgroups_, TRY(agent.cgroups_.open_by_id(peer.cgroup)).path);
+        return Ticket{TRY(agent.tickets_.sign(
+            TRY(submitter_of(requester.caller.credentials.uid, peer, agent.registry_.project(peer.subject.project),
+                             *agent.registry_.workload(own)))))};
+    }
+
+    [[nodiscard]] policy::Explanation as_told(policy::Explanation answer) const {
         if (!requester.is_administrator()) {
             answer.hide_owner();
         }
         return answer;
     }
 
+    Result<Reply> operator()(const WhyRequest &request) const {
+        TRY(project(request.project));
+        return as_told(TRY(agent.neighbour_queries_.why(request, TRY(agent.policy_queries_.why(request)))));
+    }
+
+    Result<Reply> operator()(const WhyConnectRequest &request) const {
+        TRY(project(request.project));
+        return as_told(TRY(agent.neighbour_queries_.why(request)));
+    }
+
     Result<Reply> operator()(const AuthorizeRequest &request) const {
-        if (requester.peer.is_confined() || request.project.empty()) {
+        if (requester.peer.is_workload() || request.project.empty()) {
             return TRY(agent.policy_queries_.authorize(requester, request.inquiry));
         }
         return TRY(agent.policy_queries_.explain_data(TRY(project(request.project))->name, {}, request.inquiry));
@@ -131,7 +155,8 @@ Result<Reply> Agent::answer(const Caller &caller, std::string_view line, bool ma
         return std::visit(Answers{*this, requester}, request);
     };
     const uid_t user = caller.credentials.uid;
-    if (user == 0 && !requester.peer.is_bound()) { // slurmstepd too
+    if (user == 0 &&
+        (!requester.peer.is_bound() || is_slurmstepd_cgroup(cgroups_.of_process(caller.pid).value_or("")))) {
         return respond();
     }
     const uint64_t share = projects_.config().settings.quotas.time;

@@ -31,6 +31,7 @@ std::vector<std::string> Agent::problems() const {
         }
     }
     std::ranges::move(projects_.problems(), std::back_inserter(problems));
+    std::ranges::move(machine_.problems(), std::back_inserter(problems));
     return problems;
 }
 

@@ -38,12 +38,16 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Status, enforcing, version, hook
                                                 reload_error, fast_paths, absent_hooks, unknown_hooks)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProjectInfo, name, mode, entries, views, partitions, caller_is_bound,
                                    caller_is_nested, job, job_entries, object_prefixes, contested_prefixes, snapshots,
-                                   user_entries, has_containers, caller_may_mount)
+                                   user_entries, has_containers, caller_may_mount, caller_is_login, limits_addresses)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CallerInfo, is_confined, project, sandboxes, grants, mounts)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CallerRequest, cgroup, socket)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(JobInfo, needs_account, project)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(JobRequest, job, uid, has_account, account, has_tasks, is_extern, read_only,
-                                   read_write)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(JobInfo, needs_account, project, needs_nodes, has_sandbox)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(JobRequest, job, uid, has_account, account, has_tasks, is_extern,
+                                                read_only, read_write, is_batch, needs_ticket, ticket, submit_host,
+                                                has_nodes, nodes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Ticket, text)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LauncherRequest, project, has_relay)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WhyConnectRequest, address, port, project, pid)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(StatusRequest, is_brief)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FileList, files, instances, owner)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FilesRequest, project, root)
@@ -61,11 +65,12 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DenialPage, lines, reached, is_last)
 namespace {
 
 // In the variants' order.
-constexpr std::array request_types = {"status",    "detach",   "bind",   "unbind",   "project", "confine", "note",
-                                      "reload",    "denials",  "why",    "files",    "job",     "caller",  "authorize",
-                                      "workloads", "verdicts", "freeze", "validate", "refusals"};
-constexpr std::array reply_types = {"done", "status", "project",   "denials",  "why",
-                                    "job",  "caller", "workloads", "verdicts", "files"};
+constexpr std::array request_types = {"status",   "detach",    "bind",        "unbind",   "project", "confine",
+                                      "note",     "reload",    "denials",     "why",      "files",   "job",
+                                      "caller",   "authorize", "workloads",   "verdicts", "freeze",  "validate",
+                                      "refusals", "launcher",  "why_connect", "ticket"};
+constexpr std::array reply_types = {"done",   "status",    "project",  "denials", "why",   "job",
+                                    "caller", "workloads", "verdicts", "files",   "ticket"};
 
 constexpr int max_depth = 6;
 constexpr size_t max_text_size = 512;

@@ -76,6 +76,8 @@ struct ProjectInfo {
     policy::Entries user_entries;  // its rules with ${USER} or ${HOME}, unexpanded
     bool has_containers = false;   // the preset
     bool caller_may_mount = false; // nothing around the caller keeps its sandbox from having that preset
+    bool caller_is_login = false;  // so it sees no project's roots until it sends a LauncherRequest
+    bool limits_addresses = false; // it has network.allow
 
     [[nodiscard]] bool is_enforced() const { return mode == policy::Mode::enforce; }
 };
@@ -91,6 +93,13 @@ struct CallerInfo {
 struct JobInfo {
     bool needs_account = false; // the node has not met the job: ask again
     std::string project;
+    bool needs_nodes = false; // ask again with those
+    bool has_sandbox = false; // its submitter's
+};
+
+// What confines the caller, signed for the other nodes of its Slurm cluster.
+struct Ticket {
+    std::string text;
 };
 
 struct DenialPage {
@@ -138,6 +147,13 @@ struct UnbindRequest {
 struct ProjectRequest {
     using Reply = ProjectInfo;
     std::string project;
+};
+// Moves a caller that is in no workload into an outer cgroup of the project. There a login sees the project's roots,
+// and a relay's connections are the project's.
+struct LauncherRequest {
+    using Reply = Done;
+    std::string project;
+    bool has_relay = false;
 };
 // Moves the caller into a new cgroup beneath its own, bound to the project and the rules.
 struct ConfineRequest {
@@ -202,6 +218,15 @@ struct WhyRequest {
     policy::Entries personal; // without a pid: the project's rules for the user
 };
 
+// About a connection, by a running process or else by a workload of the project.
+struct WhyConnectRequest {
+    using Reply = policy::Explanation;
+    std::string address;
+    uint16_t port = 0;
+    std::string project;
+    pid_t pid = 0;
+};
+
 // Whether a path is a project's data. A workload asks about itself, and the reply then names no other project.
 struct AuthorizeRequest {
     using Reply = policy::Explanation;
@@ -220,6 +245,17 @@ struct JobRequest {
     bool has_tasks = false;
     bool is_extern = false;                         // the step that adopts SSH sessions
     std::vector<std::string> read_only, read_write; // Slurm's own files for the step
+    bool is_batch = false;
+    bool needs_ticket = false; // the step runs what a client has sent
+    std::string ticket;
+    std::string submit_host; // comes with the account
+    bool has_nodes = false;
+    std::vector<std::string> nodes; // the addresses of the job's
+};
+
+// From a Slurm client.
+struct TicketRequest {
+    using Reply = Ticket;
 };
 
 // From a gateway, about its own caller: by the cgroup's id, or by a Unix socket that the gateway holds.
@@ -270,12 +306,12 @@ struct RefusalsRequest {
     std::vector<RelayRefusal> refusals;
 };
 
-using Request =
-    std::variant<StatusRequest, DetachRequest, BindRequest, UnbindRequest, ProjectRequest, ConfineRequest, NoteRequest,
-                 ReloadRequest, DenialsRequest, WhyRequest, FilesRequest, JobRequest, CallerRequest, AuthorizeRequest,
-                 WorkloadsRequest, VerdictsRequest, FreezeRequest, ValidateRequest, RefusalsRequest>;
+using Request = std::variant<StatusRequest, DetachRequest, BindRequest, UnbindRequest, ProjectRequest, ConfineRequest,
+                             NoteRequest, ReloadRequest, DenialsRequest, WhyRequest, FilesRequest, JobRequest,
+                             CallerRequest, AuthorizeRequest, WorkloadsRequest, VerdictsRequest, FreezeRequest,
+                             ValidateRequest, RefusalsRequest, LauncherRequest, WhyConnectRequest, TicketRequest>;
 using Reply = std::variant<Done, Status, ProjectInfo, DenialPage, policy::Explanation, JobInfo, CallerInfo,
-                           WorkloadList, Verdicts, FileList>;
+                           WorkloadList, Verdicts, FileList, Ticket>;
 
 std::string encode(const Request &request);
 std::string encode(const Result<Reply> &reply);

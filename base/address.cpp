@@ -3,6 +3,7 @@
 #include "base/text.h"
 
 #include <arpa/inet.h>
+#include <netdb.h>
 
 #include <algorithm>
 #include <cstring>
@@ -105,6 +106,19 @@ int SocketAddress::connect(int fd) const {
 
 IpAddress loopback_address(int family) {
     return *IpAddress::parse(family == AF_INET ? "127.0.0.1" : "::1");
+}
+
+std::vector<IpAddress> addresses_of(const std::string &host) {
+    const addrinfo hints{.ai_socktype = SOCK_STREAM};
+    addrinfo *list = nullptr;
+    std::vector<IpAddress> addresses;
+    if (getaddrinfo(host.c_str(), nullptr, &hints, &list) == 0) {
+        for (const addrinfo *each = list; each != nullptr; each = each->ai_next) {
+            addresses.push_back(SocketAddress::from(*each->ai_addr).ip);
+        }
+        freeaddrinfo(list);
+    }
+    return addresses;
 }
 
 } // namespace bulkhead

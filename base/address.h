@@ -9,6 +9,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace bulkhead {
 
@@ -52,5 +53,7 @@ struct SocketAddress {
 };
 
 IpAddress loopback_address(int family);
+
+std::vector<IpAddress> addresses_of(const std::string &host); // asks the name service. Empty on any error
 
 } // namespace bulkhead

@@ -3,9 +3,11 @@
 #include "hooks_contents.h"
 #include "hooks_escape.h"
 #include "hooks_ioctl.h"
+#include "hooks_ipc.h"
 #include "hooks_metadata.h"
 #include "hooks_mounts.h"
 #include "hooks_names.h"
+#include "hooks_network.h"
 #include "queries.h"
 
 // The kernel loads LSM programs only under a GPL-compatible licence.

@@ -105,14 +105,6 @@ static __always_inline void count_change(const void *dentry) {
     barrier_var(before);
 }
 
-SEC("lsm/d_instantiate")
-int on_d_instantiate(const __u64 *arguments) {
-    if (is_directory((struct inode *)arguments[1])) {
-        count_change((void *)arguments[0]);
-    }
-    return 0;
-}
-
 // Every rename calls __d_move, one at a time. So does a network filesystem that finds a file renamed on its server.
 SEC("fexit/__d_move")
 int after_d_move(const __u64 *arguments) {

@@ -52,11 +52,6 @@ static __always_inline __u32 *change_count_at(__u64 number) {
     return &directory_changes[hash_64(number, CHANGE_ORDER)];
 }
 
-// The terms of these two sums only grow, so a sum never repeats.
-static __always_inline __u64 rules_epoch(void) {
-    return *(volatile __u64 *)&state.subject_epoch + *(volatile __u64 *)&state.generation;
-}
-
 static __always_inline __u64 cache_epoch(void) {
     return rules_epoch() + *(volatile __u64 *)&directory_moves;
 }

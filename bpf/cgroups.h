@@ -94,7 +94,7 @@ static __always_inline bool record_match(struct cgroup *cgroup, __u32 project, _
     if (binding) {
         // A workload stays in its project when the pattern that put it there is taken away.
         binding->matched = project ?: binding->matched;
-        binding->flags = (binding->flags & ~(BH_GUARD | BH_EXEMPT)) | flags;
+        binding->flags = (binding->flags & ~(BH_GUARD | BH_EXEMPT | BH_LOGIN)) | flags;
     }
     if (!overflows || is_removed(cgroup)) {
         delete_overflow(id);

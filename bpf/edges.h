@@ -7,6 +7,11 @@ static __always_inline __u32 current_owners(void) {
     return (__u32) * (volatile __u64 *)&state.generation;
 }
 
+// Changes with any cgroup's subject. Its terms only grow, so it never repeats.
+static __always_inline __u64 rules_epoch(void) {
+    return *(volatile __u64 *)&state.subject_epoch + *(volatile __u64 *)&state.generation;
+}
+
 // The tree's root node.
 static __always_inline __u32 first_node_of(__u32 tree) {
     return tree == BH_AMENDED_OWNERS ? *(volatile __u32 *)&state.amended_owners : tree;
@@ -28,6 +33,10 @@ static __always_inline const struct bh_edge *amended_edge_at(struct bh_edge_key 
         }
     }
     return edge_at(key);
+}
+
+static __always_inline const struct bh_edge *network_edge_at(const struct bh_network_key *key) {
+    return edge_at((const struct bh_edge_key *)key);
 }
 
 // Returns the project's tree of rules, with its bh_flag in the upper half, or 0 if there is no such project.

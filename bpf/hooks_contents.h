@@ -1,6 +1,7 @@
 // Hooks on a file's contents.
 #pragma once
 
+#include "neighbours.h"
 #include "objects.h"
 #include "verdict.h"
 
@@ -63,9 +64,14 @@ static __always_inline enum bh_reason check_file_open(const __u64 *arguments, st
     return reason;
 }
 
+static __always_inline int open_by_maker(const __u64 *arguments, struct request *request) {
+    struct dentry *file = ARGUMENT(struct file *, 0)->f_path.dentry;
+    return check_process_file(request, file) ?: check_ipc_file(request, file, BH_OP_OPEN);
+}
+
 SEC("lsm/file_open")
 int on_file_open(const __u64 *arguments) {
-    return enforce(arguments, open_fast_path, check_file_open);
+    return enforce_with_maker(arguments, open_by_maker, open_fast_path, check_file_open);
 }
 
 SEC("fexit/hook_file_open")

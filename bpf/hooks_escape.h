@@ -10,12 +10,19 @@ static __always_inline enum bh_reason check_way_out(struct request *request, int
 }
 
 static __always_inline enum bh_reason check_task_alloc(const __u64 *arguments, struct request *request) {
-    return check_way_out(request, BH_OP_CLONE);
+    return request->subject.kind == BH_KIND_LOGIN ? BH_ALLOWED : check_way_out(request, BH_OP_CLONE);
 }
 
 SEC("lsm/task_alloc")
 int on_task_alloc(const __u64 *arguments) {
     return (arguments[1] & CLONE_INTO_CGROUP) ? enforce(arguments, no_fast_path, check_task_alloc) : 0;
+}
+
+// Whether `own` is a launcher's cgroup, and `other` lies in it.
+static __always_inline bool is_launcher(struct cgroup *own, __u64 other) {
+    const __u64 id = READ(own, kn, id);
+    const struct bh_binding *binding = bpf_map_lookup_elem(&bindings, &id);
+    return binding && (binding->flags & BH_LAUNCHER) && ancestor_id((struct cgroup *)other, READ(own, level)) == id;
 }
 
 // Also guards /proc/PID/{root,cwd,fd,mem,environ}, process_vm_readv, pidfd_getfd and kcmp.
@@ -26,7 +33,10 @@ static __always_inline enum bh_reason check_ptrace_access_check(const __u64 *arg
     }
     request->operation = BH_OP_PTRACE;
     const __u64 traced = (__u64)cgroup_of(ARGUMENT(struct task_struct *, 0));
-    return has_same_rights(&request->subject, traced) ? BH_ALLOWED : check_way_out(request, BH_OP_PTRACE);
+    // A sandbox's relay, which has all of the sandbox's rights, looks there for the program that connects.
+    const bool looks_inside = !(arguments[1] & PTRACE_MODE_ATTACH) && is_launcher(request->cgroup, traced);
+    return looks_inside || has_same_rights(&request->subject, traced) ? BH_ALLOWED
+                                                                      : check_way_out(request, BH_OP_PTRACE);
 }
 
 SEC("lsm/ptrace_access_check")

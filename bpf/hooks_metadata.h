@@ -1,6 +1,7 @@
 // Hooks on metadata. Reading it takes no right, so only rule 1 applies.
 #pragma once
 
+#include "neighbours.h"
 #include "objects.h"
 #include "verdict.h"
 
@@ -50,16 +51,21 @@ static __always_inline bool sets_times(const struct iattr *change) {
 }
 
 static __always_inline bool times_fast_path(const __u64 *arguments, struct caller caller) {
-    return is_change_cached(caller, setattr_argument(arguments, 0), 0);
+    return !sets_times(setattr_argument(arguments, 1)) || is_change_cached(caller, setattr_argument(arguments, 0), 0);
 }
 
 static __always_inline enum bh_reason check_times(const __u64 *arguments, struct request *request) {
     return check_dentry(request, setattr_argument(arguments, 0), BH_OP_UTIMES, BH_WRITE);
 }
 
+static __always_inline int change_by_maker(const __u64 *arguments, struct request *request) {
+    const bool truncates = ((struct iattr *)setattr_argument(arguments, 1))->ia_valid & ATTR_SIZE;
+    return check_ipc_file(request, setattr_argument(arguments, 0), truncates ? BH_OP_TRUNCATE : BH_OP_CHMOD);
+}
+
 SEC("lsm/inode_setattr")
 int on_inode_setattr(const __u64 *arguments) {
-    return sets_times(setattr_argument(arguments, 1)) ? enforce(arguments, times_fast_path, check_times) : 0;
+    return enforce_with_maker(arguments, change_by_maker, times_fast_path, check_times);
 }
 
 static __always_inline enum bh_reason check_write_attribute(const __u64 *arguments, struct request *request) {
@@ -148,9 +154,13 @@ static __always_inline enum bh_reason check_inode_getattr(const __u64 *arguments
     return check_path(request, ARGUMENT(struct path *, 0), BH_OP_STAT, 0);
 }
 
+static __always_inline int stat_by_maker(const __u64 *arguments, struct request *request) {
+    return check_process_file(request, ARGUMENT(struct path *, 0)->dentry);
+}
+
 SEC("lsm/inode_getattr")
 int on_inode_getattr(const __u64 *arguments) {
-    return enforce(arguments, stat_fast_path, check_inode_getattr);
+    return enforce_with_maker(arguments, stat_by_maker, stat_fast_path, check_inode_getattr);
 }
 
 static __always_inline enum bh_reason check_sb_statfs(const __u64 *arguments, struct request *request) {

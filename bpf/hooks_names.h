@@ -2,6 +2,7 @@
 #pragma once
 
 #include "hooks_contents.h"
+#include "neighbours.h"
 #include "objects.h"
 #include "verdict.h"
 
@@ -205,4 +206,17 @@ int on_path_rename(const __u64 *arguments) {
 SEC("fexit/hook_path_rename")
 int after_landlock_path_rename(const __u64 *arguments) {
     return log_landlock_denial(arguments, check_path_rename);
+}
+
+// A dentry gets its inode, before any other task can find it.
+SEC("lsm/d_instantiate")
+int on_d_instantiate(const __u64 *arguments) {
+    struct inode *inode = ARGUMENT(struct inode *, 1);
+    if (can_cache && is_directory(inode)) {
+        count_change(ARGUMENT(void *, 0));
+    }
+    if (inode) {
+        label_ipc_file(inode);
+    }
+    return 0;
 }

@@ -5,7 +5,7 @@
 #include "descriptors.h"
 #include "subject.h"
 
-enum { UNCONFINED_CGROUPS = 1024, SERVICES = 64, MAX_MANAGER_FDS = 1 << 20 };
+enum { UNCONFINED_CGROUPS = 1024, KNOWN_SUBJECTS = 256, KNOWN_SERVICES = 64, MAX_MANAGER_FDS = 1 << 20 };
 
 // A direct-mapped cache. Each slot is the id of an unconfined cgroup, plus state.unconfined_epoch.
 UNPINNED __u64 unconfined_cgroups[UNCONFINED_CGROUPS];
@@ -22,9 +22,46 @@ static __always_inline void invalidate_subjects(void) {
     __sync_fetch_and_add(&state.subject_epoch, 1);
 }
 
+// A direct-mapped cache of the subjects of cgroups, for the hooks that have no directory to cache a verdict in.
+struct known_subject {
+    __u64 sequence; // odd while the entry is written
+    __u64 cgroup_id, epoch;
+    struct bh_subject subject;
+};
+MAP(known_subjects, PERCPU_ARRAY, __u32, struct known_subject, KNOWN_SUBJECTS, 0);
+
+// As identify_cgroup(), but cheaper for a cgroup that was seen before.
+__global_subprog enum bh_kind recall_subject(__u64 address, struct bh_subject *subject) {
+    if (!subject) {
+        return BH_KIND_BROKEN;
+    }
+    struct cgroup *cgroup = (struct cgroup *)address;
+    struct kernfs_node *node = READ_FAST(cgroup, kn);
+    const __u64 id = (__u64)read_pointer_fast(&node->id);
+    const __u64 epoch = rules_epoch();
+    const __u32 index = id % KNOWN_SUBJECTS;
+    volatile struct known_subject *known = bpf_map_lookup_elem(&known_subjects, &index);
+    if (!known) {
+        return identify_cgroup(address, subject);
+    }
+    const __u64 sequence = known->sequence & ~1ULL;
+    *subject = known->subject;
+    if (known->cgroup_id == id && known->epoch == epoch && known->sequence == sequence) {
+        return subject->kind;
+    }
+    identify_cgroup(address, subject);
+    if (!is_removed(cgroup) && __sync_bool_compare_and_swap(&known->sequence, sequence, sequence + 1)) {
+        known->cgroup_id = id;
+        known->epoch = epoch;
+        known->subject = *subject;
+        __sync_fetch_and_add(&known->sequence, 1);
+    }
+    return subject->kind;
+}
+
 // A cache of processes that are not the service manager, each as its start time plus its executable's inode address.
 // They would otherwise search the descriptors of PID 1 in every hook.
-UNPINNED __u64 services[SERVICES];
+UNPINNED __u64 known_services[KNOWN_SERVICES];
 
 // systemd makes a unit's mounts and credentials inside the unit's cgroup, before it executes the unit's program. It
 // does so in a fork of PID 1 or, from release 255, in an executable that PID 1 keeps open. Either may fork once more.
@@ -37,7 +74,7 @@ __global_subprog int is_service_manager(__u64 address) {
     }
     struct inode *program = READ(task, mm, exe_file, f_inode);
     const __u64 process = READ(task, group_leader, start_time) + (__u64)program;
-    __u64 *service = &services[(process >> 8) % SERVICES];
+    __u64 *service = &known_services[(process >> 8) % KNOWN_SERVICES];
     if (!program || *service == process) {
         return false;
     }
@@ -49,6 +86,16 @@ __global_subprog int is_service_manager(__u64 address) {
     return false;
 }
 
+// As after sudo or su. A setuid program keeps its caller's real uid.
+static __always_inline bool has_become_root(const struct cred *cred) {
+    return is_administrator(cred) && !READ(cred, uid.val);
+}
+
+// Whether a process with CAP_SYS_ADMIN is a runtime's or a scheduler's there, and not the workload's own.
+static __always_inline bool expects_hosts(const struct bh_subject *subject) {
+    return subject->kind == BH_KIND_BOUND ? subject->flags & BH_HOSTED : !is_bound(subject);
+}
+
 static __always_inline enum bh_kind kind_of_process(struct task_struct *task, const struct bh_subject *subject) {
     const struct cred *cred = READ(task, cred);
     const bool is_host =
@@ -56,11 +103,10 @@ static __always_inline enum bh_kind kind_of_process(struct task_struct *task, co
     if (!is_host) {
         return subject->kind;
     }
-    if (is_service_manager((__u64)task)) {
+    if (is_service_manager((__u64)task) || (subject->kind == BH_KIND_LOGIN && has_become_root(READ(task, real_cred)))) {
         return BH_KIND_FREE;
     }
-    const bool is_expected = subject->kind == BH_KIND_BOUND ? subject->flags & BH_HOSTED : !is_bound(subject);
-    return is_expected ? BH_KIND_HOSTED : subject->kind;
+    return expects_hosts(subject) ? BH_KIND_HOSTED : subject->kind;
 }
 
 // Fills in the subject of `task` (0 for the current one), whose cgroup is in the request. Returns the subject's kind.

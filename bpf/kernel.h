@@ -8,6 +8,7 @@
 #include <stdbool.h>
 
 #include <bpf/bpf_core_read.h>
+#include <bpf/bpf_endian.h>
 #include <bpf/bpf_helpers.h>
 
 #include "shared.h"
@@ -39,6 +40,7 @@ enum {
     DCACHE_DISCONNECTED = 0x20,
     ND_ROOT_PRESET = 1,
     ND_JUMPED = 4,
+    ATTR_SIZE = 1 << 3,
     ATTR_TIMES_SET = 1 << 16,
     ATTR_TOUCH = 1 << 17,
     RENAME_EXCHANGE = 2,
@@ -46,13 +48,29 @@ enum {
     INLINE_NAME_SIZE = 32, // a shorter name lies in the dentry itself
     PF_IO_WORKER = 0x10,
     CSS_ONLINE = 2,
+    PTRACE_MODE_ATTACH = 2,
     PTRACE_MODE_NOAUDIT = 4,
     CAP_SYS_ADMIN = 21,
     PTY_SLAVE_MAJOR = 136,
     FS_CONTEXT_FOR_SUBMOUNT = 1,
     MQUEUE_MAGIC = 0x19800202,
+    AF_UNIX = 1,
+    AF_INET = 2,
+    AF_INET6 = 10,
+    AF_NETLINK = 16,
+    AF_PACKET = 17,
+    AF_ALG = 38,
+    SOCK_STREAM = 1,
+    SOCK_RAW = 3,
+    IPPROTO_TCP = 6,
+    IPPROTO_UDP = 17,
+    IPPROTO_ROUTING = 43,
+    LOOPBACK_IFINDEX = 1,
+    PACKET_LOOPBACK = 5,
+    SKBFL_ZEROCOPY_FRAG = 3, // SKBFL_ZEROCOPY_ENABLE and SKBFL_SHARED_FRAG
 };
 enum last_type { LAST_NORM = 0, LAST_ROOT = 1, LAST_DOTDOT = 3 };
+#define IPC_NS_INIT_INO 0xefffffffU
 #define SB_NOUSER (1UL << 31)
 #define CLONE_INTO_CGROUP 0x200000000ULL
 
@@ -76,6 +94,7 @@ struct inode {
     unsigned short i_mode;
     unsigned long i_ino;
     __u32 i_rdev, i_nlink;
+    struct super_block *i_sb;
     struct hlist_head i_dentry;
     void *i_private;
 };
@@ -97,7 +116,7 @@ struct mount {
     struct mnt_namespace *mnt_ns;
 };
 struct path { struct vfsmount *mnt; struct dentry *dentry; };
-struct file { struct path f_path; struct inode *f_inode; unsigned int f_flags, f_mode; void *private_data; };
+struct file { struct path f_path; struct inode *f_inode; unsigned int f_flags, f_mode; const struct cred *f_cred; void *private_data; };
 struct backing_file { struct path user_path; };
 struct filename { const char *name; };
 struct nameidata { struct path path; struct qstr last; unsigned int state; int last_type; struct filename *name; };
@@ -118,15 +137,24 @@ struct files_struct { struct fdtable *fdt; };
 struct fs_struct { struct path root; };
 struct mm_struct { struct file *exe_file; };
 struct mnt_namespace { struct user_namespace *user_ns; __u64 seq, event; };
-struct nsproxy { struct mnt_namespace *mnt_ns; };
+struct ns_common { unsigned int inum; __u64 ns_id; };
+struct ipc_namespace { struct ns_common ns; };
+struct nsproxy { struct mnt_namespace *mnt_ns; struct ipc_namespace *ipc_ns; struct net *net_ns; };
 struct tty_struct { void *driver_data; };
 struct signal_struct { struct tty_struct *tty; };
-struct cred { struct { __u32 val; } euid, fsuid; struct { __u32 low; } cap_effective; struct user_namespace *user_ns; int non_rcu; };
+struct cred {
+    struct { __u32 val; } uid, euid, fsuid;
+    struct { __u32 low; } cap_permitted, cap_effective;
+    struct user_namespace *user_ns;
+    int non_rcu;
+};
 struct pid { struct hlist_head tasks[1]; };
+struct proc_inode { struct pid *pid; struct inode vfs_inode; };
 struct task_struct {
     unsigned int flags;
     __u64 start_time;
     int tgid;
+    char comm[16];
     struct task_struct *group_leader, *real_parent;
     struct hlist_node pid_links[1];
     const struct cred *real_cred, *cred;
@@ -140,9 +168,25 @@ struct task_struct {
 };
 
 struct sock_cgroup_data { struct cgroup *cgroup; };
-struct sock_common { unsigned short skc_family; };
-struct sock { struct sock_common __sk_common; struct sock_cgroup_data sk_cgrp_data; struct pid *sk_peer_pid; };
-struct socket { struct sock *sk; };
+struct net { struct list_head dev_base_head; struct user_namespace *user_ns; };
+struct in_ifaddr { struct in_ifaddr *ifa_next; __u32 ifa_local; };
+struct in_device { struct in_ifaddr *ifa_list; };
+struct in6_addr { __u32 words[4]; };
+struct inet6_ifaddr { struct in6_addr addr; struct list_head if_list; };
+struct inet6_dev { struct list_head addr_list; };
+struct net_device { struct list_head dev_list; struct in_device *ip_ptr; struct inet6_dev *ip6_ptr; };
+struct sk_buff { __u8 pkt_type : 3; __u32 priority; __u16 transport_header, network_header; unsigned int end; unsigned char *head; };
+struct skb_shared_info { __u8 flags; };
+struct sock_common { unsigned short skc_family; __u16 skc_num; struct { struct net *net; } skc_net; };
+struct sock {
+    struct sock_common __sk_common;
+    struct sock_cgroup_data sk_cgrp_data;
+    struct pid *sk_peer_pid;
+    struct socket *sk_socket;
+    struct { __u32 val; } sk_uid;
+    __u16 sk_protocol;
+};
+struct socket { struct sock *sk; struct file *file; };
 struct unix_sock { struct path path; struct sock *peer; };
 
 // Where kernels differ. The suffix names the architecture, or the release that brought the change.
@@ -152,7 +196,6 @@ union shortname_store { unsigned long words[1]; };
 struct dentry___6_14 { union shortname_store d_shortname; };
 struct super_block___6_18 { struct mount *s_mounts; };
 struct mount___6_18 { struct mount *mnt_next_for_sb; };
-struct ns_common { __u64 ns_id; };
 struct mnt_namespace___6_18 { struct ns_common ns; };
 struct dentry___7_1 { struct hlist_node d_alias; };
 struct nameidata___7_2 { enum last_type last_type; };
@@ -220,10 +263,19 @@ static __always_inline struct file *file_of(struct task_struct *task, __u32 fd) 
     return fd < READ(table, max_fds) ? pointer_at((void *)READ(table, fd), fd) : 0;
 }
 
-static __always_inline bool has_sys_admin(const struct cred *cred) {
+static __always_inline struct task_struct *task_of(struct pid *pid) {
+    struct hlist_node *link = READ(pid, tasks[0].first);
+    return link ? CONTAINER_OF(link, struct task_struct, pid_links) : 0;
+}
+
+static __always_inline bool includes_sys_admin(const void *capability_set) {
     __u32 capabilities;
-    bpf_probe_read_kernel(&capabilities, sizeof(capabilities), &cred->cap_effective);
+    bpf_probe_read_kernel(&capabilities, sizeof(capabilities), capability_set);
     return capabilities & (1U << CAP_SYS_ADMIN);
+}
+
+static __always_inline bool has_sys_admin(const struct cred *cred) {
+    return includes_sys_admin(&cred->cap_effective);
 }
 
 // CAP_SYS_ADMIN in the initial user namespace.

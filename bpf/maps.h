@@ -44,6 +44,12 @@ MAP(filesystems, HASH, __u32, __u64, BH_MAX_FILESYSTEMS, 0);
 MAP(terminals, LRU_HASH, __u64, struct bh_subject, BH_MAX_TERMINALS, 0);
 MAP(counters, HASH, struct bh_counter_key, __u64, BH_MAX_COUNTERS, BPF_F_NO_PREALLOC);
 MAP(handover, HASH, struct bh_piece_key, struct bh_piece, BH_MAX_PIECES, BPF_F_NO_PREALLOC);
+MAP(machine, ARRAY, __u32, struct bh_machine, 1, 0);
+// What every project may reach: the name servers, and Slurm's controllers.
+MAP(services, HASH, struct bh_endpoint, __u32, BH_MAX_SERVICES, BPF_F_NO_PREALLOC);
+// The project that has made an IPC object: one of SysV, by its address, and one that is a file.
+MAP(ipc_objects, HASH, __u64, __u32, BH_MAX_IPC_OBJECTS, BPF_F_NO_PREALLOC);
+MAP(ipc_files, INODE_STORAGE, int, __u32, 0, BPF_F_NO_PREALLOC);
 
 struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
@@ -62,3 +68,8 @@ struct {
 } grace SEC(".maps");
 
 const volatile __u64 instance; // random. It tells these programs from those of another agent
+
+static __always_inline const struct bh_machine *this_machine(void) {
+    static const __u32 only = 0;
+    return bpf_map_lookup_elem(&machine, &only);
+}

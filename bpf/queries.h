@@ -5,8 +5,6 @@
 #include "objects.h"
 #include "verdict.h"
 
-enum { AF_UNIX = 1 };
-
 // Global, because a program's context cannot be handed to helpers. One thread asks at a time.
 UNPINNED struct bh_path_query path_query;
 UNPINNED struct bh_cgroup_query cgroup_query;
@@ -18,9 +16,7 @@ UNPINNED struct bh_verdict_query verdict_query;
 static __always_inline struct task_struct *peer_of(int fd) {
     struct file *file = file_of(current_task(), fd);
     struct socket *socket = READ(file, private_data);
-    struct pid *pid = READ(socket, sk, sk_peer_pid);
-    struct hlist_node *link = READ(pid, tasks[0].first);
-    return link ? CONTAINER_OF(link, struct task_struct, pid_links) : 0;
+    return task_of(READ(socket, sk, sk_peer_pid));
 }
 
 // A tmpfs with one mount, in another namespace than the agent's, holds no file that the host can reach.
@@ -142,7 +138,10 @@ int query_peer(void *context) {
     }
     peer_query.cgroup = READ(cgroup, kn, id);
     peer_query.level = user_ns_level(mnt_ns_of(task));
-    identify_cgroup((__u64)cgroup, &peer_query.subject);
+    if (identify_cgroup((__u64)cgroup, &peer_query.subject) == BH_KIND_LOGIN && !peer_query.through &&
+        has_become_root(READ(task, real_cred))) {
+        peer_query.subject.kind = BH_KIND_FREE;
+    }
     return 0;
 }
 

@@ -109,12 +109,11 @@ static __always_inline bool is_audited(const struct request *request) {
     return request->flags & CHECKS_ALL_RULES;
 }
 
+// All but the process, for which a packet's hooks have no helpers.
 static __always_inline void fill_event(struct bh_event *event, const struct request *request) {
     event->boot_ns = bpf_ktime_get_boot_ns();
     event->cgroup =
         (request->subject.flags & BH_OUTER_CGROUP) ? workload_cgroup((__u64)request->cgroup) : cgroup_id_of(request);
-    event->pid = bpf_get_current_pid_tgid() >> 32;
-    event->uid = (__u32)bpf_get_current_uid_gid();
     event->project = request->subject.project;
     event->owner = request->verdict.info.owner;
     event->set = request->verdict.set;
@@ -122,10 +121,9 @@ static __always_inline void fill_event(struct bh_event *event, const struct requ
     event->reason = request->verdict.reason;
     event->operation = request->operation;
     event->need = request->need;
-    event->has_path = request->path.dentry != 0;
+    event->object = request->path.dentry ? BH_PATH : BH_NO_OBJECT;
     event->flags =
         (is_audited(request) ? BH_EVENT_AUDITED : 0) | ((request->flags & BY_LANDLOCK) ? BH_EVENT_LANDLOCK : 0);
-    bpf_get_current_comm(event->comm, sizeof(event->comm));
 }
 
 // Once the ring is half full, each cgroup gets only a quota of the rest, so that a flood from one
@@ -148,21 +146,32 @@ __global_subprog int charge_quota(const struct request *request, __u64 size) {
     return true;
 }
 
-// Returns false if the paths need more than `capacity`, so that the caller must retry with a long event.
-static __always_inline bool emit_event(const struct request *request, __u32 capacity) {
+// Null if there is no room, which is counted.
+static __always_inline struct bh_event *reserve_event(const struct request *request, __u32 capacity) {
     const __u64 size = sizeof(struct bh_event) + capacity + BH_NAME_SIZE;
     if (!charge_quota(request, size)) {
-        return true;
+        return 0;
     }
     struct bh_event *event = bpf_ringbuf_reserve(&events, size, 0);
     if (!event) {
         __sync_fetch_and_add(&state.losses[BH_LOST_EVENT], 1);
+    }
+    return event;
+}
+
+// Returns false if the paths need more than `capacity`, so that the caller must retry with a long event.
+static __always_inline bool emit_event(const struct request *request, __u32 capacity) {
+    struct bh_event *event = reserve_event(request, capacity);
+    if (!event) {
         return true;
     }
     struct task_struct *task = current_task();
     struct fs_struct *fs = READ(task, fs);
     struct writer writer = {.cursor.root = path_of(&fs->root), .text = (char *)(event + 1)};
     fill_event(event, request);
+    event->pid = bpf_get_current_pid_tgid() >> 32;
+    event->uid = (__u32)bpf_get_current_uid_gid();
+    bpf_get_current_comm(event->comm, sizeof(event->comm));
 
     format_path(&writer, task_path(request), capacity);
     bool is_complete = writer.cursor.is_complete;

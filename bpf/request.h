@@ -59,7 +59,7 @@ static __always_inline bool is_bound(const struct bh_subject *subject) {
 
 // Whether the subject is held to the parts of rules 5 and 6 that rule 1 depends on.
 static __always_inline bool is_confined(const struct bh_subject *subject) {
-    return subject->kind >= BH_KIND_GUARDED;
+    return subject->kind >= BH_KIND_LOGIN;
 }
 
 static __always_inline bool has_sandbox(const struct bh_subject *subject) {

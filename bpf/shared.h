@@ -26,6 +26,8 @@ enum bh_limit {
     BH_MAX_TERMINALS = 4096,
     BH_MAX_COUNTERS = 32768,
     BH_MAX_PIECES = 65536,
+    BH_MAX_IPC_OBJECTS = 1 << 17, // the kernel allows 32,768 of each of the three kinds
+    BH_MAX_SERVICES = 1024,
     BH_MAX_CGROUP_GLOBS = 16384,
     BH_GLOB_TOKENS = 256,
     BH_GLOB_CLASSES = 4,
@@ -73,6 +75,8 @@ enum bh_reason {
     BH_UNKNOWN_LOCATION,
     BH_BAD_BINDING,
     BH_LANDLOCK,
+    BH_UNLISTED_ADDRESS,
+    BH_SLURM_REQUEST,
     BH_REASONS,
 };
 
@@ -106,6 +110,7 @@ enum bh_operation {
     BH_OP_SIGNAL,
     BH_OP_BPF,
     BH_OP_IO_URING,
+    BH_OP_IPC,
     BH_OPERATIONS,
 };
 
@@ -196,6 +201,42 @@ enum bh_exception_match {
 
 enum { BH_FIRST_STATE = 1 };
 
+// An IPv4 address is in its IPv4-mapped form.
+union bh_address {
+    __u8 bytes[16];
+    __u32 words[4];
+};
+
+// A tree's network rules are further edges out of its first node.
+struct bh_network_key {
+    __u32 tree;
+    __u32 zero;
+    __u32 kind; // a bh_network_edge, which no filesystem's serial number reaches
+    union bh_address address;
+    __u16 port;
+    __u8 bits;
+    __u8 last_zero;
+};
+
+enum bh_network_edge {
+    // `port` counts from 0, and the edge's value is a prefix length in use. A tree has one only if it limits addresses.
+    BH_PREFIX_LENGTH = 1 << 30,
+    BH_RANGE,       // port 0 is every port
+    BH_SHARED_PORT, // the address's first word is the other project's id, or 0 for every workload
+};
+
+struct bh_endpoint {
+    union bh_address address;
+    __u16 port;
+    __u16 protocol; // IPPROTO_*; 0 in a key of `services`
+};
+
+// What the agent has found out about the machine.
+struct bh_machine {
+    __u32 shm_device;              // the tmpfs at /dev/shm, as in super_block.s_dev
+    __u32 slurm_ports[65536 / 32]; // a bit for each port of slurmctld and slurmd
+};
+
 // The flags of bindings, of cgroup patterns and of projects. Their values are pinned.
 enum bh_flag {
     BH_HAD_RULES = 1, // only in `terminals`: the pty's creator was bound
@@ -219,6 +260,10 @@ enum bh_flag {
     BH_START_LEVEL_SHIFT = 14,
     BH_MAX_START_LEVEL = 3,
     BH_START_LEVEL = BH_MAX_START_LEVEL << BH_START_LEVEL_SHIFT,
+    // A bh_subject has no room for these three.
+    BH_LOGIN = 1 << 16,       // a cgroup pattern's
+    BH_OWN_PROJECT = 1 << 17, // a step's: its project, or its lack of one, replaces its job's
+    BH_LAUNCHER = 1 << 18,    // the outer cgroup in which `run` prepares a sandbox, and its relay stays
     // The flags that a bh_subject keeps. Its `kind` and `mode` encode the others.
     BH_SUBJECT_FLAGS =
         BH_QUIET | BH_OUTER_CGROUP | BH_GRANTS | BH_HOSTED | BH_HAS_SHARES | BH_CONTAINERS | BH_JOB | BH_START_LEVEL,
@@ -260,6 +305,7 @@ struct bh_project_key {
 enum bh_kind {
     BH_KIND_FREE,    // none
     BH_KIND_HOSTED,  // rule 1. Only a process has this kind: the runtime's or the scheduler's; see hosts.h
+    BH_KIND_LOGIN,   // as the next, but it may use its user's cgroups, and enter a project
     BH_KIND_GUARDED, // rule 1, and those parts of rules 5 and 6 that it rests on
     BH_KIND_OUTER,   // the same, with the roots and the shares of a project
     BH_KIND_BOUND,   // all
@@ -328,9 +374,11 @@ enum bh_event_flag {
     BH_EVENT_PARTIAL = 4,
 };
 
+enum bh_event_object { BH_NO_OBJECT, BH_PATH, BH_ENDPOINT };
+
 // Followed by three paths: the object's, the unwalked rest of the lookup, and the executable's. Each component ends in
 // a NUL, and the last comes first. In a container, the first path goes on with an empty component and then the object's
-// path on the host.
+// path on the host. A bh_endpoint may stand in place of the first two.
 struct bh_event {
     __u64 boot_ns;
     __u64 cgroup;
@@ -339,7 +387,7 @@ struct bh_event {
     __u32 rule;
     __u16 path_end, rest_end, exe_end;
     __u8 set; // one more than the slot of the set that holds `rule`, or 0
-    __u8 reason, operation, flags, has_path, need;
+    __u8 reason, operation, flags, object, need;
     char comm[16];
 };
 
@@ -421,6 +469,7 @@ static inline enum bh_reason bh_missing_reason(__u32 rights, __u32 need) {
 
 #ifdef __cplusplus
 static_assert(sizeof(bh_step_key) == sizeof(bh_edge_key) && sizeof(bh_project_key) == sizeof(bh_edge_key));
+static_assert(sizeof(bh_network_key) == sizeof(bh_edge_key) && sizeof(bh_endpoint) == 20);
 static_assert(sizeof(bh_edge_key) == 32 && sizeof(bh_edge) == 12 && sizeof(bh_fs_root) == 16);
 static_assert(sizeof(bh_binding) == 16 && sizeof(bh_subject) == 32 && sizeof(bh_counter_key) == 8);
 static_assert(sizeof(bh_event) == 64 && sizeof(bh_path_query) == 336);

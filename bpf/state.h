@@ -12,9 +12,8 @@ struct bh_state {
     __u8 gap_2[520];
     __u64 losses[BH_LOSSES];
     __u64 cross_project_denials[BH_OPERATIONS]; // unlike `counters` it is never full, since alerts rest on it
-    __u8 gap_3[8];
     __u64 subject_epoch; // grows when any cgroup's subject changes, other than by a new generation
-    __u8 gap_4[1552];
+    __u8 gap_3[1552];
     __u64 agent_start_time;
     __u32 agent_pid;
     __u64 generation;     // the owners tree's id, or BH_AMENDED_OWNERS. The upper half counts the switches
@@ -23,7 +22,7 @@ struct bh_state {
     __u32 has_partitions;
     __u32 last_node;
     __u64 last_filesystem;
-    __u8 gap_5[344084];
+    __u8 gap_4[344084];
     __u32 mounting_projects[BH_MAX_PROJECTS / 32]; // a bit for each project whose workloads have mounted
     // The agent writes these two with each generation, so they must reach every program that reads it.
     __u64 snapshot_initials[4]; // a bit for each byte that the name of a snapshot directory starts with

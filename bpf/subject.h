@@ -9,7 +9,7 @@
 struct ancestry {
     struct cgroup *cgroup;
     struct bh_subject subject;
-    __u32 is_bound;
+    __u32 is_bound, is_login;
 };
 
 static __always_inline struct cgroup *cgroup_of(struct task_struct *task) {
@@ -79,8 +79,13 @@ static long add_binding(__u32 level, struct ancestry *ancestry) {
         }
         binding = (struct bh_binding){.rules = state.self_test.rules, .flags = BH_QUIET};
     }
+    if (binding.flags & BH_OWN_PROJECT) {
+        ancestry->subject.project = 0;
+        ancestry->subject.flags &= ~(BH_EXEMPT | BH_EXEMPT_BY_AGENT);
+    }
     ancestry->subject.flags |= binding.flags;
     ancestry->is_bound |= binding.matched | binding.rules | ((binding.flags & BH_OUTER_CGROUP) ? 0 : binding.project);
+    ancestry->is_login |= binding.flags & BH_LOGIN;
     join_project(&ancestry->subject, binding.project);
     join_project(&ancestry->subject, binding.matched);
     if (binding.rules) {
@@ -94,6 +99,7 @@ static long add_overflow(__u32 level, struct ancestry *ancestry) {
     struct bh_binding wanted;
     if (read_binding(&overflowed, &id, &wanted)) {
         ancestry->subject.flags |= wanted.matched ? BH_BROKEN : wanted.flags;
+        ancestry->is_login |= wanted.flags & BH_LOGIN;
     }
     ancestry->subject.flags |= is_unrecorded(id) ? BH_BROKEN : 0;
     return id ? LOOP_AGAIN : LOOP_END;
@@ -107,8 +113,11 @@ static __always_inline enum bh_kind kind_of(const struct ancestry *ancestry) {
     if (ancestry->is_bound) {
         return BH_KIND_BOUND;
     }
-    if (!(flags & (BH_GUARD | BH_OUTER_CGROUP)) || (flags & (BH_EXEMPT | BH_EXEMPT_BY_AGENT))) {
+    if (flags & (BH_EXEMPT | BH_EXEMPT_BY_AGENT)) {
         return BH_KIND_FREE;
+    }
+    if (!(flags & (BH_GUARD | BH_OUTER_CGROUP))) {
+        return ancestry->is_login ? BH_KIND_LOGIN : BH_KIND_FREE;
     }
     return ancestry->subject.project ? BH_KIND_OUTER : BH_KIND_GUARDED;
 }

@@ -18,6 +18,14 @@ static __always_inline bool no_fast_path(const __u64 *arguments, struct caller c
     return false;
 }
 
+// Returns the hook's result for an object that another project has made, or else 0; see neighbours.h. Of `request`,
+// only the cgroup is set.
+typedef int maker_function(const __u64 *arguments, struct request *request);
+
+static __always_inline int has_no_maker(const __u64 *arguments, struct request *request) {
+    return 0;
+}
+
 // Resets the request for a check against the rules that the mode only logs. Returns whether there are any.
 __global_subprog int begin_audit_pass(struct request *request) {
     if (!request || mode_of(request) == BH_ENFORCE_ALL) {
@@ -74,8 +82,9 @@ static __always_inline bool begin_request(struct request *request) {
     return identify_process(request, 0) != BH_KIND_FREE;
 }
 
-// The body of a hook.
-static __always_inline int enforce(const __u64 *arguments, fast_path_function *fast_path, check_function *check) {
+// The body of a hook whose object may belong to a project by who made it.
+static __always_inline int enforce_with_maker(const __u64 *arguments, maker_function *by_maker,
+                                              fast_path_function *fast_path, check_function *check) {
     struct request request;
     struct cgroup *cgroup = cgroup_of_current(bpf_get_current_task_btf());
     const struct caller caller = {cgroup->kn->id, &request};
@@ -83,10 +92,16 @@ static __always_inline int enforce(const __u64 *arguments, fast_path_function *f
         return 0;
     }
     request.cgroup = cgroup;
-    if (fast_path(arguments, caller) || !begin_request(&request)) {
-        return 0;
+    const int error = by_maker(arguments, &request);
+    if (error || fast_path(arguments, caller) || !begin_request(&request)) {
+        return error;
     }
     return log_and_enforce(&request, verdict_on(arguments, &request, check));
+}
+
+// The body of any other hook.
+static __always_inline int enforce(const __u64 *arguments, fast_path_function *fast_path, check_function *check) {
+    return enforce_with_maker(arguments, has_no_maker, fast_path, check);
 }
 
 // The first LSM to deny ends the chain, so a call that Landlock denies never reaches our hook. This logs the denial

@@ -37,8 +37,15 @@ static __always_inline bool opens_block_device(const struct request *request) {
            (READ(file, d_inode, i_mode) & S_IFMT) == S_IFBLK;
 }
 
+// `systemd --user` needs them. Unix gives a user only cgroups that are a login's too.
+static __always_inline bool is_logins_cgroup_file(const struct request *request) {
+    struct dentry *file = request->path.dentry;
+    return request->subject.kind == BH_KIND_LOGIN && READ(file, d_sb, s_magic) == CGROUP2_SUPER_MAGIC;
+}
+
 static __always_inline bool is_escape(const struct request *request, struct path_info info) {
-    if ((request->need & BH_WRITE) && is_control_file(request->path.dentry, info) && is_confined(&request->subject)) {
+    if ((request->need & BH_WRITE) && is_control_file(request->path.dentry, info) && is_confined(&request->subject) &&
+        !is_logins_cgroup_file(request)) {
         return true;
     }
     if ((request->need & BH_WRITE) && is_own_proc_or_sysfs(request) &&

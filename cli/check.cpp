@@ -9,6 +9,7 @@
 #include "config/files.h"
 #include "policy/decision/owners.h"
 #include "policy/decision/patterns.h"
+#include "review/common_paths.h"
 #include "sandbox/launch.h"
 #include "sandbox/plan/supervision.h"
 #include "site/instances.h"
@@ -78,6 +79,7 @@ Section describe(const policy::Project &project) {
     for (const policy::Share &share : project.shares) {
         section.other_rows.push_back({share.path, "shared with " + joined(share.with, ","), share.origin.text()});
     }
+    std::ranges::move(describe_network(project.network), std::back_inserter(section.other_rows));
     std::ranges::copy(project.job_entries, std::back_inserter(section.entries));
     section.views = project.views;
     return section;
@@ -105,6 +107,8 @@ Section describe(const policy::Settings &settings) {
              {"guard", joined(settings.guard, " ")},
              {"exempt", joined(settings.exempt.cgroups, " ")},
              {"unmatched_jobs", policy::unmatched_choices().at(static_cast<size_t>(settings.unmatched_jobs))},
+             {"logins", settings.guards_logins ? "guarded" : "left_alone"},
+             {"submit_hosts_without_agent", joined(settings.submit_hosts_without_agent, " ")},
              {"max_age", fmt::format("{}s", settings.retention.max_age.count())},
              {"max_size", std::to_string(settings.retention.max_size)},
              {"quota_sandboxes", std::to_string(settings.quotas.sandboxes)},
@@ -125,6 +129,7 @@ Result<std::vector<std::string>> warnings_for(const policy::Config &config) {
     std::ranges::copy(site.problems, std::back_inserter(warnings));
     std::ranges::move(find_open_targets_in_partitions(config, site), std::back_inserter(warnings));
     std::ranges::move(describe_skipped(config), std::back_inserter(warnings));
+    std::ranges::move(review::describe_common_paths(config, site), std::back_inserter(warnings));
     for (const auto &[name, project] : config.projects) {
         if (const policy::Template *replaced = config.template_replaced_by(project)) {
             warnings.push_back(fmt::format(

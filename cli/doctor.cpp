@@ -2,9 +2,12 @@
 #include "base/cgroups.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/folders.h"
 #include "cli/output.h"
 #include "cli/services.h"
+#include "config/files.h"
 #include "plugins/slurm/setup.h"
+#include "review/common_paths.h"
 #include "sandbox/apply/landlock.h"
 #include "sandbox/apply/namespace.h"
 #include "sandbox/supervisor/supervisor.h"
@@ -61,6 +64,19 @@ void add_slurm(const slurm::Setup &setup, Json &object, Rows &rows) {
     }
 }
 
+// A folder that cannot be read is for `check` to explain.
+void add_common_paths(Json &object, Rows &rows) {
+    const auto config = config::load_config(Folders().config());
+    const auto site = config ? site::resolve_site(*config) : Failure(config.error());
+    const auto warnings = site ? review::describe_common_paths(*config, *site) : std::vector<std::string>();
+    if (!warnings.empty()) {
+        object["agent"]["warnings"] = warnings;
+    }
+    for (const std::string &warning : warnings) {
+        rows.push_back({"warning", "", warning});
+    }
+}
+
 int doctor(const DoctorOptions &options) {
     if (options.prints_profile) {
         fmt::print("{}", sandbox::apparmor_profile());
@@ -99,6 +115,7 @@ int doctor(const DoctorOptions &options) {
             rows.push_back({"warning", "", note});
         }
     }
+    add_common_paths(object, rows);
     if (const auto file = slurm::find_configuration()) {
         add_slurm(slurm::check_setup(*file), object, rows);
     }

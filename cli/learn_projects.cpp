@@ -63,12 +63,14 @@ Result<std::string> add_rules(const std::vector<review::Proposal> &proposals, co
                                      quote(subject)));
         }
         config::ProjectFile attempt = *file; // a failed edit spoils the object, and leaves the text
-        const auto added = attempt.allow(proposal.kind, proposal.path);
+        const auto added =
+            proposal.address ? attempt.allow_address(*proposal.address) : attempt.allow(proposal.kind, proposal.path);
         file = added ? attempt : *file;
-        text += note(fmt::format("  {}{} {} ({}){}",
-                                 added ? "" : "not added: ", policy::kind_keys.at(static_cast<size_t>(proposal.kind)),
-                                 quote(policy::as_in_file(proposal.path)), proposal.tally.text(),
-                                 added ? "" : ": " + added.error().message));
+        text += note(
+            fmt::format("  {}{} {} ({}){}", added ? "" : "not added: ",
+                        proposal.address ? "network.allow" : policy::kind_keys.at(static_cast<size_t>(proposal.kind)),
+                        quote(policy::as_in_file(proposal.path)), proposal.tally.text(),
+                        added ? "" : ": " + added.error().message));
     }
     return text;
 }

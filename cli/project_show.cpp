@@ -84,6 +84,11 @@ void add_shares(const policy::Config &config, const policy::Project &project, Js
         rows.push_back(
             {"share", fmt::format("{} with {}", quote(share.path), joined(share.with, ", ")), share.origin.text()});
     }
+    for (const policy::PortShare &share : project.network.shares) {
+        object["shares"].push_back({{"port", share.port}, {"with", share.with}});
+        rows.push_back(
+            {"share", fmt::format("port {} with {}", share.port, joined(share.with, ", ")), share.origin.text()});
+    }
     for (const auto &[name, owner] : config.projects) {
         for (const policy::Share &share : owner.shares) {
             const auto is_reader = [&](const std::string &reader) {
@@ -95,6 +100,17 @@ void add_shares(const policy::Config &config, const policy::Project &project, Js
                 rows.push_back({"receives", fmt::format("{} from {}", quote(share.path), name), share.origin.text()});
             }
         }
+    }
+}
+
+void add_addresses(const policy::ProjectNetwork &network, Json &object, Rows &rows) {
+    object["network"] = {{"allow", network.allow ? Json::array() : Json()}};
+    for (const policy::AllowedAddress &allowed : network.allow.value_or(std::vector<policy::AllowedAddress>())) {
+        object["network"]["allow"].push_back(allowed.text());
+        rows.push_back({"connect", allowed.text(), allowed.origin.text()});
+    }
+    if (network.allow && network.allow->empty()) {
+        rows.push_back({"connect", "nowhere", network.origin.text()});
     }
 }
 
@@ -149,6 +165,7 @@ int project_show(const ShowOptions &options) {
     add_lists(project, followed, object, rows);
     add_shares(*config, project, object, rows);
     add_rules(project, object, rows);
+    add_addresses(project.network, object, rows);
     options.json ? print_json(object) : print_table(rows);
     return success;
 }

@@ -194,13 +194,35 @@ void add_gaps(const sandbox::Plan &plan, Answer &answer) {
 }
 
 Result<Answer> about_host(const WhyOptions &options) {
+    const policy::Destination destination = TRY(policy::Destination::parse(options.path, 0));
+    const auto ask_agent = [&](const std::string &project) {
+        return explain_addresses(destination, [&](const SocketAddress &to) {
+            return ask(api::WhyConnectRequest{to.ip.text(), to.port, project, static_cast<pid_t>(options.pid)});
+        });
+    };
     if (options.pid != 0) {
-        return fail("only its relay knows the network rules of a running sandbox; see `bulkhead denials`");
+        return Answer{TRY(ask_agent(""))};
     }
     const sandbox::Plan plan = TRY(sandbox::preview(with_config_folder(options.sandbox, options.folders),
                                                     agent_follows(options.folders.config())));
     Answer found{TRY(explain_connection(plan, {options.path, options.program, options.request})), plan.layer_names()};
     add_gaps(plan, found);
+    const std::string &project = plan.host.project.name;
+    // A name is looked up only where a rule could depend on its address.
+    const bool may_be_listener =
+        plan.host.layers.bpf && (destination.host == "localhost" || IpAddress::parse(destination.host));
+    if (!found.verdict.allowed || (!may_be_listener && !plan.host.project.limits_addresses)) {
+        return found;
+    }
+    const auto by_project = plan.host.layers.bpf ? ask_agent(project)
+                                                 : explain_by_folder(TRY(config::load_config(options.folders.config())),
+                                                                     project, destination);
+    if (!by_project) {
+        return Failure(by_project.error());
+    }
+    if (!by_project->allowed || !plan.host.layers.network) {
+        found.verdict = *by_project;
+    }
     return found;
 }
 
@@ -298,6 +320,10 @@ policy::Explanation explanation_of(const denials::Denial &denial) {
     const std::string path = review::path_to_grant(denial);
     verdict.remedy = remedy_for(verdict, denial.access, path);
     verdict.remedy = project_advice(verdict, {denial.access, path, denial.uid, denial.job, !denial.pod.empty()});
+    if (const std::string own = policy::neighbour_remedy(denial.operation, denial.path, denial.project);
+        !own.empty() && denial.reason == "cross_project") {
+        verdict.remedy = own;
+    }
     verdict.node_path = denial.node_path;
     return verdict;
 }
@@ -320,7 +346,9 @@ int print(const Answer &answer, const denials::Denial *denial, bool json) {
     } else {
         const bool is_network = names_host(explanation.path.substr(0, explanation.path.find('/')));
         const char *why_let_through =
-            is_network ? ", but let through by enforcement: audit" : ", but let through in this project's mode";
+            is_network && std::ranges::count(policy::network_reason_names(), explanation.reason) != 0
+                ? ", but let through by enforcement: audit"
+                : ", but let through in this project's mode";
         Rows rows = {{"verdict", explanation.allowed ? "allowed"
                                                      : fmt::format("denied: {}{}", explanation.reason,
                                                                    explanation.enforced ? "" : why_let_through)}};

@@ -21,6 +21,9 @@ std::string remedy_for(const policy::Explanation &verdict, const std::string &ac
             return policy::beyond_share;
         }
     }
+    if (verdict.reason == policy::reason_name(BH_UNLISTED_ADDRESS)) {
+        return policy::remedy(verdict.reason, access, path, "", "project " + verdict.project);
+    }
     const std::string where =
         verdict.project.empty() ? policy::sandbox_file
                                 : fmt::format("project {}, and in the sandbox's policy if it has one", verdict.project);

@@ -1,5 +1,6 @@
 #include "cli/why_network.h"
 
+#include "base/listeners.h"
 #include "base/text.h"
 #include "policy/decision/requests.h"
 
@@ -87,6 +88,43 @@ Result<policy::Explanation> explain_connection(const sandbox::Plan &plan, const 
                                .reason = verdict.name(),
                                .rules = {verdict.rule + (verdict.detail.empty() ? "" : ": " + verdict.detail)},
                                .remedy = policy::network_remedy(verdict.name(), destination.text(), verdict.rule)};
+}
+
+Result<policy::Explanation> explain_addresses(const policy::Destination &destination, const ExplainAddress &explain) {
+    Result<policy::Explanation> answer =
+        fail("{} has no address here, and a project's rules know no names", destination.host);
+    for (const IpAddress &address : addresses_of(destination.host)) {
+        if (answer = explain({address, destination.port}); !answer || !answer->allowed) {
+            break;
+        }
+    }
+    return answer;
+}
+
+Result<policy::Explanation> explain_by_folder(const policy::Config &config, const std::string &project,
+                                              const policy::Destination &destination) {
+    const policy::Project &found = *TRY(config.find(project));
+    return explain_addresses(destination, [&](const SocketAddress &to) -> Result<policy::Explanation> {
+        return os::is_own_address(to.ip) ? policy::Explanation{.project = project,
+                                                               .path = policy::address_text(to),
+                                                               .rules = {"it is this node"}}
+                                         : explain_address({project, found.mode}, found.network, to, false);
+    });
+}
+
+std::vector<std::array<std::string, 3>> describe_network(const policy::ProjectNetwork &network) {
+    std::vector<std::array<std::string, 3>> rows;
+    for (const policy::PortShare &share : network.shares) {
+        rows.push_back(
+            {fmt::format("port {}", share.port), "shared with " + joined(share.with, ", "), share.origin.text()});
+    }
+    for (const policy::AllowedAddress &allowed : network.allow.value_or(std::vector<policy::AllowedAddress>())) {
+        rows.push_back({allowed.text(), "connect", allowed.origin.text()});
+    }
+    if (network.allow) {
+        rows.push_back({"other addresses", "deny", network.origin.text()});
+    }
+    return rows;
 }
 
 std::vector<std::array<std::string, 3>> describe_network(const policy::Network &network) {

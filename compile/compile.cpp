@@ -1,5 +1,6 @@
 #include "compile/compile.h"
 
+#include "base/logins.h"
 #include "base/mounts.h"
 #include "base/text.h"
 #include "policy/decision/glob.h"
@@ -119,6 +120,20 @@ struct Builder : Sources {
         return {};
     }
 
+    // A name has an id from its first mention on, so a project that is made later needs no new tree of the owner's.
+    void add_network(const policy::ProjectNetwork &network, Tree &tree) const {
+        if (network.allow) {
+            tree.limit_addresses(*network.allow);
+        }
+        for (const policy::PortShare &share : network.shares) {
+            for (const std::string &name : share.with) {
+                if (name == policy::every_project || ids.contains(name)) {
+                    tree.share_port(share.port, name == policy::every_project ? 0 : ids.at(name));
+                }
+            }
+        }
+    }
+
     Result<> add_project(const policy::Project &project) {
         if (const size_t count = count_components(project.roots); count > BH_MAX_PART_EDGES) {
             return fail("{}: the roots have {} path components; the limit for a project is {}", project.origin, count,
@@ -155,6 +170,7 @@ struct Builder : Sources {
         if (const auto added = tree.add_patterns(patterns); !added) {
             return fail("{}: {}", project.origin, added.error().message);
         }
+        add_network(project.network, tree);
         const size_t known_trees = generation.rule_trees.size();
         const std::string &rules = *generation.rule_trees.emplace(bytes_of(tree.edges())).first;
         generation.projects.push_back({id, rules, flags});
@@ -234,6 +250,8 @@ struct Builder : Sources {
         TRY(add_patterns(config.settings.guard, 0, BH_GUARD));
         TRY(add_patterns(job_patterns, 0,
                          BH_JOB | (config.settings.unmatched_jobs != policy::Unmatched::left_alone ? BH_GUARD : 0)));
+        TRY(add_patterns(config.settings.guards_logins ? os::login_cgroup_patterns() : std::vector<std::string>(), 0,
+                         BH_LOGIN));
         TRY(add_patterns(config.settings.exempt.cgroups, 0, BH_EXEMPT));
         for (const auto &[name, project] : config.projects) {
             TRY(add_project(project));

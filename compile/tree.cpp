@@ -1,6 +1,7 @@
 #include "compile/tree.h"
 
 #include <bit>
+#include <set>
 
 namespace bulkhead::compile {
 
@@ -31,6 +32,14 @@ bh_edge_key key_of(uint32_t node, const std::string &text) {
 
 bh_edge_key key_of_project(uint32_t owners, uint32_t project) {
     return std::bit_cast<bh_edge_key>(bh_project_key{.owners = owners, .project = project});
+}
+
+bh_edge_key key_of_range(uint32_t tree, const policy::AllowedAddress &allowed) {
+    return std::bit_cast<bh_edge_key>(bh_network_key{.tree = tree,
+                                                     .kind = BH_RANGE,
+                                                     .address = std::bit_cast<bh_address>(allowed.range.base.bytes),
+                                                     .port = allowed.port,
+                                                     .bits = static_cast<uint8_t>(allowed.range.bits)});
 }
 
 // Makes the nodes that spell the path, each with `flags`, and returns the last.
@@ -73,11 +82,40 @@ void Patterns::add(const Location &directory, const std::string &path, unsigned 
     patterns.push_back({policy::Pattern::of(path), rights & BH_RIGHTS, static_cast<uint32_t>(number)});
 }
 
+void Patterns::add_for_sandbox(const Location &directory, const std::string &path, unsigned rights, size_t number) {
+    add(directory, path, rights, number,
+        (rights & BH_DESPITE_EXCEPTIONS) != 0 ? std::optional<std::string>("preset") : std::nullopt);
+}
+
+template <typename Key> Tree::Node &Tree::add_to_first_node(const Key &key, const Mark &mark) {
+    const auto bytes = std::bit_cast<bh_edge_key>(key);
+    const Node node{static_cast<uint32_t>(nodes_.size() + 1), mark};
+    return nodes_.try_emplace({0, std::string(bytes.text, BH_CHUNK)}, node).first->second;
+}
+
 Tree::Node &Tree::add_step(uint16_t directory, const Automaton::Step &step) {
-    const auto key =
-        std::bit_cast<bh_edge_key>(bh_step_key{.directory = directory, .state = step.state, .symbol = step.symbol});
-    const Node node{static_cast<uint32_t>(nodes_.size() + 1), {.rights = step.rights, .value = step.value}};
-    return nodes_.try_emplace({0, std::string(key.text, BH_CHUNK)}, node).first->second;
+    return add_to_first_node(bh_step_key{.directory = directory, .state = step.state, .symbol = step.symbol},
+                             {.rights = step.rights, .value = step.value});
+}
+
+void Tree::add_range(const policy::AllowedAddress &allowed) {
+    add_to_first_node(key_of_range(0, allowed), {});
+}
+
+void Tree::limit_addresses(const std::vector<policy::AllowedAddress> &allowed) {
+    std::set<uint32_t> lengths;
+    for (const policy::AllowedAddress &each : allowed) {
+        add_range(each);
+        lengths.insert(each.range.bits);
+    }
+    uint16_t index = 0;
+    for (const uint32_t bits : lengths.empty() ? std::set<uint32_t>{128} : lengths) {
+        add_to_first_node(bh_network_key{.kind = BH_PREFIX_LENGTH, .port = index++}, {.value = bits});
+    }
+}
+
+void Tree::share_port(uint16_t port, uint32_t project) {
+    add_to_first_node(bh_network_key{.kind = BH_SHARED_PORT, .address = {.words = {project}}, .port = port}, {});
 }
 
 Result<> Tree::add_patterns(const Patterns &patterns) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compile/automaton.h"
+#include "policy/decision/neighbours.h"
 
 #include <cstdint>
 #include <functional>
@@ -45,6 +46,7 @@ std::string bytes_of(const T &value) {
 
 bh_edge_key key_of(uint32_t node, const std::string &text);
 bh_edge_key key_of_project(uint32_t owners, uint32_t project);
+bh_edge_key key_of_range(uint32_t tree, const policy::AllowedAddress &allowed);
 
 struct Mark {
     uint16_t flags = 0; // bh_edge_flag. BH_EDGE_PROTECTED and BH_EDGE_FIXED also go to the directories above
@@ -76,6 +78,7 @@ struct Patterns {
 
     void add(const Location &directory, const std::string &path, unsigned rights, size_t number,
              std::optional<std::string> author = std::nullopt);
+    void add_for_sandbox(const Location &directory, const std::string &path, unsigned rights, size_t number);
 };
 
 class Tree {
@@ -84,7 +87,10 @@ class Tree {
     // Returns the value that the mark met, or its own.
     uint32_t add(const Location &location, const Mark &mark);
 
-    Result<> add_patterns(const Patterns &patterns);                 // once
+    Result<> add_patterns(const Patterns &patterns); // once
+    void limit_addresses(const std::vector<policy::AllowedAddress> &allowed);
+    void add_range(const policy::AllowedAddress &allowed); // alone, it is for a job's grants, and for whole addresses
+    void share_port(uint16_t port, uint32_t project);      // 0 for every workload
     void add_snapshot_name(const std::string &name, unsigned count); // to the owners
 
     [[nodiscard]] uint32_t owner_at(const Location &location) const;
@@ -102,6 +108,7 @@ class Tree {
     };
 
     Node &reach(const FsRelativePath &fs_path, uint16_t flags, uint32_t from = 0);
+    template <typename Key> Node &add_to_first_node(const Key &key, const Mark &mark);
     Node &add_step(uint16_t directory, const Automaton::Step &step);
 
     std::map<std::pair<uint32_t, std::string>, Node> nodes_; // by their parent's index and their text

@@ -19,6 +19,11 @@ Result<std::string> written(const std::string &path) {
     return yaml_scalar(path);
 }
 
+std::string listed(std::vector<std::string> names) {
+    std::ranges::transform(names, names.begin(), yaml_scalar);
+    return joined(names, ", ");
+}
+
 std::string follower_text(const std::string &project, const Template &followed) {
     return fmt::format("version: 1\nname: {}\nfollows: {}\n", yaml_scalar(project), yaml_scalar(followed.directory));
 }
@@ -184,10 +189,25 @@ Result<> ProjectFile::add_all_of(const Project &other) {
     for (const Share &share : other.shares) {
         TRY(add_share(share));
     }
+    TRY(add_network_of(other.network));
     for (const std::string &prefix : other.object_prefixes) {
         TRY(add_prefix(prefix));
     }
     return add_workloads_of(other);
+}
+
+Result<> ProjectFile::add_network_of(const ProjectNetwork &other) {
+    for (const PortShare &share : other.shares) {
+        TRY(add_share(share));
+    }
+    if (other.allow && !project_.network.allow) {
+        project_.network.allow.emplace();
+        TRY(commit("network", with_pair(text(), "network", "network", R"({"allow": []})")));
+    }
+    for (const AllowedAddress &address : other.allow.value_or(std::vector<AllowedAddress>())) {
+        TRY(allow_address(address));
+    }
+    return {};
 }
 
 Result<> ProjectFile::add_workloads_of(const Project &other) {
@@ -240,12 +260,30 @@ Result<> ProjectFile::add_share(const Share &share) {
                             [&](const Share &own) { return own.path == share.path && own.with == share.with; })) {
         return {};
     }
-    std::vector<std::string> readers;
-    std::ranges::transform(share.with, std::back_inserter(readers), yaml_scalar);
     project_.shares.push_back(share);
     return commit("shares",
                   with_item(text(), {"shares"},
-                            fmt::format(R"({{"path": {:?}, "with": [{}]}})", share.path, joined(readers, ", "))));
+                            fmt::format(R"({{"path": {:?}, "with": [{}]}})", share.path, listed(share.with))));
+}
+
+Result<> ProjectFile::add_share(const PortShare &share) {
+    if (std::ranges::any_of(project_.network.shares,
+                            [&](const PortShare &own) { return own.port == share.port && own.with == share.with; })) {
+        return {};
+    }
+    project_.network.shares.push_back(share);
+    return commit("shares", with_item(text(), {"shares"},
+                                      fmt::format(R"({{"port": {}, "with": [{}]}})", share.port, listed(share.with))));
+}
+
+Result<> ProjectFile::allow_address(const AllowedAddress &address) {
+    std::optional<std::vector<AllowedAddress>> &allow = project_.network.allow;
+    allow = std::move(allow).value_or(std::vector<AllowedAddress>());
+    if (std::ranges::count(*allow, address.text(), &AllowedAddress::text) != 0) {
+        return {};
+    }
+    allow->push_back(address);
+    return commit("network", with_item(text(), {"network", "allow"}, fmt::format("{:?}", address.text())));
 }
 
 Result<> ProjectFile::set_mode(Mode mode) {
@@ -257,19 +295,27 @@ Result<> ProjectFile::set_mode(Mode mode) {
                                     text().starts_with('{') ? yaml_scalar(mode_name(mode)) : mode_name(mode)));
 }
 
-Result<size_t> ProjectFile::own_items(std::string_view key) const {
+// The places in the file's list of the items that are paths, and not ports.
+Result<std::vector<size_t>> ProjectFile::own_items(std::string_view key) const {
     const Document document = TRY(parse_yaml(text(), name_));
-    return TRY(Field(document, unexpanded_variables())[key].items()).size();
+    const std::vector<Field> items = TRY(Field(document, unexpanded_variables())[key].items());
+    std::vector<size_t> places;
+    for (size_t place = 0; place < items.size(); place++) {
+        if (key != "shares" || !items[place]["port"].is_written()) {
+            places.push_back(place);
+        }
+    }
+    return places;
 }
 
 // The template's items come first in the list.
 template <typename T>
 Result<> ProjectFile::remove_from(std::vector<T> &list, std::string T::*path, std::string_view key, const Test &test) {
-    const size_t inherited = followed_ ? list.size() - TRY(own_items(key)) : 0;
-    for (size_t index = list.size(); index-- > inherited;) {
-        if (test(list[index].*path)) {
-            list.erase(list.begin() + static_cast<ptrdiff_t>(index));
-            TRY(commit(key, without_item(text(), {key}, index - inherited)));
+    const std::vector<size_t> places = TRY(own_items(key));
+    for (size_t count = std::min(places.size(), list.size()), inherited = list.size() - count; count-- > 0;) {
+        if (test(list[inherited + count].*path)) {
+            list.erase(list.begin() + static_cast<ptrdiff_t>(inherited + count));
+            TRY(commit(key, without_item(text(), {key}, places[count])));
         }
     }
     for (auto found = list.begin(); (found = std::ranges::find_if(list, test, path)) != list.end();) {

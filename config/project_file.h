@@ -26,6 +26,8 @@ class ProjectFile {
     Result<> add_rule(Kind kind, const std::string &path);
     Result<> add_view(const View &view);
     Result<> add_share(const Share &share);
+    Result<> add_share(const PortShare &share);
+    Result<> allow_address(const AllowedAddress &address); // which also limits a project that was not
     Result<> set_mode(Mode mode);
     // Adds a grant, in place of a narrower one for that path. The path may have variables.
     Result<> allow(Kind kind, const std::string &path);
@@ -47,7 +49,8 @@ class ProjectFile {
 
     static Result<ProjectFile> read(ConfigFiles &files, std::string name, std::optional<Document> followed);
     Result<Project> parse(const std::string &text) const;
-    Result<size_t> own_items(std::string_view key) const;
+    Result<std::vector<size_t>> own_items(std::string_view key) const;
+    Result<> add_network_of(const ProjectNetwork &other);
     Result<> add_workloads_of(const Project &other);
 
     [[nodiscard]] std::string &text() const { return files_->texts.at(name_); }

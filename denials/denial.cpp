@@ -16,7 +16,7 @@ namespace {
 constexpr std::array operations = {
     "traverse", "open",     "exec",    "mmap",  "mknod",  "mkdir",    "unlink",   "rmdir", "symlink",  "link",
     "rename",   "truncate", "chmod",   "chown", "utimes", "setxattr", "getxattr", "stat",  "readlink", "watch",
-    "ioctl",    "receive",  "connect", "mount", "ptrace", "clone",    "signal",   "bpf",   "io_uring"};
+    "ioctl",    "receive",  "connect", "mount", "ptrace", "clone",    "signal",   "bpf",   "io_uring", "ipc"};
 static_assert(operations.size() == BH_OPERATIONS);
 
 } // namespace

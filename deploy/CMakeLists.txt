@@ -17,6 +17,10 @@ foreach(unit bulkhead.service bulkhead-forward.service bulkhead-gateway.service)
 endforeach()
 install(FILES systemd/sysusers.conf DESTINATION lib/sysusers.d RENAME bulkhead.conf)
 
+install(TARGETS pam_bulkhead DESTINATION ${CMAKE_INSTALL_LIBDIR}/bulkhead)
+configure_file(package/pam-config.in pam-config @ONLY)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/pam-config DESTINATION ${CMAKE_INSTALL_DATADIR}/pam-configs RENAME bulkhead)
+
 if(TARGET spank_bulkhead)
     install(TARGETS spank_bulkhead DESTINATION ${CMAKE_INSTALL_LIBDIR}/bulkhead)
     configure_file(slurm/plugstack.conf.in plugstack.conf @ONLY)
@@ -26,7 +30,7 @@ endif()
 file(GLOB docs CONFIGURE_DEPENDS ../docs/*.md)
 add_custom_command(OUTPUT man/man1/bulkhead.1.gz DEPENDS bulkhead package/man.sh ${docs}
     COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/man.sh $<TARGET_FILE:bulkhead> ${PROJECT_SOURCE_DIR}/docs man
-            policy.5 tutorial.7 glossary.7 run.7 network.7 supervisor.7 coding-agents.7 checkouts.7 containers.7 denials.7 fleet.7 packages.7 slurm.7 migration.7 runbook.7 agent.8 gateway.8)
+            policy.5 tutorial.7 glossary.7 run.7 network.7 supervisor.7 coding-agents.7 checkouts.7 containers.7 denials.7 fleet.7 packages.7 slurm.7 shared-nodes.7 logins.7 migration.7 runbook.7 agent.8 gateway.8)
 add_custom_target(man ALL DEPENDS man/man1/bulkhead.1.gz)
 install(DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/man/ DESTINATION ${CMAKE_INSTALL_MANDIR})
 

@@ -1,2 +1,3 @@
 add_subdirectory(kubernetes)
 add_subdirectory(slurm)
+add_subdirectory(pam)

@@ -1,6 +1,7 @@
 #include "review/learning.h"
 
 #include "base/text.h"
+#include "policy/decision/network.h"
 #include "sandbox/learn/merge.h"
 
 #include <algorithm>
@@ -31,8 +32,26 @@ Kind kind_for(const denials::Denial &denial) {
 }
 
 bool is_covered_by(const Proposal &part, const std::string &path, const Proposal &whole) {
+    if (part.address || whole.address) {
+        return path == whole.path;
+    }
     return is_within(path, whole.path) &&
            (part.kind == whole.kind || (part.kind == Kind::read_only && whole.kind == Kind::read_write));
+}
+
+// An address that was used on many ports has servers that choose theirs, as MPI and FTP do.
+std::vector<Proposal> proposals_for_address(const std::string &project, const IpAddress &address,
+                                            const std::map<uint16_t, Tally> &ports) {
+    constexpr size_t most_ports = 8;
+    std::vector<Proposal> proposals;
+    for (const auto &[port, tally] : ports) {
+        const AllowedAddress allowed{{address}, ports.size() > most_ports || ports.contains(0) ? uint16_t{0} : port};
+        if (proposals.empty() || allowed.port != 0) {
+            proposals.push_back({.subject = project, .path = allowed.text(), .address = allowed});
+        }
+        proposals.back().tally.add(tally);
+    }
+    return proposals;
 }
 
 std::string with_project_variable(const Proposal &proposal) {
@@ -81,7 +100,26 @@ Result<std::string> Learning::rule_for(const Project &project, const std::string
     return rule;
 }
 
+void Learning::add_connection(const denials::Denial &denial) {
+    const Project &project = judge_.config.projects.at(denial.project);
+    const auto used = AllowedAddress::parse(denial.path);
+    if (denial.reason == reason_name(BH_CROSS_PROJECT)) {
+        withheld_[{denial.path, "it is another project's port, which that can share"}].add(tally_of(denial));
+    } else if (!used || denial.reason != reason_name(BH_UNLISTED_ADDRESS)) {
+        withheld_[{"", fmt::format("what `bulkhead denials --reason {}` lists", denial.reason)}].add(tally_of(denial));
+    } else if (is_machine_local(used->range.base)) {
+        withheld_[{denial.path, "it is a link-local, multicast or metadata address"}].add(tally_of(denial));
+    } else if (!explain_address({}, project.network, {used->range.base, used->port}, false).allowed) {
+        connections_[denial.project][used->range.base][used->port].add(tally_of(denial));
+    }
+}
+
 void Learning::add(const denials::Denial &denial) {
+    if (denial.layer == "bpf" && denial.operation == "connect" && !denial.path.empty() &&
+        !denial.path.starts_with('/')) {
+        add_connection(denial);
+        return;
+    }
     if (denial.reason == "lookup" || (denial.operation == "stat" && denial.reason != "cross_project")) {
         return; // a listing or access(2) only asks
     }
@@ -166,6 +204,12 @@ std::vector<Proposal> Learning::proposals(const Template *shared) {
     for (const auto &[name, needs] : needs_) {
         std::ranges::move(proposals_for(judge_.config.projects.at(name), needs), std::back_inserter(own));
     }
+    for (const auto &[name, addresses] : connections_) {
+        for (const auto &[address, ports] : addresses) {
+            std::ranges::move(proposals_for_address(name, address, ports), std::back_inserter(own));
+        }
+    }
+    std::ranges::stable_sort(own, {}, &Proposal::subject);
     if (shared == nullptr) {
         return own;
     }
@@ -175,13 +219,19 @@ std::vector<Proposal> Learning::proposals(const Template *shared) {
     for (const Proposal &proposal : own) {
         wanted_by[{with_project_variable(proposal), proposal.kind}]++;
     }
+    const bool limits_addresses =
+        parse_project(shared->document, "example").value_or(Project()).network.allow.has_value();
     std::vector<Proposal> all;
     for (const auto &[rule, count] : wanted_by) {
-        const Proposal proposal{shared->directory, rule.second, rule.first};
+        Proposal proposal{shared->directory, rule.second, rule.first};
+        if (!rule.first.starts_with('/')) {
+            proposal.address = *AllowedAddress::parse(rule.first);
+        }
         const bool is_common = count * 2 > followers || (count >= 2 && rule.first.find("${") != std::string::npos);
-        if (is_common && std::ranges::none_of(all, [&](const Proposal &whole) {
-                return is_covered_by(proposal, proposal.path, whole);
-            })) {
+        // An address in a template without network.allow would limit all of its projects.
+        if (is_common && (!proposal.address || limits_addresses) &&
+            std::ranges::none_of(
+                all, [&](const Proposal &whole) { return is_covered_by(proposal, proposal.path, whole); })) {
             all.push_back(proposal);
         }
     }

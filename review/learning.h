@@ -20,6 +20,7 @@ struct Proposal {
     Kind kind = Kind::read_only;
     std::string path; // may have variables
     Tally tally;
+    std::optional<AllowedAddress> address; // for network.allow, in place of the rule
 };
 
 class Learning {
@@ -42,13 +43,15 @@ class Learning {
     using Needs = std::map<Kind, PathMap<Need>>; // by the rule's path
 
     Result<std::string> rule_for(const Project &project, const std::string &path, Kind kind, const Asker &asker);
+    void add_connection(const denials::Denial &denial);
     std::vector<Proposal> proposals_for(const Project &project, const Needs &needs);
 
     Judge &judge_;
     People people_;
     Advisor advisor_{people_};
     std::map<std::tuple<std::string, std::string, Kind, uid_t, bool, std::string>, Result<std::string>> rules_;
-    std::map<std::string, Needs> needs_; // by project
+    std::map<std::string, Needs> needs_;                                                // by project
+    std::map<std::string, std::map<IpAddress, std::map<uint16_t, Tally>>> connections_; // by project, address and port
     std::map<std::pair<std::string, std::string>, Tally> withheld_;
 };
 

@@ -19,7 +19,14 @@ Result<Plan> plan_for(Spec spec, Context context) {
 
 Result<Plan> launch(const Options &options, Connection &agent, const AtExit &at_exit, std::vector<std::string> &notes) {
     Context context = TRY(find_context(options, agent ? &*agent : nullptr));
+    if (context.project.caller_is_login &&
+        !context.project.name.empty()) { // first, since its policy may lie in the project
+        TRY((*agent)->call(api::LauncherRequest{options.project}));
+    }
     Spec spec = TRY(read_spec(options, context));
+    if (context.has_agent && spec.policy.network.is_restricted) {
+        TRY((*agent)->call(api::LauncherRequest{options.project, true}));
+    }
     // A confined caller may not write the record's directory, and the attempt would be a denial.
     Record record = context.project.caller_is_bound ? Record() : Record::locate();
     if (spec.identity.is_switch) { // the record belongs to the caller, so create it before the change of user

@@ -55,7 +55,7 @@ Result<KernelTypes> KernelTypes::load() {
             kernel.structures_.emplace(btf__name_by_offset(types, type->name_off), type);
         } else if (btf_is_func(type)) {
             if (const char *name = btf__name_by_offset(types, type->name_off);
-                starts_with_any(name, {hook_prefix, "hook_", "__d_", "devpts_", "bpf_rdonly_cast"})) {
+                starts_with_any(name, {hook_prefix, "hook_", "__d_", "dev_loopback_", "devpts_", "bpf_rdonly_cast"})) {
                 kernel.functions_.emplace(name, type);
             }
         }

@@ -10,7 +10,7 @@ template <typename T> Result<T> with_advice_on_error(Result<T> result) {
 Result<api::KernelFeatures> test_private_copy() {
     auto cgroups = TRY(os::MountedCgroups::find(TRY(os::read_mounts())));
     Programs programs = TRY(Programs::load({}));
-    TRY(programs.attach());
+    TRY(programs.attach(TRY(cgroups.open("/"))));
     TRY(self_test(programs, *TRY(open_edges(programs)), cgroups, "/dev/shm"));
     return programs.features();
 }
@@ -27,11 +27,12 @@ Result<std::unique_ptr<Enforcement>> Enforcement::prepare(bool conceal) {
     enforcement->pinned_store_ = open_pinned_store(programs);
     enforcement->edges_ = TRY(open_edges(programs));
     enforcement->generations_ = open_generations(programs);
+    enforcement->machine_ = open_machine(programs);
     return enforcement;
 }
 
 Result<> Enforcement::attach(os::Cgroups &cgroups) {
-    TRY(with_advice_on_error(programs_.attach()));
+    TRY(with_advice_on_error(programs_.attach(TRY(cgroups.open("/")))));
     return with_advice_on_error(self_test(programs_, *edges_, cgroups, pins_.directory()));
 }
 

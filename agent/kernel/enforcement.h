@@ -30,6 +30,7 @@ class Enforcement {
     [[nodiscard]] maps::PinnedStore &pinned_store() const { return *pinned_store_; }
     [[nodiscard]] maps::Edges &edges() const { return *edges_; }
     [[nodiscard]] maps::Generations &generations() const { return *generations_; }
+    [[nodiscard]] maps::Machine &machine() const { return *machine_; }
 
   private:
     Pins pins_;
@@ -39,6 +40,7 @@ class Enforcement {
     std::unique_ptr<maps::PinnedStore> pinned_store_;
     std::unique_ptr<maps::Edges> edges_;
     std::unique_ptr<maps::Generations> generations_;
+    std::unique_ptr<maps::Machine> machine_;
 };
 
 // Proves that the programs run, since attaching succeeds even on a kernel that never calls them. A child process makes

@@ -33,8 +33,9 @@ Failure load_failure(int code) {
 
 Result<> share_maps(bulkhead_bpf &skeleton, const Pins &pins) {
     const auto &maps = skeleton.maps;
-    for (bpf_map *map : {maps.bindings, maps.patterns, maps.edges, maps.filesystems, maps.terminals, maps.counters,
-                         maps.handover, maps.events, maps.bss}) {
+    for (bpf_map *map :
+         {maps.bindings, maps.patterns, maps.edges, maps.filesystems, maps.terminals, maps.counters, maps.handover,
+          maps.events, maps.machine, maps.services, maps.ipc_objects, maps.ipc_files, maps.bss}) {
         const std::string path = pins.map_path(map == maps.bss ? Pins::globals : bpf_map__name(map));
         if (bpf_map__set_pin_path(map, path.c_str()) != 0) {
             return fail_errno("cannot pin {}", path);
@@ -114,7 +115,7 @@ Result<Programs> Programs::load(const LoadOptions &options) {
     return programs;
 }
 
-Result<> Programs::attach() {
+Result<> Programs::attach(const os::Cgroup &root) {
     bpf_program *program = nullptr;
     bpf_object__for_each_program(program, hooks_->obj) {
         if (!bpf_program__autoload(program)) {
@@ -123,12 +124,20 @@ Result<> Programs::attach() {
         Attached &attached = attached_.emplace_back();
         attached.only_records = std::string_view(bpf_program__name(program)).starts_with("after_landlock_");
         attached.program = os::Fd(fcntl(bpf_program__fd(program), F_DUPFD_CLOEXEC, 0));
-        attached.link.reset(attached.program ? bpf_program__attach(program) : nullptr);
+        const bool is_on_cgroup = std::string_view(bpf_program__section_name(program)).starts_with("cgroup");
+        if (attached.program) {
+            attached.link.reset(is_on_cgroup ? bpf_program__attach_cgroup(program, root.fd.get())
+                                             : bpf_program__attach(program));
+        }
         if (!attached.link) {
             const int code = errno;
             attached_.clear();
             if (code == 524) { // the kernel's own ENOTSUPP
                 return fail("this kernel cannot attach BPF programs to its functions; on arm64 that takes Linux 6.4");
+            }
+            if (code == EPERM && is_on_cgroup) {
+                return fail("another program has {} of the root cgroup to itself; `bpftool cgroup show {}` names it",
+                            bpf_program__section_name(program), "/sys/fs/cgroup");
             }
             return fail_with(code, "cannot attach to {}", bpf_program__section_name(program));
         }

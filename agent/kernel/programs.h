@@ -2,7 +2,7 @@
 #pragma once
 
 #include "api/protocol.h"
-#include "base/fd.h"
+#include "base/cgroups.h"
 #include "bpf/shared.h"
 
 #include <memory>
@@ -33,7 +33,7 @@ class Programs {
     static Result<Programs> load(const LoadOptions &options);
 
     // Attaches all or none, once. Until they are pinned, the programs end with this object.
-    Result<> attach();
+    Result<> attach(const os::Cgroup &root);
     // Pins the attached programs, then drops those of the previous agent: there is no gap.
     Result<> take_over(const Pins &pins);
 

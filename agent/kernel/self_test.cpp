@@ -1,5 +1,6 @@
 #include "agent/kernel/enforcement.h"
 
+#include "agent/kernel/self_test_neighbour.h"
 #include "agent/kernel/skeleton.h"
 #include "compile/compile.h"
 
@@ -119,7 +120,8 @@ Result<> or_no_room(Result<> result) {
     return result || result.error().code != ENOSPC ? std::move(result) : Result<>();
 }
 
-Result<> probe_in_cgroup(const Programs &programs, maps::Edges &edges, const os::Cgroup &cgroup) {
+Result<> probe_in_cgroup(const Programs &programs, maps::Edges &edges, const os::Cgroups &cgroups,
+                         const os::Cgroup &cgroup) {
     bulkhead_bpf &skeleton = programs.skeleton();
     if (mkdirat(cgroup.fd.get(), foreign, 0700) != 0) {
         return fail_errno("the self-test cannot make a cgroup");
@@ -150,7 +152,9 @@ Result<> probe_in_cgroup(const Programs &programs, maps::Edges &edges, const os:
         return fail("the self-test failed: the programs are attached, but {} {}", probe.call,
                     probe.error != 0 ? "was not refused as it must be" : "failed");
     }
-    return {};
+    const os::Cgroup owner = TRY(cgroups.open(child_of(cgroup.path, foreign)));
+    const auto owned = open_bindings(programs)->write(owner, {.project = 1, .flags = BH_QUIET});
+    return owned ? probe_neighbours(owner, cgroup) : or_no_room(owned);
 }
 
 // Also removes those that a killed agent left, perhaps under another cgroup, as each pod of a DaemonSet has its
@@ -173,7 +177,7 @@ Result<> test_in_new_cgroup(const Programs &programs, maps::Edges &edges, os::Cg
     if (!cgroups.try_lock(cgroup)) {
         return fail("another self-test has taken this one's cgroup; try again");
     }
-    return probe_in_cgroup(programs, edges, cgroup);
+    return probe_in_cgroup(programs, edges, cgroups, cgroup);
 }
 
 bool counts_changes(bulkhead_bpf &skeleton, int top) {

@@ -1,5 +1,6 @@
 #include "agent/kernel/btf.h"
 #include "agent/kernel/skeleton.h"
+#include "base/text.h"
 
 #include <sys/random.h>
 #include <sys/syscall.h>
@@ -76,7 +77,7 @@ Result<api::KernelFeatures> choose_variants(bulkhead_bpf &skeleton, bool conceal
     bpf_program *program = nullptr;
     bpf_object__for_each_program(program, skeleton.obj) {
         const std::string_view section = bpf_program__section_name(program);
-        if ((section.starts_with("lsm/") || section.starts_with("fexit/")) && !TRY(check_attachment(kernel, section))) {
+        if (starts_with_any(section, {"lsm/", "fentry/", "fexit/"}) && !TRY(check_attachment(kernel, section))) {
             bpf_program__set_autoload(program, false);
             features.absent_hooks.emplace_back(section.substr(section.find('/') + 1));
         }
@@ -87,7 +88,6 @@ Result<api::KernelFeatures> choose_variants(bulkhead_bpf &skeleton, bool conceal
     const bool can_cache = bpf_program__autoload(skeleton.progs.after_d_move) &&
                            (kernel.has_field("mnt_namespace", "seq") || kernel.has_field("ns_common", "ns_id"));
     bpf_program__set_autoload(skeleton.progs.after_d_move, can_cache);
-    bpf_program__set_autoload(skeleton.progs.on_d_instantiate, can_cache);
     const bool has_direct_reads = kernel.arguments_of("bpf_rdonly_cast").has_value();
     features.fast_paths = {
         {"cache", can_cache},

@@ -2,6 +2,7 @@
 // An error's code is ENOSPC where a map is full.
 #pragma once
 
+#include "base/address.h"
 #include "base/cgroups.h"
 #include "compile/compile.h"
 
@@ -27,6 +28,8 @@ struct Peer {
 
     [[nodiscard]] bool has(bh_flag flag) const { return (subject.flags & flag) != 0; }
     [[nodiscard]] bool is_confined() const { return subject.kind != BH_KIND_FREE; }
+    [[nodiscard]] bool is_login() const { return subject.kind == BH_KIND_LOGIN; }
+    [[nodiscard]] bool is_workload() const { return is_confined() && !is_login(); }
     [[nodiscard]] bool is_bound() const { return bh_is_bound(&subject) != 0; }
     [[nodiscard]] bool is_broken() const { return subject.kind == BH_KIND_BROKEN; }
     [[nodiscard]] bool may_mount() const { return bh_may_mount(&subject, static_cast<bh_mode>(subject.mode)) != 0; }
@@ -94,6 +97,24 @@ class PinnedStore {
     virtual Result<> write(Kind kind, uint64_t id, std::string_view record) = 0;
     virtual void erase(Kind kind, uint64_t id) = 0;
     [[nodiscard]] virtual std::map<uint64_t, std::string> read(Kind kind) const = 0;
+};
+
+// What the rules between workloads need to know of the machine.
+class Machine {
+  public:
+    struct Facts {
+        std::set<SocketAddress> services; // which every project may reach
+        std::set<uint16_t> slurm_ports;
+        uint32_t shm_device = 0;
+
+        bool operator==(const Facts &) const = default;
+    };
+
+    virtual ~Machine() = default;
+
+    virtual Result<> write(const Facts &facts) = 0;
+    [[nodiscard]] virtual bool is_service(const SocketAddress &address) const = 0;
+    [[nodiscard]] virtual uint32_t maker_of(int ipc_file) const = 0; // the project, or 0
 };
 
 // The edges of every tree.

@@ -21,6 +21,7 @@ struct Workload {
     // index.
     std::vector<std::vector<NumberedRule>> sets;
     policy::OwnMounts mounts;
+    bool has_relay = false;
 };
 
 class Registry {

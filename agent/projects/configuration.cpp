@@ -109,6 +109,7 @@ Result<> Configuration::publish(policy::ConfigDelta delta) {
     const bool patterns_differ =
         patterns_of(before.config) != patterns_of(after) ||
         before.config.settings.unmatched_jobs != after.settings.unmatched_jobs ||
+        before.config.settings.guards_logins != after.settings.guards_logins ||
         (update.is_full && projects_.job_patterns(before.config) != projects_.job_patterns(after));
     std::vector<std::string> new_warnings;
     std::ranges::set_difference(warnings_of(update.after), warnings_of(before), std::back_inserter(new_warnings));

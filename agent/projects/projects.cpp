@@ -80,6 +80,11 @@ Result<config::Update> Projects::resolve(policy::ConfigDelta delta) const {
 Result<> Projects::write_maps(const Shared<config::Update> &update) {
     for (const auto &[name, project] : update->after.config.projects) {
         TRY(id_of(name));
+        for (const policy::PortShare &share : project.network.shares) {
+            for (const std::string &other : share.with) {
+                TRY(other != policy::every_project ? id_of(other) : 0);
+            }
+        }
     }
     compile::MapDelta compiled = TRY(os::with_io_timeout(compile::compile_update, update, &locator_, ids_.all(),
                                                          job_patterns(update->after.config)));

@@ -11,6 +11,8 @@ enum class Who { anyone, unconfined, gateway, administrator, slurmstepd };
 struct WhoMayAsk {
     Who operator()(const ProjectRequest & /*request*/) const { return Who::anyone; }
     Who operator()(const ConfineRequest & /*request*/) const { return Who::anyone; }
+    Who operator()(const LauncherRequest & /*request*/) const { return Who::anyone; }
+    Who operator()(const TicketRequest & /*request*/) const { return Who::anyone; }
     Who operator()(const NoteRequest & /*request*/) const { return Who::anyone; }
     Who operator()(const RefusalsRequest & /*request*/) const { return Who::anyone; }
     Who operator()(const DenialsRequest & /*request*/) const { return Who::anyone; }
@@ -24,6 +26,9 @@ struct WhoMayAsk {
         return request.is_forced ? Who::administrator : Who::unconfined;
     }
     Who operator()(const WhyRequest &request) const { return request.pid != 0 ? Who::administrator : Who::unconfined; }
+    Who operator()(const WhyConnectRequest &request) const {
+        return request.pid != 0 ? Who::administrator : Who::unconfined;
+    }
 
     Who operator()(const CallerRequest & /*request*/) const { return Who::gateway; }
 
@@ -59,13 +64,14 @@ Result<> check_permission(const Requester &requester, const Request &request, co
                           const os::Cgroups &cgroups, NameService &names) {
     const Who who = std::visit(WhoMayAsk(), request);
     const bool is_root = requester.caller.credentials.uid == 0;
-    if (who == Who::slurmstepd) { // which a guard or its job's binding may hold, but no project's rules
-        return is_root && !requester.peer.is_bound()
+    if (who == Who::slurmstepd) { // Jobs checks that its cgroup is a step's own
+        return is_root && (!requester.peer.is_bound() || requester.peer.has(BH_HOSTED))
                    ? Result<>()
                    : fail("only slurmstepd may bind a job, and only where no match.cgroups covers it");
     }
-    if (who != Who::anyone && requester.peer.is_confined()) {
-        return fail("a confined process can only narrow itself");
+    if (who != Who::anyone && (who == Who::unconfined ? requester.peer.is_workload() : requester.peer.is_confined())) {
+        return fail("{}",
+                    requester.peer.is_login() ? "only root may do this" : "a confined process can only narrow itself");
     }
     if (who == Who::gateway && !is_root) {
         return check_is_gateway(requester, settings, cgroups, names);
@@ -82,7 +88,7 @@ Result<const policy::Project *> project_for(const Requester &requester, const st
     if (name.empty() || name == current) {
         return current.empty() ? nullptr : configuration.find_or_reload(current, requester.may_wait);
     }
-    if (requester.peer.is_confined()) {
+    if (requester.peer.is_workload()) {
         return fail("a confined process cannot {} project", current.empty() ? "join a" : "change");
     }
     const policy::Project *project = TRY(configuration.find_or_reload(name, requester.may_wait));

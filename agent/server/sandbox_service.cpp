@@ -21,8 +21,10 @@ static bool passes_on_containers(const maps::Peer &peer) {
 Result<api::ProjectInfo> SandboxService::describe(const Requester &requester, const policy::Project *project) const {
     const maps::Peer &peer = requester.peer;
     api::ProjectInfo info{.caller_is_bound = peer.is_bound(),
-                          .caller_is_nested = sandboxes_.contains(peer.cgroup) || peer.has(BH_GRANTS)};
+                          .caller_is_nested =
+                              (peer.is_bound() && sandboxes_.contains(peer.cgroup)) || peer.has(BH_GRANTS)};
     info.caller_may_mount = !peer.is_bound() || passes_on_containers(peer);
+    info.caller_is_login = peer.is_login();
     info.snapshots = projects_.site().owners.snapshot_names();
     if (peer.has(BH_OUTER_CGROUP)) {
         describe_job(*registry_.workload(
@@ -39,6 +41,7 @@ Result<api::ProjectInfo> SandboxService::describe(const Requester &requester, co
     info.views = project->views;
     info.user_entries = project->job_entries;
     info.has_containers = project->filesystem.includes(policy::containers_preset);
+    info.limits_addresses = project->network.allow.has_value();
     info.object_prefixes = project->object_prefixes;
     info.contested_prefixes = project->contested_prefixes;
     for (const auto &[path, unused] : site.owners.partitions()) {
@@ -90,8 +93,7 @@ Result<> SandboxService::add_rule(const Requester &requester, const api::FdRule 
     if (policy::is_pattern(rule.path)) {
         rights = (rule.rights & BH_EXCEPTION) != 0 ? BH_RIGHTS | BH_EXCEPTION : rights;
         rights |= rights != 0 ? rule.rights & BH_DESPITE_EXCEPTIONS : 0;
-        const auto author = (rights & BH_DESPITE_EXCEPTIONS) != 0 ? std::optional<std::string>("preset") : std::nullopt;
-        sandbox.patterns.add(*location, rule.path, rights, sandbox.rules.size(), author);
+        sandbox.patterns.add_for_sandbox(*location, rule.path, rights, sandbox.rules.size());
     } else {
         sandbox.tree->add(*location, compile::mark_of(rights, rule.is_protected, sandbox.rules.size()));
     }
@@ -119,20 +121,56 @@ Result<NewSandbox> SandboxService::with_users_grants(const policy::Project &proj
     return os::with_io_timeout(add_grants, outer, &locator_, projects_.snapshot(), project, whose);
 }
 
+// A launcher has the rights of the unconfined process that it was, but for its choice of project.
+bool SandboxService::is_in_launcher(const maps::Peer &peer) const {
+    return !peer.is_bound() && sandboxes_.contains(peer.cgroup);
+}
+
+bool SandboxService::is_unconfined_root(const Requester &requester) const {
+    return requester.is_administrator() || (requester.caller.credentials.uid == 0 && is_in_launcher(requester.peer));
+}
+
+Result<NewSandbox> SandboxService::new_sandbox(const Requester &requester, const policy::Project *project) {
+    NewSandbox sandbox{project == nullptr ? 0 : TRY(projects_.id_of(project->name))};
+    sandbox.quota_uid = sandboxes_.quota_uid_in(
+        requester.peer.cgroup,
+        is_unconfined_root(requester) ? std::nullopt : std::optional(requester.caller.credentials.uid));
+    sandbox.quotas = projects_.config().settings.quotas;
+    return sandbox;
+}
+
+// The pid is trusted only while the process that connected still has it.
+Result<os::Cgroup> SandboxService::cgroup_of(const Requester &requester) const {
+    os::Cgroup cgroup = TRY(cgroups_.open(TRY(cgroups_.of_process(requester.caller.pid))));
+    if (TRY(bindings_.peer_of(requester.caller.socket)).cgroup != cgroup.id || cgroup.id != requester.peer.cgroup) {
+        return fail("the caller has changed cgroup, or is outside the agent's cgroup namespace");
+    }
+    return cgroup;
+}
+
+Result<> SandboxService::start_launcher(const Requester &requester, const policy::Project *project, bool has_relay) {
+    if (requester.peer.is_workload() &&
+        (!has_relay || !is_in_launcher(requester.peer))) { // whose relay is held to its rules already
+        return {};
+    }
+    NewSandbox launcher = TRY(new_sandbox(requester, project));
+    launcher.flags = BH_OUTER_CGROUP | BH_LAUNCHER | BH_OWN_PROJECT;
+    launcher.has_relay = has_relay;
+    return sandboxes_.start(TRY(cgroup_of(requester)), requester.caller.pid, launcher);
+}
+
 Result<> SandboxService::confine(const Requester &requester, const policy::Project *project,
                                  const api::ConfineRequest &request) {
     const Caller &caller = requester.caller;
     const maps::Peer &peer = requester.peer;
-    NewSandbox sandbox{project == nullptr ? 0 : TRY(projects_.id_of(project->name)), request.session};
-    sandbox.quota_uid = sandboxes_.quota_uid_in(
-        peer.cgroup, requester.is_administrator() ? std::nullopt : std::optional(caller.credentials.uid));
-    sandbox.quotas = projects_.config().settings.quotas;
+    NewSandbox sandbox = TRY(new_sandbox(requester, project));
+    sandbox.session = request.session;
     if (!peer.is_bound()) {
         sandbox.mounts = request.mounts;
         sandbox.flags = bh_start_flags(peer.level);
     }
     // A bound caller gets none, since they would widen its own rights.
-    const uid_t user = requester.is_administrator() ? request.user : caller.credentials.uid;
+    const uid_t user = is_unconfined_root(requester) ? request.user : caller.credentials.uid;
     const NewSandbox outer = project != nullptr && !project->job_entries.empty() && !peer.is_bound()
                                  ? TRY(with_users_grants(*project, user, sandbox))
                                  : NewSandbox();
@@ -153,18 +191,14 @@ Result<> SandboxService::confine(const Requester &requester, const policy::Proje
             }
         }
         TRY(sandbox.tree->add_patterns(sandbox.patterns));
-    } else if (peer.is_confined() && !request.rules.empty()) {
+    } else if (peer.is_workload() && !is_in_launcher(peer) && !request.rules.empty()) {
         return fail("a confined process can only narrow itself");
     } else {
         for (const api::FdRule &rule : request.rules) { // the project's `private` paths
             TRY(locate(requester, rule, true, sandbox));
         }
     }
-    // The pid is trusted only while the process that connected still has it.
-    const os::Cgroup parent = TRY(cgroups_.open(TRY(cgroups_.of_process(caller.pid))));
-    if (TRY(bindings_.peer_of(caller.socket)).cgroup != parent.id || parent.id != peer.cgroup) {
-        return fail("the caller has changed cgroup, or is outside the agent's cgroup namespace");
-    }
+    const os::Cgroup parent = TRY(cgroup_of(requester));
     if (!outer.tree) {
         return sandboxes_.start(parent, caller.pid, sandbox);
     }

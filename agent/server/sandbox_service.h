@@ -16,9 +16,14 @@ class SandboxService {
           sandboxes_(sandboxes), names_(names) {}
 
     Result<api::ProjectInfo> describe(const Requester &requester, const policy::Project *project) const;
+    Result<> start_launcher(const Requester &requester, const policy::Project *project, bool has_relay);
     Result<> confine(const Requester &requester, const policy::Project *project, const api::ConfineRequest &request);
 
   private:
+    [[nodiscard]] bool is_in_launcher(const maps::Peer &peer) const;
+    [[nodiscard]] bool is_unconfined_root(const Requester &requester) const;
+    Result<NewSandbox> new_sandbox(const Requester &requester, const policy::Project *project);
+    Result<os::Cgroup> cgroup_of(const Requester &requester) const;
     Result<compile::Location> locate(const Requester &requester, const api::FdRule &rule, bool is_private,
                                      const NewSandbox &sandbox);
     Result<NewSandbox> with_users_grants(const policy::Project &project, uid_t user, NewSandbox outer);

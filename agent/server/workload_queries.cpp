@@ -1,5 +1,6 @@
 #include "agent/server/workload_queries.h"
 
+#include "agent/workloads/jobs.h"
 #include "base/processes.h"
 #include "base/text.h"
 #include "denials/denial.h"
@@ -31,7 +32,7 @@ bool may_inspect(const Requester &requester, const os::Cgroup &cgroup) {
 Result<WorkloadQueries::Bound> WorkloadQueries::open_bound(const std::string &path) const {
     os::Cgroup cgroup = TRY(cgroups_.open(TRY(normal_path(path))));
     const bh_subject subject = TRY(bindings_.read(cgroup)).effective;
-    if (bh_is_bound(&subject) == 0) {
+    if (bh_is_bound(&subject) == 0 || is_slurmstepd_cgroup(cgroup.path)) {
         return fail("{} is in no workload", quote(path));
     }
     return Bound{std::move(cgroup), subject};
@@ -174,13 +175,13 @@ Result<api::DenialPage> WorkloadQueries::own_denials(const Requester &requester,
         return page;
     }
     // Cgroup ids start again with each boot.
-    const denials::Filter filter{.since = peer.is_confined() ? denials::time_since_boot(0) : denials::Time()};
+    const denials::Filter filter{.since = peer.is_workload() ? denials::time_since_boot(0) : denials::Time()};
     const uint64_t cgroup =
         peer.has(BH_OUTER_CGROUP)
             ? workload_cgroup_of(registry_, cgroups_, TRY(cgroups_.of_process(requester.caller.pid)))
             : peer.cgroup;
     const auto add = [&](denials::Denial denial) {
-        if (peer.is_confined() ? denial.cgroup == cgroup : denial.uid == requester.caller.credentials.uid) {
+        if (peer.is_workload() ? denial.cgroup == cgroup : denial.uid == requester.caller.credentials.uid) {
             denial.owner_project.clear();
             // With the cgroup, by which `denials --last` tells one sandbox's from another's.
             page.lines.push_back(denials::json_line(denial).insert(1, fmt::format(R"("cgroup":{},)", denial.cgroup)));

@@ -1,1 +1,1 @@
-bulkhead_library(workloads PARTS api denials kubernetes projects)
+bulkhead_library(workloads PARTS api denials kubernetes projects EXTERNAL PkgConfig::nettle)

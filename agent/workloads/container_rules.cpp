@@ -66,7 +66,7 @@ Result<> add_patterns(maps::Locator *locator, const ContainerSources &sources, c
             container.workload.sets[0].push_back({rule.origin, path, rule.rights});
         }
     }
-    return container.grants.add_patterns(patterns);
+    return container.tree.add_patterns(patterns);
 }
 
 // runc opens a pipe in the node's /run as its last step, with its capabilities already dropped.

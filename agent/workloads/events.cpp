@@ -1,7 +1,7 @@
 #include "agent/workloads/events.h"
 
 #include "base/text.h"
-#include "policy/decision/inquiry.h"
+#include "policy/decision/neighbours.h"
 
 #include <algorithm>
 #include <cstring>
@@ -52,7 +52,11 @@ denials::Denial decode_event(const bh_event &event, std::string_view texts, cons
                   .pid = event.pid,
                   .uid = event.uid,
                   .cgroup = event.cgroup};
-    if (event.has_path != 0) {
+    if (event.object == BH_ENDPOINT) {
+        bh_endpoint to{};
+        texts.copy(reinterpret_cast<char *>(&to), sizeof(to));
+        denial.path = policy::address_text({{std::to_array(to.address.bytes)}, to.port});
+    } else if (event.object == BH_PATH) {
         const std::string_view names = texts.substr(0, event.path_end);
         const size_t gap = names.starts_with('\0') ? 0 : names.find(std::string_view("\0\0", 2)); // an empty name
         denial.path = path_from(names.substr(0, gap));

@@ -27,6 +27,9 @@ std::string bytes_of(const Record &record) {
     if (record.quota_uid) {
         fields["payer"] = *record.quota_uid;
     }
+    if (workload.has_relay) {
+        fields["has_relay"] = true;
+    }
     std::string bytes;
     json::to_cbor(fields, bytes);
     return bytes;
@@ -54,6 +57,7 @@ std::map<uint64_t, Record> read_records(maps::PinnedStore &pinned_store, Kind ki
             record.quota_uid = fields["payer"].get<uid_t>();
         }
         record.workload.mounts = fields.value("mounts", policy::OwnMounts());
+        record.workload.has_relay = fields.value("has_relay", false);
     }
     return records;
 }

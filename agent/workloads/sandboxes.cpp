@@ -60,6 +60,7 @@ Result<> Sandboxes::start(const os::Cgroup &parent, pid_t pid, const NewSandbox 
     workload.job = workload.job.empty() ? os::job_of_cgroup(parent.path) : workload.job;
     workload.session = sandbox.session.empty() ? workload.session : sandbox.session;
     workload.mounts = sandbox.mounts.value_or(workload.mounts);
+    workload.has_relay |= sandbox.has_relay;
     const std::vector<compile::Edge> edges = sandbox.tree ? sandbox.tree->edges() : std::vector<compile::Edge>();
     if (sandbox.tree) {
         workload.sets.push_back(sandbox.rules);

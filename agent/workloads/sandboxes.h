@@ -19,6 +19,7 @@ struct NewSandbox {
     policy::Quotas quotas;
     compile::Patterns patterns; // until they go into the tree
     uint32_t flags = 0;         // bh_flag
+    bool has_relay = false;
 };
 
 class Sandboxes {

@@ -12,7 +12,7 @@ constexpr uint32_t agents_flags = BH_OUTER_CGROUP | BH_EXEMPT_BY_AGENT | BH_GRAN
 
 void NewScheduled::grant(const compile::Location &location, const std::string &path, const policy::Rule &rule) {
     workload.sets.resize(1);
-    grants.add(location, compile::mark_of(rule.rights, rule.is_protected, workload.sets[0].size()));
+    tree.add(location, compile::mark_of(rule.rights, rule.is_protected, workload.sets[0].size()));
     workload.sets[0].push_back({rule.origin, path, rule.rights & BH_RIGHTS});
 }
 
@@ -34,7 +34,8 @@ ScheduledWorkloads::ScheduledWorkloads(maps::Bindings &bindings, maps::PinnedSto
 
 Result<> ScheduledWorkloads::bind(const os::Cgroup &cgroup, const NewScheduled &scheduled) {
     const auto [own, effective] = TRY(bindings_.read(cgroup));
-    if (scheduled.project != 0 && effective.project != 0 && effective.project != scheduled.project) {
+    if ((scheduled.flags & BH_OWN_PROJECT) == 0 && scheduled.project != 0 && effective.project != 0 &&
+        effective.project != scheduled.project) {
         return fail("{} already belongs to project {}", quote(cgroup.path),
                     quote(registry_.project(effective.project)));
     }
@@ -43,10 +44,12 @@ Result<> ScheduledWorkloads::bind(const os::Cgroup &cgroup, const NewScheduled &
     }
     maps::Workload workload = scheduled.workload;
     bh_binding binding{scheduled.project, own.matched, 0,
-                       (own.flags & (BH_GUARD | BH_EXEMPT | BH_JOB)) | scheduled.flags};
+                       (own.flags & (BH_GUARD | BH_EXEMPT | BH_LOGIN | BH_JOB)) | scheduled.flags};
     if ((scheduled.flags & BH_GRANTS) != 0) {
         workload.sets.resize(1);
-        binding.rules = TRY(trees_.acquire_for_sandbox(scheduled.grants.edges()));
+    }
+    if ((scheduled.flags & BH_GRANTS) != 0 || scheduled.has_sandbox) {
+        binding.rules = TRY(trees_.acquire_for_sandbox(scheduled.tree.edges()));
     }
     auto bound = write_record(pinned_store_, scheduled_record, cgroup.id, {cgroup.path, 0, workload});
     bound = bound ? bindings_.write(cgroup, binding) : bound;

@@ -12,7 +12,8 @@ struct NewScheduled {
     uint32_t project = 0;
     uint32_t flags = 0; // bh_flag
     maps::Workload workload;
-    compile::Tree grants; // for BH_GRANTS
+    compile::Tree tree;       // of the last of the workload's sets
+    bool has_sandbox = false; // the tree is a sandbox's. With BH_GRANTS it has grants instead
 
     void grant(const compile::Location &location, const std::string &path, const policy::Rule &rule);
 };

@@ -23,6 +23,7 @@ if [ "$1" = remove ]; then
         apparmor_parser --remove "$profile" 2>/dev/null || true # AppArmor may be off
         rm "$profile_link"
     fi
+    ! command -v pam-auth-update >/dev/null || pam-auth-update --package --remove bulkhead
     ! has_systemd || systemctl stop "$@"
     ! command -v systemctl >/dev/null || systemctl --quiet disable "$@"
     [ ! -d /sys/fs/bpf/bulkhead ] || bulkhead detach
@@ -38,9 +39,10 @@ if [ -f /etc/apparmor.d/abi/4.0 ] && [ ! -e "$profile_link" ] && [ ! -L "$profil
     ln -s "$profile" "$profile_link"
     apparmor_parser --replace "$profile" 2>/dev/null || true
 fi
+! command -v pam-auth-update >/dev/null || pam-auth-update --package
 ! command -v systemd-sysusers >/dev/null || systemd-sysusers bulkhead.conf
 if [ "$1" = install ] && command -v systemctl >/dev/null; then
-    systemctl --quiet enable bulkhead.service || true # it may be masked, as on a login node
+    systemctl --quiet enable bulkhead.service || true # it may be masked
 fi
 if has_systemd; then
     systemctl daemon-reload

@@ -2,6 +2,7 @@
 version: 1
 discover: /projects/${PROJECT}
 match: {slurm_accounts: ["${PROJECT}"]}
+members: {groups: ["${PROJECT}"]} # who may enter it from a login
 mode: ownership # keeps projects apart; `bulkhead learn --template /projects` finds the rules that enforce needs
 filesystem_policy:
   include: [system, slurm, mpi] # add containers, for Apptainer and its kin

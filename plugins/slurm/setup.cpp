@@ -1,75 +1,12 @@
 #include "plugins/slurm/setup.h"
 
 #include "base/fd.h"
-#include "base/path.h"
 #include "base/text.h"
-
-#include <glob.h>
 
 #include <algorithm>
 
 namespace bulkhead::slurm {
 namespace {
-
-constexpr int max_files = 256; // in case they include each other
-
-using Line = std::vector<std::string>; // its words
-
-std::string in_lower_case(std::string text) {
-    std::ranges::transform(text, text.begin(), tolower);
-    return text;
-}
-
-std::string relative_to(const std::string &file, const std::string &path) {
-    return path.starts_with('/') ? path : child_of(parent_of(file), path);
-}
-
-std::vector<std::string> matches_of(const std::string &pattern) {
-    glob_t found{};
-    glob(pattern.c_str(), 0, nullptr, &found);
-    std::vector<std::string> paths(found.gl_pathv, found.gl_pathv + found.gl_pathc);
-    globfree(&found);
-    return paths;
-}
-
-// Replaces each `include` by the lines of its files.
-Result<> read_lines(const std::string &file, std::vector<Line> &lines, int &files) {
-    if (++files > max_files) {
-        return fail("{} includes more than {} files", quote(file), max_files);
-    }
-    for (std::string text : split(TRY(os::read_file(file)), '\n')) {
-        text.resize(std::min(text.find('#'), text.size()));
-        std::ranges::replace_if(text, isspace, ' ');
-        Line words = split(text, ' ');
-        if (words.size() != 2 || in_lower_case(words[0]) != "include") {
-            lines.push_back(std::move(words));
-            continue;
-        }
-        for (const std::string &included : matches_of(relative_to(file, words[1]))) {
-            TRY(read_lines(included, lines, files));
-        }
-    }
-    return {};
-}
-
-Result<std::vector<Line>> lines_of(const std::string &file) {
-    std::vector<Line> lines;
-    int files = 0;
-    TRY(read_lines(file, lines, files));
-    return lines;
-}
-
-// The last setting of the key wins.
-std::string value_of(const std::vector<Line> &lines, std::string_view key, std::string fallback = "") {
-    for (const Line &line : lines) {
-        const std::string whole = joined(line, "");
-        if (const size_t equals = whole.find('='); in_lower_case(whole.substr(0, equals)) == key) {
-            fallback = whole.substr(equals + 1);
-            std::erase(fallback, '"');
-        }
-    }
-    return fallback;
-}
 
 Result<> check_plugin(const std::string &stack) {
     const auto lines = lines_of(stack);
@@ -96,18 +33,6 @@ Result<> check_plugin(const std::string &stack) {
 }
 
 } // namespace
-
-std::optional<std::string> find_configuration() {
-    if (const char *named = getenv("SLURM_CONF"); named != nullptr && *named == '/') {
-        return named;
-    }
-    for (const char *file : {"/etc/slurm/slurm.conf", "/usr/local/etc/slurm.conf", "/run/slurm/conf/slurm.conf"}) {
-        if (access(file, F_OK) == 0) {
-            return file;
-        }
-    }
-    return std::nullopt;
-}
 
 Setup check_setup(const std::string &file) {
     Setup setup{file};
@@ -136,6 +61,19 @@ Setup check_setup(const std::string &file) {
         })) {
         setup.warnings.emplace_back(
             "a user can name any account, and so any project: set AccountingStorageEnforce=associations");
+    }
+    const std::string stored = in_lower_case(value_of(*lines, "accountingstoreflags"));
+    if (stored.find("job_env") != std::string::npos) {
+        setup.problems.emplace_back("a workload can read its user's tickets with sacct, and so submit to any project: "
+                                    "take job_env out of AccountingStoreFlags");
+    }
+    if (stored.find("job_script") != std::string::npos) {
+        setup.warnings.emplace_back("a workload can read its user's scripts of other projects with sacct: take "
+                                    "job_script out of AccountingStoreFlags");
+    }
+    if (!value_of(*lines, "tlstype", "none").ends_with("none")) {
+        setup.warnings.emplace_back("with TLSType, the kernel cannot tell Slurm's requests apart, so a workload can "
+                                    "change and attach to its user's jobs of other projects");
     }
     return setup;
 }

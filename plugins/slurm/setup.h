@@ -1,9 +1,7 @@
 // Whether a node's Slurm is set up as docs/slurm.md asks.
 #pragma once
 
-#include <optional>
-#include <string>
-#include <vector>
+#include "plugins/slurm/configuration.h"
 
 namespace bulkhead::slurm {
 
@@ -12,9 +10,6 @@ struct Setup {
     std::vector<std::string> problems; // with any of these, jobs run unconfined or not at all
     std::vector<std::string> warnings;
 };
-
-// Where Slurm itself looks. None if this node has no Slurm.
-std::optional<std::string> find_configuration();
 
 Setup check_setup(const std::string &file);
 

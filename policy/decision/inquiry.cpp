@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "bpf/shared.h"
+#include "policy/decision/neighbours.h"
 #include <algorithm>
 #include <array>
 #include <fmt/core.h>
@@ -10,8 +11,9 @@ namespace bulkhead::policy {
 namespace {
 
 constexpr std::array<std::string_view, BH_REASONS> reasons = {
-    "allowed",      "cross_project", "lookup", "read_only", "denied",           "no_execute",  "undeclared",
-    "gains_rights", "protected",     "escape", "too_deep",  "unknown_location", "bad_binding", "landlock"};
+    "allowed",     "cross_project", "lookup",           "read_only",    "denied",   "no_execute",
+    "undeclared",  "gains_rights",  "protected",        "escape",       "too_deep", "unknown_location",
+    "bad_binding", "landlock",      "unlisted_address", "slurm_request"};
 static_assert(!reasons.back().empty());
 
 } // namespace
@@ -54,6 +56,11 @@ std::string remedy(std::string_view reason, std::string_view access, const std::
                "that found no room";
     case BH_LANDLOCK:
         return "start the sandbox again: under Landlock, rules do not widen while it runs";
+    case BH_UNLISTED_ADDRESS:
+        return path.empty() ? "a project with network.allow can make only Unix, IP and netlink sockets"
+                            : fmt::format("list {:?} under network.allow in {}", path, file);
+    case BH_SLURM_REQUEST:
+        return "no rule can allow it, since Slurm would do it to any job of the user's; do it from a login";
     default:
         return "";
     }
@@ -74,7 +81,8 @@ Question Inquiry::question() const {
 void Explanation::hide_owner() {
     if (reason == reason_name(BH_CROSS_PROJECT)) {
         rules.clear();
-        remedy = policy::remedy(reason, "", "", "", "");
+        const std::string of_neighbour = neighbour_remedy("connect", path, project);
+        remedy = of_neighbour.empty() ? policy::remedy(reason, "", "", "", "") : of_neighbour;
     }
     owner_project.clear();
 }

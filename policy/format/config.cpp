@@ -104,15 +104,20 @@ Result<> check_selectors(const Config &config) {
 
 // Only a warning: otherwise a project could not be deleted while another shares with it.
 void warn_of_unknown_readers(Config &config, const Config &others) {
+    const auto check = [&](const auto &share, const std::string &gain) {
+        for (const std::string &reader : share.with) {
+            if (reader != every_project && !config.projects.contains(reader) && !others.projects.contains(reader)) {
+                config.warnings.push_back(fmt::format("{}: there is no project {}; one that gets this name can {}",
+                                                      share.origin, reader, gain));
+            }
+        }
+    };
     for (const auto &[name, project] : config.projects) {
         for (const Share &share : project.shares) {
-            for (const std::string &reader : share.with) {
-                if (reader != every_project && !config.projects.contains(reader) && !others.projects.contains(reader)) {
-                    config.warnings.push_back(
-                        fmt::format("{}: there is no project {}; one that gets this name can read {}", share.origin,
-                                    reader, quote(share.path)));
-                }
-            }
+            check(share, "read " + quote(share.path));
+        }
+        for (const PortShare &share : project.network.shares) {
+            check(share, fmt::format("reach port {}", share.port));
         }
     }
 }

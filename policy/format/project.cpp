@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "policy/decision/glob.h"
+#include "policy/decision/network.h"
 #include "policy/decision/patterns.h"
 #include "policy/decision/presets.h"
 #include "policy/decision/rules.h"
@@ -73,20 +74,67 @@ Result<> parse_places(const Field &root, Project &project) {
     return check_entries(project.roots);
 }
 
-// Without `has_all_roots`, the share may lie in a root of a template that is not at hand.
-Result<Share> parse_share(const Field &item, const Project &project, bool has_all_roots) {
-    TRY(item.has_only({"path", "with"}));
-    Share share{.origin = item.origin()};
-    share.path = TRY(item["path"].path());
-    share.with = TRY(item["with"].texts());
-    if (share.with.empty()) {
+Result<std::vector<std::string>> parse_readers(const Field &item) {
+    std::vector<std::string> names = TRY(item["with"].texts());
+    if (names.empty()) {
         return item.error(R"(a share needs `with`: a list of projects, or ["*"] for all)");
     }
-    for (const std::string &name : share.with) {
+    for (const std::string &name : names) {
         if (name != every_project && !is_valid_name(name)) {
             return item["with"].error(fmt::format("{} is not the name of a project", quote(name)));
         }
     }
+    return names;
+}
+
+Result<uint16_t> parse_port_in(const Field &field) {
+    const auto port = parse_port(TRY(field.text()));
+    return port ? port : field.error(port.error().message);
+}
+
+Result<AllowedAddress> parse_allowed_address(const Field &item) {
+    auto allowed = AllowedAddress::parse(TRY(item.text()));
+    if (!allowed) {
+        return item.error(allowed.error().message);
+    }
+    allowed->origin = item.origin();
+    return allowed;
+}
+
+// Adds to what the project has from its template.
+Result<> parse_project_network(const Field &root, ProjectNetwork &network) {
+    for (const Field &item : TRY(root["shares"].items())) {
+        if (item["port"].is_written()) {
+            TRY(item.has_only({"port", "with"}));
+            const uint16_t port = TRY(parse_port_in(item["port"]));
+            std::vector<std::string> with = TRY(parse_readers(item));
+            network.shares.push_back({port, std::move(with), item.origin()});
+        }
+    }
+    const Field section = root["network"];
+    TRY(section.has_only({"allow"}));
+    if (!section.is_written()) {
+        return {};
+    }
+    if (!section["allow"].is_written()) {
+        return section.error("it needs `allow`, which may be []");
+    }
+    network.origin = section["allow"].origin();
+    network.allow = std::move(network.allow).value_or(std::vector<AllowedAddress>());
+    for (const Field &item : TRY(section["allow"].items())) {
+        network.allow->push_back(TRY(parse_allowed_address(item)));
+    }
+    return network.allow->size() <= max_allowed_addresses
+               ? Result<>()
+               : section["allow"].error(fmt::format("it has more than {} items; use ranges", max_allowed_addresses));
+}
+
+// Without `has_all_roots`, the share may lie in a root of a template that is not at hand.
+Result<Share> parse_share(const Field &item, const Project &project, bool has_all_roots) {
+    TRY(item.has_only({"path", "with", "port"}));
+    Share share{.origin = item.origin()};
+    share.path = TRY(item["path"].path());
+    share.with = TRY(parse_readers(item));
     if (share.path.find("${") != std::string::npos && project.name != "${PROJECT}") {
         return item["path"].error("a share is the same for every user and job");
     }
@@ -170,14 +218,16 @@ Result<> parse_rules(const Field &root, Strictness strictness, const Project *in
                rights_with_patterns(compile_rules(project.entries()), share.path) == 0;
     });
     for (const Field &item : TRY(root["shares"].items())) {
-        project.shares.push_back(TRY(parse_share(item, project, inherited != nullptr || project.follows.empty())));
+        if (!item["port"].is_written()) {
+            project.shares.push_back(TRY(parse_share(item, project, inherited != nullptr || project.follows.empty())));
+        }
     }
     return {};
 }
 
 // An item that the template no longer has is no error, or the template could not drop it.
 Result<> leave_out(const Field &section, Project &inherited) {
-    TRY(section.has_only({"roots", "rules", "views", "shares", "include"}));
+    TRY(section.has_only({"roots", "rules", "views", "shares", "include", "ports", "addresses"}));
     const auto erase = [&](const char *key, auto &list, auto path_of) -> Result<> {
         for (const Field &item : TRY(section[key].items())) {
             const std::string path = TRY(item.path());
@@ -192,6 +242,15 @@ Result<> leave_out(const Field &section, Project &inherited) {
     TRY(erase("shares", inherited.shares, &Share::path));
     for (const Field &item : TRY(section["include"].items())) {
         std::erase(inherited.filesystem.presets, TRY(item.choice(preset_names())));
+    }
+    for (const Field &item : TRY(section["ports"].items())) {
+        const uint16_t port = TRY(parse_port_in(item));
+        std::erase_if(inherited.network.shares, [&](const PortShare &share) { return share.port == port; });
+    }
+    for (const Field &item : TRY(section["addresses"].items())) {
+        if (const std::string text = TRY(parse_allowed_address(item)).text(); inherited.network.allow) {
+            std::erase_if(*inherited.network.allow, [&](const AllowedAddress &each) { return each.text() == text; });
+        }
     }
     return {};
 }
@@ -215,7 +274,7 @@ Result<> parse_workloads(const Field &root, Project &project) {
 
 Result<> check_keys(const Field &root) {
     TRY(root.has_only({"version", "name", "discover", "exclude", "follows", "without", "roots", "members", "match",
-                       "mode", "filesystem_policy", "view", "object_prefixes", "shares"}));
+                       "mode", "filesystem_policy", "view", "object_prefixes", "shares", "network"}));
     for (const auto &[key, needed] : {std::pair{"exclude", "discover"}, {"follows", "name"}, {"without", "follows"}}) {
         if (root[key].is_written() && !root[needed].is_written()) {
             return root[key].error(fmt::format("it needs `{}`", needed));
@@ -243,6 +302,7 @@ Result<Project> parse_with(const Document &document, const std::string &instance
     project.follows = TRY(followed_directory(document)).value_or("");
     TRY(parse_places(root, project));
     TRY(parse_workloads(root, project));
+    TRY(parse_project_network(root, project.network));
     variables = std::move(with_jobs);
     const Project *base = followed != nullptr ? &inherited : nullptr;
     if (const auto parsed = parse_rules(root, Strictness::lenient, base, project); !parsed) {

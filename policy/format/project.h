@@ -1,7 +1,7 @@
 // The project format.
 #pragma once
 
-#include "policy/decision/subject.h"
+#include "policy/decision/neighbours.h"
 #include "policy/format/sandbox_policy.h"
 
 namespace bulkhead::policy {
@@ -18,8 +18,6 @@ struct Selectors {
     std::vector<std::string> slurm_accounts;
     std::vector<PodSelector> kubernetes;
 };
-
-inline constexpr std::string_view every_project = "*";
 
 // A part of a root that its project lets others read.
 struct Share {
@@ -43,6 +41,7 @@ struct Project {
     Entries job_entries; // those of its rules that name ${USER}, ${HOME} or ${JOB_ID}, unexpanded
     std::vector<View> views;
     std::vector<Share> shares;
+    ProjectNetwork network;
     std::vector<std::string> object_prefixes;
     std::vector<std::string> contested_prefixes; // the parts of those that another project claims too
 

@@ -30,6 +30,9 @@ Terms terms_of(const Settings &settings) {
     Terms terms = {{"unmatched_jobs", unmatched_choices().at(static_cast<size_t>(settings.unmatched_jobs))},
                    {"max_age", std::to_string(settings.retention.max_age.count())}, // a lower one deletes denials
                    {"max_size", std::to_string(settings.retention.max_size)}};
+    if (settings.guards_logins) {
+        terms.emplace("logins", "guarded");
+    }
     add_terms(terms, "the partition", settings.partitioned);
     add_terms(terms, "the guard", settings.guard);
     add_terms(terms, settings.exempt);
@@ -65,6 +68,17 @@ Terms terms_of(const Project &project) {
     for (const Share &share : project.shares) {
         for (const std::string &reader : share.with) {
             terms.emplace("the share", share.path + ":" + reader);
+        }
+    }
+    for (const PortShare &share : project.network.shares) {
+        for (const std::string &reader : share.with) {
+            terms.emplace("the share", fmt::format("{}:{}", share.port, reader));
+        }
+    }
+    if (project.network.allow) {
+        terms.emplace("the limit", "network.allow");
+        for (const AllowedAddress &allowed : *project.network.allow) {
+            terms.emplace("the address", allowed.text());
         }
     }
     add_terms(terms, project.match);

@@ -1,6 +1,7 @@
 #include "policy/format/settings.h"
 
 #include "base/text.h"
+#include "policy/decision/glob.h"
 
 #include <algorithm>
 
@@ -74,7 +75,7 @@ Result<Settings> parse_settings(const Document &document) {
     const Variables none;
     const Field root(document, none);
     TRY(root.has_only({"version", "metrics_address", "conceal", "partitioned", "guard", "exempt", "unmatched_jobs",
-                       "retention", "quotas", "snapshots", "backends"}));
+                       "retention", "quotas", "snapshots", "backends", "logins", "submit_hosts_without_agent"}));
     TRY(check_version(root));
 
     Settings settings;
@@ -96,6 +97,15 @@ Result<Settings> parse_settings(const Document &document) {
     if (const auto &choices = unmatched_choices(); root["unmatched_jobs"].is_written()) {
         const std::string choice = TRY(root["unmatched_jobs"].choice(choices));
         settings.unmatched_jobs = static_cast<Unmatched>(std::ranges::find(choices, choice) - choices.begin());
+    }
+    settings.guards_logins =
+        root["logins"].is_written() && TRY(root["logins"].choice({"guarded", "left_alone"})) == "guarded";
+    for (const Field &item : TRY(root["submit_hosts_without_agent"].items())) {
+        const std::string &glob = settings.submit_hosts_without_agent.emplace_back(trimmed(TRY(item.text())));
+        if (const auto compiled = compile_glob(glob); !compiled || glob.find_first_of(", ") != std::string::npos) {
+            return item.error(compiled ? "expected one host's name, with *, ? and [...] if you like"
+                                       : compiled.error().message);
+        }
     }
     TRY(root["retention"].has_only({"max_age", "max_size"}));
     TRY(parse_amount(root["retention"]["max_age"], parse_duration, settings.retention.max_age));

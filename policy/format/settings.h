@@ -33,6 +33,8 @@ struct Settings {
     std::vector<std::string> guard;
     Selectors exempt;
     Unmatched unmatched_jobs = Unmatched::guarded;
+    bool guards_logins = false;
+    std::vector<std::string> submit_hosts_without_agent; // globs
     Retention retention;
     Quotas quotas;
     std::vector<std::string> backend_users; // who may name any project to a gateway, or run one

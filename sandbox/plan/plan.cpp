@@ -113,6 +113,11 @@ Gaps gaps_of(const Plan &plan, const Supervision &wanted) {
     if (plan.spec.policy.network.is_restricted && !layers.network) {
         gaps.push_back({GapKind::network, "every host can be reached", layers.no_network});
     }
+    if (const api::ProjectInfo &project = plan.host.project;
+        project.limits_addresses && project.is_enforced() && !layers.bpf) {
+        gaps.push_back({GapKind::network, fmt::format("the network.allow of project {} does not hold", project.name),
+                        "it needs bulkhead's agent"});
+    }
     if (plan.spec.policy.has_pid_namespace && !layers.pids) {
         gaps.push_back({GapKind::processes,
                         "other processes' command lines can be read, and what the command leaves running goes on",

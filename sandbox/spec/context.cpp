@@ -109,6 +109,7 @@ Result<Context> find_context(const Options &options, Result<api::Client> *agent)
 api::ProjectInfo describe_project(const site::Site &site, const policy::Project &project) {
     api::ProjectInfo info{.name = project.name, .entries = site.entries_of(project), .views = project.views};
     info.mode = project.mode;
+    info.limits_addresses = project.network.allow.has_value();
     info.user_entries = project.job_entries;
     info.has_containers = project.filesystem.includes(policy::containers_preset);
     return info;

@@ -9,6 +9,7 @@ site_packages=(
     munge slurmctld slurmd slurm-client slurm-wlm-basic-plugins nfs-kernel-server openmpi-bin python3-mpi4py
     containerd runc containernetworking-plugins etcd-server openssl busybox-static
     bubblewrap charliecloud-runtime podman crun catatonit fuse-overlayfs uidmap squashfs-tools postgresql
+    openssh-server cron libpam-systemd dbus-user-session rsync
 )
 # What the disk `next` takes from Debian 14, with the libraries that those need: Slurm 26.05 and containerd 2.
 next_packages=(slurmctld slurmd slurm-client slurm-wlm-basic-plugins slurm-wlm-plugins libslurm-dev containerd)
@@ -51,7 +52,7 @@ in_tree() {
 # Usage: make_disk TREE DISK
 make_disk() {
     # A test enables what it needs. Without a configuration, slurmd holds up the boot.
-    in_tree "$1" systemctl --quiet disable munge slurmctld slurmd nfs-server containerd etcd postgresql
+    in_tree "$1" systemctl --quiet disable munge slurmctld slurmd nfs-server containerd etcd postgresql ssh cron
     in_tree "$1" systemctl --quiet mask nfsdcld modprobe@drm ldconfig podman{,-restart,-auto-update}.service
     truncate -s 8G "$2.new"
     as_root mkfs.ext4 -q -d "$1" "$2.new"

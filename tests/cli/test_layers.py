@@ -18,7 +18,8 @@ USES = {
     "agent/maps": ["compile"], "agent/kernel": ["agent/maps", "api"], "agent/projects": ["agent/maps"],
     "agent/metrics": ["agent/kernel", "denials", "http"],
     "agent/workloads": ["agent/projects", "api", "denials", "plugins/kubernetes"],
-    "agent/server": ["agent/workloads", "http"], "agent": ["agent/metrics", "agent/server"],
+    "agent/server": ["agent/workloads", "http"], "agent": ["agent/metrics", "agent/server", "plugins/slurm"],
+    "plugins/pam": ["base"],
     "review": ["denials", "sandbox"], "cli": ["compile", "migrate", "plugins/slurm", "review"], "cli/bulkhead": ["cli"],
     "cli/bulkheadd": ["agent", "cli", "denials/fleet", "gateway"],
 }

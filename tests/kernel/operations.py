@@ -74,7 +74,7 @@ def file_flags(directory, change):
             fcntl.ioctl(file, FS_IOC_SETFLAGS, array.array("l", [flags[0] | FS_NODUMP_FL]))
 
 
-def through_io_uring(opcode, path, flags=0, length=0, second=0, personality=False):
+def through_io_uring(opcode, path, flags=0, length=0, second=0, personality=False, fd=AT_FDCWD):
     """Submits one request to a worker thread."""
     parameters = ctypes.create_string_buffer(120)
     ring = syscall(425, 1, parameters)
@@ -83,7 +83,7 @@ def through_io_uring(opcode, path, flags=0, length=0, second=0, personality=Fals
     name = ctypes.create_string_buffer(bytes(path))
     identity = syscall(427, ring, 9, 0, 0) if personality else 0
     asynchronous = 16
-    struct.pack_into("BBHiQQIIQHH", requests, 0, opcode, asynchronous, 0, AT_FDCWD, second, ctypes.addressof(name),
+    struct.pack_into("BBHiQQIIQHH", requests, 0, opcode, asynchronous, 0, fd, second, ctypes.addressof(name),
                      length, flags, 0, 0, identity)
     struct.pack_into("I", rings, submit_array, 0)
     struct.pack_into("I", rings, submit_tail, 1)

@@ -41,8 +41,8 @@ echo
 OURS, THEIRS = "/projects/p/data", "/projects/q/data"
 
 
-def set_up():
-    put("/etc/slurm/slurm.conf", SLURM_CONF)
+def set_up(configuration=SLURM_CONF, more=""):
+    put("/etc/slurm/slurm.conf", configuration)
     put("/etc/exports", "/srv/export localhost(rw,fsid=0,root_squash,no_subtree_check)\n")
     put("/etc/fstab", "localhost:/ /projects nfs4 _netdev,x-systemd.requires=nfs-server.service 0 0\n")
     put("/etc/nfs.conf.d/quick.conf", "[nfsd]\ngrace-time=10\nlease-time=10\n")
@@ -57,7 +57,7 @@ def set_up():
     sh("bulkhead project apply -",
        input=template.replace("mode: ownership", "mode: enforce").replace("[/tmp",
                                                                           '[/tmp, "/scratch/${JOB_ID}", "${HOME}"')
-       .replace("mpi]", "mpi, containers]"))
+       .replace("mpi]", "mpi, containers]") + more)
     sh("systemctl enable --now munge slurmctld slurmd")
     eventually(lambda: node_state() == "idle")
 

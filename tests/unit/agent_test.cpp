@@ -88,7 +88,7 @@ TEST(Denial, BecomesOneLineOfAsciiWhateverItsPathHolds) {
                          .exe_end = end,
                          .set = 1,
                          .reason = BH_READ_ONLY,
-                         .has_path = 1};
+                         .object = BH_PATH};
     EXPECT_THAT(denials::json_line(daemon::decode_event(event, texts, registry)),
                 testing::AllOf(HasSubstr(R"("path":"/dir/a\n\u001b\ufffd")"), HasSubstr(R"("rule":"p.yaml:3")"),
                                HasSubstr(R"("reason":"read_only")"), testing::MatchesRegex("[ -~]+\n")));

@@ -6,6 +6,7 @@
 #include "agent/server/sandbox_service.h"
 #include "agent/workloads/jobs.h"
 #include "agent/workloads/pods.h"
+#include "agent/workloads/sweeper.h"
 #include "tests/unit/fake_kernel.h"
 #include "tests/unit/helpers.h"
 
@@ -26,7 +27,8 @@ struct Parts {
     Projects projects{kernel.locator, kernel.pinned_store, publisher, registry, paths};
     Configuration configuration{projects, kernel.cgroups, {}, [this] { return sandboxes.match_other_cgroups(); },
                                 notice,   debounce};
-    Jobs jobs{kernel.cgroups, kernel.locator, registry, projects, configuration, scheduled};
+    Tickets tickets;
+    Jobs jobs{kernel.cgroups, kernel.locator, registry, projects, configuration, scheduled, tickets};
     Sweeper sweeper{kernel.cgroups, sandboxes, scheduled};
     Pods pods{kernel.cgroups, kernel.locator, registry, projects, configuration, scheduled, notice};
     SandboxService sandbox_service{kernel.cgroups, kernel.bindings, kernel.locator,       registry,

@@ -1,7 +1,9 @@
-// The SPANK plugin. slurmstepd has the agent bind the step, and each task refuses to execute unless
-// that worked. Only the task fails: an error in slurmstepd itself would drain the node.
+// The SPANK plugin. A client sends along a ticket from its node's agent. slurmstepd has its own agent bind the step,
+// and each task refuses to execute unless that worked. Only the task fails: an error in slurmstepd itself would drain
+// the node.
 #include "base/cgroups.h"
 #include "base/text.h"
+#include "plugins/slurm/spank/job.h"
 #include "sandbox/launch.h"
 
 #include <slurm/slurm.h>
@@ -21,10 +23,12 @@ namespace {
 using std::chrono::steady_clock;
 
 constexpr const char *policy_variable = "BULKHEAD_JOB_POLICY";
+constexpr const char *ticket_variable = "SLURM_BULKHEAD_TICKET"; // with that prefix, --export=NONE keeps it
 
 // In shared memory: the tasks are forked before they are bound.
 struct Outcome {
     bool is_bound;
+    bool has_sandbox; // its submitter's
     std::array<char, 256> project;
     std::array<char, 2048> error;
     std::array<char, PATH_MAX> cgroup; // of the step's tasks
@@ -32,6 +36,7 @@ struct Outcome {
 
 Outcome *outcome = nullptr;
 std::string policy_file;
+api::JobRequest step_request; // kept between slurmstepd's two requests
 
 template <size_t Size> void store(std::array<char, Size> &field, const std::string &text) {
     field.at(text.copy(field.data(), Size - 1)) = 0;
@@ -67,33 +72,8 @@ template <typename Ask> auto retry_until(steady_clock::time_point deadline, Ask 
     return answer;
 }
 
-int load_job(job_info_msg_t **answer, uint32_t job) {
-#if SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(26, 5, 0)
-    const slurm_step_id_t id{.sluid = 0, .job_id = job, .step_het_comp = NO_VAL, .step_id = NO_VAL};
-#else
-    const uint32_t id = job;
-#endif
-    return slurm_load_job(answer, id, SHOW_ALL | SHOW_LOCAL);
-}
-
-// Asks slurmctld, since the user controls the job's environment.
-Result<std::string> account_of(uint32_t job) {
-    job_info_msg_t *answer = nullptr;
-    if (load_job(&answer, job) != SLURM_SUCCESS) {
-        const int code = errno;
-        return fail_as(code == ESLURM_INVALID_JOB_ID ? 0 : EAGAIN, "slurmctld does not give the job's account: {}",
-                       slurm_strerror(code));
-    }
-    const std::unique_ptr<job_info_msg_t, void (*)(job_info_msg_t *)> owner(answer, slurm_free_job_info_msg);
-    for (const slurm_job_info_t &record : std::span(answer->job_array, answer->record_count)) {
-        if (record.job_id == job) { // the answer also has the rest of an array or a heterogeneous job
-            return record.account != nullptr ? record.account : "";
-        }
-    }
-    return fail("slurmctld does not know the job");
-}
-
 void add_step_files(spank_t handle, api::JobRequest &request) {
+    request.read_only = request.read_write = {};
     int count = 0;
     char **words = nullptr;
     spank_get_item(handle, S_JOB_ARGV, &count, &words);
@@ -106,22 +86,65 @@ void add_step_files(spank_t handle, api::JobRequest &request) {
     }
 }
 
+// Without an agent on this host there is no ticket, and the job's nodes decide whether that will do.
+Result<> attach_ticket(std::span<char *> arguments) {
+    unsetenv(ticket_variable);
+    if (access(api::socket_path().c_str(), F_OK) != 0 && errno == ENOENT) {
+        return {};
+    }
+    const auto deadline = steady_clock::now() + TRY(timeout_of(arguments));
+    setenv(ticket_variable, TRY(retry_until(deadline, [] { return api::ask(api::TicketRequest()); })).text.c_str(), 1);
+    // Whoever has a ticket can submit with it, so salloc's shell must not inherit one.
+    pthread_atfork(nullptr, nullptr, [] { unsetenv(ticket_variable); });
+    return {};
+}
+
+// For the same reason the tasks do not get it.
+std::string take_ticket(spank_t handle) {
+    std::vector<char> ticket(size_t{128} << 10);
+    spank_getenv(handle, ticket_variable, ticket.data(), static_cast<int>(ticket.size()));
+    spank_unsetenv(handle, ticket_variable);
+    return ticket.data();
+}
+
+api::JobRequest describe_step(spank_t handle) {
+    const auto step = item<uint32_t>(handle, S_JOB_STEPID);
+    return {.job = std::to_string(item<uint32_t>(handle, S_JOB_ID)),
+            .uid = item<uid_t>(handle, S_JOB_UID),
+            .is_extern = step == SLURM_EXTERN_CONT,
+            .is_batch = step == SLURM_BATCH_SCRIPT,
+            .needs_ticket = step != SLURM_EXTERN_CONT,
+            .ticket = step != SLURM_EXTERN_CONT ? take_ticket(handle) : ""};
+}
+
+// slurmctld is asked only for what the agent lacks.
+Result<api::JobInfo> ask_agent(api::JobRequest &request, uint32_t id, steady_clock::time_point deadline) {
+    api::JobInfo answer{.needs_account = request.needs_ticket && request.ticket.empty() && !request.has_account};
+    std::optional<Job> job;
+    do {
+        if (!job && (answer.needs_account || answer.needs_nodes)) {
+            job = TRY(retry_until(deadline, [&] { return load_job(id); }));
+            request.has_account = true;
+            request.account = job->account;
+            request.submit_host = job->submit_host;
+            request.needs_ticket &= !(request.is_batch && job->is_from_scrontab); // no workload can write a scrontab
+        }
+        if (job && answer.needs_nodes) {
+            request.has_nodes = true;
+            request.nodes = addresses_of_nodes(*job);
+        }
+        answer = TRY(retry_until(deadline, [&] { return api::ask(request); }));
+    } while (answer.needs_account || answer.needs_nodes);
+    return answer;
+}
+
 Result<> bind_step(spank_t handle, std::span<char *> arguments, bool has_tasks) {
     const auto deadline = steady_clock::now() + TRY(timeout_of(arguments));
-    const auto job = item<uint32_t>(handle, S_JOB_ID);
-    api::JobRequest request{.job = std::to_string(job),
-                            .uid = item<uid_t>(handle, S_JOB_UID),
-                            .has_tasks = has_tasks,
-                            .is_extern = item<uint32_t>(handle, S_JOB_STEPID) == SLURM_EXTERN_CONT};
-    add_step_files(handle, request);
-    const auto ask = [&] { return api::ask(request); };
-    api::JobInfo answer = TRY(retry_until(deadline, ask));
-    if (answer.needs_account) {
-        request.account = TRY(retry_until(deadline, [&] { return account_of(job); }));
-        request.has_account = true;
-        answer = TRY(retry_until(deadline, ask));
-    }
+    step_request.has_tasks = has_tasks;
+    add_step_files(handle, step_request);
+    const api::JobInfo answer = TRY(ask_agent(step_request, item<uint32_t>(handle, S_JOB_ID), deadline));
     store(outcome->project, answer.project);
+    outcome->has_sandbox = answer.has_sandbox;
     if (!has_tasks) { // later, this may run among the job's own mounts
         store(outcome->cgroup, child_of(parent_of(TRY(os::cgroup_of_process(0))), "user"));
     }
@@ -136,14 +159,17 @@ void try_to_bind(spank_t handle, std::span<char *> arguments, bool has_tasks) {
     if (const auto bound = bind_step(handle, arguments, has_tasks); !bound) {
         store(outcome->error, bound.error().message);
         slurm_info("bulkhead: job %u is refused: %s", item<uint32_t>(handle, S_JOB_ID), outcome->error.data());
+        if (step_request.is_batch && bound.error().code == 0) { // it may be unable to open its output file
+            set_admin_comment(item<uint32_t>(handle, S_JOB_ID), "bulkhead: " + bound.error().message);
+        }
     }
 }
 
-// The steps that a narrowed job starts inherit its policy through their environment.
+// The steps that a narrowed job starts have its policy in their ticket, and its file's name in their environment.
 Result<> narrow(spank_t handle) {
     std::array<char, PATH_MAX> inherited{};
     spank_getenv(handle, policy_variable, inherited.data(), inherited.size());
-    if (policy_file.empty() && inherited[0] == 0) {
+    if (policy_file.empty() && (inherited[0] == 0 || outcome->has_sandbox)) {
         return {};
     }
     std::error_code reported_by_open;
@@ -199,9 +225,21 @@ int slurm_spank_init(spank_t handle, int count, char **arguments) {
     if (spank_remote(handle) == 1) {
         void *page = mmap(nullptr, sizeof(Outcome), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
         outcome = page != MAP_FAILED ? static_cast<Outcome *>(page) : nullptr;
+        step_request = describe_step(handle);
         try_to_bind(handle, std::span(arguments, count), false);
     }
     spank_option_register(handle, &option); // slurmd's own context has no options
+    return 0;
+}
+
+int slurm_spank_init_post_opt(spank_t /*handle*/, int count, char **arguments) {
+    if (spank_context() != S_CTX_LOCAL && spank_context() != S_CTX_ALLOCATOR) {
+        return 0;
+    }
+    if (const auto attached = attach_ticket(std::span(arguments, count)); !attached) {
+        fmt::print(stderr, "bulkhead: nothing is submitted: {}\n", attached.error().message);
+        _exit(125);
+    }
     return 0;
 }
 

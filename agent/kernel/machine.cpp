@@ -1,0 +1,57 @@
+#include "agent/kernel/maps.h"
+#include "agent/kernel/skeleton.h"
+
+#include <bit>
+
+namespace bulkhead::kernel {
+namespace {
+
+bh_endpoint endpoint_of(const SocketAddress &address) {
+    return {std::bit_cast<bh_address>(address.ip.bytes), address.port};
+}
+
+class KernelMachine final : public maps::Machine {
+  public:
+    explicit KernelMachine(const Programs &programs) : skeleton_(programs.skeleton()) {}
+
+    Result<> write(const Facts &facts) override {
+        bh_machine machine{.shm_device = facts.shm_device};
+        for (const uint16_t port : facts.slurm_ports) {
+            machine.slurm_ports[port / 32] |= 1U << (port % 32);
+        }
+        TRY(store(skeleton_.maps.machine, only_slot, machine));
+        for (const auto &[old, unused] : entries_of<bh_endpoint, uint32_t>(skeleton_.maps.services)) {
+            if (!facts.services.contains({{std::to_array(old.address.bytes)}, old.port})) {
+                erase(skeleton_.maps.services, old);
+            }
+        }
+        for (const SocketAddress &service : facts.services) {
+            TRY(is_service(service) ? Result<>() : store(skeleton_.maps.services, endpoint_of(service), uint32_t{1}));
+        }
+        return {};
+    }
+
+    [[nodiscard]] bool is_service(const SocketAddress &address) const override {
+        return value_at(skeleton_.maps.services, endpoint_of(address)) != 0;
+    }
+
+    [[nodiscard]] uint32_t maker_of(int ipc_file) const override {
+        return value_at(skeleton_.maps.ipc_files, ipc_file);
+    }
+
+  private:
+    template <typename Key> static uint32_t value_at(const bpf_map *map, const Key &key) {
+        uint32_t value = 0;
+        return bpf_map__lookup_elem(map, &key, sizeof(key), &value, sizeof(value), 0) == 0 ? value : 0;
+    }
+
+    bulkhead_bpf &skeleton_;
+};
+
+} // namespace
+
+std::unique_ptr<maps::Machine> open_machine(const Programs &programs) {
+    return std::make_unique<KernelMachine>(programs);
+}
+
+} // namespace bulkhead::kernel
