@@ -34,7 +34,7 @@ static __always_inline __u64 find_listener(struct bpf_sock_addr *context, const 
     if (!found) {
         return 0;
     }
-    const __u64 address = as_address(found);
+    const __u64 address = as_address_fast(found);
     bpf_sk_release(found); // the kernel frees a listener only after a grace period
     return address;
 }
@@ -43,7 +43,7 @@ static __always_inline __u64 find_listener(struct bpf_sock_addr *context, const 
 static __always_inline int check_address(struct bpf_sock_addr *context, union bh_address address) {
     const __u32 protocol = context->protocol;
     struct connection connection = {.to = {address, bpf_ntohs(context->user_port), protocol},
-                                    .socket = (struct sock *)as_address(context->sk)};
+                                    .socket = (struct sock *)as_address_fast(context->sk)};
     if ((protocol != IPPROTO_TCP && protocol != IPPROTO_UDP) || !identify_sender(&connection)) {
         return PASS;
     }
@@ -57,8 +57,9 @@ static __always_inline int check_address(struct bpf_sock_addr *context, union bh
         return DROP;
     }
     connection.request.verdict.info.owner = 0;
-    const bool is_refused = protocol == IPPROTO_TCP && is_limited(&connection.request.subject) &&
-                            !is_local(&connection) && is_unlisted(&connection);
+    const bool is_refused = protocol == IPPROTO_TCP && !is_loopback(&address) &&
+                            is_limited(&connection.request.subject) && is_unlisted(&connection) &&
+                            !is_local(&connection);
     return drop_if(is_refused && refuse_connection(&connection, BH_UNLISTED_ADDRESS)); // gives EPERM
 }
 
@@ -126,7 +127,7 @@ static __always_inline struct bh_endpoint destination_of(const struct sk_buff *p
 // Marks a packet that stays on the node, and holds one that leaves it to network.allow. A plain TCP segment's
 // destination was checked at its connect, before any NAT.
 __global_subprog int check_packet(struct __sk_buff *context, __u64 socket, __u32 protocol, __u32 is_plain) {
-    const struct sk_buff *packet = (struct sk_buff *)as_address(context);
+    const struct sk_buff *packet = (struct sk_buff *)as_address_fast(context);
     struct connection connection = {.socket = (struct sock *)socket};
     const bool stays = context->ifindex == LOOPBACK_IFINDEX;
     if (!identify_sender(&connection)) {
@@ -146,7 +147,7 @@ __global_subprog int check_packet(struct __sk_buff *context, __u64 socket, __u32
 
 SEC("fentry/dev_loopback_xmit")
 int before_dev_loopback_xmit(const __u64 *arguments) {
-    struct connection connection = {.socket = (struct sock *)as_address(ARGUMENT(void *, 1))};
+    struct connection connection = {.socket = (struct sock *)as_address_fast(ARGUMENT(void *, 1))};
     const __u64 data = (__u64)READ(ARGUMENT(struct sk_buff *, 2), head);
     const __u32 mark = connection.socket && identify_sender(&connection) ? mark_of(&connection) : 0;
     bpf_map_update_elem(&marks_of_copies, &data, &mark, BPF_ANY);
@@ -156,7 +157,7 @@ int before_dev_loopback_xmit(const __u64 *arguments) {
 // The kernel sends the segment again and again, also once its sender and that one's cgroup are gone.
 __global_subprog int refuse_slurm_request(struct __sk_buff *context, __u64 address) {
     struct sock *socket = (struct sock *)address;
-    struct connection connection = {.to = destination_of((struct sk_buff *)as_address(context), IPPROTO_TCP),
+    struct connection connection = {.to = destination_of((struct sk_buff *)as_address_fast(context), IPPROTO_TCP),
                                     .socket = socket};
     if (is_removed(READ(socket, sk_cgrp_data.cgroup))) {
         return true;
@@ -180,33 +181,14 @@ int on_egress(struct __sk_buff *context) {
         (void *)(&header->v4 + 1) <= (void *)(long)context->data_end && !may_have_source_route(header);
     const bool is_stream = socket->protocol == IPPROTO_TCP && socket->type == SOCK_STREAM;
     if (is_stream && is_slurm_port(bpf_ntohs(socket->dst_port)) && may_be_forbidden_request(context) &&
-        refuse_slurm_request(context, as_address(socket))) {
+        refuse_slurm_request(context, as_address_fast(socket))) {
         return DROP;
     }
     if (is_stream && is_plain && socket->state != BPF_TCP_SYN_SENT) {
         return PASS;
     }
     const __u32 protocol = socket->type == SOCK_RAW ? 0 : socket->protocol;
-    return drop_if(check_packet(context, as_address(socket), protocol, is_plain) == DROP);
-}
-
-__global_subprog int refuse_marked_packet(__u64 listener, __u64 address, __u32 mark) {
-    const struct sk_buff *packet = (struct sk_buff *)address;
-    struct sock *socket = (struct sock *)listener;
-    struct connection connection = {
-        .to = {.port = READ(socket, __sk_common.skc_num), .protocol = READ(socket, sk_protocol)}};
-    read_mark(&connection, mark);
-    if (connection.to.protocol != IPPROTO_TCP) {
-        bpf_probe_read_kernel(&connection.source_port, sizeof(connection.source_port),
-                              READ(packet, head) + READ(packet, transport_header));
-        connection.source_port = bpf_ntohs(connection.source_port);
-    }
-    // In audit mode the sender's hook has logged it.
-    if (!is_foreign_listener(&connection, listener) || connection.request.subject.mode == BH_ENFORCE_NONE) {
-        return false;
-    }
-    connection.to.address = destination_of(packet, 0).address;
-    return refuse_connection(&connection, BH_CROSS_PROJECT);
+    return drop_if(check_packet(context, as_address_fast(socket), protocol, is_plain) == DROP);
 }
 
 // A copy whose mark is lost counts as a guarded workload's.
@@ -216,16 +198,33 @@ static __always_inline __u32 mark_of_copy(const struct sk_buff *packet) {
     return mark ? *mark : (__u32)MARK_OF_WORKLOAD << MARK_KIND_SHIFT;
 }
 
-SEC("lsm/socket_sock_rcv_skb")
-int on_socket_sock_rcv_skb(const __u64 *arguments) {
-    const struct sk_buff *packet = ARGUMENT(struct sk_buff *, 1);
-    const __u32 mark =
-        BPF_CORE_READ_BITFIELD(packet, pkt_type) == PACKET_LOOPBACK ? mark_of_copy(packet) : packet->priority;
-    if (!is_mark(mark)) {
-        return 0;
+__global_subprog int refuse_marked_packet(struct __sk_buff *context) {
+    const struct sk_buff *packet = (struct sk_buff *)as_address_fast(context);
+    const __u32 mark = context->pkt_type == PACKET_LOOPBACK ? mark_of_copy(packet) : context->priority;
+    struct bpf_sock *common = context->sk;
+    struct bpf_sock *listener = common ? bpf_sk_fullsock(common) : 0;
+    if (!listener || !is_mark(mark)) {
+        return false;
     }
-    const __u64 socket = as_address((void *)arguments[0]);
-    return drop_if(refuse_marked_packet(socket, as_address(packet), mark)) == DROP ? -EPERM : 0;
+    struct connection connection = {.to = {.port = listener->src_port, .protocol = listener->protocol}};
+    read_mark(&connection, mark);
+    if (connection.to.protocol != IPPROTO_TCP) {
+        bpf_skb_load_bytes(context, transport_offset(packet), &connection.source_port, sizeof(connection.source_port));
+        connection.source_port = bpf_ntohs(connection.source_port);
+    }
+    // In audit mode the sender's hook has logged it.
+    if (!is_foreign_listener(&connection, as_address_fast(listener)) ||
+        connection.request.subject.mode == BH_ENFORCE_NONE) {
+        return false;
+    }
+    connection.to.address = destination_of(packet, 0).address;
+    return refuse_connection(&connection, BH_CROSS_PROJECT);
+}
+
+SEC("cgroup_skb/ingress")
+int on_ingress(struct __sk_buff *context) {
+    return drop_if((is_mark(context->priority) || context->pkt_type == PACKET_LOOPBACK) &&
+                   refuse_marked_packet(context));
 }
 
 // Other families, such as packet sockets and vsock, would go past on_egress().

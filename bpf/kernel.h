@@ -175,7 +175,7 @@ struct in6_addr { __u32 words[4]; };
 struct inet6_ifaddr { struct in6_addr addr; struct list_head if_list; };
 struct inet6_dev { struct list_head addr_list; };
 struct net_device { struct list_head dev_list; struct in_device *ip_ptr; struct inet6_dev *ip6_ptr; };
-struct sk_buff { __u8 pkt_type : 3; __u32 priority; __u16 transport_header, network_header; unsigned int end; unsigned char *head; };
+struct sk_buff { __u16 transport_header, network_header; unsigned int end; unsigned char *head; };
 struct skb_shared_info { __u8 flags; };
 struct sock_common { unsigned short skc_family; __u16 skc_num; struct { struct net *net; } skc_net; };
 struct sock {
@@ -223,6 +223,14 @@ static __always_inline __u64 as_address(const void *pointer) {
     __u64 address = (__u64)pointer;
     hide_from_verifier(address);
     return address;
+}
+
+// The same at a fraction of the cost, since the difference of two pointers is a scalar. mark_agent() sets the variable.
+__u64 own_address SEC(".data");
+static __always_inline __u64 as_address_fast(const void *pointer) {
+    const void *base = &own_address;
+    asm volatile("%0 -= %1" : "+r"(pointer) : "r"(base));
+    return (__u64)pointer + own_address;
 }
 
 static __always_inline struct task_struct *current_task(void) {

@@ -168,10 +168,12 @@ int query_verdict(void *context) {
     return 0;
 }
 
-// Records the agent's global pid, which the agent cannot know from inside a pid namespace.
+// Records the agent's global pid, which the agent cannot know from inside a pid namespace. It runs before any hook is
+// attached.
 SEC("syscall")
 int mark_agent(void *context) {
     state.agent_start_time = READ(current_task(), group_leader, start_time);
     state.agent_pid = READ(current_task(), tgid);
+    own_address = as_address(&own_address);
     return 0;
 }

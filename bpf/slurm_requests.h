@@ -46,7 +46,7 @@ static __always_inline __u32 transport_offset(const struct sk_buff *packet) {
 // Whether a segment to Slurm is part of a forbidden request, or hides what it is part of.
 __global_subprog int may_be_forbidden_request(struct __sk_buff *context) {
     enum { SYN = 2 };
-    const struct sk_buff *packet = (struct sk_buff *)as_address(context);
+    const struct sk_buff *packet = (struct sk_buff *)as_address_fast(context);
     const __u32 start = transport_offset(packet);
     struct bpf_sock *common = context->sk;
     struct bpf_sock *socket = common ? bpf_sk_fullsock(common) : 0;

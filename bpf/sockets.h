@@ -21,6 +21,13 @@ static __always_inline union bh_address mapped(__u32 ipv4) {
     return (union bh_address){.words = {0, 0, bpf_htonl(0xffff), ipv4}};
 }
 
+// The kernel takes the unspecified address for the loopback's.
+static __always_inline bool is_loopback(const union bh_address *address) {
+    return is_ipv4(address)
+               ? address->bytes[12] == 127 || !address->words[3]
+               : !(address->words[0] | address->words[1] | address->words[2]) && bpf_ntohl(address->words[3]) <= 1;
+}
+
 // Whether a runtime or a scheduler made the socket. slurmstepd makes some under its job's euid, so this asks for the
 // permitted capabilities.
 static __always_inline bool is_hosts_socket(struct sock *socket, const struct bh_subject *subject) {
@@ -40,7 +47,7 @@ __global_subprog int identify_sender(struct connection *connection) {
     }
     struct sock *socket = connection->socket;
     struct cgroup *cgroup = READ_FAST(socket, sk_cgrp_data.cgroup);
-    if (is_removed(cgroup)) {
+    if (!((__u64)read_pointer_fast(&cgroup->self.flags) & CSS_ONLINE)) { // as is_removed()
         cgroup = cgroup_of(current_task());
     }
     struct bh_subject *subject = &connection->request.subject;
@@ -106,10 +113,7 @@ __global_subprog int is_local(const struct connection *connection) {
         return false;
     }
     const union bh_address *address = &connection->to.address;
-    const bool is_loopback = is_ipv4(address) ? address->bytes[12] == 127 || !address->words[3]
-                                              : !(address->words[0] | address->words[1] | address->words[2]) &&
-                                                    bpf_ntohl(address->words[3]) <= 1;
-    if (is_loopback) {
+    if (is_loopback(address)) {
         return true;
     }
     struct sock *socket = connection->socket;

@@ -1,9 +1,11 @@
 #include "config/history.h"
 
 #include "base/fd.h"
+#include "base/mounts.h"
 #include "base/text.h"
 #include "base/users.h"
 #include "config/journal.h"
+#include "site/resolve.h"
 
 #include <nlohmann/json.hpp>
 
@@ -182,10 +184,13 @@ Result<> take_back(const Record &record, ConfigFiles &files) {
 }
 
 bool is_untouched_since(const std::string &path, int64_t time) {
-    constexpr int64_t clock_tick = 10'000'000; // by which the time of a file may lag
+    constexpr int64_t clock_tick = 10'000'000;      // by which the time of a file may lag
+    constexpr int64_t clock_skew = 300'000'000'000; // by which a server's clock may; Kerberos and munge allow as much
+    const bool is_on_server =
+        os::is_remote(os::mount_at(os::read_mounts().value_or(std::vector<os::Mount>()), site::real_path(path)));
     const auto is_old = [&](const std::string &file) {
         const auto version = version_of(file);
-        return version && version->changed < time - clock_tick;
+        return version && version->changed < time - (is_on_server ? clock_skew : clock_tick);
     };
     size_t count = 0;
     std::error_code error;

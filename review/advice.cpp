@@ -107,6 +107,9 @@ Result<> Advisor::check_contents(const std::string &directory, bool is_own) {
     for (std::deque<std::string> waiting = {directory}; !waiting.empty() && !is_temporary_directory(directory);
          waiting.pop_front()) {
         const auto opened = os::open_file(waiting.front(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
+        if (!opened && opened.error().code == EACCES && !is_own) { // as under root_squash
+            return fail("{} cannot be searched for keys and users' own files", quote(waiting.front()));
+        }
         struct stat parent{};
         if (!opened || fstat(opened->get(), &parent) != 0) {
             continue;

@@ -40,6 +40,17 @@ std::set<std::string> terms_of(const Project &project, const Subject &subject) {
         }
         terms.insert(std::move(text));
     }
+    for (const PortShare &share : project.network.shares) {
+        for (const std::string &other : share.with) {
+            terms.insert(fmt::format("port {} shared with {}", share.port, other));
+        }
+    }
+    if (project.network.allow) {
+        terms.insert("a limit on addresses");
+    }
+    for (const AllowedAddress &allowed : project.network.allow.value_or(std::vector<AllowedAddress>())) {
+        terms.insert("connections to " + allowed.text());
+    }
     for (const View &view : project.views) {
         terms.insert(fmt::format("view of {} at {}", quote(view.source), quote(view.target)));
     }

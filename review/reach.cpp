@@ -167,7 +167,10 @@ std::vector<std::string> rules_for_jobs_at(const Config &config, const std::stri
 }
 
 std::vector<std::string> outside_the_boundary(const Settings &settings, bool is_owned) {
-    std::vector<std::string> kinds = {"root", "every process that is in no project, such as a login shell",
+    std::vector<std::string> kinds = {"root",
+                                      settings.guards_logins && is_owned
+                                          ? "the node's services"
+                                          : "every process that is in no project, such as a login shell",
                                       "every machine that mounts the storage and runs no agent"};
     if (settings.unmatched_jobs == Unmatched::left_alone ||
         (settings.unmatched_jobs == Unmatched::guarded && !is_owned)) {

@@ -74,7 +74,6 @@ constexpr auto hooks = std::to_array<Hook>({
     {"shm_free_security", "kern_ipc_perm*"},
     {"shm_shmctl", "kern_ipc_perm* int"},
     {"socket_create", "int int int int"},
-    {"socket_sock_rcv_skb", "sock* sk_buff*"},
     {"task_alloc", "task_struct* int"},
     {"task_kill", "task_struct* kernel_siginfo* int cred*"},
     {"unix_may_send", "socket* socket*"},

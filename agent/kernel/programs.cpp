@@ -136,8 +136,9 @@ Result<> Programs::attach(const os::Cgroup &root) {
                 return fail("this kernel cannot attach BPF programs to its functions; on arm64 that takes Linux 6.4");
             }
             if (code == EPERM && is_on_cgroup) {
-                return fail("another program has {} of the root cgroup to itself; `bpftool cgroup show {}` names it",
-                            bpf_program__section_name(program), "/sys/fs/cgroup");
+                return fail("cannot attach {} to the root cgroup: the agent lacks CAP_NET_ADMIN, or a program that "
+                            "`bpftool cgroup show /sys/fs/cgroup` lists is attached there without `multi`",
+                            bpf_program__section_name(program));
             }
             return fail_with(code, "cannot attach to {}", bpf_program__section_name(program));
         }

@@ -121,13 +121,9 @@ Result<NewSandbox> SandboxService::with_users_grants(const policy::Project &proj
     return os::with_io_timeout(add_grants, outer, &locator_, projects_.snapshot(), project, whose);
 }
 
-// A launcher has the rights of the unconfined process that it was, but for its choice of project.
-bool SandboxService::is_in_launcher(const maps::Peer &peer) const {
-    return !peer.is_bound() && sandboxes_.contains(peer.cgroup);
-}
-
 bool SandboxService::is_unconfined_root(const Requester &requester) const {
-    return requester.is_administrator() || (requester.caller.credentials.uid == 0 && is_in_launcher(requester.peer));
+    return requester.is_administrator() ||
+           (requester.caller.credentials.uid == 0 && sandboxes_.is_launcher(requester.peer.cgroup));
 }
 
 Result<NewSandbox> SandboxService::new_sandbox(const Requester &requester, const policy::Project *project) {
@@ -150,7 +146,7 @@ Result<os::Cgroup> SandboxService::cgroup_of(const Requester &requester) const {
 
 Result<> SandboxService::start_launcher(const Requester &requester, const policy::Project *project, bool has_relay) {
     if (requester.peer.is_workload() &&
-        (!has_relay || !is_in_launcher(requester.peer))) { // whose relay is held to its rules already
+        (!has_relay || !sandboxes_.is_launcher(requester.peer.cgroup))) { // whose relay is held to its rules already
         return {};
     }
     NewSandbox launcher = TRY(new_sandbox(requester, project));
@@ -191,7 +187,7 @@ Result<> SandboxService::confine(const Requester &requester, const policy::Proje
             }
         }
         TRY(sandbox.tree->add_patterns(sandbox.patterns));
-    } else if (peer.is_workload() && !is_in_launcher(peer) && !request.rules.empty()) {
+    } else if (peer.is_workload() && !sandboxes_.is_launcher(peer.cgroup) && !request.rules.empty()) {
         return fail("a confined process can only narrow itself");
     } else {
         for (const api::FdRule &rule : request.rules) { // the project's `private` paths

@@ -20,7 +20,6 @@ class SandboxService {
     Result<> confine(const Requester &requester, const policy::Project *project, const api::ConfineRequest &request);
 
   private:
-    [[nodiscard]] bool is_in_launcher(const maps::Peer &peer) const;
     [[nodiscard]] bool is_unconfined_root(const Requester &requester) const;
     Result<NewSandbox> new_sandbox(const Requester &requester, const policy::Project *project);
     Result<os::Cgroup> cgroup_of(const Requester &requester) const;

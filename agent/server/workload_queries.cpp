@@ -174,14 +174,15 @@ Result<api::DenialPage> WorkloadQueries::own_denials(const Requester &requester,
     if (after < 0 || after > INT64_MAX - rows_per_page) {
         return page;
     }
+    const bool is_workload = peer.is_workload() && !sandboxes_.is_launcher(peer.cgroup);
     // Cgroup ids start again with each boot.
-    const denials::Filter filter{.since = peer.is_workload() ? denials::time_since_boot(0) : denials::Time()};
+    const denials::Filter filter{.since = is_workload ? denials::time_since_boot(0) : denials::Time()};
     const uint64_t cgroup =
         peer.has(BH_OUTER_CGROUP)
             ? workload_cgroup_of(registry_, cgroups_, TRY(cgroups_.of_process(requester.caller.pid)))
             : peer.cgroup;
     const auto add = [&](denials::Denial denial) {
-        if (peer.is_workload() ? denial.cgroup == cgroup : denial.uid == requester.caller.credentials.uid) {
+        if (is_workload ? denial.cgroup == cgroup : denial.uid == requester.caller.credentials.uid) {
             denial.owner_project.clear();
             // With the cgroup, by which `denials --last` tells one sandbox's from another's.
             page.lines.push_back(denials::json_line(denial).insert(1, fmt::format(R"("cgroup":{},)", denial.cgroup)));

@@ -20,6 +20,7 @@ Sandboxes::Sandboxes(os::Cgroups &cgroups, maps::Bindings &bindings, maps::Pinne
     trees.adopt(in_use);
     for (auto &[cgroup, record] : read_records(pinned_store, sandbox_record)) {
         Sandbox sandbox{record.path, bound.contains(cgroup) ? bound.at(cgroup).rules : 0, record.parent};
+        sandbox.is_launcher = bound.contains(cgroup) && (bound.at(cgroup).flags & BH_LAUNCHER) != 0;
         if (record.quota_uid) {
             sandbox.charge = {*record.quota_uid, sandbox.rules, trees.edges_of(sandbox.rules), bytes_of(record).size()};
         }
@@ -80,7 +81,7 @@ Result<> Sandboxes::start(const os::Cgroup &parent, pid_t pid, const NewSandbox 
         charge->tree = rules;
     }
     record.path = cgroup->path;
-    track(cgroup->id, {cgroup->path, rules, parent.id, charge});
+    track(cgroup->id, {cgroup->path, rules, parent.id, charge, (sandbox.flags & BH_LAUNCHER) != 0});
     auto entered = enter(*cgroup, pid, sandbox, record);
     if (!entered) {
         remove_if_empty(cgroup->id);

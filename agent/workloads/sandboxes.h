@@ -41,6 +41,10 @@ class Sandboxes {
     [[nodiscard]] QuotaTracker &quotas() { return quotas_; }
 
     [[nodiscard]] bool contains(uint64_t cgroup) const { return running_.contains(cgroup); }
+    // A launcher has the rights of the unconfined process that it was, but for its choice of project.
+    [[nodiscard]] bool is_launcher(uint64_t cgroup) const {
+        return contains(cgroup) && running_.at(cgroup).is_launcher;
+    }
     // Empty unless it is a sandbox that was started in `parent`, or in the cgroup for its user's grants beneath that.
     [[nodiscard]] std::string path_of(uint64_t cgroup, uint64_t parent) const;
     [[nodiscard]] int events_fd() const { return inotify_.get(); }
@@ -56,6 +60,7 @@ class Sandboxes {
         uint32_t rules = 0;
         uint64_t parent = 0;
         std::optional<QuotaTracker::Charge> charge;
+        bool is_launcher = false;
         int watch = -1;
     };
 

@@ -85,7 +85,7 @@ spec:
             runAsUser: 0
             readOnlyRootFilesystem: true
             # SYS_PTRACE opens containers' mounts and the node's namespaces. The default profiles refuse both.
-            capabilities: {drop: [ALL], add: [SYS_ADMIN, SYS_PTRACE, DAC_OVERRIDE, DAC_READ_SEARCH, KILL]}
+            capabilities: {drop: [ALL], add: [SYS_ADMIN, NET_ADMIN, SYS_PTRACE, DAC_OVERRIDE, DAC_READ_SEARCH, KILL]}
             appArmorProfile: {type: Unconfined}
             seLinuxOptions: {type: spc_t}
             seccompProfile: {type: RuntimeDefault}

@@ -5,6 +5,8 @@
 #include "base/address.h"
 #include "policy/decision/inquiry.h"
 
+#include <span>
+
 namespace bulkhead::policy {
 
 inline constexpr std::string_view every_project = "*";

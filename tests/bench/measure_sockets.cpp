@@ -64,16 +64,15 @@ int main(int count, char **words) {
     const int client = must(socket(AF_INET, SOCK_STREAM, 0));
     must(connect(client, stream.name(), stream.size));
     const int accepted = must(accept(stream.fd, nullptr, nullptr));
-    std::vector<char> block(size_t{64} << 10);
+    std::vector<char> block(size_t{1} << 20);
     const auto transfer = [&](size_t size) {
-        must(send(client, block.data(), size, 0));
-        must(recv(accepted, block.data(), size, MSG_WAITALL));
-    };
-    report("1 MiB over TCP", [&] {
-        for (int part = 0; part < 16; part++) {
-            transfer(block.size());
+        for (size_t sent = 0, received = 0; received < size;) {
+            sent += sent < size ? must(send(client, block.data(), size - sent, MSG_DONTWAIT)) : 0;
+            received += must(recv(accepted, block.data(), sent - received, MSG_WAITALL));
         }
-    });
+    };
+    report("1 MiB over TCP", [&] { transfer(block.size()); });
+    report("64 KiB over TCP", [&] { transfer(size_t{64} << 10); });
     report("1 byte over TCP", [&] { transfer(1); });
     const int sender = must(socket(AF_INET, SOCK_DGRAM, 0));
     report("a datagram of 1 KiB", [&] {

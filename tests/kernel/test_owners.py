@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import faults
+import filesystems
 from harness import (BULKHEAD, USER, attempt, bulkhead, child, eventually, get, new_cgroup, outcome, read, sh, succeeds,
                      write)
 
@@ -136,3 +137,14 @@ def test_a_refused_change_is_undone_wherever_its_command_is_killed(agent, mounts
     project("set-mode", "taker", "enforce")
     assert read(agent.config / "projects/giver.yaml") == before and status()["reload_error"] is None
     assert [path.name for path in agent.config.glob("projects/.[inus]*")] == []
+
+
+def test_on_a_server_what_cannot_be_told_stays_closed(agent):
+    """Squashed root cannot search a user's directory, and the server's clock may lag behind this node's."""
+    top = filesystems.mounted("nfs") / "undeclared"
+    child(lambda: (os.makedirs(top / "data/private", 0o700), os.mkdir(top / "root")))
+    refused = bulkhead("project", "allow", "taker", top / "data")
+    assert refused.returncode != 0 and f"{top}/data/private cannot be searched" in refused.stderr
+    project("add-root", "taker", top / "root")
+    assert "stays hidden" in bulkhead("project", "undo").stderr
+    project("release", top / "root")

@@ -12,9 +12,9 @@ from slurm import OURS, SLURM_CONF, THEIRS, finished, has_printed, node_state, s
 
 PROBE = f"probe {OURS} {THEIRS}"
 IN_P, IN_Q, IN_NONE = "ok ENOENT \n", "ENOENT ok \n", "ENOENT ENOENT \n"
-# The second slurmd has a network namespace of its own, so that its address is not the first one's.
+# The second slurmd has an address, a host name and a /tmp of its own.
 CONFIGURATION = SLURM_CONF.replace("SlurmctldHost=guest", "SlurmctldHost=guest(10.9.0.1)").replace(
-    "NodeName=guest", "NodeName=guest NodeAddr=10.9.0.1").replace("Port=6820", "NodeAddr=10.9.0.2 Port=6820").replace(
+    "NodeName=guest", "NodeName=guest NodeAddr=10.9.0.1").replace("NodeHostname=guest", "NodeAddr=10.9.0.2").replace(
     "MessageTimeout=60", "MessageTimeout=30")
 SSH = "ssh -o StrictHostKeyChecking=no -o LogLevel=error -i /root/key"
 WITHOUT_PLUGIN = "SLURM_CONF=/opt/bare/slurm.conf"  # as a client that a workload brings
@@ -25,7 +25,7 @@ def cluster(guest):
     sh("""ip netns add second; ip link add wire type veth peer name wire netns second
         ip address add 10.9.0.1/24 dev wire; ip link set wire up
         ip -n second address add 10.9.0.2/24 dev wire; ip -n second address add 10.9.0.3/24 dev wire
-        ip -n second link set wire up; ip -n second link set lo up""")
+        ip -n second link set wire up; ip -n second link set lo up; echo 10.9.0.2 second >> /etc/hosts""")
     put("/opt/bare/slurm.conf", CONFIGURATION + "PlugStackConfig=/opt/bare/none.conf\n")
     set_up(CONFIGURATION, "network: {allow: []}\n")
     put("/etc/bulkhead/agent.yaml", "logins: guarded")
@@ -75,8 +75,8 @@ server.serve_forever()""")
 
 
 def test_mpi_runs_over_both_nodes_under_network_allow():
-    sh("systemd-run --unit slurmd-second -p Delegate=yes -p NetworkNamespacePath=/run/netns/second "
-       "/usr/sbin/slurmd -D -N second")
+    sh("""systemd-run --unit slurmd-second -p Delegate=yes -p NetworkNamespacePath=/run/netns/second -p PrivateTmp=yes \\
+            unshare --uts sh -c 'echo second > /proc/sys/kernel/hostname; exec /usr/sbin/slurmd -D -N second'""")
     eventually(lambda: sh("sinfo -h -n second -o %t") == "idle\n")
     put("/opt/ranks.py", "from mpi4py.MPI import COMM_WORLD as w; print(w.allreduce(w.rank + 1))")
     # Debian 14's Slurm has no PMIx. Its mpirun starts a daemon on the other node with srun.
@@ -85,6 +85,12 @@ def test_mpi_runs_over_both_nodes_under_network_allow():
         export PRTE_MCA_prte_if_include=10.9.0.0/24; {launch} python3 /opt/ranks.py
         (: < /dev/tcp/10.9.0.3/22) 2>&1 | head -1""",
                          "-p both -N 2")
+    import time
+    for _ in range(40):
+        time.sleep(1)
+        if "permitted" in (output.read_text() if output.exists() else ""): break
+    else:
+        assert 0, attempt(f"set +e; cat {output}; squeue -s; bulkhead denials | tail -30; tail -n 12 /var/log/slurm/*.log; ss -tnp; ip netns exec second ss -tnp; ps -ef | tail -22").stdout
     assert finished(job) == "COMPLETED", output.read_text()
     assert re.fullmatch(r"3\n3\n.*not permitted\n", output.read_text())
     assert "10.9.0.3:22" in {each["path"] for each in lines_of(f"bulkhead denials --json --job {job}")}
@@ -142,7 +148,7 @@ def test_a_policy_cannot_be_dropped():
         srun --output {OURS} true 2>/dev/null
         sbatch -Q --wait -A p -o again --wrap '{PROBE}'; cat again; rm epilog again""")
     narrowed = "EACCES ENOENT \n" * 3
-    submit = "sbatch --parsable -A p -D /projects/p/open -o %j"
+    submit = "env TMPDIR=/projects/p/open sbatch --parsable -A p -D /projects/p/open -o %j"
     for command in (f"{submit} --bulkhead-policy /opt/narrow.yaml",
                     f"bulkhead run --project p --policy /opt/narrow.yaml -- {submit}"):
         job, state = submitted_by(login(f"{command} /opt/drop"))

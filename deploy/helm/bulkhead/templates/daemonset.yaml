@@ -72,7 +72,7 @@ spec:
             privileged: true
             {{- else }}
             # SYS_PTRACE opens containers' mounts and the node's namespaces. The default profiles refuse both.
-            capabilities: {drop: [ALL], add: [SYS_ADMIN, SYS_PTRACE, DAC_OVERRIDE, DAC_READ_SEARCH, KILL]}
+            capabilities: {drop: [ALL], add: [SYS_ADMIN, NET_ADMIN, SYS_PTRACE, DAC_OVERRIDE, DAC_READ_SEARCH, KILL]}
             appArmorProfile: {type: Unconfined}
             seLinuxOptions: {type: spc_t}
             seccompProfile: {type: RuntimeDefault}
