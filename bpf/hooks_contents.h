@@ -65,8 +65,9 @@ static __always_inline enum bh_reason check_file_open(const __u64 *arguments, st
 }
 
 static __always_inline int open_by_maker(const __u64 *arguments, struct request *request) {
-    struct dentry *file = ARGUMENT(struct file *, 0)->f_path.dentry;
-    return check_process_file(request, file) ?: check_ipc_file(request, file, BH_OP_OPEN);
+    struct file *file = ARGUMENT(struct file *, 0);
+    struct dentry *name = file->f_path.dentry;
+    return check_process_file(request, name) ?: check_ipc_file(request, name, file->f_inode, BH_OP_OPEN);
 }
 
 SEC("lsm/file_open")

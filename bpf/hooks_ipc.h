@@ -27,7 +27,7 @@ static __always_inline int check_sysv_object(const __u64 *arguments) {
 static __always_inline int check_ipc_name(struct dentry *file, enum bh_operation operation) {
     struct request request;
     request.cgroup = cgroup_of_current(bpf_get_current_task_btf());
-    return check_ipc_file(&request, file, operation);
+    return check_ipc_file(&request, file, file->d_inode, operation);
 }
 
 SEC("lsm/shm_alloc_security")

@@ -60,7 +60,8 @@ static __always_inline enum bh_reason check_times(const __u64 *arguments, struct
 
 static __always_inline int change_by_maker(const __u64 *arguments, struct request *request) {
     const bool truncates = ((struct iattr *)setattr_argument(arguments, 1))->ia_valid & ATTR_SIZE;
-    return check_ipc_file(request, setattr_argument(arguments, 0), truncates ? BH_OP_TRUNCATE : BH_OP_CHMOD);
+    struct dentry *file = setattr_argument(arguments, 0);
+    return check_ipc_file(request, file, file->d_inode, truncates ? BH_OP_TRUNCATE : BH_OP_CHMOD);
 }
 
 SEC("lsm/inode_setattr")

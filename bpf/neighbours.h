@@ -55,10 +55,10 @@ static __always_inline bool holds_ipc_objects(const struct super_block *filesyst
     return known && filesystem->s_dev == known->shm_device;
 }
 
-// These two are for a maker_function.
-static __always_inline int check_ipc_file(struct request *request, struct dentry *file, enum bh_operation operation) {
-    struct inode *inode = holds_ipc_objects(file->d_sb) ? file->d_inode : 0;
-    const __u32 *owner = inode ? bpf_inode_storage_get(&ipc_files, inode, 0, 0) : 0;
+// These two are for a maker_function. The verifier trusts the inode of a hook's own file or dentry, and no other.
+static __always_inline int check_ipc_file(struct request *request, struct dentry *file, struct inode *inode,
+                                          enum bh_operation operation) {
+    const __u32 *owner = inode && holds_ipc_objects(inode->i_sb) ? bpf_inode_storage_get(&ipc_files, inode, 0, 0) : 0;
     return owner && refuse_ipc(request, *owner, as_address(file), operation) ? -EACCES : 0;
 }
 
