@@ -105,9 +105,9 @@ static __always_inline bool is_ipv4_header(const struct ip_header *header) {
     return header->v4.version_and_words >> 4 == 4;
 }
 
-// With a source route, the packet goes to a host of the sender's choice, whatever its socket is connected to.
+// For a TCP segment. With a source route it goes to a host of the sender's choice, whatever its socket is connected to.
 static __always_inline bool may_have_source_route(const struct ip_header *header) {
-    return is_ipv4_header(header) ? header->v4.version_and_words != 0x45 : header->v6.protocol == IPPROTO_ROUTING;
+    return is_ipv4_header(header) ? header->v4.version_and_words != 0x45 : header->v6.protocol != IPPROTO_TCP;
 }
 
 // Takes a packet whose headers lie in one piece, as those that the kernel has built do.

@@ -45,7 +45,7 @@ static __always_inline __u32 transport_offset(const struct sk_buff *packet) {
 
 // Whether a segment to Slurm is part of a forbidden request, or hides what it is part of.
 __global_subprog int may_be_forbidden_request(struct __sk_buff *context) {
-    enum { SYN = 2 };
+    enum { SYN = 0x02, URG = 0x20 };
     const struct sk_buff *packet = (struct sk_buff *)as_address_fast(context);
     const __u32 start = transport_offset(packet);
     struct bpf_sock *common = context->sk;
@@ -57,8 +57,8 @@ __global_subprog int may_be_forbidden_request(struct __sk_buff *context) {
     }
     const __u32 payload = start + (header.words_and_reserved >> 4) * 4;
     const __u32 size = context->len - payload;
-    if (!size || (header.flags & SYN)) {
-        return size != 0; // Fast Open
+    if (!size || (header.flags & (SYN | URG))) {
+        return size != 0; // Fast Open; or an urgent byte, which the receiver would leave out
     }
     const __u32 offset = bpf_ntohl(header.sequence) - (tcp->snd_una - tcp->bytes_acked + 1); // the SYN counts as a byte
     const struct skb_shared_info *pages = (struct skb_shared_info *)(READ(packet, head) + READ(packet, end));

@@ -7,7 +7,8 @@ import subprocess
 from pathlib import Path
 
 import steps
-from harness import REPOSITORY, WORK, attempt, bulkhead, child, new_cgroup, outcome, read, sh, stored, succeeds, write
+from harness import (BULKHEAD, CGROUPS, REPOSITORY, WORK, attempt, become, bulkhead, child, new_cgroup, outcome, read,
+                     sh, stored, succeeds, write)
 
 USERS = {f"user{number:02}": (3000 + number, f"lab-{number:02}") for number in range(1, 31)} | {"ana": (3100, "lab-01")}
 PAGE = (REPOSITORY / "docs/rollout.md").read_text()
@@ -64,7 +65,7 @@ def play(block):
 def test_the_page_ends_with_every_lab_enforcing_and_working(node):
     make_site()
     agent = node.use({})
-    discover, ownership, audit, learn, enforce, ticket = BLOCKS
+    discover, ownership, logins, audit, learn, enforce, ticket = BLOCKS
 
     _, listed, status = play(discover)
     assert len(listed.splitlines()) == 31
@@ -80,6 +81,17 @@ def test_the_page_ends_with_every_lab_enforcing_and_working(node):
               "user08": "/scratch/user09/old"}
     assert [in_job(name, lambda _: [(read, path)]) for name, path in prying.items()] == [["ok"]] * 3
     assert in_job("user10", lambda _: [(os.listdir, "/scratch"), (os.listdir, "/home/user10")]) == ["ok"] * 2
+    agent.denials()
+
+    sh(f"""ln -s {agent.config} /etc/bulkhead; echo 'version: 1' > /etc/bulkhead/agent.yaml
+        rm -f /etc/pam.d/sshd /etc/pam.d/cron /etc/pam.d/atd; groupadd -g 4001 lab-01
+        mkdir -p {CGROUPS}/user.slice/user-3100.slice""")
+    play(logins)
+    table = "/projects/lab-01/results/table"
+    assert attempt("/user.slice/user-3100.slice", read, table, user=3100) == "ENOENT"
+    as_member = ["--reuid=3100", "--regid=3100", "--groups=4001", BULKHEAD]
+    assert succeeds(bulkhead(*as_member, "run", "--project", "lab-01", "--", "cat", table, program="setpriv",
+                             preexec_fn=lambda: become("/user.slice/user-3100.slice", None))) == "data\n"
     agent.denials()
 
     assert "lab-30" in play(audit)[0]

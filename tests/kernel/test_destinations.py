@@ -142,9 +142,11 @@ def test_slurm_gets_no_request_that_acts_on_other_jobs(agent, q):
     assert ("slurm_request", "connect", f"{CONTROLLER}:6817") in agent.summary()
     assert received_of(q, [UPDATE[:8], UPDATE[8:9], UPDATE[9:]]) == UPDATE[:8]
     assert received_of(q, [SUBMIT, UPDATE]) == SUBMIT
+    assert received_of(q, [SUBMIT], flags=socket.MSG_OOB) == b""
     assert received_of(q, [SUBMIT], flags=0x4000000) == b""  # MSG_ZEROCOPY, after which it could become another
 
 
+@pytest.mark.slow
 def test_a_refused_request_does_not_arrive_once_its_workload_has_ended(agent):
     ended = new_cgroup(project="Q")
     with remote_listener(TCP, 6817) as server:

@@ -19,6 +19,7 @@ PROJECTS = {"P": {"roots": [TOP / "p"], "members": {"users": [USER]}}, "Q": {"ro
 @pytest.fixture
 def agent(node):
     sh(f"mkdir -p {TOP}/p {TOP}/q; cd {TOP}; echo p > p/file; echo q > q/file; chown -R {USER} .")
+    sh("rm -f /etc/pam.d/sshd /etc/pam.d/cron /etc/pam.d/crond /etc/pam.d/atd")  # this machine's, which lack the module
     agent = node.use(PROJECTS, {"logins": "guarded"})
     shutil.copy(BUILD / "pam_bulkhead.so", "/usr/local/lib")
     Path("/etc/pam.d/runuser").write_text(f"""auth sufficient pam_rootok.so

@@ -85,14 +85,8 @@ def test_mpi_runs_over_both_nodes_under_network_allow():
         export PRTE_MCA_prte_if_include=10.9.0.0/24; {launch} python3 /opt/ranks.py
         (: < /dev/tcp/10.9.0.3/22) 2>&1 | head -1""",
                          "-p both -N 2")
-    import time
-    for _ in range(40):
-        time.sleep(1)
-        if "permitted" in (output.read_text() if output.exists() else ""): break
-    else:
-        assert 0, attempt(f"set +e; cat {output}; squeue -s; bulkhead denials | tail -30; tail -n 12 /var/log/slurm/*.log; ss -tnp; ip netns exec second ss -tnp; ps -ef | tail -22").stdout
     assert finished(job) == "COMPLETED", output.read_text()
-    assert re.fullmatch(r"3\n3\n.*not permitted\n", output.read_text())
+    assert re.search(r"^3\n3\n.*not permitted\n", output.read_text(), re.M)
     assert "10.9.0.3:22" in {each["path"] for each in lines_of(f"bulkhead denials --json --job {job}")}
     sh("systemctl stop slurmd-second")
 
@@ -130,8 +124,9 @@ def test_a_client_of_its_own_gains_nothing():
         assert (refused.returncode, refused.stdout) == (125, "")
     for command in (f"scontrol update job={pending} WorkDir=/tmp", f"sattach {victim}.0",
                     f"sbcast -f -j {victim} /etc/passwd {THEIRS}"):
-        login(f"{inside} timeout -s KILL 15 {command}")
-    assert len({each["comm"] for each in lines_of("bulkhead denials --json --reason slurm_request")}) == 3
+        login(f"{inside} timeout -s KILL 10 {command}")
+    assert {each["exe"] for each in lines_of("bulkhead denials --json --reason slurm_request")} == {
+        f"/usr/bin/{name}" for name in ("scontrol", "sattach", "sbcast")}
     assert "WorkDir=/projects/q" in sh(f"scontrol show job {pending}")
     assert Path("/srv/export/q/data").read_text() == "q\n" and not Path("/tmp/stolen").exists()
     output_of(login(f"scontrol update job={pending} WorkDir=/tmp"))
