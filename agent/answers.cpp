@@ -79,11 +79,13 @@ struct Agent::Answers {
     }
 
     Result<Reply> operator()(const JobRequest &request) const {
+        agent.machine_.expect_slurm();
         return TRY(agent.jobs_.bind(requester.caller.pid, requester.peer.cgroup, request, requester.may_wait,
                                     requester.peer.level));
     }
 
     Result<Reply> operator()(const TicketRequest & /*request*/) const {
+        agent.machine_.expect_slurm();
         const maps::Peer &peer = requester.peer;
         const uint64_t own =
             workload_cgroup_of(agent.registry_, agent.cgroups_, TRY(agent.cgroups_.open_by_id(peer.cgroup)).path);

@@ -67,6 +67,7 @@ void MachineWatcher::start_look() {
     if (!look_.valid()) {
         std::packaged_task<Found()> task(std::bind_front(look, state_directory_));
         look_ = task.get_future();
+        last_look_ = std::chrono::steady_clock::now();
         std::thread(std::move(task)).detach();
     }
 }
@@ -87,13 +88,11 @@ void MachineWatcher::take_look(std::chrono::milliseconds timeout) {
     kernel_error_ = written ? "" : written.error().message;
     tickets_.set_secret(std::exchange(found.ticket_secret, ""));
     found_ = std::move(found);
-    // Without a configuration of its own, a node gets Slurm's only once slurmd has started.
-    next_look_ = std::chrono::steady_clock::now() + (found_.facts.slurm_ports.empty() ? look_timeout : look_interval);
 }
 
 void MachineWatcher::on_tick() {
     take_look({});
-    if (std::chrono::steady_clock::now() >= next_look_) {
+    if (std::chrono::steady_clock::now() >= last_look_ + look_interval) {
         start_look();
     }
 }
@@ -103,6 +102,13 @@ void MachineWatcher::refresh() {
     if (!look_.valid()) {
         start_look();
         take_look(look_timeout);
+    }
+}
+
+// Without a configuration of its own, a node gets Slurm's only once slurmd has started.
+void MachineWatcher::expect_slurm() {
+    if (found_.facts.slurm_ports.empty() && std::chrono::steady_clock::now() >= last_look_ + look_timeout) {
+        refresh();
     }
 }
 

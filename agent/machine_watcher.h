@@ -16,7 +16,8 @@ class MachineWatcher {
         : kernel_(kernel), tickets_(tickets), state_directory_(std::move(state_directory)) {}
 
     void on_tick();
-    void refresh(); // now, unless that takes more than a moment
+    void refresh();      // now, unless that takes more than a moment
+    void expect_slurm(); // refreshes if it knows of none
 
     // Tells the PAM module, through the state directory.
     void set_logins_guarded(bool is_guarded);
@@ -39,7 +40,7 @@ class MachineWatcher {
     Tickets &tickets_;
     std::string state_directory_;
     std::future<Found> look_;
-    std::chrono::steady_clock::time_point next_look_;
+    std::chrono::steady_clock::time_point last_look_;
     Found found_;
     std::optional<bool> guards_logins_; // none until the state directory says so
     std::string kernel_error_, logins_error_;

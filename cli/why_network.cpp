@@ -114,6 +114,7 @@ Result<policy::Explanation> explain_by_folder(const policy::Config &config, cons
 
 std::vector<std::array<std::string, 3>> describe_network(const policy::ProjectNetwork &network) {
     std::vector<std::array<std::string, 3>> rows;
+    rows.reserve(network.shares.size());
     for (const policy::PortShare &share : network.shares) {
         rows.push_back(
             {fmt::format("port {}", share.port), "shared with " + joined(share.with, ", "), share.origin.text()});

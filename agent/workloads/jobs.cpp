@@ -186,12 +186,12 @@ Result<> Jobs::bind_submitted(const std::string &step, uint32_t project, const S
 
 // slurmstepd still opens a refused step's files as its user, and runs its --task-epilog. Those get no project, and no
 // file but /dev/null.
-Failure Jobs::refuse(const std::string &step, const JobRequest &request, Error cause) {
+Failure Jobs::refuse(const std::string &step, const JobRequest &request, const Error &cause) {
     const Submitter nobody{.keeps_project = true, .sandbox = {{{"a refused step", "/dev/null", BH_READ | BH_WRITE}}}};
     const auto closed = cause.is_pending
                             ? Result<>()
                             : bind_submitted(step, 0, nobody, {.job = request.job, .has_tasks = request.has_tasks}, 0);
-    return Failure(closed ? std::move(cause) : closed.error());
+    return Failure(closed ? cause : closed.error());
 }
 
 Result<api::JobInfo> Jobs::bind(pid_t pid, uint64_t cgroup, const JobRequest &request, bool may_wait, uint32_t level) {
@@ -224,7 +224,7 @@ Result<api::JobInfo> Jobs::bind(pid_t pid, uint64_t cgroup, const JobRequest &re
     if (!project) {
         return refuse(step, request, project.error());
     }
-    const api::JobInfo info{.project = registry_.project(*project), .has_sandbox = submitter->sandbox.has_value()};
+    api::JobInfo info{.project = registry_.project(*project), .has_sandbox = submitter->sandbox.has_value()};
     if (*project != 0 && !request.has_nodes && !request.has_tasks && TRY(projects_.find(info.project))->network.allow) {
         return api::JobInfo{.needs_nodes = true};
     }

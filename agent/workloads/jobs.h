@@ -34,7 +34,7 @@ class Jobs {
     Result<NewScheduled> with_grants(uint32_t project, const api::JobRequest &request, uint32_t level);
     Result<> bind_submitted(const std::string &step, uint32_t project, const Submitter &submitter,
                             const api::JobRequest &request, uint32_t level);
-    Failure refuse(const std::string &step, const api::JobRequest &request, Error cause);
+    Failure refuse(const std::string &step, const api::JobRequest &request, const Error &cause);
 
     const os::Cgroups &cgroups_;
     maps::Locator &locator_;

@@ -89,23 +89,22 @@ Result<> guard_session(uid_t user, std::span<const char *> words) {
 
 extern "C" {
 
-int pam_sm_open_session(pam_handle_t *handle, int /*flags*/, int count, const char **arguments) {
+int pam_sm_open_session(pam_handle_t *pamh, int /*flags*/, int argc, const char **argv) {
     const char *name = nullptr;
-    const passwd *user =
-        pam_get_user(handle, &name, nullptr) == PAM_SUCCESS ? pam_modutil_getpwnam(handle, name) : nullptr;
+    const passwd *user = pam_get_user(pamh, &name, nullptr) == PAM_SUCCESS ? pam_modutil_getpwnam(pamh, name) : nullptr;
     if (user == nullptr || user->pw_uid == 0) {
         return user != nullptr ? PAM_SUCCESS : PAM_USER_UNKNOWN;
     }
-    const auto guarded = bulkhead::pam::guard_session(user->pw_uid, std::span(arguments, count));
+    const auto guarded = bulkhead::pam::guard_session(user->pw_uid, std::span(argv, argc));
     if (!guarded) {
         const std::string text = "the login cannot be guarded, so it is refused: " + guarded.error().message;
-        pam_syslog(handle, LOG_ERR, "%s", text.c_str());
-        pam_error(handle, "bulkhead: %s", text.c_str());
+        pam_syslog(pamh, LOG_ERR, "%s", text.c_str());
+        pam_error(pamh, "bulkhead: %s", text.c_str());
     }
     return guarded ? PAM_SUCCESS : PAM_SESSION_ERR;
 }
 
-int pam_sm_close_session(pam_handle_t * /*handle*/, int /*flags*/, int /*count*/, const char ** /*arguments*/) {
+int pam_sm_close_session(pam_handle_t * /*pamh*/, int /*flags*/, int /*argc*/, const char ** /*argv*/) {
     return PAM_SUCCESS;
 }
 }

@@ -34,7 +34,7 @@ Result<AllowedAddress> AllowedAddress::parse(std::string_view text) {
 }
 
 std::string AllowedAddress::text() const {
-    const std::string hosts = range.bits == 128 ? range.base.text() : range.text();
+    std::string hosts = range.bits == 128 ? range.base.text() : range.text();
     if (port == 0) {
         return hosts;
     }

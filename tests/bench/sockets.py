@@ -24,7 +24,7 @@ def main():
     agent = Agent(WORK / "config")
     cgroups = [new_cgroup(project="P") for _ in range(2)]
     agent.process.send_signal(signal.SIGSTOP)
-    columns = {"unbound": measure(), "between two workloads of a project with network.allow": measure(*cgroups)}
+    columns = {"unbound": measure(), "between two workloads": measure(*cgroups)}
     agent.kill()
     print(f"| Added to | nothing | {' | '.join(columns)} |\n|{'---|' * (len(columns) + 2)}")
     for name, base in nothing.items():

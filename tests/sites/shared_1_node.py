@@ -75,8 +75,9 @@ server.serve_forever()""")
 
 
 def test_mpi_runs_over_both_nodes_under_network_allow():
-    sh("""systemd-run --unit slurmd-second -p Delegate=yes -p NetworkNamespacePath=/run/netns/second -p PrivateTmp=yes \\
-            unshare --uts sh -c 'echo second > /proc/sys/kernel/hostname; exec /usr/sbin/slurmd -D -N second'""")
+    slurmd = "echo second > /proc/sys/kernel/hostname; exec /usr/sbin/slurmd -D -N second"
+    sh("systemd-run --unit slurmd-second -p Delegate=yes -p NetworkNamespacePath=/run/netns/second -p PrivateTmp=yes "
+       f"unshare --uts sh -c '{slurmd}'")
     eventually(lambda: sh("sinfo -h -n second -o %t") == "idle\n")
     put("/opt/ranks.py", "from mpi4py.MPI import COMM_WORLD as w; print(w.allreduce(w.rank + 1))")
     # Debian 14's Slurm has no PMIx. Its mpirun starts a daemon on the other node with srun.

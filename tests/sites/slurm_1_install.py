@@ -193,22 +193,27 @@ def test_the_site_chooses_what_an_unmatched_job_gets(settings):
 
 
 def test_a_job_waits_for_the_agent_and_fails_without_it():
-    sh("systemctl stop bulkhead")
+    jobs = [sbatch("p", PROBE, f"--hold --output=/tmp/{name}")[0] for name in ("failed", "delayed")]
+    sh(f"systemctl stop bulkhead; scontrol release {jobs[0]}")
     refused = srun("-A p echo ran")
     assert (refused.returncode, refused.stdout) == (125, "") and "no agent answers" in refused.stderr
-    sh("""cd /etc/slurm/plugstack.conf.d; sed -i 's/$/ wait=5m/' bulkhead.conf""")
+    assert finished(jobs[0]) == "FAILED" and "no agent answers" in Path("/tmp/failed").read_text()
+    eventually(lambda: not job_cgroups())
+    sh(f"""cd /etc/slurm/plugstack.conf.d; sed -i 's/$/ wait=5m/' bulkhead.conf; scontrol release {jobs[1]}""")
     with subprocess.Popen(as_alice(f"srun -A p {PROBE}"), shell=True, stdout=subprocess.PIPE, text=True) as waiting:
         eventually(lambda: list(SCOPE.glob("*/step_*")))
         sh("systemctl start bulkhead")
         assert waiting.stdout.read() == "ok ENOENT EACCES \n"
+    assert finished(jobs[1]) == "COMPLETED" and Path("/tmp/delayed").read_text() == "ok ENOENT EACCES \n"
     sh("ln -sf /usr/share/bulkhead/plugstack.conf /etc/slurm/plugstack.conf.d/bulkhead.conf")
 
 
 def test_a_job_waits_for_slurmctld():
     """The agent's absence holds the job just before it asks for its account."""
+    job, _ = sbatch("p", PROBE, "--hold --output=/tmp/waited")
     sh("systemctl stop bulkhead; cd /etc/slurm/plugstack.conf.d; sed -i 's/$/ wait=10m/' bulkhead.conf")
     eventually(lambda: not job_cgroups())
-    job, _ = sbatch("p", PROBE, "--output=/tmp/waited")
+    sh(f"scontrol release {job}")
     eventually(job_cgroups)
     sh("systemctl stop slurmctld; systemctl start bulkhead")
     eventually(lambda: "bulkhead: waiting: slurmctld" in Path("/var/log/slurm/guest.log").read_text())
