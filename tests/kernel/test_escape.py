@@ -130,8 +130,16 @@ def reach_into(pid):
 def test_cannot_reach_q_through_a_process_of_the_same_uid(agent, wide, q, user):
     write("/proc/sys/kernel/yama/ptrace_scope", "0")
     with process_in(q, user) as pid:
-        assert child(lambda: reach_into(pid), wide, user) == ["EACCES"] * 5 + ["EPERM"] * 2
+        assert child(lambda: reach_into(pid), wide, user) == ["EACCES"] * 3 + ["ENOENT"] * 2 + ["EPERM"] * 2
         assert child(lambda: reach_into(pid), None, user) == ["ok"] * 7
+    assert agent.summary() == [("escape", "ptrace", None)] * 5
+
+
+def test_cannot_reach_q_through_an_unconfined_process_which_proc_shows(agent, wide):
+    write("/proc/sys/kernel/yama/ptrace_scope", "0")
+    with process_in(None) as pid:
+        assert child(lambda: reach_into(pid), wide) == ["EACCES"] * 5 + ["EPERM"] * 2
+        assert child(lambda: reach_into(pid)) == ["ok"] * 7
     assert agent.summary() == [("escape", "ptrace", None)] * 7
 
 
@@ -141,7 +149,7 @@ def test_a_user_namespace_reaches_no_q_process(agent, wide, q):
         return reach_into(pid)
 
     with process_in(q) as pid:
-        assert child(act, wide) == ["EACCES"] * 5 + ["EPERM"] * 2
+        assert child(act, wide) == ["EACCES"] * 3 + ["ENOENT"] * 2 + ["EPERM"] * 2
 
 
 def test_traces_a_process_with_the_same_rights(agent, wide):

@@ -43,8 +43,9 @@ def test_nobody_else_reports_for_a_sandbox(agent):
     with subprocess.Popen([BULKHEAD, "run", "--ro", "/usr", "--no-network", "--", "cat", "/proc/self/cgroup", "-"],
                           stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, cwd="/", user=USER) as sandbox:
         own = sandbox.stdout.readline().strip().removeprefix("0::")
-        for cgroup, user in (None, USER + 1), (own, USER):
+        launcher = os.path.dirname(own)  # where the relay runs
+        for cgroup, user in (launcher, USER + 1), (own, USER), (None, USER):
             assert child(lambda: report(f"/sys/fs/cgroup{own}"), cgroup, user) == (
                 "only a sandbox's own relay reports for it")
-        assert child(lambda: report(f"/sys/fs/cgroup{own}")) is None  # its user, from where the relay runs
+        assert child(lambda: report(f"/sys/fs/cgroup{own}"), launcher) is None
     agent.denials()
