@@ -30,6 +30,7 @@ def test_a_restart_adopts_what_runs_and_what_was_denied_meanwhile(agent, p):
     assert [(each["path"], each["session"]) for each in agent.denials()] == [(f"{P2}/file", "s1")]
 
 
+@pytest.mark.slow
 def test_a_flood_loses_no_count_and_leaves_room_for_others(agent, p, q):
     before, lost, tries = agent.total(CROSS), agent.metrics()["bulkhead_lost_total", "ring_share"], 5000
     agent.kill()

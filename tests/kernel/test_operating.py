@@ -249,6 +249,7 @@ def test_the_manuals_backend_works_for_a_user_who_is_not_root(site):
     assert (result.returncode, result.stderr) == (0, "")
 
 
+@pytest.mark.slow
 def test_the_runbooks_commands_work(site, node):
     """It ends with the agent."""
     entries = blocks_of("runbook.md", "sh")
