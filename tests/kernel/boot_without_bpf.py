@@ -1,11 +1,11 @@
-"""For a guest booted with lsm=landlock: programs attach there, and never run."""
+"""For a guest booted with lsm=landlock, where no BPF LSM program would ever run."""
 
 from harness import WORK, bulkhead, write_config
 
 
-def test_the_self_test_fails_and_says_why():
+def test_the_agent_does_not_start_and_says_why():
     write_config(WORK / "config", {"P": {}})
     result = bulkhead("agent", "--config", WORK / "config")
     assert result.returncode == 1
-    assert "self-test failed" in result.stderr and "boot with lsm=" in result.stderr
+    assert "bpf is not an active security module: boot with lsm=" in result.stderr
     assert bulkhead("status").returncode == 1
