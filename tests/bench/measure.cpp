@@ -1,6 +1,8 @@
 // Prints the nanoseconds that each operation takes, which in a counting guest are instructions.
 // Usage: measure             the system calls, beneath the current directory
 //        measure ROUNDS CMD...   with the work of the process in $AGENT, if that is set
+#include "must.h"
+
 #include <fcntl.h>
 #include <spawn.h>
 #include <sys/personality.h>
@@ -20,14 +22,6 @@
 #include <vector>
 
 namespace {
-
-int must(long result) {
-    if (result < 0) {
-        perror("measure");
-        exit(1);
-    }
-    return static_cast<int>(result);
-}
 
 // Each round is far shorter than a time slice, so many hold no other process's work. The least would be a lucky run of
 // cache hits. What `before` does is not counted.

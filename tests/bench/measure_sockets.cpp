@@ -1,5 +1,7 @@
 // Prints the nanoseconds that a connection and a transfer take on the loopback, which in a counting guest are
 // instructions. Usage: measure_sockets SERVER_CGROUP CLIENT_CGROUP   (each a cgroup.procs)
+#include "must.h"
+
 #include <arpa/inet.h>
 #include <fcntl.h>
 #include <sys/socket.h>
@@ -12,14 +14,6 @@
 #include <vector>
 
 namespace {
-
-int must(long result) {
-    if (result < 0) {
-        perror("measure_sockets");
-        exit(1);
-    }
-    return static_cast<int>(result);
-}
 
 void report(const char *name, const auto &operation) {
     std::vector<long> costs;
