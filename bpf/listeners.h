@@ -9,7 +9,17 @@ struct exchange {
     __u32 client, server; // projects
     __u16 client_port, server_port;
 };
-MAP(exchanges, LRU_HASH, struct exchange, __u64, 8192, 0); // to the time of the last question
+struct question {
+    struct exchange exchange;
+    __u32 padding; // the verifier wants every byte set
+    __u64 time;
+};
+MAP(questions, LRU_HASH, struct exchange, __u64, 8192, 0); // to the time of the last one
+
+// One project's flood pushes everyone's out of `questions`. So the latest are kept here too, where a project has only
+// so many slots.
+enum { SLOTS_OF_A_PROJECT = 61 };
+MAP(latest_questions, LRU_HASH, __u32, struct question, 8192, 0);
 
 #define ANSWER_TIMEOUT_NS (120 * 1000000000ULL)
 
@@ -60,16 +70,32 @@ static __always_inline bool shares_port(const struct bh_subject *owner, __u16 po
     return network_edge_at(&key);
 }
 
+static __always_inline __u32 slot_of_exchange(const struct exchange *exchange) {
+    return exchange->client * SLOTS_OF_A_PROJECT +
+           (__u32)(exchange->client_port ^ exchange->server_port) % SLOTS_OF_A_PROJECT;
+}
+
 static __always_inline bool is_answer(const struct connection *connection, __u32 client, __u32 server) {
     const struct exchange key = {client, server, connection->to.port, connection->source_port};
-    const __u64 *asked = bpf_map_lookup_elem(&exchanges, &key);
-    return asked && bpf_ktime_get_boot_ns() - *asked < ANSWER_TIMEOUT_NS;
+    const __u64 *asked = bpf_map_lookup_elem(&questions, &key);
+    if (!asked) {
+        const __u32 slot = slot_of_exchange(&key);
+        const struct question *latest = bpf_map_lookup_elem(&latest_questions, &slot);
+        if (!latest || latest->exchange.client != client || latest->exchange.server != server ||
+            latest->exchange.client_port != key.client_port || latest->exchange.server_port != key.server_port) {
+            return false;
+        }
+        asked = &latest->time;
+    }
+    return bpf_ktime_get_boot_ns() - *asked < ANSWER_TIMEOUT_NS;
 }
 
 static __always_inline void expect_answer(const struct connection *connection, __u32 client, __u32 server) {
-    const struct exchange key = {client, server, connection->source_port, connection->to.port};
-    const __u64 now = bpf_ktime_get_boot_ns();
-    bpf_map_update_elem(&exchanges, &key, &now, BPF_ANY);
+    const struct question question = {{client, server, connection->source_port, connection->to.port},
+                                      .time = bpf_ktime_get_boot_ns()};
+    const __u32 slot = slot_of_exchange(&question.exchange);
+    bpf_map_update_elem(&questions, &question.exchange, &question.time, BPF_ANY);
+    bpf_map_update_elem(&latest_questions, &slot, &question, BPF_ANY);
 }
 
 // Whether the listener is closed to the sender. If so, its project goes into the request.

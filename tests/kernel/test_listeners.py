@@ -156,6 +156,19 @@ def test_a_shared_port_is_open_to_those_named_and_may_answer_them(agent, p, q, g
     agent.denials()
 
 
+@pytest.mark.slow
+def test_one_projects_flood_of_questions_costs_no_other_its_answer(agent, p, q, guarded):
+    def flood(port):
+        for source in range(10000, 30000):
+            with listening(UDP, source) as client:
+                client.sendto(b"?", ("::1", port))
+
+    with listener(p, UDP, SHARED) as server, listener(q, UDP) as client, listener(guarded, UDP) as flooded:
+        client.sendto(b"?", ("::1", SHARED))
+        child(lambda: flood(port_of(flooded)), new_cgroup(project="R"))
+        assert outcome(server.sendto, b"!", server.recvfrom(1)[1]) == "ok" and client.recv(1) == b"!"
+
+
 def test_a_socket_gains_nothing_by_outliving_its_cgroup(agent, p, q):
     ended = new_cgroup(project="Q")
     with listener(p) as server, made_by(socket.socket, ended) as client:
