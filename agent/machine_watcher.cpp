@@ -2,7 +2,6 @@
 
 #include "base/logins.h"
 #include "base/text.h"
-#include "plugins/slurm/configuration.h"
 
 #include <algorithm>
 #include <thread>
@@ -10,8 +9,8 @@
 namespace bulkhead::daemon {
 namespace {
 
-constexpr auto look_interval = std::chrono::seconds(30);
-constexpr auto look_timeout = std::chrono::seconds(2);
+constexpr auto read_interval = std::chrono::seconds(30);
+constexpr auto read_timeout = std::chrono::seconds(2);
 constexpr uint16_t dns_port = 53;
 
 std::set<SocketAddress> name_servers() {
@@ -27,87 +26,123 @@ std::set<SocketAddress> name_servers() {
     return servers;
 }
 
-// That of PID 1, since the agent's pod has its own. As the kernel numbers devices.
-uint32_t shm_device() {
-    const os::Mount mount =
-        os::mount_at(os::parse_mountinfo(os::read_file("/proc/1/mountinfo").value_or("")), "/dev/shm");
+// That of PID 1, since the agent's pod has its own. As the kernel numbers devices, or 0 if it is no tmpfs.
+Result<uint32_t> shm_device() {
+    const os::Mount mount = os::mount_at(os::parse_mountinfo(TRY(os::read_file("/proc/1/mountinfo"))), "/dev/shm");
     const std::vector<std::string> numbers = split(mount.device, ':');
-    return mount.type == "tmpfs" && mount.point != "/" && numbers.size() == 2
+    return mount.type.ends_with("tmpfs") && mount.point != "/" && numbers.size() == 2
                ? to_integer<uint32_t>(numbers[0]).value_or(0) << 20 | to_integer<uint32_t>(numbers[1]).value_or(0)
                : 0;
 }
 
-} // namespace
-
-MachineWatcher::Found MachineWatcher::look(const std::string &state_directory) {
-    Found found{{.services = name_servers(), .shm_device = shm_device()}};
-    found.unguarded_services = os::services_without_login_module("/etc/pam.d");
-    const auto file = slurm::find_configuration();
-    auto cluster = file ? slurm::read_cluster(*file) : slurm::Cluster();
-    if (!cluster) {
-        found.slurm_error = "Slurm's requests may go unchecked: " + cluster.error().message;
-        return found;
-    }
-    found.facts.slurm_ports = cluster->request_ports;
-    for (const auto &[host, port] : cluster->servers) {
+// With whether each host has an address.
+std::pair<std::set<SocketAddress>, bool> servers_of(const slurm::Cluster &cluster) {
+    std::set<SocketAddress> servers;
+    bool has_all = true;
+    for (const auto &[host, port] : cluster.servers) {
         const std::vector<IpAddress> addresses = addresses_of(host);
-        found.lacks_an_address |= addresses.empty();
+        has_all &= !addresses.empty();
         for (const IpAddress &address : addresses) {
-            found.facts.services.insert({address, port});
+            servers.insert({address, port});
         }
     }
-    cluster->key_files.insert(cluster->key_files.begin(), child_of(state_directory, ticket_key_file));
-    for (const std::string &key_file : cluster->key_files) {
+    return {servers, has_all};
+}
+
+// Unlike std::async's, this future does not wait for its thread when it is destroyed.
+template <typename Function, typename Argument> auto on_own_thread(Function function, Argument argument) {
+    std::packaged_task<decltype(function(argument))()> task(std::bind_front(function, std::move(argument)));
+    auto result = task.get_future();
+    std::thread(std::move(task)).detach();
+    return result;
+}
+
+bool is_ready(const auto &future, std::chrono::steady_clock::time_point deadline) {
+    return future.valid() && future.wait_until(deadline) == std::future_status::ready;
+}
+
+} // namespace
+
+Result<MachineWatcher::Slurm> MachineWatcher::read_slurm(const std::string &state_directory) {
+    const auto file = slurm::find_configuration();
+    Slurm found{file ? TRY(slurm::read_cluster(*file)) : slurm::Cluster()};
+    found.cluster.key_files.insert(found.cluster.key_files.begin(), child_of(state_directory, ticket_key_file));
+    for (const std::string &key_file : found.cluster.key_files) {
         found.ticket_secret = found.ticket_secret.empty() ? os::read_file(key_file).value_or("") : found.ticket_secret;
     }
     return found;
 }
 
-void MachineWatcher::start_look() {
-    if (!look_.valid()) {
-        std::packaged_task<Found()> task(std::bind_front(look, state_directory_));
-        look_ = task.get_future();
-        last_look_ = std::chrono::steady_clock::now();
-        std::thread(std::move(task)).detach();
+void MachineWatcher::start_reading() {
+    last_start_ = std::chrono::steady_clock::now();
+    name_servers_ = name_servers();
+    shm_device_ = shm_device();
+    unguarded_services_ = os::services_without_login_module("/etc/pam.d");
+    if (!next_slurm_.valid()) {
+        slurm_start_ = last_start_;
+        next_slurm_ = on_own_thread(read_slurm, state_directory_);
     }
 }
 
-void MachineWatcher::take_look(std::chrono::milliseconds timeout) {
-    if (!look_.valid() || look_.wait_for(timeout) != std::future_status::ready) {
-        return;
+void MachineWatcher::take_results(Time deadline) {
+    if (is_ready(next_slurm_, deadline)) {
+        auto found = next_slurm_.get();
+        cluster_ = found ? Result<slurm::Cluster>(found->cluster) : Failure(found.error());
+        if (found) {
+            tickets_.set_secret(std::move(found->ticket_secret));
+        }
+        if (found && !next_servers_.valid()) {
+            has_all_servers_ = false;
+            next_servers_ = on_own_thread(servers_of, *cluster_);
+        }
+    } else if (next_slurm_.valid() && std::chrono::steady_clock::now() >= slurm_start_ + read_timeout) {
+        cluster_ = fail("its storage does not answer");
     }
-    Found found = look_.get();
-    if (!found.slurm_error.empty()) { // the kernel keeps what it has
-        found_.slurm_error = std::move(found.slurm_error);
-        return;
+    if (is_ready(next_servers_, deadline)) {
+        std::tie(slurm_servers_, has_all_servers_) = next_servers_.get();
     }
-    if (found.lacks_an_address) { // the name service may be away
-        found.facts.services.insert(found_.facts.services.begin(), found_.facts.services.end());
+}
+
+// Of what cannot be read now the kernel keeps what it has, which may be an earlier agent's.
+void MachineWatcher::write_facts() {
+    maps::Machine::Facts facts = kernel_.read();
+    const maps::Machine::Facts before = facts;
+    facts.shm_device = shm_device_.value_or(facts.shm_device);
+    if (cluster_) {
+        facts.slurm_ports = cluster_->request_ports;
+    } else if (facts.slurm_ports.empty()) {
+        facts.slurm_ports = {slurm::controller_port, slurm::node_port};
     }
-    const auto written = kernel_.write(found.facts);
+    if (cluster_ && has_all_servers_) {
+        facts.services.clear();
+    }
+    facts.services.insert(name_servers_.begin(), name_servers_.end());
+    facts.services.insert(slurm_servers_.begin(), slurm_servers_.end());
+    const auto written = facts == before ? Result<>() : kernel_.write(facts);
     kernel_error_ = written ? "" : written.error().message;
-    tickets_.set_secret(std::exchange(found.ticket_secret, ""));
-    found_ = std::move(found);
 }
 
 void MachineWatcher::on_tick() {
-    take_look({});
-    if (std::chrono::steady_clock::now() >= last_look_ + look_interval) {
-        start_look();
+    if (next_slurm_.valid() || next_servers_.valid()) {
+        take_results({});
+        write_facts();
+    }
+    if (std::chrono::steady_clock::now() >= last_start_ + read_interval) {
+        start_reading();
     }
 }
 
 void MachineWatcher::refresh() {
-    take_look({}); // which may have read the files before they changed
-    if (!look_.valid()) {
-        start_look();
-        take_look(look_timeout);
-    }
+    take_results(last_start_ + read_timeout); // which may have read the files before they changed
+    start_reading();
+    take_results(slurm_start_ + read_timeout);
+    write_facts();
 }
 
 // Without a configuration of its own, a node gets Slurm's only once slurmd has started.
 void MachineWatcher::expect_slurm() {
-    if (found_.facts.slurm_ports.empty() && std::chrono::steady_clock::now() >= last_look_ + look_timeout) {
+    if ((!cluster_ || cluster_->request_ports.empty()) &&
+        std::chrono::steady_clock::now() >= last_start_ + read_timeout) {
         refresh();
     }
 }
@@ -128,13 +163,25 @@ void MachineWatcher::set_logins_guarded(bool is_guarded) {
 }
 
 std::vector<std::string> MachineWatcher::problems() const {
-    std::vector<std::string> problems = {found_.slurm_error, kernel_error_, logins_error_};
+    std::vector<std::string> problems = {kernel_error_, logins_error_};
     std::erase(problems, "");
-    if (guards_logins_.value_or(false) && !found_.unguarded_services.empty()) {
+    if (!cluster_) {
+        problems.push_back("Slurm's requests may go unchecked, since its configuration cannot be read: " +
+                           cluster_.error().message);
+    }
+    if (!shm_device_) {
+        problems.push_back("projects may reach each other's shared memory: " + shm_device_.error().message);
+    }
+    if (const uint64_t unowned = kernel_.unowned_ipc_files(); unowned != 0) {
+        problems.push_back(fmt::format("the kernel had no memory to record whose {} IPC objects are, so other projects "
+                                       "may use them; end the workloads that ran then, and restart the agent",
+                                       unowned));
+    }
+    if (guards_logins_.value_or(false) && !unguarded_services_.empty()) {
         problems.push_back(
             fmt::format("logins through {} may go unguarded, since PAM does not load pam_bulkhead.so there; "
                         "see `man bulkhead-logins`",
-                        joined(found_.unguarded_services, " and ")));
+                        joined(unguarded_services_, " and ")));
     }
     return problems;
 }

@@ -1,9 +1,10 @@
-// Follows what the machine's own configuration says: its name servers, its Slurm cluster, and its PAM stacks. Those
-// files and names may hang, so a thread reads them.
+// Follows what the machine's own configuration says: its name servers, its /dev/shm, its PAM stacks and its Slurm
+// cluster. Slurm's files may lie on storage that hangs, and its hosts' names may not resolve, so each has a thread.
 #pragma once
 
 #include "agent/maps/maps.h"
 #include "agent/workloads/tickets.h"
+#include "plugins/slurm/configuration.h"
 
 #include <chrono>
 #include <future>
@@ -25,23 +26,33 @@ class MachineWatcher {
     [[nodiscard]] std::vector<std::string> problems() const;
 
   private:
-    struct Found {
-        maps::Machine::Facts facts;
-        std::string ticket_secret, slurm_error;
-        std::vector<std::string> unguarded_services; // of PAM
-        bool lacks_an_address = false;
+    using Time = std::chrono::steady_clock::time_point;
+
+    struct Slurm {
+        slurm::Cluster cluster;
+        std::string ticket_secret;
     };
 
-    static Found look(const std::string &state_directory);
-    void start_look();
-    void take_look(std::chrono::milliseconds timeout);
+    static Result<Slurm> read_slurm(const std::string &state_directory);
+    void start_reading();
+    void take_results(Time deadline);
+    void write_facts();
 
     maps::Machine &kernel_;
     Tickets &tickets_;
     std::string state_directory_;
-    std::future<Found> look_;
-    std::chrono::steady_clock::time_point last_look_;
-    Found found_;
+    Time last_start_, slurm_start_;
+
+    std::set<SocketAddress> name_servers_;
+    Result<uint32_t> shm_device_;
+    std::vector<std::string> unguarded_services_; // of PAM
+
+    std::future<Result<Slurm>> next_slurm_;
+    Result<slurm::Cluster> cluster_ = fail("it has not been read yet");
+    std::future<std::pair<std::set<SocketAddress>, bool>> next_servers_;
+    std::set<SocketAddress> slurm_servers_;
+    bool has_all_servers_ = false;
+
     std::optional<bool> guards_logins_; // none until the state directory says so
     std::string kernel_error_, logins_error_;
 };

@@ -67,12 +67,15 @@ static __always_inline int check_process_file(struct request *request, struct de
     return is_in_proc && is_foreign_process(request, as_address(file->d_inode)) ? -ENOENT : 0;
 }
 
-// For an inode that gets a name. One that has another was made earlier.
+__u64 unowned_ipc_files UNPINNED;
+
+// For an inode that gets a name. One that has another was made earlier. That hook cannot refuse, so a failure, which
+// takes a machine that is out of memory, is counted and makes health bad.
 static __always_inline void label_ipc_file(struct inode *inode) {
     if (holds_ipc_objects(inode->i_sb) && (inode->i_nlink <= 1 || (inode->i_mode & S_IFMT) == S_IFDIR)) {
         __u32 project = project_of_maker();
-        if (project) {
-            bpf_inode_storage_get(&ipc_files, inode, &project, BPF_LOCAL_STORAGE_GET_F_CREATE);
+        if (project && !bpf_inode_storage_get(&ipc_files, inode, &project, BPF_LOCAL_STORAGE_GET_F_CREATE)) {
+            __sync_fetch_and_add(&unowned_ipc_files, 1);
         }
     }
 }

@@ -112,9 +112,11 @@ class Machine {
 
     virtual ~Machine() = default;
 
+    [[nodiscard]] virtual Facts read() const = 0;
     virtual Result<> write(const Facts &facts) = 0;
     [[nodiscard]] virtual bool is_service(const SocketAddress &address) const = 0;
     [[nodiscard]] virtual uint32_t maker_of(int ipc_file) const = 0; // the project, or 0
+    [[nodiscard]] virtual uint64_t unowned_ipc_files() const = 0;    // whose maker could not be recorded
 };
 
 // The edges of every tree.

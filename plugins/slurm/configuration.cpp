@@ -108,7 +108,7 @@ std::optional<std::string> find_configuration() {
 
 Result<Cluster> read_cluster(const std::string &file) {
     const std::vector<Line> lines = TRY(lines_of(file));
-    Cluster cluster{.request_ports = ports_of(lines, "slurmctldport", {6817})};
+    Cluster cluster{.request_ports = ports_of(lines, "slurmctldport", {controller_port})};
     for (const std::string &item : items_of(lines, {"slurmctldhost", "slurmctldaddr", "controlmachine", "controladdr",
                                                     "backupcontroller", "backupaddr"})) {
         const size_t open = item.find('('); // NAME(ADDRESS)
@@ -120,7 +120,7 @@ Result<Cluster> read_cluster(const std::string &file) {
     for (const std::string &host : items_of(lines, {"accountingstoragehost", "accountingstoragebackuphost"})) {
         cluster.servers.emplace(host, *ports_of(lines, "accountingstorageport", {6819}).begin());
     }
-    cluster.request_ports.merge(ports_of(lines, "slurmdport", {6818}));
+    cluster.request_ports.merge(ports_of(lines, "slurmdport", {node_port}));
     cluster.request_ports.merge(ports_of(lines, "port", {}));
     if (!value_of(lines, "authtype").ends_with("slurm")) {
         cluster.key_files = {"/etc/munge/munge.key"};

@@ -19,6 +19,8 @@ Result<std::vector<Line>> lines_of(const std::string &file); // with those of th
 std::string value_of(const std::vector<Line> &lines, std::string_view key, std::string fallback = "");
 std::string relative_to(const std::string &file, const std::string &path);
 
+inline constexpr uint16_t controller_port = 6817, node_port = 6818; // the defaults
+
 struct Cluster {
     std::set<std::pair<std::string, uint16_t>> servers; // the hosts and ports of slurmctld and slurmdbd
     std::set<uint16_t> request_ports;                   // of slurmctld and slurmd

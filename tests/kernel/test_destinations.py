@@ -8,9 +8,11 @@ import struct
 
 import pytest
 
+import stalls
 import steps
 import wire
-from harness import CGROUPS, USER, attempt, bulkhead, child, new_cgroup, outcome, sh, stored, succeeds, write_config
+from harness import (CGROUPS, USER, WORK, attempt, bulkhead, child, eventually, new_cgroup, outcome, sh, stored,
+                     succeeds, write_config)
 from wire import TCP, UDP, has_arrived, listener, port_of, reach, remote_listener
 
 CONTROLLER, NAME_SERVER = "10.9.0.3", "fd09::3"
@@ -144,6 +146,31 @@ def test_slurm_gets_no_request_that_acts_on_other_jobs(agent, q):
     assert received_of(q, [SUBMIT, UPDATE]) == SUBMIT
     assert received_of(q, [SUBMIT], flags=socket.MSG_OOB) == b""
     assert received_of(q, [SUBMIT], flags=0x4000000) == b""  # MSG_ZEROCOPY, after which it could become another
+
+
+def test_slurm_files_that_cannot_be_read_are_bad_health_and_cost_no_other_rule(agent, p, q):
+    def is_reported():
+        status = bulkhead("status")
+        return status.returncode == 1 and "Slurm's requests may go unchecked" in status.stdout
+
+    with stalls.fuse(WORK / "slurm") as hung, remote_listener(UDP, 53) as names:
+        sh(f"cp /etc/slurm/slurm.conf /etc/resolv.conf {WORK}; mkdir {WORK}/slurm/unreadable.conf")
+        try:
+            sh(f"""echo 'include {WORK}/slurm/unreadable.conf' >> /etc/slurm/slurm.conf
+                echo 'nameserver 10.9.0.2' > /etc/resolv.conf""")
+            succeeds(bulkhead("reload"))
+            assert is_reported() and reach(p, names, "10.9.0.2") == "ok" and received_of(q, [UPDATE]) == b""
+            os.rmdir(WORK / "slurm/unreadable.conf")
+            succeeds(bulkhead("reload"))
+            assert not is_reported()
+            with hung():
+                succeeds(bulkhead("reload"))
+                eventually(is_reported)
+        finally:
+            sh(f"cp {WORK}/slurm.conf /etc/slurm; cp {WORK}/resolv.conf /etc")
+        eventually(lambda: not is_reported())
+        succeeds(bulkhead("reload"))
+        assert reach(p, names, "10.9.0.2") == "EPERM"
 
 
 @pytest.mark.slow
