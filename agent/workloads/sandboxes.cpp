@@ -1,6 +1,7 @@
 #include "agent/workloads/sandboxes.h"
 
 #include <sys/inotify.h>
+#include <sys/stat.h>
 
 namespace bulkhead::daemon {
 
@@ -54,11 +55,22 @@ Result<> Sandboxes::enter(const os::Cgroup &cgroup, pid_t pid, const NewSandbox 
     return cgroups_.add_process(cgroup, pid);
 }
 
+// A user can give the cgroups that are delegated to them any name, but cannot make one that is root's.
+static std::string job_without_plugin(const os::Cgroups &cgroups, const std::string &path) {
+    constexpr std::string_view scope_end = "slurmstepd.scope";
+    std::string job = os::job_of_cgroup(path);
+    const auto scope = job.empty()
+                           ? fail("")
+                           : cgroups.open(path.substr(0, path.find(fmt::format("{}/", scope_end)) + scope_end.size()));
+    struct stat status{};
+    return scope && fstat(scope->fd.get(), &status) == 0 && status.st_uid == 0 ? job : "";
+}
+
 Result<> Sandboxes::start(const os::Cgroup &parent, pid_t pid, const NewSandbox &sandbox) {
     Record record{parent.path, parent.id, *registry_.workload(workload_cgroup_of(registry_, cgroups_, parent.path)),
                   sandbox.quota_uid};
     maps::Workload &workload = record.workload;
-    workload.job = workload.job.empty() ? os::job_of_cgroup(parent.path) : workload.job;
+    workload.job = workload.job.empty() ? job_without_plugin(cgroups_, parent.path) : workload.job;
     workload.session = sandbox.session.empty() ? workload.session : sandbox.session;
     workload.mounts = sandbox.mounts.value_or(workload.mounts);
     workload.has_relay |= sandbox.has_relay;

@@ -6,7 +6,8 @@ import subprocess
 import pytest
 
 import steps
-from harness import BULKHEAD, USER, WORK, attempt, bulkhead, new_cgroup, read, sh, succeeds, write
+from harness import (BULKHEAD, CGROUPS, USER, WORK, attempt, become, bulkhead, child, new_cgroup, read, sh, succeeds,
+                     write)
 
 TOP = WORK / "tickets"
 
@@ -86,6 +87,17 @@ def test_a_job_keeps_its_submitters_policy(agent):
                                               (os.rename, TOP / "p/open/.env", TOP / "p/open/free")]] == [
         "EACCES", "ok", "EACCES"]
     assert start(ticket_from(task), "q", job, 1)[:3] == ("p", narrowed, narrowed)
+
+
+def test_a_job_is_believed_only_in_a_scope_that_root_made(agent):
+    delegated = new_cgroup()
+    sh(f"chown -R {USER} {CGROUPS}{delegated}")
+    for maker, job in (USER, None), (None, "666"):
+        cgroup = f"{delegated}/{maker}_slurmstepd.scope/job_666"
+        child(lambda: os.makedirs(f"{CGROUPS}{cgroup}"), user=maker)
+        subprocess.run([BULKHEAD, "run", "--project", "p", "--", "cat", TOP / "other/file"], cwd="/",
+                       preexec_fn=lambda: become(cgroup), stderr=subprocess.DEVNULL)
+        assert {each["job"] for each in agent.denials()} == {job}
 
 
 def test_a_sandbox_whose_rules_no_job_could_keep_gets_no_ticket(agent):
