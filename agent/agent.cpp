@@ -103,6 +103,7 @@ Result<> Agent::start() {
     exempt_own_pod();
     TRY(configuration_.start());
     machine_.refresh();
+    TRY(access_recorder_.open(kernel_.programs()));
     TRY(kernel_.attach(cgroups_));
     TRY(sandboxes_.match_other_cgroups());
     TRY(kernel_.take_over());
@@ -120,6 +121,7 @@ Result<> Agent::start() {
     machine_.set_logins_guarded(projects_.config().settings.guards_logins);
     publish_health();
     TRY(recorder_.start(kernel_.programs()));
+    access_recorder_.start();
     server_ = TRY(Server::listen(options_.paths.socket));
     std::ranges::for_each(kernel_.programs().features().notes(), options_.notice);
     for (const auto &[project, note] : projects_.site().notes) {

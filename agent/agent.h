@@ -2,6 +2,7 @@
 // to the part that answers it, and status.cpp reports the agent's health.
 #pragma once
 
+#include "agent/access_recorder.h"
 #include "agent/daemon.h"
 #include "agent/kernel/enforcement.h"
 #include "agent/machine_watcher.h"
@@ -80,6 +81,7 @@ class Agent {
 
     metrics::Health health_{};
     Recorder recorder_{options_.paths.state_directory, registry_, health_, options_.log, options_.notice};
+    AccessRecorder access_recorder_{options_.paths.state_directory, registry_, health_, options_.notice};
     metrics::Endpoint endpoint_;
     Server server_;
     bool is_detached_ = false;

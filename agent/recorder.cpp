@@ -1,9 +1,8 @@
 #include "agent/recorder.h"
 
+#include "agent/store_file.h"
 #include "agent/workloads/events.h"
 #include "base/text.h"
-
-#include <sys/stat.h>
 
 namespace bulkhead::daemon {
 namespace {
@@ -125,14 +124,8 @@ void Recorder::record() {
 
 Result<> Recorder::open_store() {
     const std::string path = denials::store_path(state_directory_);
-    if (struct stat status{}; !store_ || stat(path.c_str(), &status) != 0) {
+    if (make_store_file(path) || !store_) {
         store_.reset();
-        mkdir(state_directory_.c_str(), 0700);
-        // The store names every project's paths. Only a setgid state directory lets its group read it.
-        const bool is_shared = stat(state_directory_.c_str(), &status) == 0 && (status.st_mode & S_ISGID) != 0;
-        if (mknod(path.c_str(), S_IFREG | 0600, 0) == 0 && is_shared) {
-            chmod(path.c_str(), 0640);
-        }
         store_ = TRY(denials::StoreWriter::open(path));
         next_report_ = {};
     }
@@ -163,23 +156,13 @@ void Recorder::check_store() {
     is_busy_ = false;
 }
 
-// Renames a damaged store. Returns the end of the error message, which says where it now is.
-std::string Recorder::set_store_aside() {
-    const std::string path = denials::store_path(state_directory_);
-    const std::string aside = fmt::format("{}.damaged-{}", path, denials::now().time_since_epoch().count());
-    store_.reset();
-    for (const char *suffix : {"", "-wal", "-shm"}) {
-        rename((path + suffix).c_str(), (aside + suffix).c_str());
-    }
-    return fmt::format("; it is kept as {}, from which `sqlite3 FILE .recover` can save rows", quote(aside));
-}
-
 void Recorder::set_store_health(const Result<> &result) {
     const std::string path = denials::store_path(state_directory_);
     std::string error =
         result ? "" : fmt::format("denials are not stored in {}: {}", quote(path), result.error().message);
     if (!result && result.error().code == EBADMSG) {
-        error += set_store_aside();
+        store_.reset();
+        error += set_store_aside(path);
     }
     health_.is_store_up = result.has_value();
     std::unique_lock lock(mutex_);

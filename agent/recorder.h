@@ -38,7 +38,6 @@ class Recorder {
     Result<> trim();
     void check_store();
     void write_report();
-    std::string set_store_aside();
     void set_store_health(const Result<> &result);
 
     std::string state_directory_;

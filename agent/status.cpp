@@ -69,6 +69,7 @@ void Agent::publish_health() {
     health_.set_stalled(stalled_);
     health_.edges = trees_.edge_count();
     recorder_.set_retention(projects_.config().settings.retention);
+    access_recorder_.set_retention(projects_.config().settings.record_retention);
     if (!reloads.error.empty()) {
         found.push_back("the last good configuration is in force: " + reloads.error);
     }
@@ -134,8 +135,10 @@ api::Status Agent::status(bool is_for_root) const {
     if (settings.conceal != status.conceal || settings.metrics_address != started_with_.metrics_address) {
         status.notes.emplace_back("the change of conceal or metrics_address takes a restart of the agent");
     }
-    if (std::string error = recorder_.store_error(); !error.empty()) {
-        status.notes.push_back(std::move(error));
+    for (const std::string &error : {recorder_.store_error(), access_recorder_.store_error()}) {
+        if (!error.empty()) {
+            status.notes.push_back(error);
+        }
     }
     return status;
 }

@@ -39,7 +39,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Status, enforcing, version, hook
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProjectInfo, name, mode, entries, views, partitions, caller_is_bound,
                                    caller_is_nested, job, job_entries, object_prefixes, contested_prefixes, snapshots,
                                    user_entries, has_containers, caller_may_mount, caller_is_login, limits_addresses)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CallerInfo, is_confined, project, sandboxes, grants, mounts)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CallerInfo, is_confined, project, sandboxes, grants, mounts, cgroup)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ServedRequest, project, cgroup, uid, is_write, paths)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CallerRequest, cgroup, socket)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(JobInfo, needs_account, project, needs_nodes, has_sandbox)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(JobRequest, job, uid, has_account, account, has_tasks, is_extern,
@@ -68,7 +69,7 @@ namespace {
 constexpr std::array request_types = {"status",   "detach",    "bind",        "unbind",   "project", "confine",
                                       "note",     "reload",    "denials",     "why",      "files",   "job",
                                       "caller",   "authorize", "workloads",   "verdicts", "freeze",  "validate",
-                                      "refusals", "launcher",  "why_connect", "ticket"};
+                                      "refusals", "launcher",  "why_connect", "ticket",   "served"};
 constexpr std::array reply_types = {"done",   "status",    "project",  "denials", "why",   "job",
                                     "caller", "workloads", "verdicts", "files",   "ticket"};
 

@@ -88,6 +88,7 @@ struct CallerInfo {
     std::vector<policy::RuleSet> sandboxes;
     policy::RuleSet grants;
     policy::OwnMounts mounts;
+    uint64_t cgroup = 0; // of its workload
 };
 
 struct JobInfo {
@@ -306,10 +307,21 @@ struct RefusalsRequest {
     std::vector<RelayRefusal> refusals;
 };
 
-using Request = std::variant<StatusRequest, DetachRequest, BindRequest, UnbindRequest, ProjectRequest, ConfineRequest,
-                             NoteRequest, ReloadRequest, DenialsRequest, WhyRequest, FilesRequest, JobRequest,
-                             CallerRequest, AuthorizeRequest, WorkloadsRequest, VerdictsRequest, FreezeRequest,
-                             ValidateRequest, RefusalsRequest, LauncherRequest, WhyConnectRequest, TicketRequest>;
+// From a gateway, before it serves files that are recorded. The reply comes once the records are stored.
+struct ServedRequest {
+    using Reply = Done;
+    std::string project;
+    uint64_t cgroup = 0;
+    uint32_t uid = UINT32_MAX; // where the caller has a token, or is on another machine
+    bool is_write = false;
+    std::vector<std::string> paths;
+};
+
+using Request =
+    std::variant<StatusRequest, DetachRequest, BindRequest, UnbindRequest, ProjectRequest, ConfineRequest, NoteRequest,
+                 ReloadRequest, DenialsRequest, WhyRequest, FilesRequest, JobRequest, CallerRequest, AuthorizeRequest,
+                 WorkloadsRequest, VerdictsRequest, FreezeRequest, ValidateRequest, RefusalsRequest, LauncherRequest,
+                 WhyConnectRequest, TicketRequest, ServedRequest>;
 using Reply = std::variant<Done, Status, ProjectInfo, DenialPage, policy::Explanation, JobInfo, CallerInfo,
                            WorkloadList, Verdicts, FileList, Ticket>;
 

@@ -2,6 +2,7 @@
 #include "hooks_conceal.h"
 #include "hooks_contents.h"
 #include "hooks_escape.h"
+#include "hooks_inodes.h"
 #include "hooks_ioctl.h"
 #include "hooks_ipc.h"
 #include "hooks_metadata.h"

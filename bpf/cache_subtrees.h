@@ -19,9 +19,13 @@ struct ancestors {
     __u64 hash; // with a seed that workloads cannot know
 };
 
+static __always_inline __u64 mixed(__u64 hash, __u64 word) {
+    const __u64 product = (hash ^ word) * 0x9e3779b97f4a7c15ULL;
+    return product ^ product >> 32;
+}
+
 static __always_inline void hash_add(struct ancestors *ancestors, __u64 word) {
-    const __u64 mixed = (ancestors->hash ^ word) * 0x9e3779b97f4a7c15ULL;
-    ancestors->hash = mixed ^ mixed >> 32;
+    ancestors->hash = mixed(ancestors->hash, word);
 }
 
 // Covers every path that walk.h tries: up to the root of each filesystem, and on from the mount point.

@@ -3,6 +3,7 @@
 
 #include "neighbours.h"
 #include "objects.h"
+#include "record.h"
 #include "verdict.h"
 
 // Thread id to the dentry that the thread was last denied creating.
@@ -72,7 +73,9 @@ static __always_inline int open_by_maker(const __u64 *arguments, struct request 
 
 SEC("lsm/file_open")
 int on_file_open(const __u64 *arguments) {
-    return enforce_with_maker(arguments, open_by_maker, open_fast_path, check_file_open);
+    const int error = enforce_with_maker(arguments, open_by_maker, open_fast_path, check_file_open);
+    const struct file *file = ARGUMENT(struct file *, 0);
+    return error ?: record_file(&file->f_path, file->f_inode, BH_OP_OPEN, need_of_open(file->f_flags));
 }
 
 SEC("fexit/hook_file_open")
@@ -88,7 +91,9 @@ static __always_inline enum bh_reason check_path_truncate(const __u64 *arguments
 
 SEC("lsm/path_truncate")
 int on_path_truncate(const __u64 *arguments) {
-    return enforce(arguments, no_fast_path, check_path_truncate);
+    const int error = enforce(arguments, no_fast_path, check_path_truncate);
+    const struct path *path = ARGUMENT(struct path *, 0);
+    return error ?: record_file(path, path->dentry->d_inode, BH_OP_TRUNCATE, BH_WRITE);
 }
 
 SEC("fexit/hook_path_truncate")
@@ -104,7 +109,9 @@ static __always_inline enum bh_reason check_file_receive(const __u64 *arguments,
 
 SEC("lsm/file_receive")
 int on_file_receive(const __u64 *arguments) {
-    return enforce(arguments, no_fast_path, check_file_receive);
+    const int error = enforce(arguments, no_fast_path, check_file_receive);
+    const struct file *file = ARGUMENT(struct file *, 0);
+    return error ?: record_file(&file->f_path, file->f_inode, BH_OP_RECEIVE, file->f_mode & (FMODE_READ | FMODE_WRITE));
 }
 
 static __always_inline bool mmap_fast_path(const __u64 *arguments, struct caller caller) {

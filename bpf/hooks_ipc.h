@@ -1,4 +1,4 @@
-// Hooks on IPC objects. on_file_open() has the check for opening one that is a file.
+// Hooks on SysV IPC objects. Those that are files come to on_file_open() and to hooks_inodes.h.
 #pragma once
 
 #include "neighbours.h"
@@ -22,12 +22,6 @@ static __always_inline int check_sysv_object(const __u64 *arguments) {
     struct request request;
     request.cgroup = cgroup_of_current(bpf_get_current_task_btf());
     return owner && refuse_ipc(&request, *owner, 0, BH_OP_IPC) ? -EACCES : 0;
-}
-
-static __always_inline int check_ipc_name(struct dentry *file, enum bh_operation operation) {
-    struct request request;
-    request.cgroup = cgroup_of_current(bpf_get_current_task_btf());
-    return check_ipc_file(&request, file, file->d_inode, operation);
 }
 
 SEC("lsm/shm_alloc_security")
@@ -79,21 +73,4 @@ int on_sem_semctl(const __u64 *arguments) {
 SEC("lsm/msg_queue_msgctl")
 int on_msg_queue_msgctl(const __u64 *arguments) {
     return check_sysv_object(arguments);
-}
-
-// mq_unlink has no path hook.
-SEC("lsm/inode_unlink")
-int on_inode_unlink(const __u64 *arguments) {
-    return check_ipc_name(ARGUMENT(struct dentry *, 1), BH_OP_UNLINK);
-}
-
-SEC("lsm/inode_rmdir")
-int on_inode_rmdir(const __u64 *arguments) {
-    return check_ipc_name(ARGUMENT(struct dentry *, 1), BH_OP_RMDIR);
-}
-
-SEC("lsm/inode_rename")
-int on_inode_rename(const __u64 *arguments) {
-    return check_ipc_name(ARGUMENT(struct dentry *, 1), BH_OP_RENAME)
-               ?: check_ipc_name(ARGUMENT(struct dentry *, 3), BH_OP_RENAME);
 }

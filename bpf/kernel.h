@@ -80,7 +80,7 @@ struct __kernel_timespec { long long tv_sec; };
 struct list_head { struct list_head *next; };
 struct hlist_node { struct hlist_node *next; };
 struct hlist_head { struct hlist_node *first; };
-struct qstr { __u32 len; const unsigned char *name; };
+struct qstr { __u32 hash, len; const unsigned char *name; };
 struct user_namespace { int level; };
 struct super_block {
     __u32 s_dev;
@@ -153,6 +153,7 @@ struct task_struct {
     unsigned int flags;
     __u64 start_time;
     int tgid;
+    struct { __u32 val; } loginuid;
     char comm[16];
     struct task_struct *group_leader, *real_parent;
     struct hlist_node pid_links[1];

@@ -55,6 +55,11 @@ struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
     __uint(max_entries, BH_RING_SIZE);
 } events SEC(".maps");
+struct {
+    __uint(type, BPF_MAP_TYPE_RINGBUF);
+    __uint(max_entries, BH_ACCESS_RING_SIZE);
+} accesses SEC(".maps");
+MAP(access_losses, ARRAY, __u32, struct bh_access_losses, 1, BPF_F_MMAPABLE);
 
 // Not pinned. Most other such maps are declared beside their use.
 

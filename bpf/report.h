@@ -3,7 +3,7 @@
 
 #include "subject.h"
 
-// What a cgroup has written to the ring buffer while it was at least half full.
+// What one key has written to a ring buffer while it was at least half full.
 struct ring_quota {
     __u64 position; // of its last event
     __u64 bytes;
@@ -126,24 +126,33 @@ static __always_inline void fill_event(struct bh_event *event, const struct requ
         (is_audited(request) ? BH_EVENT_AUDITED : 0) | ((request->flags & BY_LANDLOCK) ? BH_EVENT_LANDLOCK : 0);
 }
 
-// Once the ring is half full, each cgroup gets only a quota of the rest, so that a flood from one
-// leaves room for the others. Its cross-project events have a quota of their own.
-__global_subprog int charge_quota(const struct request *request, __u64 size) {
-    if (!request || bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA) < BH_RING_SIZE / 2) {
+// Once a ring is half full, each key gets only `limit` bytes of the rest, so that a flood from one leaves room for the
+// others.
+static __always_inline bool is_within_quota(void *ring, void *quotas, __u64 key, __u64 size, __u64 limit) {
+    if (bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) < bpf_ringbuf_query(ring, BPF_RB_RING_SIZE) / 2) {
         return true;
     }
-    const __u64 key = cgroup_id_of(request) << 1 | (request->verdict.reason == BH_CROSS_PROJECT);
-    const struct ring_quota *last = bpf_map_lookup_elem(&ring_quotas, &key);
-    struct ring_quota quota = {bpf_ringbuf_query(&events, BPF_RB_PROD_POS), size};
-    if (last && last->position >= bpf_ringbuf_query(&events, BPF_RB_CONS_POS)) {
+    const struct ring_quota *last = bpf_map_lookup_elem(quotas, &key);
+    struct ring_quota quota = {bpf_ringbuf_query(ring, BPF_RB_PROD_POS), size};
+    if (last && last->position >= bpf_ringbuf_query(ring, BPF_RB_CONS_POS)) {
         quota.bytes += last->bytes;
     }
-    if (quota.bytes > BH_RING_QUOTA) {
-        __sync_fetch_and_add(&state.losses[BH_LOST_TO_QUOTA], 1);
+    if (quota.bytes > limit) {
         return false;
     }
-    bpf_map_update_elem(&ring_quotas, &key, &quota, BPF_ANY);
+    bpf_map_update_elem(quotas, &key, &quota, BPF_ANY);
     return true;
+}
+
+// Each cgroup has a quota, and another for its cross-project events.
+__global_subprog int charge_quota(const struct request *request, __u64 size) {
+    if (!request || is_within_quota(&events, &ring_quotas,
+                                    cgroup_id_of(request) << 1 | (request->verdict.reason == BH_CROSS_PROJECT), size,
+                                    BH_RING_QUOTA)) {
+        return true;
+    }
+    __sync_fetch_and_add(&state.losses[BH_LOST_TO_QUOTA], 1);
+    return false;
 }
 
 // Null if there is no room, which is counted.

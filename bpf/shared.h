@@ -39,6 +39,8 @@ enum bh_limit {
     BH_SYSCALLS = 512,
     BH_RING_SIZE = 2 << 20,
     BH_RING_QUOTA = 32 << 10, // one cgroup's quota of the ring buffer's upper half
+    BH_ACCESS_RING_SIZE = 16 << 20,
+    BH_ACCESS_RING_QUOTA = 256 << 10, // one project's, or one unconfined user's
     BH_SHORT_TEXT = 256,
     BH_LONG_TEXT = 8192,
 };
@@ -117,6 +119,7 @@ enum bh_operation {
 // Project ids are small and positive. 0 is "none".
 #define BH_UNCLAIMED 0xffffffffU // owner of a partitioned directory's child that no project lists
 #define BH_CONFLICT 0xfffffffeU  // project of a cgroup that two projects match
+#define BH_RECORDED_PATHS 0U     // in a bh_project_key: its tree has the recorded paths of all projects
 
 #define BH_SELF_TEST_NODES 0xffff0000U // the numbers from here on are kept for the self-test
 #define BH_EMPTY_TREE 0xffffffffU      // no node has this one
@@ -389,6 +392,32 @@ struct bh_event {
     __u8 set; // one more than the slot of the set that holds `rule`, or 0
     __u8 reason, operation, flags, object, need;
     char comm[16];
+};
+
+// One of the names in an access.
+struct bh_access_name {
+    __u32 recorded;   // the number of the recorded path that it lies beneath, or 0
+    __u16 end;        // of its text
+    __u8 is_relative; // its text has only the components beneath that path. Otherwise it is as the process sees it
+    __u8 is_complete;
+};
+
+// An allowed access to a recorded path. It is followed by the texts of its names and by the executable's path, in the
+// form of bh_event's.
+struct bh_access {
+    __u64 time_ns; // since 1970
+    __u64 cgroup;
+    __u32 pid, uid, login_uid, project;
+    struct bh_access_name names[2]; // the second is the new one of a rename or a link
+    __u16 exe_end;
+    __u8 operation, need;
+    char comm[16];
+};
+
+// Accesses that have no record.
+struct bh_access_losses {
+    __u64 no_room, no_location;
+    __u64 stored; // of their sum, how many the agent has noted in its store
 };
 
 // A fragment of a record that an agent leaves for its successor. No BPF program reads it.

@@ -79,6 +79,9 @@ Section describe(const policy::Project &project) {
     for (const policy::Share &share : project.shares) {
         section.other_rows.push_back({share.path, "shared with " + joined(share.with, ","), share.origin.text()});
     }
+    for (const policy::Entry &entry : project.recorded) {
+        section.other_rows.push_back({entry.path, "recorded", entry.origin.text()});
+    }
     std::ranges::move(describe_network(project.network), std::back_inserter(section.other_rows));
     std::ranges::copy(project.job_entries, std::back_inserter(section.entries));
     section.views = project.views;

@@ -10,14 +10,15 @@ namespace bulkhead::cli {
 namespace {
 
 constexpr auto commands = std::to_array<std::pair<std::string_view, void (*)(Command &)>>(
-    {{"code", add_code},       {"run", add_run},         {"cache", add_cache},
-     {"why", add_why},         {"learn", add_learn},     {"check", add_check},
-     {"doctor", add_doctor},   {"agent", add_agent},     {"status", add_status},
-     {"reload", add_reload},   {"detach", add_detach},   {"bind", add_bind},
-     {"unbind", add_unbind},   {"project", add_project}, {"who", add_who},
-     {"denials", add_denials}, {"ps", add_ps},           {"kill", add_kill},
-     {"forward", add_forward}, {"gateway", add_gateway}, {"authorize", add_authorize},
-     {"export", add_export},   {"migrate", add_migrate}, {"verify", add_verify}});
+    {{"code", add_code},        {"run", add_run},         {"cache", add_cache},
+     {"why", add_why},          {"learn", add_learn},     {"check", add_check},
+     {"doctor", add_doctor},    {"agent", add_agent},     {"status", add_status},
+     {"reload", add_reload},    {"detach", add_detach},   {"bind", add_bind},
+     {"unbind", add_unbind},    {"project", add_project}, {"who", add_who},
+     {"denials", add_denials},  {"ps", add_ps},           {"kill", add_kill},
+     {"forward", add_forward},  {"gateway", add_gateway}, {"authorize", add_authorize},
+     {"export", add_export},    {"migrate", add_migrate}, {"verify", add_verify},
+     {"accesses", add_accesses}});
 
 // Declaring every command takes longer than most commands run, so only the named one is declared.
 void declare(Command &program, std::string_view named) {
@@ -72,6 +73,7 @@ constexpr auto help_entries = std::to_array<Help>({
     {"ps", "--project genomics --stale", for_projects},
     {"kill", "--project genomics --job 1234", for_projects},
     {"denials", "--since 1h --by project,reason", for_projects},
+    {"accesses", "--path /data/genomics/cohort --since 30d --by user", for_projects},
     {"forward", "--to 'host=db dbname=bulkhead'", for_projects},
     {"gateway", "--root /data --token-file /etc/gateway.token", for_platforms},
     {"authorize", "--project genomics -- /data/sessions/s17/plot.png", for_platforms},

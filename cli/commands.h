@@ -26,6 +26,7 @@ void add_who(Command &program);
 void add_ps(Command &program);
 void add_kill(Command &program);
 void add_denials(Command &program);
+void add_accesses(Command &program);
 void add_why(Command &program);
 void add_gateway(Command &program);
 void add_authorize(Command &program);

@@ -3,30 +3,47 @@
 #include "api/client.h"
 #include "base/text.h"
 #include "cli/output.h"
+#include "cli/services.h"
 #include "denials/denial.h"
 #include "denials/store.h"
 
 #include <algorithm>
-#include <fstream>
-#include <iostream>
 
 namespace bulkhead::cli {
 namespace {
 
 constexpr size_t max_line_size = size_t{1} << 20;
 
+// logrotate's copytruncate leaves a hole before the next line, which reads as zeros.
+Result<> for_each_line(const std::string &file, const std::function<Result<>(std::string_view, size_t number)> &visit) {
+    std::string line;
+    size_t number = 1;
+    TRY(read_unpacked(file, [&](std::string_view block) -> Result<> {
+        while (true) {
+            block.remove_prefix(line.empty() ? std::min(block.find_first_not_of('\0'), block.size()) : 0);
+            const size_t end = block.find('\n');
+            line += block.substr(0, end);
+            if (line.size() >= max_line_size) {
+                return fail("{}:{}: the line is longer than 1 MiB", quote(file), number);
+            }
+            if (end == std::string_view::npos) {
+                return {};
+            }
+            TRY(visit(std::exchange(line, ""), number++));
+            block.remove_prefix(end + 1);
+        }
+    }));
+    return line.empty() ? Result<>() : visit(line, number);
+}
+
 Result<> read_log(const std::string &file, const denials::Filter &filter, std::vector<denials::Denial> &found) {
-    std::ifstream opened(file);
-    std::istream &stream = file == "-" ? std::cin : opened;
-    std::vector<char> buffer(max_line_size);
     size_t number = 0;
     size_t skipped = 0;
     size_t first_skipped = 0;
-    while (stream.getline(buffer.data(), max_line_size)) {
-        number++;
-        const std::string_view line(buffer.data(), stream.gcount() - (stream.eof() ? 0 : 1));
+    TRY(for_each_line(file, [&](std::string_view line, size_t own_number) -> Result<> {
+        number = own_number;
         if (line.find('\0') != std::string_view::npos && number == 1) {
-            return fail("{} is not UTF-8 text; unpack or convert it first", quote(file));
+            return fail("{} is not UTF-8 text; convert it first", quote(file));
         }
         if (auto denial = denials::parse_json_line(line); denial && filter.matches(*denial)) {
             found.push_back(std::move(*denial));
@@ -34,11 +51,8 @@ Result<> read_log(const std::string &file, const denials::Filter &filter, std::v
                    skipped++ == 0) {
             first_skipped = number;
         }
-    }
-    if (!stream.eof()) {
-        return stream.gcount() > 0 ? fail("{}:{}: the line is longer than 1 MiB", quote(file), number + 1)
-                                   : fail_errno("cannot read {}", quote(file));
-    }
+        return {};
+    }));
     if (skipped > 0 && skipped == number) {
         return fail("{} is not an agent's log or a gateway's, which has one JSON object on each line", quote(file));
     }

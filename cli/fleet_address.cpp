@@ -39,7 +39,7 @@ Result<std::unique_ptr<fleet::Reader>> FleetAddress::open() const {
 
 Result<> hide_addresses(std::span<char *> arguments) {
     const std::string_view command = arguments.empty() ? "" : arguments.front();
-    if (std::ranges::count(std::array{"forward", "denials", "why", "learn", "status"}, command) == 0) {
+    if (std::ranges::count(std::array{"forward", "denials", "accesses", "why", "learn", "status"}, command) == 0) {
         return {};
     }
     bool has_stray = false;

@@ -164,6 +164,11 @@ int project_show(const ShowOptions &options) {
     }
     add_lists(project, followed, object, rows);
     add_shares(*config, project, object, rows);
+    object["record"] = Json::array();
+    for (const policy::Entry &entry : project.recorded) {
+        object["record"].push_back(entry.path);
+        rows.push_back({"record", quote(entry.path), entry.origin.text()});
+    }
     add_rules(project, object, rows);
     add_addresses(project.network, object, rows);
     options.json ? print_json(object) : print_table(rows);

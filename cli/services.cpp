@@ -29,7 +29,7 @@ void add_detach(Command &program) {
 
 void add_forward(Command &program) {
     auto [command, options] =
-        program.add("forward", run_forward, "Copy this node's denials to PostgreSQL, and follow them");
+        program.add("forward", run_forward, "Copy this node's denials and accesses to PostgreSQL, and follow them");
     options.database.add_option(command, "--to", "The database, like 'host=db dbname=bulkhead' [BULKHEAD_FLEET]");
     options.folders.add_state_option(command);
     Option once = command.flag("--once", options.once, "End when all that waits is sent");

@@ -40,6 +40,8 @@ int run_forward(const ForwardOptions &options);
 int run_gateway(const GatewayOptions &options);
 
 Result<std::unique_ptr<fleet::Reader>> open_fleet(const std::string &conninfo);
+// Passes on the file's contents, or stdin's for `-`, a block at a time. A compressed one is unpacked.
+Result<> read_unpacked(const std::string &file, const std::function<Result<>(std::string_view block)> &take);
 // Loads and self-tests a private copy of the BPF programs. A running agent is not affected.
 Result<api::KernelFeatures> try_enforcing(bool shows_log);
 

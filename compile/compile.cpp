@@ -246,6 +246,23 @@ struct Builder : Sources {
         return mark(agent_socket, {.flags = BH_EDGE_AGENT_SOCKET});
     }
 
+    // As with add_rule(), a number depends on the path alone, but for the rare ones that collide.
+    Result<> add_recorded_paths() {
+        Tree tree;
+        for (const auto &[path, recorded] : site.recorded) {
+            auto number = static_cast<uint32_t>(std::hash<std::string>()(recorded.path));
+            while (number == 0 || generation.recorded.emplace(number, recorded).first->second != recorded) {
+                number++;
+            }
+            tree.add(TRY(locator.of_path(path)), mark_of(0, false, number));
+        }
+        if (tree.size() != 0) {
+            generation.projects.push_back(
+                {BH_RECORDED_PATHS, *generation.rule_trees.emplace(bytes_of(tree.edges())).first, 0});
+        }
+        return {};
+    }
+
     Result<> build() {
         TRY(add_patterns(config.settings.guard, 0, BH_GUARD));
         TRY(add_patterns(job_patterns, 0,
@@ -258,6 +275,7 @@ struct Builder : Sources {
         }
         TRY(add_roots());
         TRY(add_partitions());
+        TRY(add_recorded_paths());
         // A filesystem that is mounted in a root is the project's wherever else it is mounted.
         for (const auto &[point, project] : split_rules.mounts()) {
             TRY(mark(point, {.flags = BH_EDGE_VALUE, .value = owner_id(ids, project)}));

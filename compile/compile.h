@@ -23,6 +23,7 @@ struct Generation {
     bool has_partitions = false;
     std::string snapshot_initials;
     RuleOrigins rule_origins;
+    std::map<uint32_t, site::Recorded> recorded; // by their values in the tree of BH_RECORDED_PATHS
 
     // Returns a number that depends on the path alone, so an event keeps its meaning across reloads and restarts, and
     // projects with the same rules have the same tree. A preset's rule has project 0, and goes by its origin.

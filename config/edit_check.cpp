@@ -74,6 +74,16 @@ void name_ended_shares(const Config &earlier, const Config &config, std::vector<
     }
 }
 
+void name_ended_records(const Config &earlier, const Site &site, std::vector<std::string> &warnings) {
+    for (const auto &[name, project] : earlier.projects) {
+        for (const Entry &entry : project.recorded) {
+            if (nearest(site.recorded, site.resolutions.of(entry.path).path) == nullptr) {
+                warnings.push_back(fmt::format("accesses to {} are no longer recorded", quote(entry.path)));
+            }
+        }
+    }
+}
+
 Result<CheckedEdit> load(const ConfigFiles &files) {
     Config config = TRY(parse_config(files));
     Site site = TRY(resolve_site(config));
@@ -123,6 +133,7 @@ Result<CheckedEdit> try_edit(ConfigFiles &files, const Edit &edit, bool releases
     }
     if (earlier) {
         name_ended_shares(*earlier, after.config, warnings);
+        name_ended_records(*earlier, after.site, warnings);
     }
     std::ranges::copy_if(after.site.problems, std::back_inserter(warnings),
                          [&](const std::string &problem) { return std::ranges::count(before.problems, problem) == 0; });

@@ -191,6 +191,9 @@ Result<> check_independence(const Snapshot &whole, const Update &update) {
     if (!site.unresolved.empty() || !site.flaws.empty() || !site.resolutions.replaceable.empty()) {
         return needs_full_load("a flaw, or a path that is not followed");
     }
+    if (site.recorded != update.before.site.recorded) { // all projects' recorded paths are one tree
+        return needs_full_load("a recorded path");
+    }
     if (site.unjoined != whole.site.unjoined || site.owners.partitions() != declared_partitions(whole.site.owners)) {
         return needs_full_load("a second mount, or a partitioned directory");
     }

@@ -32,6 +32,7 @@ Result<std::string> take_root_away(ConfigFiles &files, const std::string &projec
                });
     };
     TRY(file.remove_shares(is_lost));
+    TRY(file.remove_recorded(is_lost));
     if (is_to_be_hidden) {
         TRY(file.remove_views(is_lost));
         if (std::ranges::any_of(file.project().written_filesystem().entries,
@@ -114,6 +115,7 @@ Result<> follow_template(ConfigFiles &files, const std::string &project) {
     if (!old.follows.empty()) {
         const Entries kept = old.written_filesystem().entries;
         TRY(file.remove_rules_if([&](const Entry &rule) { return lacks(kept, &Entry::path)(rule.path); }));
+        TRY(file.remove_recorded(lacks(old.recorded, &Entry::path)));
         TRY(file.remove_views(lacks(old.views, &View::source)));
         TRY(file.remove_presets(lacks(old.filesystem.presets, std::identity())));
     }
@@ -124,6 +126,7 @@ Result<> follow_template(ConfigFiles &files, const std::string &project) {
         });
     };
     TRY(file.remove_views(is_in_lost_root));
+    TRY(file.remove_recorded(is_in_lost_root));
     TRY(file.remove_rules(is_in_lost_root));
     TRY(file.remove_roots(lacks(old.roots, &Entry::path)));
     TRY(file.add_all_of(old));
@@ -207,6 +210,8 @@ Result<> move_root(ConfigFiles &files, const std::string &path, const std::strin
             TRY(new_owner.add_view(view));
         }
     }
+    TRY(new_owner.add_recorded_of(old_owner.project(), root, root));
+    TRY(old_owner.remove_recorded(is_inside));
     TRY(old_owner.remove_shares(is_inside));
     TRY(old_owner.remove_views(is_inside));
     TRY(old_owner.remove_rules(is_inside));

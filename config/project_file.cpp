@@ -189,6 +189,9 @@ Result<> ProjectFile::add_all_of(const Project &other) {
     for (const Share &share : other.shares) {
         TRY(add_share(share));
     }
+    for (const Entry &entry : other.recorded) {
+        TRY(add_recorded(entry.path));
+    }
     TRY(add_network_of(other.network));
     for (const std::string &prefix : other.object_prefixes) {
         TRY(add_prefix(prefix));
@@ -276,6 +279,23 @@ Result<> ProjectFile::add_share(const PortShare &share) {
                                       fmt::format(R"({{"port": {}, "with": [{}]}})", share.port, listed(share.with))));
 }
 
+Result<> ProjectFile::add_recorded(const std::string &path) {
+    if (std::ranges::any_of(project_.recorded, [&](const Entry &own) { return is_within(path, own.path); })) {
+        return {};
+    }
+    project_.recorded.push_back({Kind::read_only, path});
+    return commit("record", with_item(text(), {"record"}, TRY(written(path))));
+}
+
+Result<> ProjectFile::add_recorded_of(const Project &other, const std::string &from, const std::string &to) {
+    for (const Entry &entry : Entries(other.recorded)) { // `other` may be this project
+        if (is_within(entry.path, from) || is_within(from, entry.path)) {
+            TRY(add_recorded(is_within(entry.path, from) ? rebased(entry.path, from, to) : to));
+        }
+    }
+    return {};
+}
+
 Result<> ProjectFile::allow_address(const AllowedAddress &address) {
     std::optional<std::vector<AllowedAddress>> &allow = project_.network.allow;
     allow = std::move(allow).value_or(std::vector<AllowedAddress>());
@@ -336,6 +356,10 @@ Result<> ProjectFile::remove_views(const Test &test) {
 
 Result<> ProjectFile::remove_shares(const Test &test) {
     return remove_from(project_.shares, &Share::path, "shares", test);
+}
+
+Result<> ProjectFile::remove_recorded(const Test &test) {
+    return remove_from(project_.recorded, &Entry::path, "record", test);
 }
 
 Result<> ProjectFile::remove_rules(const Test &test) {

@@ -27,6 +27,7 @@ class ProjectFile {
     Result<> add_view(const View &view);
     Result<> add_share(const Share &share);
     Result<> add_share(const PortShare &share);
+    Result<> add_recorded(const std::string &path);
     Result<> allow_address(const AllowedAddress &address); // which also limits a project that was not
     Result<> set_mode(Mode mode);
     // Adds a grant, in place of a narrower one for that path. The path may have variables.
@@ -34,12 +35,16 @@ class ProjectFile {
     // Adds all but the mode of another definition of the project.
     Result<> add_all_of(const Project &other);
 
+    // Records at `to` what `other` records at `from`, for files that move.
+    Result<> add_recorded_of(const Project &other, const std::string &from, const std::string &to);
+
     // Each removes those whose path passes the test. A view's is its source.
     using Test = std::function<bool(std::string_view path)>;
     Result<> remove_roots(const Test &test);
     Result<> remove_rules(const Test &test);
     Result<> remove_views(const Test &test);
     Result<> remove_shares(const Test &test);
+    Result<> remove_recorded(const Test &test);
     Result<> remove_presets(const Test &test); // of those that its template gives
     Result<> remove_rules_if(const std::function<bool(const Entry &)> &test);
 

@@ -44,7 +44,7 @@ Result<> copy_place(const Site &whole, const std::string &path, Site &site) {
 }
 
 Result<> copy_project(const Site &whole, const Project &project, Site &site) {
-    for (const Entries &entries : {project.roots, project.filesystem.with_presets()}) {
+    for (const Entries &entries : {project.roots, project.filesystem.with_presets(), project.recorded}) {
         for (const Entry &entry : entries) {
             TRY(copy_place(whole, entry.path, site));
         }
@@ -92,6 +92,8 @@ Result<Snapshot> part_before(const Site &whole, const Config &config) {
         TRY(copy_place(whole, path, part.site));
     }
     borrow_shares(whole.shares, config, part);
+    Notes unused;
+    part.site.recorded = find_recorded(config, part.site.resolutions, part.site.owners, whole.mounts, unused);
     return part;
 }
 
@@ -229,6 +231,9 @@ void add_project(ReferenceIndex &references, const Project &project, const Resol
     }
     for (const Share &share : project.shares) {
         add_place(references, share.path, Kind::share, resolutions);
+    }
+    for (const Entry &entry : project.recorded) {
+        add_place(references, entry.path, entry.kind, resolutions);
     }
     for (const View &view : project.views) {
         references.reached[view.source]++;

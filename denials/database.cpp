@@ -12,6 +12,10 @@ Failure failure_of(sqlite3 *handle) {
 
 } // namespace
 
+int64_t number_of(Time time) {
+    return time.time_since_epoch().count();
+}
+
 void Statement::start(const Values &values) {
     sqlite3_reset(handle_.get());
     int index = 0;
@@ -74,6 +78,20 @@ Result<Statement> Database::prepare(const std::string &sql, const Values &values
     return statement;
 }
 
+// SQLite numbers the placeholders like $1 in the order in which they first appear, and those like ?1 by their number.
+Result<Statement> Database::select(const std::string &sql, const Condition &condition) const {
+    Values values;
+    for (const Condition::Value &value : condition.values) {
+        if (const auto *text = std::get_if<std::string>(&value)) {
+            values.emplace_back(*text);
+        } else {
+            values.emplace_back(std::holds_alternative<Time>(value) ? number_of(std::get<Time>(value))
+                                                                    : std::get<int64_t>(value));
+        }
+    }
+    return prepare(replaced(sql, "$", "?"), values);
+}
+
 Result<> Database::run(const std::string &sql, const Values &values) const {
     return TRY(prepare(sql)).run(values);
 }
@@ -96,6 +114,21 @@ Result<Database> Database::temporary_copy() const {
 Result<int64_t> Database::number(const std::string &sql, const Values &values) const {
     Statement statement = TRY(prepare(sql, values));
     return TRY(statement.step()) ? statement.number(0) : 0;
+}
+
+Result<int64_t> Database::size() const {
+    return number("SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, "
+                  "pragma_page_size");
+}
+
+Result<> Database::transaction(const std::function<Result<>()> &work) const {
+    TRY(run("BEGIN IMMEDIATE"));
+    Result<> result = work();
+    result = result ? run("COMMIT") : result;
+    if (!result) {
+        static_cast<void>(run("ROLLBACK")); // some errors have done it
+    }
+    return result;
 }
 
 void Database::keep_log_files() const {

@@ -36,11 +36,15 @@ Result<Time> parse_moment(std::string_view text) {
 }
 
 void Condition::add(std::string_view term, Value value) {
-    values.push_back(std::move(value));
-    sql += " AND " + fmt::format(fmt::runtime(term), fmt::format("${}", values.size()));
+    sql += " AND " + fmt::format(fmt::runtime(term), bind(std::move(value)));
 }
 
-Condition condition_of(const Filter &filter) {
+std::string Condition::bind(Value value) {
+    values.push_back(std::move(value));
+    return fmt::format("${}", values.size());
+}
+
+Condition equalities_of(const Filter &filter) {
     Condition condition;
     for (const auto &[column, value] : {std::pair{"node", &filter.node},
                                         {"project", &filter.project},
@@ -54,6 +58,11 @@ Condition condition_of(const Filter &filter) {
             condition.add(fmt::format("{} = {{}}", column), *value);
         }
     }
+    return condition;
+}
+
+Condition condition_of(const Filter &filter) {
+    Condition condition = equalities_of(filter);
     if (filter.id != 0) {
         condition.add("id = {}", filter.id);
     }

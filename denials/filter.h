@@ -30,8 +30,10 @@ struct Condition {
 
     // `term` has {} where the value belongs.
     void add(std::string_view term, Value value);
+    std::string bind(Value value); // returns its placeholder
 };
 
+Condition equalities_of(const Filter &filter); // of its names
 Condition condition_of(const Filter &filter);
 
 } // namespace bulkhead::denials

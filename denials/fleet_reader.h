@@ -1,7 +1,7 @@
 // Questions over every node. It is an interface so that the commands need not link libpq.
 #pragma once
 
-#include "denials/filter.h"
+#include "denials/access.h"
 
 namespace bulkhead::fleet {
 
@@ -19,6 +19,8 @@ class Reader {
 
     // Visits the matches by time. A later call visits only those that have arrived since the last.
     virtual Result<> read(const denials::Filter &filter, const std::function<void(denials::Denial)> &visit) = 0;
+    virtual Result<denials::Gaps> read_accesses(const denials::AccessFilter &filter,
+                                                const std::function<void(denials::Access)> &visit) = 0;
     virtual Result<std::vector<NodeStatus>> nodes() const = 0;
 };
 

@@ -14,7 +14,8 @@ constexpr std::array migrations = {
        ALTER TABLE denials ADD COLUMN container TEXT DEFAULT '')",
     R"(ALTER TABLE denials ADD COLUMN node_path TEXT DEFAULT '';
        CREATE TABLE agent (id INTEGER PRIMARY KEY, time INTEGER, enforcing INTEGER, projects INTEGER, node TEXT,
-           version TEXT, configuration TEXT, problems TEXT))"};
+           version TEXT, configuration TEXT, problems TEXT))",
+    "CREATE TABLE IF NOT EXISTS store (id TEXT)"}; // which only the agent fills, since a reader may migrate a copy
 constexpr auto schema_version = static_cast<int64_t>(migrations.size());
 
 Denial denial_of(const Statement &row) {

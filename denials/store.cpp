@@ -10,10 +10,6 @@ constexpr size_t max_recent_size = size_t{4} << 20;
 
 constexpr size_t first_shared_column = 4;
 
-int64_t number_of(Time time) {
-    return time.time_since_epoch().count();
-}
-
 // In the order of `columns`.
 Values values_of(const Denial &denial) {
     Values values = {number_of(denial.time),
@@ -40,18 +36,10 @@ Result<int64_t> search(const std::string &path, const Filter &filter, IdRange ra
     Condition condition = condition_of(filter);
     condition.add(id + " > {}", range.after);
     condition.add(id + " <= {}", last);
-    Values values;
-    for (const Condition::Value &value : condition.values) {
-        if (const auto *text = std::get_if<std::string>(&value)) {
-            values.emplace_back(*text);
-        } else {
-            values.emplace_back(std::holds_alternative<Time>(value) ? number_of(std::get<Time>(value))
-                                                                    : std::get<int64_t>(value));
-        }
-    }
     const char *source = is_whole || filter.id != 0 ? "" : " NOT INDEXED"; // a few new rows are found by their ids
-    Statement rows = TRY(database.prepare(
-        fmt::format("SELECT {}, id FROM denials{} WHERE {} ORDER BY {}", columns, source, condition.sql, id), values));
+    Statement rows = TRY(database.select(
+        fmt::format("SELECT {}, id FROM denials{} WHERE {} ORDER BY {}", columns, source, condition.sql, id),
+        condition));
     while (TRY(rows.step())) {
         visit(denial_of(rows));
     }
@@ -73,6 +61,7 @@ Result<StoreWriter> StoreWriter::open(const std::string &path) {
         TRY(database.run(fmt::format("PRAGMA {}", setting)));
     }
     TRY(migrate(database));
+    TRY(database.run("INSERT INTO store SELECT lower(hex(randomblob(4))) WHERE NOT EXISTS (SELECT * FROM store)"));
     database.keep_log_files();
     const std::vector<std::string> marks(values_of({}).size(), "?");
     store.insert_ =
@@ -108,13 +97,13 @@ Result<> StoreWriter::add_one(Denial &denial) {
 }
 
 Result<> StoreWriter::add(std::span<Denial> denials) {
-    Result<> result = database_.run("BEGIN IMMEDIATE");
-    for (auto denial = denials.begin(); result && denial != denials.end(); ++denial) {
-        result = add_one(*denial);
-    }
-    result = result ? database_.run("COMMIT") : result;
+    Result<> result = database_.transaction([&]() -> Result<> {
+        for (Denial &denial : denials) {
+            TRY(add_one(denial));
+        }
+        return {};
+    });
     if (!result) {
-        static_cast<void>(database_.run("ROLLBACK")); // some errors have done it
         recent_.clear();
         for (Denial &denial : denials) {
             denial.id = 0;
@@ -160,8 +149,7 @@ Result<int64_t> StoreWriter::trim(const policy::Retention &retention) {
 }
 
 Result<int64_t> StoreWriter::size() const {
-    return database_.number("SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, "
-                            "pragma_freelist_count, pragma_page_size");
+    return database_.size();
 }
 
 Result<> StoreWriter::check() const {
@@ -181,10 +169,7 @@ Result<int64_t> first_stored_id(const std::string &path, Time since) {
 
 Result<int64_t> read_store(const std::string &path, const Filter &filter, IdRange range,
                            const std::function<void(Denial)> &visit) {
-    auto reached = search(path, filter, range, visit);
-    return reached ? reached
-                   : Failure(Error{fmt::format("the store {}: {}", quote(path), reached.error().message),
-                                   reached.error().code});
+    return naming_store(path, search(path, filter, range, visit));
 }
 
 } // namespace bulkhead::denials

@@ -29,6 +29,7 @@ class Access {
     [[nodiscard]] Checked<Opened> open_child(const Opened &directory, const std::string &name) const;
 
     [[nodiscard]] const std::string &root() const { return root_; }
+    [[nodiscard]] const std::string &project() const { return project_->name; }
     [[nodiscard]] const LoadedConfig &loaded() const { return loaded_; }
     [[nodiscard]] const Caller &caller() const { return caller_; }
 

@@ -7,6 +7,7 @@
 #include "gateway/files.h"
 #include "gateway/listing.h"
 #include "gateway/names_in_text.h"
+#include "gateway/recording.h"
 #include "http/metrics.h"
 #include "policy/format/objects.h"
 
@@ -124,9 +125,11 @@ struct Exchange {
         }
         const auto opened = place.and_then(
             [&](const std::string &path) { return wanted == "write" ? access.find(path) : access.open(path); });
-        return opened || (place && (opened.error().status == 404 || opened.error().reason == "not_a_file"))
-                   ? Checked<void>()
-                   : tl::unexpected(opened.error());
+        if (!opened && (!place || (opened.error().status != 404 && opened.error().reason != "not_a_file"))) {
+            return tl::unexpected(opened.error());
+        }
+        const auto name = opened || wanted == "write" ? recorded_name_of(access, *place) : std::nullopt;
+        return name ? record(access, {*name}, wanted == "write") : Checked<void>();
     }
 
     [[nodiscard]] Checked<http::Response> serve(Access access) const {

@@ -1,6 +1,7 @@
 #include "gateway/transfer.h"
 
 #include "base/text.h"
+#include "gateway/recording.h"
 
 namespace bulkhead::gateway {
 namespace {
@@ -18,7 +19,7 @@ void Transfer::add_contents(const Opened &opened) {
         return;
     }
     const bool has_moved = *path != opened.place;
-    sources_.push_back({std::move(*path), opened.is_directory(), has_moved});
+    sources_.push_back({std::move(*path), opened.is_directory(), has_moved, true});
 }
 
 Checked<bool> Transfer::renew_access() {
@@ -47,12 +48,24 @@ Checked<bool> Transfer::renew_access() {
         });
 }
 
+Checked<void> Transfer::record_sources() {
+    std::set<std::string> names;
+    std::vector<std::string> unrecorded;
+    for (const Source &source : sources_) {
+        const auto name = source.has_contents ? recorded_name_of(access_, source.place) : std::nullopt;
+        if (name && names.insert(*name).second && !recorded_.contains(*name)) {
+            unrecorded.push_back(*name);
+        }
+    }
+    return record(access_, unrecorded).map([&] { recorded_ = std::move(names); });
+}
+
 Checked<bool> Transfer::confirm() {
     auto is_renewed = renew_access();
     if (!is_renewed) {
         return is_renewed;
     }
-    for (const auto &[place, is_directory, has_moved] : sources_) {
+    for (const auto &[place, is_directory, has_moved, has_contents] : sources_) {
         if (const auto visible =
                 *is_renewed || has_moved ? access_.check_visible(place, is_directory) : Checked<void>();
             !visible) {
@@ -63,7 +76,11 @@ Checked<bool> Transfer::confirm() {
             return refuse(500, "unreadable", fmt::format("a directory has moved to {}", quote(place)));
         }
     }
+    const auto recorded = record_sources();
     sources_.clear();
+    if (!recorded) {
+        return tl::unexpected(recorded.error());
+    }
     return lost_ ? tl::unexpected(*lost_) : is_renewed;
 }
 

@@ -7,6 +7,7 @@
 #include "gateway/access.h"
 
 #include <chrono>
+#include <set>
 
 namespace bulkhead::gateway {
 
@@ -42,9 +43,11 @@ class Transfer {
         std::string place;
         bool is_directory = false;
         bool has_moved = false;
+        bool has_contents = false;
     };
 
     Checked<bool> renew_access();
+    Checked<void> record_sources();
 
     Services services_;
     int socket_;
@@ -52,7 +55,8 @@ class Transfer {
     Access access_;
     Clock::time_point identified_ = Clock::now();
     std::vector<Source> sources_;
-    std::optional<Refusal> lost_; // why one of them cannot be located
+    std::set<std::string> recorded_; // for the last piece, whose files the next often goes on with
+    std::optional<Refusal> lost_;    // why one of them cannot be located
 };
 
 } // namespace bulkhead::gateway

@@ -43,6 +43,11 @@ std::string unfinished_copies(const Plan &plan, const std::string &project) {
 Result<bool> add_root_and_rules(const Plan &plan, const site::Site &site, config::ProjectFile &file) {
     const Project before = file.project();
     TRY(file.add_root(plan.root_of(before.name)));
+    for (const policy::Entry &entry : before.recorded) {
+        if (const std::string counterpart = counterpart_of(plan, site, before.name, entry.path); !counterpart.empty()) {
+            TRY(file.add_recorded(counterpart));
+        }
+    }
     bool has_rules = false;
     for (const policy::Entry &rule : before.written_filesystem().entries) {
         if (const std::string counterpart = counterpart_of(plan, site, before.name, rule.path); !counterpart.empty()) {

@@ -57,12 +57,13 @@ Result<> copy_rules(const policy::Project &holder, const std::string &from, cons
             TRY(file.add_rule(rule.kind, to + rule.path.substr(rule.path.find("//"))));
         }
     }
-    return {};
+    return file.add_recorded_of(holder, from, to);
 }
 
 Result<> remove_references(config::ProjectFile &file, const std::string &path) {
     const auto is_inside = [&](std::string_view place) { return is_within(place, path); };
     TRY(file.remove_shares(is_inside));
+    TRY(file.remove_recorded(is_inside));
     TRY(file.remove_rules(is_inside));
     return file.remove_roots(is_inside);
 }
@@ -170,6 +171,7 @@ std::optional<Session> unfinished_move_to(const policy::Config &config, const Se
         };
         const bool is_named = link == from.path() || std::ranges::any_of(project.roots, is_inside) ||
                               std::ranges::any_of(project.shares, is_inside) ||
+                              std::ranges::any_of(project.recorded, is_inside) ||
                               std::ranges::any_of(project.written_filesystem().entries, is_inside);
         if (!is_named) {
             continue;

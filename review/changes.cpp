@@ -51,6 +51,9 @@ std::set<std::string> terms_of(const Project &project, const Subject &subject) {
     for (const AllowedAddress &allowed : project.network.allow.value_or(std::vector<AllowedAddress>())) {
         terms.insert("connections to " + allowed.text());
     }
+    for (const Entry &entry : project.recorded) {
+        terms.insert("a record of accesses to " + quote(entry.path));
+    }
     for (const View &view : project.views) {
         terms.insert(fmt::format("view of {} at {}", quote(view.source), quote(view.target)));
     }

@@ -59,6 +59,9 @@ void resolve_paths(const Config &config, const Resolver &resolver) {
         for (const Share &share : project.shares) {
             resolver.add(share.path);
         }
+        for (const Entry &entry : project.recorded) {
+            resolver.add(entry.path);
+        }
     }
     for (const auto &[file, hidden] : config.hidden) {
         for (const Entry &root : hidden.roots) {

@@ -116,4 +116,20 @@ Joined join_second_mounts(const std::vector<os::Mount> &mounts, Owners &owners) 
     return joined;
 }
 
+PathMap<std::string> on_second_mounts(const std::vector<os::Mount> &mounts, const PathMap<bool> &paths) {
+    const std::vector<Export> exports = exports_of(mounts);
+    PathMap<std::string> places;
+    for (const Export &from : exports) {
+        for (const auto &[path, unused] : declared_on(paths, from.mount->point)) {
+            for (const Export &to : exports) {
+                const bool is_second = from.server == to.server && are_separate_mounts(from, to);
+                if (const auto second = is_second ? counterpart_of(path, from, to) : std::nullopt) {
+                    places.emplace(*second, counterpart_of(*second, to, from).value_or(path));
+                }
+            }
+        }
+    }
+    return places;
+}
+
 } // namespace bulkhead::site

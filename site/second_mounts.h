@@ -18,4 +18,7 @@ struct Joined {
 // Adds the roots and the partitioned directories again, at their paths on each other mount of the same server.
 Joined join_second_mounts(const std::vector<os::Mount> &mounts, Owners &owners);
 
+// From each place where another mount of the same server shows one of the paths, or a part, to what it shows.
+PathMap<std::string> on_second_mounts(const std::vector<os::Mount> &mounts, const PathMap<bool> &paths);
+
 } // namespace bulkhead::site

@@ -174,6 +174,7 @@ Result<Site> resolve_site(const Config &config, const PathMap<Resolved> &earlier
     }
     find_open_targets(config, unfollowed, site);
     site.shares = Shares::resolve(config, site.resolutions, site.owners, site.mounts, site.notes);
+    site.recorded = find_recorded(config, site.resolutions, site.owners, site.mounts, site.notes);
     return site;
 }
 

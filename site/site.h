@@ -3,7 +3,7 @@
 
 #include "base/users.h"
 #include "policy/format/config.h"
-#include "site/shares.h"
+#include "site/recorded.h"
 
 namespace bulkhead::site {
 
@@ -12,6 +12,7 @@ struct Site {
     Owners owners;
     Resolutions resolutions;
     Shares shares;
+    PathMap<Recorded> recorded;
     Notes notes;                       // on paths that are missing or not followed
     std::vector<std::string> unjoined; // mounts that may show a root without its owner
     PathMap<int> unresolved;           // the declared paths that could not be followed to their end, and the errno

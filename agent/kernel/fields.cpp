@@ -23,6 +23,7 @@ constexpr auto alternatives = std::to_array<std::string_view>({
     "dentry.d_iname|dentry___6_14.d_shortname|",
     "pt_regs___x86.orig_ax|pt_regs___arm64.syscallno|",
     "backing_file.user_path|",
+    "task_struct.loginuid.val|",
 });
 
 // As in bpf/kernel.h. Each is a macro, which BTF lacks, in some kernels.

@@ -30,6 +30,7 @@ constexpr auto hooks = std::to_array<Hook>({
     {"inode_get_acl", "user_namespace* dentry* int*|mnt_idmap* dentry* int*", optional},
     {"inode_getattr", "path*"},
     {"inode_getxattr", "dentry* int*"},
+    {"inode_link", "dentry* inode* dentry*"},
     {"inode_listxattr", "dentry*"},
     {"inode_permission", "inode* int"},
     {"inode_readlink", "dentry*"},
@@ -87,7 +88,7 @@ constexpr auto hooks = std::to_array<Hook>({
 
 // The hooks that need no program, grouped by the reason.
 constexpr auto needless = std::to_array<std::pair<std::string_view, std::string_view>>({
-    {"a path hook has judged the same call", "inode_create inode_link inode_symlink inode_mkdir inode_mknod"},
+    {"a path hook has judged the same call", "inode_create inode_symlink inode_mkdir inode_mknod"},
     {"the file's open was judged",
      "file_permission file_truncate file_lock file_fcntl file_set_fowner file_send_sigiotask"},
     {"the call on the overlay was judged", "inode_copy_up inode_copy_up_xattr mmap_backing_file"},

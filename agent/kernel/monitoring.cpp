@@ -23,6 +23,8 @@ Counts read_counts(const Programs &programs) {
     for (size_t index = 0; index < BH_LOSSES; index++) {
         counts.losses.at(index) = shared(skeleton.bss->state.losses[index]);
     }
+    bpf_map__lookup_elem(skeleton.maps.access_losses, &only_slot, sizeof(only_slot), &counts.access_losses,
+                         sizeof(counts.access_losses), 0);
     return counts;
 }
 

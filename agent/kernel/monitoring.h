@@ -15,6 +15,7 @@ struct Counts {
     std::vector<std::pair<bh_counter_key, uint64_t>> denials;
     std::array<uint64_t, BH_OPERATIONS> cross_project;
     std::array<uint64_t, BH_LOSSES> losses;
+    bh_access_losses access_losses;
 };
 
 // Safe from any thread.

@@ -33,9 +33,9 @@ Failure load_failure(int code) {
 
 Result<> share_maps(bulkhead_bpf &skeleton, const Pins &pins) {
     const auto &maps = skeleton.maps;
-    for (bpf_map *map :
-         {maps.bindings, maps.patterns, maps.edges, maps.filesystems, maps.terminals, maps.counters, maps.handover,
-          maps.events, maps.machine, maps.services, maps.ipc_objects, maps.ipc_files, maps.bss}) {
+    for (bpf_map *map : {maps.bindings, maps.patterns, maps.edges, maps.filesystems, maps.terminals, maps.counters,
+                         maps.handover, maps.events, maps.machine, maps.services, maps.ipc_objects, maps.ipc_files,
+                         maps.accesses, maps.access_losses, maps.bss}) {
         const std::string path = pins.map_path(map == maps.bss ? Pins::globals : bpf_map__name(map));
         if (bpf_map__set_pin_path(map, path.c_str()) != 0) {
             return fail_errno("cannot pin {}", path);

@@ -17,6 +17,29 @@ void Registry::add_rules(compile::RuleOrigins &origins, bool replaces) {
     }
 }
 
+void Registry::add_recorded(const std::map<uint32_t, site::Recorded> &paths) {
+    const std::scoped_lock lock(mutex_);
+    for (const auto &[number, recorded] : paths) {
+        recorded_[number] = recorded;
+    }
+}
+
+site::Recorded Registry::recorded(uint32_t number) const {
+    const std::scoped_lock lock(mutex_);
+    const auto found = recorded_.find(number);
+    return found == recorded_.end() ? site::Recorded() : found->second;
+}
+
+site::Recorded Registry::recorded_within(const std::string &directory) const {
+    const std::scoped_lock lock(mutex_);
+    for (const auto &[number, recorded] : recorded_) {
+        if (is_within(recorded.path, directory)) {
+            return recorded;
+        }
+    }
+    return {};
+}
+
 void Registry::set_workload(uint64_t cgroup, Workload workload) {
     const std::scoped_lock lock(mutex_);
     workloads_[cgroup] = std::make_shared<const Workload>(std::move(workload));

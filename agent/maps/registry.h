@@ -29,6 +29,7 @@ class Registry {
     void set_project(uint32_t id, std::string name);
     // Takes the rules that it does not know yet out of `origins`, or with `replaces` all of them.
     void add_rules(compile::RuleOrigins &origins, bool replaces);
+    void add_recorded(const std::map<uint32_t, site::Recorded> &paths);
     void set_workload(uint64_t cgroup, Workload workload);
     void forget_workload(uint64_t cgroup);
 
@@ -36,6 +37,8 @@ class Registry {
     [[nodiscard]] std::string project(uint32_t id) const;
     [[nodiscard]] std::shared_ptr<const Workload> workload(uint64_t cgroup) const;
     [[nodiscard]] std::string rule(const bh_event &event) const;
+    [[nodiscard]] site::Recorded recorded(uint32_t number) const;
+    [[nodiscard]] site::Recorded recorded_within(const std::string &directory) const; // any one
 
     [[nodiscard]] bool has_workload(uint64_t cgroup) const;
 
@@ -43,6 +46,7 @@ class Registry {
     mutable std::mutex mutex_;
     std::map<uint32_t, std::string> projects_;
     compile::RuleOrigins project_rules_;
+    std::map<uint32_t, site::Recorded> recorded_; // with those of earlier generations, whose events may still wait
     std::map<uint64_t, std::shared_ptr<const Workload>> workloads_;
 };
 

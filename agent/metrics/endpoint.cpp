@@ -25,8 +25,7 @@ void add_by_project(http::Metrics &page, const Sources &sources, const kernel::C
     }
 }
 
-void add_denials(http::Metrics &page, const Sources &sources) {
-    const kernel::Counts counts = kernel::read_counts(sources.programs);
+void add_denials(http::Metrics &page, const Sources &sources, const kernel::Counts &counts) {
     // Each route is there from the start, so that its first denial is an increase.
     page.counter("cross_project_access_denied_total", "Refused accesses to another project's files.");
     for (unsigned operation = 0; operation <= BH_OP_CONNECT; operation++) {
@@ -44,6 +43,23 @@ void add_denials(http::Metrics &page, const Sources &sources) {
     page.add(sources.health.unlogged, {{"stage", "log"}});
     page.add(sources.health.unstored, {{"stage", "store"}});
     page.add(sources.health.evicted, {{"stage", "retention"}});
+}
+
+void add_accesses(http::Metrics &page, const Health &health, const bh_access_losses &losses) {
+    page.counter("bulkhead_accesses_total", "Records of allowed accesses that were stored.");
+    for (const auto &[owner, count] : health.recorded()) {
+        page.add(count, {{"owner_project", owner}});
+    }
+    page.counter("bulkhead_accesses_lost_total", "Accesses to recorded paths that have no record.");
+    page.add(losses.no_room, {{"stage", "ring_buffer"}});
+    page.add(losses.no_location, {{"stage", "unknown_location"}});
+    page.add(health.damaged_access_stores, {{"stage", "damage"}});
+    page.add(health.evicted_accesses, {{"stage", "retention"}});
+    page.gauge("bulkhead_access_store_up", "Whether the store of accesses took its last write.")
+        .add(health.is_access_store_up ? 1 : 0);
+    page.gauge("bulkhead_access_store_bytes", "The size of the stored accesses.").add(health.access_store_bytes.load());
+    page.gauge("bulkhead_access_store_capacity_bytes", "The size past which accesses are removed before their age.")
+        .add(health.access_store_capacity.load());
 }
 
 void add_state(http::Metrics &page, const Sources &sources) {
@@ -93,7 +109,9 @@ void add_state(http::Metrics &page, const Sources &sources) {
 http::Page page_at(const Sources &sources, std::string_view path) {
     if (path == "/metrics") {
         http::Metrics page;
-        add_denials(page, sources);
+        const kernel::Counts counts = kernel::read_counts(sources.programs);
+        add_denials(page, sources, counts);
+        add_accesses(page, sources.health, counts.access_losses);
         add_state(page, sources);
         return {200, page.text()};
     }

@@ -24,6 +24,8 @@ struct Health {
     std::atomic<uint64_t> reloads, failed_reloads;
     std::atomic<uint64_t> unlogged, unstored, evicted;
     std::atomic<uint64_t> store_bytes, store_capacity;
+    std::atomic<bool> is_access_store_up = true;
+    std::atomic<uint64_t> access_store_bytes, access_store_capacity, evicted_accesses, damaged_access_stores;
 
     // A long reload is no reason for a restart, so is_alive() has the longer timeout.
     [[nodiscard]] bool is_alive() const { return is_within(heartbeat, timeout) || is_within(progress, timeout); }
@@ -47,6 +49,17 @@ struct Health {
         return are_enforced ? relay_denials_ : relay_audits_;
     }
 
+    void count_recorded(const std::map<std::string, uint64_t> &by_owner) {
+        const std::scoped_lock lock(mutex_);
+        for (const auto &[owner, count] : by_owner) {
+            recorded_[owner] += count;
+        }
+    }
+    [[nodiscard]] std::map<std::string, uint64_t> recorded() const {
+        const std::scoped_lock lock(mutex_);
+        return recorded_;
+    }
+
   private:
     static constexpr auto timeout = std::chrono::minutes(2);
 
@@ -57,6 +70,7 @@ struct Health {
     mutable std::mutex mutex_;
     std::vector<std::string> stalled_;
     Series relay_denials_, relay_audits_;
+    std::map<std::string, uint64_t> recorded_;
 };
 
 } // namespace bulkhead::metrics

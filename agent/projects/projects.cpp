@@ -98,6 +98,7 @@ Result<> Projects::write_maps(const Shared<config::Update> &update) {
         }
     }
     registry_.add_rules(compiled.changed.rule_origins, false); // before an event can name one
+    registry_.add_recorded(compiled.changed.recorded);
     TRY(update->is_full ? publisher_.publish(compiled.changed) : publisher_.amend(compiled));
     registry_.add_rules(compiled.changed.rule_origins, true);
     return {};

@@ -31,6 +31,7 @@ struct WhoMayAsk {
     }
 
     Who operator()(const CallerRequest & /*request*/) const { return Who::gateway; }
+    Who operator()(const ServedRequest & /*request*/) const { return Who::gateway; }
 
     Who operator()(const BindRequest & /*request*/) const { return Who::administrator; }
     Who operator()(const UnbindRequest & /*request*/) const { return Who::administrator; }

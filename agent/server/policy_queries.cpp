@@ -93,13 +93,15 @@ Result<> validate_edit(const api::ValidateRequest &request, const Projects &proj
 Result<PolicyQueries::Confined> PolicyQueries::inspect_cgroup(uint64_t id) const {
     const os::Cgroup cgroup = TRY(cgroups_.open_by_id(id));
     const maps::Peer peer{id, TRY(bindings_.read(cgroup)).effective};
-    const auto workload = registry_.workload(workload_cgroup_of(registry_, cgroups_, cgroup.path));
+    const uint64_t workload_cgroup = workload_cgroup_of(registry_, cgroups_, cgroup.path);
+    const auto workload = registry_.workload(workload_cgroup);
     TRY(cgroups_.open_by_id(id));
 
     Confined confined{.peer = peer,
                       .project = registry_.project(peer.subject.project),
                       .is_pod = !workload->pod.empty(),
-                      .is_known = !peer.is_broken() && workload->sets.size() == peer.subject.sandboxes};
+                      .is_known = !peer.is_broken() && workload->sets.size() == peer.subject.sandboxes,
+                      .workload = workload_cgroup};
     for (const auto &set : workload->sets) {
         if (!peer.has(BH_GRANTS) || &set != workload->sets.data()) {
             confined.confinement.sandboxes.push_back(rule_set_of(set));
@@ -199,7 +201,8 @@ Result<api::CallerInfo> PolicyQueries::describe_caller(const Requester &gateway,
         return api::CallerInfo{.is_confined = caller.peer.is_confined()};
     }
     auto &[grants, mounts, sandboxes] = caller.confinement;
-    return api::CallerInfo{true, caller.project, std::move(sandboxes), std::move(grants), std::move(mounts)};
+    return api::CallerInfo{true,           caller.project, std::move(sandboxes), std::move(grants), std::move(mounts),
+                           caller.workload};
 }
 
 } // namespace bulkhead::daemon

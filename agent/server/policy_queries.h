@@ -32,6 +32,7 @@ class PolicyQueries {
         policy::Confinement confinement;
         bool is_pod = false;
         bool is_known = false; // the agent has every rule that the kernel holds it to
+        uint64_t workload = 0; // its cgroup
     };
 
     Result<Confined> inspect_cgroup(uint64_t id) const;

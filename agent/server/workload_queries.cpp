@@ -1,5 +1,6 @@
 #include "agent/server/workload_queries.h"
 
+#include "agent/workloads/events.h"
 #include "agent/workloads/jobs.h"
 #include "base/processes.h"
 #include "base/text.h"
@@ -163,6 +164,24 @@ Result<std::vector<denials::Denial>> WorkloadQueries::denials_of_relay(const Req
                          .cgroup = request.cgroup});
     }
     return found;
+}
+
+std::vector<denials::Access> WorkloadQueries::accesses_of_gateway(const api::ServedRequest &request) const {
+    denials::Access record = access_by(request.cgroup, registry_);
+    record.time = denials::now();
+    record.project = request.project;
+    record.operation = "gateway";
+    record.access = request.is_write ? "write" : "read";
+    record.uid = request.uid;
+    std::vector<denials::Access> records;
+    for (const std::string &path : request.paths) {
+        // The gateway may have read a change of the configuration first.
+        const auto *top = path.starts_with('/') ? nearest(projects_.site().recorded, path) : nullptr;
+        record.owner_project = top != nullptr ? top->second.project : "";
+        record.path = top != nullptr ? rebased(path, top->first, top->second.path) : path;
+        records.push_back(record);
+    }
+    return records;
 }
 
 Result<api::DenialPage> WorkloadQueries::own_denials(const Requester &requester, const api::DenialsRequest &request,

@@ -4,7 +4,7 @@
 
 #include "agent/server/permissions.h"
 #include "agent/workloads/sandboxes.h"
-#include "denials/denial.h"
+#include "denials/access.h"
 
 namespace bulkhead::daemon {
 
@@ -23,6 +23,7 @@ class WorkloadQueries {
     // The relay says what was refused. Whose sandbox it is comes from the agent's own records.
     Result<std::vector<denials::Denial>> denials_of_relay(const Requester &requester,
                                                           const api::RefusalsRequest &request);
+    [[nodiscard]] std::vector<denials::Access> accesses_of_gateway(const api::ServedRequest &request) const;
 
   private:
     struct Relay {

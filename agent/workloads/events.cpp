@@ -17,10 +17,10 @@ std::string path_from(std::string_view names) {
     return "/" + joined(components, "/");
 }
 
-std::string access_of(const bh_event &event) {
+std::string access_of(unsigned need) {
     for (const auto &[right, name] :
          {std::pair{BH_CONNECT, "connect"}, {BH_WRITE, "write"}, {BH_EXECUTE, "execute"}, {BH_READ, "read"}}) {
-        if ((event.need & right) != 0) {
+        if ((need & right) != 0) {
             return name;
         }
     }
@@ -39,7 +39,7 @@ denials::Denial decode_event(const bh_event &event, std::string_view texts, cons
                   .owner_project = registry.project(event.owner),
                   .reason = std::string(policy::reason_name(event.reason)),
                   .operation = std::string(operation_name(event.operation)),
-                  .access = access_of(event),
+                  .access = access_of(event.need),
                   .layer = (event.flags & BH_EVENT_LANDLOCK) != 0 ? "landlock" : "bpf",
                   .rule = registry.rule(event),
                   .comm = std::string(event.comm, strnlen(event.comm, sizeof(event.comm))),
@@ -74,6 +74,51 @@ denials::Denial decode_event(const bh_event &event, std::string_view texts, cons
         denial.exe = path_from(texts.substr(event.rest_end, event.exe_end - event.rest_end));
     }
     return denial;
+}
+
+denials::Access access_by(uint64_t cgroup, const maps::Registry &registry) {
+    const auto workload = registry.workload(cgroup);
+    return {.node = node_name(),
+            .job = workload->job,
+            .pod = workload->pod,
+            .session = workload->session,
+            .name_space = workload->name_space,
+            .container = workload->container,
+            .cgroup = cgroup};
+}
+
+void decode_access(const bh_access &event, std::string_view texts, const maps::Registry &registry,
+                   std::vector<denials::Access> &records) {
+    Access record = access_by(event.cgroup, registry);
+    record.time = Time(std::chrono::microseconds(event.time_ns / 1000));
+    record.project = registry.project(event.project);
+    record.operation = operation_name(event.operation);
+    record.comm = std::string(event.comm, strnlen(event.comm, sizeof(event.comm)));
+    record.pid = event.pid;
+    record.uid = event.uid;
+    record.login_uid = event.login_uid;
+    const bool has_two_names = event.operation == BH_OP_RENAME || event.operation == BH_OP_LINK;
+    size_t start = 0;
+    for (const bh_access_name &name : std::span(event.names, has_two_names ? 2 : 1)) {
+        std::string path = path_from(texts.substr(start, name.end - start));
+        const site::Recorded top =
+            name.recorded != 0 ? registry.recorded(name.recorded) : registry.recorded_within(path);
+        // The path may have left the configuration while no agent ran.
+        record.partial |= name.is_complete == 0 || (name.is_relative != 0 && top.path.empty());
+        record.owner_project = record.owner_project.empty() ? top.project : record.owner_project;
+        (&name == event.names ? record.path : record.new_path) =
+            name.is_relative != 0 && !top.path.empty() ? rebased(path, "/", top.path) : std::move(path);
+        start = name.end;
+    }
+    if (event.exe_end > event.names[1].end) {
+        record.exe = path_from(texts.substr(event.names[1].end, event.exe_end - event.names[1].end));
+    }
+    const unsigned rights = (event.need & BH_EXECUTE) != 0 ? unsigned{BH_EXECUTE} : event.need;
+    for (const unsigned right : {BH_READ, BH_WRITE, BH_EXECUTE}) {
+        if ((rights & right) != 0) {
+            records.emplace_back(record).access = access_of(right);
+        }
+    }
 }
 
 } // namespace bulkhead::daemon

@@ -44,6 +44,10 @@ Result<std::unique_ptr<fleet::Reader>> open_fleet(const std::string & /*conninfo
     return Failure(execute_bulkheadd());
 }
 
+Result<> read_unpacked(const std::string & /*file*/, const std::function<Result<>(std::string_view)> & /*take*/) {
+    return Failure(execute_bulkheadd());
+}
+
 // An ordinary user's machine may lack bulkheadd's libraries, and `doctor` must work there.
 Result<api::KernelFeatures> try_enforcing(bool /*shows_log*/) {
     return Failure(geteuid() == 0 ? execute_bulkheadd()

@@ -50,7 +50,7 @@ int run_forward(const ForwardOptions &options) {
     if (!conninfo) {
         return report(conninfo.error(), bad_input);
     }
-    fleet::Forwarder forwarder(denials::store_path(options.folders.state()), *conninfo, notice);
+    fleet::Forwarder forwarder(options.folders.state(), *conninfo, notice);
     if (options.once) {
         const auto sent = forwarder.catch_up();
         return sent ? success : report(sent.error(), sent.error().code == EINVAL ? bad_input : failure);
@@ -64,7 +64,7 @@ int run_forward(const ForwardOptions &options) {
 }
 
 Result<std::unique_ptr<fleet::Reader>> open_fleet(const std::string &conninfo) {
-    return std::make_unique<fleet::DatabaseReader>(TRY(fleet::open_database(conninfo, fleet::Access::read)));
+    return std::make_unique<fleet::DatabaseReader>(TRY(fleet::open_database(conninfo, fleet::Role::reader)));
 }
 
 } // namespace bulkhead::cli

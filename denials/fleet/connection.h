@@ -26,9 +26,12 @@ using Parameters = std::vector<std::string>;
 
 class Connection {
   public:
-    // The error's code is EINVAL where `conninfo` cannot be read.
-    static Result<Connection> open(const std::string &conninfo);
+    // The error's code is EINVAL where `conninfo` cannot be read. BULKHEAD_FLEET_TIMEOUT overrides the timeout.
+    static Result<Connection> open(const std::string &conninfo, std::chrono::seconds timeout);
 
+    // A pooler may give each transaction another session, so nothing is set for longer than one. Outside one, each of
+    // the calls below makes its own. Their error's code is EDOM where the database refuses a value.
+    Result<> begin(std::string_view mode = "ISOLATION LEVEL READ COMMITTED") const;
     Result<> run(const std::string &statements) const;
     // Visits each row as it arrives.
     Result<> query(const std::string &statement, const Parameters &parameters,
@@ -36,9 +39,12 @@ class Connection {
     Result<std::string> value(const std::string &statement, const Parameters &parameters = {}) const;
 
   private:
+    Result<> exchange(const std::function<int()> &send, const std::function<void(const Row &)> &visit) const;
+    Result<> wait_for_result() const;
     Result<> read_results(bool was_sent, const std::function<void(const Row &)> &visit) const;
 
     std::shared_ptr<pg_conn> handle_;
+    std::chrono::seconds timeout_{};
 };
 
 } // namespace bulkhead::fleet

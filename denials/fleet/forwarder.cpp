@@ -11,68 +11,109 @@ using std::chrono::steady_clock;
 constexpr auto expiry_interval = std::chrono::hours(1);
 
 Result<> Forwarder::connect() {
-    Connection connection = TRY(open_database(conninfo_, Access::write));
-    node_ = as_utf8(TRY(queue_.node()));
-    TRY(connection.query("SELECT * FROM bulkhead.begin_contact($1)", {node_}, [&](const Row &row) {
-        position_ = {number_in(row.at(0)), time_in(row.at(1)), number_in(row.at(2))};
-    }));
+    connection_ = TRY(open_database(conninfo_, Role::writer));
+    access_position_.first.clear();
+    return begin_contact();
+}
+
+Result<> Forwarder::begin_contact() {
+    sender_ = TRY(queue_.sender());
+    sender_.node = as_utf8(sender_.node);
     queue_.forget();
     next_contact_ = {};
-    connection_ = std::move(connection);
-    return {};
+    return connection_->query(
+        "SELECT * FROM bulkhead.begin_contact($1, $2)", {sender_.node, sender_.store},
+        [&](const Row &row) { position_ = {number_in(row.at(0)), time_in(row.at(1)), number_in(row.at(2))}; });
 }
 
 // Returns how many rows the database has counted as lost.
-Result<int64_t> Forwarder::add(const denials::Batch &batch) const {
+Result<int64_t> Forwarder::add(const denials::Batch &batch, bool has_rows) const {
     const denials::AgentReport report = batch.report.value_or(denials::AgentReport());
-    Parameters parameters = {node_,
-                             as_bigint(position_.id),
-                             as_bigint(batch.next.id),
-                             as_timestamp(batch.next.time),
-                             as_bigint(batch.next.settled),
-                             as_bigint(batch.lost),
-                             as_bigint(batch.backlog),
-                             as_boolean(batch.report.has_value()),
-                             as_boolean(report.is_enforcing),
-                             as_bigint(report.projects),
-                             as_utf8(report.version),
-                             as_utf8(report.configuration),
-                             as_utf8(report.problems)};
-    parameters.push_back(as_json(batch.rows));
-    const std::string statement =
-        fmt::format("SELECT bulkhead.add($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, array_agg({})) "
-                    "FROM json_populate_recordset(NULL::bulkhead.denials, $14::json)",
-                    joined(split(denial_columns(), ','), "), array_agg("));
-    return number_in(TRY(connection_->value(statement, parameters)));
+    return number_in(TRY(connection_->value(
+        "SELECT bulkhead.add($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)",
+        {sender_.node, sender_.store, as_bigint(position_.id), as_bigint(batch.next.id), as_timestamp(batch.next.time),
+         as_bigint(batch.next.settled), as_bigint(batch.lost + (has_rows ? 0 : batch.added)),
+         as_bigint(batch.backlog + unsent_accesses_), as_boolean(batch.report.has_value()),
+         as_boolean(report.is_enforcing), as_bigint(report.projects), as_utf8(report.version),
+         as_utf8(report.configuration), as_utf8(report.problems), has_rows ? as_json(batch.rows) : "[]"})));
 }
 
-void Forwarder::note_backlog(const denials::Batch &unsent) {
-    backlog_ = unsent.rows.size() + unsent.backlog;
-    oldest_unsent_ = unsent.oldest;
+void Forwarder::note_losses(int64_t lost, const std::string &refusal) {
+    if (lost != 0) {
+        notice_(fmt::format("{} rows are lost: {}", lost,
+                            refusal.empty() ? "they passed a limit of retention before they were sent" : refusal));
+    }
+    lost_ += lost;
 }
 
-Result<bool> Forwarder::send_batch() {
-    const denials::Batch batch = TRY(queue_.after(position_));
-    note_backlog(batch);
+Result<bool> Forwarder::send_denials() {
+    const denials::Batch batch = TRY(queue_.after(position_, denial_limit_.rows()));
+    if (batch.store != sender_.store) {
+        TRY(begin_contact());
+        return false;
+    }
     const bool has_news = !batch.rows.empty() || batch.next.id != position_.id || batch.report != sent_report_;
     if (!has_news && steady_clock::now() < next_contact_) {
         return true;
     }
-    const int64_t lost = TRY(add(batch));
+    auto lost = add(batch, true);
+    const std::string refusal = !lost && lost.error().code == EDOM ? lost.error().message : "";
+    if (!refusal.empty() && denial_limit_.shrink()) {
+        return false;
+    }
+    note_losses(TRY(refusal.empty() ? lost : add(batch, false)), refusal);
     if (batch.is_anew) {
         notice_("the store was begun anew, and is sent from its start");
     }
-    if (lost != 0) {
-        notice_(fmt::format("{} rows are lost: they passed a limit of retention before they were sent", lost));
-    }
+    denial_limit_.grow();
     queue_.confirm(batch);
     position_ = batch.next;
     sent_report_ = batch.report;
     next_contact_ = steady_clock::now() + contact_interval;
-    sent_ += batch.rows.size();
-    lost_ += lost;
+    sent_ += refusal.empty() ? batch.rows.size() : 0;
     is_up_ = true;
     return batch.is_last;
+}
+
+// The database takes the batch only if it follows what is there. Returns where that then ends, and the rows lost.
+Result<std::pair<int64_t, int64_t>> Forwarder::add(const denials::AccessBatch &batch, bool has_rows) const {
+    const int64_t after = access_position_.first == batch.store ? access_position_.second : -1;
+    std::pair<int64_t, int64_t> outcome;
+    TRY(connection_->query("SELECT * FROM bulkhead.add_accesses($1, $2, $3, $4, $5, $6)",
+                           {sender_.node, sender_.store, batch.store, as_bigint(after), as_bigint(batch.reached),
+                            has_rows ? as_json(batch.rows) : "[]"},
+                           [&](const Row &row) { outcome = {number_in(row.at(0)), number_in(row.at(1))}; }));
+    return outcome;
+}
+
+Result<bool> Forwarder::send_accesses() {
+    const denials::AccessBatch batch =
+        TRY(denials::accesses_after(access_store_, access_position_.second, access_limit_.rows()));
+    const bool knows_position = access_position_.first == batch.store;
+    if (batch.store.empty() || (knows_position && batch.reached == access_position_.second)) {
+        return true;
+    }
+    auto added = add(batch, knows_position);
+    const std::string refusal = !added && added.error().code == EDOM ? added.error().message : "";
+    if (!refusal.empty() && access_limit_.shrink()) {
+        return false;
+    }
+    const auto [reached, lost] = TRY(refusal.empty() ? added : add(batch, false));
+    note_losses(lost, refusal);
+    access_limit_.grow();
+    sent_ += knows_position && refusal.empty() ? batch.rows.size() : 0;
+    access_position_ = {batch.store, reached};
+    unsent_accesses_ = std::max<int64_t>(batch.last_id - reached, 0);
+    return reached == batch.last_id;
+}
+
+void Forwarder::note_backlog() {
+    const denials::Batch batch = queue_.after(position_, 1).value_or(denials::Batch());
+    const auto accesses =
+        denials::accesses_after(access_store_, access_position_.second, 1).value_or(denials::AccessBatch());
+    const denials::Time first = accesses.rows.empty() ? batch.oldest : accesses.rows.front().time;
+    backlog_ = batch.added + batch.backlog + std::max<int64_t>(accesses.last_id - access_position_.second, 0);
+    oldest_unsent_ = batch.added != 0 ? std::min(first, batch.oldest) : first;
 }
 
 Result<> Forwarder::catch_up() {
@@ -80,9 +121,15 @@ Result<> Forwarder::catch_up() {
         if (!connection_) {
             TRY(connect());
         }
-        while (!TRY(send_batch())) {
+        for (bool is_done = false; !is_done;) { // in turns, so that neither kind holds up the other
+            is_done = TRY(send_denials());
+            is_done &= TRY(send_accesses());
+            if (!is_done) {
+                note_backlog();
+            }
         }
-        note_backlog({});
+        backlog_ = 0;
+        oldest_unsent_ = denials::Time();
         if (steady_clock::now() >= next_expiry_) {
             TRY(connection_->run("SELECT bulkhead.expire()"));
             next_expiry_ = steady_clock::now() + expiry_interval;
@@ -92,7 +139,7 @@ Result<> Forwarder::catch_up() {
     if (!result) {
         connection_.reset();
         is_up_ = false;
-        note_backlog(queue_.after(position_).value_or(denials::Batch()));
+        note_backlog();
     }
     return result;
 }
@@ -107,7 +154,8 @@ std::string Forwarder::metrics() const {
         .add(std::max<int64_t>(lag.count(), 0));
     page.gauge("bulkhead_forward_backlog_rows", "Rows that wait.").add(backlog_);
     page.counter("bulkhead_forward_sent_total", "Rows sent, and sent again with a higher count.").add(sent_);
-    page.counter("bulkhead_forward_lost_total", "Rows that retention removed before they were sent.").add(lost_);
+    page.counter("bulkhead_forward_lost_total", "Rows that retention removed first, or that the database refused.")
+        .add(lost_);
     return page.text();
 }
 

@@ -8,8 +8,6 @@ namespace {
 
 using std::chrono::microseconds;
 
-constexpr size_t batch_size = 2000;
-
 // One snapshot, so that a row that is being added is neither sent nor taken for lost.
 Result<Database> open_snapshot(const std::string &path) {
     if (TRY(version_of(TRY(Database::open(path, false)))) == 0) {
@@ -20,10 +18,6 @@ Result<Database> open_snapshot(const std::string &path) {
     return database;
 }
 
-template <typename T> Result<T> naming(const std::string &path, Result<T> result) {
-    return result ? std::move(result) : fail("the store {}: {}", quote(path), result.error().message);
-}
-
 Result<std::optional<AgentReport>> fresh_report(const Database &database) {
     Statement row =
         TRY(database.prepare("SELECT time, enforcing, projects, version, configuration, problems FROM agent"));
@@ -31,6 +25,11 @@ Result<std::optional<AgentReport>> fresh_report(const Database &database) {
         return std::optional<AgentReport>();
     }
     return std::optional(AgentReport{row.number(1) != 0, row.number(2), row.text(3), row.text(4), row.text(5)});
+}
+
+Result<std::string> id_of_store(const Database &database) {
+    Statement row = TRY(database.prepare("SELECT id FROM store"));
+    return TRY(row.step()) ? row.text(0) : "";
 }
 
 // Ids only grow, and so do times, but for a clock that is set back.
@@ -55,53 +54,54 @@ Result<int64_t> settled_id(const Database &database, const Position &position) {
 
 } // namespace
 
-Result<std::string> Queue::node() const {
-    return naming(path_, [&]() -> Result<std::string> {
+Result<Sender> Queue::sender() const {
+    return naming_store(path_, [&]() -> Result<Sender> {
         const Database database = TRY(open_snapshot(path_));
-        for (const char *table : {"agent", "denials"}) {
+        Sender sender{node_name(), TRY(id_of_store(database))};
+        for (const char *table : {"denials", "agent"}) {
             Statement row = TRY(database.prepare(fmt::format("SELECT node FROM {} ORDER BY id DESC LIMIT 1", table)));
-            if (TRY(row.step()) && !row.text(0).empty()) {
-                return row.text(0);
-            }
+            sender.node = TRY(row.step()) && !row.text(0).empty() ? row.text(0) : sender.node;
         }
-        return node_name();
+        return sender;
     }());
 }
 
-Result<Batch> Queue::read(Position position) const {
+Result<Batch> Queue::read(Position position, size_t limit) const {
     const Database database = TRY(open_snapshot(path_));
     const int64_t last_id = TRY(database.number("SELECT seq FROM sqlite_sequence WHERE name = 'denials'"));
     Batch batch{.is_anew = TRY(is_another_store(database, position, last_id)), .report = TRY(fresh_report(database))};
+    batch.store = TRY(id_of_store(database));
     batch.next = position = batch.is_anew ? Position() : position;
     const std::string select = fmt::format("SELECT {}, id FROM denials WHERE id > ? AND ", columns);
 
     Statement grown = TRY(database.prepare(select + "id <= ? AND count > 1", {position.settled, position.id}));
-    while (batch.rows.size() < batch_size && TRY(grown.step())) {
+    while (batch.rows.size() < limit && TRY(grown.step())) {
         const auto sent = sent_counts_.find(grown.number(id_column));
         if (sent == sent_counts_.end() || sent->second != grown.number(count_column)) {
             batch.rows.push_back(denial_of(grown));
         }
     }
-    const bool has_all_grown = batch.rows.size() < batch_size;
+    const bool has_all_grown = batch.rows.size() < limit;
 
     Statement added = TRY(database.prepare(select + "true ORDER BY id", {position.id}));
     size_t count = 0;
-    for (; count < batch_size && TRY(added.step()); count++) {
+    for (; has_all_grown && count < limit && TRY(added.step()); count++) {
         const Denial &row = batch.rows.emplace_back(denial_of(added));
         batch.oldest = count == 0 ? row.time : batch.oldest;
         batch.next.id = row.id;
         batch.next.time = row.time;
     }
-    batch.next.id = count < batch_size ? last_id : batch.next.id;
-    batch.lost = batch.next.id - position.id - static_cast<int64_t>(count);
+    batch.added = static_cast<int64_t>(count);
+    batch.next.id = has_all_grown && count < limit ? last_id : batch.next.id;
+    batch.lost = batch.next.id - position.id - batch.added;
     batch.backlog = last_id - batch.next.id;
     batch.is_last = has_all_grown && batch.backlog == 0;
     batch.next.settled = has_all_grown ? TRY(settled_id(database, batch.next)) : position.settled;
     return batch;
 }
 
-Result<Batch> Queue::after(Position position) const {
-    return naming(path_, read(position));
+Result<Batch> Queue::after(Position position, size_t limit) const {
+    return naming_store(path_, read(position, limit));
 }
 
 void Queue::confirm(const Batch &batch) {

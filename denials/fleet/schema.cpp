@@ -16,7 +16,8 @@ constexpr std::array all_migrations = {
 };
 
 bool holds_bytes(std::string_view column) {
-    return std::ranges::count(std::array{"path", "rule", "comm", "exe", "session", "node_path"}, column) != 0;
+    return std::ranges::count(std::array{"path", "rule", "comm", "exe", "session", "node_path", "new_path"}, column) !=
+           0;
 }
 
 // The catalogue answers whatever the role's rights are.
@@ -29,11 +30,22 @@ Result<size_t> version_of(const Connection &connection) {
 
 // Many nodes may come at once. After an error the connection ends, and with it the transaction and its lock.
 Result<> migrate(const Connection &connection, std::span<const char *const> migrations) {
-    TRY(connection.run("BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock(hashtext('bulkhead'))"));
+    TRY(connection.begin());
+    TRY(connection.run("SELECT pg_advisory_xact_lock(hashtext('bulkhead'))"));
     for (size_t version = TRY(version_of(connection)); version < migrations.size(); version++) {
         TRY(connection.run(migrations[version]));
     }
     return connection.run("COMMIT");
+}
+
+// An empty text is left out, and so is NULL.
+void add_texts(nlohmann::json &object, const auto &row, const auto &fields) {
+    for (const auto &[name, member] : fields) {
+        if (const std::string &text = row.*member; !text.empty()) {
+            const std::span bytes(reinterpret_cast<const unsigned char *>(text.data()), text.size());
+            object[name] = holds_bytes(name) ? fmt::format("\\x{:02x}", fmt::join(bytes, "")) : as_utf8(text);
+        }
+    }
 }
 
 } // namespace
@@ -42,19 +54,23 @@ std::span<const char *const> released_migrations() {
     return all_migrations;
 }
 
-Result<Connection> open_database(const std::string &conninfo, Access access, std::span<const char *const> migrations) {
-    Connection connection = TRY(Connection::open(conninfo));
+Result<Connection> open_database(const std::string &conninfo, Role role, std::span<const char *const> migrations) {
+    Connection connection = TRY(Connection::open(conninfo, std::chrono::minutes(role == Role::reader ? 10 : 1)));
     const size_t version = TRY(version_of(connection));
     if (version > migrations.size()) {
         return fail("the database has schema {}, and this release knows only {}; upgrade bulkhead here", version,
                     migrations.size());
     }
-    if (version < migrations.size() && access == Access::read) {
+    if (version < migrations.size() && role == Role::reader) {
         return version == 0 ? fail("no node has forwarded to this database; see `bulkhead forward --help`")
                             : fail("the database has schema {}; run `bulkhead forward --once` as its owner", version);
     }
     if (version < migrations.size()) {
-        TRY(migrate(connection, migrations));
+        if (auto migrated = migrate(connection, migrations); !migrated) {
+            return version == 0 ? Failure(migrated.error())
+                                : fail("the database has schema {}; run `bulkhead forward --once` as its owner: {}",
+                                       version, migrated.error().message);
+        }
     }
     return connection;
 }
@@ -71,7 +87,6 @@ std::string as_utf8(const std::string &text) {
     return is_utf8(text) && text.find('\0') == std::string::npos ? text : quote(text);
 }
 
-// An empty text is left out, and so is NULL.
 std::string as_json(std::span<const Denial> rows) {
     nlohmann::json all = nlohmann::json::array();
     for (const Denial &row : rows) {
@@ -83,12 +98,7 @@ std::string as_json(std::span<const Denial> rows) {
                                                                  {"uid", row.uid},
                                                                  {"partial", row.partial},
                                                                  {"enforced", row.enforced}});
-        for (const auto &[name, member] : denials::text_fields) {
-            if (const std::string &text = row.*member; !text.empty()) {
-                const std::span bytes(reinterpret_cast<const unsigned char *>(text.data()), text.size());
-                object[name] = holds_bytes(name) ? fmt::format("\\x{:02x}", fmt::join(bytes, "")) : as_utf8(text);
-            }
-        }
+        add_texts(object, row, denials::text_fields);
     }
     return all.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
@@ -107,6 +117,36 @@ Denial denial_in(const Row &row) {
         denial.*member = row.at(column++);
     }
     return denial;
+}
+
+std::string as_json(std::span<const denials::Access> rows) {
+    nlohmann::json all = nlohmann::json::array();
+    for (const denials::Access &row : rows) {
+        add_texts(all.emplace_back(nlohmann::json{{"id", row.id},
+                                                  {"time", denials::format_time(row.time)},
+                                                  {"count", row.count},
+                                                  {"pid", row.pid},
+                                                  {"uid", row.uid},
+                                                  {"login_uid", row.login_uid},
+                                                  {"partial", row.partial}}),
+                  row, denials::access_texts);
+    }
+    return all.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
+denials::Access access_in(const Row &row) {
+    denials::Access access{.id = number_in(row.at(0)),
+                           .time = time_in(row.at(1)),
+                           .partial = number_in(row.at(6)) != 0,
+                           .pid = static_cast<uint32_t>(number_in(row.at(3))),
+                           .uid = static_cast<uint32_t>(number_in(row.at(4))),
+                           .login_uid = static_cast<uint32_t>(number_in(row.at(5))),
+                           .count = number_in(row.at(2))};
+    size_t column = denials::access_numbers;
+    for (const auto &[name, member] : denials::access_texts) {
+        access.*member = row.at(column++);
+    }
+    return access;
 }
 
 } // namespace bulkhead::fleet

@@ -8,10 +8,10 @@ profile_link=/etc/apparmor.d/bulkhead
 
 has_systemd() { [ -d /run/systemd/system ]; }
 
-# Lets the forwarder read the store, and each that the agent begins later. The directory's other files stay root's.
+# Lets the forwarder read the stores, and each that the agent begins later. The directory's other files stay root's.
 if [ "$1" = share-store ]; then
     install --directory --group=bulkhead-forward --mode=2750 /var/lib/bulkhead
-    exec find /var/lib/bulkhead -maxdepth 1 -type f -regex '.*/denials\.db\(-wal\|-shm\)?' \
+    exec find /var/lib/bulkhead -maxdepth 1 -type f -regex '.*/\(denials\|accesses\)\.db\(-wal\|-shm\)?' \
         -exec chgrp bulkhead-forward {} + -exec chmod 640 {} +
 fi
 

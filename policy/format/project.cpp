@@ -151,6 +151,30 @@ Result<Share> parse_share(const Field &item, const Project &project, bool has_al
     return share;
 }
 
+// Adds to what the project has from its template. `has_all_roots` is as above.
+Result<> parse_record(const Field &list, Project &project, bool has_all_roots) {
+    const std::vector<Field> items = TRY(list.items());
+    if (items.size() > max_recorded) {
+        return list.error(fmt::format("it has more than {} paths; name a directory that holds several", max_recorded));
+    }
+    PathMap<bool> roots;
+    for (size_t index = 0; index < project.roots.size() && !(items.empty() && project.recorded.empty()); index++) {
+        roots.emplace(project.roots[index].path, true);
+    }
+    std::erase_if(project.recorded, [&](const Entry &each) { return nearest(roots, each.path) == nullptr; });
+    for (const Field &item : items) {
+        const std::string path = TRY(item.path());
+        if (path.find('*') != std::string::npos) {
+            return item.error("it takes no patterns; name the directory");
+        }
+        if (has_all_roots && nearest(roots, path) == nullptr) {
+            return item.error(fmt::format("{} lies in no root of this project", quote(path)));
+        }
+        project.recorded.push_back({Kind::read_only, path, item.origin()});
+    }
+    return {};
+}
+
 // Entries with a job's variables apply only where those are known, so none may restrict: other workloads would escape
 // it.
 Result<> take_job_entries(Project &project) {
@@ -227,7 +251,7 @@ Result<> parse_rules(const Field &root, Strictness strictness, const Project *in
 
 // An item that the template no longer has is no error, or the template could not drop it.
 Result<> leave_out(const Field &section, Project &inherited) {
-    TRY(section.has_only({"roots", "rules", "views", "shares", "include", "ports", "addresses"}));
+    TRY(section.has_only({"roots", "rules", "views", "shares", "include", "ports", "addresses", "record"}));
     const auto erase = [&](const char *key, auto &list, auto path_of) -> Result<> {
         for (const Field &item : TRY(section[key].items())) {
             const std::string path = TRY(item.path());
@@ -240,6 +264,7 @@ Result<> leave_out(const Field &section, Project &inherited) {
     TRY(erase("rules", inherited.job_entries, &Entry::path));
     TRY(erase("views", inherited.views, &View::source));
     TRY(erase("shares", inherited.shares, &Share::path));
+    TRY(erase("record", inherited.recorded, &Entry::path));
     for (const Field &item : TRY(section["include"].items())) {
         std::erase(inherited.filesystem.presets, TRY(item.choice(preset_names())));
     }
@@ -274,7 +299,7 @@ Result<> parse_workloads(const Field &root, Project &project) {
 
 Result<> check_keys(const Field &root) {
     TRY(root.has_only({"version", "name", "discover", "exclude", "follows", "without", "roots", "members", "match",
-                       "mode", "filesystem_policy", "view", "object_prefixes", "shares", "network"}));
+                       "mode", "filesystem_policy", "view", "object_prefixes", "shares", "network", "record"}));
     for (const auto &[key, needed] : {std::pair{"exclude", "discover"}, {"follows", "name"}, {"without", "follows"}}) {
         if (root[key].is_written() && !root[needed].is_written()) {
             return root[key].error(fmt::format("it needs `{}`", needed));
@@ -301,6 +326,7 @@ Result<Project> parse_with(const Document &document, const std::string &instance
     project.origin = root[root["name"] ? "name" : "discover"].origin().text();
     project.follows = TRY(followed_directory(document)).value_or("");
     TRY(parse_places(root, project));
+    TRY(parse_record(root["record"], project, followed != nullptr || project.follows.empty()));
     TRY(parse_workloads(root, project));
     TRY(parse_project_network(root, project.network));
     variables = std::move(with_jobs);

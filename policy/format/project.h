@@ -6,7 +6,7 @@
 
 namespace bulkhead::policy {
 
-inline constexpr size_t max_views = 1024;
+inline constexpr size_t max_views = 1024, max_recorded = 4096;
 
 struct PodSelector {
     std::string name_space;
@@ -41,6 +41,7 @@ struct Project {
     Entries job_entries; // those of its rules that name ${USER}, ${HOME} or ${JOB_ID}, unexpanded
     std::vector<View> views;
     std::vector<Share> shares;
+    Entries recorded; // `record`: the allowed accesses beneath these are recorded. Their kind means nothing
     ProjectNetwork network;
     std::vector<std::string> object_prefixes;
     std::vector<std::string> contested_prefixes; // the parts of those that another project claims too

@@ -29,7 +29,9 @@ void add_terms(Terms &terms, const Selectors &selectors) {
 Terms terms_of(const Settings &settings) {
     Terms terms = {{"unmatched_jobs", unmatched_choices().at(static_cast<size_t>(settings.unmatched_jobs))},
                    {"max_age", std::to_string(settings.retention.max_age.count())}, // a lower one deletes denials
-                   {"max_size", std::to_string(settings.retention.max_size)}};
+                   {"max_size", std::to_string(settings.retention.max_size)},
+                   {"the records' max_age", std::to_string(settings.record_retention.max_age.count())},
+                   {"the records' max_size", std::to_string(settings.record_retention.max_size)}};
     if (settings.guards_logins) {
         terms.emplace("logins", "guarded");
     }
@@ -69,6 +71,9 @@ Terms terms_of(const Project &project) {
         for (const std::string &reader : share.with) {
             terms.emplace("the share", share.path + ":" + reader);
         }
+    }
+    for (const Entry &entry : project.recorded) {
+        terms.emplace("the recording of", entry.path);
     }
     for (const PortShare &share : project.network.shares) {
         for (const std::string &reader : share.with) {

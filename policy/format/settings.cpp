@@ -52,6 +52,12 @@ Result<> add_snapshot_name(const Field &item, SnapshotNames &names) {
     return {};
 }
 
+Result<> parse_retention(const Field &section, Retention &retention) {
+    TRY(section.has_only({"max_age", "max_size"}));
+    TRY(parse_amount(section["max_age"], parse_duration, retention.max_age));
+    return parse_amount(section["max_size"], parse_size, retention.max_size);
+}
+
 Result<Quotas> parse_quotas(const Field &section) {
     TRY(section.has_only({"sandboxes", "components", "records", "filesystems", "time", "connections"}));
     Quotas quotas;
@@ -75,7 +81,8 @@ Result<Settings> parse_settings(const Document &document) {
     const Variables none;
     const Field root(document, none);
     TRY(root.has_only({"version", "metrics_address", "conceal", "partitioned", "guard", "exempt", "unmatched_jobs",
-                       "retention", "quotas", "snapshots", "backends", "logins", "submit_hosts_without_agent"}));
+                       "retention", "record_retention", "quotas", "snapshots", "backends", "logins",
+                       "submit_hosts_without_agent"}));
     TRY(check_version(root));
 
     Settings settings;
@@ -107,9 +114,8 @@ Result<Settings> parse_settings(const Document &document) {
                                        : compiled.error().message);
         }
     }
-    TRY(root["retention"].has_only({"max_age", "max_size"}));
-    TRY(parse_amount(root["retention"]["max_age"], parse_duration, settings.retention.max_age));
-    TRY(parse_amount(root["retention"]["max_size"], parse_size, settings.retention.max_size));
+    TRY(parse_retention(root["retention"], settings.retention));
+    TRY(parse_retention(root["record_retention"], settings.record_retention));
     settings.quotas = TRY(parse_quotas(root["quotas"]));
     TRY(root["backends"].has_only({"users"}));
     settings.backend_users = TRY(root["backends"]["users"].texts());

@@ -35,7 +35,7 @@ struct Settings {
     Unmatched unmatched_jobs = Unmatched::guarded;
     bool guards_logins = false;
     std::vector<std::string> submit_hosts_without_agent; // globs
-    Retention retention;
+    Retention retention, record_retention{std::chrono::days(90), uint64_t{2} << 30};
     Quotas quotas;
     std::vector<std::string> backend_users; // who may name any project to a gateway, or run one
 };

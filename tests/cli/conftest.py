@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("checkout")
+pytest.register_assert_rewrite("checkout", "fleet_fixtures")
 from checkout import Checkout  # noqa: E402
+from fleet_fixtures import fleet, roles, server  # noqa: E402, F401
 from gateway_client import Gateway  # noqa: E402
 
 BUILD = Path(os.environ.get("BULKHEAD_BUILD", Path(__file__).resolve().parents[2] / "build"))

@@ -1,96 +1,17 @@
 """`forward` and the fleet's queries, with a real PostgreSQL. tests/kernel/site_fleet.py has real agents."""
 
-import contextlib
-import itertools
 import json
 import re
 import shutil
 import subprocess
-import time
 import urllib.request
 from pathlib import Path
 
 import pytest
 
 from conftest import BUILD
-from postgres import Postgres, Store
-
-MANUAL = (Path(__file__).resolve().parents[2] / "docs/fleet.md").read_text()
-ROLES, QUERIES = re.findall(r"```sql\n(.*?)```", MANUAL, re.S)
-ODD_PATH = b"/data/\xff\x1b[2J'); DROP TABLE bulkhead.denials; --\\\n"
-_numbers = itertools.count()
-
-
-@pytest.fixture(scope="module")
-def server():
-    started = Postgres("fsync=off")
-    yield started
-    started.remove()
-
-
-class Fleet:
-    def __init__(self, server, binary, top):
-        self.server, self.binary, self.top = server, binary, top
-        self.name = f"fleet{next(_numbers)}"
-        server.sql(f"CREATE DATABASE {self.name}")
-        self.address = server.address(self.name)
-
-    def sql(self, script):
-        return self.server.sql(script, self.name)
-
-    def run(self, *words, **environment):
-        return subprocess.run([self.binary, *map(str, words)], capture_output=True, text=True,
-                              env={"BULKHEAD_SOCKET": f"{self.top}/no-agent.sock", **environment})
-
-    def output(self, *words):
-        result = self.run(*words)
-        assert result.returncode == 0, result.stderr
-        return result.stdout
-
-    def store(self, node, rows):
-        return Store(self.top / node, node).add(rows)
-
-    def forward(self, store, address=None):
-        return self.run("forward", "--once", "--state-dir", store.directory, "--to", address or self.address)
-
-    def fill(self, node, rows):
-        store = self.store(node, rows)
-        result = self.forward(store)
-        assert (result.returncode, result.stderr) == (0, "")
-        return store
-
-    def rows(self, *flags):
-        lines = self.output("denials", "--json", "--fleet", self.address, *flags).splitlines()
-        return [json.loads(line) for line in lines]
-
-    @contextlib.contextmanager
-    def running(self, *words):
-        with subprocess.Popen([self.binary, *map(str, words)], stdout=subprocess.PIPE, stderr=subprocess.PIPE,
-                              text=True) as process:
-            try:
-                yield process
-            finally:
-                process.kill()
-
-
-@pytest.fixture
-def fleet(server, binary, top):
-    return Fleet(server, binary, top)
-
-
-@pytest.fixture
-def roles(fleet):
-    fleet.fill("first", [{}])
-    fleet.sql(ROLES)
-    yield lambda role: fleet.server.address(fleet.name, role) + " password=secret"
-    fleet.sql("DROP OWNED BY forwarders, gpu17, auditor; DROP ROLE forwarders, gpu17, auditor")
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline, "gave up waiting"
-        time.sleep(0.05)
+from fleet_fixtures import MANUAL, ODD_PATH, QUERIES, eventually
+from postgres import AccessStore
 
 
 def varied(count):
@@ -188,10 +109,10 @@ def test_each_failure_is_one_sentence_and_loses_nothing(fleet, roles):
     fails(roles("gpu17") + "-not", 1, "password authentication failed")
     fails(roles("auditor"), 1, "the database's role auditor lacks a right")
     version = "CREATE OR REPLACE FUNCTION bulkhead.version() RETURNS bigint LANGUAGE sql AS 'SELECT {}::bigint'"
-    fleet.sql(version.format(2))
-    fails(roles("gpu17"), 1, "the database has schema 2")
+    fleet.sql(version.format(3))
+    fails(roles("gpu17"), 1, "the database has schema 3")
     assert fleet.run("denials", "--fail-if-any", "--fleet", fleet.address).returncode == 2
-    fleet.sql(version.format(1))
+    fleet.sql(version.format(2))
     assert fleet.forward(store, roles("gpu17")).returncode == 0
     assert len(fleet.rows("--node", "gpu17")) == 3
 
@@ -237,9 +158,20 @@ def test_what_the_last_release_stored_opens_whole_and_takes_more(fleet):
     stored = Path(__file__).resolve().parents[1] / "fixtures/ab90df4"
     fleet.sql((stored / "fleet.sql").read_text())
     printed = [json.loads(line) for line in (stored / "denials.jsonl").read_text().splitlines()]
+    fleet.sql("""CREATE ROLE later LOGIN PASSWORD 'secret'; GRANT USAGE ON SCHEMA bulkhead TO later;
+                 GRANT EXECUTE ON FUNCTION bulkhead.begin_contact, bulkhead.add, bulkhead.expire TO later""")
+    later, as_later = fleet.store("later", [{}]), fleet.server.address(fleet.name, "later") + " password=secret"
+    AccessStore(later.directory, "later").add([{}])
+    for refused in fleet.run("denials", "--fleet", fleet.address), fleet.forward(later, as_later):
+        assert "run `bulkhead forward --once` as its owner" in refused.stderr
+    node = fleet.top / "node"
+    node.mkdir()
+    shutil.copy(stored / "denials.db", node)
+    assert fleet.run("forward", "--once", "--state-dir", node, "--to", fleet.address).stderr == ""
     assert fleet.rows() == printed
-    fleet.fill("later", [{}])
+    assert fleet.forward(later, as_later).stderr == ""
     assert fleet.rows("--node", printed[0]["node"]) == printed and len(fleet.rows("--node", "later")) == 1
+    assert fleet.sql("SELECT node FROM bulkhead.accesses") == "later"
 
 
 @pytest.mark.parametrize("name", ["KeepsItsRowsThroughAMigration", "IsUnchangedByAMigrationThatFails"])

@@ -35,6 +35,13 @@ Result<std::unique_ptr<fleet::Reader>> open_fleet(const std::string & /*conninfo
     return unexpected_service("open_fleet");
 }
 
+// In two blocks, so that a line is split.
+Result<> read_unpacked(const std::string &file, const std::function<Result<>(std::string_view)> &take) {
+    const std::string text = TRY(os::read_file(file));
+    TRY(take(text.substr(0, text.size() / 2)));
+    return take(text.substr(text.size() / 2));
+}
+
 Result<api::KernelFeatures> try_enforcing(bool /*shows_log*/) {
     return unexpected_service("try_enforcing");
 }

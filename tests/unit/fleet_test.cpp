@@ -15,13 +15,13 @@ struct Fleet : testing::Test {
                             .node = "n1",
                             .reason = "undeclared",
                             .path = odd_path};
-        must(must(denials::StoreWriter::open(folder / "store")).add({&row, 1}));
-        must(Forwarder(folder / "store", address, [](std::string_view /*line*/) {}).catch_up());
+        must(must(denials::StoreWriter::open(denials::store_path(folder.path()))).add({&row, 1}));
+        must(Forwarder(folder.path(), address, [](std::string_view /*line*/) {}).catch_up());
     }
 
     [[nodiscard]] std::vector<std::string> paths(std::span<const char *const> known = released_migrations()) const {
         std::vector<std::string> found;
-        DatabaseReader reader(must(open_database(address, Access::read, known)));
+        DatabaseReader reader(must(open_database(address, Role::reader, known)));
         must(reader.read({}, [&](const denials::Denial &row) { found.push_back(row.path); }));
         return found;
     }
@@ -45,16 +45,16 @@ TEST_F(Fleet, KeepsItsRowsThroughAMigration) {
                     "bulkhead.version() RETURNS bigint LANGUAGE sql AS 'SELECT {}::bigint'",
                     released_migrations().size() + 1);
     const auto later = released_and(next.c_str());
-    EXPECT_THAT(error_of(open_database(address, Access::read, later)), HasSubstr("forward --once"));
-    must(open_database(address, Access::write, later));
-    must(open_database(address, Access::write, later)); // which would fail if it ran the migration again
+    EXPECT_THAT(error_of(open_database(address, Role::reader, later)), HasSubstr("forward --once"));
+    must(open_database(address, Role::writer, later));
+    must(open_database(address, Role::writer, later)); // which would fail if it ran the migration again
     EXPECT_THAT(paths(later), ElementsAre(odd_path));
-    EXPECT_THAT(error_of(open_database(address, Access::write)), HasSubstr("upgrade bulkhead"));
+    EXPECT_THAT(error_of(open_database(address, Role::writer)), HasSubstr("upgrade bulkhead"));
 }
 
 TEST_F(Fleet, IsUnchangedByAMigrationThatFails) {
     EXPECT_THAT(
-        error_of(open_database(address, Access::write, released_and("DELETE FROM bulkhead.denials; SELECT 1 / 0"))),
+        error_of(open_database(address, Role::writer, released_and("DELETE FROM bulkhead.denials; SELECT 1 / 0"))),
         HasSubstr("division by zero"));
     EXPECT_THAT(paths(), ElementsAre(odd_path));
 }
