@@ -90,6 +90,24 @@ groups:
           summary: "The agent on {{ $labels.instance }} lost records at the stage {{ $labels.stage }}"
           command: bulkhead status; bulkhead denials --since 15m --by project,comm
 
+      - alert: BulkheadAccessesLost
+        expr: sum by (instance, stage) (increase(bulkhead_accesses_lost_total[10m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Accesses to recorded paths on {{ $labels.instance }} have no record, lost at the stage {{ $labels.stage }}"
+          command: bulkhead status; bulkhead accesses --since 1h --by owner_project,project,user
+
+      - alert: BulkheadAccessStoreFailing
+        expr: |
+          max by (instance) (
+            bulkhead_access_store_up == 0 or bulkhead_access_store_bytes / bulkhead_access_store_capacity_bytes > 0.8
+          )
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "The store of accesses on {{ $labels.instance }} cannot be written, or is nearly full"
+          command: bulkhead status; bulkhead accesses --by owner_project,project
+
       - alert: BulkheadStorageStalled
         expr: max by (instance, mount) (bulkhead_storage_stalled) == 1
         for: 2m

@@ -33,6 +33,13 @@ tests:
       - {series: 'bulkhead_config_last_reload_successful{instance="quiet"}', values: 1x5}
       - {series: 'bulkhead_lost_total{instance="e",stage="store"}', values: 0 0 0 9 9 9}
       - {series: 'bulkhead_lost_total{instance="quiet",stage="retention"}', values: 0+100x5}
+      - {series: 'bulkhead_accesses_lost_total{instance="e",stage="ring_buffer"}', values: 0 0 0 9 9 9}
+      - {series: 'bulkhead_accesses_lost_total{instance="quiet",stage="ring_buffer"}', values: 9x5}
+      - {series: 'bulkhead_access_store_up{instance="e"}', values: 1 0 0 0 0 0}
+      - {series: 'bulkhead_access_store_bytes{instance="f"}', values: 85x5}
+      - {series: 'bulkhead_access_store_capacity_bytes{instance="f"}', values: 100x5}
+      - {series: 'bulkhead_access_store_bytes{instance="quiet"}', values: 0x5}
+      - {series: 'bulkhead_access_store_capacity_bytes{instance="quiet"}', values: 0x5}
       - {series: 'bulkhead_storage_stalled{instance="f",mount="/data"}', values: 1x5}
       - {series: 'bulkhead_storage_stalled{instance="quiet",mount="/data"}', values: _ _ _ _ 1 1}
       - {series: 'bulkhead_forward_lag_seconds{instance="g"}', values: 0+100x5}
@@ -116,6 +123,24 @@ tests:
             exp_annotations:
               summary: The agent on e lost records at the stage store
               command: bulkhead status; bulkhead denials --since 15m --by project,comm
+      - eval_time: 5m
+        alertname: BulkheadAccessesLost
+        exp_alerts:
+          - exp_labels: {instance: e, stage: ring_buffer, severity: warning}
+            exp_annotations:
+              summary: Accesses to recorded paths on e have no record, lost at the stage ring_buffer
+              command: bulkhead status; bulkhead accesses --since 1h --by owner_project,project,user
+      - eval_time: 5m
+        alertname: BulkheadAccessStoreFailing
+        exp_alerts:
+          - exp_labels: {instance: e, severity: warning}
+            exp_annotations:
+              summary: The store of accesses on e cannot be written, or is nearly full
+              command: bulkhead status; bulkhead accesses --by owner_project,project
+          - exp_labels: {instance: f, severity: warning}
+            exp_annotations:
+              summary: The store of accesses on f cannot be written, or is nearly full
+              command: bulkhead status; bulkhead accesses --by owner_project,project
       - eval_time: 5m
         alertname: BulkheadStorageStalled
         exp_alerts:
