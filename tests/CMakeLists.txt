@@ -27,6 +27,9 @@ unit_objects(thread_objects _tsan unit/threads/*.cpp)
 unit_test(unit _plain unit_objects cli fleet gateway relay server)
 unit_test(unit_asan _asan unit_objects cli fleet gateway relay server)
 unit_test(unit_tsan _tsan thread_objects gateway migrate server)
+# It takes a third build of most of the code, for which CI has no time.
+set_target_properties(unit_tsan thread_objects PROPERTIES EXCLUDE_FROM_ALL ON)
+set_tests_properties(unit_tsan PROPERTIES LABELS "threads;sites")
 
 file(GLOB walk_sources CONFIGURE_DEPENDS kernel/walk/*.cpp)
 add_library(walk MODULE ${walk_sources})
@@ -134,6 +137,9 @@ set_tests_properties(coding-agents PROPERTIES LABELS sites)
 add_test(NAME launcher-model COMMAND ${pytest} -s tests/cli/site_launcher_model.py WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 set_tests_properties(launcher-model PROPERTIES LABELS sites)
 
+add_test(NAME pooler COMMAND ${pytest} tests/cli/site_pooler.py WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+set_tests_properties(pooler PROPERTIES LABELS sites)
+
 add_test(NAME services COMMAND ${pytest} tests/cli/site_services.py tests/cli/site_developer.py WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 set_tests_properties(services PROPERTIES LABELS sites)
 
@@ -152,4 +158,6 @@ add_executable(measure bench/measure.cpp)
 add_executable(measure_sockets bench/measure_sockets.cpp)
 add_executable(fill_store bench/fill_store.cpp)
 target_link_libraries(fill_store PRIVATE bulkhead_denials)
-add_custom_target(bench_programs DEPENDS bulkhead measure measure_sockets fill_store)
+add_executable(fill_accesses bench/fill_accesses.cpp)
+target_link_libraries(fill_accesses PRIVATE bulkhead_denials)
+add_custom_target(bench_programs DEPENDS bulkhead measure measure_sockets fill_store fill_accesses)

@@ -52,7 +52,7 @@ def milliseconds(server, flags):
 
 def measure_queries(server):
     server.sql("""TRUNCATE bulkhead.denials; SET timezone = 'UTC';
-                  SELECT bulkhead.make_partition(date_trunc('day', now()) - day * interval '1 day')
+                  SELECT bulkhead.make_partition('denials', date_trunc('day', now()) - day * interval '1 day', '1 day')
                   FROM generate_series(-1, 31) AS day""")
     server.sql(FILL.format(project="'asked'", job="'asked'", first=-200, last=-1, span="1 minute"))
     print(f"| Rows | {' | '.join(f'{name}, ms' for name in QUERIES)} |\n|---|---|---|")
