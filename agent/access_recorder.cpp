@@ -34,8 +34,7 @@ Result<> AccessRecorder::add(std::vector<denials::Access> accesses) {
         std::ranges::move(accesses, std::back_inserter(added_));
         eventfd_write(waker_.get(), 1);
         // The agent's loop waits here, so not for long.
-        if (is_stored_.wait_for(lock, milliseconds(50),
-                                [this, own = ++added_count_] { return stored_count_ >= own; })) {
+        if (is_stored_.wait_for(lock, milliseconds(50), [this] { return added_.empty(); })) {
             return {};
         }
     }
@@ -86,8 +85,8 @@ void AccessRecorder::work(const std::stop_token &stop) {
 
 Result<bool> AccessRecorder::record() {
     std::unique_lock lock(mutex_);
-    std::vector<denials::Access> batch = std::exchange(added_, {});
-    const uint64_t added = added_count_;
+    std::vector<denials::Access> batch = added_; // which keeps them until they are stored
+    const auto added = static_cast<ptrdiff_t>(added_.size());
     lock.unlock();
     const uint64_t position = ring_.read(accesses_per_batch, [&](const bh_access &event, std::string_view texts) {
         decode_access(event, texts, registry_, batch);
@@ -107,7 +106,7 @@ Result<bool> AccessRecorder::record() {
     lock.lock();
     ring_.free_up_to(position);
     ring_.set_stored_losses(lost);
-    stored_count_ = added;
+    added_.erase(added_.begin(), added_.begin() + added);
     lock.unlock();
     is_stored_.notify_all();
     const bool is_untrimmed = store_ && TRY(trim());

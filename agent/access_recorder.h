@@ -44,10 +44,9 @@ class AccessRecorder {
     metrics::Health &health_;
     Notice notice_;
 
-    mutable std::mutex mutex_; // for the next five
+    mutable std::mutex mutex_; // for the next four
     mutable std::condition_variable is_stored_;
     std::vector<denials::Access> added_;
-    uint64_t added_count_ = 0, stored_count_ = 0; // of the calls of add()
     policy::Retention retention_;
     std::string store_error_;
 
