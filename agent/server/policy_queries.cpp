@@ -101,7 +101,7 @@ Result<PolicyQueries::Confined> PolicyQueries::inspect_cgroup(uint64_t id) const
                       .project = registry_.project(peer.subject.project),
                       .is_pod = !workload->pod.empty(),
                       .is_known = !peer.is_broken() && workload->sets.size() == peer.subject.sandboxes,
-                      .workload = workload_cgroup};
+                      .workload = workload_cgroup != 0 ? workload_cgroup : id};
     for (const auto &set : workload->sets) {
         if (!peer.has(BH_GRANTS) || &set != workload->sets.data()) {
             confined.confinement.sandboxes.push_back(rule_set_of(set));

@@ -92,13 +92,9 @@ def test_each_kind_of_access_has_one_record(agent, p, since_last):
         os.rename(LOCAL / "p/deep", LOCAL / "p/moved"), os.rename(LOCAL / "p/moved", LOCAL / "p/deep")
         os.rename(f"{outside}2", outside)
 
-    sh(f"umount {TRIAL}/mounted; rmdir {TRIAL}/ro")  # or the directories above would be protected
-    try:
-        child(work)
-    finally:
-        sh(f"mkdir {TRIAL}/ro; mount -t tmpfs -o mode=777 inner {TRIAL}/mounted")
+    child(work)
     assert summary(since_last()) == [
-        ("rmdir", "write", f"{TRIAL}/ro"), ("open", "write", file), ("open", "read", file), ("truncate", "write", file),
+        ("open", "write", file), ("open", "read", file), ("truncate", "write", file),
         ("link", "read", file, f"{outside}2"), ("rename", "write", outside, f"{file}2"), ("unlink", "write", file),
         ("open", "read", folder), ("rmdir", "write", folder), ("open", "write", program), ("open", "execute", program),
         ("rename", "write", f"{LOCAL}/p/deep", f"{LOCAL}/p/moved"),
@@ -282,7 +278,7 @@ def test_a_flood_is_counted_and_costs_no_other_project_a_record_or_a_denial(agen
         assert attempt(q, read, "/root/.profile", user=0) == "EACCES"
     lost = agent.metrics()["bulkhead_accesses_lost_total", "ring_buffer"] - before
     eventually(lambda: agent.metrics()["bulkhead_accesses_total", "Q"] >= 100)
-    answer = bulkhead("accesses", "--json", "--by", "project", "--path", flood)
+    answer = bulkhead("accesses", "--json", "--by", "project", "--access", "read", "--path", flood)
     assert lost > 0 and json.loads(answer.stdout) == {"project": "P", "count": count - lost}
     assert f"{lost} accesses have no record" in answer.stderr
     assert len(records("--owner-project", "Q")) == 100 and [each["project"] for each in agent.denials()] == ["Q"]

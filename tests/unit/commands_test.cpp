@@ -173,7 +173,7 @@ TEST(LoggedDenials, RefuseAFileThatIsNoLog) {
     EXPECT_THAT(error_with("prose"), HasSubstr("is not an agent's log"));
     EXPECT_THAT(error_with("packed"), HasSubstr("is not UTF-8 text"));
     EXPECT_THAT(error_with("long"), HasSubstr(":2: the line is longer than 1 MiB"));
-    EXPECT_THAT(error_with("missing"), HasSubstr("cannot read"));
+    EXPECT_THAT(error_with("missing"), HasSubstr("No such file"));
 }
 
 } // namespace

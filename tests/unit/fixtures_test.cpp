@@ -39,7 +39,7 @@ TEST_P(Released, StoreIsReadWholeBeforeAndAfterItsMigration) {
     must(writer.report({}));
     printed.push_back(json_line(next));
     EXPECT_EQ(stored(), printed);
-    EXPECT_EQ(must(must(Database::open(path, false)).number("PRAGMA user_version")), 3);
+    EXPECT_EQ(must(must(Database::open(path, false)).number("PRAGMA user_version")), 4);
 }
 
 TEST_P(Released, LastGoodConfigurationLoads) {

@@ -29,32 +29,21 @@ struct Requests : FakeNode {
 TEST_F(Requests, AreOpenOnlyToThoseWhoMayMakeThem) {
     const std::array requesters = {process_in("/free"), process_in("/free", 1000), bound_process(0),
                                    bound_process(1000)};
-    const std::vector<std::pair<Request, std::string>> table = {// root, a user, and each of them confined
-                                                                {ProjectRequest(), "++++"},
-                                                                {ConfineRequest(), "++++"},
-                                                                {NoteRequest(), "++++"},
-                                                                {DenialsRequest(), "++++"},
-                                                                {AuthorizeRequest(), "++++"},
-                                                                {StatusRequest(), "++--"},
-                                                                {CallerRequest(), "+---"},
-                                                                {ReloadRequest(), "++--"},
-                                                                {WhyRequest(), "++--"},
-                                                                {ReloadRequest{true}, "+---"},
-                                                                {WhyRequest{.pid = 1}, "+---"},
-                                                                {BindRequest(), "+---"},
-                                                                {UnbindRequest(), "+---"},
-                                                                {FilesRequest(), "+---"},
-                                                                {ValidateRequest(), "+---"},
-                                                                {DetachRequest(), "+---"},
-                                                                {JobRequest(), "+---"},
-                                                                {WorkloadsRequest(), "++--"},
-                                                                {VerdictsRequest(), "++--"},
-                                                                {FreezeRequest(), "++--"},
-                                                                {RefusalsRequest(), "++++"},
-                                                                {LauncherRequest(), "++++"},
-                                                                {TicketRequest(), "++++"},
-                                                                {WhyConnectRequest(), "++--"},
-                                                                {WhyConnectRequest{.pid = 1}, "+---"}};
+    const std::vector<std::pair<Request, std::string>> table = {
+        // root, a user, and each of them confined
+        {ProjectRequest(), "++++"},    {ConfineRequest(), "++++"},
+        {NoteRequest(), "++++"},       {DenialsRequest(), "++++"},
+        {AuthorizeRequest(), "++++"},  {StatusRequest(), "++--"},
+        {CallerRequest(), "+---"},     {ServedRequest(), "+---"},
+        {ReloadRequest(), "++--"},     {WhyRequest(), "++--"},
+        {ReloadRequest{true}, "+---"}, {WhyRequest{.pid = 1}, "+---"},
+        {BindRequest(), "+---"},       {UnbindRequest(), "+---"},
+        {FilesRequest(), "+---"},      {ValidateRequest(), "+---"},
+        {DetachRequest(), "+---"},     {JobRequest(), "+---"},
+        {WorkloadsRequest(), "++--"},  {VerdictsRequest(), "++--"},
+        {FreezeRequest(), "++--"},     {RefusalsRequest(), "++++"},
+        {LauncherRequest(), "++++"},   {TicketRequest(), "++++"},
+        {WhyConnectRequest(), "++--"}, {WhyConnectRequest{.pid = 1}, "+---"}};
     std::set<size_t> types;
     for (const auto &[request, expected] : table) {
         std::string permitted;

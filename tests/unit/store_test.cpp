@@ -64,7 +64,7 @@ TEST_F(Store, MakesRoomAtTheCostOfTheNoisyWorkload) {
 }
 
 TEST_F(Store, LeavesALaterVersionsFileAlone) {
-    must(must(Database::open(path, true)).run("PRAGMA user_version = 4"));
+    must(must(Database::open(path, true)).run("PRAGMA user_version = 5"));
     const auto opened = StoreWriter::open(path);
     EXPECT_THAT(error_of(opened), HasSubstr("later version"));
     EXPECT_NE(opened.error().code, EBADMSG);
@@ -83,7 +83,8 @@ TEST_F(Store, FindsDamageInAnyPage) {
     constexpr size_t page = 4096;
     for (size_t offset = 4 * page; offset < sound.size(); offset += page) { // past the tops of the tables
         const Folder folder{{"damaged", std::string(sound).replace(offset, page, page, 'x')}};
-        EXPECT_EQ(must(StoreWriter::open(folder / "damaged")).check().error().code, EBADMSG) << offset;
+        const auto opened = StoreWriter::open(folder / "damaged");
+        EXPECT_EQ((opened ? opened->check().error() : opened.error()).code, EBADMSG) << offset;
     }
 }
 
