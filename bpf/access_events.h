@@ -11,8 +11,16 @@ UNPINNED __u64 boot_time_ns; // since 1970. The agent keeps it current
 
 struct access_name {
     struct mount_path path;
-    struct dentry *top; // the recorded path, if it lies in the name's own filesystem
-    __u32 recorded;     // as in bh_access_name
+    union {
+        struct { // until the name is located; see record.h
+            struct dentry *directory;
+            __u64 quick_hash, ancestors_hash;
+        };
+        struct {
+            struct dentry *top; // the recorded path, if it lies in the name's own filesystem
+            __u32 recorded;     // as in bh_access_name
+        };
+    };
 };
 
 struct access {

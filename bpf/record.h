@@ -59,6 +59,8 @@ __global_subprog enum relation locate_name(struct access_name *name, __u32 tree)
         return UNLOCATED;
     }
     const struct match match = tree_lookup(tree, &name->path);
+    name->top = 0;
+    name->recorded = 0;
     if (match.error || !match.has_value) {
         return match.error ? UNLOCATED : is_branch(match) ? HOLDS_RECORDED : UNRECORDED;
     }
@@ -67,46 +69,64 @@ __global_subprog enum relation locate_name(struct access_name *name, __u32 tree)
     return RECORDED;
 }
 
-// Whether nothing in the name's directory is recorded. The directory is what it searches for, since the name may move.
-__global_subprog int is_in_unrecorded_directory(const struct mount_path *path, __u32 tree) {
-    if (!path || !path->dentry) {
-        return true;
+// Hashes the name's directory, and returns a hash of the name that outlasts the moves of other directories, or 0 if it
+// lies too deep. The quick hash comes first, so that a move meanwhile invalidates it.
+__global_subprog __u64 hash_name(struct access_name *name) {
+    if (!name || !name->path.dentry) {
+        return 1;
     }
-    struct mount *mount = path->mount;
-    struct dentry *name = path->dentry;
-    const struct mount_path directory = {READ_FAST(name, d_parent), mount};
-    if (directory.dentry == name || (mount && name == READ_FAST(mount, mnt.mnt_root))) {
-        return false;
-    }
-    const __u64 hash = hash_of_directory((__u64)directory.dentry, mount ? (__u64)&mount->mnt : 0);
-    if (is_known(hash)) {
-        return true;
-    }
-    if (is_known(~hash)) { // which says the opposite
-        return false;
-    }
-    const struct match match = tree_lookup(tree, &directory);
-    const bool is_outside = !match.error && !match.has_value && !is_branch(match);
-    remember(is_outside ? hash : ~hash);
-    return is_outside;
+    struct dentry *dentry = name->path.dentry;
+    struct mount *mount = name->path.mount;
+    name->directory = READ_FAST(dentry, d_parent);
+    name->quick_hash = hash_of_directory((__u64)name->directory, mount ? (__u64)&mount->mnt : 0);
+    name->ancestors_hash = hash_ancestors((__u64)name->directory, (__u64)mount, as_address_fast(&directory_moves));
+    // The kernel's hash of a name has only 32 bits, and its length lies beside it.
+    const __u64 hash = mixed(name->ancestors_hash, (__u64)read_pointer_fast(&dentry->d_name.hash));
+    struct inode *inode = READ_FAST(dentry, d_inode);
+    return name->ancestors_hash ? mixed(hash, inode ? (__u64)read_pointer_fast(&inode->i_ino) : 0) : 0;
 }
 
-// Unlike hash_of_directory(), it outlasts the moves of other directories. 0 where repeats are not looked for.
-__global_subprog __u64 hash_of_access(const struct access *access, __u32 tree) {
-    if (!access || access->names[1].path.dentry) {
+// 0 where repeats cannot be told.
+__global_subprog __u64 hash_access(struct access *access, __u32 tree) {
+    if (!access) {
         return 0;
     }
-    struct dentry *name = access->names[0].path.dentry;
-    const __u64 place = hash_ancestors((__u64)READ_FAST(name, d_parent), (__u64)access->names[0].path.mount,
-                                       as_address_fast(&directory_moves));
+    const __u64 name = hash_name(&access->names[0]);
+    const __u64 new_name = hash_name(&access->names[1]);
     const struct task_struct *task = bpf_get_current_task_btf();
-    __u64 hash = mixed(place, (__u64)read_pointer_fast(&name->d_name.hash)); // with the length
-    struct inode *inode = READ_FAST(name, d_inode);
-    hash = mixed(hash, (__u64)read_pointer_fast(&inode->i_ino));
-    hash = mixed(mixed(hash, task->cgroups->dfl_cgrp->kn->id), task->real_cred->uid.val);
+    __u64 hash = mixed(mixed(name, task->cgroups->dfl_cgrp->kn->id), new_name);
+    hash = mixed(hash, task->real_cred->uid.val);
     hash = mixed(hash, HAS_FIELD(struct task_struct, loginuid.val) ? task->loginuid.val : 0);
     hash = mixed(mixed(hash, wall_time_ns() / DAY_NS), (__u64)tree << 16 | access->operation << 8 | access->need);
-    return place ? hash : 0;
+    return name && new_name ? hash : 0;
+}
+
+// Whether nothing in the name's directory is recorded. The directory is what it searches for, since the name may move.
+__global_subprog int is_in_unrecorded_directory(const struct access_name *name, __u32 tree, __u64 generation) {
+    if (!name || !name->path.dentry) {
+        return true;
+    }
+    struct mount *mount = name->path.mount;
+    const struct mount_path directory = {name->directory, mount};
+    const __u64 hash = mixed(name->ancestors_hash, generation);
+    if (directory.dentry == name->path.dentry || is_known(~hash) || // which says the opposite
+        (mount && name->path.dentry == READ(mount, mnt.mnt_root))) {
+        return false;
+    }
+    if (!is_known(hash)) {
+        const struct match match = tree_lookup(tree, &directory);
+        const bool is_unrecorded = !match.error && !match.has_value && !is_branch(match);
+        if (name->ancestors_hash) {
+            remember(is_unrecorded ? hash : ~hash);
+        }
+        if (!is_unrecorded) {
+            return false;
+        }
+    }
+    if (generation == *(volatile __u64 *)&state.generation) { // or that hash may be of a later one than the tree
+        remember(name->quick_hash);
+    }
+    return true;
 }
 
 // Whether either name is recorded. So is a rename of a directory that holds a recorded path, which takes the files out.
@@ -136,19 +156,17 @@ __global_subprog int prepare_name(struct access_name *name) {
     return 0;
 }
 
-__global_subprog int record_access(struct access *access) {
+// Inlined, since Linux 6.1 has no stack for another frame.
+static __always_inline int record_access(struct access *access) {
     const __u64 generation = *(volatile __u64 *)&state.generation;
     const __u32 tree = (__u32)project_in((__u32)generation, BH_RECORDED_PATHS);
-    if (!tree || !access) {
+    if (!tree) {
         generation_without_records = generation;
         return 0;
     }
-    if (is_in_unrecorded_directory(&access->names[0].path, tree) &&
-        is_in_unrecorded_directory(&access->names[1].path, tree)) {
-        return 0;
-    }
-    const __u64 hash = hash_of_access(access, tree);
-    if (hash && is_known(hash)) {
+    const __u64 hash = hash_access(access, tree);
+    if ((hash && is_known(hash)) || (is_in_unrecorded_directory(&access->names[0], tree, generation) &&
+                                     is_in_unrecorded_directory(&access->names[1], tree, generation))) {
         return 0;
     }
     if (needs_record(access, tree)) {
@@ -164,8 +182,12 @@ __global_subprog int record_access(struct access *access) {
 
 // The hooks call these. Each takes BTF-typed pointers, and returns 0.
 
+static __always_inline bool is_known_unrecorded(const struct dentry *name, const struct vfsmount *mount) {
+    return is_known(hash_of_directory(as_address_fast(name->d_parent), mount ? as_address_fast(mount) : 0));
+}
+
 static __always_inline int record_names(struct dentry *name, struct dentry *new_name, enum bh_operation operation) {
-    if (may_record()) {
+    if (may_record() && !(is_known_unrecorded(name, 0) && (!new_name || is_known_unrecorded(new_name, 0)))) {
         struct access access = {.operation = operation, .need = operation == BH_OP_LINK ? BH_READ : BH_WRITE};
         access.names[0].path.dentry = (struct dentry *)as_address_fast(name);
         access.names[1].path.dentry = new_name ? (struct dentry *)as_address_fast(new_name) : 0;
@@ -188,9 +210,8 @@ static __always_inline int record_file(const struct path *path, struct inode *in
     struct dentry *name = path->dentry;
     struct vfsmount *mount = path->mnt;
     const bool is_layer_file = inode != name->d_inode; // as in check_open_file()
-    if ((!is_layer_file && name != mount->mnt_root &&
-         is_known(hash_of_directory(as_address_fast(name->d_parent), as_address_fast(mount)))) ||
-        !need || !inode || !may_hold_data(inode) || (mount->mnt_flags & MNT_INTERNAL)) {
+    if ((!is_layer_file && name != mount->mnt_root && is_known_unrecorded(name, mount)) || !need || !inode ||
+        !may_hold_data(inode) || (mount->mnt_flags & MNT_INTERNAL)) {
         return 0;
     }
     struct access access = {.operation = operation, .need = need};

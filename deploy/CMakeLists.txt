@@ -30,7 +30,7 @@ endif()
 file(GLOB docs CONFIGURE_DEPENDS ../docs/*.md)
 add_custom_command(OUTPUT man/man1/bulkhead.1.gz DEPENDS bulkhead package/man.sh ${docs}
     COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/man.sh $<TARGET_FILE:bulkhead> ${PROJECT_SOURCE_DIR}/docs man
-            policy.5 tutorial.7 glossary.7 run.7 network.7 supervisor.7 coding-agents.7 checkouts.7 containers.7 denials.7 fleet.7 packages.7 slurm.7 shared-nodes.7 logins.7 migration.7 runbook.7 agent.8 gateway.8)
+            policy.5 tutorial.7 glossary.7 run.7 network.7 supervisor.7 coding-agents.7 checkouts.7 containers.7 denials.7 accesses.7 fleet.7 packages.7 slurm.7 shared-nodes.7 logins.7 migration.7 runbook.7 agent.8 gateway.8)
 add_custom_target(man ALL DEPENDS man/man1/bulkhead.1.gz)
 install(DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/man/ DESTINATION ${CMAKE_INSTALL_MANDIR})
 

@@ -116,7 +116,25 @@ void Forwarder::note_backlog() {
     oldest_unsent_ = batch.added != 0 ? std::min(first, batch.oldest) : first;
 }
 
+// Opening the stores costs ten times as much. A file's time is coarse, so a recent one proves nothing.
+bool Forwarder::may_have_news() {
+    const auto since =
+        std::exchange(last_look_, std::filesystem::file_time_type::clock::now()) - std::chrono::seconds(1);
+    for (const std::string &store : {denial_store_, access_store_}) {
+        for (const char *suffix : {"", "-wal"}) {
+            std::error_code missing;
+            if (std::filesystem::last_write_time(store + suffix, missing) >= since) {
+                return true;
+            }
+        }
+    }
+    return !connection_ || steady_clock::now() >= next_contact_;
+}
+
 Result<> Forwarder::catch_up() {
+    if (!may_have_news()) {
+        return {};
+    }
     auto result = [&]() -> Result<> {
         if (!connection_) {
             TRY(connect());

@@ -7,6 +7,7 @@
 #include "denials/fleet/queue.h"
 
 #include <atomic>
+#include <filesystem>
 
 namespace bulkhead::fleet {
 
@@ -27,8 +28,9 @@ class BatchLimit {
 class Forwarder {
   public:
     Forwarder(const std::string &state_directory, std::string conninfo, Notice notice)
-        : queue_(denials::store_path(state_directory)), access_store_(denials::access_store_path(state_directory)),
-          conninfo_(std::move(conninfo)), notice_(std::move(notice)) {}
+        : denial_store_(denials::store_path(state_directory)),
+          access_store_(denials::access_store_path(state_directory)), conninfo_(std::move(conninfo)),
+          notice_(std::move(notice)) {}
 
     // Sends all that waits. After an error, the next call connects again.
     Result<> catch_up();
@@ -36,6 +38,7 @@ class Forwarder {
     [[nodiscard]] std::string metrics() const; // from any thread
 
   private:
+    bool may_have_news();
     Result<> connect();
     Result<> begin_contact();
     // Each sends one batch, and returns whether it was the last.
@@ -46,8 +49,8 @@ class Forwarder {
     void note_losses(int64_t lost, const std::string &refusal);
     void note_backlog();
 
-    denials::Queue queue_;
-    std::string access_store_, conninfo_;
+    std::string denial_store_, access_store_, conninfo_;
+    denials::Queue queue_{denial_store_};
     Notice notice_;
 
     std::optional<Connection> connection_;
@@ -58,6 +61,7 @@ class Forwarder {
     BatchLimit denial_limit_, access_limit_;
     std::optional<denials::AgentReport> sent_report_;
     std::chrono::steady_clock::time_point next_contact_, next_expiry_;
+    std::filesystem::file_time_type last_look_;
 
     std::atomic<bool> is_up_ = false;
     std::atomic<uint64_t> sent_ = 0, lost_ = 0, backlog_ = 0;

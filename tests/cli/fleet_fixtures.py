@@ -83,8 +83,8 @@ def roles(fleet):
     fleet.sql("DROP OWNED BY forwarders, gpu17, auditor; DROP ROLE forwarders, gpu17, auditor")
 
 
-def eventually(condition):
-    deadline = time.monotonic() + 120
+def eventually(condition, patience=120):
+    deadline = time.monotonic() + patience
     while not condition():
         assert time.monotonic() < deadline, "gave up waiting"
         time.sleep(0.05)

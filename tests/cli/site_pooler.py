@@ -6,6 +6,7 @@ from fleet_fixtures import eventually
 from postgres import AccessStore, Pooler
 
 NODES, ROUNDS, ROWS = 1000, 3, 20
+PATIENCE = 900  # seconds; all nodes share this machine
 
 
 def test_no_row_is_lost_or_doubled(fleet):
@@ -19,14 +20,14 @@ def test_no_row_is_lost_or_doubled(fleet):
     forwarders = [subprocess.Popen([fleet.binary, "forward", "--state-dir", store.directory, "--to",
                                     pooler.address(fleet.name)], stderr=subprocess.DEVNULL) for store in stores[:NODES]]
     try:
-        eventually(lambda: count("nodes") == NODES + 1)
+        eventually(lambda: count("nodes") == NODES + 1, PATIENCE)
         for _ in range(ROUNDS):
             for index, store in enumerate(stores):
                 store.add([{}] * ROWS)
                 if index % NODES == NODES // 2:  # while the stores before this one are being sent
                     pooler.kill()
                     pooler.start()
-        eventually(lambda: min(count("denials"), count("accesses")) >= NODES * ROUNDS * ROWS)
+        eventually(lambda: min(count("denials"), count("accesses")) >= NODES * ROUNDS * ROWS, PATIENCE)
         assert [each.poll() for each in forwarders] == [None] * NODES
     finally:
         for each in forwarders:

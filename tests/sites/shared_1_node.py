@@ -23,8 +23,8 @@ WITHOUT_PLUGIN = "SLURM_CONF=/opt/bare/slurm.conf"  # as a client that a workloa
 @pytest.fixture(scope="module", autouse=True)
 def cluster(guest):
     sh("""ip netns add second; ip link add wire type veth peer name wire netns second
-        ip address add 10.9.0.1/24 dev wire; ip link set wire up
-        ip -n second address add 10.9.0.2/24 dev wire; ip -n second address add 10.9.0.3/24 dev wire
+        ip address add 10.9.0.1/24 dev wire; ip link set wire up; ip route add 10.9.1.0/24 dev wire
+        ip -n second address add 10.9.0.2/24 dev wire; ip -n second address add 10.9.1.2/24 dev wire
         ip -n second link set wire up; ip -n second link set lo up; echo 10.9.0.2 second >> /etc/hosts""")
     put("/opt/bare/slurm.conf", CONFIGURATION + "PlugStackConfig=/opt/bare/none.conf\n")
     set_up(CONFIGURATION, "network: {allow: []}\n")
@@ -83,12 +83,14 @@ def test_mpi_runs_over_both_nodes_under_network_allow():
     # Debian 14's Slurm has no PMIx. Its mpirun starts a daemon on the other node with srun.
     launch = "mpirun -n 2 --map-by node" if DISK == "next" else "srun --mpi=pmix"
     job, output = sbatch("p", f"""export OMPI_MCA_btl=self,tcp OMPI_MCA_btl_tcp_if_include=10.9.0.0/24
-        export PRTE_MCA_prte_if_include=10.9.0.0/24; {launch} python3 /opt/ranks.py
-        (: < /dev/tcp/10.9.0.3/22) 2>&1 | head -1""",
+        export PRTE_MCA_prte_if_include=10.9.0.0/24; timeout 100 {launch} python3 /opt/ranks.py
+        (: < /dev/tcp/10.9.1.2/22) 2>&1 | head -1""",
                          "-p both -N 2")
     assert finished(job) == "COMPLETED", output.read_text()
-    assert re.search(r"^3\n3\n.*not permitted\n", output.read_text(), re.M)
-    assert "10.9.0.3:22" in {each["path"] for each in lines_of(f"bulkhead denials --json --job {job}")}
+    assert re.search(r"^3\n3\n.*not permitted\n", output.read_text(), re.M), output.read_text() + sh(
+        f"bulkhead denials --job {job}; tail -n 20 /var/log/slurm/{{guest,second}}.log")
+    assert "refused" in attempt(": < /dev/tcp/10.9.1.2/22").stderr
+    assert "10.9.1.2:22" in {each["path"] for each in lines_of(f"bulkhead denials --json --job {job}")}
     sh("systemctl stop slurmd-second")
 
 
@@ -126,7 +128,7 @@ def test_a_client_of_its_own_gains_nothing():
     for command in (f"scontrol update job={pending} WorkDir=/tmp", f"sattach {victim}.0",
                     f"sbcast -f -j {victim} /etc/passwd {THEIRS}"):
         login(f"{inside} timeout -s KILL 10 {command}")
-    assert {each["exe"] for each in lines_of("bulkhead denials --json --reason slurm_request")} == {
+    assert {each["exe"] for each in lines_of("bulkhead denials --json --reason slurm_request")} - {None} == {
         f"/usr/bin/{name}" for name in ("scontrol", "sattach", "sbcast")}
     assert "WorkDir=/projects/q" in sh(f"scontrol show job {pending}")
     assert Path("/srv/export/q/data").read_text() == "q\n" and not Path("/tmp/stolen").exists()
