@@ -61,8 +61,11 @@ __global_subprog enum relation locate_name(struct access_name *name, __u32 tree)
     const struct match match = tree_lookup(tree, &name->path);
     name->top = 0;
     name->recorded = 0;
-    if (match.error || !match.has_value) {
-        return match.error ? UNLOCATED : is_branch(match) ? HOLDS_RECORDED : UNRECORDED;
+    if (match.error) {
+        return UNLOCATED;
+    }
+    if (!match.has_value) {
+        return is_branch(match) ? HOLDS_RECORDED : UNRECORDED;
     }
     name->recorded = match.value;
     name->top = match.mounts_crossed ? 0 : (struct dentry *)ancestor_of((__u64)name->path.dentry, match.distance);

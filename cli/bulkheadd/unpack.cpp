@@ -26,13 +26,9 @@ Result<> read_unpacked(const std::string &file, const std::function<Result<>(std
         status = archive_read_data_block(reader.get(), &block, &size, &offset);
         TRY(status == ARCHIVE_OK ? take({static_cast<const char *>(block), size}) : Result<>());
     }
-    const int code = archive_errno(reader.get());
     const char *cause = archive_error_string(reader.get());
     return status == ARCHIVE_EOF ? Result<>()
-                                 : fail("cannot read {}: {}", quote(file),
-                                        code > 0 && code != EILSEQ ? errno_text(code)
-                                        : cause != nullptr         ? cause
-                                                                   : "it is damaged");
+                                 : fail("cannot read {}: {}", quote(file), cause != nullptr ? cause : "it is damaged");
 }
 
 } // namespace bulkhead::cli

@@ -13,15 +13,16 @@ def test_no_row_is_lost_or_doubled(fleet):
     def count(table):
         return int(fleet.sql(f"SELECT count(*) FROM bulkhead.{table}"))
 
-    fleet.fill("first", [])
     pooler = Pooler(fleet.server)
-    stores = [fleet.store(f"n{number}", []).name(f"{number:08x}") for number in range(NODES)]
-    stores += [AccessStore(store.directory, store.node) for store in stores]
-    forwarders = [subprocess.Popen([fleet.binary, "forward", "--state-dir", store.directory, "--to",
-                                    pooler.address(fleet.name)], stderr=subprocess.DEVNULL) for store in stores[:NODES]]
+    stores = [fleet.store(f"n{number}", [{}] * ROWS).name(f"{number:08x}") for number in range(NODES)]
+    stores += [AccessStore(store.directory, store.node).add([{}] * ROWS) for store in stores]
+    forwarders = []
     try:
-        eventually(lambda: count("nodes") == NODES + 1, PATIENCE)
-        for _ in range(ROUNDS):
+        for store in stores[:NODES]:
+            forwarders.append(subprocess.Popen([fleet.binary, "forward", "--state-dir", store.directory, "--to",
+                                                pooler.address(fleet.name)], stderr=subprocess.DEVNULL))
+        eventually(lambda: fleet.sql("SELECT to_regclass('bulkhead.accesses')") and count("nodes") == NODES, PATIENCE)
+        for _ in range(ROUNDS - 1):
             for index, store in enumerate(stores):
                 store.add([{}] * ROWS)
                 if index % NODES == NODES // 2:  # while the stores before this one are being sent

@@ -41,8 +41,8 @@ def test_every_hook_on_files_is_known_and_every_fast_path_is_on_that_can_be(agen
 def test_the_pins_keep_the_names_of_their_layout(agent):
     """An agent that missed one would start with an empty map beside its predecessor's workloads."""
     assert {name for name in os.listdir(PINS) if not name.startswith("links-")} == {
-        "bindings", "counters", "edges", "events", "filesystems", "globals", "handover", "ipc_files", "ipc_objects",
-        "machine", "patterns", "services", "terminals"}
+        "accesses", "access_losses", "bindings", "counters", "edges", "events", "filesystems", "globals", "handover",
+        "ipc_files", "ipc_objects", "machine", "patterns", "services", "terminals"}
 
 
 def set_flags(path):

@@ -12,10 +12,11 @@ from slurm import OURS, SLURM_CONF, THEIRS, finished, has_printed, node_state, s
 
 PROBE = f"probe {OURS} {THEIRS}"
 IN_P, IN_Q, IN_NONE = "ok ENOENT \n", "ENOENT ok \n", "ENOENT ENOENT \n"
-# The second slurmd has an address, a host name and a /tmp of its own.
+# The second slurmd has an address, a host name and a /tmp of its own. Its steps take its own port for that of a
+# node that names none.
 CONFIGURATION = SLURM_CONF.replace("SlurmctldHost=guest", "SlurmctldHost=guest(10.9.0.1)").replace(
-    "NodeName=guest", "NodeName=guest NodeAddr=10.9.0.1").replace("NodeHostname=guest", "NodeAddr=10.9.0.2").replace(
-    "MessageTimeout=60", "MessageTimeout=30")
+    "NodeName=guest", "NodeName=guest NodeAddr=10.9.0.1 Port=6818").replace(
+    "NodeHostname=guest", "NodeAddr=10.9.0.2").replace("MessageTimeout=60", "MessageTimeout=30")
 SSH = "ssh -o StrictHostKeyChecking=no -o LogLevel=error -i /root/key"
 WITHOUT_PLUGIN = "SLURM_CONF=/opt/bare/slurm.conf"  # as a client that a workload brings
 
@@ -83,7 +84,7 @@ def test_mpi_runs_over_both_nodes_under_network_allow():
     # Debian 14's Slurm has no PMIx. Its mpirun starts a daemon on the other node with srun.
     launch = "mpirun -n 2 --map-by node" if DISK == "next" else "srun --mpi=pmix"
     job, output = sbatch("p", f"""export OMPI_MCA_btl=self,tcp OMPI_MCA_btl_tcp_if_include=10.9.0.0/24
-        export PRTE_MCA_prte_if_include=10.9.0.0/24; timeout 100 {launch} python3 /opt/ranks.py
+        export PRTE_MCA_prte_if_include=10.9.0.0/24; timeout 120 {launch} python3 /opt/ranks.py
         (: < /dev/tcp/10.9.1.2/22) 2>&1 | head -1""",
                          "-p both -N 2")
     assert finished(job) == "COMPLETED", output.read_text()

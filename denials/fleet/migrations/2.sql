@@ -158,9 +158,8 @@ BEGIN
                       AND relname < 'accesses_' || to_char(now() - access_retention, 'YYYYMM') LOOP
         EXECUTE format('DROP TABLE IF EXISTS bulkhead.%I', name);
     END LOOP;
-    DELETE FROM bulkhead.nodes AS own USING bulkhead.nodes AS later, bulkhead.settings
-    WHERE later.node = own.node AND later.store <> own.store AND later.first_contact > own.last_contact
-        AND own.last_contact < now() - retention;
+    DELETE FROM bulkhead.nodes AS own WHERE last_contact < (SELECT now() - retention FROM bulkhead.settings)
+        AND own.last_contact < (SELECT max(first_contact) FROM bulkhead.nodes WHERE node = own.node AND store <> own.store);
 EXCEPTION WHEN lock_not_available OR deadlock_detected THEN
     NULL;
 END $$;
