@@ -50,7 +50,8 @@ void Spreadsheet::print_heads(const std::vector<std::string> &heads) {
 }
 
 void Spreadsheet::print(const Json &object) {
-    std::vector<std::string> heads, cells;
+    std::vector<std::string> heads;
+    std::vector<std::string> cells;
     for (const auto &[key, value] : object.items()) {
         heads.push_back(key);
         cells.push_back(cell_of(key, value));

@@ -13,7 +13,8 @@ std::string sql_for_path(const std::string &path, std::string_view key, Conditio
     const std::string own = condition.bind(path);
     const std::string first = condition.bind(beneath);
     const std::string end = condition.bind(beneath.substr(0, beneath.size() - 1) + "0"); // which follows '/'
-    std::vector<std::string> above, keys_above;
+    std::vector<std::string> above;
+    std::vector<std::string> keys_above;
     for (std::string_view directory = parent_of(path); directory.size() > 1; directory = parent_of(directory)) {
         keys_above.push_back(key_of(above.emplace_back(condition.bind(std::string(directory)))));
     }

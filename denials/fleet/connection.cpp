@@ -41,7 +41,7 @@ Result<> check_form(const std::string &conninfo) {
 
 Result<std::chrono::seconds> chosen_timeout(std::chrono::seconds usual) {
     const char *text = getenv("BULKHEAD_FLEET_TIMEOUT");
-    const auto timeout = text != nullptr && *text != '\0' ? parse_duration(text) : usual;
+    auto timeout = text != nullptr && *text != '\0' ? parse_duration(text) : usual;
     if (!timeout || *timeout <= std::chrono::seconds() || *timeout > std::chrono::days(1)) {
         return fail_as(EINVAL, "BULKHEAD_FLEET_TIMEOUT must be a length of time from 1s to 1d, like 5m");
     }
@@ -179,7 +179,7 @@ Result<> Connection::exchange(const std::function<int()> &send, const std::funct
         return read_results(send() == 1, visit);
     }
     TRY(begin());
-    const Result<> result = read_results(send() == 1, visit);
+    Result<> result = read_results(send() == 1, visit);
     if (!result && result.error().code != EDOM) { // after which the connection is of no further use
         return result;
     }

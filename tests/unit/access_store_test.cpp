@@ -56,6 +56,7 @@ TEST_F(AccessStore, DropsWhatIsTooOldAndNeverGivesAnIdAgain) {
 TEST_F(AccessStore, MakesAFloodPayForTheRoomAndSaysSo) {
     add({read_of("/own"), read_of("/own", "")});
     std::vector<Access> flood;
+    flood.reserve(3000);
     for (int number = 0; number < 3000; number++) {
         flood.push_back(read_of(fmt::format("/{:0200}", number), "reader"));
     }
