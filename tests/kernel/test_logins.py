@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -21,7 +20,7 @@ def agent(node):
     sh(f"mkdir -p {TOP}/p {TOP}/q; cd {TOP}; echo p > p/file; echo q > q/file; chown -R {USER} .")
     sh("rm -f /etc/pam.d/sshd /etc/pam.d/cron /etc/pam.d/crond /etc/pam.d/atd")  # this machine's, which lack the module
     agent = node.use(PROJECTS, {"logins": "guarded"})
-    shutil.copy(BUILD / "pam_bulkhead.so", "/usr/local/lib")
+    sh(f"install -D -t /usr/local/lib {BUILD}/pam_bulkhead.so")  # the arm64 guest has no such directory
     Path("/etc/pam.d/runuser").write_text(f"""auth sufficient pam_rootok.so
         session required /usr/local/lib/pam_bulkhead.so state_dir={agent.state} wait=1s\n""")
     yield agent
