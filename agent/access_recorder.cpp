@@ -1,8 +1,6 @@
 #include "agent/access_recorder.h"
 
-#include "agent/store_file.h"
 #include "agent/workloads/events.h"
-#include "base/text.h"
 
 #include <poll.h>
 #include <sys/eventfd.h>
@@ -12,33 +10,31 @@ namespace bulkhead::daemon {
 using std::chrono::milliseconds;
 
 constexpr size_t accesses_per_batch = 4096;
+constexpr size_t max_requests = 2048; // as many as the server has connections
 
 Result<> AccessRecorder::open(const kernel::Programs &programs) {
     ring_ = TRY(kernel::AccessRing::open(programs));
     waker_ = os::Fd(eventfd(0, EFD_CLOEXEC));
-    return waker_ ? Result<>() : fail_errno("cannot make an eventfd");
+    stored_signal_ = os::Fd(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+    return waker_ && stored_signal_ ? Result<>() : fail_errno("cannot make an eventfd");
 }
 
 void AccessRecorder::start() {
     thread_ = std::jthread([this](const std::stop_token &stop) { work(stop); });
 }
 
-void AccessRecorder::set_retention(const policy::Retention &retention) {
+Result<> AccessRecorder::add(uint64_t request, std::vector<denials::Access> accesses) {
     const std::scoped_lock lock(mutex_);
-    retention_ = retention;
-}
-
-Result<> AccessRecorder::add(std::vector<denials::Access> accesses) {
-    std::unique_lock lock(mutex_);
-    if (added_.size() < accesses_per_batch) {
-        std::ranges::move(accesses, std::back_inserter(added_));
-        eventfd_write(waker_.get(), 1);
-        // The agent's loop waits here, so not for long.
-        if (is_stored_.wait_for(lock, milliseconds(50), [this] { return added_.empty(); })) {
-            return {};
-        }
+    if (stored_requests_.erase(request) != 0) {
+        return {};
     }
-    return store_error_.empty() ? pending("the store of accesses is slow") : fail("{}", store_error_);
+    if (const std::string error = file_.error(); !error.empty()) {
+        return fail("{}", error);
+    }
+    if (added_.size() < max_requests && added_.try_emplace(request, std::move(accesses)).second) {
+        eventfd_write(waker_.get(), 1);
+    }
+    return pending("the store of accesses is slow");
 }
 
 void AccessRecorder::catch_up(milliseconds timeout) const {
@@ -49,11 +45,6 @@ void AccessRecorder::catch_up(milliseconds timeout) const {
     is_stored_.wait_for(lock, timeout, [&] {
         return ring_.freed() >= written && ring_.losses().stored >= lost.no_room + lost.no_location;
     });
-}
-
-std::string AccessRecorder::store_error() const {
-    const std::scoped_lock lock(mutex_);
-    return store_error_;
 }
 
 void AccessRecorder::wait(bool for_ring, milliseconds timeout) const {
@@ -70,7 +61,7 @@ void AccessRecorder::work(const std::stop_token &stop) {
         ring_.follow_clock();
         const uint64_t before = ring_.freed();
         const Result<bool> has_more = record();
-        set_store_health(has_more);
+        set_store_health(has_more ? Result<>() : Failure(has_more.error()));
         if (!has_more) {
             wait(false, milliseconds(1000));
         } else if (!*has_more) { // after a batch it lets the next one gather, since each costs a sync of the disk
@@ -85,8 +76,12 @@ void AccessRecorder::work(const std::stop_token &stop) {
 
 Result<bool> AccessRecorder::record() {
     std::unique_lock lock(mutex_);
-    std::vector<denials::Access> batch = added_; // which keeps them until they are stored
-    const auto added = static_cast<ptrdiff_t>(added_.size());
+    std::vector<denials::Access> batch;
+    std::vector<uint64_t> requests;
+    for (const auto &[request, accesses] : added_) {
+        requests.push_back(request);
+        batch.insert(batch.end(), accesses.begin(), accesses.end());
+    }
     lock.unlock();
     const uint64_t position = ring_.read(accesses_per_batch, [&](const bh_access &event, std::string_view texts) {
         decode_access(event, texts, registry_, batch);
@@ -99,24 +94,34 @@ Result<bool> AccessRecorder::record() {
                          .operation = denials::lost_operation,
                          .count = static_cast<int64_t>(lost - losses.stored) + unknown_losses_});
     }
-    if (!batch.empty() || store_ || access(path_.c_str(), F_OK) == 0) { // a node that records nothing has no store
+    if (!batch.empty() || store_ ||
+        access(file_.path().c_str(), F_OK) == 0) { // a node that records nothing has no store
         TRY(store(batch));
     }
     unknown_losses_ = 0;
     lock.lock();
     ring_.free_up_to(position);
     ring_.set_stored_losses(lost);
-    added_.erase(added_.begin(), added_.begin() + added);
+    for (const uint64_t request : requests) {
+        added_.erase(request);
+        stored_requests_.insert(request);
+    }
+    while (stored_requests_.size() > max_requests) { // their callers have hung up
+        stored_requests_.erase(stored_requests_.begin());
+    }
     lock.unlock();
+    if (!requests.empty()) {
+        eventfd_write(stored_signal_.get(), 1);
+    }
     is_stored_.notify_all();
     const bool is_untrimmed = store_ && TRY(trim());
     return is_untrimmed || batch.size() >= accesses_per_batch / 2;
 }
 
 Result<> AccessRecorder::store(std::vector<denials::Access> &batch) {
-    if (make_store_file(path_) || !store_) {
+    if (file_.make_if_missing() || !store_) {
         store_.reset();
-        store_ = TRY(denials::AccessWriter::open(path_));
+        store_ = TRY(denials::AccessWriter::open(file_.path()));
     }
     TRY(batch.empty() ? Result<>() : store_->add(batch));
     std::map<std::string, uint64_t> counts;
@@ -130,9 +135,7 @@ Result<> AccessRecorder::store(std::vector<denials::Access> &batch) {
 }
 
 Result<bool> AccessRecorder::trim() {
-    std::unique_lock lock(mutex_);
-    const policy::Retention retention = retention_;
-    lock.unlock();
+    const policy::Retention retention = file_.retention();
     const auto [evicted, has_more] = TRY(store_->trim(retention));
     health_.evicted_accesses += evicted;
     health_.access_store_bytes = TRY(store_->size());
@@ -140,22 +143,14 @@ Result<bool> AccessRecorder::trim() {
     return has_more;
 }
 
-void AccessRecorder::set_store_health(const Result<bool> &result) {
-    std::string error =
-        result ? "" : fmt::format("accesses are not stored in {}: {}", quote(path_), result.error().message);
-    if (!result && result.error().code == EBADMSG) {
+void AccessRecorder::set_store_health(const Result<> &result) {
+    if (StoreFile::is_damage(result)) {
         store_.reset();
-        error += set_store_aside(path_);
         unknown_losses_++;
         health_.damaged_access_stores++;
     }
     health_.is_access_store_up = result.has_value();
-    std::unique_lock lock(mutex_);
-    const bool is_new = std::exchange(store_error_, error) != error;
-    lock.unlock();
-    if (is_new && !result) {
-        notice_(error);
-    }
+    file_.set_outcome(result);
 }
 
 } // namespace bulkhead::daemon

@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <csignal>
 #include <filesystem>
+#include <sys/eventfd.h>
 
 namespace bulkhead::daemon {
 namespace {
@@ -151,7 +152,7 @@ void Agent::on_tick() {
 }
 
 Result<> Agent::serve(const os::Fd &signals) {
-    enum { signal_slot, mounts_slot, sandboxes_slot, runtime_slot, slots };
+    enum { signal_slot, mounts_slot, sandboxes_slot, runtime_slot, stored_slot, slots };
     const auto settle = [this] {
         pods_.follow_configuration();
         machine_.set_logins_guarded(projects_.config().settings.guards_logins);
@@ -169,7 +170,8 @@ Result<> Agent::serve(const os::Fd &signals) {
         fds.insert(fds.begin(), {{signals.get(), POLLIN},
                                  {configuration_.mounts_fd(), POLLPRI},
                                  {sandboxes_.events_fd(), POLLIN},
-                                 {runtime_.fd(), POLLIN}});
+                                 {runtime_.fd(), POLLIN},
+                                 {access_recorder_.stored_fd(), POLLIN}});
         if (poll(fds.data(), fds.size(), server_.time_to_wait(tick).count()) < 0 && errno != EINTR) {
             return fail_errno("cannot wait for events");
         }
@@ -191,6 +193,9 @@ Result<> Agent::serve(const os::Fd &signals) {
         }
         if (fds[runtime_slot].revents != 0) {
             runtime_.on_readable();
+        }
+        if (eventfd_t count = 0; fds[stored_slot].revents != 0 && eventfd_read(fds[stored_slot].fd, &count) == 0) {
+            server_.retry_soon();
         }
         if (const auto now = std::chrono::steady_clock::now(); now >= next_tick) {
             next_tick = now + tick;

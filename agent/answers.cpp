@@ -140,13 +140,16 @@ struct Agent::Answers {
     }
 
     Result<Reply> operator()(const ServedRequest &request) const {
-        return done(agent.access_recorder_.add(agent.workload_queries_.accesses_of_gateway(request)));
+        return done(
+            agent.access_recorder_.add(requester.caller.request, agent.workload_queries_.accesses_of_gateway(request)));
+    }
+
+    Result<Reply> operator()(const FlushAccessesRequest & /*request*/) const {
+        agent.access_recorder_.catch_up(std::chrono::seconds(2));
+        return Done();
     }
 
     Result<Reply> operator()(const DenialsRequest &request) const {
-        if (requester.is_administrator()) {
-            agent.access_recorder_.catch_up(std::chrono::seconds(2));
-        }
         agent.recorder_.catch_up(std::chrono::milliseconds(requester.is_administrator() ? 2000 : 20));
         return TRY(agent.workload_queries_.own_denials(requester, request,
                                                        denials::store_path(agent.options_.paths.state_directory)));

@@ -1,8 +1,6 @@
 #include "agent/recorder.h"
 
-#include "agent/store_file.h"
 #include "agent/workloads/events.h"
-#include "base/text.h"
 
 namespace bulkhead::daemon {
 namespace {
@@ -24,11 +22,6 @@ Result<> Recorder::start(const kernel::Programs &programs) {
     is_busy_ = true; // until its first check
     thread_ = std::jthread([this](const std::stop_token &stop) { work(stop); });
     return {};
-}
-
-void Recorder::set_retention(const policy::Retention &retention) {
-    const std::scoped_lock lock(mutex_);
-    retention_ = retention;
 }
 
 void Recorder::set_report(denials::AgentReport report) {
@@ -68,11 +61,6 @@ void Recorder::write_report() {
     }
 }
 
-std::string Recorder::store_error() const {
-    const std::scoped_lock lock(mutex_);
-    return store_error_;
-}
-
 void Recorder::catch_up(std::chrono::milliseconds timeout) const {
     for (const auto end = steady_clock::now() + timeout;
          (reader_->wait(0) || has_added() || is_busy_) && steady_clock::now() < end;) {
@@ -108,7 +96,7 @@ void Recorder::record() {
     }
     reader_->consume(batch_size);
     Result<> stored = store_batch();
-    if (!stored && stored.error().code == EBADMSG) {
+    if (StoreFile::is_damage(stored)) {
         set_store_health(stored);
         stored = store_batch();
     }
@@ -123,10 +111,9 @@ void Recorder::record() {
 }
 
 Result<> Recorder::open_store() {
-    const std::string path = denials::store_path(state_directory_);
-    if (make_store_file(path) || !store_) {
+    if (file_.make_if_missing() || !store_) {
         store_.reset();
-        store_ = TRY(denials::StoreWriter::open(path));
+        store_ = TRY(denials::StoreWriter::open(file_.path()));
         next_report_ = {};
     }
     return {};
@@ -138,9 +125,7 @@ Result<> Recorder::store_batch() {
 }
 
 Result<> Recorder::trim() {
-    std::unique_lock lock(mutex_);
-    const policy::Retention retention = retention_;
-    lock.unlock();
+    const policy::Retention retention = file_.retention();
     health_.evicted += TRY(store_->trim(retention));
     health_.store_bytes = TRY(store_->size());
     health_.store_capacity = retention.max_size;
@@ -149,7 +134,7 @@ Result<> Recorder::trim() {
 
 void Recorder::check_store() {
     is_busy_ = true;
-    if (const auto checked = store_ ? store_->check() : Result<>(); !checked && checked.error().code == EBADMSG) {
+    if (const auto checked = store_ ? store_->check() : Result<>(); StoreFile::is_damage(checked)) {
         set_store_health(checked);
         set_store_health(store_batch());
     }
@@ -157,20 +142,11 @@ void Recorder::check_store() {
 }
 
 void Recorder::set_store_health(const Result<> &result) {
-    const std::string path = denials::store_path(state_directory_);
-    std::string error =
-        result ? "" : fmt::format("denials are not stored in {}: {}", quote(path), result.error().message);
-    if (!result && result.error().code == EBADMSG) {
+    if (StoreFile::is_damage(result)) {
         store_.reset();
-        error += set_store_aside(path);
     }
     health_.is_store_up = result.has_value();
-    std::unique_lock lock(mutex_);
-    const bool is_new = std::exchange(store_error_, error) != error;
-    lock.unlock();
-    if (is_new && !result) {
-        notice_(error);
-    }
+    file_.set_outcome(result);
 }
 
 } // namespace bulkhead::daemon

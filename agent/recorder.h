@@ -4,6 +4,7 @@
 
 #include "agent/kernel/monitoring.h"
 #include "agent/metrics/health.h"
+#include "agent/store_file.h"
 #include "denials/store.h"
 
 #include <optional>
@@ -13,13 +14,13 @@ namespace bulkhead::daemon {
 
 class Recorder {
   public:
-    Recorder(std::string state_directory, const maps::Registry &registry, metrics::Health &health, denials::Log log,
-             Notice notice)
-        : state_directory_(std::move(state_directory)), registry_(registry), health_(health), log_(std::move(log)),
-          notice_(std::move(notice)) {}
+    Recorder(const std::string &state_directory, const maps::Registry &registry, metrics::Health &health,
+             denials::Log log, Notice notice)
+        : file_(denials::store_path(state_directory), "denials", std::move(notice)), registry_(registry),
+          health_(health), log_(std::move(log)) {}
 
     Result<> start(const kernel::Programs &programs);
-    void set_retention(const policy::Retention &retention);
+    void set_retention(const policy::Retention &retention) { file_.set_retention(retention); }
     void set_report(denials::AgentReport report);
 
     void add(std::vector<denials::Denial> denials); // of a relay, which the kernel neither sees nor counts
@@ -27,7 +28,7 @@ class Recorder {
     // Waits, for no longer than this, until every event so far is recorded.
     void catch_up(std::chrono::milliseconds timeout) const;
 
-    [[nodiscard]] std::string store_error() const;
+    [[nodiscard]] std::string store_error() const { return file_.error(); }
 
   private:
     void work(const std::stop_token &stop);
@@ -40,17 +41,14 @@ class Recorder {
     void write_report();
     void set_store_health(const Result<> &result);
 
-    std::string state_directory_;
+    StoreFile file_;
     const maps::Registry &registry_;
     metrics::Health &health_;
     denials::Log log_;
-    Notice notice_;
 
-    mutable std::mutex mutex_; // for the next four
+    mutable std::mutex mutex_; // for the next two
     std::vector<denials::Denial> added_;
-    policy::Retention retention_;
     denials::AgentReport report_;
-    std::string store_error_;
     std::atomic<bool> is_busy_ = false;
 
     std::unique_ptr<kernel::EventReader> reader_;

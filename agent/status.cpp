@@ -25,7 +25,7 @@ std::vector<std::string> Agent::problems() const {
                                        "unchecked; upgrade the kernel, or restart the agent to count anew",
                                        missed_runs_));
     }
-    for (const std::string &error : {configuration_.sync_error(), own_pod_error_}) {
+    for (const std::string &error : {configuration_.sync_error(), own_pod_error_, access_recorder_.store_error()}) {
         if (!error.empty()) {
             problems.push_back(error);
         }
@@ -135,10 +135,8 @@ api::Status Agent::status(bool is_for_root) const {
     if (settings.conceal != status.conceal || settings.metrics_address != started_with_.metrics_address) {
         status.notes.emplace_back("the change of conceal or metrics_address takes a restart of the agent");
     }
-    for (const std::string &error : {recorder_.store_error(), access_recorder_.store_error()}) {
-        if (!error.empty()) {
-            status.notes.push_back(error);
-        }
+    if (const std::string error = recorder_.store_error(); !error.empty()) {
+        status.notes.push_back(error);
     }
     return status;
 }

@@ -69,7 +69,7 @@ namespace {
 constexpr std::array request_types = {"status",   "detach",    "bind",        "unbind",   "project", "confine",
                                       "note",     "reload",    "denials",     "why",      "files",   "job",
                                       "caller",   "authorize", "workloads",   "verdicts", "freeze",  "validate",
-                                      "refusals", "launcher",  "why_connect", "ticket",   "served"};
+                                      "refusals", "launcher",  "why_connect", "ticket",   "served",  "flush_accesses"};
 constexpr std::array reply_types = {"done",   "status",    "project",  "denials", "why",   "job",
                                     "caller", "workloads", "verdicts", "files",   "ticket"};
 

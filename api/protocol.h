@@ -317,11 +317,16 @@ struct ServedRequest {
     std::vector<std::string> paths;
 };
 
+// Waits a moment for the store to have every access so far.
+struct FlushAccessesRequest {
+    using Reply = Done;
+};
+
 using Request =
     std::variant<StatusRequest, DetachRequest, BindRequest, UnbindRequest, ProjectRequest, ConfineRequest, NoteRequest,
                  ReloadRequest, DenialsRequest, WhyRequest, FilesRequest, JobRequest, CallerRequest, AuthorizeRequest,
                  WorkloadsRequest, VerdictsRequest, FreezeRequest, ValidateRequest, RefusalsRequest, LauncherRequest,
-                 WhyConnectRequest, TicketRequest, ServedRequest>;
+                 WhyConnectRequest, TicketRequest, ServedRequest, FlushAccessesRequest>;
 using Reply = std::variant<Done, Status, ProjectInfo, DenialPage, policy::Explanation, JobInfo, CallerInfo,
                            WorkloadList, Verdicts, FileList, Ticket>;
 

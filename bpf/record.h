@@ -12,6 +12,14 @@
 enum { KNOWN_ORDER = 19 };
 MAP(known_accesses, ARRAY, __u32, __u64, 1 << KNOWN_ORDER, 0);
 
+// What hash_ancestors() gave for a directory. `check` is that XOR the directory's quick hash, so a torn entry matches
+// none.
+struct ancestors_memo {
+    __u64 hash, check;
+};
+enum { MEMO_ORDER = 12 };
+MAP(ancestors_memos, ARRAY, __u32, struct ancestors_memo, 1 << MEMO_ORDER, 0);
+
 UNPINNED __u64 generation_without_records;
 
 #define DAY_NS (86400 * 1000000000ULL)
@@ -72,6 +80,23 @@ __global_subprog enum relation locate_name(struct access_name *name, __u32 tree)
     return RECORDED;
 }
 
+static __always_inline __u64 memoized_hash_ancestors(const struct access_name *name) {
+    const __u32 index = name->quick_hash >> (64 - MEMO_ORDER);
+    volatile struct ancestors_memo *memo = bpf_map_lookup_elem(&ancestors_memos, &index);
+    if (!memo) {
+        return 0;
+    }
+    __u64 hash = memo->hash;
+    if ((hash ^ memo->check) != name->quick_hash) {
+        hash = hash_ancestors((__u64)name->directory, (__u64)name->path.mount, as_address_fast(&directory_moves));
+        if (hash && is_cache_on) {
+            memo->hash = hash;
+            memo->check = hash ^ name->quick_hash;
+        }
+    }
+    return hash;
+}
+
 // Hashes the name's directory, and returns a hash of the name that outlasts the moves of other directories, or 0 if it
 // lies too deep. The quick hash comes first, so that a move meanwhile invalidates it.
 __global_subprog __u64 hash_name(struct access_name *name) {
@@ -82,7 +107,7 @@ __global_subprog __u64 hash_name(struct access_name *name) {
     struct mount *mount = name->path.mount;
     name->directory = READ_FAST(dentry, d_parent);
     name->quick_hash = hash_of_directory((__u64)name->directory, mount ? (__u64)&mount->mnt : 0);
-    name->ancestors_hash = hash_ancestors((__u64)name->directory, (__u64)mount, as_address_fast(&directory_moves));
+    name->ancestors_hash = memoized_hash_ancestors(name);
     // The kernel's hash of a name has only 32 bits, and its length lies beside it.
     const __u64 hash = mixed(name->ancestors_hash, (__u64)read_pointer_fast(&dentry->d_name.hash));
     struct inode *inode = READ_FAST(dentry, d_inode);

@@ -117,7 +117,7 @@ Result<denials::Gaps> visit_accesses(const AccessesOptions &options, const denia
     if (options.asks_fleet()) {
         return TRY(options.fleet.open())->read_accesses(filter, visit);
     }
-    static_cast<void>(ask(api::DenialsRequest{INT64_MAX})); // the store can be read without an agent
+    static_cast<void>(ask(api::FlushAccessesRequest())); // the store can be read without an agent
     const std::string directory = options.folders.state();
     if (::access(directory.c_str(), X_OK) != 0) {
         return fail_errno("only root reads a node's records, and --fleet those of all; cannot open {}",

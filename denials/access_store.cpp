@@ -26,8 +26,8 @@ constexpr const char *access_schema = R"(
     CREATE INDEX by_job ON accesses (job) WHERE job IS NOT NULL;
     CREATE INDEX by_pod ON accesses (pod) WHERE pod IS NOT NULL;
     CREATE INDEX by_holder ON accesses (holder);
-    CREATE TABLE holders (id INTEGER PRIMARY KEY, owner_project TEXT, project TEXT, rows INTEGER,
-        UNIQUE (owner_project, project));
+    CREATE TABLE holders (id INTEGER PRIMARY KEY, owner_project TEXT, project TEXT, uid INTEGER, rows INTEGER,
+        UNIQUE (owner_project, project, uid));
     CREATE TRIGGER removed AFTER DELETE ON accesses BEGIN UPDATE holders SET rows = rows - 1 WHERE id = old.holder; END;
     CREATE TABLE store (id TEXT, last_id INTEGER, removed_until INTEGER);
     INSERT INTO store VALUES (lower(hex(randomblob(16))), 0, 0);
@@ -135,14 +135,14 @@ Result<> AccessWriter::add(std::span<Access> accesses) {
     };
     return database_.transaction([&]() -> Result<> {
         int64_t last_id = TRY(database_.number("SELECT last_id FROM store"));
-        std::map<std::pair<std::string_view, std::string_view>, Holder> holders;
+        std::map<std::tuple<std::string_view, std::string_view, uint32_t>, Holder> holders;
         for (Access &access : accesses) {
-            Holder &holder = holders[{access.owner_project, access.project}];
+            Holder &holder = holders[{access.owner_project, access.project, access.uid}];
             if (holder.id == 0) {
-                const Values names = {access.owner_project, access.project};
-                TRY(database_.run("INSERT OR IGNORE INTO holders VALUES (NULL, ?, ?, 0)", names));
-                holder.id =
-                    TRY(database_.number("SELECT id FROM holders WHERE owner_project = ? AND project = ?", names));
+                const Values names = {access.owner_project, access.project, access.uid};
+                TRY(database_.run("INSERT OR IGNORE INTO holders VALUES (NULL, ?, ?, ?, 0)", names));
+                holder.id = TRY(database_.number(
+                    "SELECT id FROM holders WHERE owner_project = ? AND project = ? AND uid = ?", names));
             }
             Values values = {last_id + 1, number_of(access.time), access.count,          access.pid,
                              access.uid,  access.login_uid,       access.partial ? 1 : 0};
@@ -161,19 +161,21 @@ Result<> AccessWriter::add(std::span<Access> accesses) {
     });
 }
 
-// The oldest rows of the pair of an owner and a workload's project that has the most, so a flood costs only its own.
+// Takes the pair of an owner and a workload's project that has the most rows, then its user who has the most, and
+// removes that user's oldest. The pair comes first, since a workload with root has any number of uids.
 Result<int64_t> AccessWriter::evict() {
     int64_t evicted = 0;
     TRY(database_.transaction([&]() -> Result<> {
-        const std::string rows = "FROM accesses WHERE id IN (SELECT id FROM accesses WHERE holder = (SELECT id FROM "
-                                 "holders ORDER BY rows DESC) "
-                                 "ORDER BY id LIMIT (SELECT min(?, max(rows) / 16 + 1) FROM holders))";
+        const int64_t holder = TRY(database_.number(
+            "SELECT id FROM holders ORDER BY sum(rows) OVER (PARTITION BY owner_project, project) DESC, rows DESC"));
+        const std::string rows = "FROM accesses WHERE id IN (SELECT id FROM accesses WHERE holder = ?1 ORDER BY id "
+                                 "LIMIT (SELECT min(?2, max(rows / 16, 64)) FROM holders WHERE id = ?1))";
         TRY(database_.run("UPDATE store SET removed_until = max(removed_until, (SELECT ifnull(max(time), 0) " + rows +
                               "))",
-                          {rows_per_trim}));
-        TRY(database_.run("DELETE " + rows, {rows_per_trim}));
+                          {holder, rows_per_trim}));
+        TRY(database_.run("DELETE " + rows, {holder, rows_per_trim}));
         evicted = database_.changes();
-        return {};
+        return database_.run("DELETE FROM holders WHERE rows = 0");
     }));
     return evicted;
 }

@@ -30,14 +30,15 @@ site::Recorded Registry::recorded(uint32_t number) const {
     return found == recorded_.end() ? site::Recorded() : found->second;
 }
 
-site::Recorded Registry::recorded_within(const std::string &directory) const {
+std::set<std::string> Registry::projects_recording_within(const std::string &directory) const {
     const std::scoped_lock lock(mutex_);
+    std::set<std::string> projects;
     for (const auto &[number, recorded] : recorded_) {
         if (is_within(recorded.path, directory)) {
-            return recorded;
+            projects.insert(recorded.project);
         }
     }
-    return {};
+    return projects;
 }
 
 void Registry::set_workload(uint64_t cgroup, Workload workload) {

@@ -6,6 +6,7 @@
 
 #include <memory>
 #include <mutex>
+#include <set>
 
 namespace bulkhead::maps {
 
@@ -38,7 +39,7 @@ class Registry {
     [[nodiscard]] std::shared_ptr<const Workload> workload(uint64_t cgroup) const;
     [[nodiscard]] std::string rule(const bh_event &event) const;
     [[nodiscard]] site::Recorded recorded(uint32_t number) const;
-    [[nodiscard]] site::Recorded recorded_within(const std::string &directory) const; // any one
+    [[nodiscard]] std::set<std::string> projects_recording_within(const std::string &directory) const;
 
     [[nodiscard]] bool has_workload(uint64_t cgroup) const;
 

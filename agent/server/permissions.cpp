@@ -37,6 +37,7 @@ struct WhoMayAsk {
     Who operator()(const UnbindRequest & /*request*/) const { return Who::administrator; }
     Who operator()(const FilesRequest & /*request*/) const { return Who::administrator; }
     Who operator()(const ValidateRequest & /*request*/) const { return Who::administrator; }
+    Who operator()(const FlushAccessesRequest & /*request*/) const { return Who::administrator; }
     Who operator()(const DetachRequest & /*request*/) const { return Who::administrator; }
 
     Who operator()(const JobRequest & /*request*/) const { return Who::slurmstepd; }

@@ -109,7 +109,7 @@ void Server::accept_one() {
                         steady_clock::now() + connection_lifetime};
 }
 
-bool Server::advance(Connection &connection, const Handler &handler) const {
+bool Server::advance(Connection &connection, const Handler &handler) {
     if (!connection.output.empty()) {
         const ssize_t sent =
             send(connection.socket.get(), connection.output.data(), connection.output.size(), MSG_NOSIGNAL);
@@ -126,6 +126,7 @@ bool Server::advance(Connection &connection, const Handler &handler) const {
         return false;
     }
     if (connection.input.ends_with('\n')) {
+        connection.caller.request = ++requests_;
         handle_request(connection, handler);
         if (!connection.output.empty()) {
             return advance(connection, handler);
@@ -136,6 +137,14 @@ bool Server::advance(Connection &connection, const Handler &handler) const {
         buffered += other.caller.credentials.uid == connection.caller.credentials.uid ? other.input.size() : 0;
     }
     return buffered <= max_buffered_per_user;
+}
+
+void Server::retry_soon() {
+    for (auto &[fd, connection] : connections_) {
+        if (connection.next_try) {
+            connection.next_try = steady_clock::now();
+        }
+    }
 }
 
 void Server::serve(const std::vector<pollfd> &ready, const Handler &handler) {

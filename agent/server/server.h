@@ -18,6 +18,7 @@ struct Caller {
     int socket = -1;
     pid_t pid = 0;
     os::Credentials credentials;
+    uint64_t request = 0; // numbers the current one, which keeps its number while it is retried
 };
 
 class Server {
@@ -31,6 +32,7 @@ class Server {
     [[nodiscard]] std::vector<pollfd> poll_fds() const;
     [[nodiscard]] std::chrono::milliseconds time_to_wait(std::chrono::milliseconds longest) const;
     void serve(const std::vector<pollfd> &ready, const Handler &handler);
+    void retry_soon(); // the requests that wait, at the next serve()
 
   private:
     struct Connection {
@@ -44,10 +46,11 @@ class Server {
     void accept_one();
     void make_room_for(uid_t user);
     static void handle_request(Connection &connection, const Handler &handler);
-    bool advance(Connection &connection, const Handler &handler) const; // false to close it
+    bool advance(Connection &connection, const Handler &handler); // false to close it
 
     os::Fd listener_;
     std::map<int, Connection> connections_;
+    uint64_t requests_ = 0;
 };
 
 } // namespace bulkhead::daemon

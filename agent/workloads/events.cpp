@@ -99,13 +99,13 @@ void decode_access(const bh_access &event, std::string_view texts, const maps::R
     record.login_uid = event.login_uid;
     const bool has_two_names = event.operation == BH_OP_RENAME || event.operation == BH_OP_LINK;
     size_t start = 0;
+    std::set<std::string> owners; // each has a record of its own
     for (const bh_access_name &name : std::span(event.names, has_two_names ? 2 : 1)) {
         std::string path = path_from(texts.substr(start, name.end - start));
-        const site::Recorded top =
-            name.recorded != 0 ? registry.recorded(name.recorded) : registry.recorded_within(path);
+        const site::Recorded top = name.recorded != 0 ? registry.recorded(name.recorded) : site::Recorded();
         // The path may have left the configuration while no agent ran.
         record.partial |= name.is_complete == 0 || (name.is_relative != 0 && top.path.empty());
-        record.owner_project = record.owner_project.empty() ? top.project : record.owner_project;
+        owners.merge(name.recorded != 0 ? std::set{top.project} : registry.projects_recording_within(path));
         (&name == event.names ? record.path : record.new_path) =
             name.is_relative != 0 && !top.path.empty() ? rebased(path, "/", top.path) : std::move(path);
         start = name.end;
@@ -114,9 +114,12 @@ void decode_access(const bh_access &event, std::string_view texts, const maps::R
         record.exe = path_from(texts.substr(event.names[1].end, event.exe_end - event.names[1].end));
     }
     const unsigned rights = (event.need & BH_EXECUTE) != 0 ? unsigned{BH_EXECUTE} : event.need;
-    for (const unsigned right : {BH_READ, BH_WRITE, BH_EXECUTE}) {
-        if ((rights & right) != 0) {
-            records.emplace_back(record).access = access_of(right);
+    for (const std::string &owner : owners.empty() ? std::set<std::string>{""} : owners) {
+        record.owner_project = owner;
+        for (const unsigned right : {BH_READ, BH_WRITE, BH_EXECUTE}) {
+            if ((rights & right) != 0) {
+                records.emplace_back(record).access = access_of(right);
+            }
         }
     }
 }

@@ -192,6 +192,32 @@ def test_recording_follows_the_configuration_and_moves(node, agent, p, since_las
         assert attempt(p, read, file) == "ok" and len(since_last()) == count
 
 
+def test_a_rename_is_recorded_for_each_project_that_it_concerns(agent, since_last):
+    file = new_file(TRIAL)
+    since_last()
+    os.rename(file, OTHER / "taken")
+    os.rename(LOCAL, f"{LOCAL}2"), os.rename(f"{LOCAL}2", LOCAL)
+    assert [(row["path"], row["owner_project"]) for row in since_last()] == [
+        (path, owner) for path in (file, str(LOCAL), f"{LOCAL}2") for owner in "PQ"]
+
+
+def test_a_store_that_fails_is_bad_health_and_loses_nothing(agent, since_last):
+    def problems():
+        return json.loads(bulkhead("status", "--json").stdout)["problems"]
+
+    new_file(TRIAL), since_last()
+    store = agent.state / "accesses.db"
+    sh(f"mkdir {agent.state}/aside; mv {store}* {agent.state}/aside; ln -s missing/store {store}")
+    try:
+        file = new_file(TRIAL)
+        assert "accesses are not stored" in eventually(problems)[0]
+    finally:
+        store.unlink()
+        sh(f"rm -r {agent.state}/aside")
+    eventually(lambda: not problems())
+    assert summary(records()) == [("open", "write", file)]
+
+
 def test_a_workload_cannot_read_or_change_the_records(agent, p, since_last):
     new_file(TRIAL)
     store = agent.state / "accesses.db"

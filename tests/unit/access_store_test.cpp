@@ -54,11 +54,12 @@ TEST_F(AccessStore, DropsWhatIsTooOldAndNeverGivesAnIdAgain) {
 }
 
 TEST_F(AccessStore, MakesAFloodPayForTheRoomAndSaysSo) {
-    add({read_of("/own"), read_of("/own", "")});
+    add({read_of("/own"), read_of("/own", ""), read_of("/own", "reader")});
     std::vector<Access> flood;
     flood.reserve(3000);
-    for (int number = 0; number < 3000; number++) {
-        flood.push_back(read_of(fmt::format("/{:0200}", number), "reader"));
+    for (int number = 0; number < 3000; number++) { // by another user of that project, and by one who has many uids
+        flood.push_back(read_of(fmt::format("/{:0200}", number), number % 3 != 0 ? "reader" : "many"));
+        flood.back().uid = number % 3 != 0 ? 7 : number;
     }
     add(flood);
     constexpr uint64_t limit = 512 << 10;
@@ -67,8 +68,8 @@ TEST_F(AccessStore, MakesAFloodPayForTheRoomAndSaysSo) {
         trimmed = must(writer.trim({.max_size = limit}));
     }
     EXPECT_LE(must(writer.size()), limit);
-    EXPECT_EQ(ids().size() + evicted, 3002);
-    EXPECT_THAT(ids({{.path = "/own"}}), ElementsAre(1, 2));
+    EXPECT_EQ(ids().size() + evicted, 3003);
+    EXPECT_THAT(ids({{.path = "/own"}}), ElementsAre(1, 2, 3));
     EXPECT_EQ(must(read_accesses(path, {}, [](const Access &) {})).removed_until, noon);
     EXPECT_EQ(must(read_accesses(path, {{.since = now()}}, [](const Access &) {})).removed_until, Time());
 }
