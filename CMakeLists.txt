@@ -30,14 +30,14 @@ external_library(utf8proc ${in_programs})
 external_library(bpf ${static} elf z) # Debian 13's archive of libelf is incomplete
 external_library(protobuf-lite ${static})
 external_library(sqlite3 ${static})
-foreach(name libarchive libpq libmicrohttpd nettle prometheus-cpp-core libsystemd openssl) # bulkhead links none of these
+foreach(name libarchive libcurl libpq libmicrohttpd nettle prometheus-cpp-core libsystemd openssl) # bulkhead links none of these
     pkg_check_modules(${name} REQUIRED IMPORTED_TARGET ${name})
 endforeach()
 precompile_headers()
 
 # docs/development.md draws which may use which, and tests/cli/test_layers.py holds them to it. The build starts
 # them in this order, and cli takes longest.
-foreach(folder cli base bpf policy site config compile api http denials sandbox plugins agent gateway migrate review deploy)
+foreach(folder cli base bpf policy site config compile api http denials sandbox plugins cluster agent gateway migrate review deploy)
     add_subdirectory(${folder})
 endforeach()
 if(BULKHEAD_TESTS)

@@ -2,14 +2,12 @@
 
 #include "base/storage.h"
 #include "base/text.h"
-#include "plugins/kubernetes/gate.h"
 
 #include <sched.h>
 #include <sys/signalfd.h>
 
 #include <algorithm>
 #include <csignal>
-#include <filesystem>
 #include <sys/eventfd.h>
 
 namespace bulkhead::daemon {
@@ -112,13 +110,10 @@ Result<> Agent::start() {
     if (!marked) {
         options_.notice("a gateway that misses the socket will not know of this agent: " + marked.error().message);
     }
-    if (!options_.gate_directory.empty()) {
-        TRY(marked); // or the gate would never open
-        TRY(kubernetes::install_gate(fmt::format("{}/{}",
-                                                 std::filesystem::read_symlink("/proc/self/exe").parent_path().native(),
-                                                 kubernetes::gate_name),
-                                     options_.gate_directory, options_.early_namespaces));
+    if (!options_.gate_directory.empty() || !options_.boot.units.empty()) {
+        TRY(marked); // or the gate would never open, and a restart of the kubelet would load the boot guard
     }
+    TRY(boot_files_.install());
     machine_.set_logins_guarded(projects_.config().settings.guards_logins);
     publish_health();
     TRY(recorder_.start(kernel_.programs()));
@@ -147,6 +142,7 @@ void Agent::on_tick() {
     machine_.on_tick();
     pods_.on_tick();
     runtime_.on_tick();
+    boot_files_.on_tick();
     options_.tell_supervisor(problems().empty() ? "WATCHDOG=1\nSTATUS=enforcing"
                                                 : "WATCHDOG=1\nSTATUS=NOT fully enforcing; see `bulkhead status`");
 }

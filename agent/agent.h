@@ -3,6 +3,7 @@
 #pragma once
 
 #include "agent/access_recorder.h"
+#include "agent/boot_files.h"
 #include "agent/daemon.h"
 #include "agent/kernel/enforcement.h"
 #include "agent/machine_watcher.h"
@@ -68,6 +69,7 @@ class Agent {
     Sweeper sweeper_{cgroups_, sandboxes_, scheduled_};
     Pods pods_{cgroups_, kernel_.locator(), registry_, projects_, configuration_, scheduled_, options_.notice};
     kubernetes::Runtime runtime_{options_.nri_socket, pods_.events(), options_.notice};
+    BootFiles boot_files_{options_, projects_};
 
     SandboxService sandbox_service_{cgroups_,  kernel_.bindings(), kernel_.locator(),     registry_,
                                     projects_, sandboxes_,         configuration_.names()};

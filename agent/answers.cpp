@@ -24,13 +24,13 @@ struct Agent::Answers {
     }
 
     Result<Reply> operator()(const DetachRequest & /*request*/) const {
-        if (const std::string &gate = agent.options_.gate_directory; !gate.empty()) {
-            TRY(kubernetes::remove_gate(gate));
-        }
+        TRY(kubernetes::remove_boot_files(agent.options_.gate_directory, agent.options_.boot));
         agent.is_detached_ = true; // even if only in part
         TRY(agent.kernel_.detach());
         return Done();
     }
+
+    Result<Reply> operator()(const PodsRequest & /*request*/) const { return agent.pods_.list(); }
 
     Result<Reply> operator()(const ReloadRequest &wanted) const {
         using enum config::Trigger;

@@ -3,6 +3,7 @@
 
 #include "agent/projects/configuration.h"
 #include "denials/denial.h"
+#include "plugins/kubernetes/boot_guard.h"
 
 namespace bulkhead::daemon {
 
@@ -15,6 +16,7 @@ struct Options {
     std::function<void(const char *)> tell_supervisor; // as sd_notify
     std::string gate_directory;                        // empty for no gate; see plugins/kubernetes/gate.h
     std::vector<std::string> early_namespaces;         // whose pods the gate lets through
+    kubernetes::BootPaths boot;                        // all empty for no boot guard
 
     [[nodiscard]] config::Overrides overrides() const;
 };

@@ -29,10 +29,7 @@ std::set<SocketAddress> name_servers() {
 // That of PID 1, since the agent's pod has its own. As the kernel numbers devices, or 0 if it is no tmpfs.
 Result<uint32_t> shm_device() {
     const os::Mount mount = os::mount_at(os::parse_mountinfo(TRY(os::read_file("/proc/1/mountinfo"))), "/dev/shm");
-    const std::vector<std::string> numbers = split(mount.device, ':');
-    return mount.type.ends_with("tmpfs") && mount.point != "/" && numbers.size() == 2
-               ? to_integer<uint32_t>(numbers[0]).value_or(0) << 20 | to_integer<uint32_t>(numbers[1]).value_or(0)
-               : 0;
+    return mount.type.ends_with("tmpfs") && mount.point != "/" ? os::kernel_device_of(mount) : 0;
 }
 
 // With whether each host has an address.

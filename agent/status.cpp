@@ -25,7 +25,8 @@ std::vector<std::string> Agent::problems() const {
                                        "unchecked; upgrade the kernel, or restart the agent to count anew",
                                        missed_runs_));
     }
-    for (const std::string &error : {configuration_.sync_error(), own_pod_error_, access_recorder_.store_error()}) {
+    for (const std::string &error :
+         {configuration_.sync_error(), own_pod_error_, boot_files_.error(), access_recorder_.store_error()}) {
         if (!error.empty()) {
             problems.push_back(error);
         }

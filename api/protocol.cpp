@@ -47,6 +47,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(JobRequest, job, uid, has_accoun
                                                 read_only, read_write, is_batch, needs_ticket, ticket, submit_host,
                                                 has_nodes, nodes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Ticket, text)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PodList, uids)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LauncherRequest, project, has_relay)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WhyConnectRequest, address, port, project, pid)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(StatusRequest, is_brief)
@@ -66,12 +67,12 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DenialPage, lines, reached, is_last)
 namespace {
 
 // In the variants' order.
-constexpr std::array request_types = {"status",   "detach",    "bind",        "unbind",   "project", "confine",
-                                      "note",     "reload",    "denials",     "why",      "files",   "job",
-                                      "caller",   "authorize", "workloads",   "verdicts", "freeze",  "validate",
-                                      "refusals", "launcher",  "why_connect", "ticket",   "served",  "flush_accesses"};
-constexpr std::array reply_types = {"done",   "status",    "project",  "denials", "why",   "job",
-                                    "caller", "workloads", "verdicts", "files",   "ticket"};
+constexpr std::array request_types = {
+    "status",   "detach",   "bind",        "unbind", "project",   "confine",        "note",     "reload", "denials",
+    "why",      "files",    "job",         "caller", "authorize", "workloads",      "verdicts", "freeze", "validate",
+    "refusals", "launcher", "why_connect", "ticket", "served",    "flush_accesses", "pods"};
+constexpr std::array reply_types = {"done",   "status",    "project",  "denials", "why",    "job",
+                                    "caller", "workloads", "verdicts", "files",   "ticket", "pods"};
 
 constexpr int max_depth = 6;
 constexpr size_t max_text_size = 512;

@@ -127,6 +127,10 @@ struct Verdicts {
     std::vector<policy::Explanation> files;
 };
 
+struct PodList {
+    std::map<std::string, std::string> uids; // by NAMESPACE/NAME
+};
+
 struct Done {};
 
 struct StatusRequest {
@@ -322,13 +326,17 @@ struct FlushAccessesRequest {
     using Reply = Done;
 };
 
+struct PodsRequest {
+    using Reply = PodList;
+};
+
 using Request =
     std::variant<StatusRequest, DetachRequest, BindRequest, UnbindRequest, ProjectRequest, ConfineRequest, NoteRequest,
                  ReloadRequest, DenialsRequest, WhyRequest, FilesRequest, JobRequest, CallerRequest, AuthorizeRequest,
                  WorkloadsRequest, VerdictsRequest, FreezeRequest, ValidateRequest, RefusalsRequest, LauncherRequest,
-                 WhyConnectRequest, TicketRequest, ServedRequest, FlushAccessesRequest>;
+                 WhyConnectRequest, TicketRequest, ServedRequest, FlushAccessesRequest, PodsRequest>;
 using Reply = std::variant<Done, Status, ProjectInfo, DenialPage, policy::Explanation, JobInfo, CallerInfo,
-                           WorkloadList, Verdicts, FileList, Ticket>;
+                           WorkloadList, Verdicts, FileList, Ticket, PodList>;
 
 std::string encode(const Request &request);
 std::string encode(const Result<Reply> &reply);

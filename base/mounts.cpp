@@ -54,6 +54,13 @@ Mount mount_at(const std::vector<Mount> &mounts, std::string_view path) {
     return found;
 }
 
+uint32_t kernel_device_of(const Mount &mount) {
+    const std::vector<std::string> numbers = split(mount.device, ':');
+    return numbers.size() == 2
+               ? to_integer<uint32_t>(numbers[0]).value_or(0) << 20 | to_integer<uint32_t>(numbers[1]).value_or(0)
+               : 0;
+}
+
 bool is_remote(const Mount &mount) {
     constexpr std::array<std::string_view, 15> types = {"nfs",    "nfs4",  "cifs",   "smb3",  "ceph",
                                                         "lustre", "gpfs",  "beegfs", "afs",   "panfs",

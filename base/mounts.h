@@ -26,6 +26,8 @@ Result<std::vector<Mount>> read_mounts();
 // The topmost mount that contains the path, which must have no symlinks. Empty if there is none.
 Mount mount_at(const std::vector<Mount> &mounts, std::string_view path);
 
+uint32_t kernel_device_of(const Mount &mount); // its number as the kernel has it in s_dev, or 0
+
 // Whether it is a network or FUSE filesystem. The node's own / never counts.
 bool is_remote(const Mount &mount);
 

@@ -17,6 +17,8 @@ void add_agent(Command &program) {
             ->needs(nri);
     command.list("--early-namespace", options.early_namespaces, "NAME", "Its pods may start before the agent")
         ->needs(gate);
+    command.text("--boot-guard", options.boot_guard, "DIR", "Keep the boot guard in that directory of the node")
+        ->needs(nri);
     command.text("--metrics-address", options.metrics_address, "ADDRESS", "Overrides agent.yaml");
     command.flag("--verifier-log", options.shows_log, "If the kernel refuses the programs, also print why");
 }
@@ -24,6 +26,7 @@ void add_agent(Command &program) {
 void add_detach(Command &program) {
     auto [command, options] = program.add("detach", run_detach, "End enforcement on this node, and stop the agent");
     command.text("--gate", options.gate, "DIR", "Also remove the plugin that `agent --gate` has put there");
+    command.text("--boot-guard", options.boot_guard, "DIR", "Also remove what `agent --boot-guard` has put there");
     command.flag("--stay", options.stay, "Then wait for a signal, as a DaemonSet's pod must");
 }
 

@@ -12,12 +12,13 @@ struct AgentOptions {
     Folders folders;
     std::string nri_socket, metrics_address, gate;
     std::vector<std::string> early_namespaces;
+    std::string boot_guard;
     bool shows_log = false;
 };
 
 struct DetachOptions {
     bool stay = false;
-    std::string gate;
+    std::string gate, boot_guard;
 };
 
 struct ForwardOptions {

@@ -42,10 +42,28 @@ Result<Listener> open_unix(const std::string &path) {
     return listener;
 }
 
+bool has_ipv6() {
+    return static_cast<bool>(os::Fd(socket(AF_INET6, SOCK_STREAM | SOCK_CLOEXEC, 0)));
+}
+
+// A socket of both families has an IPv4 peer's address inside an IPv6 one.
+void unmap(sockaddr_storage &address) {
+    const auto mapped = reinterpret_cast<const sockaddr_in6 &>(address);
+    if (address.ss_family == AF_INET6 && IN6_IS_ADDR_V4MAPPED(&mapped.sin6_addr)) {
+        const sockaddr_in plain{AF_INET, mapped.sin6_port, {mapped.sin6_addr.s6_addr32[3]}};
+        address = {};
+        std::memcpy(&address, &plain, sizeof(plain));
+    }
+}
+
 Result<Listener> open_tcp(const std::string &address) {
     const size_t colon = address.rfind(':');
     std::string host = address.substr(0, colon);
     std::erase_if(host, [](char letter) { return letter == '[' || letter == ']'; });
+    const int is_one_family = host != "*" ? 1 : 0;
+    if (is_one_family == 0) {
+        host = has_ipv6() ? "::" : "";
+    }
     const std::string port = address.substr(colon + 1);
     const addrinfo hints{.ai_flags = AI_PASSIVE | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
     addrinfo *found = nullptr;
@@ -58,7 +76,7 @@ Result<Listener> open_tcp(const std::string &address) {
     const int on = 1;
     setsockopt(fd.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on));
     setsockopt(fd.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
-    setsockopt(fd.get(), IPPROTO_IPV6, IPV6_V6ONLY, &on, sizeof(on));
+    setsockopt(fd.get(), IPPROTO_IPV6, IPV6_V6ONLY, &is_one_family, sizeof(is_one_family));
     sockaddr_storage bound{};
     socklen_t size = sizeof(bound);
     if (bind(fd.get(), found->ai_addr, found->ai_addrlen) != 0 ||
@@ -97,6 +115,8 @@ Result<Ends> ends_of(int socket) {
         getpeername(socket, reinterpret_cast<sockaddr *>(&ends.peer), &peer_size) != 0) {
         return fail_errno("the caller has gone");
     }
+    unmap(ends.own);
+    unmap(ends.peer);
     return ends;
 }
 

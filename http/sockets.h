@@ -13,7 +13,7 @@ struct Listener {
     std::string address; // with port 0 filled in
     bool is_local = false;
 
-    // HOST:PORT, or a Unix socket's path with or without `unix:` before it.
+    // HOST:PORT, *:PORT for all addresses of both families, or a Unix socket's path with or without `unix:` before it.
     static Result<Listener> open(const std::string &address);
 };
 

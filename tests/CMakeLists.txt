@@ -137,18 +137,21 @@ set_tests_properties(coding-agents PROPERTIES LABELS sites)
 add_test(NAME launcher-model COMMAND ${pytest} -s tests/cli/site_launcher_model.py WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 set_tests_properties(launcher-model PROPERTIES LABELS sites)
 
+add_test(NAME cluster COMMAND ${pytest} -s tests/cli/site_cluster.py WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+set_tests_properties(cluster PROPERTIES LABELS sites)
+
 add_test(NAME pooler COMMAND ${pytest} tests/cli/site_pooler.py WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 set_tests_properties(pooler PROPERTIES LABELS sites)
 
 add_test(NAME services COMMAND ${pytest} tests/cli/site_services.py tests/cli/site_developer.py WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 set_tests_properties(services PROPERTIES LABELS sites)
 
-foreach(site build containers fleet tutorial upgrade slurm slurm-next shared shared-next kubernetes kubernetes-next)
+foreach(site build containers fleet tenants tutorial upgrade slurm slurm-next shared shared-next kubernetes kubernetes-next)
     add_test(NAME debian-13-${site} COMMAND scripts/site ${site} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
     set_tests_properties(debian-13-${site} PROPERTIES LABELS sites TIMEOUT 7200 FIXTURES_REQUIRED packages)
 endforeach()
 set_tests_properties(debian-13-build PROPERTIES FIXTURES_SETUP packages FIXTURES_REQUIRED "" COST 3000)
-set_tests_properties(debian-13-kubernetes debian-13-kubernetes-next PROPERTIES COST 2000)
+set_tests_properties(debian-13-tenants debian-13-kubernetes debian-13-kubernetes-next PROPERTIES COST 2000)
 set_tests_properties(debian-13-slurm debian-13-slurm-next debian-13-shared debian-13-shared-next debian-13-upgrade PROPERTIES COST 1000)
 
 add_test(NAME alerts COMMAND promtool test rules alerts_test.yml WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/deploy/prometheus)

@@ -105,6 +105,7 @@ Result<> Projects::write_maps(const Shared<config::Update> &update) {
 }
 
 Result<> Projects::publish(config::Update update) {
+    updates_++;
     const bool is_full = update.is_full;
     const bool changes_state = is_full || !update.after.config.discovered.empty() ||
                                update.before.site.places_with_links() != update.after.site.places_with_links();

@@ -24,6 +24,8 @@ class Projects {
     [[nodiscard]] std::vector<std::string> job_patterns(const policy::Config &config) const;
     [[nodiscard]] std::vector<std::string> problems() const; // why some root may not be in force
 
+    [[nodiscard]] uint64_t updates() const { return updates_; } // grows whenever the snapshot may change
+
     Result<uint32_t> id_of(const std::string &name) { return ids_.of(name); }
     Result<const policy::Project *> find(const std::string &name) const; // valid until the next publish()
     [[nodiscard]] uint32_t owner_at(const compile::Location &location) const { return publisher_.owner_at(location); }
@@ -48,6 +50,7 @@ class Projects {
     Shared<config::Snapshot> snapshot_;
     PersistedState state_;
     bool is_state_written_ = true;
+    uint64_t updates_ = 0;
     std::set<std::string> job_scopes_;
 };
 

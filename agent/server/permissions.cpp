@@ -38,6 +38,7 @@ struct WhoMayAsk {
     Who operator()(const FilesRequest & /*request*/) const { return Who::administrator; }
     Who operator()(const ValidateRequest & /*request*/) const { return Who::administrator; }
     Who operator()(const FlushAccessesRequest & /*request*/) const { return Who::administrator; }
+    Who operator()(const PodsRequest & /*request*/) const { return Who::administrator; }
     Who operator()(const DetachRequest & /*request*/) const { return Who::administrator; }
 
     Who operator()(const JobRequest & /*request*/) const { return Who::slurmstepd; }

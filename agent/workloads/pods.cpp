@@ -203,14 +203,39 @@ void Pods::on_inventory(const std::vector<Pod> &pods, const std::vector<Containe
     notice_(fmt::format("connected to the runtime, which has {} pods", pods.size()));
 }
 
+// The kubelet puts a refusal into an Event, which the pod's owner reads. So a cause that may name a project's file or a
+// path goes to the log alone.
+Result<> Pods::without_details(const Pod &pod, Result<> outcome) const {
+    if (outcome) {
+        return outcome;
+    }
+    notice_(fmt::format("pod {}/{} is refused: {}", quote(pod.selector.name_space), quote(pod.name),
+                        outcome.error().message));
+    const bool matches_two = !policy::matching_project(projects_.config(), policy::pod_matcher(pod.selector));
+    return fail("{}; the log of the agent on this node says more",
+                matches_two ? "its labels match two projects" : "it cannot be given its rules");
+}
+
+api::PodList Pods::list() const {
+    api::PodList list;
+    for (const auto &[id, pod] : pods_) {
+        list.uids[fmt::format("{}/{}", pod.selector.name_space, pod.name)] = pod.uid;
+    }
+    return list;
+}
+
 kubernetes::Events Pods::events() {
     return {.on_inventory = std::bind_front(&Pods::on_inventory, this),
             .on_pod = [this](const Pod &pod) -> Result<> {
-                TRY(bind_pod(pod, true));
+                const auto bound = bind_pod(pod, true);
+                TRY(without_details(pod, bound ? Result<>() : Failure(bound.error())));
                 pods_[pod.id] = pod;
                 return {};
             },
-            .on_container = std::bind_front(&Pods::on_container, this),
+            .on_container =
+                [this](const Pod &pod, const Container &container, bool is_waiting) {
+                    return without_details(pod, on_container(pod, container, is_waiting));
+                },
             .on_pod_end = [this](const Pod &pod) { pods_.erase(pod.id); },
             .on_container_end = [this](const Container &container) { containers_.erase(container.id); }};
 }

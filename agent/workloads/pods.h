@@ -4,6 +4,7 @@
 
 #include "agent/projects/configuration.h"
 #include "agent/workloads/scheduled.h"
+#include "api/protocol.h"
 #include "plugins/kubernetes/plugin.h"
 
 namespace bulkhead::daemon {
@@ -26,6 +27,7 @@ class Pods {
 
     // Each running container that could not be bound, and why.
     [[nodiscard]] std::vector<std::string> problems() const;
+    [[nodiscard]] api::PodList list() const;
 
   private:
     struct Running {
@@ -34,6 +36,7 @@ class Pods {
     };
 
     void on_inventory(const std::vector<kubernetes::Pod> &pods, const std::vector<kubernetes::Container> &containers);
+    Result<> without_details(const kubernetes::Pod &pod, Result<> outcome) const;
     void bind_all();
     void guard_pods_beside(const std::string &pod_cgroup);
     [[nodiscard]] kubernetes::Container with_process(const kubernetes::Pod &pod, kubernetes::Container container) const;

@@ -79,7 +79,8 @@ int run_agent(const AgentOptions &options) {
                                 log_denials,
                                 [](const char *state) { sd_notify(0, state); },
                                 options.gate,
-                                options.early_namespaces};
+                                options.early_namespaces,
+                                kubernetes::BootPaths::in_pod(options.boot_guard)};
     mallopt(M_ARENA_MAX, 1); // or what the workers allocate could not reuse what the loop has freed
     const auto settings = daemon::read_settings_to_start(agent.paths, agent.overrides());
     if (!settings) {

@@ -29,13 +29,13 @@ Result<> end_enforcement() {
     if (std::error_code missing; !agent && std::filesystem::is_socket(api::socket_path(), missing)) {
         std::filesystem::remove(api::socket_path(), missing);
     }
-    return {};
+    return kubernetes::unload_boot_guard();
 }
 
 } // namespace
 
 int run_detach(const DetachOptions &options) {
-    const auto removed = options.gate.empty() ? Result<>() : kubernetes::remove_gate(options.gate);
+    const auto removed = kubernetes::remove_boot_files(options.gate, kubernetes::BootPaths::in_pod(options.boot_guard));
     const int status = status_of(removed ? end_enforcement() : removed);
     if (status == success && options.stay) {
         notice("detached");

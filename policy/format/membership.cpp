@@ -34,6 +34,17 @@ size_t count_accounts(const Config &config, size_t most) {
     return count;
 }
 
+std::vector<std::string> namespaces_of(const Config &config) {
+    const std::string prefix = key_of_pods({});
+    std::vector<std::string> names;
+    for (auto key = config.match_keys.lower_bound({prefix, ""});
+         key != config.match_keys.end() && key->first.starts_with(prefix);
+         key = config.match_keys.lower_bound({key->first + '\0', ""})) {
+        names.push_back(key->first.substr(prefix.size()));
+    }
+    return names;
+}
+
 Matcher account_matcher(std::string account) {
     const std::string key = key_of_account(std::move(account));
     return {key, [key](const Selectors &selectors) {

@@ -16,6 +16,7 @@ struct Matcher {
 
 std::vector<std::string> match_keys_of(const Selectors &selectors);
 size_t count_accounts(const Config &config, size_t most = SIZE_MAX); // that its projects list
+std::vector<std::string> namespaces_of(const Config &config);        // in which its projects match pods
 
 Matcher account_matcher(std::string account);
 Matcher pod_matcher(PodSelector pod); // the pod's namespace, and all of its labels

@@ -8,7 +8,7 @@ arm64_packages=(
     fuse3 nfs-kernel-server stress-ng mawk libstdc++-12-dev libbpf-dev libyaml-cpp-dev libpq-dev
     libcli11-dev libfmt-dev nlohmann-json3-dev libexpected-dev libsqlite3-dev libsystemd-dev libprotobuf-dev zlib1g-dev
     nettle-dev libmicrohttpd-dev prometheus-cpp-dev libarchive-dev libcsv-dev
-    libutf8proc-dev libssl-dev libhttp-parser-dev libpam0g-dev libpam-modules libgtest-dev libgmock-dev git bubblewrap
+    libutf8proc-dev libssl-dev libhttp-parser-dev libpam0g-dev libcurl4-openssl-dev libpam-modules libgtest-dev libgmock-dev git bubblewrap
 )
 
 # Sets arm64_root. The packages are only unpacked, since this machine cannot run their scripts.

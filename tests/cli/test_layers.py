@@ -19,7 +19,7 @@ USES = {
     "agent/metrics": ["agent/kernel", "denials", "http"],
     "agent/workloads": ["agent/projects", "api", "denials", "plugins/kubernetes"],
     "agent/server": ["agent/workloads", "http"], "agent": ["agent/metrics", "agent/server", "plugins/slurm"],
-    "plugins/pam": ["base"],
+    "plugins/pam": ["base"], "cluster": ["api", "config", "denials", "http", "plugins/kubernetes"],
     "review": ["denials", "sandbox"], "cli": ["compile", "migrate", "plugins/slurm", "review"], "cli/bulkhead": ["cli"],
     "cli/bulkheadd": ["agent", "cli", "denials/fleet", "gateway"],
 }

@@ -13,16 +13,17 @@ PROGRAMS = Path(os.environ["BULKHEAD_CACHE"], "kubernetes/bin")
 CHART = REPOSITORY / "deploy/helm/bulkhead"
 AGENT = "--namespace kube-system"
 PATIENCE = 900  # seconds; the control plane is emulated
-SERVER = http.client.HTTPSConnection("127.0.0.1", 6443, context=ssl._create_unverified_context())
+SERVER = http.client.HTTPSConnection("127.0.0.1", 443, context=ssl._create_unverified_context())
 os.environ["KUBECONFIG"] = "/etc/kubernetes/config"
 os.environ["PATH"] += f":{PROGRAMS}"
 
 KUBECONFIG = {"current-context": "c", "contexts": [{"name": "c", "context": {"cluster": "c", "user": "u"}}],
-              "clusters": [{"name": "c", "cluster": {"server": "https://127.0.0.1:6443",
+              "clusters": [{"name": "c", "cluster": {"server": "https://127.0.0.1",
                                                      "insecure-skip-tls-verify": True}}],
               "users": [{"name": "u", "user": {"token": "test"}}]}
-NETWORK = {"cniVersion": "1.0.0", "name": "pods", "type": "ptp",
-           "ipam": {"type": "host-local", "subnet": "10.1.0.0/24", "dataDir": "/run/cni-addresses"}}
+# The node's address, the pods' and the services' ranges, the API server's service, and any address.
+IPV4 = dict(node="10.0.0.1", pods="10.1.0.0/24", services="10.2.0.0/24", api="10.2.0.1", all="0.0.0.0")
+IPV6 = dict(node="fd00::1", pods="fd00:1::/64", services="fd00:2::/112", api="fd00:2::1", all="::")
 CONTAINERD = """version = 2
 [plugins."io.containerd.nri.v1.nri"]
 disable = false
@@ -37,15 +38,17 @@ options.SystemdCgroup = {}
 CLIENT = "--kubeconfig=/etc/kubernetes/config --leader-elect=false --secure-port=0"
 TLS = "--tls-cert-file=/etc/kubernetes/cert --tls-private-key-file=/etc/kubernetes/key"
 SERVERS = {
-    "kube-apiserver": f"""--etcd-servers=http://127.0.0.1:2379 --bind-address=127.0.0.1 --advertise-address=10.0.0.1
-        {TLS} --token-auth-file=/etc/kubernetes/tokens --service-cluster-ip-range=10.2.0.0/24 --allow-privileged
+    "kube-apiserver": f"""--etcd-servers=http://127.0.0.1:2379 --bind-address={{all}} --secure-port=443
+        --advertise-address={{node}} --authorization-mode=RBAC --enable-aggregator-routing
+        {TLS} --token-auth-file=/etc/kubernetes/tokens --service-cluster-ip-range={{services}} --allow-privileged
         --service-account-key-file=/etc/kubernetes/key --service-account-signing-key-file=/etc/kubernetes/key
         --service-account-issuer=https://guest --enable-priority-and-fairness=false --request-timeout=5m""",
     "kube-controller-manager": f"""{CLIENT} --root-ca-file=/etc/kubernetes/cert --controllers=daemonset-controller,\
 deployment-controller,replicaset-controller,serviceaccount-controller,root-ca-certificate-publisher-controller,\
-persistentvolume-binder-controller,garbage-collector-controller""",
+persistentvolume-binder-controller,garbage-collector-controller,endpointslice-controller
+        --use-service-account-credentials""",
     "kube-scheduler": CLIENT,
-    "kubelet": "--config=/etc/kubernetes/kubelet --kubeconfig=/etc/kubernetes/config --node-ip=10.0.0.1"}
+    "kubelet": "--config=/etc/kubernetes/kubelet --kubeconfig=/etc/kubernetes/config --node-ip={node}"}
 # Prints the errno of reading each of its arguments.
 PROBE = """#!/bin/sh
 for path; do
@@ -75,12 +78,11 @@ VALUES = {"image": {"tag": "test", "pullPolicy": "Never"}, "volume": {"hostPath"
 
 def prepare():
     put("/etc/kubernetes/config", json.dumps(KUBECONFIG))
-    put("/etc/kubernetes/tokens", "test,admin,admin,system:masters\n")
-    put("/etc/cni/net.d/pods.conf", json.dumps(NETWORK))
+    put("/etc/kubernetes/tokens", "test,admin,admin,system:masters\ntenant,tenant,tenant\n")
     put("/tmp/box/bin/probe", PROBE)
     sh(f"""systemctl start containerd
         cd /etc/kubernetes; openssl ecparam -name prime256v1 -genkey -noout -out key
-        openssl req -x509 -key key -subj /CN=guest -out cert
+        openssl req -x509 -key key -subj /CN=guest -addext subjectAltName=IP:{IPV4['api']},IP:{IPV6['api']} -out cert
         mkdir -p /srv/volume/{{sessions/{{p,q,r,s}}1{{,/public}},shared,unlisted}} /srv/models /srv/other
         for place in /srv/volume/{{sessions/*,sessions/s1/public,shared,unlisted}} /srv/models /srv/other
         do echo $place > $place/data; done
@@ -91,7 +93,11 @@ def prepare():
         for image in ../box.tar {BUILD}/packages/image.tar; do ctr -n k8s.io images import $image; done""")
 
 
-def start(driver, nri_settings=""):
+def start(driver, nri_settings="", network=IPV4, before_kubelet=lambda: None):
+    put("/etc/cni/net.d/pods.conf", json.dumps({"cniVersion": "1.0.0", "name": "pods", "type": "ptp", "ipam": {
+        "type": "host-local", "subnet": network["pods"], "routes": [{"dst": network["services"]}],
+        "dataDir": "/run/cni-addresses"}}))
+    sh("for address in {node} {api}; do ip address replace $address dev lo; done".format(**network))  # for no proxy
     put("/etc/containerd/config.toml", CONTAINERD.format(nri_settings, json.dumps(driver == "systemd")))
     put("/etc/kubernetes/kubelet", json.dumps({
         "apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration", "cgroupDriver": driver,
@@ -102,23 +108,26 @@ def start(driver, nri_settings=""):
     # So that the agent gets its turn within NRI's two seconds, as on a node that is not also the control plane.
     sh("systemctl set-property --runtime control.slice CPUWeight=5; systemctl restart containerd; systemctl start etcd")
     for name, flags in SERVERS.items():
+        if name == "kubelet":
+            before_kubelet()
         sh(f"systemd-run --unit {name} --slice control -p Restart=always -E GOGC=400 {PROGRAMS}/{name} "
-           + " ".join(flags.split())
+           + " ".join(flags.format(**network).split())
            + " --disable-admission-plugins=TaintNodesByCondition" * (name == "kube-apiserver"))
         eventually(lambda: api("namespaces/default").get("kind") == "Namespace", PATIENCE)
     eventually(lambda: api("namespaces/default/serviceaccounts/default").get("kind") == "ServiceAccount", PATIENCE)
 
 
-def api(path, method="GET", body=None):
+def api(path, method="GET", body=None, user="test"):
     """Over one connection, which spares the emulated guest a start of kubectl and a handshake."""
     was_open = SERVER.sock is not None
     try:
-        SERVER.request(method, f"/api/v1/{path}", body and json.dumps(body),
-                       {"Authorization": "Bearer test", "Content-Type": "application/json"})
+        SERVER.request(method, path if path[0] == "/" else f"/api/v1/{path}", body and json.dumps(body), {
+            "Authorization": f"Bearer {user}",
+            "Content-Type": "application/merge-patch+json" if method == "PATCH" else "application/json"})
         response = SERVER.getresponse()
     except OSError:
         SERVER.close()
-        return api(path, method, body) if was_open else {}  # the server closes a connection that is idle
+        return api(path, method, body, user) if was_open else {}  # the server closes a connection that is idle
     text = response.read().decode()
     return json.loads(text) if response.getheader("Content-Type") == "application/json" else text
 
@@ -136,6 +145,10 @@ def agent_pod(other_than=None):
     return eventually(ready, PATIENCE)[0]
 
 
+def has_no_agent():
+    return not api("namespaces/kube-system/pods?labelSelector=app.kubernetes.io/component=agent")["items"]
+
+
 def is_ready(pod):
     return "deletionTimestamp" not in pod["metadata"] and any(
         each["type"] == "Ready" and each["status"] == "True" for each in pod["status"].get("conditions", []))
@@ -146,10 +159,14 @@ def container(name, script, mounts=(), **more):
             "volumeMounts": [{"name": "shared", "mountPath": "/mnt"}, *mounts], **more}
 
 
-def create(name, labels, containers, volumes=(), **more):
-    made = api("namespaces/default/pods", "POST", {"metadata": {"name": name, "labels": labels}, "spec": {
+def template(name, labels, containers, volumes=(), **more):
+    return {"metadata": {"name": name, "labels": labels}, "spec": {
         "securityContext": {"runAsUser": 1000}, "terminationGracePeriodSeconds": 1, "containers": containers,
-        "volumes": [{"name": "shared", "hostPath": {"path": "/srv/volume"}}, *volumes], **more}})
+        "volumes": [{"name": "shared", "hostPath": {"path": "/srv/volume"}}, *volumes], **more}}
+
+
+def create(*arguments, namespace="default", **more):
+    made = api(f"namespaces/{namespace}/pods", "POST", template(*arguments, **more))
     assert made["kind"] == "Pod", made
 
 

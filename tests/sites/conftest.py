@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-pytest.register_assert_rewrite("shell", "cluster", "slurm", "runtimes")
+pytest.register_assert_rewrite("shell", "cluster", "tenants", "slurm", "runtimes")
 
 
 @pytest.fixture(scope="session", autouse=True)

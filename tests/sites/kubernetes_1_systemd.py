@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from cluster import (AGENT, CHART, P_FILE, PATIENCE, Q_FILE, R_FILE, VALUES, agent_pod, api, container, create, execute,
-                     helm, is_ready, log, pod, prepare, project, start)
+                     has_no_agent, helm, is_ready, log, pod, prepare, project, start)
 from harness import REPOSITORY
 from shell import DISK, attempt, eventually, lines_of, sh
 
@@ -145,14 +145,14 @@ def test_deleting_the_agent_and_upgrading_leave_no_gap():
     helm({**VALUES, "podAnnotations": {"round": "2"}})
     agent_pod(other_than=second)
     sh("systemctl restart containerd")
-    logged = f"namespaces/kube-system/pods/{agent_pod()}/log"
+    logged = f"namespaces/kube-system/pods/{agent_pod()}/log?container=agent"
     eventually(lambda: str(api(logged)).count("connected to the runtime") == 2, PATIENCE)
     assert log("p") == ["watching"]
 
 
 def test_cases_9_and_18_pods_that_start_while_the_agent_is_down():
     helm({**VALUES, "nodeSelector": {"no": "node"}})
-    eventually(lambda: not api("namespaces/kube-system/pods")["items"], PATIENCE)
+    eventually(has_no_agent, PATIENCE)
     create("late", {"project": "p"}, [container("main", f"{PROBE}; sleep inf")])
     assert log("late") == ["ENOENT ENOENT"]
     assert execute("q", PROBE) == "ENOENT ok"
@@ -166,7 +166,7 @@ def test_cases_9_and_18_pods_that_start_while_the_agent_is_down():
 def test_the_node_is_emptied_for_the_next_boot():
     api("namespaces/default/pods", "DELETE")
     eventually(lambda: not api("namespaces/default/pods")["items"], PATIENCE)
-    eventually(lambda: len(list(Path("/sys/fs/cgroup/kubepods.slice").rglob("*-pod*.slice"))) == 1, PATIENCE)
+    eventually(lambda: len(list(Path("/sys/fs/cgroup/kubepods.slice").rglob("*-pod*.slice"))) == 2, PATIENCE)
 
 
 def test_a_tenants_pod_runs_into_the_reboot():

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from cluster import (AGENT, P_FILE, PATIENCE, Q_FILE, VALUES, agent_pod, api, container, create, execute, helm, log,
-                     project, start)
+from cluster import (AGENT, P_FILE, PATIENCE, Q_FILE, VALUES, agent_pod, api, container, create, execute, has_no_agent,
+                     helm, log, project, start)
 from shell import eventually, put, sh
 
 PROBE = f"probe {P_FILE} {Q_FILE}"
@@ -66,7 +66,7 @@ def test_a_claim_and_a_folder_on_the_volume():
 
 def test_the_guard_holds_after_an_uninstall_until_the_chart_detaches():
     sh(f"helm uninstall bulkhead {AGENT}")
-    eventually(lambda: not api("namespaces/kube-system/pods")["items"], PATIENCE)
+    eventually(has_no_agent, PATIENCE)
     create("late", {"project": "p"}, [container("main", f"{PROBE}; sleep inf")])
     assert log("late") == ["ENOENT ENOENT"]
     helm({**VALUES, "detach": True})

@@ -37,7 +37,7 @@ def test_no_verdict_is_wrong_and_no_row_is_lost():
     before = eventually(rows, PATIENCE)
     [links] = Path("/sys/fs/bpf/bulkhead/2").glob("links-*")
 
-    sh(f"helm upgrade bulkhead {CHART} {AGENT} --reuse-values --set image.tag=test --timeout 10m")
+    sh(f"helm upgrade bulkhead {CHART} {AGENT} --reset-then-reuse-values --set image.tag=test --timeout 10m")
     agent_pod(other_than=released)
     assert not links.exists()
     create("later", {"project": "q"}, [container("main", f"{PROBE}; sleep inf")])

@@ -50,15 +50,53 @@ TEST(Pods, OwnTheVolumesOfTheirImages) {
     EXPECT_FALSE(daemon::is_pods_own(volume, pod_in(""), {}, "c2"));
 }
 
+TEST(BootGuard, ClosesWhatHoldsTheRootsOnEachMount) {
+    policy::Owners owners;
+    for (const char *root :
+         {"/data/a b/p", "/data/a b/q/r", "/nfs/p", "/fuse/p", "/disk/p", "/disk/q", "/memory/p", "/image"}) {
+        must(owners.add_root(root, {policy::Kind::read_write, root}));
+    }
+    const ClosedDirectories closed = directories_to_close({{"0:1", "/", "/", "overlay"},
+                                                           {"8:1", "/srv/volume", "/data", "ext4"},
+                                                           {"0:2", "/export", "/nfs", "nfs4"},
+                                                           {"0:3", "/", "/fuse", "fuse.juicefs"},
+                                                           {"8:2", "/", "/disk", "xfs"},
+                                                           {"0:4", "/", "/memory", "tmpfs"},
+                                                           {"8:3", "/", "/other", "btrfs"}},
+                                                          owners);
+    EXPECT_EQ(text_of(closed), "ext4/3/=a b/fuse/0/=/nfs/0/=/nfs4/0/=/xfs/0/=/");
+    EXPECT_EQ(must(parse_closed_directories(text_of(closed))), closed);
+    EXPECT_THAT(error_of(parse_closed_directories("ext4/3/")), HasSubstr("damaged"));
+}
+
+TEST(BootGuard, LeavesNothingOnceItIsRemoved) {
+    const Folder folder{{"program", "text"}};
+    const Folder node;
+    const BootPaths paths{node.path(), node.path(), "/opt/guard"};
+    for (int round = 0; round < 2; round++) {
+        must(install_boot_guard(folder / "program", paths, {}));
+    }
+    EXPECT_THAT(must(os::read_file(node / "kubelet.service.requires/bulkhead-boot-guard.service")),
+                HasSubstr("ExecStart=/opt/guard/bulkhead-gate /opt/guard/closed"));
+    must(remove_boot_files("", paths));
+    EXPECT_TRUE(std::filesystem::is_empty(node.path()));
+}
+
 TEST(Gate, AdmitsOnlyEarlyNamespacesUntilTheAgentEnforces) {
     const Folder folder{{"program", "text"}};
     must(install_gate(folder / "program", folder.path(), {"kube-system", "storage"}));
     bool is_enforced = false;
-    const Events events = gate_events(folder.path(), [&] { return is_enforced; });
+    bool is_guarded = false;
+    must(set_gated_namespaces(folder.path(), {"research"}));
+    const Events events = gate_events(folder.path(), [&] { return is_enforced; }, [&] { return is_guarded; });
     const Pod tenant{.selector = {"research"}};
     must(events.on_pod({.selector = {"storage"}}));
     EXPECT_THAT(error_of(events.on_pod(tenant)), HasSubstr("waits for this node's agent"));
     EXPECT_FALSE(events.on_container(tenant, {}, true));
+    EXPECT_FALSE(events.on_pod({.selector = {"network"}}));
+    is_guarded = true;
+    must(events.on_pod({.selector = {"network"}}));
+    EXPECT_FALSE(events.on_pod(tenant));
     is_enforced = true;
     must(events.on_pod(tenant));
     is_enforced = false;

@@ -31,15 +31,20 @@ TEST_F(Requests, AreOpenOnlyToThoseWhoMayMakeThem) {
                                    bound_process(1000)};
     const std::vector<std::pair<Request, std::string>> table = {
         // root, a user, and each of them confined
-        {ProjectRequest(), "++++"},  {ConfineRequest(), "++++"},       {NoteRequest(), "++++"},
-        {DenialsRequest(), "++++"},  {AuthorizeRequest(), "++++"},     {StatusRequest(), "++--"},
-        {CallerRequest(), "+---"},   {ServedRequest(), "+---"},        {ReloadRequest(), "++--"},
-        {WhyRequest(), "++--"},      {ReloadRequest{true}, "+---"},    {WhyRequest{.pid = 1}, "+---"},
-        {BindRequest(), "+---"},     {UnbindRequest(), "+---"},        {FilesRequest(), "+---"},
-        {ValidateRequest(), "+---"}, {FlushAccessesRequest(), "+---"}, {DetachRequest(), "+---"},
-        {JobRequest(), "+---"},      {WorkloadsRequest(), "++--"},     {VerdictsRequest(), "++--"},
-        {FreezeRequest(), "++--"},   {RefusalsRequest(), "++++"},      {LauncherRequest(), "++++"},
-        {TicketRequest(), "++++"},   {WhyConnectRequest(), "++--"},    {WhyConnectRequest{.pid = 1}, "+---"}};
+        {ProjectRequest(), "++++"},       {ConfineRequest(), "++++"},
+        {NoteRequest(), "++++"},          {DenialsRequest(), "++++"},
+        {AuthorizeRequest(), "++++"},     {StatusRequest(), "++--"},
+        {CallerRequest(), "+---"},        {ServedRequest(), "+---"},
+        {ReloadRequest(), "++--"},        {WhyRequest(), "++--"},
+        {ReloadRequest{true}, "+---"},    {WhyRequest{.pid = 1}, "+---"},
+        {BindRequest(), "+---"},          {UnbindRequest(), "+---"},
+        {FilesRequest(), "+---"},         {ValidateRequest(), "+---"},
+        {FlushAccessesRequest(), "+---"}, {PodsRequest(), "+---"},
+        {DetachRequest(), "+---"},        {JobRequest(), "+---"},
+        {WorkloadsRequest(), "++--"},     {VerdictsRequest(), "++--"},
+        {FreezeRequest(), "++--"},        {RefusalsRequest(), "++++"},
+        {LauncherRequest(), "++++"},      {TicketRequest(), "++++"},
+        {WhyConnectRequest(), "++--"},    {WhyConnectRequest{.pid = 1}, "+---"}};
     std::set<size_t> types;
     for (const auto &[request, expected] : table) {
         std::string permitted;

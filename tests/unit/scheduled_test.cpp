@@ -101,7 +101,8 @@ TEST_F(Kubernetes, GuardsTheContainerOfAPodWithNoCgroupOfItsOwnOrSaysThatItCanno
     must(agent->pods.events().on_container(pod, {"c1", "sandbox", "main", process.caller.pid}, true));
     EXPECT_EQ(binding_of("/system.slice/cri-c1.scope").flags, BH_OUTER_CGROUP);
     EXPECT_THAT(error_of(agent->pods.events().on_container(pod, {"c2", "sandbox", "side", process.caller.pid}, true)),
-                HasSubstr("cannot be guarded"));
+                HasSubstr("cannot be given its rules"));
+    EXPECT_THAT(agent->log, testing::Contains(HasSubstr("cannot be guarded")));
 }
 
 TEST_F(Kubernetes, GuardsNewPodsUnderAnyCgroupRoot) {
@@ -152,7 +153,8 @@ TEST_F(Kubernetes, RefusesAContainerThatItCannotBind) {
     const Requester process = process_in("/somewhere/else");
     EXPECT_THAT(
         error_of(agent->pods.events().on_container(pod_in("p"), {"c1", "sandbox", "main", process.caller.pid}, true)),
-        HasSubstr("not in a cgroup of its own"));
+        testing::Not(HasSubstr("/somewhere"))); // the pod's owner reads that
+    EXPECT_THAT(agent->log, testing::Contains(HasSubstr("not in a cgroup of its own")));
 }
 
 } // namespace

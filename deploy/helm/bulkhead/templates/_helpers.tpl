@@ -30,9 +30,53 @@ imagePullPolicy: {{ .Values.image.pullPolicy }}
 {{- end }}
 
 {{/* Two ConfigMaps, so that a new project changes no pod's specification. */}}
-{{- define "bulkhead.configMounts" -}}
+{{- define "bulkhead.baseMounts" -}}
 {{- if not .Values.configFolder -}}
-- {name: settings, mountPath: /etc/bulkhead}
-- {name: projects, mountPath: /etc/bulkhead/projects}
+- {name: settings, mountPath: /chart}
+- {name: projects, mountPath: /chart/projects}
+{{- end }}
+{{- end }}
+
+{{/* With `--reuse-values`, the keys that the last release lacked are missing. */}}
+{{- define "bulkhead.bootGuard" -}}
+{{- $guard := .Values.bootGuard | default dict }}
+{{- if dig "enabled" true $guard }}{{ $guard.directory | default "/opt/bulkhead" }}{{ end }}
+{{- end }}
+
+{{- define "bulkhead.admission" -}}
+{{- if dig "enabled" true (.Values.admission | default dict) }}true{{ end }}
+{{- end }}
+
+{{/* What the containers of bulkhead-cluster have in common. It takes the chart and a list of capabilities. */}}
+{{- define "bulkhead.clusterContainer" -}}
+{{ include "bulkhead.image" (first .) }}
+command: [bulkhead-cluster]
+securityContext:
+  readOnlyRootFilesystem: true
+  allowPrivilegeEscalation: false
+  capabilities: {drop: [ALL], add: {{ toJson (last .) }}}
+  seccompProfile: {type: RuntimeDefault}
+{{- end }}
+
+{{/* Only the containers that talk to the API server mount this. */}}
+{{- define "bulkhead.account" -}}
+- name: account
+  projected:
+    sources:
+      - serviceAccountToken: {path: token}
+      - configMap: {name: kube-root-ca.crt, items: [{key: ca.crt, path: ca.crt}]}
+{{- end }}
+
+{{- define "bulkhead.accountMount" -}}
+- {name: account, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}
+{{- end }}
+
+{{- define "bulkhead.bootMounts" -}}
+{{- if (.Values.gate | default dict).enabled -}}
+- {name: plugins, mountPath: /host/plugins}
+{{- end }}
+{{- with include "bulkhead.bootGuard" . }}
+- {name: boot-guard, mountPath: /host{{ . }}}
+- {name: units, mountPath: /host/etc/systemd/system}
 {{- end }}
 {{- end }}

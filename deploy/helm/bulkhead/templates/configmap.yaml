@@ -1,16 +1,18 @@
-{{- if not .Values.configFolder }}
 {{- $settings := merge (dict "version" 1) (deepCopy .Values.agent) }}
-{{- if .Values.gateway.enabled }}
-{{- $labels := merge (dict "app.kubernetes.io/component" "gateway") (include "bulkhead.labels" . | fromYaml) }}
-{{- $pods := append (dig "exempt" "kubernetes" list $settings) (dict "namespace" .Release.Namespace "labels" $labels) }}
-{{- $settings = mergeOverwrite $settings (dict "exempt" (dict "kubernetes" $pods)) }}
+{{- $pods := dig "exempt" "kubernetes" list $settings }}
+{{- range compact (list "controller" (ternary "gateway" "" .Values.gateway.enabled)) }}
+{{- $labels := merge (dict "app.kubernetes.io/component" .) (include "bulkhead.labels" $ | fromYaml) }}
+{{- $pods = append $pods (dict "namespace" $.Release.Namespace "labels" $labels) }}
 {{- end }}
+{{- $settings = mergeOverwrite $settings (dict "exempt" (dict "kubernetes" $pods)) -}}
+# The nodes take the deletion of this object for the release's end.
 apiVersion: v1
 kind: ConfigMap
 metadata:
   name: {{ .Release.Name }}
   namespace: {{ .Release.Namespace }}
   labels: {{- include "bulkhead.labels" . | nindent 4 }}
+{{- if not .Values.configFolder }}
 data:
   agent.yaml: {{ toYaml $settings | quote }}
 ---

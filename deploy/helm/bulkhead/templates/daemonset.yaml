@@ -1,4 +1,6 @@
 {{- $gate := .Values.gate | default dict }}{{/* --reuse-values may bring those of a release that had none */ -}}
+{{- $guard := include "bulkhead.bootGuard" . }}
+{{- $sidecar := (.Values.sidecar | default dict).resources | default dict }}
 {{- $forward := .Values.forward | default dict -}}
 apiVersion: apps/v1
 kind: DaemonSet
@@ -20,6 +22,7 @@ spec:
     metadata:
       labels: *labels
       annotations:
+        kubectl.kubernetes.io/default-container: agent
         prometheus.io/scrape: "true"
         prometheus.io/port: {{ .Values.metricsPort | quote }}
         # For a runtime that requires the plugin: this pod is the plugin.
@@ -27,23 +30,40 @@ spec:
         {{- with .Values.podAnnotations }}{{ toYaml . | nindent 8 }}{{ end }}
     spec:
       hostPID: true
+      serviceAccountName: {{ .Release.Name }}
+      securityContext: {runAsUser: 0}
       automountServiceAccountToken: false
       enableServiceLinks: false
       priorityClassName: {{ .Values.priorityClassName | quote }}
       imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
       nodeSelector: {{ toJson .Values.nodeSelector }}
       tolerations: {{ toJson .Values.tolerations }}
+      {{- if not (or .Values.configFolder .Values.detach) }}
+      initContainers:
+        - name: prepare
+          {{- include "bulkhead.clusterContainer" (list . list) | nindent 10 }}
+            seLinuxOptions: {type: spc_t}
+          args: [prepare, --base=/chart, --folder=/etc/bulkhead]
+          resources: {{ toJson $sidecar }}
+          volumeMounts:
+            - {name: folder, mountPath: /etc/bulkhead}
+            {{- include "bulkhead.accountMount" . | nindent 12 }}
+            {{- include "bulkhead.baseMounts" . | nindent 12 }}
+      {{- end }}
       containers:
         - name: agent
           {{- include "bulkhead.image" . | nindent 10 }}
           {{- if .Values.detach }}
-          args: [detach, --stay{{ if $gate.enabled }}, --gate=/host/plugins{{ end }}]
+          args: [detach, --stay{{ if $gate.enabled }}, --gate=/host/plugins{{ end }}{{ with $guard }}, --boot-guard={{ . }}{{ end }}]
           {{- else }}
           args:
             - agent
             - --config={{ .Values.configFolder | default "/etc/bulkhead" }}
             - --nri=/host/nri/{{ base .Values.nriSocket }}
-            - --metrics-address=0.0.0.0:{{ .Values.metricsPort }}
+            - --metrics-address=*:{{ .Values.metricsPort }}
+            {{- with $guard }}
+            - --boot-guard={{ . }}
+            {{- end }}
             {{- if $gate.enabled }}
             - --gate=/host/plugins
             {{- range append $gate.earlyNamespaces .Release.Namespace | uniq }}
@@ -66,7 +86,6 @@ spec:
           {{- end }}
           resources: {{ toJson .Values.resources }}
           securityContext:
-            runAsUser: 0
             readOnlyRootFilesystem: true
             {{- if .Values.privileged }}
             privileged: true
@@ -87,21 +106,57 @@ spec:
             - {name: nri, mountPath: /host/nri}
             - {name: socket, mountPath: /run/bulkhead}
             - {name: state, mountPath: /var/lib/bulkhead}
-            {{- if $gate.enabled }}
-            - {name: plugins, mountPath: /host/plugins}
+            {{- include "bulkhead.bootMounts" . | nindent 12 }}
+            {{- if not .Values.configFolder }}
+            - {name: folder, mountPath: /etc/bulkhead, readOnly: true}
             {{- end }}
-            {{- include "bulkhead.configMounts" . | nindent 12 }}
+        {{- if not .Values.detach }}
+        - name: sidecar
+          {{- include "bulkhead.clusterContainer" (list . list) | nindent 10 }}
+            seLinuxOptions: {type: spc_t}
+          args:
+            - follow
+            {{- if not .Values.configFolder }}
+            - --base=/chart
+            - --folder=/etc/bulkhead
+            {{- end }}
+            - --state=/var/lib/bulkhead
+            - --release={{ .Release.Name }}
+            - --namespace={{ .Release.Namespace }}
+            - --node=$(NODE)
+            - --pod=$(POD)
+            - --pod-uid=$(POD_UID)
+            {{- if $gate.enabled }}
+            - --gate=/host/plugins
+            {{- end }}
+            {{- with $guard }}
+            - --boot-guard={{ . }}
+            {{- end }}
+          env:
+            - {name: NODE, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
+            - {name: POD, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+            - {name: POD_UID, valueFrom: {fieldRef: {fieldPath: metadata.uid}}}
+          resources: {{ toJson $sidecar }}
+          volumeMounts:
+            - {name: socket, mountPath: /run/bulkhead, readOnly: true}
+            - {name: state, mountPath: /var/lib/bulkhead, readOnly: true}
+            {{- include "bulkhead.accountMount" . | nindent 12 }}
+            {{- include "bulkhead.bootMounts" . | nindent 12 }}
+            {{- if not .Values.configFolder }}
+            - {name: folder, mountPath: /etc/bulkhead}
+            {{- end }}
+            {{- include "bulkhead.baseMounts" . | nindent 12 }}
+        {{- end }}
         {{- if and $forward.secret (not .Values.detach) }}
         - name: forward
           {{- include "bulkhead.image" . | nindent 10 }}
-          args: [forward, "--metrics-address=0.0.0.0:{{ $forward.metricsPort | default 9466 }}"]
+          args: [forward, "--metrics-address=*:{{ $forward.metricsPort | default 9466 }}"]
           env:
             - name: BULKHEAD_FLEET
               valueFrom: {secretKeyRef: {name: {{ $forward.secret | quote }}, key: conninfo}}
           ports: [{name: forward-metrics, containerPort: {{ $forward.metricsPort | default 9466 }}}]
           resources: {{ toJson ($forward.resources | default dict) }}
           securityContext:
-            runAsUser: 0 # the store's owner
             readOnlyRootFilesystem: true
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
@@ -110,6 +165,17 @@ spec:
         {{- end }}
       volumes:
         {{- include "bulkhead.volumes" . | nindent 8 }}
+        {{- include "bulkhead.account" . | nindent 8 }}
+        {{- if not .Values.configFolder }}
+        - name: folder
+          hostPath: {path: {{ printf "%s/config" .Values.stateDirectory | quote }}, type: DirectoryOrCreate}
+        {{- end }}
+        {{- with $guard }}
+        - name: boot-guard
+          hostPath: {path: {{ . }}, type: DirectoryOrCreate}
+        - name: units
+          hostPath: {path: /etc/systemd/system, type: DirectoryOrCreate}
+        {{- end }}
         - name: bpf
           hostPath: {path: /sys/fs/bpf, type: Directory}
         - name: cgroups

@@ -13,11 +13,26 @@ spec:
   template:
     metadata:
       labels: *labels
+      annotations: {kubectl.kubernetes.io/default-container: gateway}
     spec:
+      serviceAccountName: {{ .Release.Name }}-gateway
       automountServiceAccountToken: false
       enableServiceLinks: false
       imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
       securityContext: {{ toJson .Values.gateway.podSecurityContext }}
+      {{- $sidecar := (.Values.sidecar | default dict).resources | default dict }}
+      {{- if not .Values.configFolder }}
+      initContainers:
+        - name: prepare
+          {{- include "bulkhead.clusterContainer" (list . list) | nindent 10 }}
+          args: [prepare, --base=/chart, --folder=/etc/bulkhead]
+          resources: {{ toJson $sidecar }}
+          volumeMounts: &sidecarMounts
+            - {name: shared, mountPath: {{ .Values.volume.mountPath | quote }}, readOnly: true}
+            - {name: folder, mountPath: /etc/bulkhead}
+            {{- include "bulkhead.accountMount" . | nindent 12 }}
+            {{- include "bulkhead.baseMounts" . | nindent 12 }}
+      {{- end }}
       containers:
         - name: gateway
           {{- include "bulkhead.image" . | nindent 10 }}
@@ -25,7 +40,7 @@ spec:
             - gateway
             - --root={{ .Values.volume.mountPath }}
             - --config={{ .Values.configFolder | default "/etc/bulkhead" }}
-            - --listen=0.0.0.0:9465
+            - --listen=*:9465
             - --token-file=/run/token/token
             - --project-header={{ .Values.gateway.projectHeader }}
           ports: [{name: metrics, containerPort: 9465}]
@@ -41,9 +56,18 @@ spec:
           volumeMounts:
             - {name: shared, mountPath: {{ .Values.volume.mountPath | quote }}, readOnly: true}
             - {name: token, mountPath: /run/token}
-            {{- include "bulkhead.configMounts" . | nindent 12 }}
+        {{- if not .Values.configFolder }}
+            - {name: folder, mountPath: /etc/bulkhead, readOnly: true}
+        - name: sidecar
+          {{- include "bulkhead.clusterContainer" (list . list) | nindent 10 }}
+          args: [follow, --base=/chart, --folder=/etc/bulkhead]
+          resources: {{ toJson $sidecar }}
+          volumeMounts: *sidecarMounts
+        {{- end }}
       volumes:
         {{- include "bulkhead.volumes" . | nindent 8 }}
+        {{- include "bulkhead.account" . | nindent 8 }}
+        - {name: folder, emptyDir: {}}
         - name: token
           secret: {secretName: {{ required "gateway.tokenSecret must name a Secret with the key token" .Values.gateway.tokenSecret | quote }}}
 ---
@@ -54,6 +78,7 @@ metadata:
   namespace: {{ .Release.Namespace }}
   labels: {{- include "bulkhead.labels" . | nindent 4 }}
 spec:
+  ipFamilyPolicy: PreferDualStack
   selector: {{- include "bulkhead.labels" . | nindent 4 }}
     app.kubernetes.io/component: gateway
   ports: [{name: http, port: 9465}]

@@ -1,0 +1,2 @@
+bulkhead_library(cluster PARTS api config denials http kubernetes EXTERNAL PkgConfig::libcurl PkgConfig::openssl)
+bulkhead_program(bulkhead-cluster PARTS cluster)
