@@ -2,6 +2,7 @@
 
 #include "base/storage.h"
 #include "base/text.h"
+#include "plugins/kubernetes/start_order.h"
 
 #include <sched.h>
 #include <sys/signalfd.h>
@@ -9,6 +10,7 @@
 #include <algorithm>
 #include <csignal>
 #include <sys/eventfd.h>
+#include <thread>
 
 namespace bulkhead::daemon {
 namespace {
@@ -61,6 +63,22 @@ void Agent::exempt_own_pod() {
     own_pod_error_ = released ? "" : "the agent's own pod is guarded, so it sees no root: " + released.error().message;
 }
 
+Result<> Agent::wait_for_sidecar() {
+    using kubernetes::Step;
+    TRY(kubernetes::mark_step(options_.sidecar_directory, Step::pod_is_exempt));
+    for (int round = 1; !kubernetes::is_step_done(options_.sidecar_directory, Step::folder_is_ready); round++) {
+        if (sigset_t signals; sigpending(&signals) == 0 && sigismember(&signals, SIGTERM) == 1) {
+            return fail("stopped before the sidecar had made the config folder");
+        }
+        if (round == 100) {
+            options_.notice("waiting for the sidecar to make the config folder; see its log");
+        }
+        std::this_thread::sleep_for(std::chrono::milliseconds(100));
+    }
+    const bool conceals = TRY(read_settings_to_start(options_.paths, options_.overrides())).conceal;
+    return conceals == started_with_.conceal ? Result<>() : fail_as(ERESTART, "`conceal` has changed");
+}
+
 void Agent::log_stall_changes() {
     const std::vector<std::string> before = std::exchange(stalled_, os::stalled_places());
     for (const auto &[these, others, news] :
@@ -100,6 +118,7 @@ Result<> Agent::start() {
     endpoint_ = TRY(metrics::Endpoint::listen(started_with_.metrics_address,
                                               {kernel_.programs(), kernel_.bindings(), registry_, health_}));
     exempt_own_pod();
+    TRY(options_.sidecar_directory.empty() ? Result<>() : wait_for_sidecar());
     TRY(configuration_.start());
     machine_.refresh();
     TRY(access_recorder_.open(kernel_.programs()));

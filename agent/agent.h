@@ -41,6 +41,7 @@ class Agent {
     void report_progress();
     void log_stall_changes();
     void exempt_own_pod();
+    Result<> wait_for_sidecar();
     Result<api::Reply> answer(const Caller &caller, std::string_view line, bool may_wait);
 
     void publish_health();

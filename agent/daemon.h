@@ -17,12 +17,13 @@ struct Options {
     std::string gate_directory;                        // empty for no gate; see plugins/kubernetes/gate.h
     std::vector<std::string> early_namespaces;         // whose pods the gate lets through
     kubernetes::BootPaths boot;                        // all empty for no boot guard
+    std::string sidecar_directory; // see plugins/kubernetes/start_order.h. Empty if no sidecar keeps the folder
 
     [[nodiscard]] config::Overrides overrides() const;
 };
 
 // Returns on SIGTERM or SIGINT, which leave enforcement on, or after `detach`.
-// `settings` gives what cannot change while it runs.
+// `settings` gives what cannot change while it runs. The error's code is ERESTART if the sidecar has changed that.
 Result<> run(const Options &options, const policy::Settings &settings);
 
 } // namespace bulkhead::daemon

@@ -19,6 +19,8 @@ void add_agent(Command &program) {
         ->needs(gate);
     command.text("--boot-guard", options.boot_guard, "DIR", "Keep the boot guard in that directory of the node")
         ->needs(nri);
+    command.text("--sidecar", options.sidecar, "DIR", "Wait for the chart's sidecar, which shares that directory")
+        ->needs(nri);
     command.text("--metrics-address", options.metrics_address, "ADDRESS", "Overrides agent.yaml");
     command.flag("--verifier-log", options.shows_log, "If the kernel refuses the programs, also print why");
 }

@@ -12,7 +12,7 @@ struct AgentOptions {
     Folders folders;
     std::string nri_socket, metrics_address, gate;
     std::vector<std::string> early_namespaces;
-    std::string boot_guard;
+    std::string boot_guard, sidecar;
     bool shows_log = false;
 };
 

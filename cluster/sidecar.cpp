@@ -10,6 +10,7 @@
 #include "config/files.h"
 #include "denials/store.h"
 #include "plugins/kubernetes/gate.h"
+#include "plugins/kubernetes/start_order.h"
 #include "site/site.h"
 
 #include <csignal>
@@ -247,19 +248,26 @@ Result<> prepare_folder(const Account &account, const SidecarOptions &options, c
     return Sidecar(account, options, TRY(Folder::open(options.folder)), notice).prepare();
 }
 
-Error follow_cluster(const Account &account, const SidecarOptions &options, const Notice &notice) {
+Result<> follow_cluster(const Account &account, const SidecarOptions &options, const Notice &notice) {
+    using kubernetes::Step;
+    std::thread(wait_for_end, account, options, notice).detach();
+    const std::string &shared = options.shared_directory;
+    while (!shared.empty() && !kubernetes::is_step_done(shared, Step::pod_is_exempt)) {
+        std::this_thread::sleep_for(100ms);
+    }
+    if (options.folder.empty()) {
+        TRY(kubernetes::mark_step(shared, Step::folder_is_ready));
+        send_events(account, options, notice);
+    }
     if (!options.state_directory.empty()) {
         std::thread(send_events, account, options, notice).detach();
     }
-    if (options.folder.empty()) {
-        wait_for_end(account, options, notice);
+    Sidecar sidecar(account, options, TRY(Folder::open(options.folder)), notice);
+    if (!shared.empty() && !kubernetes::is_step_done(shared, Step::folder_is_ready)) {
+        TRY(sidecar.prepare());
+        TRY(kubernetes::mark_step(shared, Step::folder_is_ready));
     }
-    std::thread(wait_for_end, account, options, notice).detach();
-    auto folder = Folder::open(options.folder);
-    if (!folder) {
-        return folder.error();
-    }
-    Sidecar(account, options, std::move(*folder), notice).run();
+    sidecar.run();
 }
 
 } // namespace bulkhead::cluster

@@ -13,7 +13,9 @@ using kubernetes::Pod;
 
 Result<> Pods::release_agent() {
     const std::string own = TRY(cgroups_.of_process(getpid()));
-    return own == "/" ? Result<>() : scheduled_.bind(TRY(cgroups_.open(own)), {.flags = BH_EXEMPT_BY_AGENT});
+    const std::string pod = kubernetes::pod_cgroup_above(own); // its other containers use the agent's files too
+    return own == "/" ? Result<>()
+                      : scheduled_.bind(TRY(cgroups_.open(pod.empty() ? own : pod)), {.flags = BH_EXEMPT_BY_AGENT});
 }
 
 // So that a pod which starts there while the agent is away is guarded, as in the usual places.

@@ -80,13 +80,22 @@ int run_agent(const AgentOptions &options) {
                                 [](const char *state) { sd_notify(0, state); },
                                 options.gate,
                                 options.early_namespaces,
-                                kubernetes::BootPaths::in_pod(options.boot_guard)};
+                                kubernetes::BootPaths::in_pod(options.boot_guard),
+                                options.sidecar};
     mallopt(M_ARENA_MAX, 1); // or what the workers allocate could not reuse what the loop has freed
-    const auto settings = daemon::read_settings_to_start(agent.paths, agent.overrides());
+    auto settings = daemon::read_settings_to_start(agent.paths, agent.overrides());
+    if (!settings && !options.sidecar.empty()) { // it may be about to mend them
+        settings = policy::Settings();
+        agent.overrides().add_to(*settings);
+    }
     if (!settings) {
         return report(settings.error(), bad_input);
     }
-    const auto ended = daemon::run(agent, *settings);
+    auto ended = daemon::run(agent, *settings);
+    if (!ended && ended.error().code == ERESTART) {
+        settings->conceal = !settings->conceal;
+        ended = daemon::run(agent, *settings);
+    }
     if (options.shows_log) {
         fmt::print(stderr, "{}", kernel::verifier_log());
     }

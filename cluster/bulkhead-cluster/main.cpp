@@ -27,7 +27,7 @@ Result<> follow_with_blocked_signal(const Account &account, const SidecarOptions
     sigemptyset(&signals);
     sigaddset(&signals, SIGTERM);
     sigprocmask(SIG_BLOCK, &signals, nullptr);
-    return Failure(follow_cluster(account, options, log_line));
+    return follow_cluster(account, options, log_line);
 }
 
 int run_command(int count, char **words) {
@@ -57,6 +57,7 @@ int run_command(int count, char **words) {
             ->required(command == prepare_command);
     }
     follow_command->add_option("--state", sidecar.state_directory, "The state directory of the agent beside it");
+    follow_command->add_option("--shared", sidecar.shared_directory, "The directory of the agent's --sidecar");
     follow_command->add_option("--release", sidecar.release);
     follow_command->add_option("--namespace", sidecar.name_space);
     follow_command->add_option("--node", sidecar.node);

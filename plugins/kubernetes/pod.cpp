@@ -23,6 +23,17 @@ Result<std::string> cgroup_of(const Pod &pod) {
     return normal_path(path.starts_with('/') ? path : "/" + path);
 }
 
+std::string pod_cgroup_above(std::string_view of_process) {
+    const size_t top = top_of_pods(of_process).size();
+    for (std::string_view path = of_process; top != 0 && path.size() > top; path = parent_of(path)) {
+        if (const std::string_view name = name_of(path);
+            name.starts_with("pod") || (name.ends_with(".slice") && name.find("-pod") != std::string_view::npos)) {
+            return std::string(path);
+        }
+    }
+    return "";
+}
+
 std::string top_of_pods(std::string_view pod_cgroup) {
     std::string_view top = parent_of(pod_cgroup);
     while (!top.empty() && name_of(top) != "kubepods" && !top.ends_with("kubepods.slice")) {

@@ -23,6 +23,9 @@ inline constexpr std::array pod_cgroups = {"/kubepods.slice", "/kubepods", "/*.s
 // An error unless the pod has a cgroup to itself.
 Result<std::string> cgroup_of(const Pod &pod);
 
+// The pod's cgroup above that of one of its processes. Empty if it lies in none.
+std::string pod_cgroup_above(std::string_view of_process);
+
 // The cgroup that holds the kubelet's classes of pods. `cgroupRoot` moves it.
 std::string top_of_pods(std::string_view pod_cgroup);
 

@@ -94,7 +94,7 @@ def prepare():
 
 
 def start(driver, nri_settings="", network=IPV4, before_kubelet=lambda: None):
-    put("/etc/cni/net.d/pods.conf", json.dumps({"cniVersion": "1.0.0", "name": "pods", "type": "ptp", "ipam": {
+    put("/etc/cni/net.d/0.conf", json.dumps({"cniVersion": "1.0.0", "name": "pods", "type": "ptp", "ipam": {
         "type": "host-local", "subnet": network["pods"], "routes": [{"dst": network["services"]}],
         "dataDir": "/run/cni-addresses"}}))
     sh("for address in {node} {api}; do ip address replace $address dev lo; done".format(**network))  # for no proxy
@@ -132,8 +132,10 @@ def api(path, method="GET", body=None, user="test"):
     return json.loads(text) if response.getheader("Content-Type") == "application/json" else text
 
 
-def helm(values):
-    sh(f"helm upgrade --install bulkhead {CHART} {AGENT} -f - --timeout 10m", input=json.dumps(values))
+def helm(values, flags="--install"):
+    """In emulation, the API server may time out while it first compiles the admission policy."""
+    command = f"helm upgrade bulkhead {CHART} {AGENT} {flags} -f - --timeout 10m"
+    sh(f"cat > /tmp/values; {command} < /tmp/values || {command} < /tmp/values", input=json.dumps(values))
 
 
 def agent_pod(other_than=None):

@@ -69,7 +69,7 @@ def test_what_is_wrong_is_refused_or_shows_in_the_status():
     condition("q", "Enforced", "True")
     for name in "inside", "linked", "missing", "r":
         api(f"{PROJECTS}/{name}", "DELETE")
-    eventually(lambda: not Path("/var/lib/bulkhead/config/projects/bulkheadproject.r.yaml").exists())
+    eventually(lambda: not Path("/var/lib/bulkhead-config/projects/bulkheadproject.r.yaml").exists())
     assert execute("p", f"{PROBE} /mnt/sessions/r1/data /mnt/sessions/s1/data") == "ok ENOENT ENOENT ENOENT"
 
 
@@ -153,7 +153,7 @@ def test_a_pod_has_events_that_name_no_other_project():
 
 def test_nothing_opens_while_the_api_server_is_away():
     def files():
-        return {path: path.stat().st_ino for path in Path("/var/lib/bulkhead/config/projects").glob("[!.]*")}
+        return {path: path.stat().st_ino for path in Path("/var/lib/bulkhead-config/projects").glob("[!.]*")}
 
     def lists():
         return [line for line in api("/metrics").splitlines() if line.startswith("apiserver_request_total")

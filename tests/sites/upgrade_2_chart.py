@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from cluster import (AGENT, CHART, P_FILE, PATIENCE, Q_FILE, agent_pod, container, create, execute, log, prepare,
+from cluster import (AGENT, P_FILE, PATIENCE, Q_FILE, agent_pod, container, create, execute, helm, log, prepare,
                      project, start)
 from harness import BUILD
 from shell import eventually, lines_of, sh
@@ -37,7 +37,7 @@ def test_no_verdict_is_wrong_and_no_row_is_lost():
     before = eventually(rows, PATIENCE)
     [links] = Path("/sys/fs/bpf/bulkhead/2").glob("links-*")
 
-    sh(f"helm upgrade bulkhead {CHART} {AGENT} --reset-then-reuse-values --set image.tag=test --timeout 10m")
+    helm({}, "--reset-then-reuse-values --set image.tag=test")
     agent_pod(other_than=released)
     assert not links.exists()
     create("later", {"project": "q"}, [container("main", f"{PROBE}; sleep inf")])

@@ -23,6 +23,14 @@ TEST(Pods, HaveACgroupUnderEitherDriver) {
     EXPECT_FALSE(cgroup_of(pod_in("/kubepods/poda-b"), {.id = "c1"}, "/kubepods/poda-b/c2"));
 }
 
+TEST(Pods, AreFoundAboveTheirProcesses) {
+    EXPECT_EQ(pod_cgroup_above("/kubepods/burstable/poda-b/c1/container"), "/kubepods/burstable/poda-b");
+    EXPECT_EQ(pod_cgroup_above("/kubepods.slice/kubepods-poda_b.slice/cri-c1.scope"),
+              "/kubepods.slice/kubepods-poda_b.slice");
+    EXPECT_EQ(pod_cgroup_above("/podman/kubepods/burstable/c1"), "");
+    EXPECT_EQ(pod_cgroup_above("/podman/c1"), "");
+}
+
 TEST(Pods, HaveEachContainerOneNameBeneathThem) {
     const auto cgroup = [](const std::string &id, const std::string &path) {
         return cgroup_of(pod_in("/kubepods/poda-b"), {.id = id, .cgroups_path = path});

@@ -38,18 +38,6 @@ spec:
       imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
       nodeSelector: {{ toJson .Values.nodeSelector }}
       tolerations: {{ toJson .Values.tolerations }}
-      {{- if not (or .Values.configFolder .Values.detach) }}
-      initContainers:
-        - name: prepare
-          {{- include "bulkhead.clusterContainer" (list . list) | nindent 10 }}
-            seLinuxOptions: {type: spc_t}
-          args: [prepare, --base=/chart, --folder=/etc/bulkhead]
-          resources: {{ toJson $sidecar }}
-          volumeMounts:
-            - {name: folder, mountPath: /etc/bulkhead}
-            {{- include "bulkhead.accountMount" . | nindent 12 }}
-            {{- include "bulkhead.baseMounts" . | nindent 12 }}
-      {{- end }}
       containers:
         - name: agent
           {{- include "bulkhead.image" . | nindent 10 }}
@@ -60,6 +48,7 @@ spec:
             - agent
             - --config={{ .Values.configFolder | default "/etc/bulkhead" }}
             - --nri=/host/nri/{{ base .Values.nriSocket }}
+            - --sidecar=/run/pod
             - --metrics-address=*:{{ .Values.metricsPort }}
             {{- with $guard }}
             - --boot-guard={{ . }}
@@ -105,6 +94,7 @@ spec:
             - {name: cgroups, mountPath: /host/cgroups}
             - {name: nri, mountPath: /host/nri}
             - {name: socket, mountPath: /run/bulkhead}
+            - {name: pod, mountPath: /run/pod}
             - {name: state, mountPath: /var/lib/bulkhead}
             {{- include "bulkhead.bootMounts" . | nindent 12 }}
             {{- if not .Values.configFolder }}
@@ -121,6 +111,7 @@ spec:
             - --folder=/etc/bulkhead
             {{- end }}
             - --state=/var/lib/bulkhead
+            - --shared=/run/pod
             - --release={{ .Release.Name }}
             - --namespace={{ .Release.Namespace }}
             - --node=$(NODE)
@@ -139,6 +130,7 @@ spec:
           resources: {{ toJson $sidecar }}
           volumeMounts:
             - {name: socket, mountPath: /run/bulkhead, readOnly: true}
+            - {name: pod, mountPath: /run/pod}
             - {name: state, mountPath: /var/lib/bulkhead, readOnly: true}
             {{- include "bulkhead.accountMount" . | nindent 12 }}
             {{- include "bulkhead.bootMounts" . | nindent 12 }}
@@ -167,8 +159,8 @@ spec:
         {{- include "bulkhead.volumes" . | nindent 8 }}
         {{- include "bulkhead.account" . | nindent 8 }}
         {{- if not .Values.configFolder }}
-        - name: folder
-          hostPath: {path: {{ printf "%s/config" .Values.stateDirectory | quote }}, type: DirectoryOrCreate}
+        - name: folder # not in the state directory, which a new pod cannot read until it is exempt
+          hostPath: {path: {{ printf "%s-config" (clean .Values.stateDirectory) | quote }}, type: DirectoryOrCreate}
         {{- end }}
         {{- with $guard }}
         - name: boot-guard
@@ -176,6 +168,7 @@ spec:
         - name: units
           hostPath: {path: /etc/systemd/system, type: DirectoryOrCreate}
         {{- end }}
+        - {name: pod, emptyDir: {medium: Memory}}
         - name: bpf
           hostPath: {path: /sys/fs/bpf, type: Directory}
         - name: cgroups
