@@ -85,7 +85,7 @@ Result<std::string> ApiServer::transfer(const char *method, const std::string &p
     curl_easy_setopt(curl, CURLOPT_PROXY, "");
     curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(curl, CURLOPT_TIMEOUT, seconds);
-    curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, keepalive_seconds);
+    curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, call_seconds / 2);
     curl_easy_setopt(curl, CURLOPT_TCP_KEEPALIVE, 1L);
     curl_easy_setopt(curl, CURLOPT_TCP_KEEPIDLE, keepalive_seconds);
     curl_easy_setopt(curl, CURLOPT_TCP_KEEPINTVL, keepalive_seconds / 3);

@@ -147,7 +147,9 @@ void Sidecar::read_notes() {
     for (const std::string &note : api::ask(api::StatusRequest()).value_or(api::Status()).notes) {
         if (const std::string project = Folder::project_named_in(note);
             !project.empty() && report_.notes.size() < most_reported) {
-            report_.notes.emplace(project, note.substr(note.find(": ") + 2, longest_report_text));
+            std::string &text = report_.notes[project];
+            text = fmt::format("{}{}{}", text, text.empty() ? "" : "; ", note.substr(note.find(": ") + 2))
+                       .substr(0, longest_report_text);
         }
     }
 }

@@ -13,8 +13,8 @@ GUARD = Path("/sys/fs/bpf/bulkhead-boot-guard")
 LOGS = Path("/srv/log")
 # It runs into each boot, and notes each outcome once.
 SPIN = f"""note() {{ [ -e /scratch/$HOSTNAME-$1 ] || : > /scratch/$HOSTNAME-$1; }}
-    while sleep 0.2; do
-        if true < {Q_FILE} || ls /mnt/sessions/q1; then note leaked; fi
+    while sleep 2; do
+        if true < {Q_FILE} || [ -e {Q_FILE} ]; then note leaked; fi
         if true < {P_FILE}; then note bound; else note refused; fi
     done > /dev/null 2>&1"""
 

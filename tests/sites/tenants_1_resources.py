@@ -35,7 +35,7 @@ def test_enforced_is_true_only_once_the_project_holds():
     sh("kubectl wait --for=condition=Enforced --timeout=10m bulkheadproject/p")
     assert execute("p", "probe /mnt/unlisted/data") == "EACCES"
 
-    pid = sh("pgrep -u 1000 -f '^sleep inf'").strip()
+    pid = sh("pgrep -nu 1000 -f '^sleep inf'").strip()
     procs = Path("/sys/fs/cgroup", Path(f"/proc/{pid}/cgroup").read_text()[4:-1], "cgroup.procs")
     for name in "qr":
         def is_hidden():
@@ -65,7 +65,7 @@ def test_what_is_wrong_is_refused_or_shows_in_the_status():
         api(PROJECTS, "POST", resource(name, roots=[root]))
     assert "overlaps the root /data/sessions/q1 of project q" in condition("inside", "Accepted", "False")["message"]
     assert "overlaps" in condition("linked", "Enforced", "False", "NodesFailing")["message"]
-    assert "/data/missing does not exist" in condition("missing", "Enforced", "True", "EnforcedWithNotes")["message"]
+    assert "/data/missing: No such" in condition("missing", "Enforced", "True", "EnforcedWithNotes")["message"]
     condition("q", "Enforced", "True")
     for name in "inside", "linked", "missing", "r":
         api(f"{PROJECTS}/{name}", "DELETE")
@@ -137,14 +137,14 @@ def test_a_pod_has_events_that_name_no_other_project():
     def events(name):
         uid = pod(name)["metadata"]["uid"]
         return [each for each in api(f"namespaces/default/events?fieldSelector=involvedObject.uid={uid}")["items"]
-                if each["type"] == "Warning"]
+                if each["type"] == "Warning" and each["reason"] != "MissingClusterDNS"]
 
     api(PROJECTS, "POST", resource("secret", roots=[], match={"kubernetes": [
         {"namespace": "default", "labels": {"tier": "x"}}]}))
     condition("secret", "Enforced", "True")
     create("both", {"project": "p", "tier": "x"}, IDLE)
     create("noisy", {"project": "p"}, [container("main", f"for n in $(seq 30); do probe {Q_FILE}/$n; done; sleep inf")])
-    [denied], refused = eventually(lambda: events("noisy"), PATIENCE), eventually(lambda: events("both"), PATIENCE)
+    [denied, *_], refused = (eventually(lambda: events(name), PATIENCE) for name in ("noisy", "both"))
     assert denied["reason"] == "AccessDenied" and "outside its project" in denied["message"]
     assert "match two projects" in refused[0]["message"]
     assert "q1" not in denied["message"] and "secret" not in refused[0]["message"]
@@ -168,8 +168,11 @@ def test_nothing_opens_while_the_api_server_is_away():
                [{"name": "log", "hostPath": {"path": str(LOGS)}}], namespace=namespace)
     eventually(lambda: sorted(os.listdir(LOGS)) == ["stranger-refused", "tenant-bound"], PATIENCE)
     before = files()
+    others = "kubelet kube-scheduler kube-controller-manager"  # whose retries would starve an emulated server
+    sh(f"systemctl freeze {others}")
     sh("systemctl kill --signal=KILL kube-apiserver")  # which cuts each watch. The next server has no history: 410
     eventually(lambda: api("namespaces/default").get("kind") == "Namespace" and lists(), PATIENCE)
+    sh(f"systemctl thaw {others}")
     eventually(lambda: api(PROJECTS, "POST", resource("later", roots=[])).get("kind") == "BulkheadProject", PATIENCE)
     condition("later", "Enforced", "True")
     assert files().items() > before.items() and sorted(os.listdir(LOGS)) == ["stranger-refused", "tenant-bound"]

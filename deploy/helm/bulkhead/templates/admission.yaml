@@ -47,16 +47,16 @@ spec:
           request.namespace in params.?nameKeys.orValue({}) && k in params.nameKeys[request.namespace] &&
           (variables.choosesCode || !(k in variables.beforeLabels) || variables.beforeLabels[k] != variables.nowLabels[k]) &&
           variables.nowProjects.size() == 0).map(k, variables.nowLabels[k])
-    - name: refused
-      expression: >-
-        ((variables.choosesCode ? variables.nowProjects : []) + variables.coming).filter(p,
-          !authorizer.group('bulkhead.io').resource(p == '' ? 'exemptions' : 'bulkheadprojects').name(p).check('use').allowed())
+    - {name: needed, expression: "(variables.choosesCode ? variables.nowProjects : []) + variables.coming"}
   validations:
-    - expression: "variables.refused.size() == 0"
+    - expression: >-
+        variables.needed.all(p,
+          authorizer.group('bulkhead.io').resource(p == '' ? 'exemptions' : 'bulkheadprojects').name(p).check('use').allowed())
       reason: Forbidden
+      message: these labels take the verb `use` on their project
       messageExpression: >-
         'these labels take the verb `use` on ' +
-        (variables.refused[0] == '' ? 'exemptions.bulkhead.io' : 'bulkheadprojects.bulkhead.io/' + variables.refused[0])
+        (variables.needed[0] == '' ? 'exemptions.bulkhead.io' : 'bulkheadprojects.bulkhead.io/' + variables.needed[0])
     # A pod has its project for life, so its labels must go on saying which.
     - expression: >-
         !variables.isPod || oldObject == null || variables.nowLabels == variables.beforeLabels ||
