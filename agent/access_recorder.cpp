@@ -31,7 +31,7 @@ Result<> AccessRecorder::add(uint64_t request, std::vector<denials::Access> acce
     if (const std::string error = file_.error(); !error.empty()) {
         return fail("{}", error);
     }
-    if (added_.size() < max_requests && added_.try_emplace(request, std::move(accesses)).second) {
+    if (added_.size() < max_requests && added_.emplace(request, std::move(accesses)).second) {
         eventfd_write(waker_.get(), 1);
     }
     return pending("the store of accesses is slow");

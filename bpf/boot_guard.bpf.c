@@ -34,6 +34,7 @@ struct task_struct { const struct cred *real_cred; struct css_set *cgroups; };
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
     __uint(max_entries, BH_BOOT_MAX_ENTRIES);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
     __uint(key_size, sizeof(struct bh_closed_directory));
     __uint(value_size, 1);
 } closed SEC(".maps");
@@ -41,7 +42,7 @@ struct {
 // The filesystems that the node itself runs from, which are never closed as a whole.
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
-    __uint(max_entries, BH_BOOT_MAX_ENTRIES);
+    __uint(max_entries, 64);
     __uint(key_size, sizeof(__u32));
     __uint(value_size, 1);
 } system_devices SEC(".maps");

@@ -23,9 +23,9 @@ Result<> DenialEvents::read_new() {
     const auto add = [&](denials::Denial denial) {
         if (!denial.pod.empty() && denial.enforced) {
             Pod &pod = pods_[denial.name_space + "/" + denial.pod];
-            const int64_t count = denial.count;
-            pod.first = pod.count == 0 ? std::move(denial) : std::move(pod.first);
-            pod.count += count;
+            if (std::exchange(pod.count, pod.count + denial.count) == 0) {
+                pod.first = std::move(denial);
+            }
         }
     };
     reached_.reset(); // after an error it may be a new store

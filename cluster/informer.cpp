@@ -89,8 +89,8 @@ Result<> Informer::watch() {
         const std::string name = name_in(object);
         type == "DELETED" ? void(known_.erase(name)) : void(known_[name] = version_in(object));
         const std::scoped_lock lock(mutex_);
-        changes_ = std::move(changes_).value_or(Changes());
-        (*changes_)[name] = type == "DELETED" ? Json() : trimmed_object(std::move(object));
+        Changes &changes = changes_ ? *changes_ : changes_.emplace();
+        changes[name] = type == "DELETED" ? Json() : trimmed_object(std::move(object));
         signal_.raise();
         return {};
     });

@@ -79,6 +79,7 @@ class Sidecar {
     Clock::time_point next_copy_, next_retry_, next_notes_, last_report_;
     NodeReport report_;
     std::optional<NodeReport> reported_;
+    Result<> last_write_;
     RateLimit rate_limit_{0.25, 10};
 };
 
@@ -157,7 +158,7 @@ void Sidecar::read_notes() {
 // While changes stream in it waits for a pause, so that they cost the API server a few writes and not one each.
 Result<> Sidecar::report(const Result<> &updated, bool is_busy) {
     if (is_busy && Clock::now() < last_report_ + 30s) {
-        return {};
+        return last_write_;
     }
     if (Clock::now() >= next_notes_) {
         read_notes();
@@ -182,14 +183,15 @@ Result<> Sidecar::report(const Result<> &updated, bool is_busy) {
     }
     // Now and then it writes the same again, in case the object has been deleted.
     if ((report_ == reported_ && Clock::now() < last_report_ + 10min) || !rate_limit_.take()) {
-        return {};
+        return last_write_;
     }
     Json object = new_object("BulkheadNode", options_.pod);
     object["metadata"]["ownerReferences"] =
         Json::array({{{"apiVersion", "v1"}, {"kind", "Pod"}, {"name", options_.pod}, {"uid", options_.pod_uid}}});
     object["node"] = options_.node;
     object["status"] = report_.status();
-    TRY(server_.apply(path_of("bulkheadnodes", options_.name_space), object));
+    const auto written = server_.apply(path_of("bulkheadnodes", options_.name_space), object);
+    TRY(last_write_ = written ? Result<>() : Failure(written.error()));
     reported_ = report_;
     last_report_ = Clock::now();
     return {};

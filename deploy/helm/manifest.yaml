@@ -127,6 +127,7 @@ spec:
               description: For each namespace, the labels that alone select a project, by its
                 name.
               type: object
+              x-kubernetes-map-type: atomic
             namespaces:
               additionalProperties:
                 items:
@@ -141,6 +142,7 @@ spec:
                   type: object
                 type: array
               type: object
+              x-kubernetes-map-type: atomic
           type: object
 ---
 # Source: bulkhead/templates/crds.yaml
@@ -194,6 +196,7 @@ spec:
                     it has.
                   type: string
               type: object
+              x-kubernetes-map-type: atomic
           type: object
 ---
 # Source: bulkhead/templates/crds.yaml
@@ -465,24 +468,6 @@ spec:
       imagePullSecrets: []
       nodeSelector: {"kubernetes.io/os":"linux"}
       tolerations: [{"operator":"Exists"}]
-      initContainers:
-        - name: prepare
-          image: "bulkhead:0.2.0"
-          imagePullPolicy: IfNotPresent
-          command: [bulkhead-cluster]
-          securityContext:
-            readOnlyRootFilesystem: true
-            allowPrivilegeEscalation: false
-            capabilities: {drop: [ALL], add: []}
-            seccompProfile: {type: RuntimeDefault}
-            seLinuxOptions: {type: spc_t}
-          args: [prepare, --base=/chart, --folder=/etc/bulkhead]
-          resources: {"limits":{"memory":"256Mi"},"requests":{"cpu":"10m","memory":"32Mi"}}
-          volumeMounts:
-            - {name: folder, mountPath: /etc/bulkhead}
-            - {name: account, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}
-            - {name: settings, mountPath: /chart}
-            - {name: projects, mountPath: /chart/projects}
       containers:
         - name: agent
           image: "bulkhead:0.2.0"
@@ -491,6 +476,7 @@ spec:
             - agent
             - --config=/etc/bulkhead
             - --nri=/host/nri/nri.sock
+            - --sidecar=/run/pod
             - --metrics-address=*:9464
             - --boot-guard=/opt/bulkhead
             - --gate=/host/plugins
@@ -525,6 +511,7 @@ spec:
             - {name: cgroups, mountPath: /host/cgroups}
             - {name: nri, mountPath: /host/nri}
             - {name: socket, mountPath: /run/bulkhead}
+            - {name: pod, mountPath: /run/pod}
             - {name: state, mountPath: /var/lib/bulkhead}
             - {name: plugins, mountPath: /host/plugins}
             - {name: boot-guard, mountPath: /host/opt/bulkhead}
@@ -545,6 +532,7 @@ spec:
             - --base=/chart
             - --folder=/etc/bulkhead
             - --state=/var/lib/bulkhead
+            - --shared=/run/pod
             - --release=bulkhead
             - --namespace=kube-system
             - --node=$(NODE)
@@ -559,6 +547,7 @@ spec:
           resources: {"limits":{"memory":"256Mi"},"requests":{"cpu":"10m","memory":"32Mi"}}
           volumeMounts:
             - {name: socket, mountPath: /run/bulkhead, readOnly: true}
+            - {name: pod, mountPath: /run/pod}
             - {name: state, mountPath: /var/lib/bulkhead, readOnly: true}
             - {name: account, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}
             - {name: plugins, mountPath: /host/plugins}
@@ -579,12 +568,13 @@ spec:
             sources:
               - serviceAccountToken: {path: token}
               - configMap: {name: kube-root-ca.crt, items: [{key: ca.crt, path: ca.crt}]}
-        - name: folder
-          hostPath: {path: "/var/lib/bulkhead/config", type: DirectoryOrCreate}
+        - name: folder # not in the state directory, which a new pod cannot read until it is exempt
+          hostPath: {path: "/var/lib/bulkhead-config", type: DirectoryOrCreate}
         - name: boot-guard
           hostPath: {path: /opt/bulkhead, type: DirectoryOrCreate}
         - name: units
           hostPath: {path: /etc/systemd/system, type: DirectoryOrCreate}
+        - {name: pod, emptyDir: {medium: Memory}}
         - name: bpf
           hostPath: {path: /sys/fs/bpf, type: Directory}
         - name: cgroups
@@ -757,16 +747,16 @@ spec:
           request.namespace in params.?nameKeys.orValue({}) && k in params.nameKeys[request.namespace] &&
           (variables.choosesCode || !(k in variables.beforeLabels) || variables.beforeLabels[k] != variables.nowLabels[k]) &&
           variables.nowProjects.size() == 0).map(k, variables.nowLabels[k])
-    - name: refused
-      expression: >-
-        ((variables.choosesCode ? variables.nowProjects : []) + variables.coming).filter(p,
-          !authorizer.group('bulkhead.io').resource(p == '' ? 'exemptions' : 'bulkheadprojects').name(p).check('use').allowed())
+    - {name: needed, expression: "(variables.choosesCode ? variables.nowProjects : []) + variables.coming"}
   validations:
-    - expression: "variables.refused.size() == 0"
+    - expression: >-
+        variables.needed.all(p,
+          authorizer.group('bulkhead.io').resource(p == '' ? 'exemptions' : 'bulkheadprojects').name(p).check('use').allowed())
       reason: Forbidden
+      message: these labels take the verb `use` on their project
       messageExpression: >-
         'these labels take the verb `use` on ' +
-        (variables.refused[0] == '' ? 'exemptions.bulkhead.io' : 'bulkheadprojects.bulkhead.io/' + variables.refused[0])
+        (variables.needed[0] == '' ? 'exemptions.bulkhead.io' : 'bulkheadprojects.bulkhead.io/' + variables.needed[0])
     # A pod has its project for life, so its labels must go on saying which.
     - expression: >-
         !variables.isPod || oldObject == null || variables.nowLabels == variables.beforeLabels ||

@@ -49,6 +49,7 @@ ClosedDirectories directories_to_close(const std::vector<os::Mount> &mounts, con
         by_point[mount.point] = &mount;
     }
     std::map<const os::Mount *, std::string_view> tops;
+    std::map<const os::Mount *, std::set<std::string_view>> children; // of the mount point, on the way to a root
     const auto add = [&](std::string_view path) {
         const auto *mount = nearest(by_point, path);
         // The first is the agent's image, and nothing in the second outlasts a boot.
@@ -56,6 +57,9 @@ ClosedDirectories directories_to_close(const std::vector<os::Mount> &mounts, con
             std::string_view &top = tops.try_emplace(mount->second, path).first->second;
             while (!is_within(path, top)) {
                 top = parent_of(top);
+            }
+            if (const size_t start = mount->first.size() + 1; start < path.size()) {
+                children[mount->second].insert(path.substr(start, path.find('/', start) - start));
             }
         }
     };
@@ -71,6 +75,11 @@ ClosedDirectories directories_to_close(const std::vector<os::Mount> &mounts, con
         const std::string path = os::is_remote(*mount) ? "/" : rebased(top, mount->point, mount->root);
         const auto depth = static_cast<uint32_t>(split(path, '/').size());
         directories.insert({type, depth, depth != 0 ? std::string(name_of(path)) : ""});
+        if (path == "/" && !os::is_remote(*mount)) { // which closes nothing if the node runs from it too
+            for (const std::string_view name : children[mount]) {
+                directories.insert({type, 1, std::string(name)});
+            }
+        }
         if (type.starts_with("nfs")) { // the next mount may agree on another version
             directories.insert(ClosedDirectory{"nfs"});
             directories.insert(ClosedDirectory{"nfs4"});
@@ -103,7 +112,7 @@ Result<ClosedDirectories> parse_closed_directories(std::string_view text) {
 
 Result<> update_boot_guard(const BootPaths &paths, const ClosedDirectories &directories) {
     if (directories.size() > BH_BOOT_MAX_ENTRIES) {
-        return fail("the roots lie on more than {} mounts", int{BH_BOOT_MAX_ENTRIES});
+        return fail("more than {} roots lie at the top of a filesystem", int{BH_BOOT_MAX_ENTRIES});
     }
     return os::replace_file(paths.program + "/closed", text_of(directories), 0600);
 }

@@ -105,11 +105,10 @@ def start(driver, nri_settings="", network=IPV4, before_kubelet=lambda: None):
         "authorization": {"mode": "AlwaysAllow"}, "tlsCertFile": "/etc/kubernetes/cert",
         "tlsPrivateKeyFile": "/etc/kubernetes/key", "runtimeRequestTimeout": "10m", "syncFrequency": "15s",
         "resolvConf": "", "makeIPTablesUtilChains": False, "localStorageCapacityIsolation": False}))
-    # In emulation the CPUs take turns on one thread, and Go's schedulers spin through theirs.
-    sh("[ $(systemd-detect-virt) = kvm ] || echo 0 > /sys/devices/system/cpu/cpu1/online")
     put("/etc/default/etcd", "ETCD_HEARTBEAT_INTERVAL=2000\nETCD_ELECTION_TIMEOUT=10000\n")
     # So that the agent gets its turn within NRI's two seconds, as on a node that is not also the control plane.
-    sh("systemctl set-property --runtime control.slice CPUWeight=20; systemctl restart containerd; systemctl start etcd")
+    sh("systemctl set-property --runtime control.slice CPUWeight=20")
+    sh("systemctl restart containerd; systemctl start etcd")
     for name, flags in SERVERS.items():
         if name == "kubelet":
             before_kubelet()

@@ -72,7 +72,7 @@ TEST(BootGuard, ClosesWhatHoldsTheRootsOnEachMount) {
                                                            {"0:4", "/", "/memory", "tmpfs"},
                                                            {"8:3", "/", "/other", "btrfs"}},
                                                           owners);
-    EXPECT_EQ(text_of(closed), "ext4/3/=a b/fuse/0/=/nfs/0/=/nfs4/0/=/xfs/0/=/");
+    EXPECT_EQ(text_of(closed), "ext4/3/=a b/fuse/0/=/nfs/0/=/nfs4/0/=/xfs/0/=/xfs/1/=p/xfs/1/=q/");
     EXPECT_EQ(must(parse_closed_directories(text_of(closed))), closed);
     EXPECT_THAT(error_of(parse_closed_directories("ext4/3/")), HasSubstr("damaged"));
 }

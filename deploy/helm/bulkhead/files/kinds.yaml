@@ -66,6 +66,7 @@ bulkheadnodes:
       node: {type: string}
       status:
         type: object
+        x-kubernetes-map-type: atomic # or an apply that empties a map would make it null, which is refused
         properties:
           version: {type: string, description: The resourceVersion of the latest BulkheadAcceptedProject that it has.}
           problem: {type: string}
@@ -82,9 +83,11 @@ bulkheadlabeltables:
       nameKeys:
         description: For each namespace, the labels that alone select a project, by its name.
         type: object
+        x-kubernetes-map-type: atomic
         additionalProperties: {type: array, items: {type: string}}
       namespaces:
         type: object
+        x-kubernetes-map-type: atomic
         additionalProperties:
           type: array
           items:
