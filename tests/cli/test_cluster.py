@@ -1,5 +1,11 @@
 """BulkheadProjects from the API server to a node's folder and back to their status, against a mock API server."""
 
+import contextlib
+import shutil
+import sqlite3
+import time
+from pathlib import Path
+
 import pytest
 
 from conftest import BUILD
@@ -129,6 +135,24 @@ def test_the_webhook_has_the_parser_and_asks_who_may_use_a_pods_project(cluster,
             if not cluster.review(operation="CONNECT", namespace="shared", name=pod, userInfo={"username": user})} == {
         ("ana", "p"), ("ana", "plain"), ("bob", "plain")}
     assert cluster.api.objects["bulkheadlabeltables"]["r"]["nameKeys"] == {"shared": ["project"]}
+
+
+def test_a_pod_has_one_event_for_many_denials_which_names_no_other_project(cluster, node):
+    store = shutil.copy(Path(__file__).parents[1] / "fixtures/ab90df4/denials.db", node.top / "next.db")
+    now = time.time_ns() // 1000
+    with contextlib.closing(sqlite3.connect(store)) as database, database:
+        database.executemany(
+            "INSERT INTO denials (time, last_time, count, enforced, project, namespace, pod, container, comm, "
+            "operation, reason, owner_project, path) "
+            "VALUES (?, ?, 2, 1, 'p', 'shared', ?, 'c', 'cat', 'open', ?, ?, ?)",
+            [(now, now, "a", "cross_project", "q", "/data/q/x"), (now, now, "b", "read_only", "p", "/data/p/y")] * 3)
+    store.rename(node.top / "denials.db")
+    events = cluster.api.objects["events"]
+    eventually(lambda: len(events) == 2)
+    start, end = "open by cat in container c was denied for", ", and 5 more calls were denied"
+    assert [(each["involvedObject"]["namespace"], each["involvedObject"]["name"], each["message"])
+            for each in events.values()] == [("shared", "a", f"{start} something outside its project{end}"),
+                                             ("shared", "b", f"{start} /data/p/y: read_only{end}")]
 
 
 def test_the_boot_files_go_with_the_release_and_not_with_a_pod(cluster, node):

@@ -105,6 +105,7 @@ def start(driver, nri_settings="", network=IPV4, before_kubelet=lambda: None):
         "authorization": {"mode": "AlwaysAllow"}, "tlsCertFile": "/etc/kubernetes/cert",
         "tlsPrivateKeyFile": "/etc/kubernetes/key", "runtimeRequestTimeout": "10m", "syncFrequency": "15s",
         "resolvConf": "", "makeIPTablesUtilChains": False, "localStorageCapacityIsolation": False}))
+    put("/etc/systemd/system/cri-containerd-.scope.d/stop.conf", "[Scope]\nTimeoutStopSec=1\n")  # for a quick reboot
     put("/etc/default/etcd", "ETCD_HEARTBEAT_INTERVAL=2000\nETCD_ELECTION_TIMEOUT=10000\n")
     # So that the agent gets its turn within NRI's two seconds, as on a node that is not also the control plane.
     sh("systemctl set-property --runtime control.slice CPUWeight=20")
