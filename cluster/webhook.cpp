@@ -77,10 +77,12 @@ void Webhook::update(const policy::Config &base, Json selectors) {
     known_ = std::move(known);
 }
 
-Result<bool> Webhook::may_use(const Json &user, const std::string &project) {
+Result<bool> Webhook::may_use(const Json &request, const std::string &project) {
+    const Json &user = field_at(request, "/userInfo");
     const Json attributes = {{"verb", "use"},
                              {"group", api_group},
                              {"resource", project.empty() ? "exemptions" : "bulkheadprojects"},
+                             {"namespace", text_at(request, "/namespace")},
                              {"name", project}};
     const Json spec = {{"user", text_at(user, "/username")},
                        {"uid", text_at(user, "/uid")},
@@ -105,7 +107,7 @@ Result<> Webhook::admit_command(const Json &request, const Json &selectors) {
                                "/metadata/labels");
     for (const Json &selector : selectors.at(name_space)) {
         if (std::ranges::includes(labels, map_at(selector, "/labels")) &&
-            !TRY(may_use(field_at(request, "/userInfo"), text_at(selector, "/project")))) {
+            !TRY(may_use(request, text_at(selector, "/project")))) {
             return fail("the pod's labels give it a project or an exemption, for which you lack the verb `use`");
         }
     }

@@ -33,7 +33,7 @@ class Webhook {
 
     Result<> admit(const Json &request);
     Result<> admit_command(const Json &request, const Json &selectors);
-    Result<bool> may_use(const Json &user, const std::string &project);
+    Result<bool> may_use(const Json &request, const std::string &project);
 
     std::string volume_;
     Certificate certificate_;

@@ -751,7 +751,8 @@ spec:
   validations:
     - expression: >-
         variables.needed.all(p,
-          authorizer.group('bulkhead.io').resource(p == '' ? 'exemptions' : 'bulkheadprojects').name(p).check('use').allowed())
+          authorizer.group('bulkhead.io').resource(p == '' ? 'exemptions' : 'bulkheadprojects')
+            .namespace(request.namespace).name(p).check('use').allowed())
       reason: Forbidden
       message: these labels take the verb `use` on their project
       messageExpression: >-

@@ -90,13 +90,12 @@ def test_a_tenant_cannot_choose_a_project_or_an_exemption():
         return {"metadata": {"name": name}, "spec": {"selector": {"matchLabels": {"app": name}},
                                                      "template": template(name, {"app": name, **labels}, IDLE)}}
 
-    for kind, rules in [("Role", [{"apiGroups": ["", "apps", "batch"], "resources": ["*"], "verbs": ["*"]}]),
-                        ("ClusterRole", [{"apiGroups": ["bulkhead.io"], "resources": ["bulkheadprojects"],
-                                          "resourceNames": ["p"], "verbs": ["use"]}])]:
-        rbac = "/apis/rbac.authorization.k8s.io/v1" + "/namespaces/default" * (kind == "Role") + f"/{kind.lower()}"
-        api(f"{rbac}s", "POST", {"metadata": {"name": "tenant"}, "rules": rules})
-        api(f"{rbac}bindings", "POST", {"metadata": {"name": "tenant"}, "roleRef": {"kind": kind, "name": "tenant"},
-                                        "subjects": [{"kind": "User", "name": "tenant"}]})
+    rbac = "/apis/rbac.authorization.k8s.io/v1/namespaces/default"
+    api(f"{rbac}/roles", "POST", {"metadata": {"name": "tenant"}, "rules": [
+        {"apiGroups": ["", "apps", "batch"], "resources": ["*"], "verbs": ["*"]},
+        {"apiGroups": ["bulkhead.io"], "resources": ["bulkheadprojects"], "resourceNames": ["p"], "verbs": ["use"]}]})
+    api(f"{rbac}/rolebindings", "POST", {"metadata": {"name": "tenant"}, "roleRef": {"kind": "Role", "name": "tenant"},
+                                         "subjects": [{"kind": "User", "name": "tenant"}]})
     create("q", {"project": "q"}, IDLE)
     api(DEPLOYMENTS, "POST", {**deployment("theirs", {"project": "q"}), "spec": {
         **deployment("theirs", {"project": "q"})["spec"], "replicas": 0}})
