@@ -22,12 +22,12 @@ constexpr ino_t top_of_proc = 1;
 constexpr std::string_view deleted_mark = " (deleted)";
 
 bool is_in_proc(const os::Fd &fd) {
-    struct statfs filesystem{};
+    struct statfs filesystem {};
     return fstatfs(fd.get(), &filesystem) == 0 && filesystem.f_type == PROC_SUPER_MAGIC;
 }
 
 Result<struct stat> status_of(const os::Fd &fd) {
-    struct stat status{};
+    struct stat status {};
     TRY(checked(fstat(fd.get(), &status)));
     return status;
 }
@@ -50,7 +50,7 @@ Result<std::string> real_path(const os::Fd &fd) {
         above = TRY(os::open_file("..", O_RDONLY | O_DIRECTORY, above ? above.get() : fd.get()));
         const std::vector<std::string> names = TRY(os::names_in(above.get()));
         const auto found = std::ranges::find_if(names, [&](const std::string &name) {
-            struct stat status{};
+            struct stat status {};
             return fstatat(above.get(), name.c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0 && is_same(status, own);
         });
         if (found == names.end() || beneath.size() > size_t{BH_MAX_DEPTH} * NAME_MAX) {
@@ -80,7 +80,7 @@ Result<> refuse_foreign_mount(const os::Fd &fd, const std::string &path) {
     if (struct stat found{}; lstat(path.c_str(), &found) == 0 && is_same(found, TRY(status_of(fd)))) {
         return {};
     }
-    struct statx status{};
+    struct statx status {};
     TRY(checked(statx(fd.get(), "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_MNT_ID, &status)));
     const bool is_own =
         std::ranges::count(TRY(os::read_mounts()), std::to_string(status.stx_mnt_id), &os::Mount::id) != 0;
@@ -95,19 +95,28 @@ bool is_memfd(const struct stat &status) {
     return probe && probe->st_dev == status.st_dev;
 }
 
+bool is_still_named(const Lookup &lookup) {
+    struct stat now {};
+    return fstatat(lookup.directory.get(), lookup.name.c_str(), &now, AT_SYMLINK_NOFOLLOW) == 0 &&
+           is_same(now, lookup.status);
+}
+
 // The directory's path is read after the lookup, so with the name it may spell a place where the file has never been.
 // Returns the file's own path if that is another.
 Result<std::optional<std::string>> other_path_of(const Lookup &lookup, const std::string &named) {
-    const auto own = read_link(own_descriptors(), name_of(lookup.file).c_str());
-    if (!own || *own == named || *own == named + std::string(deleted_mark)) {
+    auto own = read_link(own_descriptors(), name_of(lookup.file).c_str());
+    if (!own && own.error().code == ENAMETOOLONG) { // no call reads such a path at once, so it is read twice
+        const bool holds = is_still_named(lookup) && child_of(TRY(real_path(lookup.directory)), lookup.name) == named;
+        return holds ? Result<std::optional<std::string>>(std::nullopt) : error(retry_call);
+    }
+    std::string path = TRY(std::move(own));
+    if (path == named || path == named + std::string(deleted_mark)) {
         return std::nullopt;
     }
-    struct stat now{};
-    if (fstatat(lookup.directory.get(), lookup.name.c_str(), &now, AT_SYMLINK_NOFOLLOW) != 0 ||
-        !is_same(now, lookup.status) || (own->ends_with(deleted_mark) && !named.ends_with(deleted_mark))) {
+    if (!is_still_named(lookup) || (path.ends_with(deleted_mark) && !named.ends_with(deleted_mark))) {
         return error(retry_call);
     }
-    return std::optional(*own);
+    return std::optional(std::move(path));
 }
 
 class PathWalk {

@@ -108,6 +108,18 @@ while True:
     for old, new in moves + [(new, old) for old, new in reversed(moves)]:
         os.rename(old, new)
 """
+# To where readlink(2) gives no path any more.
+DESCEND = "for _ in range(17): os.makedirs('d' * 250, exist_ok=True); os.chdir('d' * 250)\n"
+DEEP_MOVER = f"""
+import os, time
+{DESCEND}
+os.mkdir('.envs'); open('.envs/key', 'w').close()
+print(flush=True)
+while True:
+    os.mkdir('.envs/sub'); os.link('.envs/key', '.envs/sub/key'); time.sleep(0.0001)
+    os.rename('.envs/sub/key', '.envs/out'); os.rename('.envs/sub', 'sub'); time.sleep(0.0001)
+    os.unlink('.envs/out'); os.rmdir('sub')
+"""
 TAKER = """
 for _ in range(10_000):
     if {call} >= 0:
@@ -116,9 +128,9 @@ for _ in range(10_000):
 
 
 @contextlib.contextmanager
-def moving(checkout, *moves):
+def moving(checkout, *moves, program=MOVER):
     """The user makes each move and takes them back, over and over."""
-    with subprocess.Popen(["python3", "-c", MOVER, *moves], stdout=subprocess.PIPE, cwd=checkout.work,
+    with subprocess.Popen(["python3", "-c", program, *moves], stdout=subprocess.PIPE, cwd=checkout.work,
                           **checkout.options) as mover:
         try:
             mover.stdout.readline()
@@ -139,6 +151,15 @@ def test_a_file_that_is_always_denied_stays_so_while_its_user_renames(checkout, 
         with moving(checkout, *moves) as mover:
             assert (call(code), mover.poll()) == ("ok", None)
     assert (checkout.sh(make), checkout.calls([code], confined=False)) == ("", {code: "EPERM"})
+
+
+def test_renames_carry_no_denied_file_past_a_rule_on_a_path_longer_than_a_page(checkout):
+    code = TAKER.format(call="libc.open(b'.envs/sub/key', os.O_RDONLY)")
+    with checkout.running() as call, moving(checkout, program=DEEP_MOVER) as mover:
+        assert call(DESCEND + "open('one', 'w').close(); os.rename('one', 'two'); open('two')") == "ok"
+        assert (call("open('.envs/key')"), call(code), mover.poll()) == ("EACCES", "ok", None)
+        unconfined = DESCEND + "while libc.open(b'.envs/sub/key', os.O_RDONLY) < 0: pass"
+        assert checkout.calls([unconfined], confined=False) == {unconfined: "ok"}
 
 
 def test_an_allowed_file_stays_allowed_while_its_user_moves_a_directory_above_it(checkout):
