@@ -172,7 +172,7 @@ struct Builder : Sources {
         }
         add_network(project.network, tree);
         const size_t known_trees = generation.rule_trees.size();
-        const std::string &rules = *generation.rule_trees.emplace(bytes_of(tree.edges())).first;
+        const std::string &rules = *generation.rule_trees.emplace(bytes_of(std::move(tree).edges())).first;
         generation.projects.push_back({id, rules, flags});
         rule_edges += generation.rule_trees.size() > known_trees ? rules.size() / sizeof(Edge) : 0;
         if (rule_edges > BH_MAX_EDGES) { // before it costs more
@@ -258,7 +258,7 @@ struct Builder : Sources {
         }
         if (tree.size() != 0) {
             generation.projects.push_back(
-                {BH_RECORDED_PATHS, *generation.rule_trees.emplace(bytes_of(tree.edges())).first, 0});
+                {BH_RECORDED_PATHS, *generation.rule_trees.emplace(bytes_of(std::move(tree).edges())).first, 0});
         }
         return {};
     }
