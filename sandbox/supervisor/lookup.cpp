@@ -22,12 +22,12 @@ constexpr ino_t top_of_proc = 1;
 constexpr std::string_view deleted_mark = " (deleted)";
 
 bool is_in_proc(const os::Fd &fd) {
-    struct statfs filesystem {};
+    struct statfs filesystem{};
     return fstatfs(fd.get(), &filesystem) == 0 && filesystem.f_type == PROC_SUPER_MAGIC;
 }
 
 Result<struct stat> status_of(const os::Fd &fd) {
-    struct stat status {};
+    struct stat status{};
     TRY(checked(fstat(fd.get(), &status)));
     return status;
 }
@@ -50,7 +50,7 @@ Result<std::string> real_path(const os::Fd &fd) {
         above = TRY(os::open_file("..", O_RDONLY | O_DIRECTORY, above ? above.get() : fd.get()));
         const std::vector<std::string> names = TRY(os::names_in(above.get()));
         const auto found = std::ranges::find_if(names, [&](const std::string &name) {
-            struct stat status {};
+            struct stat status{};
             return fstatat(above.get(), name.c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0 && is_same(status, own);
         });
         if (found == names.end() || beneath.size() > size_t{BH_MAX_DEPTH} * NAME_MAX) {
@@ -80,7 +80,7 @@ Result<> refuse_foreign_mount(const os::Fd &fd, const std::string &path) {
     if (struct stat found{}; lstat(path.c_str(), &found) == 0 && is_same(found, TRY(status_of(fd)))) {
         return {};
     }
-    struct statx status {};
+    struct statx status{};
     TRY(checked(statx(fd.get(), "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_MNT_ID, &status)));
     const bool is_own =
         std::ranges::count(TRY(os::read_mounts()), std::to_string(status.stx_mnt_id), &os::Mount::id) != 0;
@@ -96,7 +96,7 @@ bool is_memfd(const struct stat &status) {
 }
 
 bool is_still_named(const Lookup &lookup) {
-    struct stat now {};
+    struct stat now{};
     return fstatat(lookup.directory.get(), lookup.name.c_str(), &now, AT_SYMLINK_NOFOLLOW) == 0 &&
            is_same(now, lookup.status);
 }
