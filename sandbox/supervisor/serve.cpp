@@ -90,17 +90,23 @@ Result<Response> response_for(State &state, const seccomp_notif &notification) {
     }
 }
 
-void reply(int listener, uint64_t id, const Result<Response> &answer) {
+// The supervisor's copy is closed before the task goes on, which SECCOMP_ADDFD_FLAG_SEND would not wait for. It would
+// outlast the task's own, and keep the file locked or too busy to execute.
+Result<long> hand_over(int listener, uint64_t id, os::Fd file, bool closes_on_exec) {
+    const seccomp_notif_addfd addfd{id, 0, static_cast<uint32_t>(file.get()), 0,
+                                    closes_on_exec ? uint32_t{O_CLOEXEC} : 0};
+    const int number = ioctl(listener, SECCOMP_IOCTL_NOTIF_ADDFD, &addfd);
+    return number >= 0 ? Result<long>(number) : error(errno == EBADF ? EMFILE : errno);
+}
+
+void reply(int listener, uint64_t id, Result<Response> answer) {
+    if (answer && answer->file) {
+        const auto number = hand_over(listener, id, std::move(answer->file), answer->closes_on_exec);
+        answer = number ? Result<Response>(Response{*number}) : Failure(number.error());
+    }
     seccomp_notif_resp response{.id = id};
     if (!answer) {
         response.error = -(answer.error().code != 0 ? answer.error().code : EIO);
-    } else if (answer->file) {
-        const seccomp_notif_addfd addfd{id, SECCOMP_ADDFD_FLAG_SEND, static_cast<uint32_t>(answer->file.get()), 0,
-                                        answer->closes_on_exec ? uint32_t{O_CLOEXEC} : 0};
-        if (ioctl(listener, SECCOMP_IOCTL_NOTIF_ADDFD, &addfd) >= 0) {
-            return;
-        }
-        response.error = errno == EBADF ? -EMFILE : -errno;
     } else {
         response.val = answer->value;
         response.flags = answer->proceeds ? SECCOMP_USER_NOTIF_FLAG_CONTINUE : 0;

@@ -100,6 +100,21 @@ def test_changing_a_path_during_the_call_gains_nothing(checkout, texts, flags, t
         {code: "ok"}, "", {code: "EPERM"})
 
 
+@pytest.mark.parametrize("turn", [
+    pytest.param("os.close(os.open('file', os.O_WRONLY)); libc.execv(b'file', (ctypes.c_char_p * 2)(b'file')); "
+                 "c(0 if ctypes.get_errno() == errno.ENOEXEC else -1)", id="not busy"),
+    pytest.param("fd = os.open('file', os.O_RDONLY); fcntl.flock(fd, fcntl.LOCK_EX); os.close(fd); "
+                 "fcntl.flock(other, fcntl.LOCK_SH | fcntl.LOCK_NB); fcntl.flock(other, fcntl.LOCK_UN)", id="not locked")])
+def test_a_file_that_the_workload_has_closed_is_closed(checkout, turn):
+    checkout.sh("chmod +x file")
+    with checkout.running() as call:
+        for thread in os.listdir(f"/proc/{supervisor_of(checkout)}/task"):  # so that the workload gets ahead of it
+            os.sched_setscheduler(int(thread), os.SCHED_IDLE, os.sched_param(0))
+            os.sched_setaffinity(int(thread), [min(os.sched_getaffinity(0))])
+        assert call("os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); other = os.open('file', 0)") == "ok"
+        assert call(f"for _ in range(200): {turn}") == "ok"
+
+
 MOVER = """
 import os, sys
 moves = list(zip(sys.argv[1::2], sys.argv[2::2]))
