@@ -104,7 +104,8 @@ def test_changing_a_path_during_the_call_gains_nothing(checkout, texts, flags, t
     pytest.param("os.close(os.open('file', os.O_WRONLY)); libc.execv(b'file', (ctypes.c_char_p * 2)(b'file')); "
                  "c(0 if ctypes.get_errno() == errno.ENOEXEC else -1)", id="not busy"),
     pytest.param("fd = os.open('file', os.O_RDONLY); fcntl.flock(fd, fcntl.LOCK_EX); os.close(fd); "
-                 "fcntl.flock(other, fcntl.LOCK_SH | fcntl.LOCK_NB); fcntl.flock(other, fcntl.LOCK_UN)", id="not locked")])
+                 "fcntl.flock(other, fcntl.LOCK_SH | fcntl.LOCK_NB); fcntl.flock(other, fcntl.LOCK_UN)",
+                 id="not locked")])
 def test_a_file_that_the_workload_has_closed_is_closed(checkout, turn):
     checkout.sh("chmod +x file")
     with checkout.running() as call:
