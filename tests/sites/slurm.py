@@ -66,14 +66,9 @@ def node_state():
     return attempt("sinfo -h -p all -o %t").stdout.strip()
 
 
-def job_cgroups():
-    return [path for path in SCOPE.iterdir() if path.is_dir() and path.name != "system"]
-
-
-def stop_agent():
-    """Once it has removed the cgroups of earlier jobs that held a sandbox, which Slurm leaves."""
-    eventually(lambda: not job_cgroups())
-    sh("systemctl stop bulkhead")
+def running_steps():
+    """An ended step's cgroup may stay: before 24.11.6, Slurm can drop privileges as it removes one (ticket 22736)."""
+    return [path for path in SCOPE.glob("*/step_*") if "populated 1" in attempt(f"cat {path}/cgroup.events").stdout]
 
 
 def srun(arguments):

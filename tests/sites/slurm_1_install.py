@@ -10,7 +10,7 @@ import pytest
 import runtimes
 from harness import REPOSITORY
 from shell import DISK, PACKAGES, as_alice, attempt, eventually, lines_of, put, sh
-from slurm import OURS, SCOPE, THEIRS, finished, has_printed, job_cgroups, node_state, sbatch, set_up, srun, stop_agent
+from slurm import OURS, SCOPE, THEIRS, finished, has_printed, node_state, running_steps, sbatch, set_up, srun
 
 PROBE = f"probe {OURS} {THEIRS} /srv/other/data"
 
@@ -194,15 +194,14 @@ def test_the_site_chooses_what_an_unmatched_job_gets(settings):
 
 def test_a_job_waits_for_the_agent_and_fails_without_it():
     jobs = [sbatch("p", PROBE, f"--hold --output=/tmp/{name}")[0] for name in ("failed", "delayed")]
-    stop_agent()
-    sh(f"scontrol release {jobs[0]}")
+    sh(f"systemctl stop bulkhead; scontrol release {jobs[0]}")
     refused = srun("-A p echo ran")
     assert (refused.returncode, refused.stdout) == (125, "") and "no agent answers" in refused.stderr
     assert finished(jobs[0]) == "FAILED" and "no agent answers" in Path("/tmp/failed").read_text()
-    eventually(lambda: not job_cgroups())
+    eventually(lambda: not running_steps())
     sh(f"""cd /etc/slurm/plugstack.conf.d; sed -i 's/$/ wait=5m/' bulkhead.conf; scontrol release {jobs[1]}""")
     with subprocess.Popen(as_alice(f"srun -A p {PROBE}"), shell=True, stdout=subprocess.PIPE, text=True) as waiting:
-        eventually(lambda: list(SCOPE.glob("*/step_*")))
+        eventually(running_steps)
         sh("systemctl start bulkhead")
         assert waiting.stdout.read() == "ok ENOENT EACCES \n"
     assert finished(jobs[1]) == "COMPLETED" and Path("/tmp/delayed").read_text() == "ok ENOENT EACCES \n"
@@ -212,10 +211,10 @@ def test_a_job_waits_for_the_agent_and_fails_without_it():
 def test_a_job_waits_for_slurmctld():
     """The agent's absence holds the job just before it asks for its account."""
     job, _ = sbatch("p", PROBE, "--hold --output=/tmp/waited")
-    stop_agent()
-    sh("cd /etc/slurm/plugstack.conf.d; sed -i 's/$/ wait=10m/' bulkhead.conf")
+    sh("systemctl stop bulkhead; cd /etc/slurm/plugstack.conf.d; sed -i 's/$/ wait=10m/' bulkhead.conf")
+    eventually(lambda: not running_steps())
     sh(f"scontrol release {job}")
-    eventually(job_cgroups)
+    eventually(running_steps)
     sh("systemctl stop slurmctld; systemctl start bulkhead")
     eventually(lambda: "bulkhead: waiting: slurmctld" in Path("/var/log/slurm/guest.log").read_text())
     sh("systemctl start slurmctld; ln -sf /usr/share/bulkhead/plugstack.conf /etc/slurm/plugstack.conf.d/bulkhead.conf")
