@@ -136,16 +136,19 @@ while True:
     os.rename('.envs/sub/key', '.envs/out'); os.rename('.envs/sub', 'sub'); time.sleep(0.0001)
     os.unlink('.envs/out'); os.rmdir('sub')
 """
+# A call finds the file denied or gone, or the supervisor cannot tell its path: docs/supervisor.md has both errors.
 TAKER = """
 for _ in range(10_000):
     if {call} >= 0:
         raise OSError(errno.EPERM, "got it")
+    if ctypes.get_errno() not in (errno.EACCES, errno.ENOENT, errno.ESTALE, errno.ENAMETOOLONG):
+        c(-1)
 """
 
 
 @contextlib.contextmanager
 def moving(checkout, *moves, program=MOVER):
-    """The user makes each move and takes them back, over and over."""
+    """Runs a program of the user's meanwhile. By default it makes each move and takes them back, over and over."""
     with subprocess.Popen(["python3", "-c", program, *moves], stdout=subprocess.PIPE, cwd=checkout.work,
                           **checkout.options) as mover:
         try:
@@ -174,7 +177,7 @@ def test_renames_carry_no_denied_file_past_a_rule_on_a_path_longer_than_a_page(c
     with checkout.running() as call, moving(checkout, program=DEEP_MOVER) as mover:
         assert call(DESCEND + "open('one', 'w').close(); os.rename('one', 'two'); open('two')") == "ok"
         assert (call("open('.envs/key')"), call(code), mover.poll()) == ("EACCES", "ok", None)
-        unconfined = DESCEND + "while libc.open(b'.envs/sub/key', os.O_RDONLY) < 0: pass"
+        unconfined = DESCEND + f"while libc.open(b'.envs/sub/key', os.O_RDONLY) < 0: os.stat('/proc/{mover.pid}/cwd')"
         assert checkout.calls([unconfined], confined=False) == {unconfined: "ok"}
 
 
