@@ -6,9 +6,9 @@ import subprocess
 import pytest
 
 import filesystems
-from harness import become
+from harness import become, read
 
-# Those of stress-ng's filesystem class that stay inside their directory and need no privilege.
+# Those of stress-ng's filesystem class that write only in their directory and need no privilege.
 # One round of inode-flags or fpunch takes minutes in emulation; chattr and fallocate make the same calls.
 STRESSORS = """access chattr chdir chmod chown copy-file dentry dir dirdeep dirmany dnotify fallocate fcntl
     fiemap file-ioctl filename flock fsize fstat hdd inotify iomix lease link lockf lockofd locka
@@ -37,9 +37,13 @@ def stress(directory, cgroup):
 
 
 @pytest.mark.slow
-def test_stress_ng_verifies_alike(agent, p):
-    directory = filesystems.mounted("ext4") / "rw"
+def test_stress_ng_verifies_alike(agent, p, mounts):
+    directory, theirs = (filesystems.mounted("ext4") / name for name in ("rw", "foreign/mounted"))
+    mounts("-t tmpfs theirs", theirs)
     agent.settle()
+    points = {line.split()[1] for line in read("/proc/mounts").splitlines()}
     unconfined = stress(directory, None)
     assert unconfined[0] == 0 and sum(unconfined[1].values()) > 30, unconfined
     assert stress(directory, p) == unconfined
+    # The link stressor tries each mount point as a source, and an earlier test's automount may still be among them.
+    assert {str(theirs)} <= {path for reason, _, path in agent.summary() if reason == "cross_project"} <= points
