@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 import filesystems
-from harness import become, read
+from harness import become, read, sh
 
 # Those of stress-ng's filesystem class that write only in their directory and need no privilege.
 # One round of inode-flags or fpunch takes minutes in emulation; chattr and fallocate make the same calls.
@@ -40,6 +40,7 @@ def stress(directory, cgroup):
 def test_stress_ng_verifies_alike(agent, p, mounts):
     directory, theirs = (filesystems.mounted("ext4") / name for name in ("rw", "foreign/mounted"))
     mounts("-t tmpfs theirs", theirs)
+    sh("ln -sf /proc/self/mounts /etc/mtab")  # stress-ng reads it, and the arm64 guest has none
     agent.settle()
     points = {line.split()[1] for line in read("/proc/mounts").splitlines()}
     unconfined = stress(directory, None)
